@@ -1,0 +1,88 @@
+# All output goes under $(BUILD). `make help` lists the targets.
+
+VERSION := 0.1.0
+REVISION := $(shell git describe --always --dirty 2>/dev/null || echo unknown)
+
+# SANITIZE=address,undefined builds and tests in a folder of its own.
+BUILD ?= $(if $(SANITIZE),build/sanitize,build)
+CFLAGS ?= -O2 -g
+CLANG ?= clang
+PKG_CONFIG ?= pkg-config
+PYTHON ?= /usr/bin/python3
+BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+JOBS := -j$(shell nproc)
+SUBMAKE = $(MAKE) --no-print-directory $(JOBS)
+
+PACKAGES := glib-2.0 libbpf libcap libcjson libdeflate libdw libelf liblzma libmicrohttpd \
+	libprotobuf-c libseccomp libzstd sqlite3
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes $(if $(WERROR),-Werror)
+SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
+	-fno-omit-frame-pointer)
+PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null))
+C_FLAGS = -std=gnu17 -D_GNU_SOURCE -I. -Icollectors/include -isystem $(BUILD) $(PACKAGE_FLAGS) \
+	-DCPULENS_VERSION='"$(VERSION)"' -DCPULENS_REVISION='"$(REVISION)"' $(WARNINGS) $(CPPFLAGS)
+LINK = $(CC) $(SANITIZER_FLAGS) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed
+LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lpfm -liberty -lm $(LDLIBS)
+
+MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
+BPF_ARCH := $(if $(filter aarch64,$(MACHINE)),arm64,x86)
+BPF_FLAGS = -target bpf -mcpu=v3 -D__TARGET_ARCH_$(BPF_ARCH) -I. -O2 -g $(WARNINGS) \
+	-Wno-missing-prototypes -idirafter /usr/include/$(shell $(CLANG) -print-multiarch)
+
+BPF_SOURCES := $(wildcard bpf/*.bpf.c)
+PROTOS := $(wildcard exporter/*/*.proto)
+SOURCES := $(wildcard collectors/*.c collectors/*/*.c exporter/*/*.c)
+GENERATED := $(BPF_SOURCES:%.bpf.c=$(BUILD)/%.skel.h) $(PROTOS:%.proto=$(BUILD)/%.pb-c.h)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(PROTOS:%.proto=$(BUILD)/%.pb-c.o)
+LIBRARY := $(BUILD)/libcpulens.a
+
+.PHONY: all run clean help
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/cpulens ## build the daemon
+
+run: ## install what is missing, build, and run; ARGS holds flags
+	@packaging/install-dependencies.sh build
+	@$(SUBMAKE) all
+	exec $(BUILD)/cpulens $(ARGS)
+
+clean: ## remove all output
+	rm -rf build
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 12
+
+# Plugins call into the daemon, so it exports the collector API, and nothing else.
+$(BUILD)/cpulens: $(BUILD)/exporter/main.o $(OBJECTS) collectors/api.list
+	$(LINK) -Wl,--dynamic-list=collectors/api.list -o $@ $(filter %.o,$^) $(LIBS)
+
+$(LIBRARY): $(OBJECTS)
+	@rm -f $@
+	@$(AR) rcs $@ $^
+
+$(BUILD)/%.o: %.c | $(GENERATED)
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(CC) $(C_FLAGS) $(SANITIZER_FLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/%.pb-c.o: $(BUILD)/%.pb-c.c
+	@$(CC) -I$(BUILD) $(SANITIZER_FLAGS) $(CFLAGS) -c -o $@ $<
+
+$(BUILD)/%.pb-c.c $(BUILD)/%.pb-c.h: %.proto
+	@mkdir -p $(@D)
+	@echo "PROTO $<"
+	@protoc-c --c_out=$(BUILD) $<
+
+$(BUILD)/%.bpf.o: %.bpf.c
+	@mkdir -p $(@D)
+	@echo "BPF $<"
+	@$(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
+	@llvm-strip -g $@
+
+$(BUILD)/%.skel.h: $(BUILD)/%.bpf.o
+	@$(BPFTOOL) gen skeleton $< > $@
+
+include tests/tests.mk
+
+-include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

@@ -1,0 +1,36 @@
+/* What the code behind a route sees of HTTP. A handler runs on a thread on which it may block. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+struct http_request;
+
+struct http_parameter {
+	const char *name;
+	const char *value; /* decoded, with a space for each `+`; "" where there was none */
+};
+
+/* The query's parameters in order, repeats included. Ends with an entry that has no name. */
+const struct http_parameter *http_parameters(const struct http_request *request);
+/* NULL if it was not sent. */
+const char *http_header(const struct http_request *request, const char *name);
+/* The body of a POST, with a NUL behind it. */
+const char *http_body(const struct http_request *request, size_t *ret_bytes);
+/* Whether the client has gone, or the daemon is stopping. */
+bool http_abandoned(const struct http_request *request);
+
+/* A handler calls http_reply() or http_fail() once, after any http_add_header(). */
+void http_add_header(struct http_request *request, const char *name, const char *value);
+/* Takes over the reference to `body`. Text is gzipped for a client that accepts it. */
+void http_reply(struct http_request *request, const char *content_type, GBytes *body);
+/* One line of plain text, whatever the arguments hold, in the form that pprof shows its user. */
+void http_fail(struct http_request *request, unsigned int status, const char *format, ...)
+	G_GNUC_PRINTF(3, 4);
+
+struct route {
+	const char *path;
+	const char *help; /* shown on the landing page, if there is one */
+	void (*get)(void *context, struct http_request *request);
+	void (*post)(void *context, struct http_request *request);
+};

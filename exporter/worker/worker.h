@@ -1,0 +1,53 @@
+/*
+ * The daemon's side of a worker: a process without privileges, with capped memory and time, that
+ * parses the files which profiled processes have mapped. It is started when it is needed and exits
+ * when idle. If it crashes or overruns, the one call fails and the next starts another.
+ *
+ * One thread owns each worker, and its calls block. Nothing that the worker sends is trusted.
+ */
+#pragma once
+
+#include <cpulens/collector.h>
+
+#include "exporter/profile/stack.h"
+
+/* A mapped file. Calls only borrow the descriptors. */
+struct worker_file {
+	uint64_t key;	  /* the same key always means the same content */
+	int fd;		  /* a regular file, open for reading */
+	int root_fd;	  /* O_PATH: the root directory of a process that maps it, or -1 */
+	const char *path; /* as that process saw it */
+};
+
+struct worker_options {
+	const char *program;	     /* is run with the one argument "worker" */
+	const char *debug_directory; /* the host's separate debug files, such as /usr/lib/debug */
+	const char *debuginfod_urls; /* or "" */
+};
+
+struct worker;
+
+struct worker *worker_new(const struct worker_options *options);
+void worker_free(struct worker *worker);
+
+/* From any thread: fails the call in progress, and all later ones, with -ECANCELED. */
+void worker_cancel(struct worker *worker);
+
+/* Returns the file's unwind table (bpf/unwind_table.h), already checked to be well formed. */
+int worker_unwind_table(struct worker *worker, const struct worker_file *file, GBytes **ret,
+			struct error *err);
+
+/*
+ * Names the instructions at `offsets` in the file, and on success fills `ret_frames` with a
+ * reference for each. A frame's mapping is the file's path. One that has no symbol is named
+ * `file+0xoffset` by the start of its function, or by its own offset if that is unknown.
+ */
+int worker_name_frames(struct worker *worker, const struct worker_file *file,
+		       const uint64_t *offsets, size_t n_offsets, struct frame **ret_frames,
+		       struct error *err);
+
+/* The frame for an offset of which nothing is known: `file+0xoffset`. */
+struct frame *worker_unnamed_frame(const char *path, uint64_t offset);
+
+/* The worker process's main function. */
+int worker_main(void);

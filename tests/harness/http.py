@@ -1,0 +1,44 @@
+"""An HTTP client that goes straight to loopback and returns errors as replies."""
+
+import http.client
+import json
+from dataclasses import dataclass
+from urllib.parse import urlencode
+
+
+@dataclass
+class Reply:
+    status: int
+    headers: http.client.HTTPMessage
+    body: bytes
+
+    @property
+    def text(self):
+        return self.body.decode()
+
+    def json(self):
+        return json.loads(self.body)
+
+    def ok(self):
+        assert self.status == 200, f"{self.status}: {self.body[:500]}"
+        return self
+
+
+def request(port, path, params=None, headers=None, body=None, timeout=90):
+    """A GET, or a POST if there is a body. `from_` in params stands for `from`."""
+    if params:
+        path += "?" + urlencode({k.rstrip("_"): v for k, v in params.items()}, doseq=True)
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=timeout)
+    try:
+        connection.request("GET" if body is None else "POST", path, body, headers or {})
+        reply = connection.getresponse()
+        return Reply(reply.status, reply.headers, reply.read())
+    finally:
+        connection.close()
+
+
+def answers(port, path):
+    try:
+        return request(port, path).status == 200
+    except OSError:
+        return False

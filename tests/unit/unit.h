@@ -1,0 +1,12 @@
+/* cmocka, behind the headers that it needs first. */
+#pragma once
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+/* Declares a case: UNIT_TEST(name) { ... } */
+#define UNIT_TEST(name) static void name(void **state __attribute__((unused)))
