@@ -9,31 +9,55 @@
 
 #include <linux/types.h>
 
+/* The CFA is the caller's stack pointer. Unless a kind says otherwise, it is register + offset. */
 enum unwind_kind {
-	UNWIND_NO_RULE,	    /* the file says nothing of this code */
-	UNWIND_ROOT,	    /* there is no caller */
-	UNWIND_REGISTER,    /* CFA = register + cfa_offset */
-	UNWIND_DEREF,	    /* CFA = *(register + cfa_offset) + cfa_addend: a realigned stack */
-	UNWIND_SIGNAL,	    /* the kernel saved the interrupted registers on the stack */
+	UNWIND_NO_RULE,	    /* nothing is known of this code */
 	UNWIND_UNSUPPORTED, /* the file has a rule that this format cannot hold */
+	UNWIND_ROOT,	    /* there is no caller */
+	UNWIND_REGISTER,
+	UNWIND_DEREF,  /* CFA = *(register + offset) + operand: a realigned stack */
+	UNWIND_SIGNAL, /* the kernel saved the interrupted registers on the stack */
+	UNWIND_CLONE,  /* just after clone(): a root in the child, to which it returned 0 */
+	UNWIND_SWITCH, /* the caller may be on another stack */
+
+	/* Go's runtime. In the first two, the operand is the offset of `curg` in its struct m. */
+	UNWIND_GO_SYSTEM,    /* the frame itself is where the thread's goroutine was left */
+	UNWIND_GO_MORESTACK, /* the caller is the goroutine's saved state */
+	UNWIND_GO_INJECTED,  /* a signal handler faked the call, so the caller was interrupted */
 };
 
-/* Where the caller's value of a register is. */
+/* What a walk recovers of each caller, beside its stack pointer. */
+enum unwind_slot {
+	UNWIND_SLOT_RA,	 /* the return address */
+	UNWIND_SLOT_FP,	 /* rbp, x29 */
+	UNWIND_SLOT_AUX, /* rbx, x19: the one other register that a CFA commonly rests on */
+	UNWIND_SLOT_G,	 /* r14, x28: Go's current goroutine */
+	UNWIND_SLOTS,
+};
+
 enum unwind_place {
-	UNWIND_SAME,   /* still in the register; for the return address, in the link register */
-	UNWIND_AT_CFA, /* in memory, at the CFA plus the offset */
-	UNWIND_AT_FP,  /* in memory, at this frame's frame pointer plus the offset */
+	UNWIND_SAME,	    /* untouched; never said of the return address */
+	UNWIND_AT_CFA,	    /* in memory, at the CFA plus the offset */
+	UNWIND_AT_REGISTER, /* in memory, at the base register plus the offset */
+	UNWIND_IN_REGISTER, /* in the base register */
 	UNWIND_LOST,
 };
 
+/* Registers go by DWARF's numbers. */
 struct unwind_rule {
 	__u8 kind;
-	__u8 cfa_register; /* DWARF's number */
-	__u8 ra_place, fp_place, aux_place;
-	__u8 unused[7];
-	__s32 cfa_offset, cfa_addend;
-	__s32 ra_offset, fp_offset, aux_offset;
+	__u8 cfa_register;
+	__s16 operand;
+	__s32 cfa_offset;
+	__u8 place[UNWIND_SLOTS];
+	__u8 base[UNWIND_SLOTS];
+	__s32 offset[UNWIND_SLOTS];
 };
+
+#define UNWIND_REGISTERS 32
+
+/* A table of more row blocks than this many bits can count cannot be searched. */
+#define UNWIND_SEARCH_BITS 20
 
 #define UNWIND_BLOCK_ROWS 15
 #define UNWIND_BLOCK_RULES 2

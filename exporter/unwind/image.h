@@ -1,0 +1,47 @@
+/* An ELF file's bytes, by the addresses at which they are linked. */
+#pragma once
+
+#include <gelf.h>
+
+#include "bpf/unwind_table.h"
+#include "exporter/unwind/reader.h"
+
+/* Real files have fewer than ten. Any more are ignored. */
+#define IMAGE_MAX_SEGMENTS 32
+
+struct machine {
+	bool is_arm64;
+	uint8_t sp;
+	uint8_t slot_registers[UNWIND_SLOTS];
+	uint8_t call_bytes; /* what a call pushes */
+};
+
+struct segment {
+	struct reader bytes;
+	uint64_t offset;
+	bool executable;
+};
+
+struct image {
+	Elf *elf;
+	struct machine machine;
+	uint64_t entry;
+	uint64_t eh_frame_header; /* its address, or 0 */
+	size_t n_segments;
+	struct segment segments[IMAGE_MAX_SEGMENTS];
+};
+
+/* False unless the file is for x86-64 or arm64. The image borrows `elf` and needs no release. */
+bool image_init(struct image *image, Elf *elf);
+
+/* From `address` to the end of its segment; failed if nothing is there. */
+struct reader image_at(const struct image *image, uint64_t address);
+
+/* A section's bytes, decompressed; failed if there is none. */
+struct reader image_section(const struct image *image, const char *name);
+
+/* The rule at a function's first instruction, if `pushed_bytes` more were on the stack. */
+struct unwind_rule machine_entry_rule(const struct machine *machine, int32_t pushed_bytes);
+
+/* -1 for a register that walks do not follow. */
+int machine_slot(const struct machine *machine, uint64_t number);

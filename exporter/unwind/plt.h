@@ -1,0 +1,13 @@
+/* Rules for the stubs of a procedure linkage table. */
+#pragma once
+
+#include "exporter/unwind/rows.h"
+
+#define PLT_ENTRY_BYTES 16
+
+/* x86-64's lazy stubs: `rule` holds in each until, `pushed` bytes in, it has pushed one word. */
+void plt_add_entries(struct rows *rows, uint64_t start, uint64_t end,
+		     const struct unwind_rule *rule, uint8_t pushed);
+
+/* For a .plt section that has no CFI, as lld and every linker for arm64 leave it. */
+void plt_add_rows(struct rows *rows, const struct machine *machine, struct reader plt);
