@@ -6,6 +6,7 @@
 
 #include <cpulens/collector.h>
 
+#include "exporter/profile/selection.h"
 #include "exporter/profile/window.h"
 
 struct profile_id {
@@ -17,3 +18,16 @@ struct profile_id profile_id_of_window(const struct window *window,
 				       const struct profile_link *link);
 
 struct profile_id profile_id_of_stall(const struct stall *stall);
+
+struct profile_id_meaning {
+	bool is_stall;
+	struct span span;	    /* inside the window, or around the stall's end */
+	struct selection selection; /* of a window's samples */
+};
+
+/* Fails with -EINVAL if neither function above could have made `text`. */
+int profile_id_parse(const char *text, struct profile_id_meaning *ret);
+
+/* What an id holds in place of a type's name, and of a cgroup's path. */
+uint32_t profile_id_type_code(const char *type);
+uint32_t profile_id_cgroup_hash(const char *path);

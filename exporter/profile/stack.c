@@ -8,6 +8,15 @@ static uint64_t mix(uint64_t hash, uint64_t value)
 	return hash ^ hash >> 32;
 }
 
+uint64_t text_hash(const char *text)
+{
+	uint64_t hash = UINT64_C(0xcbf29ce484222325);
+
+	for (const char *c = text; *c; c++)
+		hash = (hash ^ (unsigned char)*c) * UINT64_C(0x100000001b3);
+	return hash;
+}
+
 /* An object's strings lie behind it, in the same allocation. These measure them, then copy them. */
 static size_t text_size(const char *text)
 {
@@ -23,7 +32,7 @@ static const char *text_put(char **cursor, const char *text, uint64_t *hash)
 	const char *copy = *cursor;
 
 	*cursor = g_stpcpy(*cursor, valid) + 1;
-	*hash = mix(*hash, g_str_hash(copy));
+	*hash = mix(*hash, text_hash(copy));
 	return copy;
 }
 
@@ -38,7 +47,7 @@ struct frame *frame_new(const char *mapping, const char *build_id, uint64_t offs
 	struct frame *frame = g_atomic_rc_box_alloc0(size);
 	char *cursor = (char *)&frame->lines[n_lines];
 
-	frame->hash = mix(n_lines, offset);
+	frame->hash = mix(mix(0, n_lines), offset);
 	frame->mapping = text_put(&cursor, mapping, &frame->hash);
 	frame->build_id = text_put(&cursor, build_id, &frame->hash);
 	frame->offset = offset;

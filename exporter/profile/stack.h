@@ -20,6 +20,9 @@
 #define FRAME_TRUNCATED "[truncated]"
 #define FRAME_BROKEN "[broken]"
 
+/* 64-bit FNV-1a. Profile ids hold it, so it never changes. */
+uint64_t text_hash(const char *text);
+
 struct frame_line {
 	const char *function; /* demangled; never empty */
 	const char *file;     /* "" if unknown */

@@ -8,6 +8,17 @@ static void sample_clear(gpointer data)
 	stack_unref(sample->stack);
 }
 
+int stall_compare(const void *a, const void *b)
+{
+	const struct stall *x = a, *y = b;
+
+	if (x->duration_ns != y->duration_ns)
+		return x->duration_ns > y->duration_ns ? -1 : 1;
+	if (x->end_ns != y->end_ns)
+		return x->end_ns > y->end_ns ? -1 : 1;
+	return (x->tid > y->tid) - (x->tid < y->tid);
+}
+
 void stall_clear(struct stall *stall)
 {
 	labels_unref(stall->labels);

@@ -3,6 +3,41 @@
 
 #include "exporter/profile/stack.h"
 
+/* On the wall clock, the end excluded. */
+struct span {
+	int64_t from_ns, to_ns;
+};
+
+#define SPAN_ALL ((struct span){ 0, INT64_MAX })
+
+static inline bool span_empty(struct span span)
+{
+	return span.from_ns >= span.to_ns;
+}
+
+static inline bool span_holds(struct span span, int64_t time_ns)
+{
+	return span.from_ns <= time_ns && time_ns < span.to_ns;
+}
+
+static inline struct span span_intersect(struct span a, struct span b)
+{
+	return (struct span){ MAX(a.from_ns, b.from_ns), MIN(a.to_ns, b.to_ns) };
+}
+
+static inline bool span_overlaps(struct span a, struct span b)
+{
+	return !span_empty(span_intersect(a, b));
+}
+
+/* The shortest span that holds both. */
+static inline struct span span_join(struct span a, struct span b)
+{
+	if (span_empty(a) || span_empty(b))
+		return span_empty(a) ? b : a;
+	return (struct span){ MIN(a.from_ns, b.from_ns), MAX(a.to_ns, b.to_ns) };
+}
+
 struct sample {
 	struct labels *labels;
 	struct stack *stack;
@@ -41,6 +76,13 @@ struct window *window_ref(struct window *window);
 void window_unref(struct window *window);
 DEFINE_AUTO(struct window, window_unref)
 
+static inline struct span window_span(const struct window *window)
+{
+	return (struct span){ window->start_ns, window->end_ns };
+}
+
+/* Orders stalls, the longest first. Only a stall and its copy compare equal. */
+int stall_compare(const void *a, const void *b);
 /* Releases what a stall holds. */
 void stall_clear(struct stall *stall);
 /* Returns a copy with references of its own. */

@@ -1,0 +1,30 @@
+/* What a request for a profile found, and what every format says about it. */
+#pragma once
+
+#include "exporter/profile/profile.h"
+
+struct profile_answer {
+	struct profile *profile;
+	struct profile *base; /* to be subtracted, or NULL */
+	struct stall stall;   /* the one wait that `profile` shows, if it has labels */
+	bool coarsened;	      /* the profiles have less detail than their format can hold */
+};
+
+void profile_answer_free(struct profile_answer *answer);
+DEFINE_AUTO(struct profile_answer, profile_answer_free)
+
+/* What the base's values are multiplied by, so that it is as long as the profile. */
+double profile_answer_base_scale(const struct profile_answer *answer);
+
+/* Sentences on the range covered, its gaps and its losses. Free them with g_strfreev(). */
+char **profile_answer_notes(const struct profile_answer *answer);
+
+/* The gaps as "FROM/TO, FROM/TO", the first few of them if there are many. "" for none. */
+char *profile_gaps_text(const struct profile *profile);
+/* Such as "1.25 s" or "300 ms". */
+char *nanoseconds_text(double ns);
+/* Appends `text` with `_` for each control character, and `:` for each `separator`. */
+void append_harmless(GString *out, const char *text, char separator);
+
+/* Rounds one number after another, so that the errors do not add up. `*carry` starts as 0. */
+int64_t round_carrying(double value, double *carry);

@@ -1,0 +1,82 @@
+/* One line a stack, the root first: what flame graph tools read. */
+#include <inttypes.h>
+
+#include "exporter/profile/format.h"
+
+struct line {
+	char *stack;
+	double value;
+};
+
+static char *stack_text(const struct profile *profile, const struct profile_sample *sample)
+{
+	g_autoptr(GPtrArray) names = g_ptr_array_new();
+	GString *text = g_string_new(NULL);
+
+	for (uint32_t node = sample->node; node; node = profile_caller(profile, node)) {
+		const struct frame *frame = profile_frame(profile, node);
+
+		for (uint32_t i = 0; i < frame->n_lines; i++)
+			g_ptr_array_add(names, (char *)frame->lines[i].function);
+	}
+	if (sample->group)
+		g_ptr_array_add(names, (char *)sample->group);
+
+	for (guint i = names->len; i > 0; i--) {
+		append_harmless(text, names->pdata[i - 1], ';');
+		if (i > 1)
+			g_string_append_c(text, ';');
+	}
+	return g_string_free(text, false);
+}
+
+static void add_lines(GArray *lines, const struct profile *profile, double scale)
+{
+	bool counts = g_str_equal(profile->type, TYPE_CPU);
+
+	for (uint32_t number = 1; number <= profile->samples.count; number++) {
+		struct profile_sample sample = profile_sample(profile, number);
+		struct line line = { stack_text(profile, &sample),
+				     scale * (counts ? sample.count : sample.value) };
+
+		g_array_append_val(lines, line);
+	}
+}
+
+static int line_compare(const void *a, const void *b)
+{
+	return g_strcmp0(((const struct line *)a)->stack, ((const struct line *)b)->stack);
+}
+
+static GBytes *folded_write(const struct profile_answer *answer)
+{
+	g_autoptr(GArray) lines = g_array_new(true, false, sizeof(struct line));
+	GString *out = g_string_new(NULL);
+	double sum = 0, carry = 0;
+
+	add_lines(lines, answer->profile, 1);
+	if (answer->base)
+		add_lines(lines, answer->base, -profile_answer_base_scale(answer));
+	g_array_sort(lines, line_compare);
+
+	/* Stacks that differ only in their files read the same here, and become one line. */
+	for (struct line *line = (void *)lines->data; line->stack; line++) {
+		sum += line->value;
+		if (line_compare(line, line + 1) != 0) {
+			int64_t value = round_carrying(sum, &carry);
+
+			if (value)
+				g_string_append_printf(out, "%s %" PRId64 "\n", line->stack, value);
+			sum = 0;
+		}
+		g_free(line->stack);
+	}
+	return g_string_free_to_bytes(out);
+}
+
+const struct profile_format folded_format = {
+	.name = "folded",
+	.content_type = "text/plain; charset=utf-8",
+	.detail = DETAIL_STACKS,
+	.write = folded_write,
+};

@@ -1,0 +1,72 @@
+#include "exporter/profile/json.h"
+
+#include <string.h>
+
+#include "exporter/base/clock.h"
+#include "exporter/profile/id.h"
+
+void json_add_time(cJSON *object, const char *name, int64_t wall_ns)
+{
+	g_autofree char *text = clock_format(wall_ns);
+
+	cJSON_AddStringToObject(object, name, text);
+}
+
+void json_add_link(cJSON *object, const char *name, const char *external_url, const char *query)
+{
+	g_autofree char *link =
+		g_strconcat(external_url, g_str_has_suffix(external_url, "/") ? "" : "/",
+			    "profile?", query, NULL);
+
+	cJSON_AddStringToObject(object, name, link);
+}
+
+GBytes *json_bytes(const cJSON *json)
+{
+	g_autofree char *text = cJSON_PrintUnformatted(json);
+
+	return g_bytes_new_take(g_strconcat(text, "\n", NULL), strlen(text) + 1);
+}
+
+static void add_task(cJSON *object, const struct labels *labels)
+{
+	cJSON_AddStringToObject(object, "cgroup", labels->cgroup);
+	cJSON_AddStringToObject(object, "comm", labels->comm);
+	cJSON_AddNumberToObject(object, "pid", labels->pid);
+	cJSON_AddStringToObject(object, "thread", labels->thread);
+}
+
+static cJSON *stall_json(const struct stall *stall, const char *external_url)
+{
+	struct profile_id id = profile_id_of_stall(stall);
+	g_autofree char *query = g_strconcat("id=", id.text, NULL);
+	cJSON *object = cJSON_CreateObject();
+
+	cJSON_AddStringToObject(object, "id", id.text);
+	cJSON_AddNumberToObject(object, "seconds", (double)stall->duration_ns / NS_PER_SECOND);
+	json_add_time(object, "end", stall->end_ns);
+	cJSON_AddStringToObject(object, "reason", stall->labels->reason);
+	add_task(object, stall->labels);
+	cJSON_AddNumberToObject(object, "tid", stall->tid);
+	cJSON_AddNumberToObject(object, "cpu", stall->labels->cpu);
+	if (stall->holder)
+		add_task(cJSON_AddObjectToObject(object, "holder"), stall->holder);
+	json_add_link(object, "profile", external_url, query);
+	return object;
+}
+
+GBytes *stalls_json(const struct stall_list *list, const char *external_url)
+{
+	AUTO(cJSON_Delete) cJSON *json = cJSON_CreateObject();
+
+	json_add_time(json, "from", list->span.from_ns);
+	json_add_time(json, "to", list->span.to_ns);
+
+	cJSON *stalls = cJSON_AddArrayToObject(json, "stalls");
+
+	for (guint i = 0; i < list->stalls->len; i++)
+		cJSON_AddItemToArray(
+			stalls,
+			stall_json(&g_array_index(list->stalls, struct stall, i), external_url));
+	return json_bytes(json);
+}

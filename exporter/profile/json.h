@@ -1,0 +1,16 @@
+/* The JSON of the API. */
+#pragma once
+
+#include <cJSON.h>
+
+#include "exporter/profile/stall_list.h"
+
+DEFINE_AUTO(cJSON, cJSON_Delete)
+
+/* Adds a time in RFC 3339. */
+void json_add_time(cJSON *object, const char *name, int64_t wall_ns);
+/* Adds the address of /profile?`query`, which is relative if `external_url` is "". */
+void json_add_link(cJSON *object, const char *name, const char *external_url, const char *query);
+GBytes *json_bytes(const cJSON *json);
+
+GBytes *stalls_json(const struct stall_list *list, const char *external_url);

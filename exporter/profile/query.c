@@ -1,0 +1,272 @@
+#include "exporter/profile/query.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "exporter/recorder/recorder.h"
+#include "exporter/store/history.h"
+
+/* More waits than this never end in the same microsecond. */
+#define MAX_SIMULTANEOUS_STALLS 64
+
+struct query {
+	const struct query_sources *sources;
+	const struct profile_request *request;
+	struct window *present; /* the window in progress, if the request reaches into it */
+	struct window *live;	/* what seconds= waited for */
+	struct error *err;
+};
+
+static void query_clear(struct query *query)
+{
+	window_unref(query->present);
+	window_unref(query->live);
+}
+
+#define AUTO_QUERY __attribute__((cleanup(query_clear)))
+
+static bool is_recorded(const struct query *query, const char *type)
+{
+	struct recorder *recorder = query->sources->recorder;
+
+	if (!recorder || !type)
+		return false;
+	if (g_str_equal(type, TYPE_WALL))
+		return recorder_has_type(recorder, TYPE_CPU) &&
+		       recorder_has_type(recorder, TYPE_OFFCPU);
+	return recorder_has_type(recorder, g_str_equal(type, TYPE_LOCK) ? TYPE_OFFCPU : type);
+}
+
+/* Whether some host could have the type. Events are perf's generic ones, or libpfm4's PMU::EVENT.
+ */
+static bool is_type(const char *type)
+{
+	static const char *const types[] = {
+		"faults",	    "alloc",
+		"cycles",	    "instructions",
+		"branches",	    "branch-misses",
+		"cache-references", "cache-misses",
+		"ref-cycles",	    NULL,
+	};
+
+	return type_is_time(type) || g_strv_contains(types, type) || strstr(type, "::");
+}
+
+static int fail_type(const struct query *query)
+{
+	const char *type = query->request->selection.type;
+
+	if (!is_type(type))
+		return error_set(query->err, -EINVAL,
+				 "unknown type=%.80s: use cpu, offcpu, wall or lock", type);
+	return error_set(query->err, -EOPNOTSUPP, "this host does not record type=%.80s%s", type,
+			 type_is_time(type) ? ": `cpulens doctor` says why" : "");
+}
+
+static int fail_outside(const struct query *query, const char *what)
+{
+	struct span extent = history_extent(query->sources->history);
+
+	if (query->present)
+		extent = span_join(extent, window_span(query->present));
+	if (span_empty(extent))
+		return error_set(query->err, -ENOENT, "%s: the history is empty", what);
+
+	g_autofree char *from = clock_format(extent.from_ns), *to = clock_format(extent.to_ns);
+
+	return error_set(query->err, -ENOENT, "%s: the history runs from %s to %s", what, from, to);
+}
+
+/* Says why no window of `span` had the type. */
+static int fail_uncovered(const struct query *query, const struct profile *profile,
+			  struct span span)
+{
+	const char *type = query->request->selection.type;
+	g_autofree char *from = clock_format(span.from_ns), *to = clock_format(span.to_ns);
+	g_autofree char *what =
+		span.to_ns - span.from_ns == 1 ?
+			g_strdup_printf("nothing is kept for %s", from) :
+			g_strdup_printf("nothing is kept between %s and %s", from, to);
+
+	if (query->request->id || is_recorded(query, type))
+		return fail_outside(query, what);
+	if (!type_is_time(type) || profile->saw_other_types ||
+	    (query->sources->recorder && span_empty(history_extent(query->sources->history))))
+		return fail_type(query);
+	return fail_outside(query, what);
+}
+
+static bool reaches_present(const struct query *query, struct span span)
+{
+	return span.from_ns <= query->request->now_ns &&
+	       span.to_ns > history_last_end_ns(query->sources->history);
+}
+
+static int fetch_present(struct query *query)
+{
+	const struct profile_request *request = query->request;
+
+	if (!query->sources->recorder ||
+	    !((!request->live_ns && reaches_present(query, request->span)) ||
+	      (request->has_base && reaches_present(query, request->base))))
+		return 0;
+
+	int r = recorder_recent(query->sources->recorder, &query->present);
+
+	return r == -ENODATA ? 0 : r;
+}
+
+static int fetch_live(struct query *query)
+{
+	const struct query_sources *sources = query->sources;
+	const struct profile_request *request = query->request;
+
+	if (!request->live_ns)
+		return 0;
+	if (!sources->recorder)
+		return error_set(query->err, -EINVAL, "seconds= needs a running daemon");
+	if (!is_recorded(query, request->selection.type))
+		return fail_type(query);
+	return recorder_live(sources->recorder,
+			     &(struct live_request){ request->live_ns, request->hz,
+						     sources->abandoned, sources->context },
+			     &query->live);
+}
+
+/* Reads the history up to the window in progress, which may have joined it since, and then that. */
+static int read_span(const struct query *query, struct history_read read)
+{
+	const struct window *present = query->present;
+
+	if (present && !span_overlaps(read.span, window_span(present)))
+		present = NULL;
+	if (present)
+		read.span.to_ns = present->start_ns;
+	read.abandoned = query->sources->abandoned;
+	read.context = query->sources->context;
+
+	int r = history_read(query->sources->history, &read);
+
+	if (present && read.profile)
+		profile_add_window(read.profile, present);
+	else if (present)
+		stall_list_add_window(read.stalls, present);
+	return r;
+}
+
+static int merge_span(const struct query *query, struct span span, struct profile *profile)
+{
+	int r = read_span(query, (struct history_read){ .span = span, .profile = profile });
+
+	return r < 0 || profile->type ? r : fail_uncovered(query, profile, span);
+}
+
+static int merge_stall(const struct query *query, struct profile_answer *answer)
+{
+	const struct profile_request *request = query->request;
+	AUTO(stall_list_free)
+	struct stall_list *list =
+		stall_list_new(&request->selection, request->span, MAX_SIMULTANEOUS_STALLS);
+	/* A wait that ended on a window's edge may be in the window on either side. */
+	struct span around = { request->span.from_ns - NS_PER_SECOND,
+			       request->span.to_ns + NS_PER_SECOND };
+	int r = read_span(query, (struct history_read){ .span = around, .stalls = list });
+
+	for (guint i = 0; r == 0 && i < list->stalls->len; i++) {
+		const struct stall *stall = &g_array_index(list->stalls, struct stall, i);
+		struct profile_id id = profile_id_of_stall(stall);
+
+		if (g_str_equal(id.text, request->id)) {
+			answer->stall = stall_copy(stall);
+			profile_add_stall(answer->profile, stall);
+			return 0;
+		}
+	}
+	return r ?: fail_outside(query, "no wait with this id is kept");
+}
+
+static int merge(const struct query *query, enum detail detail, struct profile_answer **ret)
+{
+	const struct profile_request *request = query->request;
+	struct profile_options options = { &request->selection, detail, request->group_by,
+					   request->max_samples };
+	AUTO(profile_answer_free) struct profile_answer *answer = g_new0(struct profile_answer, 1);
+	int r;
+
+	answer->coarsened = detail != request->format->detail;
+	answer->profile = profile_new(&options);
+	if (query->live) {
+		profile_add_window(answer->profile, query->live);
+		r = answer->profile->type ? 0 : fail_type(query);
+	} else if (request->is_stall) {
+		r = merge_stall(query, answer);
+	} else {
+		r = merge_span(query, request->span, answer->profile);
+	}
+	if (r == 0 && request->has_base) {
+		answer->base = profile_new(&options);
+		r = merge_span(query, request->base, answer->base);
+	}
+	if (r == 0)
+		*ret = g_steal_pointer(&answer);
+	return r;
+}
+
+static bool overflowed(const struct profile_answer *answer)
+{
+	return answer->profile->omitted || (answer->base && answer->base->omitted);
+}
+
+int query_profile(const struct query_sources *sources, const struct profile_request *request,
+		  struct profile_answer **ret, struct error *err)
+{
+	AUTO_QUERY struct query query = { .sources = sources, .request = request, .err = err };
+
+	/* What the recorder and the history fail with has no message of its own. */
+	error_set(err, 0, "the request was given up");
+
+	int r = fetch_live(&query)	      ?:
+			fetch_present(&query) ?:
+						merge(&query, request->format->detail, ret);
+
+	/* Less detail for every sample is better than no stack for some. */
+	if (r == 0 && overflowed(*ret) && request->format->detail == DETAIL_FULL) {
+		g_clear_pointer(ret, profile_answer_free);
+		r = merge(&query, DETAIL_FUNCTIONS, ret);
+	}
+	return r;
+}
+
+int query_stalls(const struct query_sources *sources, const struct profile_request *request,
+		 struct stall_list **ret, struct error *err)
+{
+	AUTO_QUERY struct query query = { .sources = sources, .request = request, .err = err };
+	AUTO(stall_list_free)
+	struct stall_list *list =
+		stall_list_new(&request->selection, request->span, request->max_stalls);
+
+	error_set(err, 0, "the request was given up");
+
+	int r = fetch_present(&query);
+
+	if (r < 0)
+		return r;
+	if (query.present && !history_keep_stalls(sources->history, query.present))
+		g_clear_pointer(&query.present, window_unref);
+
+	struct span extent = history_extent(sources->history);
+
+	if (query.present)
+		extent = span_join(extent, window_span(query.present));
+	if (span_empty(extent) && !is_recorded(&query, TYPE_OFFCPU))
+		return fail_type(&query);
+	if (!span_overlaps(extent, request->span))
+		return fail_outside(&query, "nothing is kept for that range");
+
+	r = read_span(&query, (struct history_read){ .span = request->span, .stalls = list });
+	if (r < 0)
+		return r;
+	list->span = span_intersect(request->span, extent);
+	*ret = g_steal_pointer(&list);
+	return 0;
+}

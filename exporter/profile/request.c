@@ -1,0 +1,325 @@
+#include "exporter/profile/request.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "exporter/profile/instant.h"
+#include "exporter/profile/reason.h"
+#include "exporter/recorder/recorder.h"
+
+#define DEFAULT_SPAN_NS (60 * NS_PER_SECOND)
+#define DEFAULT_MAX_SAMPLES 100000
+#define DEFAULT_MAX_STALLS 100
+
+enum parameter {
+	/* The time */
+	P_SECONDS,
+	P_ID,
+	P_AT,
+	P_HZ,
+	P_BASE_FROM,
+	P_BASE_TO,
+	/* The output */
+	P_TYPE,
+	P_GROUP_BY,
+	P_FORMAT,
+	/* Those that a list of stalls takes */
+	P_FROM,
+	P_TO,
+	P_CGROUP,
+	P_UNIT,
+	P_POD_UID,
+	P_CONTAINER_ID,
+	P_PID,
+	P_COMM,
+	P_CPU,
+	P_REASON,
+	P_BUILD_ID,
+	P_LIMIT,
+	P_COUNT,
+};
+
+static const char *const parameter_names[P_COUNT] = {
+	[P_SECONDS] = "seconds",
+	[P_ID] = "id",
+	[P_AT] = "at",
+	[P_HZ] = "hz",
+	[P_BASE_FROM] = "base_from",
+	[P_BASE_TO] = "base_to",
+	[P_TYPE] = "type",
+	[P_GROUP_BY] = "group_by",
+	[P_FORMAT] = "format",
+	[P_FROM] = "from",
+	[P_TO] = "to",
+	[P_CGROUP] = "cgroup",
+	[P_UNIT] = "unit",
+	[P_POD_UID] = "pod_uid",
+	[P_CONTAINER_ID] = "container_id",
+	[P_PID] = "pid",
+	[P_COMM] = "comm",
+	[P_CPU] = "cpu",
+	[P_REASON] = "reason",
+	[P_BUILD_ID] = "build_id",
+	[P_LIMIT] = "limit",
+};
+
+#define BIT(parameter) (1U << (parameter))
+#define RANGE (BIT(P_FROM) | BIT(P_TO))
+#define BASE (BIT(P_BASE_FROM) | BIT(P_BASE_TO))
+#define TIMES (BIT(P_SECONDS) | BIT(P_ID) | BIT(P_AT) | RANGE)
+
+struct profile_request *profile_request_new(enum request_kind kind, int64_t now_ns)
+{
+	struct profile_request *request = g_new(struct profile_request, 1);
+
+	*request = (struct profile_request){
+		.kind = kind,
+		.now_ns = now_ns,
+		.span = { kind == REQUEST_STALLS ? 0 : now_ns - DEFAULT_SPAN_NS, now_ns },
+		.selection.type = kind == REQUEST_STALLS ? TYPE_OFFCPU : TYPE_CPU,
+		.format = &pprof_format,
+		.max_samples = DEFAULT_MAX_SAMPLES,
+		.max_stalls = DEFAULT_MAX_STALLS,
+	};
+	return request;
+}
+
+void profile_request_free(struct profile_request *request)
+{
+	if (!request)
+		return;
+	g_free(request->cgroup);
+	g_free(request);
+}
+
+/* The functions that read one value say what it should have been; their caller adds the rest. */
+
+static int read_instant(const struct profile_request *request, const char *value, int64_t *ret_ns,
+			struct error *err)
+{
+	if (instant_parse(value, request->now_ns, ret_ns) == 0)
+		return 0;
+	return error_set(err, -EINVAL,
+			 "Unix seconds or milliseconds, RFC 3339 with a time zone, now or now-15m");
+}
+
+static int read_number(const char *value, uint32_t min, uint32_t max, uint32_t *ret,
+		       struct error *err)
+{
+	guint64 number;
+
+	if (!g_ascii_string_to_unsigned(value, 10, min, max, &number, NULL))
+		return error_set(err, -EINVAL, "a whole number from %u to %u", min, max);
+	*ret = number;
+	return 0;
+}
+
+static int read_seconds(const char *value, int64_t *ret_ns, struct error *err)
+{
+	char *rest;
+	double seconds = g_ascii_strtod(value, &rest);
+
+	if (*rest || !(seconds >= 0.1 && seconds <= REQUEST_MAX_SECONDS))
+		return error_set(err, -EINVAL, "a number from 0.1 to %d", REQUEST_MAX_SECONDS);
+	*ret_ns = seconds * NS_PER_SECOND;
+	return 0;
+}
+
+static int read_cgroup(struct profile_request *request, const char *value, struct error *err)
+{
+	if (value[0] != '/')
+		return error_set(err, -EINVAL, "a path that begins with /");
+	request->cgroup = g_utf8_make_valid(value, -1);
+	for (size_t end = strlen(request->cgroup); end && request->cgroup[end - 1] == '/'; end--)
+		request->cgroup[end - 1] = '\0';
+	request->selection.cgroup = request->cgroup;
+	return 0;
+}
+
+static int read_reason(const char *value, const char **ret, struct error *err)
+{
+	g_autofree char *reasons = reason_list();
+
+	*ret = value;
+	return reason_parse(value) < 0 ? error_set(err, -EINVAL, "one of %s", reasons) : 0;
+}
+
+static int read_group_by(const char *value, enum group_by *ret, struct error *err)
+{
+	for (*ret = GROUP_CGROUP; *ret <= GROUP_REASON; (*ret)++)
+		if (g_str_equal(value, group_by_name(*ret)))
+			return 0;
+	return error_set(err, -EINVAL, "one of cgroup, comm, thread, reason");
+}
+
+static int read_format(const char *value, const struct profile_format **ret, struct error *err)
+{
+	static const struct profile_format *const formats[] = { &pprof_format, &folded_format,
+								&top_format };
+	g_autoptr(GString) names = g_string_new(NULL);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
+		*ret = formats[i];
+		if (g_str_equal(value, formats[i]->name))
+			return 0;
+		g_string_append_printf(names, "%s%s", i ? ", " : "", formats[i]->name);
+	}
+	return error_set(err, -EINVAL, "one of %s", names->str);
+}
+
+static int read_value(struct profile_request *request, enum parameter parameter, const char *value,
+		      struct error *err)
+{
+	struct selection *selection = &request->selection;
+	const char **const texts[P_COUNT] = {
+		[P_ID] = &request->id,
+		[P_TYPE] = &selection->type,
+		[P_UNIT] = &selection->unit,
+		[P_POD_UID] = &selection->pod_uid,
+		[P_CONTAINER_ID] = &selection->container_id,
+		[P_COMM] = &selection->comm,
+		[P_BUILD_ID] = &selection->build_id,
+	};
+	int64_t *const instants[P_COUNT] = {
+		[P_AT] = &request->span.from_ns,    [P_FROM] = &request->span.from_ns,
+		[P_TO] = &request->span.to_ns,	    [P_BASE_FROM] = &request->base.from_ns,
+		[P_BASE_TO] = &request->base.to_ns,
+	};
+
+	if (instants[parameter])
+		return read_instant(request, value, instants[parameter], err);
+	switch (parameter) {
+	case P_SECONDS:
+		return read_seconds(value, &request->live_ns, err);
+	case P_HZ:
+		return read_number(value, 1, RECORDER_MAX_HZ, &request->hz, err);
+	case P_GROUP_BY:
+		return read_group_by(value, &request->group_by, err);
+	case P_FORMAT:
+		return read_format(value, &request->format, err);
+	case P_CGROUP:
+		return read_cgroup(request, value, err);
+	case P_PID:
+		selection->has_pid = true;
+		return read_number(value, 0, INT32_MAX, &selection->pid, err);
+	case P_CPU:
+		selection->has_cpu = true;
+		return read_number(value, 0, INT32_MAX, &selection->cpu, err);
+	case P_REASON:
+		return read_reason(value, &selection->reason, err);
+	case P_LIMIT:
+		return read_number(value, 1, REQUEST_MAX_STALLS, &request->max_stalls, err);
+	default:
+		*texts[parameter] = value;
+		return 0;
+	}
+}
+
+static int find_parameter(enum request_kind kind, const char *name, struct error *err)
+{
+	int first = kind == REQUEST_STALLS ? P_FROM : 0;
+	int end = kind == REQUEST_STALLS ? P_COUNT : P_LIMIT;
+	g_autoptr(GString) names = g_string_new(NULL);
+
+	for (int parameter = first; parameter < end; parameter++) {
+		if (g_str_equal(name, parameter_names[parameter]))
+			return parameter;
+		g_string_append_printf(names, "%s%s", names->len ? ", " : "",
+				       parameter_names[parameter]);
+	}
+	return error_set(err, -EINVAL, "unknown parameter \"%.80s\": use %s", name, names->str);
+}
+
+int profile_request_set(struct profile_request *request, const char *name, const char *value,
+			struct error *err)
+{
+	int parameter = find_parameter(request->kind, name, err);
+	struct error expected;
+
+	if (parameter < 0)
+		return parameter;
+	if (request->given & BIT(parameter))
+		return error_set(err, -EINVAL, "%s= is given twice", name);
+	if (!value[0])
+		return error_set(err, -EINVAL, "%s= has no value", name);
+	request->given |= BIT(parameter);
+	if (read_value(request, parameter, value, &expected) < 0)
+		return error_set(err, -EINVAL, "bad %s=%.80s: expected %s", name, value,
+				 expected.message);
+	return 0;
+}
+
+bool profile_request_has_time(const struct profile_request *request)
+{
+	return request->given & TIMES;
+}
+
+static const char *first_name(uint32_t bits)
+{
+	return parameter_names[__builtin_ctz(bits)];
+}
+
+/* A range of no length means the window that holds that moment. */
+static int finish_span(struct span *span, const char *prefix, struct error *err)
+{
+	if (span->from_ns > span->to_ns)
+		return error_set(err, -EINVAL, "%sfrom= is later than %sto=", prefix, prefix);
+	span->to_ns = MAX(span->to_ns, span->from_ns + 1);
+	return 0;
+}
+
+static int finish_time(struct profile_request *request, struct error *err)
+{
+	uint32_t times = request->given & TIMES, base = request->given & BASE;
+	uint32_t others = times & (times - 1);
+
+	if (others && times != RANGE)
+		return error_set(err, -EINVAL, "%s= and %s= both choose the time: give one of them",
+				 first_name(times), first_name(others));
+	if (times == BIT(P_TO) && request->kind == REQUEST_PROFILE)
+		return error_set(err, -EINVAL, "to= needs from=");
+	if (request->hz && !request->live_ns)
+		return error_set(err, -EINVAL, "hz= needs seconds=: the past has been sampled");
+	if (base && base != BASE)
+		return error_set(err, -EINVAL, "%s= needs %s=", first_name(base),
+				 first_name(BASE & ~base));
+
+	/* With no to=, a from= in the future is outside the history rather than malformed. */
+	if (times == BIT(P_AT) || (times == BIT(P_FROM) && span_empty(request->span)))
+		request->span.to_ns = request->span.from_ns;
+	request->has_base = base;
+	return finish_span(&request->span, "", err) ?: finish_span(&request->base, "base_", err);
+}
+
+/* Filters narrow a window's id further, and type= shows the same subject in another way. */
+static int finish_id(struct profile_request *request, struct error *err)
+{
+	uint32_t extra = request->given & ~(BIT(P_ID) | BIT(P_FORMAT) | BIT(P_GROUP_BY));
+	struct selection *selection = &request->selection;
+	struct profile_id_meaning id;
+
+	if (profile_id_parse(request->id, &id) < 0)
+		return error_set(err, -ENOENT, "\"%.80s\" is not a profile id", request->id);
+	if (id.is_stall && extra)
+		return error_set(err, -EINVAL, "this id names one wait, so %s= does not apply",
+				 first_name(extra));
+	request->span = id.span;
+	request->is_stall = id.is_stall;
+	selection->hashed = id.selection.hashed;
+	selection->cgroup_hash = id.selection.cgroup_hash;
+	if (!selection->has_cpu) {
+		selection->has_cpu = id.selection.has_cpu;
+		selection->cpu = id.selection.cpu;
+	}
+	if (!(request->given & BIT(P_TYPE))) {
+		selection->type = id.selection.type;
+		selection->type_code = id.selection.type_code;
+		selection->reason = selection->reason ?: id.selection.reason;
+	}
+	return 0;
+}
+
+int profile_request_finish(struct profile_request *request, struct error *err)
+{
+	return finish_time(request, err) ?: request->id ? finish_id(request, err) : 0;
+}

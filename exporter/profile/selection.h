@@ -1,0 +1,39 @@
+/* Which samples a request is about. */
+#pragma once
+
+#include "exporter/profile/stack.h"
+
+/* Views of the recorded types. */
+#define TYPE_LOCK "lock"
+#define TYPE_WALL "wall"
+
+/* A sample must pass every filter that is set. The strings are borrowed. */
+struct selection {
+	const char *type;   /* or NULL for the one that has `type_code` */
+	const char *cgroup; /* a subtree, with no slash at its end: the root is "" */
+	const char *unit;
+	const char *pod_uid;
+	const char *container_id; /* or its beginning */
+	const char *comm;
+	const char *reason;
+	const char *build_id; /* of any frame in the stack */
+	bool has_pid, has_cpu;
+	uint32_t pid, cpu;
+
+	/* An id has no room for names, so it selects by these. */
+	uint32_t type_code;
+	enum {
+		HASHED_NONE,
+		HASHED_SUBTREE,
+		HASHED_CGROUP
+	} hashed;
+	uint32_t cgroup_hash;
+};
+
+/* Whether samples of this recorded type are wanted. */
+bool selection_has_type(const struct selection *selection, const char *type);
+/* Applies every filter but `build_id`. */
+bool selection_has_labels(const struct selection *selection, const struct labels *labels);
+
+/* Whether a type's values are nanoseconds. Those of the others count events. */
+bool type_is_time(const char *type);

@@ -1,0 +1,141 @@
+#include "exporter/store/recent.h"
+
+/* What malloc, the reference count and a hash table's slot add to an object, roughly. */
+#define OVERHEAD_BYTES 72
+
+struct recent *recent_new(void)
+{
+	struct recent *recent = g_new0(struct recent, 1);
+
+	/* Each maps an object to the number of its users, who hold the references. */
+	recent->stacks = g_hash_table_new(stack_hash, stack_equal);
+	recent->frames = g_hash_table_new(frame_hash, frame_equal);
+	recent->labels = g_hash_table_new(labels_hash, labels_equal);
+	return recent;
+}
+
+void recent_free(struct recent *recent)
+{
+	while (recent->windows.length)
+		recent_drop_oldest(recent);
+	g_hash_table_unref(recent->stacks);
+	g_hash_table_unref(recent->frames);
+	g_hash_table_unref(recent->labels);
+	g_free(recent);
+}
+
+/* Counts one more user of `object`, or of the equal one that is there. Returns a new reference. */
+static void *share(struct recent *recent, GHashTable *table, void *object)
+{
+	gpointer users = NULL, shared;
+
+	if (!g_hash_table_lookup_extended(table, object, &shared, &users)) {
+		shared = object;
+		recent->bytes += g_atomic_rc_box_get_size(object) + OVERHEAD_BYTES;
+	}
+	g_hash_table_insert(table, shared, GUINT_TO_POINTER(GPOINTER_TO_UINT(users) + 1));
+	return g_atomic_rc_box_acquire(shared);
+}
+
+/* Counts one user less, and returns whether that was the last. */
+static bool release(struct recent *recent, GHashTable *table, void *object)
+{
+	guint users = GPOINTER_TO_UINT(g_hash_table_lookup(table, object)) - 1;
+
+	if (users) {
+		g_hash_table_insert(table, object, GUINT_TO_POINTER(users));
+		return false;
+	}
+	g_hash_table_remove(table, object);
+	recent->bytes -= g_atomic_rc_box_get_size(object) + OVERHEAD_BYTES;
+	return true;
+}
+
+static struct stack *share_stack(struct recent *recent, struct stack *stack)
+{
+	if (g_hash_table_contains(recent->stacks, stack))
+		return share(recent, recent->stacks, stack);
+
+	g_autoptr(GPtrArray) frames = g_ptr_array_new_with_free_func((GDestroyNotify)frame_unref);
+
+	for (uint32_t i = 0; i < stack->n_frames; i++)
+		g_ptr_array_add(frames, share(recent, recent->frames, stack->frames[i]));
+
+	AUTO(stack_unref) struct stack *copy = stack_new((void *)frames->pdata, frames->len);
+
+	return share(recent, recent->stacks, copy);
+}
+
+static void release_stack(struct recent *recent, struct stack *stack)
+{
+	if (release(recent, recent->stacks, stack))
+		for (uint32_t i = 0; i < stack->n_frames; i++)
+			release(recent, recent->frames, stack->frames[i]);
+}
+
+static size_t own_bytes(const struct window *window)
+{
+	return sizeof(*window) + 8 * OVERHEAD_BYTES + window->samples->len * sizeof(struct sample) +
+	       window->stalls->len * sizeof(struct stall);
+}
+
+static void add_stalls(struct recent *recent, struct window *window, const GArray *stalls,
+		       struct span span)
+{
+	for (guint i = 0; i < stalls->len; i++) {
+		struct stall stall = g_array_index(stalls, struct stall, i);
+
+		if (!span_holds(span, stall.end_ns) ||
+		    g_array_binary_search(window->stalls, &stall, stall_compare, NULL))
+			continue;
+		stall.labels = share(recent, recent->labels, stall.labels);
+		stall.holder = stall.holder ? share(recent, recent->labels, stall.holder) : NULL;
+		stall.stack = share_stack(recent, stall.stack);
+		g_array_append_val(window->stalls, stall);
+		g_array_sort(window->stalls, stall_compare);
+	}
+}
+
+void recent_add(struct recent *recent, const struct window *window, const GArray *more_stalls)
+{
+	struct window *copy = window_new(window->start_ns, window->end_ns);
+	struct recent_window entry = { copy, ++recent->last_serial, 0 };
+
+	g_array_append_vals(copy->types, window->types->data, window->types->len);
+	g_array_append_vals(copy->samples, window->samples->data, window->samples->len);
+	for (guint i = 0; i < copy->samples->len; i++) {
+		struct sample *sample = &g_array_index(copy->samples, struct sample, i);
+
+		sample->labels = share(recent, recent->labels, sample->labels);
+		sample->stack = share_stack(recent, sample->stack);
+	}
+	add_stalls(recent, copy, window->stalls, SPAN_ALL);
+	add_stalls(recent, copy, more_stalls, window_span(window));
+
+	recent->bytes += own_bytes(copy);
+	recent->length_ns += copy->end_ns - copy->start_ns;
+	g_queue_push_tail(&recent->windows, g_memdup2(&entry, sizeof(entry)));
+}
+
+void recent_drop_oldest(struct recent *recent)
+{
+	g_autofree struct recent_window *entry = g_queue_pop_head(&recent->windows);
+	AUTO(window_unref) struct window *window = entry->window;
+
+	for (guint i = 0; i < window->samples->len; i++) {
+		const struct sample *sample = &g_array_index(window->samples, struct sample, i);
+
+		release(recent, recent->labels, sample->labels);
+		release_stack(recent, sample->stack);
+	}
+	for (guint i = 0; i < window->stalls->len; i++) {
+		const struct stall *stall = &g_array_index(window->stalls, struct stall, i);
+
+		release(recent, recent->labels, stall->labels);
+		if (stall->holder)
+			release(recent, recent->labels, stall->holder);
+		release_stack(recent, stall->stack);
+	}
+	recent->bytes -= own_bytes(window);
+	recent->length_ns -= window->end_ns - window->start_ns;
+}

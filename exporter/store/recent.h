@@ -1,0 +1,28 @@
+/*
+ * The windows that are held in memory, the oldest first. They share their equal stacks, frames and
+ * label sets, and their bytes are counted. Not safe from two threads at once.
+ */
+#pragma once
+
+#include "exporter/profile/window.h"
+
+struct recent_window {
+	struct window *window;
+	uint64_t serial; /* counts the windows ever added, from 1 */
+	uint64_t block;	 /* the block on disk that also holds it, or 0 */
+};
+
+struct recent {
+	GQueue windows; /* struct recent_window */
+	uint64_t last_serial;
+	size_t bytes;
+	int64_t length_ns; /* of the windows, added up */
+	GHashTable *stacks, *frames, *labels;
+};
+
+struct recent *recent_new(void);
+void recent_free(struct recent *recent);
+
+/* Appends a copy of `window` that also has those of `more_stalls` that ended in it. */
+void recent_add(struct recent *recent, const struct window *window, const GArray *more_stalls);
+void recent_drop_oldest(struct recent *recent);
