@@ -22,13 +22,16 @@ struct worker_file {
 struct worker_options {
 	const char *program;	     /* is run with the one argument "worker" */
 	const char *debug_directory; /* the host's separate debug files, such as /usr/lib/debug */
-	const char *debuginfod_urls; /* or "" */
+	const char *debuginfod_urls; /* separated by spaces, or "" */
+	unsigned call_limit_ms;	     /* 0 for 20 s */
+	unsigned idle_limit_ms;	     /* 0 for 60 s */
 };
 
 struct worker;
 
 struct worker *worker_new(const struct worker_options *options);
 void worker_free(struct worker *worker);
+DEFINE_AUTO(struct worker, worker_free)
 
 /* From any thread: fails the call in progress, and all later ones, with -ECANCELED. */
 void worker_cancel(struct worker *worker);

@@ -1,0 +1,19 @@
+/*
+ * The daemon's debug files from debuginfod. One download runs at a time, in a process of its own.
+ * A caller waits only briefly for it, and it goes on in the background.
+ */
+#pragma once
+
+#include "exporter/worker/message.h"
+
+struct downloads;
+
+/* Borrows its arguments. With no URLs it never finds anything. */
+struct downloads *downloads_new(const char *program, const char *urls, int cancel_fd);
+void downloads_free(struct downloads *downloads);
+
+/* Adds the file to `answer` if it is here, or comes soon. */
+void downloads_find(struct downloads *downloads, const char *build_id, struct message *answer);
+
+/* Changes when a download ends in the background. What was not found before may be found now. */
+uint32_t downloads_epoch(struct downloads *downloads);

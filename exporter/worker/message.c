@@ -1,0 +1,163 @@
+#include "exporter/worker/message.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "exporter/base/clock.h"
+
+struct header {
+	uint32_t kind;
+	uint32_t size_bytes;
+};
+
+union control {
+	struct cmsghdr header;
+	char space[CMSG_SPACE(MESSAGE_MAX_FDS * sizeof(int))];
+};
+
+static const char *const body_types[N_MESSAGE_KINDS] = {
+	[MESSAGE_PARSE] = "u",	    [MESSAGE_DOWNLOAD] = "(ayay)",
+	[MESSAGE_GET_TABLE] = "()", [MESSAGE_GET_NAMES] = "(tubat)",
+	[MESSAGE_TABLE] = "ay",	    [MESSAGE_NAMES] = "(aya(ta(ayayu)))",
+	[MESSAGE_FAILED] = "ay",    [MESSAGE_QUERY] = "(bbayay)",
+	[MESSAGE_FILES] = "()",
+};
+
+void message_clear(struct message *message)
+{
+	g_clear_pointer(&message->body, g_variant_unref);
+	while (message->n_fds > 0)
+		close(message->fds[--message->n_fds]);
+}
+
+static int wait_for(const struct channel *channel, short events)
+{
+	struct pollfd fds[] = { { channel->socket, events, 0 }, { channel->cancel_fd, POLLIN, 0 } };
+	int n;
+
+	do {
+		int64_t left_ms = (channel->deadline_ns - clock_monotonic_ns()) / NS_PER_MS;
+
+		n = poll(fds, G_N_ELEMENTS(fds), CLAMP(left_ms, 0, INT_MAX));
+	} while (n < 0 && errno == EINTR);
+
+	if (n <= 0)
+		return n < 0 ? -errno : -ETIMEDOUT;
+	return fds[1].revents ? -ECANCELED : 0;
+}
+
+int message_wait(const struct channel *channel)
+{
+	return wait_for(channel, POLLIN);
+}
+
+static int send_all(const struct channel *channel, const void *data, size_t size_bytes,
+		    const int *fds, size_t n_fds)
+{
+	struct iovec rest = { (void *)data, size_bytes };
+	struct msghdr packet = { .msg_iov = &rest, .msg_iovlen = 1 };
+	union control control = { .space = {} };
+
+	if (n_fds > 0) {
+		control.header.cmsg_len = CMSG_LEN(n_fds * sizeof(int));
+		control.header.cmsg_level = SOL_SOCKET;
+		control.header.cmsg_type = SCM_RIGHTS;
+		memcpy(CMSG_DATA(&control.header), fds, n_fds * sizeof(int));
+		packet.msg_control = &control;
+		packet.msg_controllen = CMSG_SPACE(n_fds * sizeof(int));
+	}
+	while (rest.iov_len > 0) {
+		int r = wait_for(channel, POLLOUT);
+		if (r < 0)
+			return r;
+
+		ssize_t n = sendmsg(channel->socket, &packet, MSG_DONTWAIT | MSG_NOSIGNAL);
+		if (n < 0 && errno == EAGAIN)
+			continue;
+		if (n < 0)
+			return errno == ECONNRESET ? -EPIPE : -errno;
+		rest = (struct iovec){ (char *)rest.iov_base + n, rest.iov_len - n };
+		packet.msg_controllen = 0;
+	}
+	return 0;
+}
+
+int message_send(const struct channel *channel, const struct message *message)
+{
+	g_autoptr(GVariant) body = g_variant_ref_sink(message->body ?: g_variant_new("()"));
+	struct header header = { message->kind, g_variant_get_size(body) };
+
+	int r = send_all(channel, &header, sizeof(header), message->fds, message->n_fds);
+	if (r < 0)
+		return r;
+	return send_all(channel, g_variant_get_data(body), header.size_bytes, NULL, 0);
+}
+
+static void take_fds(const struct msghdr *packet, struct message *message)
+{
+	const struct cmsghdr *control = CMSG_FIRSTHDR(packet);
+
+	if (!control || control->cmsg_level != SOL_SOCKET || control->cmsg_type != SCM_RIGHTS)
+		return;
+	message->n_fds = (control->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+	memcpy(message->fds, CMSG_DATA(control), message->n_fds * sizeof(int));
+}
+
+/* Only the first descriptors to come are accepted. The kernel closes those that find no room. */
+static int receive_all(const struct channel *channel, void *data, size_t size_bytes,
+		       struct message *message)
+{
+	struct iovec rest = { data, size_bytes };
+
+	while (rest.iov_len > 0) {
+		union control control;
+		struct msghdr packet = {
+			.msg_iov = &rest,
+			.msg_iovlen = 1,
+			.msg_control = &control,
+			.msg_controllen = message->n_fds > 0 ? 0 : sizeof(control),
+		};
+
+		int r = wait_for(channel, POLLIN);
+		if (r < 0)
+			return r;
+
+		ssize_t n = recvmsg(channel->socket, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+		if (n < 0 && errno == EAGAIN)
+			continue;
+		if (n <= 0)
+			return n == 0 || errno == ECONNRESET ? -EPIPE : -errno;
+		take_fds(&packet, message);
+		rest = (struct iovec){ (char *)rest.iov_base + n, rest.iov_len - n };
+	}
+	return 0;
+}
+
+int message_receive(const struct channel *channel, struct message *ret)
+{
+	AUTO_MESSAGE struct message message = {};
+	struct header header;
+
+	int r = receive_all(channel, &header, sizeof(header), &message);
+	if (r < 0)
+		return r;
+	if (header.kind >= N_MESSAGE_KINDS || header.size_bytes > MESSAGE_MAX_BYTES)
+		return -EBADMSG;
+
+	void *data = g_malloc(header.size_bytes);
+	g_autoptr(GBytes) bytes = g_bytes_new_take(data, header.size_bytes);
+
+	r = receive_all(channel, data, header.size_bytes, &message);
+	if (r < 0)
+		return r;
+
+	/* An untrusted GVariant reads as empty values wherever it is malformed. */
+	message.kind = header.kind;
+	message.body = g_variant_ref_sink(
+		g_variant_new_from_bytes(G_VARIANT_TYPE(body_types[header.kind]), bytes, false));
+	*ret = message;
+	message = (struct message){};
+	return 0;
+}

@@ -1,0 +1,64 @@
+/*
+ * What the daemon and a worker say to each other over a stream socket. A message is a kind, a
+ * GVariant of that kind's type, and a few descriptors. Text travels as byte strings, since a file's
+ * names need not be UTF-8.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define MESSAGE_MAX_FDS 8
+#define MESSAGE_MAX_BYTES (64 << 20)
+
+/* Together these keep MESSAGE_NAMES under its size limit, whatever the file holds. */
+#define NAMES_MAX_OFFSETS 256
+#define NAMES_MAX_LINES 32
+#define NAMES_MAX_TEXT_BYTES 1024
+#define BUILD_ID_MAX_BYTES 64
+
+enum message_kind {
+	/* From the daemon. The first message is one of these two, and gives the process its job. */
+	MESSAGE_PARSE,	  /* u: the milliseconds after which to exit when idle */
+	MESSAGE_DOWNLOAD, /* (ayay): debuginfod's URLs and a build id */
+
+	MESSAGE_GET_TABLE, /* (), and the file */
+	MESSAGE_GET_NAMES, /* (tubat): key, downloads_epoch(), use DWARF, offsets; and the file */
+
+	/* From the worker. */
+	MESSAGE_TABLE,	/* ay */
+	MESSAGE_NAMES,	/* (aya(ta(ayayu))): build id; each frame's function start and lines */
+	MESSAGE_FAILED, /* ay: why */
+	MESSAGE_QUERY,	/* (bbayay): a struct debug_query, asked before the reply to GET_NAMES */
+
+	MESSAGE_FILES, /* (), and the files that answer a QUERY or a DOWNLOAD */
+	N_MESSAGE_KINDS,
+};
+
+struct message {
+	enum message_kind kind;
+	GVariant *body; /* NULL is () */
+	size_t n_fds;
+	int fds[MESSAGE_MAX_FDS];
+};
+
+/* Releases the body and closes the descriptors. */
+void message_clear(struct message *message);
+#define AUTO_MESSAGE __attribute__((cleanup(message_clear)))
+
+struct channel {
+	int socket;
+	int cancel_fd;	     /* becomes readable to cancel, or is -1 */
+	int64_t deadline_ns; /* on the monotonic clock */
+};
+
+/*
+ * These fail with -ETIMEDOUT, -ECANCELED, -EPIPE if the other side has gone, or -EBADMSG.
+ * Sending consumes a floating body, and only borrows the descriptors.
+ */
+int message_send(const struct channel *channel, const struct message *message);
+int message_receive(const struct channel *channel, struct message *ret);
+
+/* Returns 0 once there is something to receive, or the other side has gone. */
+int message_wait(const struct channel *channel);

@@ -1,0 +1,21 @@
+/* How a worker confines itself before it looks at any file. */
+#pragma once
+
+#include <cpulens/collector.h>
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define SANITIZED 1
+#elif defined(__has_feature)
+#define SANITIZED (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
+#else
+#define SANITIZED 0
+#endif
+
+/* Counts the heap, but not the files that are mapped to be read. */
+#define SANDBOX_MEMORY_BYTES (512 << 20)
+
+/* Becomes nobody if it may, gives up every capability for good, and caps its memory. */
+int sandbox_drop_privileges(struct error *err);
+
+/* The same, and from then on it can only compute, and use the descriptors that it is sent. */
+int sandbox_enter(struct error *err);

@@ -1,0 +1,203 @@
+/* The worker process: it answers one request at a time, and keeps the latest files parsed. */
+#include <malloc.h>
+#include <poll.h>
+#include <sys/prctl.h>
+
+#include "exporter/base/clock.h"
+#include "exporter/unwind/table.h"
+#include "exporter/worker/binary.h"
+#include "exporter/worker/download.h"
+#include "exporter/worker/elf_file.h"
+#include "exporter/worker/sandbox.h"
+
+#define KEPT_MAX_FILES 32
+#define KEPT_MAX_BYTES (24 << 20)
+#define MMAP_THRESHOLD_BYTES (128 << 10)
+
+struct kept {
+	uint64_t key;
+	uint32_t epoch;
+	int64_t used_ns;
+	struct binary *binary;
+};
+
+struct server {
+	struct channel channel;
+	int64_t idle_limit_ns;
+	GQueue kept; /* the most recently used first */
+};
+
+static struct message failure(const struct error *err)
+{
+	return (struct message){ MESSAGE_FAILED, .body = g_variant_new_bytestring(err->message) };
+}
+
+static struct message get_table(const struct message *request)
+{
+	AUTO(elf_file_free) struct elf_file *file = NULL;
+	g_autoptr(GBytes) table = NULL;
+	struct error err;
+
+	if (elf_file_map(request->fds[0], &file, &err) < 0 ||
+	    unwind_table_build(file->elf, &table, &err) < 0)
+		return failure(&err);
+	if (g_bytes_get_size(table) > MESSAGE_MAX_BYTES) {
+		error_set(&err, 0, "its unwind table is over %d MB", MESSAGE_MAX_BYTES >> 20);
+		return failure(&err);
+	}
+	return (struct message){
+		MESSAGE_TABLE,
+		.body = g_variant_new_from_bytes(G_VARIANT_TYPE_BYTESTRING, table, true),
+	};
+}
+
+static GVariant *bounded_text(const char *text)
+{
+	g_autofree char *cut = g_strndup(text ?: "", strnlen(text ?: "", NAMES_MAX_TEXT_BYTES));
+
+	return g_variant_new_bytestring(cut);
+}
+
+static void ask_daemon(void *channel, const struct debug_query *query, struct message *ret_files)
+{
+	GVariant *body = g_variant_new("(bb^ay@ay)", query->supplement, query->remote,
+				       query->build_id, bounded_text(query->link));
+
+	if (message_send(channel, &(struct message){ MESSAGE_QUERY, .body = body }) == 0)
+		message_receive(channel, ret_files);
+}
+
+static void kept_free(struct kept *kept)
+{
+	binary_free(kept->binary);
+	g_free(kept);
+}
+
+/* Takes the file out of the queue. One that a download may have helped since is parsed afresh. */
+static struct kept *take_kept(struct server *server, uint64_t key, uint32_t epoch)
+{
+	for (GList *link = server->kept.head; link; link = link->next) {
+		struct kept *kept = link->data;
+
+		if (kept->key != key)
+			continue;
+		g_queue_delete_link(&server->kept, link);
+		if (kept->epoch == epoch || !binary_lacks_debug_file(kept->binary))
+			return kept;
+		kept_free(kept);
+		break;
+	}
+	return g_memdup2(&(struct kept){ .key = key, .epoch = epoch }, sizeof(struct kept));
+}
+
+static GVariant *name_frame(struct binary *binary, uint64_t offset)
+{
+	GVariant *lines[NAMES_MAX_LINES];
+	struct binary_frame frame;
+
+	binary_name(binary, offset, &frame);
+	for (size_t i = 0; i < frame.n_lines; i++)
+		lines[i] = g_variant_new("(@ay@ayu)", bounded_text(frame.lines[i].function),
+					 bounded_text(frame.lines[i].file), frame.lines[i].line);
+	return g_variant_new("(t@a(ayayu))", frame.start,
+			     g_variant_new_array(NULL, lines, frame.n_lines));
+}
+
+static struct message get_names(struct server *server, const struct message *request)
+{
+	struct debug_finder finder = { ask_daemon, &server->channel };
+	g_autoptr(GVariantIter) offsets = NULL;
+	GVariantBuilder frames;
+	uint64_t key, offset;
+	gboolean use_dwarf;
+	struct error err;
+	uint32_t epoch;
+
+	g_variant_get(request->body, "(tubat)", &key, &epoch, &use_dwarf, &offsets);
+
+	struct kept *kept = take_kept(server, key, epoch);
+
+	if (!kept->binary &&
+	    binary_new(request->fds[0], use_dwarf, finder, &kept->binary, &err) < 0) {
+		kept_free(kept);
+		return failure(&err);
+	}
+	kept->used_ns = clock_monotonic_ns();
+	g_queue_push_head(&server->kept, kept);
+
+	g_variant_builder_init(&frames, G_VARIANT_TYPE("a(ta(ayayu))"));
+	while (g_variant_iter_next(offsets, "t", &offset))
+		g_variant_builder_add_value(&frames, name_frame(kept->binary, offset));
+	binary_release_pages(kept->binary);
+	return (struct message){
+		MESSAGE_NAMES,
+		.body = g_variant_new("(^aya(ta(ayayu)))", binary_build_id(kept->binary), &frames),
+	};
+}
+
+/* Age counts too, because a mapped file keeps its disk space and its mount in use. */
+static bool keeps_too_much(struct server *server)
+{
+	const struct kept *oldest = g_queue_peek_tail(&server->kept);
+	struct mallinfo2 heap = mallinfo2();
+
+	return server->kept.length > KEPT_MAX_FILES ||
+	       heap.uordblks + heap.hblkhd > KEPT_MAX_BYTES ||
+	       clock_monotonic_ns() - oldest->used_ns > server->idle_limit_ns;
+}
+
+static bool await_request(struct server *server, struct message *ret)
+{
+	struct pollfd daemon = { .fd = server->channel.socket, .events = POLLIN };
+
+	/* A hangup also covers a daemon that died before the sandbox asked to die with it. */
+	return TEMP_FAILURE_RETRY(poll(&daemon, 1, server->idle_limit_ns / NS_PER_MS)) > 0 &&
+	       daemon.revents == POLLIN && message_receive(&server->channel, ret) == 0;
+}
+
+static void parse_files(struct server *server)
+{
+	struct error err;
+	bool confined = sandbox_enter(&err) == 0;
+
+	for (;;) {
+		AUTO_MESSAGE struct message request = {};
+
+		if (!await_request(server, &request))
+			return;
+
+		struct message reply = !confined ? failure(&err) :
+				       request.kind == MESSAGE_GET_TABLE ?
+						   get_table(&request) :
+						   get_names(server, &request);
+
+		if (message_send(&server->channel, &reply) < 0)
+			return;
+		while (server->kept.length > 1 && keeps_too_much(server))
+			kept_free(g_queue_pop_tail(&server->kept));
+		malloc_trim(0);
+	}
+}
+
+int worker_main(void)
+{
+	struct server server = { .channel = { STDIN_FILENO, -1, INT64_MAX } };
+	AUTO_MESSAGE struct message job = {};
+
+	if (message_receive(&server.channel, &job) < 0) {
+		fputs("cpulens worker: only the daemon runs this command\n", stderr);
+		return EXIT_FAILURE;
+	}
+
+	prctl(PR_SET_NAME, "cpulens-worker");
+	/* A fixed threshold keeps large blocks out of the heap, so that freeing returns them. */
+	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD_BYTES);
+	if (job.kind == MESSAGE_DOWNLOAD) {
+		download_serve(&server.channel, &job);
+	} else {
+		server.idle_limit_ns = g_variant_get_uint32(job.body) * NS_PER_MS;
+		parse_files(&server);
+	}
+	/* Exit handlers, such as LeakSanitizer's, need more than the sandbox allows. */
+	_exit(EXIT_SUCCESS);
+}

@@ -1,0 +1,4 @@
+TEST_PROGRAMS += $(BUILD)/tests/worker/driver
+
+$(BUILD)/tests/worker/driver: $(BUILD)/tests/worker/driver.o $(LIBRARY)
+	@$(LINK) -o $@ $^ $(LIBS)
