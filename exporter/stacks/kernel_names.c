@@ -1,0 +1,188 @@
+/*
+ * Reading /proc/kallsyms takes a tenth of a second, while listing the modules and BPF programs is
+ * cheap. So a name outside the kernel proper is trusted for as long as the same code is listed at
+ * its address, and the symbols are read again only when a sample lands in code that is new.
+ */
+#include "exporter/stacks/kernel_names.h"
+
+#include <elf.h>
+
+#include "exporter/base/clock.h"
+#include "exporter/base/log.h"
+#include "exporter/stacks/kallsyms.h"
+#include "exporter/stacks/loaded_code.h"
+#include "exporter/worker/demangle.h"
+#include "exporter/worker/elf_file.h"
+
+#define LIST_INTERVAL_NS (100 * NS_PER_MS)
+#define READ_INTERVAL_NS (5 * NS_PER_SECOND)
+#define MAX_CACHED 8192
+#define BPF_PREFIX "bpf_prog_"
+#define BPF_TAG_DIGITS 16
+
+struct kernel_names {
+	char *procfs, *build_id;
+	struct kallsyms *symbols;
+	GArray *loaded_then; /* when the symbols were read */
+	GArray *loaded_now;
+	int64_t next_list_ns, next_read_ns;
+	GHashTable *cache; /* from an address to its frame */
+	struct frame *unknown;
+};
+
+static char *read_build_id(const char *sysfs)
+{
+	g_autofree char *path = g_build_filename(sysfs, "kernel/notes", NULL), *notes = NULL;
+	size_t size_bytes = 0;
+	Elf64_Nhdr note;
+
+	g_file_get_contents(path, &notes, &size_bytes, NULL);
+	for (size_t at = 0; at + sizeof(note) <= size_bytes;) {
+		memcpy(&note, notes + at, sizeof(note));
+
+		size_t name = at + sizeof(note), content = name + (note.n_namesz + 3UL) / 4 * 4;
+
+		at = content + (note.n_descsz + 3UL) / 4 * 4;
+		if (at <= size_bytes && note.n_type == NT_GNU_BUILD_ID &&
+		    g_str_equal(notes + name, ELF_NOTE_GNU))
+			return build_id_format((const uint8_t *)notes + content, note.n_descsz);
+	}
+	return g_strdup("");
+}
+
+static struct frame *frame_of(const struct kernel_names *names, const char *function)
+{
+	return frame_new(KERNEL_MAPPING, names->build_id, 0,
+			 &(struct frame_line){ .function = function }, 1);
+}
+
+static void read_symbols(struct kernel_names *names)
+{
+	g_autofree char *path = g_build_filename(names->procfs, "kallsyms", NULL);
+
+	g_clear_pointer(&names->loaded_then, g_array_unref);
+	names->loaded_then = g_array_ref(names->loaded_now);
+	kallsyms_free(names->symbols);
+	names->symbols = kallsyms_read(path);
+	g_hash_table_remove_all(names->cache);
+}
+
+struct kernel_names *kernel_names_new(const char *procfs, const char *sysfs)
+{
+	struct kernel_names *names = g_new0(struct kernel_names, 1);
+
+	names->procfs = g_strdup(procfs);
+	names->build_id = read_build_id(sysfs);
+	names->unknown = frame_of(names, FRAME_KERNEL);
+	names->cache = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)frame_unref);
+	names->loaded_now = loaded_code_list(procfs);
+	read_symbols(names);
+	if (!kallsyms_has_addresses(names->symbols))
+		log_warn(
+			"kernel frames have no names, because %s/kallsyms shows no addresses: grant CAP_SYSLOG, and set kernel.kptr_restrict below 2",
+			procfs);
+	return names;
+}
+
+void kernel_names_free(struct kernel_names *names)
+{
+	if (!names)
+		return;
+	kallsyms_free(names->symbols);
+	g_array_unref(names->loaded_then);
+	g_array_unref(names->loaded_now);
+	g_hash_table_unref(names->cache);
+	frame_unref(names->unknown);
+	g_free(names->procfs);
+	g_free(names->build_id);
+	g_free(names);
+}
+
+/* A program's symbol is bpf_prog_TAG_NAME, and its tag changes with every build. */
+static char *function_of(const char *symbol)
+{
+	if (g_str_has_prefix(symbol, BPF_PREFIX)) {
+		const char *tag = symbol + strlen(BPF_PREFIX);
+
+		if (strspn(tag, "0123456789abcdef") == BPF_TAG_DIGITS)
+			return g_strconcat("bpf_prog", tag + BPF_TAG_DIGITS, NULL);
+	}
+	return symbol_demangle(symbol);
+}
+
+/* The module or program at the address, if the symbols are or can now be brought up to date for it.
+ */
+static const struct loaded_code *known_code_at(struct kernel_names *names, uint64_t address)
+{
+	int64_t now_ns = clock_monotonic_ns();
+
+	if (now_ns >= names->next_list_ns) {
+		g_array_unref(names->loaded_now);
+		names->loaded_now = loaded_code_list(names->procfs);
+		names->next_list_ns = clock_monotonic_ns() + LIST_INTERVAL_NS;
+	}
+
+	const struct loaded_code *code = loaded_code_at(names->loaded_now, address);
+	const struct loaded_code *then = loaded_code_at(names->loaded_then, address);
+
+	if (!code || (then && memcmp(code, then, sizeof(*code)) == 0))
+		return code;
+	if (now_ns < names->next_read_ns)
+		return NULL;
+	read_symbols(names);
+	names->next_read_ns = now_ns + READ_INTERVAL_NS;
+	return code;
+}
+
+/* `code` is NULL for the kernel proper. */
+static struct frame *look_up(struct kernel_names *names, uint64_t address,
+			     const struct loaded_code *code)
+{
+	struct frame *frame = g_hash_table_lookup(names->cache, GSIZE_TO_POINTER(address));
+	struct kallsym symbol;
+
+	if (frame)
+		return frame;
+	if (kallsyms_at(names->symbols, address, &symbol) &&
+	    (!code || symbol.start >= code->start)) {
+		g_autofree char *function = function_of(symbol.name);
+
+		frame = frame_of(names, function);
+	} else {
+		frame = frame_ref(names->unknown);
+	}
+	if (g_hash_table_size(names->cache) >= MAX_CACHED)
+		g_hash_table_remove_all(names->cache);
+	g_hash_table_insert(names->cache, GSIZE_TO_POINTER(address), frame);
+	return frame;
+}
+
+struct frame *kernel_names_frame(struct kernel_names *names, uint64_t address)
+{
+	if (kallsyms_is_in_kernel(names->symbols, address))
+		return frame_ref(look_up(names, address, NULL));
+
+	const struct loaded_code *code = known_code_at(names, address);
+
+	return frame_ref(code ? look_up(names, address, code) : names->unknown);
+}
+
+bool kernel_names_range(struct kernel_names *names, const char *function, uint64_t *ret_start,
+			uint64_t *ret_end)
+{
+	struct kallsym symbol;
+
+	if (!kallsyms_has_addresses(names->symbols) ||
+	    !kallsyms_named(names->symbols, function, &symbol))
+		return false;
+	*ret_start = symbol.start;
+	*ret_end = symbol.end;
+	return true;
+}
+
+char *kernel_names_symbol(struct kernel_names *names, const char *function)
+{
+	struct kallsym symbol;
+
+	return kallsyms_named(names->symbols, function, &symbol) ? g_strdup(symbol.name) : NULL;
+}

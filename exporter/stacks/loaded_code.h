@@ -1,0 +1,16 @@
+/* Where the kernel's modules and BPF programs are at this moment. */
+#pragma once
+
+#include <glib.h>
+#include <stdint.h>
+
+struct loaded_code {
+	uint64_t start, end;
+	uint64_t identity; /* differs for other code at the same address */
+};
+
+/* An array in order of address. It lacks the BPF programs without CAP_SYS_ADMIN. */
+GArray *loaded_code_list(const char *procfs);
+
+/* The element that holds `address`, or NULL. */
+const struct loaded_code *loaded_code_at(GArray *list, uint64_t address);
