@@ -1,11 +1,21 @@
 #include "exporter/base/log.h"
 
+#include <errno.h>
 #include <glib.h>
 #include <stdio.h>
 
 #include "exporter/base/clock.h"
 
+static const char *const level_names[] = { "debug", "info", "warn", "error" };
 static enum log_level threshold = LOG_LEVEL_INFO;
+
+int log_level_parse(const char *name)
+{
+	for (size_t level = 0; level < G_N_ELEMENTS(level_names); level++)
+		if (g_str_equal(name, level_names[level]))
+			return level;
+	return -EINVAL;
+}
 
 void log_set_level(enum log_level level)
 {
@@ -31,7 +41,6 @@ static void append_quoted(GString *line, const char *message)
 
 void log_at(enum log_level level, const char *format, ...)
 {
-	static const char *const names[] = { "debug", "info", "warn", "error" };
 	va_list args;
 
 	if (level < threshold)
@@ -44,7 +53,7 @@ void log_at(enum log_level level, const char *format, ...)
 	g_autofree char *now = clock_format(clock_wall_ns());
 	g_autoptr(GString) line = g_string_new(NULL);
 
-	g_string_printf(line, "ts=%s level=%s msg=", now, names[MIN(level, LOG_LEVEL_ERROR)]);
+	g_string_printf(line, "ts=%s level=%s msg=", now, level_names[MIN(level, LOG_LEVEL_ERROR)]);
 	append_quoted(line, message);
 	fprintf(stderr, "%s\n", line->str);
 }

@@ -3,6 +3,8 @@
 
 #include <cpulens/collector.h>
 
+/* Returns the level, or -EINVAL. */
+int log_level_parse(const char *name);
 void log_set_level(enum log_level level);
 
 #define log_debug(...) log_at(LOG_LEVEL_DEBUG, __VA_ARGS__)

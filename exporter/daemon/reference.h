@@ -1,0 +1,8 @@
+/* What the flag table and the families' descriptors say of themselves. */
+#pragma once
+
+/* The flags and the collectors, for --help. */
+void reference_print_help(void);
+
+/* `cpulens reference flags|metrics`: the Markdown that `make docs` puts into the manual. */
+int reference_main(char **arguments);

@@ -1,0 +1,103 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "exporter/base/log.h"
+#include "exporter/daemon/doctor.h"
+#include "exporter/daemon/reference.h"
+#include "exporter/daemon/serve.h"
+#include "exporter/worker/worker.h"
+
+/* A command has one of the two functions, and each returns the exit status. */
+struct command {
+	const char *name;
+	const char *help; /* NULL hides it */
+	/* Is called before anything else, with the arguments after its name. */
+	int (*run)(char **arguments);
+	/* Takes the daemon's flags. */
+	int (*run_with_flags)(struct setup *setup);
+};
+
+static int run_worker(char **arguments G_GNUC_UNUSED)
+{
+	return worker_main();
+}
+
+static const struct command commands[] = {
+	{
+		.name = "worker",
+		.run = run_worker,
+	},
+	{
+		.name = "doctor",
+		.help = "Say what works on this host with these flags, and how to mend the rest.",
+		.run_with_flags = doctor_main,
+	},
+	{
+		.name = "reference",
+		.help = "Print the reference of `flags` or of `metrics` as Markdown.",
+		.run = reference_main,
+	},
+};
+
+static int print_help(void)
+{
+	puts("usage: cpulens [COMMAND] [FLAG...]\n\n"
+	     "A Prometheus exporter with a profile behind its metrics. Without a command, it serves.\n\n"
+	     "Commands:");
+	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+		if (commands[i].help)
+			printf("  %-11s%s\n", commands[i].name, commands[i].help);
+	reference_print_help();
+	return EXIT_SUCCESS;
+}
+
+static int refuse(const char *message)
+{
+	g_autofree char *valid = g_utf8_make_valid(message, -1);
+
+	fprintf(stderr, "cpulens: %s\n", valid);
+	return EXIT_USAGE;
+}
+
+static int run_with_flags(int (*run)(struct setup *setup), char **arguments)
+{
+	__attribute__((cleanup(setup_clear))) struct setup setup = { 0 };
+	struct error err;
+
+	if (config_load(arguments, &setup.config, &err) < 0)
+		return refuse(err.message);
+	if (config_number(setup.config, "help"))
+		return print_help();
+	if (config_number(setup.config, "version")) {
+		puts("cpulens, version " CPULENS_VERSION " (revision " CPULENS_REVISION ")");
+		return EXIT_SUCCESS;
+	}
+
+	log_set_level(log_level_parse(config_text(setup.config, "log.level")));
+	if (setup_complete(&setup, &err) < 0)
+		return refuse(err.message);
+	if (config_number(setup.config, "config.check")) {
+		puts("The configuration is valid.");
+		return EXIT_SUCCESS;
+	}
+	return run(&setup);
+}
+
+int main(int argc, char **argv)
+{
+	struct error err;
+
+	if (argc < 2 || argv[1][0] == '-')
+		return run_with_flags(serve_main, argv + MIN(argc, 1));
+
+	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
+		if (strcmp(argv[1], commands[i].name) != 0)
+			continue;
+		if (commands[i].run)
+			return commands[i].run(argv + 2);
+		return run_with_flags(commands[i].run_with_flags, argv + 2);
+	}
+	error_set(&err, 0, "%s: unknown command; cpulens --help lists them all", argv[1]);
+	return refuse(err.message);
+}

@@ -1,0 +1,112 @@
+/* The daemon's build and its own use of the host. The state is its start, in wall-clock ns. */
+#include <fcntl.h>
+#include <glib.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "exporter/base/cleanup.h"
+#include "exporter/base/clock.h"
+#include "exporter/metrics/builtin.h"
+
+enum {
+	BUILD_INFO,
+	CPU,
+	START_TIME,
+	VIRTUAL_MEMORY,
+	RESIDENT_MEMORY,
+	OPEN_FDS,
+	MAX_FDS
+};
+
+static const struct metric_family process_families[] = {
+	[BUILD_INFO] = {
+		.name = "cpulens_build_info",
+		.type = METRIC_GAUGE,
+		.help = "Always 1. The labels name the build.",
+		.labels = { "version", "revision" },
+	},
+	[CPU] = {
+		.name = "process_cpu_seconds_total",
+		.type = METRIC_COUNTER,
+		.help = "CPU time that the daemon has used, in user space and in the kernel.",
+	},
+	[START_TIME] = {
+		.name = "process_start_time_seconds",
+		.type = METRIC_GAUGE,
+		.help = "When the daemon started, since the Unix epoch.",
+	},
+	[VIRTUAL_MEMORY] = {
+		.name = "process_virtual_memory_bytes",
+		.type = METRIC_GAUGE,
+		.help = "The size of the daemon's address space.",
+	},
+	[RESIDENT_MEMORY] = {
+		.name = "process_resident_memory_bytes",
+		.type = METRIC_GAUGE,
+		.help = "The daemon's resident memory.",
+	},
+	[OPEN_FDS] = {
+		.name = "process_open_fds",
+		.type = METRIC_GAUGE,
+		.help = "File descriptors that the daemon has open.",
+	},
+	[MAX_FDS] = {
+		.name = "process_max_fds",
+		.type = METRIC_GAUGE,
+		.help = "The limit on the daemon's file descriptors.",
+	},
+	{ 0 },
+};
+
+/* These read /proc and not --path.procfs, in which the daemon may have another pid or none. */
+static void add_memory(struct metric_sink *sink)
+{
+	AUTO_CLOSE int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+	double page_bytes = sysconf(_SC_PAGESIZE);
+	char text[128] = "", *rest;
+
+	if (fd < 0 || read(fd, text, sizeof(text) - 1) <= 0)
+		return;
+	metric_add(sink, VIRTUAL_MEMORY, NULL, g_ascii_strtoull(text, &rest, 10) * page_bytes);
+	metric_add(sink, RESIDENT_MEMORY, NULL, g_ascii_strtoull(rest, NULL, 10) * page_bytes);
+}
+
+static void add_open_fds(struct metric_sink *sink)
+{
+	struct stat status;
+
+	/* From Linux 6.2 the directory's size is the count, which saves listing it. */
+	if (stat("/proc/self/fd", &status) == 0 && status.st_size) {
+		metric_add(sink, OPEN_FDS, NULL, status.st_size);
+		return;
+	}
+
+	g_autoptr(GDir) directory = g_dir_open("/proc/self/fd", 0, NULL);
+	int count = -1; /* for the directory's own */
+
+	if (!directory)
+		return;
+	while (g_dir_read_name(directory))
+		count++;
+	metric_add(sink, OPEN_FDS, NULL, count);
+}
+
+static void process_collect(void *state, struct metric_sink *sink)
+{
+	int64_t start_ms = *(const int64_t *)state / NS_PER_MS;
+	struct rlimit limit;
+
+	metric_add(sink, BUILD_INFO, METRIC_LABELS(CPULENS_VERSION, CPULENS_REVISION), 1);
+	metric_add(sink, CPU, NULL, (double)clock() / CLOCKS_PER_SEC);
+	metric_add(sink, START_TIME, NULL, start_ms / 1000.0);
+	add_memory(sink);
+	add_open_fds(sink);
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+		metric_add(sink, MAX_FDS, NULL, limit.rlim_cur);
+}
+
+const struct metric_source process_source = {
+	.families = process_families,
+	.collect = process_collect,
+};

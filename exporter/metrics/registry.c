@@ -1,0 +1,187 @@
+#include "exporter/metrics/registry.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+
+#include "exporter/base/clock.h"
+#include "exporter/metrics/catalog.h"
+
+#define MAX_SCRAPES 64
+
+struct attachment {
+	const struct metric_source *source;
+	void *state;
+};
+
+struct registry {
+	int64_t timeout_ns;
+	int64_t start_ns;
+	GPtrArray *runners;
+	GPtrArray *names;    /* of the runners' collectors; ends with NULL */
+	GArray *attachments; /* struct attachment */
+	atomic_uint scrapes; /* in progress */
+	atomic_size_t last_reply_bytes;
+};
+
+struct registry *registry_new(int64_t timeout_ns)
+{
+	struct registry *registry = g_new0(struct registry, 1);
+
+	registry->timeout_ns = timeout_ns;
+	registry->start_ns = clock_wall_ns();
+	registry->runners = g_ptr_array_new();
+	registry->names = g_ptr_array_new_null_terminated(1, NULL, TRUE);
+	registry->attachments = g_array_new(FALSE, FALSE, sizeof(struct attachment));
+	registry_attach(registry, &process_source, &registry->start_ns);
+	return registry;
+}
+
+void registry_attach(struct registry *registry, const struct metric_source *source, void *state)
+{
+	struct attachment attachment = { source, state };
+
+	g_array_append_val(registry->attachments, attachment);
+}
+
+void registry_open(struct registry *registry, const GArray *catalog,
+		   const struct collector_host *host)
+{
+	for (guint i = 0; i < catalog->len; i++) {
+		const struct catalog_entry *entry =
+			&g_array_index(catalog, struct catalog_entry, i);
+		struct runner_options options = { .collector = entry->collector, .host = host };
+
+		if (!entry->enabled)
+			continue;
+		g_ptr_array_add(registry->runners, runner_open(&options, entry->open_timeout_ns));
+		g_ptr_array_add(registry->names, (char *)entry->collector->name);
+	}
+}
+
+void registry_start(struct registry *registry, int64_t window_ns)
+{
+	struct window_schedule schedule = { .window_ns = window_ns };
+
+	for (guint i = 0; i < registry->runners->len; i++)
+		runner_schedule(registry->runners->pdata[i], &schedule);
+}
+
+bool registry_close(struct registry *registry)
+{
+	bool closed = true;
+
+	for (guint i = registry->runners->len; i-- > 0;)
+		closed &= runner_close(registry->runners->pdata[i], registry->timeout_ns);
+	g_ptr_array_unref(registry->runners);
+	g_ptr_array_unref(registry->names);
+	g_array_unref(registry->attachments);
+	g_free(registry);
+	return closed;
+}
+
+static int check_names(const struct registry *registry, const char *const *wanted,
+		       struct error *err)
+{
+	char **names = (char **)registry->names->pdata;
+
+	for (; wanted && *wanted; wanted++) {
+		if (g_strv_contains((const char *const *)names, *wanted))
+			continue;
+
+		g_autofree char *list = g_strjoinv(", ", names);
+
+		return error_set(err, -ENOENT,
+				 "collect[]=%.64s is not an enabled collector; these are: %s",
+				 *wanted, list);
+	}
+	return 0;
+}
+
+static void outcome_clear(void *outcome)
+{
+	snapshot_unref(((struct outcome *)outcome)->snapshot);
+}
+
+/* Runs the collectors side by side, and returns their outcomes. */
+static GArray *gather(struct registry *registry, const struct scrape_request *request)
+{
+	guint n_runners = registry->runners->len;
+	GArray *outcomes = g_array_sized_new(FALSE, FALSE, sizeof(struct outcome), n_runners);
+	g_autofree uint64_t *tickets = g_new0(uint64_t, n_runners);
+	int64_t timeout_ns = MIN(registry->timeout_ns, request->patience_ns);
+	int64_t asked_ns = clock_monotonic_ns();
+
+	g_array_set_clear_func(outcomes, outcome_clear);
+	for (guint i = 0; i < n_runners; i++)
+		if (!request->collectors ||
+		    g_strv_contains(request->collectors, registry->names->pdata[i]))
+			tickets[i] = runner_request(registry->runners->pdata[i]);
+
+	for (guint i = 0; i < n_runners; i++) {
+		struct outcome outcome;
+
+		if (!tickets[i])
+			continue;
+		runner_await(registry->runners->pdata[i], tickets[i], asked_ns, timeout_ns,
+			     &outcome);
+		g_array_append_val(outcomes, outcome);
+	}
+	return outcomes;
+}
+
+static void add_source(const struct exposition *exposition, const struct metric_source *source,
+		       void *state)
+{
+	struct metric_sink *sink = sink_new(source->families, SNAPSHOT_SCRAPE);
+	struct error fault;
+
+	source->collect(state, sink);
+
+	AUTO(snapshot_unref) struct snapshot *snapshot = sink_finish(sink, &fault);
+
+	exposition_add(exposition, snapshot);
+}
+
+static GBytes *scrape(struct registry *registry, const struct scrape_request *request)
+{
+	g_autoptr(GArray) outcomes = gather(registry, request);
+	struct exposition exposition = {
+		.format = request->format,
+		.out = g_string_sized_new(registry->last_reply_bytes),
+	};
+
+	for (guint i = 0; i < outcomes->len; i++) {
+		const struct snapshot *snapshot =
+			g_array_index(outcomes, struct outcome, i).snapshot;
+
+		if (snapshot)
+			exposition_add(&exposition, snapshot);
+	}
+	add_source(&exposition, &outcome_source, outcomes);
+	for (guint i = 0; i < registry->attachments->len; i++) {
+		const struct attachment *attached =
+			&g_array_index(registry->attachments, struct attachment, i);
+
+		add_source(&exposition, attached->source, attached->state);
+	}
+	exposition_end(&exposition);
+
+	registry->last_reply_bytes = exposition.out->len;
+	return g_string_free_to_bytes(exposition.out);
+}
+
+int registry_scrape(struct registry *registry, const struct scrape_request *request, GBytes **ret,
+		    struct error *err)
+{
+	int r = check_names(registry, request->collectors, err);
+
+	if (r < 0)
+		return r;
+	if (++registry->scrapes > MAX_SCRAPES)
+		r = error_set(err, -EBUSY, "more than the limit of %d scrapes at once",
+			      MAX_SCRAPES);
+	else
+		*ret = scrape(registry, request);
+	registry->scrapes--;
+	return r;
+}

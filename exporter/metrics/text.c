@@ -1,0 +1,178 @@
+/* The two text formats: Prometheus's 0.0.4, and OpenMetrics 1.0, which adds exemplars. */
+#include "exporter/metrics/exposition.h"
+
+#include <string.h>
+
+#include "exporter/metrics/family.h"
+#include "exporter/metrics/number.h"
+
+/* Writes the lines of one family. */
+struct writer {
+	const struct exposition *exposition;
+	GString *out;
+	const char *name;
+	size_t name_bytes;
+	GString *labels; /* of the current series: a="b",c="d" */
+};
+
+/* GLib's own append is a chain of calls, and a scrape makes several for each line. */
+static inline void put_bytes(GString *out, const char *text, size_t size_bytes)
+{
+	if (G_UNLIKELY(out->len + size_bytes >= out->allocated_len)) {
+		g_string_append_len(out, text, size_bytes);
+		return;
+	}
+	*(char *)mempcpy(out->str + out->len, text, size_bytes) = '\0';
+	out->len += size_bytes;
+}
+
+static inline void put(GString *out, const char *text)
+{
+	put_bytes(out, text, strlen(text));
+}
+
+/* Returns the end of `text`. */
+static const char *put_escaped(GString *out, const char *text, const char *special)
+{
+	for (;; text++) {
+		size_t plain = strcspn(text, special);
+
+		put_bytes(out, text, plain);
+		text += plain;
+		if (!*text)
+			return text;
+		put_bytes(out, (char[]){ '\\', *text == '\n' ? 'n' : *text }, 2);
+	}
+}
+
+static void put_double(GString *out, double value)
+{
+	char text[NUMBER_MAX_BYTES];
+
+	put_bytes(out, text, number_put_double(text, value) - text);
+}
+
+static void put_integer(GString *out, uint64_t value)
+{
+	char text[NUMBER_MAX_BYTES];
+
+	put_bytes(out, text, number_put_integer(text, value) - text);
+}
+
+static void set_labels(struct writer *writer, const struct series_key *key)
+{
+	const char *value = key->labels;
+
+	writer->labels->len = 0;
+	for (const char *const *name = key->family->labels; *name; name++) {
+		if (writer->labels->len)
+			put(writer->labels, ",");
+		put(writer->labels, *name);
+		put(writer->labels, "=\"");
+		value = put_escaped(writer->labels, value, "\\\n\"") + 1;
+		put(writer->labels, "\"");
+	}
+}
+
+/* Writes a line up to its value. `le` is a bucket's bound, or NULL. */
+static void begin_line(struct writer *writer, const char *suffix, const char *le)
+{
+	GString *out = writer->out, *labels = writer->labels;
+
+	put_bytes(out, writer->name, writer->name_bytes);
+	put(out, suffix);
+	if (!labels->len && !le) {
+		put(out, " ");
+		return;
+	}
+	put(out, "{");
+	put_bytes(out, labels->str, labels->len);
+	if (le) {
+		put(out, labels->len ? ",le=\"" : "le=\"");
+		put(out, le);
+		put(out, "\"");
+	}
+	put(out, "} ");
+}
+
+static void end_line(struct writer *writer, const struct exemplar *exemplar)
+{
+	const char *url_prefix = writer->exposition->url_prefix;
+	GString *out = writer->out;
+
+	if (exemplar->timestamp_ms) {
+		g_string_append_printf(out, " # {" EXEMPLAR_ID_LABEL "=\"%s\"", exemplar->id.text);
+		if (url_prefix)
+			g_string_append_printf(out, "," EXEMPLAR_URL_LABEL "=\"%s%s\"", url_prefix,
+					       exemplar->id.text);
+		put(out, "} ");
+		put_double(out, exemplar->value);
+		put(out, " ");
+		put_double(out, exemplar->timestamp_ms / 1000.0);
+	}
+	put(out, "\n");
+}
+
+static void put_histogram(struct writer *writer, const struct metric_histogram *histogram,
+			  const struct series_exemplars *exemplars)
+{
+	uint64_t counts[CLASSIC_BUCKETS];
+
+	classic_counts(histogram, counts);
+	for (int i = 0; i < CLASSIC_BUCKETS; i++) {
+		begin_line(writer, "_bucket", classic_bounds[i].text);
+		put_integer(writer->out, counts[i]);
+		end_line(writer, &exemplars->slots[i]);
+	}
+	begin_line(writer, "_sum", NULL);
+	put_double(writer->out, histogram->sum_seconds);
+	put(writer->out, "\n");
+	begin_line(writer, "_count", NULL);
+	put_integer(writer->out, counts[CLASSIC_BUCKETS - 1]);
+	put(writer->out, "\n");
+}
+
+static void put_metadata(struct writer *writer, const struct metric_family *family)
+{
+	bool openmetrics = writer->exposition->format == EXPOSITION_OPENMETRICS;
+	size_t name_bytes = openmetrics ? family_stem_bytes(family) : writer->name_bytes;
+	GString *out = writer->out;
+
+	put(out, "# HELP ");
+	put_bytes(out, family->name, name_bytes);
+	put(out, " ");
+	put_escaped(out, family->help, openmetrics ? "\\\n\"" : "\\\n");
+	put(out, "\n# TYPE ");
+	put_bytes(out, family->name, name_bytes);
+	put(out, " ");
+	put(out, family_type_name(family));
+	put(out, "\n");
+}
+
+void text_add_family(const struct exposition *exposition, const struct metric_family *family,
+		     const GPtrArray *series)
+{
+	g_autoptr(GString) labels = g_string_new(NULL);
+	struct writer writer = {
+		.exposition = exposition,
+		.out = exposition->out,
+		.name = family->name,
+		.name_bytes = strlen(family->name),
+		.labels = labels,
+	};
+
+	put_metadata(&writer, family);
+	for (guint i = 0; i < series->len; i++) {
+		const struct series *one = series->pdata[i];
+		const struct series_exemplars *exemplars = exposition_exemplars(exposition, one);
+
+		set_labels(&writer, &one->key);
+		if (one->histogram) {
+			put_histogram(&writer, one->histogram, exemplars);
+			continue;
+		}
+		begin_line(&writer, "", NULL);
+		put_double(writer.out, one->value);
+		end_line(&writer, &exemplars->slots[0]);
+	}
+}

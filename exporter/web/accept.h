@@ -1,0 +1,12 @@
+/* The lists in the Accept and Accept-Encoding headers. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "exporter/metrics/exposition.h"
+
+/* Both take NULL for a header that was not sent. */
+
+/* The format that the client likes best; text if it likes none. */
+enum exposition_format accept_exposition(const char *header);
+bool accept_gzip(const char *header);

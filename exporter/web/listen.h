@@ -1,0 +1,16 @@
+/* Listening sockets, from addresses as Prometheus spells them. */
+#pragma once
+
+#include <cpulens/collector.h>
+#include <netdb.h>
+
+struct listen_address {
+	char host[NI_MAXHOST]; /* without brackets; "" for every address */
+	char port[sizeof("65535")];
+};
+
+/* Takes host:port, [host]:port and :port. */
+int listen_address_parse(const char *text, struct listen_address *ret, struct error *err);
+
+/* Returns a socket that listens there. */
+int listen_open(const char *text, struct error *err);

@@ -1,0 +1,193 @@
+#include "exporter/web/request.h"
+
+#include <poll.h>
+#include <string.h>
+
+#include "exporter/base/gzip.h"
+#include "exporter/web/accept.h"
+
+#define MAX_BODY_BYTES (1 << 20)
+
+struct http_request {
+	struct MHD_Connection *connection;
+	const atomic_bool *stopping;
+	GArray *parameters; /* struct http_parameter */
+	bool has_nul;	    /* in a parameter, which would cut it short */
+	GString *body;
+	bool too_large;
+
+	GPtrArray *headers; /* of the reply: a name, its value, the next name */
+	unsigned int status;
+	GBytes *reply;
+};
+
+static enum MHD_Result add_parameter(void *context, enum MHD_ValueKind kind G_GNUC_UNUSED,
+				     const char *name, size_t name_bytes, const char *value,
+				     size_t value_bytes)
+{
+	struct http_request *request = context;
+	struct http_parameter parameter = { name, value ?: "" };
+
+	if (strlen(name) != name_bytes || strlen(parameter.value) != value_bytes)
+		request->has_nul = true;
+	if (name_bytes || value_bytes)
+		g_array_append_val(request->parameters, parameter);
+	return MHD_YES;
+}
+
+struct http_request *http_request_new(struct MHD_Connection *connection,
+				      const atomic_bool *stopping)
+{
+	struct http_request *request = g_new0(struct http_request, 1);
+
+	request->connection = connection;
+	request->stopping = stopping;
+	request->parameters = g_array_new(TRUE, FALSE, sizeof(struct http_parameter));
+	request->body = g_string_new(NULL);
+	request->headers = g_ptr_array_new_with_free_func(g_free);
+	MHD_get_connection_values_n(connection, MHD_GET_ARGUMENT_KIND, add_parameter, request);
+
+	const char *length = http_header(request, MHD_HTTP_HEADER_CONTENT_LENGTH);
+
+	request->too_large = length && g_ascii_strtoull(length, NULL, 10) > MAX_BODY_BYTES;
+	return request;
+}
+
+void http_request_free(struct http_request *request)
+{
+	if (!request)
+		return;
+	g_array_unref(request->parameters);
+	g_string_free(request->body, TRUE);
+	g_ptr_array_unref(request->headers);
+	g_bytes_unref(request->reply);
+	g_free(request);
+}
+
+void http_request_add_body(struct http_request *request, const char *data, size_t size_bytes)
+{
+	if (request->body->len + size_bytes > MAX_BODY_BYTES)
+		request->too_large = true;
+	else
+		g_string_append_len(request->body, data, size_bytes);
+}
+
+bool http_request_refuse(struct http_request *request)
+{
+	if (request->too_large)
+		http_fail(request, MHD_HTTP_CONTENT_TOO_LARGE,
+			  "the body is larger than the limit of 1MB");
+	else if (request->has_nul)
+		http_fail(request, MHD_HTTP_BAD_REQUEST, "a parameter cannot hold %%00");
+	return request->reply;
+}
+
+const struct http_parameter *http_parameters(const struct http_request *request)
+{
+	return (const struct http_parameter *)request->parameters->data;
+}
+
+const char *http_header(const struct http_request *request, const char *name)
+{
+	return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
+}
+
+const char *http_body(const struct http_request *request, size_t *ret_bytes)
+{
+	*ret_bytes = request->body->len;
+	return request->body->str;
+}
+
+bool http_abandoned(const struct http_request *request)
+{
+	const union MHD_ConnectionInfo *info =
+		MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+	struct pollfd client = { .fd = info->connect_fd, .events = POLLRDHUP };
+
+	return *request->stopping || poll(&client, 1, 0) > 0;
+}
+
+/* Returns valid UTF-8 with a space for each control character. */
+static char *one_line(const char *text)
+{
+	char *line = g_utf8_make_valid(text, -1);
+
+	for (char *c = line; *c; c++)
+		if (g_ascii_iscntrl(*c))
+			*c = ' ';
+	return line;
+}
+
+void http_add_header(struct http_request *request, const char *name, const char *value)
+{
+	g_ptr_array_add(request->headers, g_strdup(name));
+	g_ptr_array_add(request->headers, one_line(value));
+}
+
+static void set_reply(struct http_request *request, unsigned int status, const char *content_type,
+		      GBytes *body)
+{
+	http_add_header(request, MHD_HTTP_HEADER_CONTENT_TYPE, content_type);
+	http_add_header(request, MHD_HTTP_HEADER_X_CONTENT_TYPE_OPTIONS, "nosniff");
+	request->status = status;
+	request->reply = body;
+}
+
+void http_reply(struct http_request *request, const char *content_type, GBytes *body)
+{
+	/* The only opaque replies are pprof files, which are gzipped already. */
+	bool compressible = strcmp(content_type, "application/octet-stream") != 0;
+
+	if (compressible)
+		http_add_header(request, MHD_HTTP_HEADER_VARY, MHD_HTTP_HEADER_ACCEPT_ENCODING);
+	if (compressible && accept_gzip(http_header(request, MHD_HTTP_HEADER_ACCEPT_ENCODING))) {
+		g_autoptr(GBytes) plain = body;
+
+		body = gzip_compress(g_bytes_get_data(plain, NULL), g_bytes_get_size(plain));
+		http_add_header(request, MHD_HTTP_HEADER_CONTENT_ENCODING, "gzip");
+	}
+	set_reply(request, MHD_HTTP_OK, content_type, body);
+}
+
+void http_fail(struct http_request *request, unsigned int status, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	g_autofree char *message = g_strdup_vprintf(format, args);
+	va_end(args);
+
+	g_autofree char *line = one_line(message);
+	char *body = g_strconcat(line, "\n", NULL);
+
+	http_add_header(request, "X-Go-Pprof", "1");
+	set_reply(request, status, "text/plain; charset=utf-8",
+		  g_bytes_new_take(body, strlen(body)));
+}
+
+static void release_bytes(void *bytes)
+{
+	g_bytes_unref(bytes);
+}
+
+enum MHD_Result http_request_send(struct http_request *request)
+{
+	if (!request->reply)
+		return MHD_NO;
+
+	struct MHD_Response *response = MHD_create_response_from_buffer_with_free_callback_cls(
+		g_bytes_get_size(request->reply), (void *)g_bytes_get_data(request->reply, NULL),
+		release_bytes, request->reply);
+
+	if (!response)
+		return MHD_NO;
+	g_bytes_ref(request->reply);
+	for (guint i = 0; i < request->headers->len; i += 2)
+		MHD_add_response_header(response, request->headers->pdata[i],
+					request->headers->pdata[i + 1]);
+
+	enum MHD_Result result = MHD_queue_response(request->connection, request->status, response);
+
+	MHD_destroy_response(response);
+	return result;
+}
