@@ -13,8 +13,6 @@
 #endif
 
 /* Offsets in Go's struct g, which its compiler and cgo depend on too. */
-#define GO_G_STACK_LOW 0
-#define GO_G_STACK_HIGH 8
 #define GO_G_M 48
 #define GO_G_SAVED_SP 56
 #define GO_G_SAVED_PC 64
@@ -110,17 +108,6 @@ UNWIND_INLINE bool unwind_find_goroutine(struct unwind_walk *walk, void *env)
 	    !unwind_read_word(env, m + walk->rule.operand, &walk->word))
 		return false;
 	return !walk->word || (unwind_read_word(env, walk->word + GO_G_M, &its_m) && its_m == m);
-}
-
-/* Moves the stack pointer from Go's system stack to where the goroutine in `word` left its own. */
-UNWIND_INLINE bool unwind_leave_system_stack(struct unwind_walk *walk, void *env)
-{
-	__u64 *sp = &walk->registers[UNWIND_SP], low, high;
-
-	if (!unwind_read_word(env, walk->word + GO_G_STACK_LOW, &low) ||
-	    !unwind_read_word(env, walk->word + GO_G_STACK_HIGH, &high))
-		return false;
-	return (*sp >= low && *sp < high) || unwind_read_word(env, walk->word + GO_G_SAVED_SP, sp);
 }
 
 /* Goes to the function that asked for more stack. The rule's RA offset is that of `g.sched.lr`. */
@@ -259,7 +246,8 @@ UNWIND_INLINE __u32 unwind_to_caller(struct unwind_walk *walk, void *env)
 		/* A goroutine that morestack has preempted is no longer this thread's. */
 		if (walk->rule.kind == UNWIND_GO_MORESTACK)
 			return walk->word ? unwind_morestack(walk, env) : UNWIND_COMPLETE;
-		if (!walk->word || !unwind_leave_system_stack(walk, env))
+		if (!walk->word ||
+		    !unwind_read_word(env, walk->word + GO_G_SAVED_SP, &walk->registers[UNWIND_SP]))
 			return UNWIND_BROKEN;
 		break;
 	}

@@ -1,7 +1,5 @@
 #include "exporter/unwind/image.h"
 
-#include <glib.h>
-
 static const struct machine x86_64 = {
 	.sp = 7,
 	.slot_registers = { 16, 6, 3, 14 },
@@ -91,6 +89,67 @@ struct reader image_section(const struct image *image, const char *name)
 						.address = header.sh_addr };
 	}
 	return (struct reader){ .failed = true };
+}
+
+static int compare_offsets(gconstpointer left, gconstpointer right)
+{
+	const struct segment *a = left, *b = right;
+
+	return (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+GArray *image_list_code(const struct image *image)
+{
+	GArray *code = g_array_new(false, false, sizeof(struct segment));
+	GElf_Shdr header;
+
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
+		struct segment part;
+
+		if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_EXECINSTR))
+			continue;
+		part = (struct segment){ image_at(image, header.sh_addr), header.sh_offset, true };
+		part.bytes.left = MIN(part.bytes.left, header.sh_size);
+		if (part.bytes.left)
+			g_array_append_val(code, part);
+	}
+	if (!code->len || code->len > IMAGE_MAX_SEGMENTS) {
+		g_array_set_size(code, 0);
+		for (size_t i = 0; i < image->n_segments; i++)
+			if (image->segments[i].executable)
+				g_array_append_val(code, image->segments[i]);
+	}
+	g_array_sort(code, compare_offsets);
+	return code;
+}
+
+static void list_symbols(GArray *addresses, struct reader symbols)
+{
+	for (Elf64_Sym symbol; symbols.left >= sizeof(symbol);
+	     reader_skip(&symbols, sizeof(symbol))) {
+		memcpy(&symbol, symbols.next, sizeof(symbol));
+		/* Assembly often leaves out the type of what it exports. */
+		if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC ||
+		    symbol.st_info == ELF64_ST_INFO(STB_GLOBAL, STT_NOTYPE))
+			g_array_append_val(addresses, symbol.st_value);
+	}
+}
+
+static int compare_addresses(gconstpointer left, gconstpointer right)
+{
+	const uint64_t *a = left, *b = right;
+
+	return (*a > *b) - (*a < *b);
+}
+
+GArray *image_list_functions(const struct image *image)
+{
+	GArray *addresses = g_array_new(false, false, sizeof(uint64_t));
+
+	list_symbols(addresses, image_section(image, ".dynsym"));
+	list_symbols(addresses, image_section(image, ".symtab"));
+	g_array_sort(addresses, compare_addresses);
+	return addresses;
 }
 
 struct unwind_rule machine_entry_rule(const struct machine *machine, int32_t pushed_bytes)

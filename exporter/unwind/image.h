@@ -2,6 +2,7 @@
 #pragma once
 
 #include <gelf.h>
+#include <glib.h>
 
 #include "bpf/unwind_table.h"
 #include "exporter/unwind/reader.h"
@@ -39,6 +40,12 @@ struct reader image_at(const struct image *image, uint64_t address);
 
 /* A section's bytes, decompressed; failed if there is none. */
 struct reader image_section(const struct image *image, const char *name);
+
+/* The executable sections, or segments if it has none, as struct segment in order of offset. */
+GArray *image_list_code(const struct image *image);
+
+/* The addresses of the functions in its symbol tables, in order. */
+GArray *image_list_functions(const struct image *image);
 
 /* The rule at a function's first instruction, if `pushed_bytes` more were on the stack. */
 struct unwind_rule machine_entry_rule(const struct machine *machine, int32_t pushed_bytes);

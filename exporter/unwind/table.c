@@ -3,52 +3,122 @@
 #include <errno.h>
 
 #include "exporter/unwind/cfi_rules.h"
+#include "exporter/unwind/go_rules.h"
+#include "exporter/unwind/infer.h"
+#include "exporter/unwind/plt.h"
+
+#define FUNCTION_ALIGNMENT 16
+#define LARGE_SECTION_BYTES (4 << 20)
 
 struct builder {
-	struct image image;
-	struct cfi cfi;
+	const struct image *image;
 	struct rows *rows;
+	struct cfi cfi;
+	struct pclntab go;
+	struct go_layout go_layout;
+	struct inference *inference;
+	uint64_t plt;
+
+	/* The section at hand, and how far its rows have come. */
+	struct reader code;
+	uint64_t done;
+	uint32_t next_cfi;
 };
 
-static void add_segment(struct builder *builder, const struct segment *segment)
+/* Making sure that this is padding would read every page of a large program from the disk. */
+static bool is_likely_padding(const struct builder *builder, struct reader gap)
 {
-	const GArray *functions = builder->cfi.functions;
-	uint64_t next = segment->bytes.address, end = next + segment->bytes.left;
-
-	rows_enter(builder->rows, segment);
-	for (guint i = 0; i < functions->len; i++) {
-		const struct cfi_function *function =
-			&g_array_index(functions, struct cfi_function, i);
-
-		if (function->start < next || function->start + function->size > end)
-			continue;
-		cfi_add_rows(&builder->cfi, function, &builder->image.machine, builder->rows);
-		next = function->start + function->size;
-		rows_add_kind(builder->rows, next, UNWIND_NO_RULE);
-	}
+	return builder->code.left > LARGE_SECTION_BYTES && gap.left < FUNCTION_ALIGNMENT &&
+	       (gap.address + gap.left) % FUNCTION_ALIGNMENT == 0;
 }
 
-static int compare_offsets(const void *left, const void *right)
+/* Covers the code before `end` that nothing has described. */
+static void add_gap(struct builder *builder, uint64_t end)
 {
-	const struct segment *a = left, *b = right;
+	struct reader rest = reader_at(builder->code, builder->done - builder->code.address);
+	struct reader gap = reader_take(&rest, end - builder->done);
 
-	return (a->offset > b->offset) - (a->offset < b->offset);
+	if (end <= builder->done)
+		return;
+	if (gap.address == builder->plt)
+		plt_add_rows(builder->rows, &builder->image->machine, gap);
+	else if (is_likely_padding(builder, gap))
+		rows_add_kind(builder->rows, gap.address, UNWIND_NO_RULE);
+	else
+		inference_add_rows(builder->inference, gap);
+	builder->done = end;
+}
+
+/* Covers the code before `end` by call frame information, where there is any. */
+static void add_described(struct builder *builder, uint64_t end)
+{
+	const GArray *functions = builder->cfi.functions;
+
+	for (; builder->next_cfi < functions->len; builder->next_cfi++) {
+		struct cfi_function function =
+			g_array_index(functions, struct cfi_function, builder->next_cfi);
+
+		if (function.start >= end)
+			break;
+		if (function.start < builder->done)
+			continue;
+		function.size = MIN(function.size, end - function.start);
+		add_gap(builder, function.start);
+		cfi_add_rows(&builder->cfi, &function, &builder->image->machine, builder->rows);
+		builder->done += function.size;
+	}
+	add_gap(builder, end);
+}
+
+/* Go's own table comes first: its .debug_frame knows nothing of roots and of switching stacks. */
+static void add_section(struct builder *builder, const struct segment *section)
+{
+	uint64_t end = section->bytes.address + section->bytes.left;
+	struct go_function function;
+
+	builder->code = section->bytes;
+	builder->done = section->bytes.address;
+	builder->next_cfi = 0;
+	rows_enter(builder->rows, section);
+	for (uint32_t i = 0; i < builder->go.n_functions; i++) {
+		if (!pclntab_function(&builder->go, i, &function) || !function.frame_sizes ||
+		    function.start < builder->done || function.start >= end)
+			continue;
+		function.end = MIN(function.end, end);
+		add_described(builder, function.start);
+		builder->done = go_add_rows(&builder->go, &builder->go_layout, &function,
+					    builder->image, builder->rows);
+	}
+	add_described(builder, end);
+	rows_add_kind(builder->rows, end, UNWIND_NO_RULE);
+}
+
+static void add_image(const struct image *image, struct rows *rows)
+{
+	AUTO(inference_free) struct inference *inference = inference_new(image, rows);
+	g_autoptr(GArray) sections = image_list_code(image);
+	struct builder builder = {
+		.image = image,
+		.rows = rows,
+		.inference = inference,
+		.plt = image_section(image, ".plt").address,
+	};
+
+	cfi_init(&builder.cfi, image);
+	if (pclntab_init(&builder.go, image))
+		builder.go_layout = go_find_layout(&builder.go, image);
+	for (guint i = 0; i < sections->len; i++)
+		add_section(&builder, &g_array_index(sections, struct segment, i));
+	cfi_clear(&builder.cfi);
 }
 
 int unwind_table_build(Elf *elf, GBytes **ret, struct error *err)
 {
 	AUTO(rows_free) struct rows *rows = rows_new();
-	struct builder builder = { .rows = rows };
-	struct image *image = &builder.image;
+	struct image image;
 
-	if (image_init(image, elf)) {
-		qsort(image->segments, image->n_segments, sizeof(struct segment), compare_offsets);
-		cfi_init(&builder.cfi, image);
-		for (size_t i = 0; i < image->n_segments; i++)
-			if (image->segments[i].executable)
-				add_segment(&builder, &image->segments[i]);
-		cfi_clear(&builder.cfi);
-	}
+	if (image_init(&image, elf))
+		add_image(&image, rows);
 	if (rows_overflowed(rows))
 		return error_set(err, -E2BIG, "its unwind table would have more than %d rows",
 				 ROWS_MAX);

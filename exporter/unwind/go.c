@@ -1,0 +1,99 @@
+#include "exporter/unwind/go.h"
+
+#include "exporter/unwind/pclntab.h"
+
+/* The runtime's inlinedCall: its size, and where its name and then its call's offset are. */
+#define INLINED_BYTES_1_18 20
+#define INLINED_NAME_1_18 12
+#define INLINED_BYTES 16
+#define INLINED_NAME 4
+
+struct go_tables {
+	struct pclntab table;
+};
+
+struct go_tables *go_tables_new(Elf *elf)
+{
+	struct go_tables tables;
+	struct image image;
+
+	if (!image_init(&image, elf) || !pclntab_init(&tables.table, &image))
+		return NULL;
+	return g_memdup2(&tables, sizeof(tables));
+}
+
+void go_tables_free(struct go_tables *tables)
+{
+	g_free(tables);
+}
+
+static bool find_function(const struct pclntab *table, uint64_t address, struct go_function *ret)
+{
+	uint32_t low = 0;
+
+	for (uint32_t high = table->n_functions; low < high;) {
+		uint32_t middle = low + (high - low) / 2;
+
+		if (pclntab_function_start(table, middle) <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low && pclntab_function(table, low - 1, ret) && address < ret->end;
+}
+
+/* -1 if the table has none for the address. */
+static int32_t find_value(const struct pclntab *table, const struct go_function *function,
+			  uint32_t offset, uint64_t address)
+{
+	for (struct go_values values = go_values_begin(table, function, offset);
+	     go_values_next(&values);)
+		if (address < values.end)
+			return values.value;
+	return -1;
+}
+
+static struct frame_line describe(const struct pclntab *table, const struct go_function *function,
+				  const char *name, uint64_t address)
+{
+	int32_t file = find_value(table, function, function->files, address);
+	int32_t line = find_value(table, function, function->lines, address);
+	struct reader in_unit = reader_at(table->units, 4 * ((uint64_t)function->unit + file));
+	struct reader path = reader_at(table->files, reader_unsigned(&in_unit, 4));
+
+	return (struct frame_line){
+		.function = name,
+		.file = file < 0 || in_unit.failed ? "" : reader_string(&path),
+		.line = MAX(line, 0),
+	};
+}
+
+size_t go_tables_name(struct go_tables *tables, uint64_t address, struct frame_line *ret_lines,
+		      size_t max_lines)
+{
+	const struct pclntab *table = &tables->table;
+	struct go_function function;
+	size_t n = 0;
+
+	/* C that Go's own linker placed among the functions has no frame sizes. */
+	if (!max_lines || !find_function(table, address, &function) || !function.name[0] ||
+	    find_value(table, &function, function.frame_sizes, address) < 0)
+		return 0;
+
+	while (n + 1 < max_lines) {
+		int64_t index = find_value(table, &function, function.inline_indexes, address);
+		struct reader call =
+			reader_at(function.inline_tree,
+				  table->is_1_18 ? index * INLINED_BYTES_1_18 + INLINED_NAME_1_18 :
+						   index * INLINED_BYTES + INLINED_NAME);
+		const char *name = pclntab_name(table, reader_unsigned(&call, 4));
+		uint64_t call_address = function.start + reader_unsigned(&call, 4);
+
+		if (index < 0 || call.failed || !name[0])
+			break;
+		ret_lines[n++] = describe(table, &function, name, address);
+		address = call_address;
+	}
+	ret_lines[n++] = describe(table, &function, function.name, address);
+	return n;
+}

@@ -1,0 +1,18 @@
+/* Rules for Go's functions, from the sizes of their frames. */
+#pragma once
+
+#include "exporter/unwind/pclntab.h"
+#include "exporter/unwind/rows.h"
+
+/* What the walk must know of the runtime's structures, which change from release to release. */
+struct go_layout {
+	int16_t m_curg;	    /* 0 if it was not found */
+	int16_t g_sched_lr; /* on arm64 */
+};
+
+struct go_layout go_find_layout(const struct pclntab *table, const struct image *image);
+
+/* Adds rows from the function's start on, and returns where they end. */
+uint64_t go_add_rows(const struct pclntab *table, const struct go_layout *layout,
+		     const struct go_function *function, const struct image *image,
+		     struct rows *rows);

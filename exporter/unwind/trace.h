@@ -1,0 +1,24 @@
+/* What is known of a function's frame at one of its instructions, from the ones that led there. */
+#pragma once
+
+#include "exporter/unwind/instruction.h"
+
+#define DEPTH_UNKNOWN INT32_MIN
+
+struct trace {
+	uint8_t kind; /* of its rule */
+	bool after_syscall;
+	uint8_t anchor; /* a register that holds a copy of the stack pointer, or NO_REGISTER */
+	int32_t depth;	/* of the stack pointer below the CFA */
+	int32_t anchor_depth;
+	int32_t saved_depth[UNWIND_SLOTS]; /* 0 if the register has not been saved */
+};
+
+/* At a function's first instruction. */
+struct trace trace_begin(const struct machine *machine, enum unwind_kind kind);
+
+/* Goes past an instruction. False if no function could run it in this state. */
+bool trace_apply(struct trace *trace, const struct machine *machine,
+		 const struct instruction *instruction);
+
+struct unwind_rule trace_rule(const struct trace *trace, const struct machine *machine);
