@@ -5,18 +5,59 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "exporter/base/clock.h"
 #include "exporter/base/log.h"
 #include "exporter/metrics/registry.h"
+#include "exporter/store/history.h"
 #include "exporter/web/metrics_route.h"
 #include "exporter/web/router.h"
 #include "exporter/web/server.h"
 
+/* Where an exemplar's profile_url leads, below --web.external-url. The id follows it. */
+#define PROFILE_URL_PATH "/profile?format=top&id="
+
 struct daemon {
 	const struct config *config;
 	struct server *server;
-	struct router *router;
+	struct exemplars *exemplars;
+	struct history *history;
 	struct registry *registry;
+	struct router *router;
 };
+
+static void on_kept(void *exemplars, struct window *window)
+{
+	exemplars_add_window(exemplars, window, clock_monotonic_ns());
+}
+
+static int open_history(struct daemon *daemon, struct error *err)
+{
+	const struct config *config = daemon->config;
+	const char *url = config_text(config, "web.external-url");
+	g_autofree char *url_prefix = *url ? g_strconcat(url, PROFILE_URL_PATH, NULL) : NULL;
+
+	daemon->exemplars =
+		exemplars_new(config_number(config, "exemplars.max-per-minute"), url_prefix);
+
+	struct history_options options = {
+		.path = config_text(config, "storage.path"),
+		.retention_ns = config_number(config, "storage.retention.time"),
+		.retention_bytes = config_number(config, "storage.retention.size"),
+		.on_kept = on_kept,
+		.context = daemon->exemplars,
+	};
+
+	return history_new(&options, &daemon->history, err);
+}
+
+static int open_routes(struct daemon *daemon, struct error *err)
+{
+	const char *url = config_text(daemon->config, "web.external-url");
+
+	daemon->router = router_new(url);
+	router_add(daemon->router, metrics_route_table, daemon->registry);
+	return server_start(daemon->server, daemon->router, err);
+}
 
 static int start(struct daemon *daemon, const struct setup *setup, struct error *err)
 {
@@ -25,16 +66,17 @@ static int start(struct daemon *daemon, const struct setup *setup, struct error 
 
 	if (r < 0)
 		return r;
-
-	daemon->registry = registry_new(config_number(config, "collector.timeout"));
-	daemon->router = router_new(config_text(config, "web.external-url"));
-	router_add(daemon->router, metrics_route_table, daemon->registry);
-	r = server_start(daemon->server, daemon->router, err);
+	r = open_history(daemon, err);
+	if (r < 0)
+		return r;
+	daemon->registry =
+		registry_new(config_number(config, "collector.timeout"), daemon->exemplars);
+	r = open_routes(daemon, err);
 	if (r < 0)
 		return r;
 
 	registry_open(daemon->registry, setup->catalog, setup->host);
-	registry_start(daemon->registry, config_number(config, "profile.window"));
+	registry_start(daemon->registry, config_number(config, "profile.window"), false);
 	router_set_ready(daemon->router);
 	log_info("cpulens " CPULENS_VERSION " is ready");
 	return 0;
@@ -44,7 +86,13 @@ static void stop(struct daemon *daemon)
 {
 	server_free(daemon->server);
 	router_free(daemon->router);
-	if (daemon->registry && !registry_close(daemon->registry))
+
+	bool stuck = daemon->registry && !registry_close(daemon->registry);
+
+	history_free(daemon->history);
+	exemplars_free(daemon->exemplars);
+	/* A stuck collector may wake at any time, and must not find its host freed. */
+	if (stuck)
 		_exit(EXIT_SUCCESS);
 }
 

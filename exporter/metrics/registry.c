@@ -16,6 +16,7 @@ struct attachment {
 struct registry {
 	int64_t timeout_ns;
 	int64_t start_ns;
+	struct exemplars *exemplars;
 	GPtrArray *runners;
 	GPtrArray *names;    /* of the runners' collectors; ends with NULL */
 	GArray *attachments; /* struct attachment */
@@ -23,11 +24,12 @@ struct registry {
 	atomic_size_t last_reply_bytes;
 };
 
-struct registry *registry_new(int64_t timeout_ns)
+struct registry *registry_new(int64_t timeout_ns, struct exemplars *exemplars)
 {
 	struct registry *registry = g_new0(struct registry, 1);
 
 	registry->timeout_ns = timeout_ns;
+	registry->exemplars = exemplars;
 	registry->start_ns = clock_wall_ns();
 	registry->runners = g_ptr_array_new();
 	registry->names = g_ptr_array_new_null_terminated(1, NULL, TRUE);
@@ -58,9 +60,18 @@ void registry_open(struct registry *registry, const GArray *catalog,
 	}
 }
 
-void registry_start(struct registry *registry, int64_t window_ns)
+static void on_reading(void *exemplars, struct snapshot *reading)
 {
-	struct window_schedule schedule = { .window_ns = window_ns };
+	exemplars_add_reading(exemplars, reading, clock_monotonic_ns());
+}
+
+void registry_start(struct registry *registry, int64_t window_ns, bool with_exemplars)
+{
+	struct window_schedule schedule = {
+		.window_ns = window_ns,
+		.on_reading = with_exemplars ? on_reading : NULL,
+		.context = registry->exemplars,
+	};
 
 	for (guint i = 0; i < registry->runners->len; i++)
 		runner_schedule(registry->runners->pdata[i], &schedule);
@@ -145,9 +156,15 @@ static void add_source(const struct exposition *exposition, const struct metric_
 static GBytes *scrape(struct registry *registry, const struct scrape_request *request)
 {
 	g_autoptr(GArray) outcomes = gather(registry, request);
+	g_autoptr(GHashTable) shown =
+		request->format == EXPOSITION_TEXT ?
+			NULL :
+			exemplars_shown(registry->exemplars, clock_monotonic_ns());
 	struct exposition exposition = {
 		.format = request->format,
 		.out = g_string_sized_new(registry->last_reply_bytes),
+		.exemplars = shown,
+		.url_prefix = exemplars_url_prefix(registry->exemplars),
 	};
 
 	for (guint i = 0; i < outcomes->len; i++) {

@@ -2,21 +2,22 @@
 #pragma once
 
 #include "exporter/metrics/builtin.h"
+#include "exporter/metrics/exemplars.h"
 #include "exporter/metrics/exposition.h"
 #include "exporter/metrics/runner.h"
 
 struct registry;
 
-/* `timeout_ns` limits every wait for a collector. */
-struct registry *registry_new(int64_t timeout_ns);
+/* `timeout_ns` limits every wait for a collector. `exemplars` must outlive the registry. */
+struct registry *registry_new(int64_t timeout_ns, struct exemplars *exemplars);
 
 /* These three come before the first scrape. */
 void registry_attach(struct registry *registry, const struct metric_source *source, void *state);
 /* Opens the enabled collectors of a catalog, one after another. */
 void registry_open(struct registry *registry, const GArray *catalog,
 		   const struct collector_host *host);
-/* Begins the first window. */
-void registry_start(struct registry *registry, int64_t window_ns);
+/* Begins the first window. Linked series are read at each end only `with_exemplars`. */
+void registry_start(struct registry *registry, int64_t window_ns, bool with_exemplars);
 
 /*
  * Closes the collectors, the last first, and frees the registry. Returns false if one is stuck, and

@@ -151,7 +151,7 @@ static bool has_links(const struct collector *collector)
 }
 
 /* Replaces `runner->reading`. Returns whether the new one covers the time since the last. */
-static bool take_reading(struct runner *runner)
+static bool take_reading(struct runner *runner, int64_t window_ns)
 {
 	AUTO(snapshot_unref) struct snapshot *before = runner->reading;
 	int64_t elapsed_ns = clock_monotonic_ns() - runner->read_ns;
@@ -165,7 +165,8 @@ static bool take_reading(struct runner *runner)
 
 	runner->reading->start_ns = wall_ns - elapsed_ns;
 	runner->reading->end_ns = wall_ns;
-	if (elapsed_ns >= MIN_RATE_NS)
+	/* After a stretch of several windows, a rate would not be that of any of them. */
+	if (elapsed_ns >= MIN_RATE_NS && elapsed_ns < 2 * window_ns)
 		snapshot_set_rates(runner->reading, before, (double)elapsed_ns / NS_PER_SECOND);
 	return true;
 }
@@ -181,7 +182,8 @@ static void turn_window(struct runner *runner)
 	begin_callback(runner);
 	if (!first && collector->end_window)
 		collector->end_window(runner->state);
-	bool read = schedule.on_reading && has_links(collector) && take_reading(runner);
+	bool read = schedule.on_reading && has_links(collector) &&
+		    take_reading(runner, schedule.window_ns);
 	end_callback(runner);
 
 	/* Under the lock, so that it cannot happen after runner_close() has given up. */

@@ -1,0 +1,131 @@
+#include "exporter/metrics/exemplars.h"
+
+#include <string.h>
+
+#include "exporter/base/log.h"
+#include "exporter/metrics/policy.h"
+
+/* Readings that wait for their windows, as when the disk is slow. The oldest are given up. */
+#define MAX_PENDING_READINGS 32
+
+struct exemplars {
+	char *url_prefix;
+
+	GMutex lock;
+	GHashTable *ledger;
+	struct budget *budget;
+	GPtrArray *pending;    /* struct snapshot, in the order of arrival */
+	struct window *window; /* the last one kept, or NULL */
+	int64_t now_ns;
+};
+
+static bool url_fits(const char *url_prefix)
+{
+	size_t fixed =
+		strlen(EXEMPLAR_ID_LABEL EXEMPLAR_URL_LABEL) + 2 * (sizeof(struct profile_id) - 1);
+	size_t total = fixed + strlen(url_prefix);
+
+	if (total > EXEMPLAR_MAX_CHARACTERS)
+		log_warn(
+			"exemplars will have no " EXEMPLAR_URL_LABEL
+			": with it their labels would take %zu characters, and Prometheus allows %d; shorten --web.external-url",
+			total, EXEMPLAR_MAX_CHARACTERS);
+	return total <= EXEMPLAR_MAX_CHARACTERS;
+}
+
+static void release_reading(void *reading)
+{
+	snapshot_unref(reading);
+}
+
+struct exemplars *exemplars_new(unsigned int max_per_minute, const char *url_prefix)
+{
+	struct exemplars *exemplars = g_new0(struct exemplars, 1);
+
+	if (url_prefix && url_fits(url_prefix))
+		exemplars->url_prefix = g_strdup(url_prefix);
+	g_mutex_init(&exemplars->lock);
+	exemplars->ledger = ledger_new();
+	exemplars->budget = budget_new(max_per_minute);
+	exemplars->pending = g_ptr_array_new_with_free_func(release_reading);
+	return exemplars;
+}
+
+void exemplars_free(struct exemplars *exemplars)
+{
+	if (!exemplars)
+		return;
+	window_unref(exemplars->window);
+	g_ptr_array_unref(exemplars->pending);
+	budget_free(exemplars->budget);
+	g_hash_table_unref(exemplars->ledger);
+	g_mutex_clear(&exemplars->lock);
+	g_free(exemplars->url_prefix);
+	g_free(exemplars);
+}
+
+/* Readings and windows are cut by different threads, so their ends differ a little. */
+static int64_t middle_ns(const struct snapshot *reading)
+{
+	return reading->start_ns + (reading->end_ns - reading->start_ns) / 2;
+}
+
+/* Uses up the pending readings of the last window, and drops older ones. */
+static void choose(struct exemplars *exemplars, int64_t now_ns)
+{
+	g_autoptr(GPtrArray) readings = g_ptr_array_new_with_free_func(release_reading);
+	const struct window *window = exemplars->window;
+
+	for (guint i = 0; window && i < exemplars->pending->len;) {
+		struct snapshot *reading = exemplars->pending->pdata[i];
+
+		if (middle_ns(reading) >= window->end_ns) {
+			i++;
+			continue;
+		}
+		if (middle_ns(reading) >= window->start_ns)
+			g_ptr_array_add(readings, snapshot_ref(reading));
+		g_ptr_array_remove_index(exemplars->pending, i);
+	}
+	if (!readings->len)
+		return;
+
+	/* Callers read the clock before they have the lock. */
+	exemplars->now_ns = MAX(exemplars->now_ns, now_ns);
+	policy_choose(&(struct choice){ window, readings, exemplars->ledger, exemplars->budget,
+					exemplars->now_ns });
+}
+
+void exemplars_add_reading(struct exemplars *exemplars, struct snapshot *reading, int64_t now_ns)
+{
+	g_mutex_lock(&exemplars->lock);
+	if (exemplars->pending->len == MAX_PENDING_READINGS)
+		g_ptr_array_remove_index(exemplars->pending, 0);
+	g_ptr_array_add(exemplars->pending, snapshot_ref(reading));
+	choose(exemplars, now_ns);
+	g_mutex_unlock(&exemplars->lock);
+}
+
+void exemplars_add_window(struct exemplars *exemplars, struct window *window, int64_t now_ns)
+{
+	g_mutex_lock(&exemplars->lock);
+	window_unref(exemplars->window);
+	exemplars->window = window_ref(window);
+	choose(exemplars, now_ns);
+	g_mutex_unlock(&exemplars->lock);
+}
+
+GHashTable *exemplars_shown(struct exemplars *exemplars, int64_t now_ns)
+{
+	g_mutex_lock(&exemplars->lock);
+
+	GHashTable *shown = ledger_shown(exemplars->ledger, now_ns);
+
+	g_mutex_unlock(&exemplars->lock);
+	return shown;
+}
+
+const char *exemplars_url_prefix(const struct exemplars *exemplars)
+{
+	return exemplars->url_prefix;
+}
