@@ -3,6 +3,7 @@
 #include <elfutils/libdwelf.h>
 #include <libdeflate.h>
 
+#include "exporter/unwind/go.h"
 #include "exporter/unwind/table.h"
 #include "exporter/worker/demangle.h"
 #include "exporter/worker/dwarf_names.h"
@@ -21,6 +22,7 @@ struct binary {
 	char *build_id;
 	struct debug_finder finder;
 	bool use_dwarf, lacks_debug_file;
+	struct go_tables *go;
 
 	/* Each of these is loaded when it is first needed. */
 	struct symbols *symbols;
@@ -46,6 +48,7 @@ int binary_new(int fd, bool use_dwarf, struct debug_finder finder, struct binary
 		.build_id = elf_file_build_id(file),
 		.finder = finder,
 		.use_dwarf = use_dwarf,
+		.go = go_tables_new(file->elf),
 	};
 	return 0;
 }
@@ -55,6 +58,7 @@ void binary_free(struct binary *binary)
 	if (!binary)
 		return;
 	g_clear_pointer(&binary->ranges, function_ranges_free);
+	g_clear_pointer(&binary->go, go_tables_free);
 	dwarf_names_free(binary->dwarf_names);
 	dwarf_end(binary->dwarf);
 	dwarf_end(binary->supplement);
@@ -218,5 +222,12 @@ void binary_name(struct binary *binary, uint64_t offset, struct binary_frame *re
 	*ret = (struct binary_frame){ .start = offset, .n_lines = 1 };
 	if (!elf_file_address(binary->files[MAPPED], offset, &address))
 		return;
-	name_native(binary, address, ret);
+
+	size_t n_lines =
+		binary->go ? go_tables_name(binary->go, address, ret->lines, NAMES_MAX_LINES) : 0;
+
+	if (n_lines > 0)
+		ret->n_lines = n_lines;
+	else
+		name_native(binary, address, ret);
 }
