@@ -23,7 +23,8 @@ enum kind {
 struct line {
 	uint64_t address;
 	uint32_t name; /* an offset in the names that have been read */
-	enum kind kind;
+	uint16_t kind;
+	uint16_t owner; /* a hash of its name */
 };
 
 /* In a block, each is followed by its name. */
@@ -51,7 +52,7 @@ static enum kind kind_of(char type, const char *name, const char *owner)
 	if (!strchr("tTwW", type) || g_str_has_prefix(name, "__pfx_") ||
 	    g_str_equal(name, "_etext"))
 		return NOT_CODE;
-	if (!owner)
+	if (!*owner)
 		return KERNEL_CODE;
 	return g_str_equal(owner, "[bpf]") ? BPF_CODE : MODULE_CODE;
 }
@@ -78,7 +79,8 @@ static void read_lines(struct kallsyms *symbols, FILE *file, GArray *lines, GStr
 			symbols->kernel_start = line.address;
 		if (g_str_equal(name, "_etext"))
 			symbols->kernel_end = line.address;
-		line.kind = kind_of(type, name, owner && *owner ? owner : NULL);
+		line.kind = kind_of(type, name, owner ?: "");
+		line.owner = g_str_hash(owner ?: "");
 		if (line.kind != NOT_CODE)
 			g_string_append_len(names, name, strlen(name) + 1);
 		g_array_append_val(lines, line);
@@ -91,7 +93,8 @@ static uint32_t size_of(const struct line *line, const struct line *next)
 	uint64_t page_bytes = getpagesize();
 
 	/* Of what follows a module's last function, only the rest of its page is surely its own. */
-	if (line->kind == MODULE_CODE && (!next || next->kind != MODULE_CODE))
+	if (line->kind == MODULE_CODE &&
+	    (!next || next->kind != MODULE_CODE || next->owner != line->owner))
 		return MIN(size_bytes, page_bytes - line->address % page_bytes);
 	return size_bytes;
 }

@@ -124,6 +124,7 @@ UNIT_TEST(a_module_that_is_replaced_loses_its_names)
 
 	assert_true(is_named(names, 0xffffffff90000010, "xfs_read"));
 	assert_true(is_named(names, 0xffffffff90000110, "xfs_write"));
+	assert_true(is_named(names, 0xffffffff90001000, FRAME_KERNEL));
 	assert_true(is_named(names, 0xffffffff90002000, FRAME_KERNEL));
 
 	put(*state, "kallsyms", KERNEL_SYMBOLS MODULE_SYMBOLS("nfs"));
