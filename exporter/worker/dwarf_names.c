@@ -3,10 +3,9 @@
 #include <dwarf.h>
 
 #include "exporter/worker/demangle.h"
-#include "exporter/worker/sandbox.h"
 #include "exporter/worker/sorted.h"
 
-#define INFLATED_MAX_BYTES (SANDBOX_MEMORY_BYTES / 2)
+#define INFLATED_MAX_BYTES (192 << 20)
 #define MAX_DEPTH 256
 
 /* Code that belongs to a unit or a function. */

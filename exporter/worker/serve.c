@@ -10,8 +10,11 @@
 #include "exporter/worker/elf_file.h"
 #include "exporter/worker/sandbox.h"
 
-#define KEPT_MAX_FILES 32
-#define KEPT_MAX_BYTES (24 << 20)
+#define KEPT_MAX_FILES 64
+#define KEPT_MAX_BYTES (16 << 20)
+/* Files that are asked about in every window may take more, or each window would parse them again.
+ */
+#define BUSY_MAX_BYTES (SANDBOX_MEMORY_BYTES / 2)
 #define MMAP_THRESHOLD_BYTES (128 << 10)
 
 struct kept {
@@ -139,11 +142,12 @@ static struct message get_names(struct server *server, const struct message *req
 static bool keeps_too_much(struct server *server)
 {
 	const struct kept *oldest = g_queue_peek_tail(&server->kept);
+	int64_t age_ns = clock_monotonic_ns() - oldest->used_ns;
+	bool busy = age_ns < server->idle_limit_ns / 2;
 	struct mallinfo2 heap = mallinfo2();
 
-	return server->kept.length > KEPT_MAX_FILES ||
-	       heap.uordblks + heap.hblkhd > KEPT_MAX_BYTES ||
-	       clock_monotonic_ns() - oldest->used_ns > server->idle_limit_ns;
+	return server->kept.length > KEPT_MAX_FILES || age_ns > server->idle_limit_ns ||
+	       heap.uordblks + heap.hblkhd > (busy ? BUSY_MAX_BYTES : KEPT_MAX_BYTES);
 }
 
 static bool await_request(struct server *server, struct message *ret)
@@ -173,7 +177,7 @@ static void parse_files(struct server *server)
 
 		if (message_send(&server->channel, &reply) < 0)
 			return;
-		while (server->kept.length > 1 && keeps_too_much(server))
+		while (server->kept.length > 0 && keeps_too_much(server))
 			kept_free(g_queue_pop_tail(&server->kept));
 		malloc_trim(0);
 	}
