@@ -1,0 +1,392 @@
+/*
+ * Each cgroup's CPU use, throttling, limit and pressure, from its files. Cgroups vanish at any
+ * moment and kernels differ in what they offer, so what cannot be read is quietly left out.
+ */
+#include <cpulens/collector.h>
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "collectors/cgroup/tree.h"
+#include "exporter/base/cleanup.h"
+#include "exporter/cgroups/identity.h"
+
+#define MAX_FILE_BYTES 2048
+#define BUSY_CORES 0.05
+
+enum family {
+	/* The counters of cpu.stat. All but the first belong to the quota. */
+	FAMILY_USAGE,
+	FAMILY_PERIODS,
+	FAMILY_THROTTLED_PERIODS,
+	FAMILY_THROTTLED_SECONDS,
+	FAMILY_BURSTS,
+	FAMILY_BURST_SECONDS,
+
+	FAMILY_LIMIT,
+	FAMILY_PRESSURE,
+	FAMILY_INFO,
+	FAMILY_OMITTED,
+};
+
+#define STAT_COUNT (FAMILY_BURST_SECONDS + 1)
+
+static const struct metric_family cgroup_families[] = {
+	[FAMILY_USAGE] = {
+		.name = "cpulens_cgroup_cpu_usage_seconds_total",
+		.type = METRIC_COUNTER,
+		.help = "CPU seconds used by the cgroup and its descendants.",
+		.labels = { "cgroup" },
+		.linked = true,
+	},
+	[FAMILY_PERIODS] = {
+		.name = "cpulens_cgroup_cpu_periods_total",
+		.type = METRIC_COUNTER,
+		.help = "Periods of the cgroup's own quota in which it had something to run.",
+		.labels = { "cgroup" },
+	},
+	[FAMILY_THROTTLED_PERIODS] = {
+		.name = "cpulens_cgroup_cpu_throttled_periods_total",
+		.type = METRIC_COUNTER,
+		.help = "Periods in which the cgroup used up its own quota.",
+		.labels = { "cgroup" },
+		.linked = true,
+	},
+	[FAMILY_THROTTLED_SECONDS] = {
+		.name = "cpulens_cgroup_cpu_throttled_seconds_total",
+		.type = METRIC_COUNTER,
+		.help = "Seconds for which the cgroup's own quota held it back, summed over CPUs.",
+		.labels = { "cgroup" },
+		.linked = true,
+	},
+	[FAMILY_BURSTS] = {
+		.name = "cpulens_cgroup_cpu_bursts_total",
+		.type = METRIC_COUNTER,
+		.help = "Periods in which the cgroup ran beyond its quota on saved time.",
+		.labels = { "cgroup" },
+	},
+	[FAMILY_BURST_SECONDS] = {
+		.name = "cpulens_cgroup_cpu_burst_seconds_total",
+		.type = METRIC_COUNTER,
+		.help = "CPU seconds that the cgroup used beyond its quota in bursts.",
+		.labels = { "cgroup" },
+	},
+	[FAMILY_LIMIT] = {
+		.name = "cpulens_cgroup_cpu_limit_cores",
+		.type = METRIC_GAUGE,
+		.help = "The tightest CPU quota of the cgroup and its ancestors.",
+		.labels = { "cgroup" },
+	},
+	[FAMILY_PRESSURE] = {
+		.name = "cpulens_cgroup_pressure_seconds_total",
+		.type = METRIC_COUNTER,
+		.help = "Seconds in which some, or all (full), of the cgroup's busy tasks were stalled on a resource.",
+		.labels = { "cgroup", "resource", "kind" },
+	},
+	[FAMILY_INFO] = {
+		.name = "cpulens_cgroup_info",
+		.type = METRIC_GAUGE,
+		.help = "Always 1. The unit, container and pod that the cgroup's path names.",
+		.labels = { "cgroup", "level", "unit", "container_id", "pod_uid" },
+	},
+	[FAMILY_OMITTED] = {
+		.name = "cpulens_omitted_cgroups",
+		.type = METRIC_GAUGE,
+		.help = "Cgroups without series: those beyond --collector.cgroup.max, and those whose label another has.",
+	},
+	{ 0 },
+};
+
+/* The keys of cpu.stat: version 2 counts microseconds, and version 1 nanoseconds. */
+static const struct {
+	const char *key;
+	enum family family;
+	double per_unit;
+} stat_keys[] = {
+	{ "usage_usec", FAMILY_USAGE, 1e6 },
+	{ "nr_periods", FAMILY_PERIODS, 1 },
+	{ "nr_throttled", FAMILY_THROTTLED_PERIODS, 1 },
+	{ "throttled_usec", FAMILY_THROTTLED_SECONDS, 1e6 },
+	{ "throttled_time", FAMILY_THROTTLED_SECONDS, 1e9 },
+	{ "nr_bursts", FAMILY_BURSTS, 1 },
+	{ "burst_usec", FAMILY_BURST_SECONDS, 1e6 },
+	{ "burst_time", FAMILY_BURST_SECONDS, 1e9 },
+};
+
+/* The growth per second from which a counter deserves an exemplar; 0 for those without a link. */
+static const double busy_rates[STAT_COUNT] = {
+	[FAMILY_USAGE] = BUSY_CORES,
+	[FAMILY_THROTTLED_PERIODS] = 0.05,
+	[FAMILY_THROTTLED_SECONDS] = 0.001,
+};
+
+struct cgroup_state {
+	const struct collector_host *host;
+	const struct cgroup_mounts *mounts;
+	GHashTable *places;
+	bool warned;
+};
+
+/* One pass over the hierarchies. A descriptor is -1 for one that is missing. */
+struct scan {
+	struct metric_sink *sink;
+	int version;
+	int cpu_fd;
+	int cpuacct_fd;
+	int pressure_fd;
+};
+
+static bool read_file(int root_fd, const struct cgroup_node *node, const char *name,
+		      char text[static MAX_FILE_BYTES])
+{
+	char path[PATH_MAX];
+
+	if (root_fd < 0 || strlen(node->path) + strlen(name) + sizeof("/") > sizeof(path))
+		return false;
+	stpcpy(stpcpy(stpcpy(path, cgroup_node_relative(node)), "/"), name);
+
+	AUTO_CLOSE int fd = openat(root_fd, path, O_RDONLY | O_CLOEXEC);
+	ssize_t length = fd < 0 ? -1 : read(fd, text, MAX_FILE_BYTES - 1);
+
+	text[MAX(length, 0)] = '\0';
+	return length > 0;
+}
+
+/* NAN for anything but a count, which includes the "max" and "-1" that mean no quota. */
+static double parse_count(const char *text)
+{
+	return text && g_ascii_isdigit(*text) ? (double)strtoull(text, NULL, 10) : NAN;
+}
+
+static double read_count(int root_fd, const struct cgroup_node *node, const char *name)
+{
+	char text[MAX_FILE_BYTES];
+
+	return read_file(root_fd, node, name, text) ? parse_count(text) : NAN;
+}
+
+static double read_quota_cores(const struct scan *scan, const struct cgroup_node *node)
+{
+	char text[MAX_FILE_BYTES], *period = text;
+
+	if (scan->version == 1) {
+		double quota_us = read_count(scan->cpu_fd, node, "cpu.cfs_quota_us");
+
+		if (isnan(quota_us))
+			return NAN;
+		return quota_us / read_count(scan->cpu_fd, node, "cpu.cfs_period_us");
+	}
+	if (!read_file(scan->cpu_fd, node, "cpu.max", text))
+		return NAN;
+	strsep(&period, " ");
+	return parse_count(text) / parse_count(period);
+}
+
+static void read_limits(const struct scan *scan, struct cgroup_node *node)
+{
+	if (node->limits_read)
+		return;
+	if (node->parent)
+		read_limits(scan, node->parent);
+
+	double quota_cores = read_quota_cores(scan, node);
+
+	node->limits_read = true;
+	node->has_quota = isfinite(quota_cores);
+	node->limit_cores = fmin(quota_cores, node->parent ? node->parent->limit_cores : NAN);
+}
+
+/* What is missing becomes NAN. Returns false if the cgroup is gone. */
+static bool read_stat(const struct scan *scan, const struct cgroup_node *node,
+		      double values[static STAT_COUNT])
+{
+	char text[MAX_FILE_BYTES];
+
+	for (enum family family = 0; family < STAT_COUNT; family++)
+		values[family] = NAN;
+	values[FAMILY_USAGE] = read_count(scan->cpuacct_fd, node, "cpuacct.usage") / 1e9;
+	if (!read_file(scan->cpu_fd, node, "cpu.stat", text))
+		return faccessat(scan->cpu_fd, cgroup_node_relative(node), F_OK, 0) == 0;
+
+	for (char *rest = text; rest;) {
+		char *value = strsep(&rest, "\n");
+		const char *key = strsep(&value, " ");
+
+		for (size_t i = 0; i < G_N_ELEMENTS(stat_keys); i++)
+			if (strcmp(key, stat_keys[i].key) == 0)
+				values[stat_keys[i].family] =
+					parse_count(value) / stat_keys[i].per_unit;
+	}
+	return true;
+}
+
+static void add_stat(struct metric_sink *sink, const struct cgroup_node *node,
+		     const double values[static STAT_COUNT])
+{
+	/* Most cgroups never have a quota, and its five counters would be zero for all of them. */
+	bool quota_matters = node->has_quota;
+
+	for (enum family family = FAMILY_PERIODS; family < STAT_COUNT; family++)
+		quota_matters |= values[family] > 0;
+
+	for (enum family family = 0; family < (quota_matters ? STAT_COUNT : FAMILY_PERIODS);
+	     family++) {
+		const struct profile_link link = {
+			.type = "cpu",
+			.cgroup = node->path,
+			.busy_rate = busy_rates[family],
+			.stall = family != FAMILY_USAGE,
+		};
+
+		if (isnan(values[family]))
+			continue;
+		if (cgroup_families[family].linked)
+			metric_add_linked(sink, family, METRIC_LABELS(node->path), values[family],
+					  &link);
+		else
+			metric_add(sink, family, METRIC_LABELS(node->path), values[family]);
+	}
+}
+
+/* Its lines are like "some avg10=0.00 avg60=0.00 avg300=0.00 total=12345", in microseconds. */
+static void add_pressure(const struct scan *scan, const struct cgroup_node *node,
+			 const char *resource, const char *file)
+{
+	char text[MAX_FILE_BYTES];
+
+	if (!read_file(scan->pressure_fd, node, file, text))
+		return;
+
+	for (char *rest = text; rest;) {
+		char *fields = strsep(&rest, "\n");
+		const char *kind = strsep(&fields, " ");
+		const char *total = fields ? strstr(fields, "total=") : NULL;
+		double seconds = total ? parse_count(total + strlen("total=")) / 1e6 : NAN;
+		bool full = strcmp(kind, "full") == 0;
+
+		if (isnan(seconds) || (!full && strcmp(kind, "some") != 0))
+			continue;
+		/* For the host as a whole this is undefined, and the kernel prints zero. */
+		if (!node->parent && full && strcmp(resource, "cpu") == 0 && seconds == 0)
+			continue;
+		metric_add(scan->sink, FAMILY_PRESSURE, METRIC_LABELS(node->path, resource, kind),
+			   seconds);
+	}
+}
+
+static void add_info(struct metric_sink *sink, const char *path)
+{
+	struct cgroup_identity id;
+
+	cgroup_identity_parse(path, &id);
+	metric_add(sink, FAMILY_INFO,
+		   METRIC_LABELS(path, id.level, id.unit, id.container_id, id.pod_uid), 1);
+}
+
+static void add_cgroup(const struct scan *scan, struct cgroup_node *node)
+{
+	double values[STAT_COUNT];
+
+	if (!read_stat(scan, node, values))
+		return;
+	if (metric_wanted(scan->sink, FAMILY_LIMIT)) {
+		read_limits(scan, node);
+		if (isfinite(node->limit_cores))
+			metric_add(scan->sink, FAMILY_LIMIT, METRIC_LABELS(node->path),
+				   node->limit_cores);
+	}
+	add_stat(scan->sink, node, values);
+	if (metric_wanted(scan->sink, FAMILY_PRESSURE)) {
+		add_pressure(scan, node, "cpu", "cpu.pressure");
+		add_pressure(scan, node, "memory", "memory.pressure");
+		add_pressure(scan, node, "io", "io.pressure");
+	}
+	if (metric_wanted(scan->sink, FAMILY_INFO))
+		add_info(scan->sink, node->path);
+}
+
+static int open_root(const char *directory)
+{
+	return directory ? open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+}
+
+static int cgroup_collect(void *data, struct metric_sink *sink, struct error *err)
+{
+	struct cgroup_state *state = data;
+	AUTO_CLOSE int cpu_fd = open_root(state->mounts->cpu);
+
+	if (cpu_fd < 0)
+		return error_set(err, -errno, "cannot open the cgroup hierarchy %s: %m",
+				 state->mounts->cpu);
+
+	AUTO_CLOSE int cpuacct_fd = open_root(state->mounts->cpuacct);
+	AUTO_CLOSE int pressure_fd = open_root(state->mounts->pressure);
+	const struct scan scan = { sink, state->mounts->version, cpu_fd, cpuacct_fd, pressure_fd };
+	unsigned int max = MIN(collector_flag_number(state->host, "collector.cgroup.max"), INT_MAX);
+	g_autoptr(GPtrArray) nodes = cgroup_tree_list(state->host, cpu_fd);
+	unsigned int omitted = cgroup_tree_choose(nodes, max, &state->places);
+
+	for (unsigned int i = 0; i < nodes->len; i++)
+		if (((struct cgroup_node *)nodes->pdata[i])->chosen)
+			add_cgroup(&scan, nodes->pdata[i]);
+	metric_add(sink, FAMILY_OMITTED, NULL, omitted);
+
+	if (omitted && g_hash_table_size(state->places) == max && !state->warned) {
+		state->warned = true;
+		log_at(LOG_LEVEL_WARN,
+		       "%u cgroups beyond the first %u have no series (cpulens_omitted_cgroups keeps count): raise --collector.cgroup.max, or narrow --target.cgroup",
+		       omitted, max);
+	}
+	return 0;
+}
+
+static void cgroup_diagnose(void *data, struct collector_report *report)
+{
+	const struct cgroup_mounts *mounts = ((struct cgroup_state *)data)->mounts;
+	g_autofree char *psi =
+		mounts->pressure ? g_build_filename(mounts->pressure, "cpu.pressure", NULL) : NULL;
+	g_autofree char *text = NULL;
+
+	collector_report_add(report, "cgroup usage",
+			     mounts->version == 2 || mounts->cpuacct ?
+				     NULL :
+				     "the cpuacct controller is not mounted: mount it beside cpu");
+	collector_report_add(
+		report, "cgroup pressure",
+		psi && g_file_get_contents(psi, &text, NULL, NULL) ?
+			NULL :
+			"there is no cpu.pressure to read: mount cgroup v2, and boot with psi=1");
+}
+
+static int cgroup_open(const struct collector_host *host, void **ret_state, struct error *err)
+{
+	struct cgroup_state state = { .host = host };
+	int r = collector_cgroup_mounts(host, &state.mounts, err);
+
+	if (r < 0)
+		return r;
+	*ret_state = g_memdup2(&state, sizeof(state));
+	return 0;
+}
+
+static void cgroup_close(void *data)
+{
+	struct cgroup_state *state = data;
+
+	g_clear_pointer(&state->places, g_hash_table_unref);
+	g_free(state);
+}
+
+const struct collector cgroup_collector = {
+	.abi = COLLECTOR_ABI,
+	.name = "cgroup",
+	.help = "each cgroup's CPU use, throttling, limit and pressure",
+	.families = cgroup_families,
+	.open = cgroup_open,
+	.collect = cgroup_collect,
+	.diagnose = cgroup_diagnose,
+	.close = cgroup_close,
+};

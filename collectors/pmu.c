@@ -1,0 +1,275 @@
+/* Each CPU's performance counters, and the ratios between them. */
+#include <cpulens/collector.h>
+
+#include <errno.h>
+#include <glib.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "collectors/pmu/counters.h"
+#include "exporter/base/cleanup.h"
+
+#define TURNS_PER_WINDOW 10
+#define MAX_TURN_NS NS_PER_SECOND
+
+/* About what an idle CPU stays below: 1% of its cycles, and far fewer of any rarer event. */
+#define BUSY_CYCLES_PER_SECOND 3e7
+#define BUSY_EVENTS_PER_SECOND 1e4
+
+enum family {
+	FAMILY_EVENTS,
+	FAMILY_ENABLED,
+	FAMILY_RUNNING,
+	FAMILY_IPC,
+	FAMILY_BRANCH_MISSES,
+	FAMILY_CACHE_MISSES,
+};
+
+static const struct metric_family pmu_families[] = {
+	[FAMILY_EVENTS] = {
+		.name = "cpulens_pmu_events_total",
+		.type = METRIC_COUNTER,
+		.help = "Events on the CPU, scaled to make up for time without a hardware counter.",
+		.labels = { "cpu", "event" },
+		.linked = true,
+	},
+	[FAMILY_ENABLED] = {
+		.name = "cpulens_pmu_enabled_seconds_total",
+		.type = METRIC_COUNTER,
+		.help = "Seconds for which the event was to be counted.",
+		.labels = { "cpu", "event" },
+	},
+	[FAMILY_RUNNING] = {
+		.name = "cpulens_pmu_running_seconds_total",
+		.type = METRIC_COUNTER,
+		.help = "Seconds for which the event was really counted. Less than the enabled seconds means that events take turns.",
+		.labels = { "cpu", "event" },
+	},
+	[FAMILY_IPC] = {
+		.name = "cpulens_pmu_ipc",
+		.type = METRIC_GAUGE,
+		.help = "Instructions per cycle in the last window.",
+		.labels = { "cpu" },
+	},
+	[FAMILY_BRANCH_MISSES] = {
+		.name = "cpulens_pmu_branch_miss_ratio",
+		.type = METRIC_GAUGE,
+		.help = "Share of branches that were mispredicted in the last window.",
+		.labels = { "cpu" },
+	},
+	[FAMILY_CACHE_MISSES] = {
+		.name = "cpulens_pmu_cache_miss_ratio",
+		.type = METRIC_GAUGE,
+		.help = "Share of cache references that missed in the last window. The CPU decides which cache, usually the last level.",
+		.labels = { "cpu" },
+	},
+	{ 0 },
+};
+
+static const struct ratio {
+	enum family family;
+	enum perf_hw_id numerator, denominator;
+} ratios[] = {
+	{ FAMILY_IPC, PERF_COUNT_HW_INSTRUCTIONS, PERF_COUNT_HW_CPU_CYCLES },
+	{ FAMILY_BRANCH_MISSES, PERF_COUNT_HW_BRANCH_MISSES, PERF_COUNT_HW_BRANCH_INSTRUCTIONS },
+	{ FAMILY_CACHE_MISSES, PERF_COUNT_HW_CACHE_MISSES, PERF_COUNT_HW_CACHE_REFERENCES },
+};
+
+/* How one event fares over all CPUs. */
+struct event_status {
+	bool counted; /* on some CPU */
+	bool starved; /* on some CPU */
+	int error;
+};
+
+struct pmu_state {
+	struct pmu_events events;
+	struct pmu_counters *counters;
+	struct event_status statuses[PMU_MAX_EVENTS];
+	bool reported[PMU_MAX_EVENTS];
+};
+
+static void add_counter(struct metric_sink *sink, const struct pmu_group *group,
+			const struct pmu_counter *counter, unsigned int number, const char *label)
+{
+	const struct pmu_event *event = counter->event;
+	const char *const *labels = METRIC_LABELS(label, event->name);
+	bool frequent = event->attr.type == PERF_TYPE_HARDWARE &&
+			event->attr.config <= PERF_COUNT_HW_INSTRUCTIONS;
+	const struct profile_link link = {
+		.type = event->name,
+		.one_cpu = true,
+		.cpu = number,
+		.busy_rate = frequent ? BUSY_CYCLES_PER_SECOND : BUSY_EVENTS_PER_SECOND,
+	};
+
+	if (group->running_ns)
+		metric_add_linked(sink, FAMILY_EVENTS, labels, round(counter->total), &link);
+	metric_add(sink, FAMILY_ENABLED, labels, (double)group->enabled_ns / NS_PER_SECOND);
+	metric_add(sink, FAMILY_RUNNING, labels, (double)group->running_ns / NS_PER_SECOND);
+}
+
+static void add_cpu(struct pmu_cpu *cpu, unsigned int number, void *sink)
+{
+	char label[16];
+
+	snprintf(label, sizeof(label), "%u", number);
+	for (unsigned int i = 0; i < cpu->group_count; i++) {
+		const struct pmu_group *group = cpu->groups[i];
+
+		for (unsigned int j = 0; j < group->count; j++)
+			if (group->counters[j].fd >= 0)
+				add_counter(sink, group, &group->counters[j], number, label);
+	}
+	for (const struct ratio *ratio = ratios; ratio < ratios + G_N_ELEMENTS(ratios); ratio++) {
+		double value = NAN;
+
+		for (unsigned int i = 0; i < cpu->group_count && isnan(value); i++)
+			value = pmu_group_ratio(cpu->groups[i], ratio->numerator,
+						ratio->denominator);
+		if (!isnan(value))
+			metric_add(sink, ratio->family, METRIC_LABELS(label), value);
+	}
+}
+
+static int pmu_collect(void *data, struct metric_sink *sink, struct error *err)
+{
+	struct pmu_state *state = data;
+
+	return pmu_counters_visit(state->counters, add_cpu, sink, err);
+}
+
+static void note_statuses(struct pmu_cpu *cpu, G_GNUC_UNUSED unsigned int number, void *data)
+{
+	struct event_status *status = ((struct pmu_state *)data)->statuses;
+
+	for (unsigned int i = 0; i < cpu->group_count; i++) {
+		const struct pmu_group *group = cpu->groups[i];
+
+		for (unsigned int j = 0; j < group->count; j++, status++) {
+			status->counted |= group->counters[j].fd >= 0;
+			status->starved |= group->waiting_ns >= PMU_STARVED_NS;
+			status->error = group->counters[j].error ?: status->error;
+		}
+	}
+}
+
+static bool is_denied(int error)
+{
+	return error == -EACCES || error == -EPERM;
+}
+
+/* The cause and the remedy, or NULL if the event is counted. */
+static const char *problem_of(const struct event_status *status)
+{
+	if (status->counted && !status->starved)
+		return NULL;
+	if (status->counted)
+		return "its group is open but never gets to run, as the NMI watchdog or another program holds the counters: stop that, or use smaller groups";
+	if (is_denied(status->error))
+		return "permission denied: run as root, or grant CAP_PERFMON";
+	if (status->error == -EINVAL || status->error == -ENOSPC)
+		return "the PMU refuses it, or cannot count it together with the rest of its group: try it alone";
+	return "this host has no PMU that offers it, as in most virtual machines: turn on the hypervisor's virtual PMU, or use an instance type that has one";
+}
+
+static void report_new_problems(struct pmu_state *state)
+{
+	for (unsigned int i = 0; i < state->events.count; i++) {
+		const char *problem = problem_of(&state->statuses[i]);
+
+		if (!problem || state->reported[i])
+			continue;
+		state->reported[i] = true;
+		log_at(LOG_LEVEL_WARN, "the event %s is not counted: %s",
+		       state->events.items[i].name, problem);
+	}
+}
+
+static void end_cpu_window(struct pmu_cpu *cpu, unsigned int number, void *state)
+{
+	for (unsigned int i = 0; i < cpu->group_count; i++)
+		pmu_group_end_window(cpu->groups[i]);
+	note_statuses(cpu, number, state);
+}
+
+static void pmu_end_window(void *data)
+{
+	struct pmu_state *state = data;
+	struct error err; /* the next scrape meets it too, and reports it */
+
+	pmu_counters_visit(state->counters, end_cpu_window, state, &err);
+	report_new_problems(state);
+}
+
+static void pmu_diagnose(void *data, struct collector_report *report)
+{
+	struct pmu_state *state = data;
+	struct error err;
+
+	g_usleep(PMU_STARVED_NS / NS_PER_US);
+	if (pmu_counters_visit(state->counters, note_statuses, state, &err) < 0)
+		collector_report_add(report, "PMU counters", err.message);
+	for (unsigned int i = 0; i < state->events.count; i++) {
+		g_autofree char *feature =
+			g_strconcat("PMU event ", state->events.items[i].name, NULL);
+
+		collector_report_add(report, feature, problem_of(&state->statuses[i]));
+	}
+}
+
+static void pmu_close(void *data)
+{
+	struct pmu_state *state = data;
+
+	pmu_counters_free(state->counters);
+	g_free(state);
+}
+
+DEFINE_AUTO(struct pmu_state, pmu_close)
+
+static int pmu_check(const struct collector_host *host, struct error *err)
+{
+	struct pmu_events events;
+
+	return pmu_events_parse(collector_flag(host, "collector.pmu.events"), &events, err);
+}
+
+static int pmu_open(const struct collector_host *host, void **ret_state, struct error *err)
+{
+	AUTO(pmu_close) struct pmu_state *state = g_new0(struct pmu_state, 1);
+	int64_t turn_ns = collector_flag_number(host, "profile.window") / TURNS_PER_WINDOW;
+	bool counted = false;
+	int r = pmu_events_parse(collector_flag(host, "collector.pmu.events"), &state->events, err);
+
+	if (r < 0)
+		return r;
+	state->counters = pmu_counters_new(&state->events, collector_flag(host, "path.sysfs"),
+					   MIN(turn_ns, MAX_TURN_NS));
+	r = pmu_counters_visit(state->counters, note_statuses, state, err);
+	if (r < 0)
+		return r;
+
+	for (unsigned int i = 0; i < state->events.count; i++)
+		counted |= state->statuses[i].counted;
+	if (!counted)
+		return error_set(err, is_denied(state->statuses[0].error) ? -EACCES : -EOPNOTSUPP,
+				 "cannot count %s or any other event: %s",
+				 state->events.items[0].name, problem_of(&state->statuses[0]));
+	report_new_problems(state);
+	*ret_state = g_steal_pointer(&state);
+	return 0;
+}
+
+const struct collector pmu_collector = {
+	.abi = COLLECTOR_ABI,
+	.name = "pmu",
+	.help = "each CPU's performance counters, IPC and miss ratios",
+	.families = pmu_families,
+	.check = pmu_check,
+	.open = pmu_open,
+	.collect = pmu_collect,
+	.end_window = pmu_end_window,
+	.diagnose = pmu_diagnose,
+	.close = pmu_close,
+};

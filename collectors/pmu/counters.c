@@ -1,0 +1,108 @@
+#include "collectors/pmu/counters.h"
+
+#include <sys/resource.h>
+
+#include "collectors/pmu/topology.h"
+
+struct pmu_counters {
+	const struct pmu_events *events;
+	const char *sysfs;
+	int64_t turn_ns;
+	GThread *thread;
+
+	GMutex lock; /* guards what follows */
+	GCond wake;
+	bool stopping;
+	GPtrArray *cpus; /* by number; one that goes offline keeps its totals for its return */
+};
+
+static void *run_turns(void *data)
+{
+	struct pmu_counters *counters = data;
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&counters->lock);
+
+	while (!counters->stopping) {
+		/* Turns of one length could fall in step with a periodic workload. */
+		int64_t end_ns = clock_monotonic_ns() +
+				 counters->turn_ns * g_random_double_range(0.75, 1.25);
+
+		if (g_cond_wait_until(&counters->wake, &counters->lock, end_ns / NS_PER_US))
+			continue;
+		for (unsigned int i = 0; i < counters->cpus->len; i++)
+			pmu_cpu_end_turn(counters->cpus->pdata[i]);
+	}
+	return NULL;
+}
+
+struct pmu_counters *pmu_counters_new(const struct pmu_events *events, const char *sysfs,
+				      int64_t turn_ns)
+{
+	struct pmu_counters *counters = g_new0(struct pmu_counters, 1);
+
+	counters->events = events;
+	counters->sysfs = sysfs;
+	counters->turn_ns = turn_ns;
+	counters->cpus = g_ptr_array_new_with_free_func((GDestroyNotify)pmu_cpu_free);
+	g_mutex_init(&counters->lock);
+	g_cond_init(&counters->wake);
+	counters->thread = g_thread_new("pmu-turns", run_turns, counters);
+	return counters;
+}
+
+void pmu_counters_free(struct pmu_counters *counters)
+{
+	if (!counters)
+		return;
+	g_mutex_lock(&counters->lock);
+	counters->stopping = true;
+	g_cond_signal(&counters->wake);
+	g_mutex_unlock(&counters->lock);
+	g_thread_join(counters->thread);
+
+	g_ptr_array_unref(counters->cpus);
+	g_cond_clear(&counters->wake);
+	g_mutex_clear(&counters->lock);
+	g_free(counters);
+}
+
+static int refuse_descriptors(const struct pmu_counters *counters, int code, struct error *err)
+{
+	struct rlimit limit = { 0 };
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	return error_set(
+		err, code,
+		"cannot open %u events on each of %u CPUs: %s; raise the limit of %ju descriptors (ulimit -n, LimitNOFILE=), or shorten --collector.pmu.events",
+		counters->events->count, counters->cpus->len, g_strerror(-code),
+		(uintmax_t)limit.rlim_cur);
+}
+
+int pmu_counters_visit(struct pmu_counters *counters,
+		       void (*visit)(struct pmu_cpu *cpu, unsigned int number, void *context),
+		       void *context, struct error *err)
+{
+	g_autoptr(GArray) online = g_array_new(false, false, sizeof(bool));
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&counters->lock);
+	int r = topology_online_cpus(counters->sysfs, online, err);
+
+	if (r < 0)
+		return r;
+	while (counters->cpus->len < online->len)
+		g_ptr_array_add(counters->cpus, pmu_cpu_new(counters->events));
+
+	for (unsigned int i = 0; i < counters->cpus->len; i++) {
+		struct pmu_cpu *cpu = counters->cpus->pdata[i];
+
+		if (i >= online->len || !g_array_index(online, bool, i)) {
+			pmu_cpu_close(cpu);
+			continue;
+		}
+		pmu_cpu_update(cpu);
+		if (!cpu->open)
+			r = pmu_cpu_open(cpu, i, topology_hybrid_pmu(counters->sysfs, i));
+		if (r < 0)
+			return refuse_descriptors(counters, r, err);
+		visit(cpu, i, context);
+	}
+	return 0;
+}
