@@ -11,6 +11,8 @@ pytest.register_assert_rewrite("harness")
 from harness.cgroup import Cgroup  # noqa: E402
 from harness.daemon import Daemon  # noqa: E402
 
+pytest_plugins = ["guest.plugin"]
+
 
 @pytest.fixture
 def cgroup():

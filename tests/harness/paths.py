@@ -6,4 +6,4 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("CPULENS_BUILD", "build")
 CPULENS = BUILD / "cpulens"
-WORKLOADS = ROOT / "build/workloads"
+WORKLOADS = ROOT / os.environ.get("CPULENS_WORKLOADS", "build/workloads")

@@ -1,0 +1,12 @@
+# The daemon and the workloads for the arm64 guest. Its tests ask for them, once its root is fetched.
+
+ARM64_ROOT := $(CURDIR)/build/guests/arm64-root
+ARM64_WORKLOADS := $(patsubst tests/%.c,build/arm64/%,$(wildcard tests/workloads/*.c))
+
+.PHONY: arm64-programs
+arm64-programs:
+	@PKG_CONFIG_SYSROOT_DIR=$(ARM64_ROOT) \
+	PKG_CONFIG_LIBDIR=$(ARM64_ROOT)/usr/lib/aarch64-linux-gnu/pkgconfig:$(ARM64_ROOT)/usr/share/pkgconfig \
+	$(SUBMAKE) BUILD=build/arm64 WORKLOADS=build/arm64/workloads SANITIZE= \
+		CC='$(CLANG) --target=aarch64-linux-gnu --sysroot=$(ARM64_ROOT) -fuse-ld=lld -Qunused-arguments' \
+		all $(ARM64_WORKLOADS)

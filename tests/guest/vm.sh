@@ -1,0 +1,43 @@
+#!/bin/bash
+# vm.sh ARCH-SERIES 'shell command'
+# Runs the command as root in an emulated guest, in a read-only view of the project, and exits with
+# its status, or 125 if it did not finish within TIMEOUT seconds. /mnt/io in the guest is writable,
+# and is the directory IO if that is set. An x86-64 guest sees the host's programs, read-only.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+guest=$1 command=$2
+tests/guest/fetch.sh "$guest"
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+io=${IO:-$scratch}
+printf '%s\n' "$command" >"$io/command"
+
+case $guest in
+amd64-*)
+	root=/ console=ttyS0
+	qemu=(qemu-system-x86_64 -M q35 -cpu max -smp 2)
+	;;
+arm64-*)
+	# The PMU counts instructions only under -icount, where all CPUs would share one count. Each
+	# instruction takes 2 ns, which is 2 cycles, and time leaps ahead while the guest is idle.
+	root=$PWD/build/guests/arm64-root console=ttyAMA0
+	qemu=(qemu-system-aarch64 -M virt -cpu cortex-a57 -smp 1 -icount "shift=1,sleep=off")
+	;;
+esac
+
+mkdir -p "$scratch"/initrd/{bin,root}
+cp -r "build/guests/$guest/modules" "$scratch/initrd/"
+cp "$root/bin/busybox" "$scratch/initrd/bin/"
+cp tests/guest/init.sh "$scratch/initrd/init"
+(cd "$scratch/initrd" && find . | cpio -o -H newc --quiet) >"$scratch/initrd.cpio"
+
+share=local,security_model=none,multidevs=remap
+timeout --foreground -k 5 "${TIMEOUT:-600}" "${qemu[@]}" -accel tcg -m 1536 \
+	-nodefaults -nic none -display none -serial stdio -no-reboot \
+	-kernel "build/guests/$guest/kernel" -initrd "$scratch/initrd.cpio" \
+	-append "console=$console quiet panic=-1 cryptomgr.notests" \
+	-virtfs "$share,mount_tag=root,readonly=on,path=$root" \
+	-virtfs "$share,mount_tag=project,readonly=on,path=${PWD//,/,,}" \
+	-virtfs "$share,mount_tag=io,path=$io" </dev/null | tr -d '\r' || true
+exit "$(cat "$io/status" 2>/dev/null || echo 125)"
