@@ -146,6 +146,18 @@ def test_libc_goes_by_the_names_that_callers_write(start_worker, debug):
     assert all(bool(frame["lines"][-1][2]) == bool(debug) for frame in frames)
 
 
+def test_the_vdso(worker, tmp_path):
+    with open("/proc/self/maps") as maps, open("/proc/self/mem", "rb", buffering=0) as memory:
+        span = re.search(r"^(\w+)-(\w+) .*\[vdso]", maps.read(), re.M)
+        memory.seek(int(span[1], 16))
+        (tmp_path / "copy").write_bytes(memory.read(int(span[2], 16) - int(span[1], 16)))
+    vdso = Binary(tmp_path / "copy", "-D")
+    offsets = [vdso.offsets(".*clock_gettime")[0], 8]
+    function, header = worker.frames(vdso.path, offsets, path="[vdso]")
+    assert function["lines"][0][0].endswith("clock_gettime")
+    assert header["lines"] == [["[vdso]+0x8", "", 0]]
+
+
 def test_many_offsets_come_back_in_order(worker, library):
     offsets = list(range(5000, 0, -1))
     assert [frame["offset"] for frame in worker.frames(library.path, offsets)] == offsets

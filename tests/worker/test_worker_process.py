@@ -99,9 +99,9 @@ def test_a_kill_costs_only_the_call_in_progress(worker, library):
 
 
 def test_an_overrun_fails_a_table_and_takes_the_dwarf_from_names(start_worker, library):
-    worker, offsets = start_worker(limit_ms=1000), library.offsets("private_loop.*")
+    worker, offsets = start_worker(limit_ms=2000), library.offsets("private_loop.*")
     pid = freeze(worker, library)
-    with pytest.raises(CallFailed, match="took over 1 s"):
+    with pytest.raises(CallFailed, match="took over 2 s"):
         worker.table_bytes(library.path)
     assert not is_alive(pid)
 
@@ -134,7 +134,7 @@ def test_it_keeps_at_most_64_files(worker, library):
     wait_for(lambda: 1 < maps.read_text().count(str(library.path)) <= 64, "files to be dropped")
 
 
-@pytest.mark.parametrize("content", [b"", b"\x7fELF", b"\x90" * 4096])
+@pytest.mark.parametrize("content", [b"", b"\x7fELF", b"\x90" * 4096], ids=len)
 def test_a_file_that_is_not_elf_fails_the_call(worker, tmp_path, content):
     (tmp_path / "jit").write_bytes(content)
     with pytest.raises(CallFailed, match="jit: it is not an ELF file"):
