@@ -56,7 +56,7 @@ static struct message get_table(const struct message *request)
 
 static GVariant *bounded_text(const char *text)
 {
-	g_autofree char *cut = g_strndup(text ?: "", strnlen(text ?: "", NAMES_MAX_TEXT_BYTES));
+	g_autofree char *cut = g_strdup_printf("%.*s", NAMES_MAX_TEXT_BYTES, text ?: "");
 
 	return g_variant_new_bytestring(cut);
 }
@@ -138,6 +138,11 @@ static struct message get_names(struct server *server, const struct message *req
 	};
 }
 
+static struct message answer(struct server *server, const struct message *request)
+{
+	return request->kind == MESSAGE_GET_TABLE ? get_table(request) : get_names(server, request);
+}
+
 /* Age counts too, because a mapped file keeps its disk space and its mount in use. */
 static bool keeps_too_much(struct server *server)
 {
@@ -170,10 +175,7 @@ static void parse_files(struct server *server)
 		if (!await_request(server, &request))
 			return;
 
-		struct message reply = !confined ? failure(&err) :
-				       request.kind == MESSAGE_GET_TABLE ?
-						   get_table(&request) :
-						   get_names(server, &request);
+		struct message reply = confined ? answer(server, &request) : failure(&err);
 
 		if (message_send(&server->channel, &reply) < 0)
 			return;
