@@ -8,5 +8,5 @@ arm64-programs:
 	@PKG_CONFIG_SYSROOT_DIR=$(ARM64_ROOT) \
 	PKG_CONFIG_LIBDIR=$(ARM64_ROOT)/usr/lib/aarch64-linux-gnu/pkgconfig:$(ARM64_ROOT)/usr/share/pkgconfig \
 	$(SUBMAKE) BUILD=build/arm64 WORKLOADS=build/arm64/workloads SANITIZE= \
-		CC='$(CLANG) --target=aarch64-linux-gnu --sysroot=$(ARM64_ROOT) -fuse-ld=lld -Qunused-arguments' \
+		CC='aarch64-linux-gnu-gcc --sysroot=$(ARM64_ROOT)' \
 		all $(ARM64_WORKLOADS)
