@@ -108,7 +108,7 @@ static void print_metrics(void)
 
 	for (const struct collector *const *collector = builtin_collectors; *collector;
 	     collector++) {
-		printf("### `%s`\n\n%s\n\n%s\n", (*collector)->name, (*collector)->help, heading);
+		printf("### `%s`: %s\n\n%s\n", (*collector)->name, (*collector)->help, heading);
 		print_families((*collector)->families);
 		putchar('\n');
 	}

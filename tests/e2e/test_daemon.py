@@ -2,10 +2,8 @@
 
 import os
 import resource
-import shutil
 import signal
 import socket
-import tempfile
 import time
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
@@ -15,7 +13,6 @@ import pytest
 from harness import http
 from harness.command import cpulens
 from harness.daemon import Daemon
-from harness.paths import CPULENS
 from harness.plugins import only_plugins
 from harness.waiting import free_port, wait_for
 

@@ -14,7 +14,9 @@ from harness.prometheus import Prometheus
 
 TEXT = "text/plain; version=0.0.4; charset=utf-8"
 OPENMETRICS = "application/openmetrics-text; version=1.0.0; charset=utf-8"
-PROTOBUF = "application/vnd.google.protobuf; proto=io.prometheus.client.MetricFamily; encoding=delimited"
+PROTOBUF = (
+    "application/vnd.google.protobuf; proto=io.prometheus.client.MetricFamily; encoding=delimited"
+)
 HOSTILE = 'a"b\\x2d\nc,d=} # {e'
 
 
@@ -25,7 +27,7 @@ def daemon(tmp_path, start_daemon):
 
 @contextmanager
 def proxy(daemon, accept=None):
-    """Passes scrapes on, with another Accept if one is given, and notes the types of the replies."""
+    """Passes scrapes on, with another Accept if one is given, and notes the replies' types."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -55,7 +57,7 @@ def test_negotiation(daemon):
         "application/openmetrics-text;version=2.0.0": TEXT,
         "application/openmetrics-text;q=0.3, text/plain;q=0.4": TEXT,
         'text/plain;q=0.1 , Application/OpenMetrics-Text; Version="1.0.0"': OPENMETRICS,
-        "application/openmetrics-text;version=1.0.0;escaping=allow-utf-8;q=0.5,*/*;q=0.1": OPENMETRICS,
+        "application/openmetrics-text;escaping=allow-utf-8;q=0.5,*/*;q=0.1": OPENMETRICS,
         f"{OPENMETRICS};q=0.5,{PROTOBUF};q=0.6": PROTOBUF,
         PROTOBUF.replace("delimited", "text"): TEXT,
         ";;,=,;q,;q=x": TEXT,
@@ -69,7 +71,9 @@ def test_gzip(daemon):
     assert reply.headers["Content-Encoding"] == "gzip"
     assert b'values_things_total{key="ticks"} 5482.82\n' in gzip.decompress(reply.body)
     for refusing in ("gzip;q=0", "identity", "*, gzip;q=0"):
-        assert "Content-Encoding" not in daemon.get("/metrics", {"Accept-Encoding": refusing}).headers
+        assert (
+            "Content-Encoding" not in daemon.get("/metrics", {"Accept-Encoding": refusing}).headers
+        )
 
 
 def test_promtool_accepts_every_family(tmp_path, watch, cgroup):
@@ -77,7 +81,9 @@ def test_promtool_accepts_every_family(tmp_path, watch, cgroup):
     cgroup.spawn("sleep", 60)
     daemon = watch(*only_plugins(tmp_path, "values", "buggy")[1:])
     text = daemon.get("/metrics").ok().text
-    check = subprocess.run(["promtool", "check", "metrics"], input=text, capture_output=True, text=True)
+    check = subprocess.run(
+        ["promtool", "check", "metrics"], input=text, capture_output=True, text=True
+    )
     assert (check.returncode, check.stderr) == (0, "")
 
 
@@ -119,11 +125,17 @@ def test_prometheus_reads_every_format(tmp_path, daemon):
         proxy(daemon) as openmetrics,
         proxy(daemon) as protobuf,
         Prometheus(tmp_path, {"text": text.server_port, "om": openmetrics.server_port}) as classic,
-        Prometheus(tmp_path, {"pb": protobuf.server_port, "gzip": daemon.port}, native_histograms=True) as native,
+        Prometheus(
+            tmp_path, {"pb": protobuf.server_port, "gzip": daemon.port}, native_histograms=True
+        ) as native,
     ):
         classic.wait_scraped()
         native.wait_scraped()
-        assert (text.types, openmetrics.types, protobuf.types) == ({TEXT}, {OPENMETRICS}, {PROTOBUF})
+        assert (text.types, openmetrics.types, protobuf.types) == (
+            {TEXT},
+            {OPENMETRICS},
+            {PROTOBUF},
+        )
         for job in ("text", "om"):
             check_scalars(classic, job)
             check_classic_histogram(classic, job)

@@ -57,7 +57,9 @@ def test_choosing_collectors(tmp_path, start_daemon):
 
 
 def test_failures_are_contained_and_logged_once(tmp_path, start_daemon):
-    daemon = start_daemon(*only_plugins(tmp_path, "fail", "fail_open", "unsupported", "buggy", "ok"))
+    daemon = start_daemon(
+        *only_plugins(tmp_path, "fail", "fail_open", "unsupported", "buggy", "ok")
+    )
     for _ in range(3):
         metrics = daemon.metrics()
 

@@ -78,7 +78,7 @@ class Prometheus:
         ]
 
     def query_exemplars(self, expression):
-        """A `Series` with no value for each exemplar of the last hour, each series' oldest first."""
+        """A `Series` with no value for each exemplar of the last hour, the oldest first."""
         now = time.time()
         return [
             series(

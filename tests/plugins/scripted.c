@@ -8,7 +8,12 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { COUNTER, GAUGE, HISTOGRAM, FAMILIES };
+enum {
+	COUNTER,
+	GAUGE,
+	HISTOGRAM,
+	FAMILIES
+};
 
 static char name[64], family_names[FAMILIES][96];
 static unsigned int runs, windows;
@@ -59,7 +64,8 @@ static void add_bugs(struct metric_sink *sink)
 	metric_add(sink, COUNTER, METRIC_LABELS("nan"), NAN);
 	metric_add(sink, HISTOGRAM, METRIC_LABELS("no buckets"), 1);
 	metric_add_histogram(sink, HISTOGRAM, METRIC_LABELS("null"), NULL, NULL);
-	metric_add_histogram(sink, GAUGE, METRIC_LABELS("buckets"), &(struct metric_histogram){ 0 }, NULL);
+	metric_add_histogram(sink, GAUGE, METRIC_LABELS("buckets"), &(struct metric_histogram){ 0 },
+			     NULL);
 }
 
 static void add_flood(struct metric_sink *sink)
@@ -78,7 +84,8 @@ static void add_linked(struct metric_sink *sink)
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	metric_add_linked(sink, COUNTER, METRIC_LABELS("clock"), 2 * (now.tv_sec + now.tv_nsec / 1e9),
+	metric_add_linked(sink, COUNTER, METRIC_LABELS("clock"),
+			  2 * (now.tv_sec + now.tv_nsec / 1e9),
 			  &(struct profile_link){ .type = "cpu", .busy_rate = 1 });
 }
 
@@ -104,7 +111,8 @@ static int scripted_collect(void *state __attribute__((unused)), struct metric_s
 static int scripted_check(const struct collector_host *host, struct error *err)
 {
 	if (is("refuse"))
-		return error_set(err, -EINVAL, "%s will not do", collector_flag(host, "path.sysfs"));
+		return error_set(err, -EINVAL, "%s will not do",
+				 collector_flag(host, "path.sysfs"));
 	return 0;
 }
 

@@ -44,14 +44,15 @@ UNIT_TEST(defaults)
 UNIT_TEST(keys_are_nested_or_flat_in_a_file_from_windows)
 {
 	AUTO(config_free)
-	struct config *config = load("\xef\xbb\xbf{\r\n"
-				     "\"storage\": {\"path\": \"\", \"retention.time\": \"1h\"},\r\n"
-				     "\"storage.retention\": {\"size\": \"2MB\"},\r\n"
-				     "\"profile.frequency\": 99, \"web\": {},\r\n"
-				     "\"target\": {\"comm\": \"a\", \"cgroup\": [\"/b\", \"/c\"]},\r\n"
-				     "\"collector\": {\"pmu\": {\"events\": \"x\"}},\r\n"
-				     "\"collector.pmu\": false}\r\n",
-				     "");
+	struct config *config =
+		load("\xef\xbb\xbf{\r\n"
+		     "\"storage\": {\"path\": \"\", \"retention.time\": \"1h\"},\r\n"
+		     "\"storage.retention\": {\"size\": \"2MB\"},\r\n"
+		     "\"profile.frequency\": 99, \"web\": {},\r\n"
+		     "\"target\": {\"comm\": \"a\", \"cgroup\": [\"/b\", \"/c\"]},\r\n"
+		     "\"collector\": {\"pmu\": {\"events\": \"x\"}},\r\n"
+		     "\"collector.pmu\": false}\r\n",
+		     "");
 
 	assert_string_equal(config_text(config, "storage.path"), "");
 	assert_int_equal(config_number(config, "storage.retention.time"), 3600 * NS_PER_SECOND);
@@ -66,9 +67,9 @@ UNIT_TEST(keys_are_nested_or_flat_in_a_file_from_windows)
 UNIT_TEST(a_flag_replaces_the_files_value_or_list)
 {
 	AUTO(config_free)
-	struct config *config =
-		load("{\"target.comm\": [\"a\"], \"log.level\": \"warn\", \"collector.cpu\": false}",
-		     "--target.comm b --target.comm=c --log.level debug --collector.cpu --no-collector.x");
+	struct config *config = load(
+		"{\"target.comm\": [\"a\"], \"log.level\": \"warn\", \"collector.cpu\": false}",
+		"--target.comm b --target.comm=c --log.level debug --collector.cpu --no-collector.x");
 
 	assert_list(config, "target.comm", "b c");
 	assert_string_equal(config_text(config, "log.level"), "debug");
@@ -80,8 +81,9 @@ UNIT_TEST(a_flag_replaces_the_files_value_or_list)
 UNIT_TEST(values_are_normalised)
 {
 	AUTO(config_free)
-	struct config *config =
-		load("{}", "--target.cgroup=a//b/./ --target.cgroup=// --target.comm=prometheus-node-exporter --web.external-url=https://h/p/");
+	struct config *config = load(
+		"{}",
+		"--target.cgroup=a//b/./ --target.cgroup=// --target.comm=prometheus-node-exporter --web.external-url=https://h/p/");
 
 	assert_list(config, "target.cgroup", "/a/b /");
 	assert_list(config, "target.comm", "prometheus-node");
