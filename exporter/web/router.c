@@ -125,6 +125,15 @@ static const struct mount *find_mount(const struct router *router, const char *p
 	return NULL;
 }
 
+static void refuse_method(const struct route *route, struct http_request *request)
+{
+	const char *with_get = route->post ? "GET, HEAD, POST" : "GET, HEAD";
+	const char *allowed = route->get ? with_get : "POST";
+
+	http_add_header(request, MHD_HTTP_HEADER_ALLOW, allowed);
+	http_fail(request, MHD_HTTP_METHOD_NOT_ALLOWED, "%s takes only %s", route->path, allowed);
+}
+
 void router_dispatch(struct router *router, const char *method, const char *path,
 		     struct http_request *request)
 {
@@ -139,18 +148,17 @@ void router_dispatch(struct router *router, const char *method, const char *path
 	}
 
 	const struct route *route = mount->route;
-	bool is_get = g_str_equal(method, "GET") || g_str_equal(method, "HEAD");
-	bool is_post = g_str_equal(method, "POST");
+	void (*handler)(void *context, struct http_request *request) = NULL;
 
-	if (!(is_get && route->get) && !(is_post && route->post)) {
-		const char *with_get = route->post ? "GET, HEAD, POST" : "GET, HEAD";
-		const char *allowed = route->get ? with_get : "POST";
+	if (g_str_equal(method, "GET") || g_str_equal(method, "HEAD"))
+		handler = route->get;
+	else if (g_str_equal(method, "POST"))
+		handler = route->post;
 
-		http_add_header(request, MHD_HTTP_HEADER_ALLOW, allowed);
-		http_fail(request, MHD_HTTP_METHOD_NOT_ALLOWED, "%s takes only %s", path, allowed);
-	} else if (mount->needs_ready && !router->ready) {
+	if (!handler)
+		refuse_method(route, request);
+	else if (mount->needs_ready && !router->ready)
 		http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "cpulens is starting");
-	} else {
-		(is_get ? route->get : route->post)(mount->context, request);
-	}
+	else
+		handler(mount->context, request);
 }

@@ -46,6 +46,7 @@ enum metric_type {
 	METRIC_HISTOGRAM,
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is for its reader */
 struct metric_family {
 	const char *name; /* a counter's ends in _total */
 	enum metric_type type;
@@ -85,8 +86,8 @@ struct metric_histogram {
 struct metric_sink;
 
 /*
- * Besides scrapes, the daemon reads the linked counters once a window to find their rates. Series
- * that are not wanted are dropped, so asking only saves the work of reading them.
+ * Besides scrapes, the daemon reads the linked counters and histograms once a window, to choose
+ * exemplars. Series that are not wanted are dropped, so asking only saves the work of reading them.
  */
 bool metric_wanted(const struct metric_sink *sink, unsigned int family);
 
