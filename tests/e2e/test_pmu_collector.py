@@ -216,18 +216,21 @@ def test_a_partial_pmu_gives_what_it_has(cgroup, start_daemon):
     assert daemon.log.count("the event cache-misses is not counted") == 1
 
 
+# Twelve spellings of the raw code for cycles, to share the arm64 guest's 7 counters.
+TWELVE_EVENTS = ["r" + "11".zfill(width) for width in range(2, 14)]
+
+
 @pytest.mark.guest_only("arm64")
 def test_events_that_outnumber_counters_are_scaled(cgroup, count):
-    """Twelve spellings of the cycle event share 7 counters, on a busy CPU of 1 GHz."""
-    events = ["r" + "11".zfill(width) for width in range(2, 14)]
+    """A busy CPU runs at 1 GHz there."""
     cgroup.spawn(WORKLOADS / "spin")
-    daemon = count(",".join(events))
+    daemon = count(",".join(TWELVE_EVENTS))
     scrapes = []
     for _ in range(12):
         scrapes.append(daemon.metrics())
         time.sleep(0.2)
 
-    for event in events:
+    for event in TWELVE_EVENTS:
         totals = [scrape.total(EVENTS, event=event) for scrape in scrapes]
         cycles, enabled, running = (
             growth(scrapes[1], scrapes[-1], name, event) for name in (EVENTS, ENABLED, RUNNING)
@@ -235,6 +238,23 @@ def test_events_that_outnumber_counters_are_scaled(cgroup, count):
         assert totals == sorted(totals)
         assert running / enabled == pytest.approx(7 / 12, abs=0.15)
         assert cycles == pytest.approx(enabled * 1e9, rel=0.1)
+
+
+@pytest.mark.guest_only("arm64")
+def test_turns_are_long_and_fill_the_counters(count):
+    """Left to the kernel, every event would run for a part of 0.2 s."""
+
+    def shares():
+        before = daemon.metrics()
+        time.sleep(0.2)
+        after = daemon.metrics()
+        return sorted(
+            round(growth(before, after, RUNNING, event) / growth(before, after, ENABLED, event), 2)
+            for event in TWELVE_EVENTS
+        )
+
+    daemon = count(",".join(TWELVE_EVENTS), "--profile.window=10s")
+    wait_for(lambda: shares() == [0] * 5 + [1] * 7, "seven events to have the PMU", timeout=10)
 
 
 @pytest.mark.guest_only("arm64")
