@@ -18,6 +18,7 @@ from harness.paths import BUILD, ROOT
 
 GUESTS = ["amd64-6.1", "amd64-6.12", "arm64-6.1"]
 HERE = os.environ.get("CPULENS_MACHINE", "host")
+GUEST_ROOT = "/mnt/project"
 GUEST_IO = Path("/mnt/io")
 BOOT_TIMEOUT, TEST_TIMEOUT = 180, 60
 
@@ -133,7 +134,7 @@ def guest_command(guest, items):
     if guest.startswith("arm64"):
         variables += ["CPULENS_BUILD=build/arm64", "CPULENS_WORKLOADS=build/arm64/workloads"]
     pytest_command = ["/usr/bin/python3", "-B", "-m", "pytest", "-c", "tests/pytest.ini"]
-    return shlex.join(["env", *variables, *pytest_command, "-v", "-rN", *files])
+    return shlex.join(["env", *variables, *pytest_command, "-v", "-rN", "--color=no", *files])
 
 
 def run_in_guest(guest, items):
@@ -166,6 +167,7 @@ def finished_reports(config, lines):
     for line in lines:
         report = config.hook.pytest_report_from_serializable(config=config, data=json.loads(line))
         if report.skipped and isinstance(report.longrepr, list):
-            report.longrepr = tuple(report.longrepr)  # JSON has no tuples, and pytest wants one.
+            path, line_number, reason = report.longrepr  # JSON has made a list of this tuple.
+            report.longrepr = (path.replace(GUEST_ROOT, str(ROOT)), line_number, reason)
         reports.setdefault(report.nodeid, []).append(report)
     return {nodeid: each for nodeid, each in reports.items() if each[-1].when == "teardown"}
