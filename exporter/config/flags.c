@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <string.h>
 
+#include "exporter/base/nearest.h"
 #include "exporter/base/units.h"
 
 static bool names_a_collector(const char *name)
@@ -78,28 +79,6 @@ int flag_parse(const struct flag *flag, char **value, int64_t *ret_number, struc
 			return r;
 	}
 	return flag->refine ? flag->refine(value, err) : 0;
-}
-
-/* Levenshtein's distance, whatever the case. */
-static size_t edit_distance(const char *a, const char *b)
-{
-	size_t length = strlen(b);
-	g_autofree size_t *row = g_new(size_t, length + 1);
-
-	for (size_t j = 0; j <= length; j++)
-		row[j] = j;
-	for (; *a; a++) {
-		size_t diagonal = row[0]++;
-
-		for (size_t j = 1; j <= length; j++) {
-			size_t replaced =
-				diagonal + (g_ascii_tolower(*a) != g_ascii_tolower(b[j - 1]));
-
-			diagonal = row[j];
-			row[j] = MIN(replaced, MIN(row[j], row[j - 1]) + 1);
-		}
-	}
-	return row[length];
 }
 
 char *flag_nearest(const char *name, const char *const *collectors)
