@@ -27,7 +27,7 @@ LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lpfm -liberty -lm $(LDLIBS)
 MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
 BPF_ARCH := $(if $(filter aarch64,$(MACHINE)),arm64,x86)
 BPF_FLAGS = -target bpf -mcpu=v3 -D__TARGET_ARCH_$(BPF_ARCH) -I. -O2 -g $(WARNINGS) \
-	-Wno-missing-prototypes -idirafter /usr/include/$(shell $(CLANG) -print-multiarch)
+	-Wno-missing-prototypes -Wno-unused-parameter -idirafter /usr/include/$(shell $(CLANG) -print-multiarch)
 
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 PROTOS := $(wildcard exporter/*/*.proto)

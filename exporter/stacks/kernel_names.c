@@ -73,7 +73,7 @@ struct kernel_names *kernel_names_new(const char *procfs, const char *sysfs)
 
 	names->procfs = g_strdup(procfs);
 	names->build_id = read_build_id(sysfs);
-	names->unknown = frame_of(names, FRAME_KERNEL);
+	names->unknown = frame_of(names, FRAME_UNNAMED_KERNEL);
 	names->cache = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)frame_unref);
 	names->loaded_now = loaded_code_list(procfs);
 	read_symbols(names);

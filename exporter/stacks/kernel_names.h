@@ -7,11 +7,12 @@
 #include "exporter/profile/stack.h"
 
 /* The name of all kernel code that has no symbol, or whose symbols are hidden. */
-#define FRAME_KERNEL "[kernel]"
+#define FRAME_UNNAMED_KERNEL "[kernel]"
 
 struct kernel_names;
 
-/* Never fails: if the symbols cannot be read, it logs why and names everything FRAME_KERNEL. */
+/* Never fails: if the symbols cannot be read, it logs why and names everything
+ * FRAME_UNNAMED_KERNEL. */
 struct kernel_names *kernel_names_new(const char *procfs, const char *sysfs);
 void kernel_names_free(struct kernel_names *names);
 DEFINE_AUTO(struct kernel_names, kernel_names_free)

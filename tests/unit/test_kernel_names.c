@@ -74,11 +74,11 @@ UNIT_TEST(a_function_covers_only_its_own_code)
 	assert_true(is_named(names, 0xffffffff81000000, "startup"));
 	assert_true(is_named(names, 0xffffffff81000100, "finish_task_switch"));
 	assert_true(is_named(names, 0xffffffff810002ef, "finish_task_switch"));
-	assert_true(is_named(names, 0xffffffff810002f0, FRAME_KERNEL));
+	assert_true(is_named(names, 0xffffffff810002f0, FRAME_UNNAMED_KERNEL));
 	assert_true(is_named(names, 0xffffffff81000310, "schedule"));
-	assert_true(is_named(names, 0xffffffff81000600, FRAME_KERNEL));
-	assert_true(is_named(names, 0xffffffff82000000, FRAME_KERNEL));
-	assert_true(is_named(names, 0x1000, FRAME_KERNEL));
+	assert_true(is_named(names, 0xffffffff81000600, FRAME_UNNAMED_KERNEL));
+	assert_true(is_named(names, 0xffffffff82000000, FRAME_UNNAMED_KERNEL));
+	assert_true(is_named(names, 0x1000, FRAME_UNNAMED_KERNEL));
 }
 
 UNIT_TEST(a_function_is_found_under_its_suffix)
@@ -110,7 +110,7 @@ UNIT_TEST(hidden_addresses_name_nothing)
 	g_autofree char *symbol = kernel_names_symbol(names, "finish_task_switch");
 	uint64_t start, end;
 
-	assert_true(is_named(names, 0xffffffff81000200, FRAME_KERNEL));
+	assert_true(is_named(names, 0xffffffff81000200, FRAME_UNNAMED_KERNEL));
 	assert_false(kernel_names_range(names, "finish_task_switch", &start, &end));
 	assert_string_equal(symbol, "finish_task_switch.isra.0");
 }
@@ -124,15 +124,15 @@ UNIT_TEST(a_module_that_is_replaced_loses_its_names)
 
 	assert_true(is_named(names, 0xffffffff90000010, "xfs_read"));
 	assert_true(is_named(names, 0xffffffff90000110, "xfs_write"));
-	assert_true(is_named(names, 0xffffffff90001000, FRAME_KERNEL));
-	assert_true(is_named(names, 0xffffffff90002000, FRAME_KERNEL));
+	assert_true(is_named(names, 0xffffffff90001000, FRAME_UNNAMED_KERNEL));
+	assert_true(is_named(names, 0xffffffff90002000, FRAME_UNNAMED_KERNEL));
 
 	put(*state, "kallsyms", KERNEL_SYMBOLS MODULE_SYMBOLS("nfs"));
 	put(*state, "modules", MODULE_LINE("nfs"));
 	assert_true(comes_to_be_named(names, 0xffffffff90000010, "nfs_read"));
 
 	put(*state, "modules", "");
-	assert_true(comes_to_be_named(names, 0xffffffff90000010, FRAME_KERNEL));
+	assert_true(comes_to_be_named(names, 0xffffffff90000010, FRAME_UNNAMED_KERNEL));
 }
 
 UNIT_TEST(the_running_kernel_and_a_new_bpf_program_are_named)

@@ -1,0 +1,215 @@
+/*
+ * Takes the current thread's stack and counts it.
+ *
+ * A count is keyed by the stack's id. The frames themselves cross to the daemon only the first
+ * time, so a sample of a known stack wakes nobody and copies nothing.
+ */
+#pragma once
+
+#define UNWIND_IMPLEMENTATION
+
+#include "bpf/copy.bpf.h"
+#include "bpf/thread_state.bpf.h"
+
+/* Stacks go back and forth between a few files, so a walk remembers the mappings that it met. */
+#define KNOWN_MAPPINGS 4
+
+struct capture {
+	struct copy copy; /* `copy.start` is the sample */
+	struct unwind_walk walk;
+	struct record_stack stack;
+	struct record_count count;
+	__u64 mm;
+	struct unwind_code known[KNOWN_MAPPINGS];
+	__u32 n_known;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct capture);
+} captures SEC(".maps");
+
+static __always_inline bool unwind_read(void *env, __u64 address, void *ret, __u32 size_bytes)
+{
+	return !bpf_probe_read_user(ret, size_bytes, (void *)address);
+}
+
+__noinline int capture_find_code(__u64 address, struct unwind_code *ret)
+{
+	struct capture *capture = map_element(&captures, 0);
+	struct maple_cursor cursor = { .address = address };
+
+	if (!capture || !ret)
+		return false;
+
+	for (__u32 i = 0; i < KNOWN_MAPPINGS && i < capture->n_known; i++) {
+		if (address >= capture->known[i].start && address < capture->known[i].end) {
+			*ret = capture->known[i];
+			return true;
+		}
+	}
+	if (!vma_find(capture->mm, &cursor) || !vma_code(cursor.entry, ret))
+		return false;
+	capture->known[capture->n_known++ % KNOWN_MAPPINGS] = *ret;
+	return true;
+}
+
+static __always_inline bool unwind_find_code(void *env, __u64 address, struct unwind_code *ret)
+{
+	return capture_find_code(address, ret);
+}
+
+static __always_inline void *unwind_find_table(void *env, __u64 key)
+{
+	return bpf_map_lookup_elem(&tables, &key);
+}
+
+static __always_inline const union unwind_block *unwind_table_block(void *table, __u32 index)
+{
+	return map_element(table, index);
+}
+
+/* Global, so that the verifier checks one step, and not each way of going on from it. */
+__noinline int capture_step(void)
+{
+	struct capture *capture = map_element(&captures, 0);
+
+	if (!capture)
+		return 1;
+	unwind_step(&capture->walk, NULL);
+	return capture->walk.status != UNWIND_GOING;
+}
+
+static long capture_step_callback(__u32 i, void *ctx)
+{
+	return capture_step() ? 1 : 0;
+}
+
+static __always_inline void capture_walk(struct capture *capture)
+{
+	struct task_struct *task = (void *)bpf_get_current_task();
+	struct thread_state *thread = &capture->copy.start.thread;
+	struct unwind_walk *walk = &capture->walk;
+
+	if (thread->pc == PC_NO_STACK || thread->pc == PC_UNREADABLE) {
+		walk->status = thread->pc == PC_NO_STACK ? UNWIND_COMPLETE : UNWIND_BROKEN;
+		walk->n_frames = 0;
+		return;
+	}
+
+	capture->mm = (__u64)BPF_CORE_READ(task, mm);
+	capture->n_known = 0;
+	walk->pc = thread->pc;
+	__builtin_memcpy(walk->registers, thread->registers, sizeof(walk->registers));
+	unwind_begin(walk);
+	bpf_loop(UNWIND_MAX_STEPS, capture_step_callback, NULL, 0);
+}
+
+static long capture_add_frame(__u32 i, struct capture **ctx)
+{
+	struct capture *capture = *ctx;
+	struct thread_state *thread = &capture->copy.start.thread;
+	__u64 index = i, n_kernel = thread->n_kernel_frames, frame;
+
+	/* The barrier keeps clang from checking one copy of the index and using another. */
+	barrier_var(index);
+	if (index >= MAX_FRAMES)
+		return 1;
+	if (index < n_kernel && index < MAX_KERNEL_FRAMES)
+		frame = thread->kernel_frames[index];
+	else
+		frame = capture->walk.frames[(index - n_kernel) % UNWIND_MAX_FRAMES];
+
+	capture->stack.frames[index] = frame;
+	stack_id_add(&capture->stack.id, frame);
+	return 0;
+}
+
+/* The daemon reads the buffer at the end of each window, and before that only if it is filling. */
+static __always_inline bool record_send(void *record, __u64 size_bytes)
+{
+	bool filling = bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) >
+		       bpf_ringbuf_query(&records, BPF_RB_RING_SIZE) / 8;
+
+	return !bpf_ringbuf_output(&records, record, size_bytes,
+				   filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}
+
+/* Works out the stack's id, and returns whether the daemon will know it. */
+static __always_inline bool capture_identify(struct capture *capture)
+{
+	struct record_stack *stack = &capture->stack;
+	__u32 status = capture->walk.status;
+	bool sent = true;
+
+	stack->header.kind = RECORD_STACK;
+	stack->header.type = capture->copy.start.origin.type;
+	stack->status =
+		status == UNWIND_COMPLETE || status == UNWIND_TRUNCATED ? status : UNWIND_BROKEN;
+	stack->n_frames = capture->copy.start.thread.n_kernel_frames + capture->walk.n_frames;
+	stack->id = (struct stack_id){ { settings.seed[0], settings.seed[1] } };
+	stack_id_add(&stack->id, stack->status * SAMPLE_TYPES + stack->header.type);
+	bpf_loop(stack->n_frames, capture_add_frame, &capture, 0);
+
+	if (bpf_map_lookup_elem(&sent_stacks, &stack->id))
+		return true;
+
+	__u64 size_bytes = __builtin_offsetof(struct record_stack, frames) + stack->n_frames * 8ULL;
+
+	barrier_var(size_bytes);
+	if (size_bytes > sizeof(*stack) || !record_send(stack, size_bytes))
+		return false;
+	bpf_map_update_elem(&sent_stacks, &stack->id, &sent, BPF_NOEXIST);
+	return true;
+}
+
+/* The key holds the CPU, and only this CPU writes to it, so nothing here needs to be atomic. */
+__noinline int count_add(struct record_count *record)
+{
+	void *map = map_element(&counts, 0);
+
+	if (!record || !map)
+		return false;
+
+	struct count *count = bpf_map_lookup_elem(map, &record->key);
+
+	if (!count) {
+		record->header.kind = RECORD_COUNT;
+		return !bpf_map_update_elem(map, &record->key, &record->count, BPF_NOEXIST) ||
+		       record_send(record, sizeof(*record));
+	}
+	count->samples += record->count.samples;
+	count->value += record->count.value;
+	if (record->count.longest.length_ns > count->longest.length_ns)
+		count->longest = record->count.longest;
+	return true;
+}
+
+/*
+ * Walks the current thread's user stack and counts the sample, whose origin, parts and thread state
+ * the caller has put in `copy.start`.
+ */
+static __always_inline void capture_finish(struct capture *capture, enum sample_type type)
+{
+	struct record_copy_start *sample = &capture->copy.start;
+	struct record_count *record = &capture->count;
+
+	capture_walk(capture);
+	if (capture->walk.status == UNWIND_NEEDS_TABLE && copy_to_daemon(&capture->copy))
+		return;
+
+	bool identified = capture_identify(capture);
+
+	record->key.stack = capture->stack.id;
+	record->key.origin = sample->origin;
+	for (int i = 0; i < MAX_PARTS; i++) {
+		if (!sample->parts.counts[i].samples)
+			continue;
+		record->key.origin.reason = sample->parts.reasons[i];
+		record->count = sample->parts.counts[i];
+		if (!identified || !count_add(record))
+			count_loss(type, LOSS_BUFFER_FULL);
+	}
+}

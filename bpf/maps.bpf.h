@@ -1,0 +1,104 @@
+/* The maps that every object declares. The daemon makes them once and hands them to each. */
+#pragma once
+
+#include "bpf/kernel.bpf.h"
+#include "bpf/shared.h"
+
+/* The kernel lends most of its helpers only to programs that may be used under the GPL. */
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+const volatile struct settings settings;
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct control);
+} control SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 1 << 16); /* the daemon sets it */
+} records SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LPM_TRIE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, MAX_TARGETS);
+	__type(key, struct target_key);
+	__type(value, bool);
+} target_cgroups SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, MAX_TARGETS);
+	__type(key, char[COMM_BYTES]);
+	__type(value, bool);
+} target_comms SEC(".maps");
+
+/* By id: every cgroup in which a task has been seen. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, MAX_CGROUPS);
+	__type(key, __u64);
+	__type(value, struct cgroup_entry);
+} cgroups SEC(".maps");
+
+/* Inner maps give sizes, since clang emits no full types for what only they mention. */
+struct table_map {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE | BPF_F_INNER_MAP);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(union unwind_block));
+};
+
+/* By a file's key: its unwind table. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH_OF_MAPS);
+	__uint(max_entries, MAX_FILES);
+	__type(key, __u64);
+	__array(values, struct table_map);
+} tables SEC(".maps");
+
+/* The stacks that the daemon knows. One that does not fit is just sent again. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 1 << 15);
+	__type(key, struct stack_id);
+	__type(value, bool);
+} sent_stacks SEC(".maps");
+
+struct count_map {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(struct count_key));
+	__uint(value_size, sizeof(struct count));
+};
+
+/*
+ * The map that samples are counted in now. The daemon swaps it for another, and the kernel returns
+ * from that call only once no program can still be using the old one.
+ */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__array(values, struct count_map);
+} counts SEC(".maps");
+
+static __always_inline void *map_element(void *map, __u32 index)
+{
+	return bpf_map_lookup_elem(map, &index);
+}
+
+static __always_inline void count_loss(enum sample_type type, enum loss cause)
+{
+	struct control *shared = map_element(&control, 0);
+
+	if (shared)
+		__sync_fetch_and_add(&shared->lost[type][cause], 1);
+}

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <linux/types.h>
+#include <stdbool.h>
+
+#include "bpf/reasons.h"
+
+/* The key in `waits` of all the cgroups that found it full. No cgroup has this id. */
+#define OVERFLOW_SERIES 0
+
+#define WAIT_BUCKETS 44
+#define WAIT_MIN_EXPONENT (-20)
+
+/* Bucket i ends at 2^(i + WAIT_MIN_EXPONENT) seconds, and includes that bound. */
+static inline __attribute__((always_inline)) __u32 wait_bucket(__u64 ns)
+{
+	if (ns >= (1000000000ULL << (WAIT_BUCKETS - 2 + WAIT_MIN_EXPONENT)) + 1)
+		return WAIT_BUCKETS - 1;
+	if (!ns)
+		return 0;
+
+	/* A second is 2^9 * 5^9 ns. This is the wait in units of bucket 0, rounded up, less one. */
+	__u64 units = ((ns << (-WAIT_MIN_EXPONENT - 9)) - 1) / 1953125;
+	__u64 bits = 0;
+
+	/* Its length in bits. Without branches, which would multiply the verifier's work. */
+	for (int width = 32; width; width /= 2) {
+		__u64 high = -(units >> width);
+
+		__asm__ volatile("" : "+r"(high));
+		high = (high >> 63) * width;
+		units >>= high;
+		bits += high;
+	}
+	return bits + units;
+}
+
+/* Who had the CPU while a thread was in the run queue. */
+enum holder_kind {
+	HOLDER_SAME_CGROUP,
+	HOLDER_OTHER_CGROUP,
+	HOLDER_KERNEL,
+	HOLDER_KINDS,
+};
+
+/* How the waits of one cgroup and reason are being sampled. */
+struct wait_sampler {
+	__u64 longest_ns; /* in `window` */
+	__u32 window;
+	__u32 period;
+	__u16 taken; /* in `period` */
+	__u16 level; /* how many times the threshold has been doubled */
+};
+
+struct reason_waits {
+	__u64 total_ns;
+	struct wait_sampler sampler;
+	__u64 buckets[WAIT_BUCKETS];
+};
+
+/* The waits that have ended. */
+struct cgroup_waits {
+	__u64 held_ns[HOLDER_KINDS];
+	__u64 has_quota;
+	struct reason_waits reasons[REASON_COUNT];
+};
+
+/* What the iterator `list_waiting` gives for each part of a wait that has not ended. */
+struct open_wait {
+	__u64 series;
+	__u64 length_ns;
+	__u64 reason;
+};
+
+/* What it means to block in a system call. The daemon, which knows their numbers, fills a table. */
+#define MAX_SYSCALLS 512
+
+enum syscall_class {
+	SYSCALL_UNLISTED,
+	SYSCALL_FUTEX,
+	SYSCALL_TRANSFER, /* reads or writes a descriptor, which may be a file or a socket */
+	SYSCALL_RESTART,
+	SYSCALL_REASON, /* plus the reason that it always has */
+};

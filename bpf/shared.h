@@ -1,0 +1,223 @@
+/* What all the BPF objects share with each other and with the daemon. */
+#pragma once
+
+#include "bpf/unwind.h"
+
+#define COMM_BYTES 16
+#define PATH_BYTES 896 /* a longer path is cut */
+#define TARGET_BYTES 256
+#define MAX_TARGETS 512
+#define MAX_CGROUPS 16384
+#define MAX_FILES 2048
+#define MAX_KERNEL_FRAMES 127
+#define MAX_FRAMES (MAX_KERNEL_FRAMES + UNWIND_MAX_FRAMES)
+
+/* Fixed before an object is loaded, so the verifier drops the branches that are not needed. */
+struct settings {
+	__u64 seed[2];	      /* secret, so that no process can aim for a collision of hashes */
+	__u64 root_cgroup_id; /* where cgroup paths start, or 0 for the hierarchy's root */
+	__u32 page_shift;
+	bool cgroup_v2;
+	bool all_cgroups; /* whether a cgroup that `target_cgroups` does not list is a target */
+	bool all_comms;	  /* the same for `target_comms` */
+	bool filter_comms;
+};
+
+enum sample_type {
+	SAMPLE_CPU,
+	SAMPLE_OFFCPU,
+	SAMPLE_TYPES,
+};
+
+enum loss {
+	LOSS_BUFFER_FULL,  /* the ring buffer had no room for a new stack or count */
+	LOSS_TASK_STATE,   /* the kernel gave no storage for a thread, so a wait was not timed */
+	LOSS_PROBE_MISSED, /* the kernel skipped the probe that takes a wait's stack */
+	LOSS_STACK_LIMIT,  /* the daemon was at its limit of distinct stacks */
+	LOSS_WINDOW_FULL,  /* the window was at its limit of distinct samples */
+	LOSS_CAUSES,
+};
+
+/* The one element of the `control` map, which the daemon maps into its memory. */
+struct control {
+	__u32 window;	    /* rises as each window ends */
+	__u32 stack_budget; /* wait stacks for each cgroup and reason; see wait_sampling.bpf.h */
+	__u64 cgroups_removed;
+	__u64 lost[SAMPLE_TYPES][LOSS_CAUSES];
+};
+
+struct cgroup_entry {
+	bool targeted;
+	bool outside; /* not below the root that the daemon sees, so it has no path */
+	bool removed;
+	char path[PATH_BYTES]; /* "" for the root */
+};
+
+struct target_key {
+	__u32 bits;
+	char path[TARGET_BYTES]; /* with a slash behind it, so that only whole names match */
+};
+
+/* 128 keyed bits stand for a stack: no two that a host will ever see have the same. */
+struct stack_id {
+	__u64 half[2];
+};
+
+UNWIND_INLINE void stack_id_add(struct stack_id *id, __u64 word)
+{
+	__u64 a = (id->half[0] ^ word) * 0x9e3779b97f4a7c15ULL;
+	__u64 b = (id->half[1] + word) * 0xd6e8feb86659fd93ULL;
+
+	id->half[0] = a ^ a >> 32;
+	id->half[1] = b ^ b >> 29;
+}
+
+/* Whose sample it is. */
+struct origin {
+	__u64 cgroup_id;
+	__u32 pid;
+	__u16 cpu;
+	__u8 type;
+	__u8 reason;
+	char comm[COMM_BYTES];
+	char thread[COMM_BYTES];
+};
+
+/* Who had the CPU. */
+struct holder {
+	__u64 cgroup_id; /* 0 if nobody did */
+	__u32 pid;
+	__u32 kernel_thread;
+	char comm[COMM_BYTES];
+};
+
+struct count_key {
+	struct stack_id stack;
+	struct origin origin;
+};
+
+struct count {
+	__u64 samples;
+	__u64 value;
+	/* The longest of the waits that were sampled. */
+	struct {
+		__u64 length_ns;
+		__u64 end_ns;
+		__u32 tid;
+		__u32 unusual; /* far longer than its thread's others */
+		struct holder holder;
+	} longest;
+};
+
+/* One stack serves every part of a wait: the time blocked, throttled and in the run queue. */
+#define MAX_PARTS 3
+
+struct parts {
+	__u8 reasons[MAX_PARTS];
+	struct count counts[MAX_PARTS]; /* those with no samples are unused */
+};
+
+/* Names a task for as long as it lives and runs the same program. */
+struct task_ref {
+	__u64 address;
+	__u32 tid;
+	__u32 exec_id;
+};
+
+#define VDSO_KEY 1
+
+struct mapping {
+	struct unwind_code code;
+	/* By these the daemon knows that it has opened the right file. */
+	__u64 inode;
+	__s64 size_bytes;
+	__s64 modified_ns;
+	char path[PATH_BYTES]; /* below the process's root */
+};
+
+/* What comes through the ring buffer. */
+
+enum record_kind {
+	RECORD_STACK,
+	RECORD_COUNT,
+	/* A sample that the daemon must finish: its start, mappings and pages, then its end. */
+	RECORD_COPY_START,
+	RECORD_COPY_MAPPING,
+	RECORD_COPY_PAGE,
+	RECORD_COPY_END,
+};
+
+struct record {
+	__u16 kind;
+	__u16 type; /* enum sample_type */
+	__u32 cpu;  /* with the type, tells apart the copies whose records are interleaved */
+};
+
+/* Sent when a stack is first seen. */
+struct record_stack {
+	struct record header;
+	struct stack_id id;
+	__u32 status; /* enum unwind_status */
+	__u32 n_frames;
+	__u64 frames[MAX_FRAMES];
+};
+
+/* Sent in place of counting when the map of counts is full. */
+struct record_count {
+	struct record header;
+	struct count_key key;
+	struct count count;
+};
+
+/* In place of a `pc`: the thread has no user stack, or one that cannot be walked. */
+#define PC_NO_STACK 0
+#define PC_UNREADABLE 1
+
+/* A thread as it stood, with all that is needed to walk its user stack later. */
+struct thread_state {
+	struct task_ref task;
+	__u32 parent_pid;
+	__u32 n_kernel_frames;
+	__u64 pc;
+	__u64 registers[UNWIND_REGISTERS];
+	__u64 kernel_frames[MAX_KERNEL_FRAMES];
+};
+
+struct record_copy_start {
+	struct record header;
+	struct origin origin;
+	struct parts parts;
+	struct thread_state thread;
+};
+
+struct record_copy_mapping {
+	struct record header;
+	struct mapping mapping;
+};
+
+#define COPY_PAGE_BYTES 4096
+#define COPY_MAX_PAGES 40
+
+struct record_copy_page {
+	struct record header;
+	__u64 address;
+	__u8 bytes[COPY_PAGE_BYTES];
+};
+
+/* What a sweep gives for a thread that is still waiting. */
+struct swept_wait {
+	struct origin origin;
+	__u64 start_ns; /* tells this wait from the thread's others */
+	__u64 switches; /* as in `struct inspection` */
+	__u64 unbooked_ns[MAX_PARTS];
+	__u8 reasons[MAX_PARTS];
+	bool first; /* no sweep has met this wait before, and a `struct thread_state` follows */
+	__u32 tid;
+};
+
+/* The argument of the program `inspect`. */
+struct inspection {
+	struct task_ref task;
+	__u64 address;	/* whose mapping goes to `inspected`, or 0 */
+	__u64 switches; /* out: how often the task has left a CPU; all ones while it is on one */
+};

@@ -1,0 +1,43 @@
+/* A thread's identity and its user registers, from which a walk of its stack starts. */
+#pragma once
+
+#include "bpf/maps.bpf.h"
+
+static __always_inline void registers_copy(struct thread_state *ret, struct pt_regs *regs)
+{
+#ifdef __TARGET_ARCH_arm64
+	bpf_probe_read_kernel(ret->registers, 31 * sizeof(__u64), regs->regs);
+	ret->registers[UNWIND_SP] = regs->sp;
+	ret->pc = regs->pc;
+#else
+	__u64 *dwarf = ret->registers;
+
+	dwarf[0] = regs->ax, dwarf[1] = regs->dx, dwarf[2] = regs->cx, dwarf[3] = regs->bx;
+	dwarf[4] = regs->si, dwarf[5] = regs->di, dwarf[6] = regs->bp, dwarf[7] = regs->sp;
+	dwarf[8] = regs->r8, dwarf[9] = regs->r9, dwarf[10] = regs->r10, dwarf[11] = regs->r11;
+	dwarf[12] = regs->r12, dwarf[13] = regs->r13, dwarf[14] = regs->r14, dwarf[15] = regs->r15;
+	ret->pc = regs->ip;
+#endif
+}
+
+static __always_inline void thread_state_fill(struct thread_state *ret, struct task_struct *task)
+{
+	ret->task.address = address_of(task);
+	ret->task.tid = task->pid;
+	ret->task.exec_id = task->self_exec_id;
+	ret->parent_pid = task->real_parent->tgid;
+
+	/* During exec the old stack has gone, and the new program has no code until the end. */
+	if (task->flags & PF_KTHREAD || !task->mm || !task->mm->start_code)
+		ret->pc = PC_NO_STACK;
+	else if (task_is_32_bit(task))
+		ret->pc = PC_UNREADABLE;
+	else
+		registers_copy(ret, task_regs(task));
+}
+
+/* `bytes` is what one of the helpers for kernel stacks returned. */
+static __always_inline void thread_state_set_frames(struct thread_state *thread, long bytes)
+{
+	thread->n_kernel_frames = bytes > 0 ? (__u64)bytes / sizeof(__u64) : 0;
+}

@@ -1,0 +1,124 @@
+/*
+ * Which waits get their stack taken. That is decided when a wait ends and its length is known.
+ *
+ * Each cgroup and reason has a threshold. A wait at least that long is taken, and counts with its
+ * own length. A shorter one is taken if the running total crosses a multiple of the threshold
+ * during it, and counts as one threshold: so its chance is in proportion to its length, and totals
+ * are unbiased. The threshold doubles and halves to keep within a budget, so that one cgroup's idle
+ * pollers take nothing from another's locks, or from its own.
+ *
+ * A crowd of waiters can drive a threshold above any one stall. So two more kinds of wait are
+ * always taken, also with their own length: the longest so far in the window, and one that is far
+ * longer than its thread's others.
+ */
+#pragma once
+
+#include "bpf/wait_timing.bpf.h"
+
+#define THRESHOLD_MIN_SHIFT 20 /* about 1 ms */
+#define THRESHOLD_MAX_LEVEL 24
+#define PERIOD_SHIFT 32	      /* budgets are for about 4 s */
+#define CPU_BUDGET 4000	      /* whatever the series' own budgets add up to */
+#define IDLE_BUDGET_DIVISOR 4 /* waiting by choice gets less */
+
+#define NOTABLE_NS 10000000
+#define UNUSUAL_FACTOR 8
+#define USUAL_AFTER_WAITS 16
+
+/* One part of a wait that has ended. */
+struct observation {
+	__u64 series;
+	__u64 now_ns;
+	__u64 length_ns;
+	__u64 unbooked_ns;
+	__u32 reason;
+	bool unusual;
+	bool cpu_over_budget;
+	__u64 weight_ns; /* out: what its stack stands for, or 0 if none is to be taken */
+};
+
+static __always_inline bool is_stall_reason(__u32 reason)
+{
+	return STALL_REASONS >> reason & 1;
+}
+
+/* Compares a wait with the longest of its thread's recent ones, and adds it to them. */
+static __always_inline bool thread_finds_unusual(struct task_wait *wait, __u64 length_ns)
+{
+	bool unusual = wait->n_idle_waits >= USUAL_AFTER_WAITS && length_ns >= NOTABLE_NS &&
+		       length_ns / UNUSUAL_FACTOR > wait->usual_idle_ns;
+
+	wait->n_idle_waits += wait->n_idle_waits < USUAL_AFTER_WAITS;
+	wait->usual_idle_ns -= wait->usual_idle_ns / 64;
+	if (length_ns > wait->usual_idle_ns)
+		wait->usual_idle_ns = length_ns;
+	return unusual;
+}
+
+static __always_inline void sampler_begin_period(struct wait_sampler *sampler, __u32 period,
+						 __u32 budget)
+{
+	__u32 halvings = 0;
+
+	if (period - sampler->period > 1)
+		halvings = 6;
+	else if (sampler->taken * 8 < budget)
+		halvings = 3;
+	else if (sampler->taken * 2 < budget)
+		halvings = 1;
+	sampler->level = saturating_sub(sampler->level, halvings);
+	sampler->period = period;
+	sampler->taken = 0;
+}
+
+static __always_inline bool sampler_sets_record(struct wait_sampler *sampler, __u32 window,
+						__u64 length_ns)
+{
+	/* The margin stops a convoy, whose every wait is a little longer, from setting thousands.
+	 */
+	if (sampler->window == window && length_ns < sampler->longest_ns + sampler->longest_ns / 16)
+		return false;
+	sampler->window = window;
+	sampler->longest_ns = length_ns;
+	return true;
+}
+
+/*
+ * CPUs share a sampler without a lock. A lost update moves a threshold a little, and each weight
+ * still follows from the threshold that was used.
+ */
+static __always_inline __u64 sampler_weigh(struct wait_sampler *sampler,
+					   const struct observation *seen, __u64 total_before_ns)
+{
+	struct control *shared = map_element(&control, 0);
+	__u32 period = seen->now_ns >> PERIOD_SHIFT;
+	bool stall = is_stall_reason(seen->reason);
+
+	if (!shared)
+		return 0;
+
+	__u32 budget =
+		stall ? shared->stack_budget : shared->stack_budget / IDLE_BUDGET_DIVISOR + 1;
+
+	if (sampler->period != period)
+		sampler_begin_period(sampler, period, budget);
+
+	if (seen->length_ns >= NOTABLE_NS &&
+	    (stall ? sampler_sets_record(sampler, shared->window, seen->length_ns) :
+		     seen->unusual && !seen->cpu_over_budget))
+		return seen->unbooked_ns;
+
+	/* Without a phase of its own, each series would be half a threshold short on average. */
+	__u64 phase_ns = total_before_ns + (seen->series * settings.seed[0] >> 8);
+	__u32 shift = THRESHOLD_MIN_SHIFT + sampler->level;
+
+	if (!((phase_ns ^ (phase_ns + seen->unbooked_ns)) >> shift))
+		return 0;
+
+	if ((++sampler->taken > budget || seen->cpu_over_budget) &&
+	    sampler->level < THRESHOLD_MAX_LEVEL) {
+		sampler->level++;
+		sampler->taken = budget / 2;
+	}
+	return seen->unbooked_ns >> shift ? seen->unbooked_ns : 1ULL << shift;
+}

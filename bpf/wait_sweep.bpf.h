@@ -1,0 +1,172 @@
+/* The waits that have not ended: two iterators over all threads, which stop none of them. */
+#pragma once
+
+#include "bpf/thread_state.bpf.h"
+#include "bpf/wait_reason.bpf.h"
+
+#define QUOTA_DEPTH 16
+
+/* Set by the daemon before each sweep. */
+__u64 sweep_min_age_ns;
+/* Beyond this many, idle threads that have not waited for long are left for when they wake. */
+__s64 sweep_budget;
+__u64 sweep_always_ns;
+
+static __always_inline bool task_has_quota(struct task_struct *task)
+{
+	if (!THROTTLES)
+		return false;
+
+	struct task_group *group = task->sched_task_group;
+
+	for (int depth = 0; group && depth < QUOTA_DEPTH; depth++, group = group->parent)
+		if (group->cfs_bandwidth.quota != NO_QUOTA)
+			return true;
+	return false;
+}
+
+/*
+ * Returns the state of a targeted thread. If that was already waiting when the daemon started, or
+ * when it was moved into a target, its wait is timed from now.
+ */
+static __always_inline struct task_wait *wait_adopt(struct task_struct *task, enum context context)
+{
+	if (task->flags & PF_EXITING)
+		return NULL;
+
+	struct task_wait *wait = bpf_task_storage_get(&task_waits, task, NULL, 0);
+
+	/* The scheduler's probes own the state of a wait that they are timing. */
+	if (wait && wait->start_ns)
+		return wait;
+
+	wait = wait_of(task, context);
+	if (!wait || !wait->targeted || !comm_is_target(task))
+		return NULL;
+	wait_join_series(wait, task);
+	if (task_on_cpu(task))
+		return wait;
+
+	__u64 now_ns = bpf_ktime_get_ns();
+
+	wait->blocked = task->__state != TASK_RUNNING;
+	wait->runnable_ns = 0;
+	if (wait->blocked)
+		wait->reason = blocked_reason(task, wait, now_ns);
+	else
+		wait_set_runnable(wait, task, now_ns);
+	__sync_val_compare_and_swap(&wait->start_ns, 0, now_ns);
+	return wait;
+}
+
+/* Returns when the thread's wait began, or 0 if it is running. */
+static __always_inline __u64 wait_so_far(const struct task_wait *wait, struct task_struct *task,
+					 __u64 *ret_ns)
+{
+	__u64 start_ns = *(volatile __u64 *)&wait->start_ns;
+
+	if (!start_ns || task_on_cpu(task))
+		return 0;
+	wait_split(wait, task, start_ns, bpf_ktime_get_ns(), ret_ns);
+
+	/* The throttle clock of an idle CPU stands still until the CPU wakes. */
+	if (task_is_throttled(task)) {
+		ret_ns[PART_THROTTLED] += ret_ns[PART_RUNQUEUE];
+		ret_ns[PART_RUNQUEUE] = 0;
+	}
+	return start_ns;
+}
+
+/* For a scrape. It also gives its series to each cgroup whose threads have all been asleep. */
+SEC("iter/task")
+int list_waiting(struct bpf_iter__task *ctx)
+{
+	struct task_struct *task = ctx->task;
+	struct task_wait *wait = task ? wait_adopt(task, CONTEXT_SCRAPE) : NULL;
+	__u64 parts_ns[MAX_PARTS];
+
+	if (!wait)
+		return 0;
+
+	struct open_wait open = { .series = wait->series };
+	struct cgroup_waits *series = bpf_map_lookup_elem(&waits, &open.series);
+
+	if (series && open.series != OVERFLOW_SERIES)
+		series->has_quota = task_has_quota(task);
+	if (!wait_so_far(wait, task, parts_ns))
+		return 0;
+
+	for (int part = 0; part < MAX_PARTS; part++) {
+		open.reason = part_reason(wait, part);
+		open.length_ns = parts_ns[part];
+		if (open.length_ns)
+			bpf_seq_write(ctx->meta->seq, &open, sizeof(open));
+	}
+	return 0;
+}
+
+struct {
+	struct swept_wait wait;
+	struct thread_state thread;
+} swept;
+
+static __always_inline bool sweep_wants(const struct task_wait *wait, __u64 age_ns, bool first)
+{
+	if (!first)
+		return true;
+	if (age_ns < sweep_min_age_ns)
+		return false;
+	if (age_ns >= sweep_always_ns || !wait->blocked || STALL_REASONS >> wait->reason & 1)
+		return true;
+	return sweep_budget-- > 0;
+}
+
+/* For profiles: hands over the time that each thread has waited since it was last swept. */
+SEC("iter/task")
+int sweep_waiting(struct bpf_iter__task *ctx)
+{
+	struct task_struct *task = ctx->task;
+	struct task_wait *wait = task ? wait_adopt(task, CONTEXT_RECORDER) : NULL;
+	struct swept_wait *out = &swept.wait;
+	__u64 parts_ns[MAX_PARTS];
+	long failed;
+
+	if (!wait)
+		return 0;
+
+	out->switches = task->nvcsw + task->nivcsw;
+	out->start_ns = wait_so_far(wait, task, parts_ns);
+	out->first = wait->swept_start_ns != out->start_ns;
+	if (!out->start_ns || !sweep_wants(wait, bpf_ktime_get_ns() - out->start_ns, out->first) ||
+	    !task_is_target(task, CONTEXT_RECORDER))
+		return 0;
+
+	origin_fill(&out->origin, task, SAMPLE_OFFCPU);
+	out->tid = task->pid;
+	for (int part = 0; part < MAX_PARTS; part++) {
+		out->reasons[part] = part_reason(wait, part);
+		out->unbooked_ns[part] =
+			part_unbooked_ns(wait, out->start_ns, part, parts_ns[part]);
+	}
+	if (out->first) {
+		thread_state_fill(&swept.thread, task);
+		thread_state_set_frames(&swept.thread,
+					bpf_get_task_stack(task, swept.thread.kernel_frames,
+							   sizeof(swept.thread.kernel_frames), 0));
+	}
+
+	/* If the wait has ended meanwhile, the scheduler's probe has booked it. */
+	if (*(volatile __u64 *)&wait->start_ns != out->start_ns)
+		return 0;
+
+	/* When its buffer is full the kernel runs this again for the same thread. */
+	failed = out->first ? bpf_seq_write(ctx->meta->seq, &swept, sizeof(swept)) :
+			      bpf_seq_write(ctx->meta->seq, out, sizeof(*out));
+	if (failed)
+		return 0;
+
+	for (int part = 0; part < MAX_PARTS; part++)
+		wait->swept_ns[part] = parts_ns[part];
+	wait->swept_start_ns = out->start_ns;
+	return 0;
+}

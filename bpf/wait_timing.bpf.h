@@ -1,0 +1,185 @@
+/*
+ * The clock of each thread's wait, and its split into the time blocked, throttled and queued.
+ *
+ * The wakeup is stamped by a probe of our own. The kernel's `sched_info` would save that probe, but
+ * from 6.12 a sleeper can stay on the run queue, and it then counts sleep as queue time.
+ */
+#pragma once
+
+#include "bpf/offcpu.h"
+#include "bpf/targets.bpf.h"
+
+enum part {
+	PART_BLOCKED,
+	PART_THROTTLED,
+	PART_RUNQUEUE,
+};
+
+struct task_wait {
+	__u64 cgroup_id; /* the cgroup for which `targeted` and `series` were worked out */
+	__u64 series;
+
+	__u64 start_ns;	   /* 0 while the thread runs, or is no target */
+	__u64 runnable_ns; /* 0 while it is blocked */
+	__u64 queue;	   /* the cfs_rq that it joined then */
+	__u64 throttle_ns; /* that queue's throttle clock then */
+	bool targeted;
+	bool blocked; /* whether the wait has that part */
+	bool may_be_throttled;
+	__u8 reason;	     /* of the blocked part */
+	__u8 syscall_reason; /* of the last system call that blocked, in case it is restarted */
+
+	__u8 n_idle_waits; /* stops at its maximum */
+	__u64 usual_idle_ns;
+
+	__u64 contended_ns; /* when it last met a held kernel lock */
+
+	/* What sweeps have already put in profiles, of the wait that began at `swept_start_ns`. */
+	__u64 swept_start_ns;
+	__u64 swept_ns[MAX_PARTS];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct task_wait);
+} task_waits SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 1); /* the daemon sets it */
+	__type(key, __u64);
+	__type(value, struct cgroup_waits);
+} waits SEC(".maps");
+
+static const struct cgroup_waits no_waits;
+
+/* Returns the task's state, with `targeted` and `series` true for the cgroup that it is in now. */
+static __always_inline struct task_wait *wait_of(struct task_struct *task, enum context context)
+{
+	struct task_wait *wait =
+		bpf_task_storage_get(&task_waits, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	struct cgroup *cgroup = task_cgroup(task);
+	__u64 id = cgroup->kn->id;
+
+	/* A cgroup can be removed while a task exits, and a series made then would stay for ever.
+	 */
+	if (!wait || wait->cgroup_id == id || task->flags & PF_EXITING)
+		return wait;
+
+	int verdict = cgroup_verdict(cgroup, context);
+
+	wait->cgroup_id = verdict & VERDICT_KEPT ? id : 0;
+	wait->targeted = verdict & VERDICT_TARGET;
+	wait->series = OVERFLOW_SERIES;
+	return wait;
+}
+
+/* Gives the task's cgroup its own series, if there is room. Then the wait can begin. */
+static __always_inline void wait_join_series(struct task_wait *wait, struct task_struct *task)
+{
+	__u64 id = wait->cgroup_id;
+
+	if (wait->series != OVERFLOW_SERIES || !id || task->flags & PF_EXITING)
+		return;
+	if (bpf_map_lookup_elem(&waits, &id) ||
+	    !bpf_map_update_elem(&waits, &id, (void *)&no_waits, BPF_NOEXIST))
+		wait->series = id;
+}
+
+/*
+ * How long a run queue has been throttled in all, by its own quota or an ancestor's. Before 6.6 the
+ * kernel keeps this only on the clock that it scales by the CPU's speed.
+ */
+__noinline __u64 throttle_clock(__u64 address)
+{
+	struct cfs_rq *queue = (void *)address;
+
+	if (bpf_core_field_exists(queue->throttled_clock_self)) {
+		__u64 since = BPF_CORE_READ(queue, throttled_clock_self);
+
+		return BPF_CORE_READ(queue, throttled_clock_self_time) +
+		       (since ? BPF_CORE_READ(queue, rq, clock) - since : 0);
+	}
+	if (!bpf_core_field_exists(queue->throttled_clock_pelt_time))
+		return 0;
+
+	__u64 total = BPF_CORE_READ(queue, throttled_clock_pelt_time);
+
+	if (!BPF_CORE_READ(queue, throttle_count))
+		return total;
+
+	struct rq *rq = BPF_CORE_READ(queue, rq);
+
+	return total + BPF_CORE_READ(rq, clock_pelt) - BPF_CORE_READ(rq, lost_idle_time) -
+	       BPF_CORE_READ(queue, throttled_clock_pelt);
+}
+
+/* From 6.18 a thread throttles itself on its way to user space. Before, its whole queue stops. */
+#define THROTTLES_BY_TASK bpf_core_field_exists(((struct task_struct *)0)->throttled)
+#define THROTTLES bpf_core_field_exists(((struct cfs_rq *)0)->throttle_count)
+
+static __always_inline bool task_is_throttled(struct task_struct *task)
+{
+	if (THROTTLES_BY_TASK)
+		return task->throttled;
+	return THROTTLES && task->se.cfs_rq->throttle_count;
+}
+
+/* Spares most threads the reading of the throttle clock. */
+static __always_inline bool queue_was_ever_throttled(struct task_struct *task)
+{
+	return THROTTLES && task->se.cfs_rq->throttled_clock_pelt;
+}
+
+static __always_inline void wait_set_runnable(struct task_wait *wait, struct task_struct *task,
+					      __u64 now_ns)
+{
+	wait->runnable_ns = now_ns;
+	wait->queue = (__u64)task->se.cfs_rq;
+	/* Read back, it is a number to the verifier, and no longer a pointer. */
+	barrier();
+	wait->may_be_throttled =
+		THROTTLES_BY_TASK ? task->throttled : queue_was_ever_throttled(task);
+	wait->throttle_ns = wait->may_be_throttled ? throttle_clock(wait->queue) : 0;
+}
+
+static __always_inline __u64 saturating_sub(__u64 a, __u64 b)
+{
+	return a > b ? a - b : 0;
+}
+
+/* The lengths of the parts of the wait that began at `start_ns`, up to now. */
+static __always_inline void wait_split(const struct task_wait *wait, struct task_struct *task,
+				       __u64 start_ns, __u64 now_ns, __u64 *ret_ns)
+{
+	__u64 runnable_since_ns = wait->runnable_ns ?: now_ns;
+	__u64 runnable_ns = saturating_sub(now_ns, runnable_since_ns), throttled_ns = 0;
+
+	if (wait->may_be_throttled || (!THROTTLES_BY_TASK && queue_was_ever_throttled(task)))
+		throttled_ns = saturating_sub(throttle_clock(wait->queue), wait->throttle_ns);
+	if (throttled_ns > runnable_ns)
+		throttled_ns = runnable_ns;
+
+	ret_ns[PART_BLOCKED] = saturating_sub(runnable_since_ns, start_ns);
+	ret_ns[PART_THROTTLED] = throttled_ns;
+	ret_ns[PART_RUNQUEUE] = runnable_ns - throttled_ns;
+}
+
+static __always_inline __u8 part_reason(const struct task_wait *wait, enum part part)
+{
+	if (part == PART_BLOCKED)
+		return wait->reason;
+	return part == PART_THROTTLED ? REASON_THROTTLED : REASON_RUNQUEUE;
+}
+
+/* How much of a part is in no profile yet. */
+static __always_inline __u64 part_unbooked_ns(const struct task_wait *wait, __u64 start_ns,
+					      enum part part, __u64 length_ns)
+{
+	if (wait->swept_start_ns != start_ns)
+		return length_ns;
+	return saturating_sub(length_ns, wait->swept_ns[part]);
+}

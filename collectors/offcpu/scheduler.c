@@ -1,0 +1,168 @@
+#include "collectors/offcpu/scheduler.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+
+#include "collectors/offcpu/syscalls.h"
+#include "exporter/base/log.h"
+#include "exporter/stacks/kernel_names.h"
+
+#include "bpf/offcpu.skel.h"
+
+#define WHAT "the scheduler probes"
+#define BATCH 16
+
+/* Idle threads whose stacks one sweep takes before they have waited for two windows. */
+#define SWEEP_BUDGET 256
+
+struct scheduler_probes {
+	const struct collector_host *host;
+	struct offcpu_bpf *skeleton;
+	const char *stack_problem;
+};
+
+static int open_sweep(void *context, int64_t min_age_ns)
+{
+	struct scheduler_probes *probes = context;
+	struct offcpu_bpf *skeleton = probes->skeleton;
+
+	skeleton->bss->sweep_min_age_ns = min_age_ns;
+	skeleton->bss->sweep_budget = SWEEP_BUDGET;
+	skeleton->bss->sweep_always_ns = 2 * collector_flag_number(probes->host, "profile.window");
+	return bpf_iter_create(bpf_link__fd(skeleton->links.sweep_waiting));
+}
+
+static int load(struct scheduler_probes *probes, bool by_tracepoint, struct error *err)
+{
+	struct offcpu_bpf *skeleton = probes->skeleton;
+	int r = sampling_share(probes->host, skeleton->obj, &skeleton->rodata->settings, err);
+
+	if (r < 0)
+		return r;
+
+	syscalls_classify(skeleton->rodata->syscall_classes);
+	bpf_map__set_max_entries(skeleton->maps.waits,
+				 collector_flag_number(probes->host, "collector.cgroup.max") + 1);
+	bpf_program__set_autoload(skeleton->progs.after_switch_tracepoint, by_tracepoint);
+	bpf_program__set_autoload(skeleton->progs.after_switch_kprobe, !by_tracepoint);
+
+	r = offcpu_bpf__load(skeleton);
+	if (r == 0)
+		r = bpf_map_update_elem(bpf_map__fd(skeleton->maps.waits),
+					&(__u64){ OVERFLOW_SERIES }, &(struct cgroup_waits){},
+					BPF_NOEXIST);
+	return r < 0 ? sampling_explain(err, r, WHAT) : 0;
+}
+
+static bool attach_kprobe(struct scheduler_probes *probes)
+{
+	struct offcpu_bpf *skeleton = probes->skeleton;
+	g_autofree char *symbol =
+		kernel_names_symbol(sampling_kernel_names(probes->host), "finish_task_switch");
+
+	if (symbol)
+		skeleton->links.after_switch_kprobe = bpf_program__attach_kprobe(
+			skeleton->progs.after_switch_kprobe, false, symbol);
+	return skeleton->links.after_switch_kprobe;
+}
+
+static int start(struct scheduler_probes *probes, struct error *err)
+{
+	probes->skeleton = offcpu_bpf__open();
+	if (!probes->skeleton)
+		return sampling_explain(err, -errno, WHAT);
+
+	bool by_tracepoint = libbpf_find_vmlinux_btf_id("sched_exit_tp", BPF_TRACE_RAW_TP) > 0;
+	int r = load(probes, by_tracepoint, err);
+
+	if (r < 0)
+		return r;
+	r = offcpu_bpf__attach(probes->skeleton);
+	if (r < 0)
+		return sampling_explain(err, r, WHAT);
+
+	if (!by_tracepoint && !attach_kprobe(probes)) {
+		probes->stack_problem =
+			"waits have no stacks: those need Linux 6.16 or later, or else a kprobe on finish_task_switch, which this kernel does not allow";
+		log_warn("%s", probes->stack_problem);
+		return 0;
+	}
+	probes->skeleton->bss->take_stacks = true;
+	sampling_add_source(probes->host, &(struct sample_source){
+						  .type = SAMPLE_OFFCPU,
+						  .open_sweep = open_sweep,
+						  .context = probes,
+					  });
+	return 0;
+}
+
+int scheduler_probes_new(const struct collector_host *host, struct scheduler_probes **ret,
+			 struct error *err)
+{
+	struct scheduler_probes *probes = g_new0(struct scheduler_probes, 1);
+
+	probes->host = host;
+
+	int r = start(probes, err);
+
+	if (r < 0) {
+		scheduler_probes_free(probes);
+		return r;
+	}
+	*ret = probes;
+	return 0;
+}
+
+void scheduler_probes_free(struct scheduler_probes *probes)
+{
+	if (!probes)
+		return;
+	offcpu_bpf__destroy(probes->skeleton);
+	g_free(probes);
+}
+
+const char *scheduler_probes_stack_problem(const struct scheduler_probes *probes)
+{
+	return probes->stack_problem;
+}
+
+int scheduler_probes_read_ended(struct scheduler_probes *probes, ended_callback *callback,
+				void *context)
+{
+	struct cgroup_waits waits[BATCH];
+	uint64_t series[BATCH];
+	uint32_t position = 0;
+	int r;
+
+	do {
+		uint32_t n = BATCH;
+
+		r = bpf_map_lookup_batch(bpf_map__fd(probes->skeleton->maps.waits), &position,
+					 &position, series, waits, &n, NULL);
+		if (r < 0 && r != -ENOENT)
+			return r;
+		for (uint32_t i = 0; i < n; i++)
+			callback(context, series[i], &waits[i]);
+	} while (r == 0);
+	return 0;
+}
+
+int scheduler_probes_read_open(struct scheduler_probes *probes, open_callback *callback,
+			       void *context)
+{
+	AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(probes->skeleton->links.list_waiting));
+	struct open_wait waits[1024];
+	ssize_t n;
+
+	if (fd < 0)
+		return fd;
+
+	/* All records have one size, and so does the buffer, so a read never ends inside one. */
+	while ((n = read(fd, waits, sizeof(waits))) != 0) {
+		if (n < 0 && errno != EAGAIN && errno != EINTR)
+			return -errno;
+		for (ssize_t i = 0; i < n / (ssize_t)sizeof(waits[0]); i++)
+			callback(context, &waits[i]);
+	}
+	return 0;
+}

@@ -1,0 +1,77 @@
+/* What the recorder says of itself on /metrics. */
+#include "exporter/metrics/builtin.h"
+#include "exporter/recorder/internal.h"
+
+enum {
+	SAMPLES,
+	LOST,
+	FILES,
+	TABLE_BYTES,
+};
+
+static const struct metric_family families[] = {
+	[SAMPLES] = {
+		.name = "cpulens_profile_samples_total",
+		.type = METRIC_COUNTER,
+		.help = "Samples recorded, by whether the stack is complete, truncated for its depth, or broken before its root.",
+		.labels = { "type", "stack" },
+	},
+	[LOST] = {
+		.name = "cpulens_profile_lost_samples_total",
+		.type = METRIC_COUNTER,
+		.help = "Samples that were due and are in no profile.",
+		.labels = { "type", "cause" },
+	},
+	[FILES] = {
+		.name = "cpulens_profile_files",
+		.type = METRIC_GAUGE,
+		.help = "Programs and libraries that are held for unwinding and naming.",
+	},
+	[TABLE_BYTES] = {
+		.name = "cpulens_profile_unwind_table_bytes",
+		.type = METRIC_GAUGE,
+		.help = "Kernel memory that their unwind tables take.",
+	},
+	{},
+};
+
+static const char *const qualities[STACK_QUALITIES] = {
+	[STACK_COMPLETE] = "complete",
+	[STACK_TRUNCATED] = "truncated",
+	[STACK_BROKEN] = "broken",
+};
+
+static const char *const causes[LOSS_CAUSES] = {
+	[LOSS_BUFFER_FULL] = "buffer_full",   [LOSS_TASK_STATE] = "task_state",
+	[LOSS_PROBE_MISSED] = "probe_missed", [LOSS_STACK_LIMIT] = "stack_limit",
+	[LOSS_WINDOW_FULL] = "window_full",
+};
+
+static void collect(void *recorder, struct metric_sink *sink)
+{
+	if (!recorder_is_running(recorder))
+		return;
+
+	struct stream *stream = recorder_stream(recorder);
+	struct stream_counters counters = stream_counters(stream);
+
+	for (int type = 0; type < SAMPLE_TYPES; type++) {
+		const char *name = sample_type_name(type);
+
+		if (!stream_has_type(stream, type))
+			continue;
+		for (int quality = 0; quality < STACK_QUALITIES; quality++)
+			metric_add(sink, SAMPLES, METRIC_LABELS(name, qualities[quality]),
+				   counters.samples[type][quality]);
+		for (int cause = 0; cause < LOSS_CAUSES; cause++)
+			metric_add(sink, LOST, METRIC_LABELS(name, causes[cause]),
+				   counters.lost[type][cause]);
+	}
+	metric_add(sink, FILES, NULL, counters.files.files);
+	metric_add(sink, TABLE_BYTES, NULL, counters.files.table_bytes);
+}
+
+const struct metric_source recorder_source = {
+	.families = families,
+	.collect = collect,
+};

@@ -1,0 +1,105 @@
+#include "exporter/recorder/stall_judge.h"
+
+#include <math.h>
+
+#include "exporter/base/clock.h"
+#include "exporter/profile/reason.h"
+
+/* A wait this long is felt on its own. */
+#define STALL_NS (10 * NS_PER_MS)
+/* A shorter one counts if waits like it took this share of the time, as between two busy threads.
+ */
+#define FREQUENT_STALL_NS NS_PER_MS
+#define FREQUENT_SHARE 0.02
+
+#define UNUSUAL_FACTOR 4
+#define KNOWN_AFTER_SAMPLES 8
+#define HALF_LIFE_NS (600 * NS_PER_SECOND)
+/* In each of two generations. */
+#define MAX_PATTERNS 16384
+
+/* How long one stack of one cgroup has been known to wait. */
+struct pattern {
+	double longest_ns; /* fades, so that one old outlier does not hide every later one */
+	int64_t updated_ns;
+	uint64_t samples;
+};
+
+struct stall_judge {
+	GHashTable *recent, *older;
+};
+
+static GHashTable *generation_new(void)
+{
+	return g_hash_table_new_full(NULL, NULL, NULL, g_free);
+}
+
+struct stall_judge *stall_judge_new(void)
+{
+	struct stall_judge *judge = g_new(struct stall_judge, 1);
+
+	judge->recent = generation_new();
+	judge->older = generation_new();
+	return judge;
+}
+
+void stall_judge_free(struct stall_judge *judge)
+{
+	if (!judge)
+		return;
+	g_hash_table_unref(judge->recent);
+	g_hash_table_unref(judge->older);
+	g_free(judge);
+}
+
+static struct pattern *pattern_of(struct stall_judge *judge, const struct sample *sample)
+{
+	gpointer key = GSIZE_TO_POINTER(sample->stack->hash + g_str_hash(sample->labels->cgroup));
+	gpointer pattern = g_hash_table_lookup(judge->recent, key);
+
+	if (pattern)
+		return pattern;
+	if (!g_hash_table_steal_extended(judge->older, key, NULL, &pattern))
+		pattern = g_new0(struct pattern, 1);
+
+	if (g_hash_table_size(judge->recent) >= MAX_PATTERNS) {
+		g_hash_table_unref(judge->older);
+		judge->older = judge->recent;
+		judge->recent = generation_new();
+	}
+	g_hash_table_insert(judge->recent, key, pattern);
+	return pattern;
+}
+
+static bool is_unusual(struct pattern *pattern, const struct count *count, int64_t now_ns)
+{
+	double length_ns = count->longest.length_ns;
+	/* A thread that has been asleep since its last wait has had no chance to change its ways.
+	 */
+	double awake_ns = MAX(now_ns - pattern->updated_ns - length_ns, 0);
+	double usual_ns = pattern->longest_ns * exp2(-awake_ns / HALF_LIFE_NS);
+
+	/* Until the stack is known, its thread's other waits must speak against it too. */
+	bool unusual = length_ns > UNUSUAL_FACTOR * usual_ns &&
+		       (pattern->samples >= KNOWN_AFTER_SAMPLES || count->longest.unusual);
+
+	pattern->longest_ns = MAX(usual_ns, length_ns);
+	pattern->updated_ns = now_ns;
+	pattern->samples += count->samples;
+	return unusual;
+}
+
+bool stall_judge_consider(struct stall_judge *judge, const struct sample *sample,
+			  const struct count *count, int64_t span_ns, int64_t now_ns)
+{
+	int64_t length_ns = count->longest.length_ns;
+
+	if (!length_ns)
+		return false;
+	if (!(STALL_REASONS >> reason_parse(sample->labels->reason) & 1))
+		return is_unusual(pattern_of(judge, sample), count, now_ns) &&
+		       length_ns >= STALL_NS;
+	return length_ns >= STALL_NS ||
+	       (length_ns >= FREQUENT_STALL_NS &&
+		count->value >= MAX(FREQUENT_SHARE * span_ns, 2 * STALL_NS));
+}

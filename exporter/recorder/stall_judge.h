@@ -1,0 +1,20 @@
+/*
+ * Tells a stall from idleness. Parked pools and event loops make a host's longest waits, so length
+ * alone says nothing: a wait that a thread chose is a stall only if it is unusual for its stack.
+ */
+#pragma once
+
+#include "bpf/shared.h"
+#include "exporter/profile/window.h"
+
+struct stall_judge;
+
+struct stall_judge *stall_judge_new(void);
+void stall_judge_free(struct stall_judge *judge);
+
+/*
+ * Whether `count->longest` is a stall, and learns from it. The count covers `span_ns`, which ended
+ * at `now_ns`.
+ */
+bool stall_judge_consider(struct stall_judge *judge, const struct sample *sample,
+			  const struct count *count, int64_t span_ns, int64_t now_ns);

@@ -1,0 +1,183 @@
+#include "exporter/recorder/tally.h"
+
+#include "exporter/base/clock.h"
+#include "exporter/stacks/raw_samples.h"
+
+/* Of each cgroup and reason, each with a stack of its own. */
+#define STALLS_PER_SERIES 4
+#define MAX_STALL_SERIES 4096
+
+struct series_stalls {
+	unsigned int n;
+	struct stall longest[STALLS_PER_SERIES]; /* in order */
+};
+
+struct tally {
+	int64_t start_ns;
+	GHashTable *samples; /* a set of struct sample */
+	GHashTable *stalls;  /* struct series_stalls, by reason and cgroup */
+	uint64_t lost[SAMPLE_TYPES];
+};
+
+static guint sample_hash(gconstpointer data)
+{
+	const struct sample *sample = data;
+
+	return sample->labels->hash * 31 + sample->stack->hash;
+}
+
+static gboolean sample_equal(gconstpointer a, gconstpointer b)
+{
+	const struct sample *x = a, *y = b;
+
+	return labels_equal(x->labels, y->labels) && stack_equal(x->stack, y->stack);
+}
+
+static struct sample sample_copy(const struct sample *sample)
+{
+	labels_ref(sample->labels);
+	stack_ref(sample->stack);
+	return *sample;
+}
+
+static void sample_free(gpointer data)
+{
+	struct sample *sample = data;
+
+	labels_unref(sample->labels);
+	stack_unref(sample->stack);
+	g_free(sample);
+}
+
+static void series_stalls_free(gpointer data)
+{
+	struct series_stalls *series = data;
+
+	while (series->n)
+		stall_clear(&series->longest[--series->n]);
+	g_free(series);
+}
+
+struct tally *tally_new(int64_t start_ns)
+{
+	struct tally *tally = g_new0(struct tally, 1);
+
+	tally->start_ns = start_ns;
+	tally->samples = g_hash_table_new_full(sample_hash, sample_equal, sample_free, NULL);
+	tally->stalls = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, series_stalls_free);
+	return tally;
+}
+
+void tally_free(struct tally *tally)
+{
+	if (!tally)
+		return;
+	g_hash_table_unref(tally->samples);
+	g_hash_table_unref(tally->stalls);
+	g_free(tally);
+}
+
+bool tally_add(struct tally *tally, enum sample_type type, const struct sample *sample)
+{
+	struct sample *sum = g_hash_table_lookup(tally->samples, sample);
+
+	if (sum) {
+		sum->count += sample->count;
+		sum->value += sample->value;
+		return true;
+	}
+	if (g_hash_table_size(tally->samples) >= TALLY_MAX_SAMPLES) {
+		tally_add_loss(tally, type, sample->count);
+		return false;
+	}
+	sum = g_new(struct sample, 1);
+	*sum = sample_copy(sample);
+	g_hash_table_add(tally->samples, sum);
+	return true;
+}
+
+void tally_add_loss(struct tally *tally, enum sample_type type, uint64_t samples)
+{
+	tally->lost[type] += samples;
+}
+
+/* The stall that a new one has to beat: the one with its stack, or else the shortest. */
+static struct stall *series_rival(struct series_stalls *series, const struct stall *stall)
+{
+	for (unsigned int i = 0; i < series->n; i++)
+		if (stack_equal(series->longest[i].stack, stall->stack))
+			return &series->longest[i];
+	return &series->longest[series->n < STALLS_PER_SERIES ? series->n++ : series->n - 1];
+}
+
+void tally_add_stall(struct tally *tally, const struct stall *stall)
+{
+	g_autofree char *key = g_strconcat(stall->labels->reason, stall->labels->cgroup, NULL);
+	struct series_stalls *series = g_hash_table_lookup(tally->stalls, key);
+
+	if (!series && g_hash_table_size(tally->stalls) >= MAX_STALL_SERIES)
+		return;
+	if (!series) {
+		series = g_new0(struct series_stalls, 1);
+		g_hash_table_insert(tally->stalls, g_steal_pointer(&key), series);
+	}
+
+	struct stall *rival = series_rival(series, stall);
+
+	if (stall->duration_ns <= rival->duration_ns)
+		return;
+	stall_clear(rival);
+	*rival = stall_copy(stall);
+	qsort(series->longest, series->n, sizeof(*rival), stall_compare);
+}
+
+/* Each series' longest comes before any series' second, so that one cannot crowd out the others. */
+static void choose_stalls(const struct tally *tally, GArray *chosen)
+{
+	for (unsigned int rank = 0; rank < STALLS_PER_SERIES; rank++) {
+		g_autoptr(GArray) ranked = g_array_new(false, false, sizeof(struct stall));
+		GHashTableIter iterator;
+		struct series_stalls *series;
+
+		g_hash_table_iter_init(&iterator, tally->stalls);
+		while (g_hash_table_iter_next(&iterator, NULL, (gpointer *)&series))
+			if (rank < series->n)
+				g_array_append_val(ranked, series->longest[rank]);
+		g_array_sort(ranked, stall_compare);
+
+		for (guint i = 0; i < ranked->len && chosen->len < TALLY_MAX_STALLS; i++) {
+			struct stall stall = stall_copy(&g_array_index(ranked, struct stall, i));
+
+			g_array_append_val(chosen, stall);
+		}
+	}
+	g_array_sort(chosen, stall_compare);
+}
+
+struct window *tally_window(const struct tally *tally, int64_t end_ns,
+			    const struct recording *recording)
+{
+	struct window *window = window_new(tally->start_ns, end_ns);
+	GHashTableIter iterator;
+	gpointer sum;
+
+	for (int type = 0; type < SAMPLE_TYPES; type++) {
+		struct window_type recorded = {
+			.name = g_intern_static_string(sample_type_name(type)),
+			.period = type == SAMPLE_CPU ? NS_PER_SECOND / recording->hz : 0,
+			.lost = tally->lost[type],
+		};
+
+		if (recording->types[type])
+			g_array_append_val(window->types, recorded);
+	}
+
+	g_hash_table_iter_init(&iterator, tally->samples);
+	while (g_hash_table_iter_next(&iterator, &sum, NULL)) {
+		struct sample sample = sample_copy(sum);
+
+		g_array_append_val(window->samples, sample);
+	}
+	choose_stalls(tally, window->stalls);
+	return window;
+}

@@ -1,0 +1,69 @@
+#include "exporter/stacks/copies.h"
+
+/*
+ * At most one copy is in progress for each CPU and type. One that the buffer had no room to end was
+ * counted in the kernel instead, and the next start replaces it.
+ */
+struct copies {
+	GHashTable *in_progress;
+};
+
+static void copy_free(gpointer data)
+{
+	walk_free(((struct copy *)data)->walk);
+	g_free(data);
+}
+
+struct copies *copies_new(void)
+{
+	struct copies *copies = g_new(struct copies, 1);
+
+	copies->in_progress = g_hash_table_new_full(NULL, NULL, NULL, copy_free);
+	return copies;
+}
+
+void copies_free(struct copies *copies)
+{
+	if (!copies)
+		return;
+	g_hash_table_unref(copies->in_progress);
+	g_free(copies);
+}
+
+static struct copy *copy_new(const struct record_copy_start *start)
+{
+	struct copy *copy = g_new(struct copy, 1);
+
+	copy->origin = start->origin;
+	copy->parts = start->parts;
+	copy->walk = walk_new(&start->thread, start->origin.type);
+	return copy;
+}
+
+bool copies_add(struct copies *copies, const struct record *record, struct copy *ret)
+{
+	gpointer key = GUINT_TO_POINTER(record->cpu * SAMPLE_TYPES + record->type);
+	struct copy *copy = g_hash_table_lookup(copies->in_progress, key);
+
+	if (record->kind == RECORD_COPY_START) {
+		g_hash_table_insert(copies->in_progress, key, copy_new((const void *)record));
+		return false;
+	}
+	if (!copy)
+		return false;
+
+	if (record->kind == RECORD_COPY_MAPPING) {
+		g_array_append_vals(copy->walk->mappings,
+				    &((const struct record_copy_mapping *)record)->mapping, 1);
+		return false;
+	}
+	if (record->kind == RECORD_COPY_PAGE) {
+		g_array_append_vals(copy->walk->pages, record, 1);
+		return false;
+	}
+
+	*ret = *copy;
+	copy->walk = NULL;
+	g_hash_table_remove(copies->in_progress, key);
+	return true;
+}

@@ -1,0 +1,259 @@
+#include "exporter/stacks/namer.h"
+
+#include "exporter/base/clock.h"
+#include "exporter/base/log.h"
+#include "exporter/stacks/lane.h"
+
+/* Names in each of the cache's two generations. */
+#define GENERATION_NAMES 32768
+#define BATCH_NAMES 2048
+#define RETRY_NS (60 * NS_PER_SECOND)
+
+/* A wait's stack is taken inside the scheduler, by a probe: so many frames can be theirs. */
+#define PROBE_FRAMES 12
+
+struct namer {
+	struct files *files;
+	struct kernel_names *kernel;
+	struct lane *lane;
+
+	/* Raw frame to struct frame. A name that is used moves to `recent`; `older` is dropped
+	 * whole. */
+	GHashTable *recent, *older;
+	GHashTable *asked;   /* the raw frames that are in a batch */
+	GHashTable *batches; /* by file: the struct name_job that is being filled */
+
+	struct frame *truncated, *broken, *unknown;
+};
+
+struct name_job {
+	struct job job;
+	struct namer *namer;
+	struct file *file;
+	GArray *offsets;
+	struct frame **frames; /* the result, or NULL */
+};
+
+static GHashTable *generation_new(void)
+{
+	return g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)frame_unref);
+}
+
+static struct frame *remember(struct namer *namer, uint64_t raw, struct frame *frame)
+{
+	g_hash_table_insert(namer->recent, GSIZE_TO_POINTER(raw), frame);
+	return frame;
+}
+
+static void name_run(struct job *job, struct worker *worker)
+{
+	struct name_job *names = (struct name_job *)job;
+	struct error err;
+
+	names->frames = g_new(struct frame *, names->offsets->len);
+	if (worker_name_frames(worker, &names->file->opened, (uint64_t *)names->offsets->data,
+			       names->offsets->len, names->frames, &err) < 0) {
+		log_debug("%s", err.message);
+		g_clear_pointer(&names->frames, g_free);
+	}
+}
+
+static void name_finish(struct job *job)
+{
+	struct name_job *names = (struct name_job *)job;
+
+	for (guint i = 0; i < names->offsets->len; i++) {
+		uint64_t raw =
+			FRAME_IN_FILE(names->file->id, g_array_index(names->offsets, uint64_t, i));
+
+		g_hash_table_remove(names->namer->asked, GSIZE_TO_POINTER(raw));
+		if (names->frames)
+			remember(names->namer, raw, names->frames[i]);
+	}
+	if (!names->frames)
+		names->file->names_failed_ns = clock_monotonic_ns();
+
+	file_unref(names->file);
+	g_array_unref(names->offsets);
+	g_free(names->frames);
+	g_free(names);
+}
+
+struct namer *namer_new(struct files *files, struct kernel_names *kernel,
+			const struct worker_options *options, int wake_fd)
+{
+	struct namer *namer = g_new(struct namer, 1);
+
+	*namer = (struct namer){
+		.files = files,
+		.kernel = kernel,
+		.lane = lane_new("names", worker_new(options), wake_fd),
+		.recent = generation_new(),
+		.older = generation_new(),
+		.asked = g_hash_table_new(NULL, NULL),
+		.batches = g_hash_table_new(NULL, NULL),
+		.truncated = frame_new_named("", FRAME_TRUNCATED),
+		.broken = frame_new_named("", FRAME_BROKEN),
+		.unknown = frame_new_named("", "[unknown]"),
+	};
+	return namer;
+}
+
+static gboolean send_batch(gpointer file G_GNUC_UNUSED, gpointer job, gpointer lane)
+{
+	lane_push(lane, job);
+	return true;
+}
+
+void namer_send(struct namer *namer)
+{
+	g_hash_table_foreach_remove(namer->batches, send_batch, namer->lane);
+}
+
+void namer_receive(struct namer *namer)
+{
+	lane_finish_jobs(namer->lane);
+}
+
+void namer_free(struct namer *namer)
+{
+	if (!namer)
+		return;
+	namer_send(namer);
+	lane_free(namer->lane);
+	g_hash_table_unref(namer->recent);
+	g_hash_table_unref(namer->older);
+	g_hash_table_unref(namer->asked);
+	g_hash_table_unref(namer->batches);
+	frame_unref(namer->truncated);
+	frame_unref(namer->broken);
+	frame_unref(namer->unknown);
+	g_free(namer);
+}
+
+/* For a frame in a file. NULL if its name has not been found. */
+static struct frame *lookup(struct namer *namer, uint64_t raw)
+{
+	gpointer frame = g_hash_table_lookup(namer->recent, GSIZE_TO_POINTER(raw));
+
+	if (!frame &&
+	    g_hash_table_steal_extended(namer->older, GSIZE_TO_POINTER(raw), NULL, &frame))
+		remember(namer, raw, frame);
+	return frame;
+}
+
+/* Returns whether the name is on its way. */
+static bool ask(struct namer *namer, uint64_t raw)
+{
+	struct file *file = files_by_id(namer->files, raw_frame_file_id(raw));
+	uint64_t offset = (uint32_t)raw;
+
+	if (!file || file->opened.fd < 0 ||
+	    (file->names_failed_ns && clock_monotonic_ns() - file->names_failed_ns < RETRY_NS))
+		return false;
+	if (!g_hash_table_add(namer->asked, GSIZE_TO_POINTER(raw)))
+		return true;
+
+	struct name_job *job = g_hash_table_lookup(namer->batches, file);
+
+	if (!job) {
+		job = g_new(struct name_job, 1);
+		*job = (struct name_job){
+			.job = { name_run, name_finish },
+			.namer = namer,
+			.file = file_ref(file),
+			.offsets = g_array_new(false, false, sizeof(uint64_t)),
+		};
+		g_hash_table_insert(namer->batches, file, job);
+	}
+	g_array_append_val(job->offsets, offset);
+	if (job->offsets->len == BATCH_NAMES) {
+		g_hash_table_remove(namer->batches, file);
+		lane_push(namer->lane, &job->job);
+	}
+	return true;
+}
+
+bool namer_prepare(struct namer *namer, struct trace *trace)
+{
+	bool ready = true;
+
+	for (uint32_t i = 0; !trace->stack && i < trace->n_frames; i++)
+		if (raw_frame_file_id(trace->frames[i]) && !lookup(namer, trace->frames[i]) &&
+		    ask(namer, trace->frames[i]))
+			ready = false;
+	return ready;
+}
+
+/* Returns a reference. Sets `ret_provisional` if a better name may yet be found. */
+static struct frame *name_frame(struct namer *namer, uint64_t raw, bool leaf, bool *ret_provisional)
+{
+	/* A return address can lie just past its function, if the call was one that never returns.
+	 */
+	if (raw & FRAME_KERNEL)
+		return kernel_names_frame(namer->kernel, raw - !leaf);
+
+	struct frame *frame = lookup(namer, raw);
+
+	if (!frame && raw & FRAME_ANONYMOUS)
+		frame = remember(namer, raw,
+				 worker_unnamed_frame("[anon]", raw & ~FRAME_ANONYMOUS));
+	if (frame)
+		return frame_ref(frame);
+
+	struct file *file = files_by_id(namer->files, raw_frame_file_id(raw));
+
+	*ret_provisional = true;
+	return file ? worker_unnamed_frame(file->opened.path, (uint32_t)raw) :
+		      frame_ref(namer->unknown);
+}
+
+/* How many frames at the leaf are the probe's and the scheduler's, which every wait has. */
+static uint32_t count_probe_frames(struct frame *const *frames, uint32_t n_frames)
+{
+	static const char *const scheduler[] = { "finish_task_switch", "__schedule", "schedule",
+						 "schedule_tail", NULL };
+	uint32_t n = 0;
+
+	for (uint32_t i = 0; i < PROBE_FRAMES && i + 1 < n_frames; i++)
+		if (g_str_equal(frames[i]->mapping, KERNEL_MAPPING) &&
+		    g_strv_contains(scheduler, frames[i]->lines[0].function))
+			n = i + 1;
+	return n;
+}
+
+struct stack *namer_stack(struct namer *namer, struct trace *trace)
+{
+	struct frame *frames[MAX_FRAMES + 1];
+	bool provisional = false;
+	uint32_t n;
+
+	if (trace->stack)
+		return stack_ref(trace->stack);
+
+	for (n = 0; n < trace->n_frames; n++)
+		frames[n] = name_frame(namer, trace->frames[n], n == 0, &provisional);
+	if (trace->status != UNWIND_COMPLETE)
+		frames[n++] = frame_ref(trace->status == UNWIND_TRUNCATED ? namer->truncated :
+									    namer->broken);
+
+	uint32_t skipped = trace->type == SAMPLE_OFFCPU ? count_probe_frames(frames, n) : 0;
+	struct stack *stack = stack_new(frames + skipped, n - skipped);
+
+	while (n)
+		frame_unref(frames[--n]);
+	if (!provisional) {
+		trace->stack = stack_ref(stack);
+		g_clear_pointer(&trace->frames, g_free);
+	}
+	return stack;
+}
+
+void namer_sweep(struct namer *namer)
+{
+	if (g_hash_table_size(namer->recent) < GENERATION_NAMES)
+		return;
+	g_hash_table_unref(namer->older);
+	namer->older = namer->recent;
+	namer->recent = generation_new();
+}

@@ -1,0 +1,26 @@
+/* Turns traces into named stacks. Each frame is looked up once, in batches, by a worker. */
+#pragma once
+
+#include "exporter/stacks/files.h"
+#include "exporter/stacks/kernel_names.h"
+#include "exporter/stacks/trace.h"
+
+struct namer;
+
+struct namer *namer_new(struct files *files, struct kernel_names *kernel,
+			const struct worker_options *options, int wake_fd);
+void namer_free(struct namer *namer);
+
+/* Notes the names that a filled trace lacks. Returns false while it is worth waiting for them. */
+bool namer_prepare(struct namer *namer, struct trace *trace);
+
+/* Sends for the names that have been noted. */
+void namer_send(struct namer *namer);
+/* Takes in those that have been found. */
+void namer_receive(struct namer *namer);
+
+/* Returns a reference to a filled trace's stack, with the names that are known by now. */
+struct stack *namer_stack(struct namer *namer, struct trace *trace);
+
+/* Once a window: keeps the cache within its limit. */
+void namer_sweep(struct namer *namer);

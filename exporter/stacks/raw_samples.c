@@ -1,0 +1,109 @@
+#include "exporter/stacks/raw_samples.h"
+
+#include "exporter/profile/reason.h"
+
+#define MAX_RAW_SAMPLES (1 << 18)
+
+struct raw_samples {
+	struct probes *probes;
+	struct cgroup_paths *cgroups;
+	GArray *added;
+	GHashTable *labels; /* theirs, by struct origin */
+};
+
+const char *sample_type_name(enum sample_type type)
+{
+	return type == SAMPLE_OFFCPU ? TYPE_OFFCPU : TYPE_CPU;
+}
+
+static void raw_sample_clear(gpointer data)
+{
+	struct raw_sample *sample = data;
+
+	labels_unref(sample->labels);
+	labels_unref(sample->holder);
+	trace_unref(sample->trace);
+}
+
+GArray *raw_samples_take(struct raw_samples *samples)
+{
+	GArray *added = samples->added;
+
+	samples->added = g_array_new(false, false, sizeof(struct raw_sample));
+	g_array_set_clear_func(samples->added, raw_sample_clear);
+	g_hash_table_remove_all(samples->labels);
+	return added;
+}
+
+struct raw_samples *raw_samples_new(struct probes *probes, struct cgroup_paths *cgroups)
+{
+	struct raw_samples *samples = g_new0(struct raw_samples, 1);
+
+	samples->probes = probes;
+	samples->cgroups = cgroups;
+	samples->labels =
+		g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref,
+				      (GDestroyNotify)labels_unref);
+	raw_samples_take(samples);
+	return samples;
+}
+
+void raw_samples_free(struct raw_samples *samples)
+{
+	if (!samples)
+		return;
+	g_array_unref(samples->added);
+	g_hash_table_unref(samples->labels);
+	g_free(samples);
+}
+
+static struct labels *labels_of(struct raw_samples *samples, const struct origin *origin)
+{
+	g_autoptr(GBytes) key = g_bytes_new(origin, sizeof(*origin));
+	struct labels *labels = g_hash_table_lookup(samples->labels, key);
+
+	if (!labels) {
+		labels = labels_new(&(struct labels){
+			.type = sample_type_name(origin->type),
+			.cgroup = cgroup_paths_get(samples->cgroups, origin->cgroup_id),
+			.comm = origin->comm,
+			.thread = origin->thread,
+			.reason =
+				origin->type == SAMPLE_OFFCPU ? reason_name(origin->reason) : NULL,
+			.pid = origin->pid,
+			.cpu = origin->cpu,
+		});
+		g_hash_table_insert(samples->labels, g_steal_pointer(&key), labels);
+	}
+	return labels_ref(labels);
+}
+
+static struct labels *holder_labels(struct raw_samples *samples, const struct holder *holder)
+{
+	if (!holder->cgroup_id)
+		return NULL;
+	return labels_new(&(struct labels){
+		.cgroup = cgroup_paths_get(samples->cgroups, holder->cgroup_id),
+		.comm = holder->comm,
+		.pid = holder->pid,
+	});
+}
+
+void raw_samples_add(struct raw_samples *samples, const struct origin *origin, struct trace *trace,
+		     const struct count *count)
+{
+	if (!trace || samples->added->len >= MAX_RAW_SAMPLES) {
+		probes_count_loss(samples->probes, origin->type,
+				  trace ? LOSS_WINDOW_FULL : LOSS_STACK_LIMIT, count->samples);
+		return;
+	}
+
+	struct raw_sample sample = {
+		.labels = labels_of(samples, origin),
+		.trace = trace_ref(trace),
+		.count = *count,
+		.holder = holder_labels(samples, &count->longest.holder),
+	};
+
+	g_array_append_val(samples->added, sample);
+}

@@ -1,0 +1,27 @@
+/* Samples as they are gathered between two cuts: labelled, with traces that may not be ready. */
+#pragma once
+
+#include "exporter/stacks/cgroup_paths.h"
+#include "exporter/stacks/trace.h"
+
+struct raw_sample {
+	struct labels *labels;
+	struct trace *trace;
+	struct count count;
+	struct labels *holder; /* of `count.longest`, or NULL */
+};
+
+const char *sample_type_name(enum sample_type type);
+
+struct raw_samples;
+
+struct raw_samples *raw_samples_new(struct probes *probes, struct cgroup_paths *cgroups);
+void raw_samples_free(struct raw_samples *samples);
+
+/* Takes a reference to the trace. Without one, or beyond the limit, the sample is counted as lost.
+ */
+void raw_samples_add(struct raw_samples *samples, const struct origin *origin, struct trace *trace,
+		     const struct count *count);
+
+/* Returns the `struct raw_sample`s that were added since the last call. */
+GArray *raw_samples_take(struct raw_samples *samples);

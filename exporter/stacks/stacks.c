@@ -1,0 +1,224 @@
+#include "exporter/stacks/stacks.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "exporter/base/clock.h"
+#include "exporter/base/log.h"
+#include "exporter/stacks/copies.h"
+#include "exporter/stacks/traces.h"
+#include "exporter/stacks/waiters.h"
+
+struct stacks {
+	int procfs_fd;
+	struct probes *probes;
+	struct ring_buffer *ring;
+	struct kernel_names *kernel;
+	struct cgroup_paths *cgroups;
+	struct files *files;
+	struct namer *namer;
+	struct traces *traces;
+	struct copies *copies;
+	struct walks *walks;
+	struct waiters *waiters;
+	struct raw_samples *samples;
+	int64_t now_ns; /* of the step that is being taken */
+};
+
+static void add_count(void *context, const struct count_key *key, const struct count *count)
+{
+	struct stacks *stacks = context;
+
+	raw_samples_add(stacks->samples, &key->origin,
+			traces_use(stacks->traces, &key->stack, stacks->now_ns), count);
+}
+
+static void add_copy(struct stacks *stacks, struct copy *copy)
+{
+	AUTO(trace_unref) struct trace *trace = walks_begin(stacks->walks, copy->walk);
+
+	for (int part = 0; part < MAX_PARTS; part++) {
+		copy->origin.reason = copy->parts.reasons[part];
+		if (copy->parts.counts[part].samples)
+			raw_samples_add(stacks->samples, &copy->origin, trace,
+					&copy->parts.counts[part]);
+	}
+}
+
+static void add_waiter(void *samples, const struct swept_wait *wait, struct trace *trace)
+{
+	struct origin origin = wait->origin;
+
+	for (int part = 0; part < MAX_PARTS; part++) {
+		struct count count = { .samples = 1, .value = wait->unbooked_ns[part] };
+
+		origin.reason = wait->reasons[part];
+		if (count.value)
+			raw_samples_add(samples, &origin, trace, &count);
+	}
+}
+
+static int take_record(void *context, void *data, size_t size_bytes G_GNUC_UNUSED)
+{
+	struct stacks *stacks = context;
+	const struct record *record = data;
+	const struct record_count *counted = data;
+	struct trace *trace;
+	struct copy copy;
+
+	switch (record->kind) {
+	case RECORD_STACK:
+		trace = traces_add(stacks->traces, data, stacks->now_ns);
+		if (trace)
+			namer_prepare(stacks->namer, trace);
+		break;
+	case RECORD_COUNT:
+		add_count(stacks, &counted->key, &counted->count);
+		break;
+	default:
+		if (copies_add(stacks->copies, record, &copy))
+			add_copy(stacks, &copy);
+	}
+	return 0;
+}
+
+static void assemble(struct stacks *stacks, const struct collector_host *host, int wake_fd)
+{
+	const char *procfs = collector_flag(host, "path.procfs");
+	struct worker_options options = {
+		.program = "/proc/self/exe",
+		.debug_directory = collector_flag(host, "symbols.debug-directory"),
+		.debuginfod_urls = collector_flag(host, "symbols.debuginfod-urls"),
+	};
+
+	stacks->procfs_fd = open(procfs, O_PATH | O_CLOEXEC);
+	stacks->kernel = kernel_names_new(procfs, collector_flag(host, "path.sysfs"));
+	stacks->cgroups = cgroup_paths_new(stacks->probes);
+	stacks->files = files_new(stacks->probes, stacks->procfs_fd, &options, wake_fd);
+	stacks->namer = namer_new(stacks->files, stacks->kernel, &options, wake_fd);
+	stacks->traces = traces_new(stacks->probes, stacks->files);
+	stacks->copies = copies_new();
+	stacks->walks =
+		walks_new(&(struct walk_tools){ stacks->probes, stacks->files, stacks->procfs_fd },
+			  stacks->namer);
+	stacks->waiters = waiters_new(stacks->walks);
+	stacks->samples = raw_samples_new(stacks->probes, stacks->cgroups);
+}
+
+int stacks_new(const struct collector_host *host, int wake_fd, struct stacks **ret,
+	       struct error *err)
+{
+	AUTO(probes_free) struct probes *probes = NULL;
+	g_autofree struct stacks *stacks = g_new0(struct stacks, 1);
+	int r = probes_new(host, &probes, err);
+
+	if (r < 0)
+		return r;
+	stacks->ring =
+		ring_buffer__new(probes_map_fd(probes, "records"), take_record, stacks, NULL);
+	if (!stacks->ring)
+		return probes_explain(err, -errno, "the BPF probes");
+
+	stacks->probes = g_steal_pointer(&probes);
+	assemble(stacks, host, wake_fd);
+	*ret = g_steal_pointer(&stacks);
+	return 0;
+}
+
+void stacks_free(struct stacks *stacks)
+{
+	if (!stacks)
+		return;
+	raw_samples_free(stacks->samples);
+	waiters_free(stacks->waiters);
+	walks_free(stacks->walks);
+	copies_free(stacks->copies);
+	traces_free(stacks->traces);
+	namer_free(stacks->namer);
+	files_free(stacks->files);
+	cgroup_paths_free(stacks->cgroups);
+	kernel_names_free(stacks->kernel);
+	ring_buffer__free(stacks->ring);
+	probes_free(stacks->probes);
+	fd_clear(&stacks->procfs_fd);
+	g_free(stacks);
+}
+
+struct probes *stacks_probes(struct stacks *stacks)
+{
+	return stacks->probes;
+}
+
+struct kernel_names *stacks_kernel_names(struct stacks *stacks)
+{
+	return stacks->kernel;
+}
+
+int stacks_poll_fd(const struct stacks *stacks)
+{
+	return ring_buffer__epoll_fd(stacks->ring);
+}
+
+void stacks_progress(struct stacks *stacks)
+{
+	stacks->now_ns = clock_monotonic_ns();
+	namer_receive(stacks->namer);
+	ring_buffer__consume(stacks->ring);
+	if (files_progress(stacks->files))
+		walks_resume(stacks->walks);
+	namer_send(stacks->namer);
+}
+
+void stacks_read_sweep(struct stacks *stacks, int iterator_fd)
+{
+	int r = waiters_read(stacks->waiters, iterator_fd, add_waiter, stacks->samples);
+
+	if (r < 0)
+		log_warn("cannot list the threads that are waiting: %s", g_strerror(-r));
+}
+
+static void sweep(struct stacks *stacks)
+{
+	traces_sweep(stacks->traces, stacks->now_ns);
+	files_sweep(stacks->files, stacks->now_ns);
+	namer_sweep(stacks->namer);
+	cgroup_paths_sweep(stacks->cgroups);
+	probes_control(stacks->probes)->window++;
+}
+
+GArray *stacks_cut(struct stacks *stacks, bool ends_window)
+{
+	int r = probes_swap_counts(stacks->probes);
+
+	/* A stack is sent before it is counted, so this has all that the counts can refer to. */
+	stacks_progress(stacks);
+	r = r ?: probes_drain_counts(stacks->probes, add_count, stacks);
+	if (r < 0)
+		log_warn("cannot read the samples, which will come in a later window: %s",
+			 g_strerror(-r));
+	else if (ends_window)
+		sweep(stacks);
+	return raw_samples_take(stacks->samples);
+}
+
+bool stacks_is_ready(struct stacks *stacks, struct trace *trace)
+{
+	if (trace->status == UNWIND_GOING)
+		return false;
+	if (namer_prepare(stacks->namer, trace))
+		return true;
+	namer_send(stacks->namer);
+	return false;
+}
+
+struct stack *stacks_finish(struct stacks *stacks, struct trace *trace)
+{
+	if (trace->status == UNWIND_GOING)
+		walks_cut_short(stacks->walks, trace);
+	return namer_stack(stacks->namer, trace);
+}
+
+struct files_usage stacks_files_usage(const struct stacks *stacks)
+{
+	return files_usage(stacks->files);
+}

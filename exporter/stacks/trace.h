@@ -1,0 +1,32 @@
+/* A stack as the unwinder found it, on its way to having names. It belongs to one thread. */
+#pragma once
+
+#include "bpf/shared.h"
+#include "exporter/profile/stack.h"
+
+struct trace {
+	enum sample_type type;
+	/* UNWIND_GOING while the daemon has yet to walk it; then complete, truncated or broken. */
+	enum unwind_status status;
+	uint32_t n_frames;
+	uint64_t *frames;    /* as in bpf/unwind.h, the leaf first; NULL once it has its names */
+	struct stack *stack; /* NULL until then */
+
+	uint32_t n_file_ids;
+	uint32_t *file_ids; /* each once */
+};
+
+struct trace *trace_new(enum sample_type type);
+struct trace *trace_ref(struct trace *trace);
+void trace_unref(struct trace *trace);
+DEFINE_AUTO(struct trace, trace_unref)
+
+/* Gives the trace its frames, once. Any status but complete or truncated counts as broken. */
+void trace_fill(struct trace *trace, const void *frames, uint32_t n_frames,
+		enum unwind_status status);
+
+/* 0 for a frame that is in no file. */
+static inline uint32_t raw_frame_file_id(uint64_t frame)
+{
+	return frame & (FRAME_KERNEL | FRAME_ANONYMOUS) ? 0 : frame >> 32;
+}

@@ -1,0 +1,209 @@
+#define UNWIND_IMPLEMENTATION
+#include "exporter/stacks/walk.h"
+
+#include <fcntl.h>
+
+#include "exporter/base/clock.h"
+
+struct attempt {
+	struct walk *walk;
+	const struct walk_tools *tools;
+	int memory_fd;
+	struct mapping mapping; /* the last one that was found */
+};
+
+struct walk *walk_new(const struct thread_state *thread, enum sample_type type)
+{
+	struct walk *walk = g_new0(struct walk, 1);
+
+	walk->thread = *thread;
+	walk->trace = trace_new(type);
+	walk->mappings = g_array_new(false, false, sizeof(struct mapping));
+	walk->pages = g_array_new(false, false, sizeof(struct record_copy_page));
+	return walk;
+}
+
+void walk_free(struct walk *walk)
+{
+	if (!walk)
+		return;
+	trace_unref(walk->trace);
+	g_array_unref(walk->mappings);
+	g_array_unref(walk->pages);
+	g_free(walk);
+}
+
+size_t walk_size_bytes(const struct walk *walk)
+{
+	return sizeof(*walk) + walk->mappings->len * sizeof(struct mapping) +
+	       walk->pages->len * sizeof(struct record_copy_page);
+}
+
+static gint mapping_compare(gconstpointer address, gconstpointer mapping)
+{
+	const struct unwind_code *code = &((const struct mapping *)mapping)->code;
+
+	return (*(uint64_t *)address >= code->end) - (*(uint64_t *)address < code->start);
+}
+
+/* The kernel lists them in order. */
+static const struct mapping *copied_mapping(const struct walk *walk, uint64_t address)
+{
+	if (!walk->mappings->len)
+		return NULL;
+	return bsearch(&address, walk->mappings->data, walk->mappings->len, sizeof(struct mapping),
+		       mapping_compare);
+}
+
+static void request_file_at(const struct walk *walk, struct files *files, uint64_t address)
+{
+	const struct mapping *mapping = copied_mapping(walk, address);
+
+	if (mapping && mapping->code.key)
+		files_request(files, mapping, &walk->thread);
+}
+
+void walk_request_files(const struct walk *walk, const struct walk_tools *tools)
+{
+	request_file_at(walk, tools->files, walk->thread.pc);
+	for (guint i = 0; i < walk->pages->len; i++) {
+		const struct record_copy_page *page = &g_array_index(walk->pages, typeof(*page), i);
+
+		for (size_t at = 0; at < COPY_PAGE_BYTES; at += sizeof(uint64_t))
+			if (page->address + at >= walk->thread.registers[UNWIND_SP])
+				request_file_at(walk, tools->files, *(uint64_t *)&page->bytes[at]);
+	}
+}
+
+static const uint8_t *page_at(struct attempt *attempt, uint64_t address)
+{
+	GArray *pages = attempt->walk->pages;
+	struct record_copy_page fresh;
+
+	for (guint i = 0; i < pages->len; i++)
+		if (g_array_index(pages, typeof(fresh), i).address == address)
+			return g_array_index(pages, typeof(fresh), i).bytes;
+
+	if (attempt->memory_fd < 0 ||
+	    pread(attempt->memory_fd, fresh.bytes, COPY_PAGE_BYTES, address) != COPY_PAGE_BYTES)
+		return NULL;
+	fresh.address = address;
+	g_array_append_val(pages, fresh);
+	return g_array_index(pages, typeof(fresh), pages->len - 1).bytes;
+}
+
+static bool unwind_read(void *env, __u64 address, void *ret, __u32 size_bytes)
+{
+	for (size_t done = 0, n; done < size_bytes; done += n) {
+		size_t skip = (address + done) % COPY_PAGE_BYTES;
+		const uint8_t *page = page_at(env, address + done - skip);
+
+		if (!page)
+			return false;
+		n = MIN(size_bytes - done, COPY_PAGE_BYTES - skip);
+		memcpy((char *)ret + done, page + skip, n);
+	}
+	return true;
+}
+
+static bool unwind_find_code(void *env, __u64 address, struct unwind_code *ret)
+{
+	struct attempt *attempt = env;
+	const struct walk *walk = attempt->walk;
+	const struct mapping *copied = copied_mapping(walk, address);
+
+	if (copied)
+		attempt->mapping = *copied;
+	else if (walk->mappings->len ||
+		 !probes_find_mapping(attempt->tools->probes, &walk->thread.task, address,
+				      &attempt->mapping))
+		return false;
+	*ret = attempt->mapping.code;
+	return true;
+}
+
+static void *unwind_find_table(void *env, __u64 key)
+{
+	struct file *file = files_by_key(((struct attempt *)env)->tools->files, key);
+
+	if (!file || !file_table(file))
+		return NULL;
+	file->used_ns = clock_monotonic_ns();
+	return file;
+}
+
+static const union unwind_block *unwind_table_block(void *table, __u32 index)
+{
+	const struct file *file = table;
+
+	return index < file->table_bytes / sizeof(union unwind_block) ? &file->table[index] : NULL;
+}
+
+static void unwind(struct attempt *attempt, struct unwind_walk *state)
+{
+	const struct thread_state *thread = &attempt->walk->thread;
+
+	state->pc = thread->pc;
+	memcpy(state->registers, thread->registers, sizeof(state->registers));
+	unwind_begin(state);
+	if (thread->pc == PC_NO_STACK || thread->pc == PC_UNREADABLE)
+		state->status = thread->pc == PC_NO_STACK ? UNWIND_COMPLETE : UNWIND_BROKEN;
+	for (int i = 0; i < UNWIND_MAX_STEPS && state->status == UNWIND_GOING; i++)
+		unwind_step(state, attempt);
+}
+
+static void unwind_in_place(struct attempt *attempt, struct unwind_walk *state)
+{
+	struct walk *walk = attempt->walk;
+	g_autofree char *path = g_strdup_printf("%u/mem", walk->thread.task.tid);
+
+	attempt->memory_fd = openat(attempt->tools->procfs_fd, path, O_RDONLY | O_CLOEXEC);
+	unwind(attempt, state);
+	fd_clear(&attempt->memory_fd);
+
+	/* Ten thousand threads can be waiting for one table, so none keeps its pages. */
+	g_array_unref(walk->pages);
+	walk->pages = g_array_new(false, false, sizeof(struct record_copy_page));
+
+	/* If the thread has run, only the frame that came from its registers can be trusted. */
+	if (!probes_task_is_still(attempt->tools->probes, &walk->thread.task, walk->switches)) {
+		state->n_frames = MIN(state->n_frames, 1);
+		state->status = UNWIND_BROKEN;
+	}
+}
+
+/* Returns whether the file is on its way. A walk asks for each only once, so that it ends. */
+static bool await_file(struct attempt *attempt, const struct unwind_code *code)
+{
+	struct walk *walk = attempt->walk;
+	struct files *files = attempt->tools->files;
+	struct unwind_code again;
+
+	if (walk->awaited_key != code->key && unwind_find_code(attempt, code->start, &again))
+		files_request(files, &attempt->mapping, &walk->thread);
+	walk->awaited_key = code->key;
+
+	struct file *file = files_by_key(files, code->key);
+
+	return file && file->state == FILE_LOADING;
+}
+
+bool walk_attempt(struct walk *walk, const struct walk_tools *tools, bool may_wait)
+{
+	struct attempt attempt = { .walk = walk, .tools = tools, .memory_fd = -1 };
+	uint32_t n_kernel = walk->thread.n_kernel_frames;
+	struct unwind_walk state = {};
+	uint64_t frames[MAX_FRAMES];
+
+	if (walk->in_place && walk->thread.pc != PC_NO_STACK)
+		unwind_in_place(&attempt, &state);
+	else
+		unwind(&attempt, &state);
+	if (state.status == UNWIND_NEEDS_TABLE && await_file(&attempt, &state.code) && may_wait)
+		return false;
+
+	memcpy(frames, walk->thread.kernel_frames, n_kernel * sizeof(frames[0]));
+	memcpy(frames + n_kernel, state.frames, state.n_frames * sizeof(frames[0]));
+	trace_fill(walk->trace, frames, n_kernel + state.n_frames, state.status);
+	return true;
+}

@@ -1,0 +1,42 @@
+/* One walk of a user stack that is done in the daemon, with the same step as in the kernel. */
+#pragma once
+
+#include "exporter/stacks/files.h"
+#include "exporter/stacks/trace.h"
+
+struct walk {
+	struct thread_state thread;
+	struct trace *trace; /* where the result goes */
+	GArray *mappings;    /* struct mapping; if there are none, the kernel is asked */
+	GArray *pages;	     /* struct record_copy_page */
+
+	/* The thread is still blocked: its memory is read in place, for as long as it has not run.
+	 */
+	bool in_place;
+	uint64_t switches;
+
+	uint64_t awaited_key; /* the file whose table the last attempt lacked */
+};
+
+/* What every walk draws on. */
+struct walk_tools {
+	struct probes *probes;
+	struct files *files;
+	int procfs_fd;
+};
+
+struct walk *walk_new(const struct thread_state *thread, enum sample_type type);
+void walk_free(struct walk *walk);
+size_t walk_size_bytes(const struct walk *walk);
+
+/*
+ * Asks for each file that an address on the copied stack points into. The process may be about to
+ * exit, so they cannot be left to be found one after another.
+ */
+void walk_request_files(const struct walk *walk, const struct walk_tools *tools);
+
+/*
+ * Fills the trace and returns true. Or, if `may_wait`, returns false when it needs a file that is
+ * being loaded.
+ */
+bool walk_attempt(struct walk *walk, const struct walk_tools *tools, bool may_wait);
