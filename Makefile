@@ -55,7 +55,8 @@ help:
 
 # Plugins call into the daemon, so it exports the collector API, and nothing else.
 $(BUILD)/cpulens: $(BUILD)/exporter/main.o $(OBJECTS) collectors/api.list
-	$(LINK) -Wl,--dynamic-list=collectors/api.list -o $@ $(filter %.o,$^) $(LIBS)
+	@echo "LINK $@"
+	@$(LINK) -Wl,--dynamic-list=collectors/api.list -o $@ $(filter %.o,$^) $(LIBS)
 
 $(LIBRARY): $(OBJECTS)
 	@rm -f $@
