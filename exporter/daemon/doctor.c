@@ -7,6 +7,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/metrics/runner.h"
+#include "exporter/recorder/recorder.h"
 
 struct collector_report {
 	GString *lines;
@@ -117,6 +118,10 @@ static void examine_storage(const char *path)
 	print_line(r < 0 ? "not working" : "working", feature, detail);
 }
 
+static void drop_window(void *context G_GNUC_UNUSED, struct window *window G_GNUC_UNUSED)
+{
+}
+
 int doctor_main(struct setup *setup)
 {
 	struct doctor doctor = {
@@ -124,6 +129,10 @@ int doctor_main(struct setup *setup)
 		.timeout_ns = config_number(setup->config, "collector.timeout"),
 	};
 
+	struct recorder *recorder = recorder_new(
+		&(struct recorder_options){ .host = setup->host, .on_window = drop_window });
+
+	host_set_recorder(setup->host, recorder);
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	for (guint i = 0; i < setup->catalog->len; i++)
 		examine_collector(&doctor, &g_array_index(setup->catalog, struct catalog_entry, i));
@@ -131,5 +140,6 @@ int doctor_main(struct setup *setup)
 
 	if (doctor.stuck)
 		_exit(EXIT_FAILURE);
+	recorder_free(recorder);
 	return doctor.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

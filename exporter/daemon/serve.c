@@ -8,8 +8,10 @@
 #include "exporter/base/clock.h"
 #include "exporter/base/log.h"
 #include "exporter/metrics/registry.h"
+#include "exporter/recorder/recorder.h"
 #include "exporter/store/history.h"
 #include "exporter/web/metrics_route.h"
+#include "exporter/web/profile_routes.h"
 #include "exporter/web/router.h"
 #include "exporter/web/server.h"
 
@@ -21,7 +23,9 @@ struct daemon {
 	struct server *server;
 	struct exemplars *exemplars;
 	struct history *history;
+	struct recorder *recorder;
 	struct registry *registry;
+	struct profile_routes *profile_routes;
 	struct router *router;
 };
 
@@ -50,13 +54,44 @@ static int open_history(struct daemon *daemon, struct error *err)
 	return history_new(&options, &daemon->history, err);
 }
 
+static void on_window(void *history, struct window *window)
+{
+	history_add(history, window);
+}
+
+static void open_recorder(struct daemon *daemon, struct collector_host *host)
+{
+	struct recorder_options options = {
+		.host = host,
+		.on_window = on_window,
+		.context = daemon->history,
+	};
+
+	daemon->recorder = recorder_new(&options);
+	host_set_recorder(host, daemon->recorder);
+}
+
 static int open_routes(struct daemon *daemon, struct error *err)
 {
 	const char *url = config_text(daemon->config, "web.external-url");
+	struct profile_routes_options options = {
+		.history = daemon->history,
+		.recorder = daemon->recorder,
+		.external_url = url,
+	};
 
+	daemon->profile_routes = profile_routes_new(&options);
 	daemon->router = router_new(url);
 	router_add(daemon->router, metrics_route_table, daemon->registry);
+	router_add(daemon->router, profile_route_table, daemon->profile_routes);
 	return server_start(daemon->server, daemon->router, err);
+}
+
+static bool wants_exemplars(const struct daemon *daemon)
+{
+	return config_number(daemon->config, "exemplars.max-per-minute") &&
+	       (recorder_has_type(daemon->recorder, TYPE_CPU) ||
+		recorder_has_type(daemon->recorder, TYPE_OFFCPU));
 }
 
 static int start(struct daemon *daemon, const struct setup *setup, struct error *err)
@@ -69,6 +104,7 @@ static int start(struct daemon *daemon, const struct setup *setup, struct error 
 	r = open_history(daemon, err);
 	if (r < 0)
 		return r;
+	open_recorder(daemon, setup->host);
 	daemon->registry =
 		registry_new(config_number(config, "collector.timeout"), daemon->exemplars);
 	r = open_routes(daemon, err);
@@ -76,7 +112,9 @@ static int start(struct daemon *daemon, const struct setup *setup, struct error 
 		return r;
 
 	registry_open(daemon->registry, setup->catalog, setup->host);
-	registry_start(daemon->registry, config_number(config, "profile.window"), false);
+	recorder_start(daemon->recorder);
+	registry_start(daemon->registry, config_number(config, "profile.window"),
+		       wants_exemplars(daemon));
 	router_set_ready(daemon->router);
 	log_info("cpulens " CPULENS_VERSION " is ready");
 	return 0;
@@ -84,11 +122,16 @@ static int start(struct daemon *daemon, const struct setup *setup, struct error 
 
 static void stop(struct daemon *daemon)
 {
+	if (daemon->recorder)
+		recorder_stop(daemon->recorder);
 	server_free(daemon->server);
 	router_free(daemon->router);
+	profile_routes_free(daemon->profile_routes);
 
 	bool stuck = daemon->registry && !registry_close(daemon->registry);
 
+	if (daemon->recorder && !stuck)
+		recorder_free(daemon->recorder);
 	history_free(daemon->history);
 	exemplars_free(daemon->exemplars);
 	/* A stuck collector may wake at any time, and must not find its host freed. */

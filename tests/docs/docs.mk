@@ -4,6 +4,3 @@
 
 docs: $(BUILD)/cpulens ## write the flag and metric references into docs/
 	CPULENS_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) -B tests/docs/references.py
-
-# The profile routes call the recorder, which the daemon does not have yet.
-$(BUILD)/cpulens: override LDFLAGS += -Wl,--gc-sections
