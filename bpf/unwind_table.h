@@ -23,7 +23,7 @@ enum unwind_kind {
 	/* Go's runtime. In the first two, the operand is the offset of `curg` in its struct m. */
 	UNWIND_GO_SYSTEM,    /* the frame itself is where the thread's goroutine was left */
 	UNWIND_GO_MORESTACK, /* the caller is the goroutine's saved state */
-	UNWIND_GO_INJECTED,  /* a signal handler faked the call, so the caller was interrupted */
+	UNWIND_GO_INJECTED,  /* the call is faked, and returns to an instruction after no call */
 };
 
 /* What a walk recovers of each caller, beside its stack pointer. */

@@ -28,8 +28,8 @@ static const struct routine {
 	{ "systemstack", UNWIND_GO_SYSTEM },
 	{ "asmcgocall", UNWIND_GO_SYSTEM },
 	{ "morestack", UNWIND_GO_MORESTACK },
-	/* It builds a frame on the goroutine's stack that looks as if cgocall had called it. */
-	{ "cgocallback", UNWIND_REGISTER },
+	/* It builds a frame that returns to the very start of a placeholder above cgocall. */
+	{ "cgocallback", UNWIND_GO_INJECTED },
 };
 
 struct writer {
@@ -229,6 +229,12 @@ uint64_t go_add_rows(const struct pclntab *table, const struct go_layout *layout
 		else if (function->writes_sp)
 			add_switching(&writer, read_code(image, function), kind);
 		kind = UNWIND_REGISTER;
+		break;
+	case UNWIND_GO_INJECTED:
+		/* On arm64, cgocallback's frame is an ordinary one, with no link register pushed.
+		 */
+		if (image->machine.is_arm64 && g_str_equal(function->name, RUNTIME "cgocallback"))
+			kind = UNWIND_REGISTER;
 		break;
 	default:
 		break;

@@ -17,12 +17,6 @@
 /* Reading a large symbol table does not pay for a stretch of a few small functions. */
 #define SYMBOLS_FROM_BYTES 512
 
-enum entry {
-	ENTRY_UNKNOWN,
-	ENTRY_NAMED,  /* by a symbol, or by being the first */
-	ENTRY_CALLED, /* or its address is taken */
-};
-
 struct visit {
 	uint32_t offset, size;
 	struct trace trace;
@@ -37,17 +31,19 @@ struct inference {
 
 	/* The stretch at hand. The two arrays have an element for each of its bytes. */
 	struct reader code;
-	uint8_t *entries;
+	bool *entries; /* a symbol, a call or a taken address says that a function begins */
 	uint32_t *visit_numbers; /* from 1 */
 	GArray *visits;
-	struct trace at_switch; /* of the latest computed jump in this function, if it has a kind */
+	/* If it has a kind: where a path of this function went on to somewhere unknown. */
+	struct trace unfinished;
 };
 
 /* One guess, and the evidence for it. Its visits are also the queue of paths to follow. */
 struct attempt {
 	uint32_t start, first_visit;
-	bool confirmed, has_call, moves_sp_freely;
-	struct trace at_switch;
+	bool is_wary; /* of calls that may never return */
+	bool confirmed, has_call, has_frame, depth_varies;
+	struct trace unfinished;
 };
 
 struct inference *inference_new(const struct image *image, struct rows *rows)
@@ -85,6 +81,13 @@ static void add_visit(struct inference *in, uint32_t offset, uint32_t size,
 	in->visit_numbers[offset] = in->visits->len;
 }
 
+static struct reader skip_padding(const struct machine *machine, struct reader code)
+{
+	for (struct reader rest = code; rest.left && instruction_read(machine, &rest).is_padding;)
+		code = rest;
+	return code;
+}
+
 static void mark_symbols(struct inference *in)
 {
 	guint low = 0;
@@ -104,13 +107,13 @@ static void mark_symbols(struct inference *in)
 
 		if (offset >= in->code.left)
 			break;
-		in->entries[offset] = ENTRY_NAMED;
+		in->entries[offset] = true;
 	}
 }
 
 static void mark_entries(struct inference *in)
 {
-	in->entries[0] = ENTRY_NAMED;
+	in->entries[0] = true;
 	if (in->code.left >= SYMBOLS_FROM_BYTES)
 		mark_symbols(in);
 	for (struct reader code = in->code; code.left; in->budget--) {
@@ -119,7 +122,7 @@ static void mark_entries(struct inference *in)
 
 		if (instruction.target && offset < in->code.left &&
 		    (instruction.flow == FLOW_CALL || instruction.flow == FLOW_NEXT))
-			in->entries[offset] = ENTRY_CALLED;
+			in->entries[offset] = true;
 	}
 }
 
@@ -142,10 +145,24 @@ static bool reach(struct inference *in, struct attempt *attempt, uint64_t offset
 		return true;
 	}
 	other = &visit_at(in, in->visit_numbers[offset] - 1)->trace;
-	if (other->depth == DEPTH_UNKNOWN || trace->depth == DEPTH_UNKNOWN)
+	if (other->depth == DEPTH_UNKNOWN || trace->depth == DEPTH_UNKNOWN) {
+		attempt->depth_varies |= other->depth != DEPTH_UNKNOWN;
 		return true;
+	}
 	attempt->confirmed |= in->visit_numbers[offset] <= attempt->first_visit;
 	return other->depth == trace->depth;
+}
+
+/* A call that never returns can be followed by another path, or by the next function. */
+static bool may_return_to(const struct inference *in, struct attempt *attempt, struct reader code,
+			  const struct trace *trace)
+{
+	if (!code.left || in->visit_numbers[code.address - in->code.address])
+		return false;
+	if (!attempt->is_wary || skip_padding(in->machine, code).address % FUNCTION_ALIGNMENT)
+		return true;
+	attempt->unfinished = *trace;
+	return false;
 }
 
 static bool follow(struct inference *in, struct attempt *attempt, uint32_t index)
@@ -161,21 +178,23 @@ static bool follow(struct inference *in, struct attempt *attempt, uint32_t index
 	if (--in->budget < 0 || !trace_apply(&trace, in->machine, &instruction))
 		return false;
 	is_empty = trace.depth == in->machine->call_bytes;
-	attempt->moves_sp_freely |= trace.depth == DEPTH_UNKNOWN;
+	attempt->has_frame |= !is_empty;
 
 	switch (instruction.flow) {
 	case FLOW_RETURN:
 		attempt->confirmed |= is_empty;
 		return true;
 	case FLOW_COMPUTED_JUMP:
-		attempt->at_switch = trace;
+		/* With the stack empty it may be a tail call, and otherwise only a switch. */
+		attempt->confirmed |= is_empty && attempt->has_frame;
+		if (!is_empty || !attempt->unfinished.kind)
+			attempt->unfinished = trace;
 		return true;
 	case FLOW_TRAP:
 		return true;
 	case FLOW_CALL:
 		attempt->has_call = true;
-		/* If what follows is known otherwise, the callee may be one that never returns. */
-		return (next < in->code.left && in->visit_numbers[next]) ||
+		return !may_return_to(in, attempt, code, &trace) ||
 		       reach(in, attempt, next, &trace);
 	case FLOW_JUMP:
 		attempt->confirmed |= is_empty && target < in->code.left &&
@@ -193,18 +212,17 @@ static bool is_convincing(const struct inference *in, const struct attempt *atte
 {
 	if (guess->kind == UNWIND_ROOT)
 		return attempt->has_call;
-	if (attempt->confirmed || in->entries[attempt->start] == ENTRY_CALLED)
+	if (attempt->confirmed || in->entries[attempt->start])
 		return true;
-	/* An interpreter's handlers jump from one to the next, inside a frame that is not theirs.
-	 */
-	if (attempt->at_switch.kind)
-		return false;
-	return in->entries[attempt->start] || !attempt->has_call;
+	/* What is left is an endless loop, or the middle of some function. */
+	return !attempt->has_call && !attempt->unfinished.kind;
 }
 
-static bool try_guess(struct inference *in, uint32_t start, struct trace guess)
+static bool make_attempt(struct inference *in, uint32_t start, struct trace guess, bool is_wary)
 {
-	struct attempt attempt = { .start = start, .first_visit = in->visits->len };
+	struct attempt attempt = { .start = start,
+				   .first_visit = in->visits->len,
+				   .is_wary = is_wary };
 	bool ok = true;
 
 	add_visit(in, start, 0, &guess);
@@ -218,15 +236,20 @@ static bool try_guess(struct inference *in, uint32_t start, struct trace guess)
 		if (!ok)
 			in->visit_numbers[visit->offset] = 0;
 		/* The path that came first may be the one that skipped an alloca(). */
-		else if (attempt.moves_sp_freely &&
+		else if (attempt.depth_varies &&
 			 visit->trace.anchor == in->machine->slot_registers[UNWIND_SLOT_FP])
 			visit->trace.depth = DEPTH_UNKNOWN;
 	}
 	if (!ok)
 		g_array_set_size(in->visits, attempt.first_visit);
-	else if (attempt.at_switch.kind)
-		in->at_switch = attempt.at_switch;
+	else if (attempt.unfinished.kind)
+		in->unfinished = attempt.unfinished;
 	return ok;
+}
+
+static bool try_guess(struct inference *in, uint32_t start, struct trace guess)
+{
+	return make_attempt(in, start, guess, false) || make_attempt(in, start, guess, true);
 }
 
 /* Returns the size of the call of rt_sigreturn that starts `code`, or 0. */
@@ -259,8 +282,8 @@ static void guess_at(struct inference *in, uint32_t offset, const struct instruc
 		return;
 
 	if (in->entries[offset])
-		in->at_switch.kind = UNWIND_NO_RULE;
-	if (!in->at_switch.kind || !try_guess(in, offset, in->at_switch))
+		in->unfinished.kind = UNWIND_NO_RULE;
+	if (!in->unfinished.kind || !try_guess(in, offset, in->unfinished))
 		try_guess(in, offset, trace_begin(in->machine, UNWIND_REGISTER));
 }
 
@@ -307,14 +330,12 @@ static void add_rows(struct inference *in)
 void inference_add_rows(struct inference *in, struct reader code)
 {
 	rows_add_kind(in->rows, code.address, UNWIND_NO_RULE);
-	for (struct reader rest = code;
-	     rest.left && instruction_read(in->machine, &rest).is_padding;)
-		code = rest;
+	code = skip_padding(in->machine, code);
 	if (!code.left || code.left > MAX_STRETCH_BYTES || in->budget <= 0)
 		return;
 
 	in->code = code;
-	in->entries = g_malloc0(code.left);
+	in->entries = g_new0(bool, code.left);
 	in->visit_numbers = g_new0(uint32_t, code.left);
 	g_array_set_size(in->visits, 0);
 	mark_entries(in);

@@ -3,6 +3,8 @@
 
 #include "exporter/unwind/rows.h"
 
+#define FUNCTION_ALIGNMENT 16 /* as compilers have it by default */
+
 struct inference;
 
 /* Borrows both. */

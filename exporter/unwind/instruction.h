@@ -31,6 +31,7 @@ struct instruction {
 	/* Registers that it stores side by side, at an offset from the stack pointer as it was. */
 	uint8_t stored[2];
 	int32_t stored_at;
+	uint8_t popped; /* on x86-64 */
 };
 
 void x86_decode(struct reader *code, struct instruction *ret);
@@ -44,6 +45,7 @@ static inline struct instruction instruction_read(const struct machine *machine,
 		.to = NO_REGISTER,
 		.from = NO_REGISTER,
 		.stored = { NO_REGISTER, NO_REGISTER },
+		.popped = NO_REGISTER,
 	};
 
 	(machine->is_arm64 ? arm64_decode : x86_decode)(code, &instruction);

@@ -7,7 +7,6 @@
 #include "exporter/unwind/infer.h"
 #include "exporter/unwind/plt.h"
 
-#define FUNCTION_ALIGNMENT 16
 #define LARGE_SECTION_BYTES (4 << 20)
 
 struct builder {

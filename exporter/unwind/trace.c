@@ -4,7 +4,12 @@
 
 struct trace trace_begin(const struct machine *machine, enum unwind_kind kind)
 {
-	struct trace trace = { .kind = kind, .anchor = NO_REGISTER, .depth = machine->call_bytes };
+	struct trace trace = {
+		.kind = kind,
+		.popped_ra = NO_REGISTER,
+		.anchor = NO_REGISTER,
+		.depth = machine->call_bytes,
+	};
 
 	trace.saved_depth[UNWIND_SLOT_RA] = machine->call_bytes;
 	return trace;
@@ -28,6 +33,10 @@ static void note_stores(struct trace *trace, const struct machine *machine,
 	for (int i = 0; i < 2 && depth > 0; i++, depth -= 8) {
 		int slot = machine_slot(machine, instruction->stored[i]);
 
+		if (instruction->stored[i] == trace->popped_ra && trace->popped_ra != NO_REGISTER) {
+			slot = UNWIND_SLOT_RA;
+			trace->popped_ra = NO_REGISTER;
+		}
 		if (slot >= 0 && !trace->saved_depth[slot])
 			trace->saved_depth[slot] = depth;
 	}
@@ -71,6 +80,19 @@ static void note_copy(struct trace *trace, const struct machine *machine,
 	}
 }
 
+/* Two kinds of function pop what they never pushed. */
+static bool pop_too_much(struct trace *trace, const struct instruction *instruction)
+{
+	/* The child of clone() takes its arguments from its new stack. */
+	if (trace->after_syscall) {
+		trace->kind = UNWIND_ROOT;
+		return true;
+	}
+	/* vfork() keeps its return address from the child, which shares its stack. */
+	trace->popped_ra = instruction->popped;
+	return trace->depth == 0 && trace->popped_ra != NO_REGISTER;
+}
+
 bool trace_apply(struct trace *trace, const struct machine *machine,
 		 const struct instruction *instruction)
 {
@@ -79,11 +101,9 @@ bool trace_apply(struct trace *trace, const struct machine *machine,
 
 	note_stores(trace, machine, instruction);
 	note_copy(trace, machine, instruction);
-	if (trace->depth != DEPTH_UNKNOWN && trace->depth < machine->call_bytes) {
-		/* Only the child of clone(), on its new stack, pops what it never pushed. */
-		trace->kind = UNWIND_ROOT;
-		return trace->after_syscall;
-	}
+	if (trace->depth != DEPTH_UNKNOWN && trace->depth < machine->call_bytes &&
+	    instruction->to == machine->sp)
+		return pop_too_much(trace, instruction);
 
 	switch (instruction->flow) {
 	case FLOW_SYSCALL:
@@ -110,6 +130,11 @@ struct unwind_rule trace_rule(const struct trace *trace, const struct machine *m
 	rule.kind = trace->kind;
 	rule.cfa_register = trace->depth == DEPTH_UNKNOWN ? trace->anchor : machine->sp;
 	rule.cfa_offset = trace->depth == DEPTH_UNKNOWN ? trace->anchor_depth : trace->depth;
+	if (trace->popped_ra != NO_REGISTER) {
+		rule.place[UNWIND_SLOT_RA] = UNWIND_IN_REGISTER;
+		rule.base[UNWIND_SLOT_RA] = trace->popped_ra;
+		rule.offset[UNWIND_SLOT_RA] = 0;
+	}
 	for (int slot = 0; slot < UNWIND_SLOTS; slot++) {
 		if (!trace->saved_depth[slot])
 			continue;

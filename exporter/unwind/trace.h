@@ -8,8 +8,9 @@
 struct trace {
 	uint8_t kind; /* of its rule */
 	bool after_syscall;
-	uint8_t anchor; /* a register that holds a copy of the stack pointer, or NO_REGISTER */
-	int32_t depth;	/* of the stack pointer below the CFA */
+	uint8_t popped_ra; /* the register that holds it meanwhile, or NO_REGISTER */
+	uint8_t anchor;	   /* a register that holds a copy of the stack pointer, or NO_REGISTER */
+	int32_t depth;	   /* of the stack pointer below the CFA */
 	int32_t anchor_depth;
 	int32_t saved_depth[UNWIND_SLOTS]; /* 0 if the register has not been saved */
 };

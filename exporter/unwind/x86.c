@@ -191,6 +191,7 @@ static void find_push_or_pop(const struct fields *fields, struct instruction *re
 			instruction_set_copy(ret, RSP, RSP, -8);
 		break;
 	case 0x58 ... 0x5f:
+		ret->popped = named;
 		instruction_set_copy(ret, RSP, named == RSP ? NO_REGISTER : RSP, 8);
 		break;
 	case 0x8f:

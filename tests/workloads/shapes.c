@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -119,7 +120,7 @@ FRAME void spin_in_vdso(void)
 
 FRAME void spin_through_plt(void)
 {
-	SPIN(use(pthread_getspecific(0)));
+	SPIN(fileno(stdin));
 }
 
 FRAME void spin_in_syscall(void)

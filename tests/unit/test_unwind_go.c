@@ -1,0 +1,236 @@
+/* Go's stacks and names, on real processes. GOPHER names a program to use in place of each. */
+#include "exporter/unwind/go.h"
+#include "exporter/unwind/image.h"
+#include "tests/unit/unit.h"
+#include "tests/unit/unwind_support.h"
+
+#define MAX_LINES 16
+
+struct program {
+	const char *path;
+	struct binary binary;
+	Elf *elf;
+	struct go_tables *tables;
+	uint64_t code_shift; /* from a file offset to an address */
+};
+
+static struct program program_open(const char *path)
+{
+	struct program program = { .path = getenv("GOPHER") ?: path };
+	struct reader text;
+	struct image image;
+
+	program.binary = binary_load(program.path);
+	program.elf = elf_memory(program.binary.bytes, program.binary.size);
+	program.tables = go_tables_new(program.elf);
+	assert_non_null(program.tables);
+	assert_true(image_init(&image, program.elf));
+	text = image_section(&image, ".text");
+	program.code_shift = text.address - ((const char *)text.next - program.binary.bytes);
+	return program;
+}
+
+static void program_close(struct program *program)
+{
+	go_tables_free(program->tables);
+	elf_end(program->elf);
+	g_free(program->binary.bytes);
+}
+
+UNIT_TEST(names_files_and_lines_are_the_runtimes)
+{
+	struct program program = program_open(WORKLOAD("gopher-pure"));
+	g_autofree char *command = g_strconcat(program.path, " frames", NULL), *printed = NULL;
+	g_autoptr(GString) named = g_string_new("");
+	size_t n_lines = 0, most_lines = 0;
+	g_auto(GStrv) frames = NULL;
+
+	assert_true(g_spawn_command_line_sync(command, &printed, NULL, NULL, NULL));
+	frames = g_strsplit(printed, "\n", 0);
+	for (char **frame = frames; **frame; frame += n_lines) {
+		struct frame_line lines[MAX_LINES];
+
+		n_lines = go_tables_name(program.tables, strtoull(*frame, NULL, 10), lines,
+					 MAX_LINES);
+		assert_in_range(n_lines, 1, g_strv_length(frame) - 1);
+		most_lines = MAX(most_lines, n_lines);
+		for (size_t i = 0; i < n_lines; i++)
+			g_string_append_printf(named, "%llu %s %s %u\n",
+					       strtoull(frame[i], NULL, 10), lines[i].function,
+					       lines[i].file, lines[i].line);
+	}
+	assert_string_equal(named->str, printed);
+	assert_int_equal(most_lines, 2);
+	assert_int_equal(go_tables_name(program.tables, 1, &(struct frame_line){}, 1), 0);
+	program_close(&program);
+}
+
+UNIT_TEST(a_c_program_has_no_go_tables)
+{
+	struct binary binary = binary_load(WORKLOAD("shapes"));
+	Elf *elf = elf_memory(binary.bytes, binary.size);
+
+	assert_null(go_tables_new(elf));
+	elf_end(elf);
+	g_free(binary.bytes);
+}
+
+struct sampling {
+	struct program program;
+	const char *pattern; /* of the stacks that the test is about, leaf first */
+	unsigned int n_samples, n_whole, n_matching;
+};
+
+static char *name_stack(struct sampling *sampling, struct tracee *tracee,
+			const struct unwind_walk *walk)
+{
+	GString *names = g_string_new("");
+
+	for (__u32 i = 0; i < walk->n_frames; i++) {
+		struct frame_line lines[MAX_LINES];
+		size_t n = 0;
+
+		if (g_str_has_suffix(tracee_frame_path(tracee, walk->frames[i]),
+				     sampling->program.path))
+			n = go_tables_name(sampling->program.tables,
+					   (uint32_t)walk->frames[i] + sampling->program.code_shift,
+					   lines, MAX_LINES);
+		g_string_append_printf(names, "%s ", n ? lines[n - 1].function : "C");
+	}
+	return g_string_free(names, false);
+}
+
+static bool take_sample(struct tracee *tracee, pid_t thread, void *data)
+{
+	struct sampling *sampling = data;
+	g_autofree char *names = NULL;
+	struct unwind_walk walk;
+
+	tracee_walk(tracee, thread, &walk);
+	names = name_stack(sampling, tracee, &walk);
+	sampling->n_samples++;
+	sampling->n_whole += walk.status == UNWIND_COMPLETE;
+	sampling->n_matching += g_pattern_match_simple(sampling->pattern, names);
+	if (walk.status != UNWIND_COMPLETE && sampling->n_samples - sampling->n_whole < 10)
+		print_message("broken: %.200s\n", names);
+	return sampling->n_samples < 300 ||
+	       (sampling->n_matching < 3 && sampling->n_samples < 5000);
+}
+
+static void check(const char *path, const char *mode, const char *pattern)
+{
+	struct sampling sampling = { .program = program_open(path), .pattern = pattern };
+	g_autofree char *command = g_strjoin(" ", sampling.program.path, mode, NULL);
+	struct tracee *tracee = tracee_start(command);
+
+	tracee_sample(tracee, take_sample, &sampling);
+	tracee_free(tracee);
+	program_close(&sampling.program);
+	print_message("%s: %u samples, %u whole, %u matching\n", mode, sampling.n_samples,
+		      sampling.n_whole, sampling.n_matching);
+	assert_true(sampling.n_matching >= 3);
+	assert_true(sampling.n_whole >= sampling.n_samples * 0.98);
+}
+
+#define TO_ROOT " main.main runtime.main runtime.goexit "
+
+UNIT_TEST(the_collector_and_the_allocator_reach_roots)
+{
+	check(WORKLOAD("gopher-pure"), "allocate",
+	      "* runtime.systemstack runtime.gcBgMarkWorker *");
+}
+
+UNIT_TEST(the_system_stack_leads_back_to_the_goroutine)
+{
+	check(WORKLOAD("gopher-pure"), "system",
+	      "* runtime.systemstack runtime.Stack main.spinOnSystemStack" TO_ROOT);
+}
+
+UNIT_TEST(a_growing_stack_leads_back_to_the_goroutine)
+{
+	check(WORKLOAD("gopher-pure"), "grow",
+	      "*runtime.newstack runtime.morestack main.descend main.descend * runtime.goexit ");
+}
+
+UNIT_TEST(the_vdso_leads_back_to_the_goroutine)
+{
+	check(WORKLOAD("gopher-pure"), "vdso", "C *runtime.nanotime1 *main.readTheClock" TO_ROOT);
+}
+
+UNIT_TEST(a_signal_handler_leads_back_to_the_goroutine)
+{
+	check(WORKLOAD("gopher-pure"), "signal", "*runtime.sigtramp * main.handleSignals" TO_ROOT);
+}
+
+UNIT_TEST(c_leads_back_to_the_goroutine)
+{
+	const char *pattern = "C *runtime.asmcgocall runtime.cgocall * main.callC" TO_ROOT;
+
+	check(WORKLOAD("gopher-cgo"), "cgo", pattern);
+	check(WORKLOAD("gopher-pie"), "cgo", pattern);
+}
+
+UNIT_TEST(a_callback_leads_back_to_the_goroutine)
+{
+	check(WORKLOAD("gopher-cgo"), "callback",
+	      "main.spinPlainly * runtime.cgocallback * main.callCThatCallsBack" TO_ROOT);
+}
+
+/* Steps a spinning thread through the scheduler's signal, and on into the call that it fakes. */
+static bool follow_preemption(struct tracee *tracee, pid_t thread, void *data)
+{
+	struct sampling *sampling = data;
+	struct unwind_walk walk;
+	uint64_t interrupted = 0;
+
+	for (int step = 0; sampling->n_matching < 10; step++) {
+		g_autofree char *names = NULL;
+
+		tracee_walk(tracee, thread, &walk);
+		names = name_stack(sampling, tracee, &walk);
+		if (g_str_has_prefix(names, "main.spinPlainly ") != (step == 0))
+			return true; /* it is elsewhere, or the scheduler has not asked for it yet
+				      */
+		if (step == 0) {
+			interrupted = walk.frames[0];
+			g_usleep(30000);
+		} else if (g_str_has_prefix(names, "runtime.asyncPreempt ")) {
+			assert_string_equal(names, "runtime.asyncPreempt main.spinPlainly" TO_ROOT);
+			assert_int_equal(walk.frames[1], interrupted);
+			sampling->n_matching++;
+		}
+		assert_true(g_str_has_suffix(names, TO_ROOT));
+		tracee_step(thread, step == 0 ? SIGURG : 0);
+	}
+	return false;
+}
+
+UNIT_TEST(preemption_leads_back_to_the_interrupted_instruction)
+{
+	struct sampling sampling = { .program = program_open(WORKLOAD("gopher-pure")) };
+	g_autofree char *command = g_strconcat(sampling.program.path, " plain", NULL);
+	struct tracee *tracee = tracee_start(command);
+
+	tracee_sample(tracee, follow_preemption, &sampling);
+	tracee_free(tracee);
+	program_close(&sampling.program);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(names_files_and_lines_are_the_runtimes),
+		cmocka_unit_test(a_c_program_has_no_go_tables),
+		cmocka_unit_test(the_collector_and_the_allocator_reach_roots),
+		cmocka_unit_test(the_system_stack_leads_back_to_the_goroutine),
+		cmocka_unit_test(a_growing_stack_leads_back_to_the_goroutine),
+		cmocka_unit_test(the_vdso_leads_back_to_the_goroutine),
+		cmocka_unit_test(a_signal_handler_leads_back_to_the_goroutine),
+		cmocka_unit_test(c_leads_back_to_the_goroutine),
+		cmocka_unit_test(a_callback_leads_back_to_the_goroutine),
+		cmocka_unit_test(preemption_leads_back_to_the_interrupted_instruction),
+	};
+
+	elf_version(EV_CURRENT);
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
