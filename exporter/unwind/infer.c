@@ -42,7 +42,7 @@ struct inference {
 struct attempt {
 	uint32_t start, first_visit;
 	bool is_wary; /* of calls that may never return */
-	bool confirmed, has_call, has_frame, depth_varies;
+	bool confirmed, has_call, has_frame, has_child, depth_varies;
 	struct trace unfinished;
 };
 
@@ -178,6 +178,7 @@ static bool follow(struct inference *in, struct attempt *attempt, uint32_t index
 	if (--in->budget < 0 || !trace_apply(&trace, in->machine, &instruction))
 		return false;
 	is_empty = trace.depth == in->machine->call_bytes;
+	attempt->has_child |= trace.kind == UNWIND_ROOT && trace.after_syscall;
 	attempt->has_frame |= !is_empty;
 
 	switch (instruction.flow) {
@@ -218,6 +219,30 @@ static bool is_convincing(const struct inference *in, const struct attempt *atte
 	return !attempt->has_call && !attempt->unfinished.kind;
 }
 
+static void undo_attempt(struct inference *in, const struct attempt *attempt)
+{
+	for (guint i = attempt->first_visit; i < in->visits->len; i++)
+		in->visit_numbers[visit_at(in, i)->offset] = 0;
+	g_array_set_size(in->visits, attempt->first_visit);
+}
+
+/* Some of what later paths showed bears on the instructions that were visited first. */
+static void keep_attempt(struct inference *in, const struct attempt *attempt)
+{
+	for (guint i = attempt->first_visit; i < in->visits->len; i++) {
+		struct trace *trace = &visit_at(in, i)->trace;
+
+		/* The first path may be the one that skipped an alloca(). */
+		if (attempt->depth_varies &&
+		    trace->anchor == in->machine->slot_registers[UNWIND_SLOT_FP])
+			trace->depth = DEPTH_UNKNOWN;
+		if (attempt->has_child && trace->after_syscall && trace->kind == UNWIND_REGISTER)
+			trace->kind = UNWIND_CLONE;
+	}
+	if (attempt->unfinished.kind)
+		in->unfinished = attempt->unfinished;
+}
+
 static bool make_attempt(struct inference *in, uint32_t start, struct trace guess, bool is_wary)
 {
 	struct attempt attempt = { .start = start,
@@ -230,20 +255,10 @@ static bool make_attempt(struct inference *in, uint32_t start, struct trace gues
 		ok = follow(in, &attempt, i);
 	ok = ok && is_convincing(in, &attempt, &guess);
 
-	for (guint i = attempt.first_visit; i < in->visits->len; i++) {
-		struct visit *visit = visit_at(in, i);
-
-		if (!ok)
-			in->visit_numbers[visit->offset] = 0;
-		/* The path that came first may be the one that skipped an alloca(). */
-		else if (attempt.depth_varies &&
-			 visit->trace.anchor == in->machine->slot_registers[UNWIND_SLOT_FP])
-			visit->trace.depth = DEPTH_UNKNOWN;
-	}
-	if (!ok)
-		g_array_set_size(in->visits, attempt.first_visit);
-	else if (attempt.unfinished.kind)
-		in->unfinished = attempt.unfinished;
+	if (ok)
+		keep_attempt(in, &attempt);
+	else
+		undo_attempt(in, &attempt);
 	return ok;
 }
 
