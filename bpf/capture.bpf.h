@@ -165,14 +165,19 @@ static __always_inline bool capture_identify(struct capture *capture)
 	return true;
 }
 
-/* The key holds the CPU, and only this CPU writes to it, so nothing here needs to be atomic. */
-__noinline int count_add(struct record_count *record)
+/*
+ * Adds the capture's `count`, which it looks up itself: 6.1 takes no argument as a map's key. The key
+ * holds the CPU, and only this CPU writes to it, so nothing here needs to be atomic.
+ */
+__noinline int capture_count(void)
 {
+	struct capture *capture = map_element(&captures, 0);
 	void *map = map_element(&counts, 0);
 
-	if (!record || !map)
+	if (!capture || !map)
 		return false;
 
+	struct record_count *record = &capture->count;
 	struct count *count = bpf_map_lookup_elem(map, &record->key);
 
 	if (!count) {
@@ -209,7 +214,7 @@ static __always_inline void capture_finish(struct capture *capture, enum sample_
 			continue;
 		record->key.origin.reason = sample->parts.reasons[i];
 		record->count = sample->parts.counts[i];
-		if (!identified || !count_add(record))
+		if (!identified || !capture_count())
 			count_loss(type, LOSS_BUFFER_FULL);
 	}
 }

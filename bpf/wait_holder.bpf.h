@@ -54,11 +54,12 @@ static __always_inline void holder_find(const struct stints *stints, const struc
 					struct task_struct *prev, struct task_struct *next,
 					__u64 now_ns, bool with_names, struct holder *ret)
 {
+	struct cfs_rq *queue = (void *)wait->queue;
 	__u64 since_ns = wait->runnable_ns;
 
-	if (wait->queue != (__u64)next->se.cfs_rq) {
+	if (queue != next->se.cfs_rq) {
 		/* It was pulled over from another CPU, which is most likely still held. */
-		holder_fill(ret, (__u64)BPF_CORE_READ((struct cfs_rq *)wait->queue, rq, curr));
+		holder_fill(ret, (__u64)BPF_CORE_READ(queue, rq, curr));
 	} else if (overlap_ns(since_ns, stints->long_start_ns, stints->long_end_ns) >
 		   overlap_ns(since_ns, stints->switch_ns, now_ns)) {
 		*ret = stints->long_holder;
