@@ -99,20 +99,17 @@ static int load(struct profiler *profiler, struct error *err)
 	return r < 0 ? sampling_explain(err, r, "the sampling probe") : 0;
 }
 
-static int open_tickers(struct profiler *profiler, struct error *err)
+/* Only a trial, since sampling begins with the first window. */
+static int try_tickers(struct profiler *profiler, struct error *err)
 {
 	for (int cpu = 0; cpu < profiler->n_cpus; cpu++) {
 		int r = ticker_open(profiler, cpu);
 
+		fd_clear(&profiler->tickers[cpu].fd);
 		if (r == -EACCES || r == -EPERM)
 			return error_set(
 				err, r,
 				"cannot sample CPU %d: run as root, or grant CAP_PERFMON (CAP_SYS_ADMIN where kernel.perf_event_paranoid is above 2)",
-				cpu);
-		if (r == -EMFILE)
-			return error_set(
-				err, r,
-				"cannot sample CPU %d: out of descriptors; raise the hard limit on open files",
 				cpu);
 		if (r < 0 && r != -ENODEV)
 			return error_set(err, r, "cannot sample CPU %d: %s", cpu, g_strerror(-r));
@@ -141,7 +138,7 @@ static int profiler_open(const struct collector_host *host, void **ret_state, st
 	for (int cpu = 0; cpu < profiler->n_cpus; cpu++)
 		profiler->tickers[cpu] = (struct ticker){ .fd = -1 };
 
-	int r = load(profiler, err) ?: open_tickers(profiler, err);
+	int r = load(profiler, err) ?: try_tickers(profiler, err);
 
 	if (r < 0) {
 		profiler_close(profiler);

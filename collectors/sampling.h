@@ -31,7 +31,7 @@ struct kernel_names *sampling_kernel_names(const struct collector_host *host);
 struct sample_source {
 	enum sample_type type;
 
-	/* Called at the end of each window too, to take up CPUs that have come online. */
+	/* Also called as each window begins, to take up the CPUs that are online. */
 	void (*set_frequency)(void *context, unsigned int hz);
 
 	/* Returns a descriptor that gives `struct swept_wait`s of at least that age, or an errno.

@@ -107,6 +107,7 @@ static int start(struct daemon *daemon, const struct setup *setup, struct error 
 	open_recorder(daemon, setup->host);
 	daemon->registry =
 		registry_new(config_number(config, "collector.timeout"), daemon->exemplars);
+	registry_attach(daemon->registry, &recorder_source, daemon->recorder);
 	r = open_routes(daemon, err);
 	if (r < 0)
 		return r;

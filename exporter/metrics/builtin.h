@@ -18,4 +18,4 @@ struct metric_source {
 
 extern const struct metric_source *const builtin_sources[];
 
-extern const struct metric_source outcome_source, process_source;
+extern const struct metric_source outcome_source, process_source, recorder_source;

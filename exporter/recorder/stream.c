@@ -96,17 +96,18 @@ bool stream_has_type(const struct stream *stream, enum sample_type type)
 	return stream->recording.types[type];
 }
 
-void stream_begin(struct stream *stream, int64_t wall_ns)
-{
-	stream->cut_wall_ns = wall_ns;
-}
-
 static void tell_frequency(struct stream *stream)
 {
 	for (int type = 0; type < SAMPLE_TYPES; type++)
 		if (stream->sources[type].set_frequency)
 			stream->sources[type].set_frequency(stream->sources[type].context,
 							    stream->hz);
+}
+
+void stream_begin(struct stream *stream, int64_t wall_ns)
+{
+	stream->cut_wall_ns = wall_ns;
+	tell_frequency(stream);
 }
 
 void stream_set_frequency(struct stream *stream, unsigned int hz)
@@ -164,9 +165,6 @@ void stream_cut(struct stream *stream, int64_t wall_ns, bool ends_window)
 	for (int type = 0; type < SAMPLE_TYPES; type++)
 		slice->lost[type] = take_losses(stream, type);
 	g_queue_push_tail(&stream->slices, slice);
-
-	if (ends_window)
-		tell_frequency(stream);
 }
 
 void stream_add_reader(struct stream *stream, struct reader *reader, bool from_last_cut)

@@ -24,7 +24,7 @@ void stream_add_source(struct stream *stream, const struct sample_source *source
 /* Safe from any thread, once the sources have been added. */
 bool stream_has_type(const struct stream *stream, enum sample_type type);
 
-/* Begins a window, at the start or after the clock has stepped. */
+/* Begins a window. */
 void stream_begin(struct stream *stream, int64_t wall_ns);
 void stream_cut(struct stream *stream, int64_t wall_ns, bool ends_window);
 
