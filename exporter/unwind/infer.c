@@ -41,8 +41,9 @@ struct inference {
 /* One guess, and the evidence for it. Its visits are also the queue of paths to follow. */
 struct attempt {
 	uint32_t start, first_visit;
-	bool is_wary; /* of calls that may never return */
-	bool confirmed, has_call, has_frame, has_child, depth_varies;
+	uint8_t clone_syscall; /* which of a path's system calls, from 1, has a child; or 0 */
+	bool is_wary;	       /* of calls that may never return */
+	bool confirmed, has_call, has_frame, depth_varies;
 	struct trace unfinished;
 };
 
@@ -178,7 +179,8 @@ static bool follow(struct inference *in, struct attempt *attempt, uint32_t index
 	if (--in->budget < 0 || !trace_apply(&trace, in->machine, &instruction))
 		return false;
 	is_empty = trace.depth == in->machine->call_bytes;
-	attempt->has_child |= trace.kind == UNWIND_ROOT && trace.after_syscall;
+	if (trace.kind == UNWIND_ROOT)
+		attempt->clone_syscall = trace.n_syscalls;
 	attempt->has_frame |= !is_empty;
 
 	switch (instruction.flow) {
@@ -236,7 +238,8 @@ static void keep_attempt(struct inference *in, const struct attempt *attempt)
 		if (attempt->depth_varies &&
 		    trace->anchor == in->machine->slot_registers[UNWIND_SLOT_FP])
 			trace->depth = DEPTH_UNKNOWN;
-		if (attempt->has_child && trace->after_syscall && trace->kind == UNWIND_REGISTER)
+		if (attempt->clone_syscall && trace->n_syscalls == attempt->clone_syscall &&
+		    trace->kind == UNWIND_REGISTER)
 			trace->kind = UNWIND_CLONE;
 	}
 	if (attempt->unfinished.kind)

@@ -84,7 +84,7 @@ static void note_copy(struct trace *trace, const struct machine *machine,
 static bool pop_too_much(struct trace *trace, const struct instruction *instruction)
 {
 	/* The child of clone() takes its arguments from its new stack. */
-	if (trace->after_syscall) {
+	if (trace->n_syscalls) {
 		trace->kind = UNWIND_ROOT;
 		return true;
 	}
@@ -107,7 +107,7 @@ bool trace_apply(struct trace *trace, const struct machine *machine,
 
 	switch (instruction->flow) {
 	case FLOW_SYSCALL:
-		trace->after_syscall = true;
+		trace->n_syscalls++;
 		return true;
 	case FLOW_CALL:
 		return trace->saved_depth[UNWIND_SLOT_RA];

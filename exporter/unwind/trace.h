@@ -7,7 +7,7 @@
 
 struct trace {
 	uint8_t kind; /* of its rule */
-	bool after_syscall;
+	uint8_t n_syscalls;
 	uint8_t popped_ra; /* the register that holds it meanwhile, or NO_REGISTER */
 	uint8_t anchor;	   /* a register that holds a copy of the stack pointer, or NO_REGISTER */
 	int32_t depth;	   /* of the stack pointer below the CFA */
