@@ -2,8 +2,11 @@
 
 import os
 import resource
+import select
+import shutil
 import signal
 import socket
+import tempfile
 import time
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
@@ -13,6 +16,7 @@ import pytest
 from harness import http
 from harness.command import cpulens
 from harness.daemon import Daemon
+from harness.paths import CPULENS
 from harness.plugins import only_plugins
 from harness.waiting import free_port, wait_for
 
@@ -118,3 +122,40 @@ def test_process_metrics_and_descriptor_limit(start_daemon):
     assert metrics.value("process_open_fds") == pytest.approx(descriptors, abs=3)
     assert 2**20 < metrics.value("process_resident_memory_bytes") < 2**30
     assert 0 < metrics.value("process_cpu_seconds_total") < 30
+
+
+def test_live_profiles_do_not_starve_a_scrape_or_the_stop(watch):
+    daemon = watch()
+    with ExitStack() as connections:
+        address = ("127.0.0.1", daemon.port)
+        lives = [connections.enter_context(socket.create_connection(address)) for _ in range(20)]
+        for live in lives:
+            live.sendall(b"GET /profile?seconds=120 HTTP/1.1\r\nHost: x\r\n\r\n")
+        assert daemon.metrics().value("cpulens_build_info") == 1
+        answered, _, _ = select.select(lives, [], [], 0)
+        assert len(answered) < len(lives)
+        daemon.stop()
+
+
+def test_without_privileges_the_file_collectors_serve(watch):
+    with tempfile.TemporaryDirectory() as public:
+        os.chmod(public, 0o755)
+        nobody = dict(
+            program=shutil.copy(CPULENS, public), user=65534, group=65534, extra_groups=[]
+        )
+        daemon = watch(**nobody)
+        daemon.metrics()
+        metrics = daemon.metrics()
+        daemon.stop()
+        doctor = cpulens("doctor", "--target.cgroup=/nonexistent", "--storage.path=/", **nobody)
+
+    assert metrics.select("cpulens_cpu_seconds_total")
+    assert metrics.select("cpulens_cgroup_cpu_usage_seconds_total")
+    assert all(series.value == 1 for series in metrics.select("cpulens_collector_success"))
+    for name in ("offcpu", "profiler"):
+        assert metrics.value("cpulens_collector_supported", collector=name) == 0
+        assert daemon.log.count(f"collector {name} is off") == 1
+        assert f"not working  collector {name}" in doctor.stdout
+    assert "CAP_BPF" in daemon.log
+    assert doctor.returncode == 0, doctor
+    assert "cannot write to / (Permission denied)" in doctor.stdout

@@ -78,7 +78,7 @@ static void add_flood(struct metric_sink *sink)
 	}
 }
 
-/* Grows by two a second, and is explained by all that runs. */
+/* A counter that grows by two a second and is explained by all that runs, and all throttling. */
 static void add_linked(struct metric_sink *sink)
 {
 	struct timespec now;
@@ -87,6 +87,9 @@ static void add_linked(struct metric_sink *sink)
 	metric_add_linked(sink, COUNTER, METRIC_LABELS("clock"),
 			  2 * (now.tv_sec + now.tv_nsec / 1e9),
 			  &(struct profile_link){ .type = "cpu", .busy_rate = 1 });
+	metric_add_histogram(sink, HISTOGRAM, METRIC_LABELS("throttled"),
+			     &(struct metric_histogram){ 0 },
+			     &(struct profile_link){ .type = "offcpu", .reason = "throttled" });
 }
 
 static int scripted_collect(void *state __attribute__((unused)), struct metric_sink *sink,
