@@ -15,6 +15,7 @@ ONLY_CGROUP = ("--collector.disable-defaults", "--collector.cgroup")
 USAGE = "cpulens_cgroup_cpu_usage_seconds_total"
 PERIODS = "cpulens_cgroup_cpu_periods_total"
 THROTTLED = "cpulens_cgroup_cpu_throttled_seconds_total"
+THROTTLED_PERIODS = "cpulens_cgroup_cpu_throttled_periods_total"
 LIMIT = "cpulens_cgroup_cpu_limit_cores"
 PRESSURE = "cpulens_cgroup_pressure_seconds_total"
 INFO = "cpulens_cgroup_info"
@@ -305,3 +306,16 @@ def test_pressure_agrees_with_the_kernel(cgroup, watch):
     before, metrics, after = read(), daemon.metrics(), read()
     assert before <= metrics.value(PRESSURE, resource="cpu", kind="some") <= after
     assert len(metrics.select(PRESSURE, cgroup=cgroup.path)) == 6
+
+
+@pytest.mark.parametrize("family", [USAGE, THROTTLED, THROTTLED_PERIODS])
+def test_a_counter_leads_to_the_profile_of_its_subtree(cgroup, watch, family):
+    limited = cgroup.child(r'ceph\x2dosd:"0".slice')
+    limited.set_quota(0.5)
+    daemon = watch(*ONLY_CGROUP, "--collector.profiler", "--profile.frequency=99")
+    limited.child("worker").spawn(WORKLOADS / "spin")
+    (series,) = wait_for(
+        lambda: daemon.metrics().exemplars(family, cgroup=limited.path), "an exemplar"
+    )
+    assert daemon.folded(id=series.exemplar.labels["profile_id"]).under("burn_the_quota")
+    assert daemon.folded(cgroup=series.labels["cgroup"]).under("burn_the_quota")

@@ -102,3 +102,13 @@ def test_a_spinner_fills_its_cpu(cgroup, start_daemon):
     os.sched_setaffinity(cgroup.spawn(WORKLOADS / "spin").pid, {cpu})
     daemon = start_daemon(*ONLY_CPU)
     wait_for(lambda: daemon.metrics().total(UTILIZATION, cpu=str(cpu)) > 0.95, "a full CPU")
+
+
+def test_user_time_leads_to_the_profile_of_its_cpu(cgroup, watch):
+    cpu = max(os.sched_getaffinity(0))
+    os.sched_setaffinity(cgroup.spawn(WORKLOADS / "spin").pid, {cpu})
+    daemon = watch(*ONLY_CPU, "--collector.profiler", "--profile.frequency=99")
+    (series,) = wait_for(
+        lambda: daemon.metrics().exemplars(SECONDS, cpu=str(cpu), mode="user"), "an exemplar"
+    )
+    assert daemon.folded(id=series.exemplar.labels["profile_id"]).under("burn_the_quota")
