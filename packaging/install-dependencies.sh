@@ -15,6 +15,10 @@ fi
 
 missing=()
 for package in "${wanted[@]}"; do
+	# A Node.js from elsewhere brings its own npm, and its package conflicts with Debian's.
+	if [ "$package" = npm ] && command -v npm >/dev/null; then
+		continue
+	fi
 	state=$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null || true)
 	[ "$state" = installed ] || missing+=("$package")
 done
