@@ -6,6 +6,7 @@
 #include "exporter/daemon/doctor.h"
 #include "exporter/daemon/reference.h"
 #include "exporter/daemon/serve.h"
+#include "exporter/store/query_command.h"
 #include "exporter/worker/worker.h"
 
 /* A command has one of the two functions, and each returns the exit status. */
@@ -32,6 +33,11 @@ static const struct command commands[] = {
 		.name = "doctor",
 		.help = "Say what works on this host with these flags, and how to mend the rest.",
 		.run_with_flags = doctor_main,
+	},
+	{
+		.name = "query",
+		.help = "Print a profile straight from the files of --storage.path.",
+		.run = query_main,
 	},
 	{
 		.name = "reference",

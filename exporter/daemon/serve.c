@@ -10,6 +10,7 @@
 #include "exporter/metrics/registry.h"
 #include "exporter/recorder/recorder.h"
 #include "exporter/store/history.h"
+#include "exporter/store/metrics.h"
 #include "exporter/web/metrics_route.h"
 #include "exporter/web/profile_routes.h"
 #include "exporter/web/router.h"
@@ -108,6 +109,7 @@ static int start(struct daemon *daemon, const struct setup *setup, struct error 
 	daemon->registry =
 		registry_new(config_number(config, "collector.timeout"), daemon->exemplars);
 	registry_attach(daemon->registry, &recorder_source, daemon->recorder);
+	registry_attach(daemon->registry, &storage_source, daemon->history);
 	r = open_routes(daemon, err);
 	if (r < 0)
 		return r;

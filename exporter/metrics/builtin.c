@@ -1,5 +1,7 @@
 #include "exporter/metrics/builtin.h"
 
+#include "exporter/store/metrics.h"
+
 extern const struct collector cpu_collector;
 extern const struct collector cgroup_collector;
 extern const struct collector pmu_collector;
@@ -15,5 +17,6 @@ const struct metric_source *const builtin_sources[] = {
 	&outcome_source,
 	&process_source,
 	&recorder_source,
+	&storage_source,
 	NULL,
 };

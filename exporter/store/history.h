@@ -10,6 +10,7 @@ struct history_options {
 	const char *path; /* "" keeps a short history in memory only */
 	int64_t retention_ns;
 	int64_t retention_bytes;
+	bool read_only; /* only queries what is at `path`, which a daemon may be holding */
 
 	/*
 	 * Called for each added window, in order and on any thread, once queries find it: after it
@@ -21,9 +22,14 @@ struct history_options {
 
 struct history;
 
+/*
+ * Refuses a store of a newer format, or one that another daemon holds. A path that cannot be
+ * written is no error: that is logged, and memory serves until it can.
+ */
 int history_new(const struct history_options *options, struct history **ret, struct error *err);
 /* Writes out the windows that are still queued. */
 void history_free(struct history *history);
+DEFINE_AUTO(struct history, history_free)
 
 /* Takes a reference. Never waits for the disk, and queries find the window from here on. */
 void history_add(struct history *history, struct window *window);
@@ -52,3 +58,20 @@ struct history_read {
 
 /* What cannot be read is left out, as a gap. */
 int history_read(struct history *history, const struct history_read *read);
+
+/* Takes the body of Alertmanager's webhook, and pins the windows around each alert. */
+int history_receive_alerts(struct history *history, const char *body, size_t size_bytes,
+			   struct error *err);
+GBytes *history_alerts_json(struct history *history, const char *external_url);
+
+struct history_stats {
+	bool has_disk; /* else the rest are 0 */
+	int64_t disk_bytes;
+	uint64_t windows_written;
+	uint64_t windows_dropped; /* never written, and never will be */
+	int64_t write_ns;
+	uint64_t write_errors, read_errors, damaged_files;
+};
+
+/* Like history_extent(), never waits for the disk. */
+struct history_stats history_get_stats(struct history *history);

@@ -7,6 +7,7 @@
 
 #include "exporter/profile/json.h"
 #include "exporter/profile/query.h"
+#include "exporter/store/history.h"
 
 /* Live requests only wait, while the others take CPU and memory. */
 #define MAX_LIVE_REQUESTS 16
@@ -194,11 +195,37 @@ static void get_stalls(void *routes, struct http_request *http)
 	serve(routes, http, REQUEST_STALLS, false, reply_stalls);
 }
 
+static void get_alerts(void *context, struct http_request *http)
+{
+	const struct profile_routes *routes = context;
+
+	http_reply(http, "application/json",
+		   history_alerts_json(routes->options.history, routes->options.external_url));
+}
+
+static void post_alerts(void *context, struct http_request *http)
+{
+	const struct profile_routes *routes = context;
+	size_t size_bytes;
+	const char *body = http_body(http, &size_bytes);
+	struct error err;
+	int r = history_receive_alerts(routes->options.history, body, size_bytes, &err);
+
+	if (r < 0)
+		http_fail(http, status_of(r), "%s", err.message);
+	else
+		http_reply(http, "text/plain; charset=utf-8", g_bytes_new_static("OK\n", 3));
+}
+
 const struct route profile_route_table[] = {
 	{ .path = "/profile",
 	  .help = "The last minute's profile, for pprof; add ?format=top to read it here",
 	  .get = get_profile },
 	{ .path = "/debug/pprof/profile", .get = get_go_profile },
 	{ .path = "/api/v1/stalls", .help = "The longest waits, as JSON", .get = get_stalls },
+	{ .path = "/api/v1/alerts",
+	  .help = "The alerts that Alertmanager has sent here, with links to their profiles",
+	  .get = get_alerts,
+	  .post = post_alerts },
 	{},
 };

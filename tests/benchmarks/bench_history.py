@@ -1,0 +1,91 @@
+"""The store's size and speed, on two days of 8 busy cores at 100 Hz replayed from real stacks."""
+
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from harness.paths import BUILD, ROOT
+from harness.store import T0
+from harness.waiting import free_port
+
+RECORDED_SECONDS = 30
+HOUR, DAY, WINDOWS_A_DAY = 3600, 86400, 8640
+
+PYTHON = """
+import ast, inspect, json, re, zlib
+while True:
+    dump = ast.dump(ast.parse(inspect.getsource(inspect)))
+    zlib.compress(json.dumps(sorted(re.findall(r"\\w+", dump))).encode())
+"""
+
+
+def record(cgroup, watch, path):
+    """Redis under load, Python and a C compiler."""
+    daemon = watch(f"--storage.path={path}", "--profile.frequency=999")
+    port, quiet = free_port(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    cgroup.spawn("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", **quiet)
+    for command in (
+        f"redis-benchmark -p {port} -n 10000",
+        f"cc -O2 -S -o - {ROOT}/tests/workloads/spin.c",
+    ):
+        cgroup.spawn("sh", "-c", f"while :; do {command}; done", **quiet)
+    cgroup.spawn(sys.executable, "-c", PYTHON)
+    time.sleep(RECORDED_SECONDS)
+    cgroup.kill()
+    daemon.stop()
+
+
+def median_ms(daemon, **params):
+    times = []
+    for _ in range(7):
+        start = time.monotonic()
+        daemon.get("/profile", **params).ok()
+        times.append(1000 * (time.monotonic() - start))
+    return statistics.median(times)
+
+
+def peak_mb(start_server, seconds):
+    daemon = start_server()
+    daemon.get("/profile", from_=T0, to=T0 + seconds).ok()
+    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+    daemon.stop()
+    return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
+def bench_history(cgroup, watch, start_daemon, tmp_path):
+    recording, store = tmp_path / "recording", tmp_path / "store"
+
+    def serve():
+        return start_daemon("--collector.disable-defaults", f"--storage.path={store}")
+
+    def replay_and_serve(first, end):
+        replay = BUILD / "tests/benchmarks/history_replay"
+        subprocess.run([replay, recording, store, str(first), str(end - first)], check=True)
+        return serve()
+
+    print()
+    record(cgroup, watch, recording)
+    daemon = replay_and_serve(0, WINDOWS_A_DAY // 5)
+    short_ms = median_ms(daemon, at=T0 + 4 * HOUR)
+    daemon.stop()
+
+    daemon = replay_and_serve(WINDOWS_A_DAY // 5, 2 * WINDOWS_A_DAY)
+    window_ms = median_ms(daemon, at=T0 + 4 * HOUR)
+    # Off every edge, so that the range needs as many fine windows as it can.
+    start = T0 + 10 * HOUR + 10
+    days = {"from_": T0 + DAY + 10, "to": T0 + 2 * DAY - 10, "base_from": T0, "base_to": T0 + DAY}
+    figures = [
+        ("MB a day", daemon.metrics().value("cpulens_storage_size_bytes") / 2e6, 130),
+        ("ms for a window", window_ms, 20),
+        ("ms for an hour", median_ms(daemon, from_=start, to=start + HOUR), 200),
+        ("ms for a day against another", median_ms(daemon, **days), 2000),
+        ("times as long with ten times the history", window_ms / short_ms, 1.25),
+    ]
+    daemon.stop()
+    hour_mb, days_mb = peak_mb(serve, HOUR), peak_mb(serve, 2 * DAY)
+    figures.append((f"times an hour's {hour_mb:.0f} MB for two days", days_mb / hour_mb, 1.25))
+    for what, value, target in figures:
+        print(f"{value:8.2f} {what} (target {target})")
+    assert [what for what, value, target in figures if value > target] == []

@@ -1,0 +1,283 @@
+/* The history on disk, with the time passed in. */
+#include <ftw.h>
+#include <stdio.h>
+
+#include "tests/store/windows.h"
+#include "tests/unit/unit.h"
+
+#define MB (1 << 20)
+
+struct fixture {
+	char *path;
+	struct history *history;
+	GAsyncQueue *kept;
+	int64_t retention, max_bytes;
+	int n_noise; /* samples of new functions in each window */
+};
+
+static void restart(struct fixture *f)
+{
+	struct history_options options = { .path = f->path,
+					   .retention_ns = f->retention * NS_PER_SECOND,
+					   .retention_bytes = f->max_bytes,
+					   .on_kept = push_kept,
+					   .context = f->kept };
+
+	history_free(f->history);
+	assert_int_equal(history_new(&options, &f->history, &(struct error){}), 0);
+}
+
+static int set_up(void **state)
+{
+	struct fixture *f = *state = g_new(struct fixture, 1);
+
+	/* In memory, since the syncs of hundreds of blocks would take most of the time. */
+	*f = (struct fixture){ .path = g_mkdtemp(g_strdup("/dev/shm/cpulens-test-XXXXXX")),
+			       .kept = g_async_queue_new(),
+			       .retention = 30 * DAY,
+			       .max_bytes = 1024 * MB };
+	restart(f);
+	return 0;
+}
+
+static int remove_entry(const char *path, const struct stat *stat G_GNUC_UNUSED,
+			int type G_GNUC_UNUSED, struct FTW *walk G_GNUC_UNUSED)
+{
+	return remove(path);
+}
+
+static void remove_store(const struct fixture *f)
+{
+	assert_int_equal(nftw(f->path, remove_entry, 4, FTW_DEPTH | FTW_PHYS), 0);
+}
+
+static int tear_down(void **state)
+{
+	g_autofree struct fixture *f = *state;
+
+	history_free(f->history);
+	remove_store(f);
+	g_async_queue_unref(f->kept);
+	g_free(f->path);
+	return 0;
+}
+
+#define STORE_TEST(name)                            \
+	static void name##_body(struct fixture *f); \
+	static void name(void **state)              \
+	{                                           \
+		name##_body(*state);                \
+	}                                           \
+	static void name##_body(struct fixture *f)
+
+static void add(struct fixture *f, struct window *window)
+{
+	history_add(f->history, window);
+	window_unref(window);
+	g_async_queue_pop(f->kept);
+}
+
+/* Each window has one sample of `name`. */
+static void record(struct fixture *f, int64_t from, int64_t to, int64_t length, const char *name)
+{
+	for (int64_t second = from; second < to; second += length) {
+		struct window *window = make_window(second, second + length);
+
+		add_sample(window, name, 1, .cgroup = "/marker");
+		add_noise(window, f->n_noise, 1000000);
+		add(f, window);
+	}
+}
+
+static void fire_alert(struct fixture *f, int64_t second)
+{
+	g_autofree char *start = clock_format(time_ns(second));
+	g_autofree char *body = g_strdup_printf(
+		"{\"alerts\": [{\"status\": \"firing\", \"labels\": {}, \"startsAt\": \"%s\"}]}",
+		start);
+
+	assert_int_equal(history_receive_alerts(f->history, body, strlen(body), &(struct error){}),
+			 0);
+}
+
+#define assert_markers(expected, from, to) \
+	assert_answer(expected, f->history, RANGE "&cgroup=/marker", AT(from), AT(to))
+#define assert_gone(second) assert_answer_has("ENOENT", f->history, "at=" TIME, AT(second))
+
+/* Any mixture of fine and coarse windows, and of disk and memory, gives what memory alone does. */
+STORE_TEST(every_range_reads_as_it_does_from_memory)
+{
+	struct history_options options = { .path = "", .retention_ns = DAY * NS_PER_SECOND };
+	AUTO(history_free) struct history *memory = NULL;
+	g_autoptr(GRand) rand = g_rand_new_with_seed(1);
+	const int64_t first = 1000, last = first + HOUR;
+
+	assert_int_equal(history_new(&options, &memory, &(struct error){}), 0);
+	for (int64_t second = first; second < last; second += 25) {
+		struct window *window = make_window(second, second + 25);
+
+		add_noise(window, 30, 40);
+		g_array_index(window->types, struct window_type, 1).lost = second % 3;
+		history_add(memory, window);
+		add(f, window);
+	}
+	for (int i = 0; i < 60; i++) {
+		int64_t from = g_rand_int_range(rand, first - 300, last);
+		g_autofree char *query = g_strdup_printf(
+			RANGE "&%s", AT(from), AT(from + g_rand_int_range(rand, 1, HOUR)),
+			(const char *[]){ "cpu=2", "type=wall", "type=offcpu&format=top" }[i % 3]);
+		g_autofree char *expected = ask(memory, "%s", query);
+
+		assert_answer(expected, f->history, "%s", query);
+		if (i == 30)
+			restart(f);
+	}
+}
+
+STORE_TEST(stacks_and_stalls_come_back_whole)
+{
+	AUTO(window_unref) struct window *window = make_window(0, 10);
+	struct stall stall = add_stall(window, "main@b1;late", 300 * NS_PER_MS, "runqueue");
+	struct selection waits = { .type = TYPE_OFFCPU };
+	AUTO(stall_list_free) struct stall_list *list = stall_list_new(&waits, SPAN_ALL, 1);
+
+	add_stall(window, "main;shorter", 200 * NS_PER_MS, "lock");
+	add(f, window_ref(window));
+	restart(f);
+	history_read(f->history, &(struct history_read){ .span = SPAN_ALL, .stalls = list });
+
+	const struct stall *read = (void *)list->stalls->data;
+
+	assert_int_equal(list->stalls->len, 1);
+	assert_int_equal(stall_compare(read, &stall), 0);
+	assert_true(stack_equal(read->stack, stall.stack));
+	assert_true(labels_equal(read->labels, stall.labels));
+	assert_true(labels_equal(read->holder, stall.holder));
+}
+
+STORE_TEST(old_windows_turn_coarse_and_their_ids_still_resolve)
+{
+	struct window *window = make_window(600, 610);
+	struct stall stall = add_stall(window, "main;stuck", 300 * NS_PER_MS, "lock");
+	struct profile_id stall_id = profile_id_of_stall(&stall);
+	struct profile_id id =
+		profile_id_of_window(window, &(struct profile_link){ .cgroup = "/marker" });
+
+	record(f, 0, 600, 60, "before");
+	add(f, window);
+	record(f, 610, 700, 10, "after");
+	assert_answer("", f->history, "id=%s", id.text);
+
+	/* After a restart, the last ten minutes of that block have no coarse window yet. */
+	restart(f);
+	record(f, HOUR, 8 * DAY + HOUR, DAY, "later");
+	assert_answer("after 9\n", f->history, "id=%s", id.text);
+	assert_answer("main;stuck 300000000\n", f->history, "id=%s", stall_id.text);
+	assert_markers("before 10\n", 100, 110);
+	assert_markers("after 9\nbefore 10\n", 0, HOUR);
+}
+
+STORE_TEST(time_expires_all_but_what_an_alert_pins)
+{
+	f->retention = 2 * DAY;
+	restart(f);
+	record(f, 0, HOUR, 300, "quiet");
+	record(f, HOUR, 2 * HOUR, 300, "trouble");
+	fire_alert(f, HOUR + 600);
+	restart(f);
+	record(f, 2 * HOUR, 4 * DAY + 2 * HOUR, DAY / 2, "later");
+
+	assert_markers("quiet 4\ntrouble 4\n", 0, DAY);
+	assert_markers("trouble 1\n", HOUR, HOUR + 1);
+	assert_gone(0);
+	assert_gone(HOUR + 1200);
+	assert_markers("later 5\n", 2 * HOUR, 5 * DAY);
+
+	/* Newer alerts push it out of the list, and its pin goes with it. */
+	for (int i = 0; i < 200; i++)
+		fire_alert(f, 10 * DAY + i);
+	record(f, 4 * DAY + 2 * HOUR, 4 * DAY + 3 * HOUR, HOUR, "last");
+	assert_gone(HOUR);
+}
+
+STORE_TEST(the_size_cap_takes_the_oldest_and_spares_pins)
+{
+	f->max_bytes = 2 * MB;
+	f->n_noise = 100;
+	restart(f);
+	fire_alert(f, 2 * HOUR);
+	record(f, 0, 4 * DAY, 600, "sample");
+
+	assert_in_range(history_get_stats(f->history).disk_bytes, MB, 2 * MB);
+	assert_int_equal(history_get_stats(f->history).write_errors, 0);
+	assert_markers("sample 4\n", 0, DAY);
+	assert_markers("sample 72\n", 4 * DAY - 12 * HOUR, 4 * DAY);
+}
+
+STORE_TEST(a_window_above_the_cap_does_not_cost_the_history)
+{
+	f->max_bytes = MB;
+	restart(f);
+	record(f, 0, 100, 10, "before");
+	f->n_noise = 15000;
+	record(f, 100, 110, 10, "huge");
+	f->n_noise = 0;
+	record(f, 110, 120, 10, "after");
+	restart(f);
+	assert_markers("after 1\nbefore 10\n", 0, 120);
+}
+
+STORE_TEST(a_step_back_overwrites_nothing)
+{
+	record(f, 0, 100, 10, "first");
+	record(f, 50, 150, 10, "second");
+	for (int i = 0; i < 2; i++) {
+		assert_markers("first 10\nsecond 10\n", 0, 150);
+		assert_markers("first 1\nsecond 1\n", 70, 71);
+		assert_answer_has("recorded twice", f->history, "from=0&format=top");
+		restart(f);
+	}
+}
+
+STORE_TEST(a_wild_jump_expires_nothing)
+{
+	record(f, 0, 100, 10, "before");
+	record(f, 20000 * DAY, 20000 * DAY + 100, 10, "wild");
+	restart(f);
+	record(f, 200, 300, 10, "after");
+	restart(f);
+	assert_markers("after 10\nbefore 10\nwild 10\n", 0, 30000 * DAY);
+}
+
+STORE_TEST(a_deleted_directory_is_made_again)
+{
+	record(f, 0, 20, 10, "before");
+	remove_store(f);
+	record(f, 20, 40, 10, "after");
+	restart(f);
+	assert_markers("after 2\n", 0, 40);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_setup_teardown(every_range_reads_as_it_does_from_memory, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(stacks_and_stalls_come_back_whole, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(old_windows_turn_coarse_and_their_ids_still_resolve,
+						set_up, tear_down),
+		cmocka_unit_test_setup_teardown(time_expires_all_but_what_an_alert_pins, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(the_size_cap_takes_the_oldest_and_spares_pins,
+						set_up, tear_down),
+		cmocka_unit_test_setup_teardown(a_window_above_the_cap_does_not_cost_the_history,
+						set_up, tear_down),
+		cmocka_unit_test_setup_teardown(a_step_back_overwrites_nothing, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(a_wild_jump_expires_nothing, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(a_deleted_directory_is_made_again, set_up,
+						tear_down),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
