@@ -166,8 +166,8 @@ static __always_inline bool capture_identify(struct capture *capture)
 }
 
 /*
- * Adds the capture's `count`, which it looks up itself: 6.1 takes no argument as a map's key. The key
- * holds the CPU, and only this CPU writes to it, so nothing here needs to be atomic.
+ * Adds the capture's `count`, which it looks up itself: 6.1 takes no argument as a map's key. The
+ * key holds the CPU, and only this CPU writes to it, so nothing here needs to be atomic.
  */
 __noinline int capture_count(void)
 {

@@ -224,7 +224,7 @@ static uint32_t count_probe_frames(struct frame *const *frames, uint32_t n_frame
 
 struct stack *namer_stack(struct namer *namer, struct trace *trace)
 {
-	struct frame *frames[MAX_FRAMES + 1];
+	struct frame *frames[MAX_FRAMES + 1] = {};
 	bool provisional = false;
 	uint32_t n;
 

@@ -50,6 +50,11 @@ class Cgroup:
             (self.directory / "cpu.cfs_period_us").write_text(str(period_us))
             (self.directory / "cpu.cfs_quota_us").write_text(str(int(cores * period_us)))
 
+    def favour(self):
+        """Lets it have a CPU at once, whatever else the machine is doing."""
+        name, weight = ("cpu.weight", 10_000) if VERSION == 2 else ("cpu.shares", 100 * 1024)
+        (self.directory / name).write_text(str(weight))
+
     def cpu_stat(self):
         lines = (self.directory / "cpu.stat").read_text().splitlines()
         return {key: int(value) for key, value in map(str.split, lines)}
@@ -58,15 +63,17 @@ class Cgroup:
         stat = self.cpu_stat()
         return stat["throttled_usec"] / 1e6 if VERSION == 2 else stat["throttled_time"] / 1e9
 
+    def adopt(self, pid):
+        """Moves one of the test's own processes here."""
+        for directory in self.directories:
+            (directory / "cgroup.procs").write_text(str(pid))
+
     def spawn(self, *command, **popen):
         """Starts a process that is in this cgroup before it executes `command`."""
-
-        def enter():
-            for directory in self.directories:
-                (directory / "cgroup.procs").write_text("0")
-
         arguments = [str(argument) for argument in command]
-        self.processes.append(subprocess.Popen(arguments, preexec_fn=enter, **popen))
+        self.processes.append(
+            subprocess.Popen(arguments, preexec_fn=lambda: self.adopt(0), **popen)
+        )
         return self.processes[-1]
 
     def pids(self):

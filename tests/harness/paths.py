@@ -7,3 +7,4 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("CPULENS_BUILD", "build")
 CPULENS = BUILD / "cpulens"
 WORKLOADS = ROOT / os.environ.get("CPULENS_WORKLOADS", "build/workloads")
+SANITIZED = BUILD.name == "sanitize"

@@ -7,7 +7,7 @@
  *                           second_library(); prints where each was loaded
  *   lives library PATH F    burns in a library's function F until it is killed
  *   lives crowded PATH F    the same, among thousands of mappings
- *   lives stacks            burns in each of 65,536 distinct stacks, until it is killed
+ *   lives stacks            burns in each of a million distinct stacks, until it is killed
  *   lives name              burns in a thread whose name is cut inside a character
  */
 #include <dlfcn.h>
@@ -22,7 +22,7 @@
 #include "workload.h"
 
 #define HALF_A_SECOND_NS 500000000
-#define PATH_BITS 16
+#define PATH_BITS 20
 
 FRAME void before_exec(void)
 {
@@ -110,9 +110,11 @@ int main(int argc, char **argv)
 	}
 	/* Neighbours differ in protection, or the kernel would merge them. */
 	for (int i = 0; strcmp(mode, "crowded") == 0 && i < 5000; i++)
-		(void)mmap(NULL, 4096, i % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		(void)mmap(NULL, 4096, i % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS,
+			   -1, 0);
 	if (strcmp(mode, "library") == 0 || strcmp(mode, "crowded") == 0)
 		burn_in_library(argv[2], argv[3], INT64_MAX / 2);
+	srandom(getpid());
 	while (strcmp(mode, "stacks") == 0)
 		descend(random(), PATH_BITS, 0);
 	if (strcmp(mode, "name") == 0) {

@@ -3,7 +3,8 @@
 
 FRAME void burn_the_quota(void)
 {
-	burn(1000000);
+	for (volatile int i = 0; i < 1000000; i++)
+		;
 }
 
 int main(void)

@@ -18,6 +18,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/select.h>
 #include <unistd.h>
 
 #include "workload.h"
@@ -68,12 +69,16 @@ FRAME void *idle(void *period_ms)
 FRAME void *take_turns(void *side)
 {
 	struct rusage usage;
+	long counted = 0;
 
 	for (long turn = 0;; turn++) {
 		pthread_mutex_unlock(&locks[!side]);
 		pthread_mutex_lock(&locks[!!side]);
-		if (side && turn % 1000 == 0 && getrusage(RUSAGE_THREAD, &usage) == 0)
-			__atomic_store_n(&short_waits, usage.ru_nvcsw, __ATOMIC_RELAXED);
+		if (turn % 1000 == 0 && getrusage(RUSAGE_THREAD, &usage) == 0) {
+			__atomic_fetch_add(&short_waits, usage.ru_nvcsw - counted,
+					   __ATOMIC_RELAXED);
+			counted = usage.ru_nvcsw;
+		}
 	}
 	return NULL;
 }
@@ -115,7 +120,7 @@ static void needle(void)
 	for (long i = 0; i < 500; i++)
 		start(idle, i % 2 ? 500 + i : 0, "idle");
 	start_turns();
-	await_short_waits(SHORT_WAITS / 2);
+	await_short_waits(SHORT_WAITS);
 
 	pthread_mutex_lock(&locks[2]);
 

@@ -24,7 +24,7 @@ static struct {
 	pthread_mutex_t mutex;
 	pthread_cond_t condition;
 	int turn; /* raised by the partner each time that it has taken the lock */
-} *shared;
+} * shared;
 
 static int sockets[2], file_fd, epoll_fd;
 static char *file_memory;

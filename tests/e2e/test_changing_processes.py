@@ -1,0 +1,227 @@
+"""The right stack and names when files, mappings and processes change under the profiler."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness.paths import SANITIZED, WORKLOADS
+from harness.sampling import count_error, cpu_seconds_at_exit, lost_samples, profile_of
+from harness.waiting import wait_for
+
+HZ = 499
+FAST = f"--profile.frequency={HZ}"
+LIVES, SPIN, SPLIT = (WORKLOADS / name for name in ("lives", "spin", "split"))
+FIRST, SECOND = (WORKLOADS / f"{name}_library.so" for name in ("first", "second"))
+
+
+def spinning(cgroup, *command, program):
+    """Starts a command, and waits until it has become `program`."""
+    process = cgroup.spawn(*command)
+    wait_for(lambda: os.readlink(f"/proc/{process.pid}/exe").endswith(program), program)
+    return process
+
+
+def assert_all_in(profile, *functions):
+    assert profile.share_under("_start", "main", *functions) > 0.95, profile
+
+
+def test_a_binary_that_was_deleted_or_replaced(cgroup, watch, tmp_path):
+    deleted = cgroup.spawn(shutil.copy(SPIN, tmp_path / "deleted"))
+    replaced = cgroup.spawn(shutil.copy(SPIN, tmp_path / "replaced"))
+    (tmp_path / "deleted").unlink()
+    os.rename(shutil.copy(SPLIT, tmp_path / "new"), tmp_path / "replaced")
+    successor = cgroup.spawn(tmp_path / "replaced", 100)
+
+    daemon = watch(FAST)
+    assert_all_in(profile_of(daemon, 50, pid=deleted.pid), "burn_the_quota")
+    assert_all_in(profile_of(daemon, 50, pid=replaced.pid), "burn_the_quota")
+    assert profile_of(daemon, 50, pid=successor.pid).under("seventy")
+
+
+def test_a_binary_that_is_written_over_between_runs(cgroup, watch, tmp_path):
+    """The same inode, size and modification time, as `cp -p` can leave them."""
+    daemon = watch(FAST)
+    path = tmp_path / "program.so"
+    size = max(FIRST.stat().st_size, SECOND.stat().st_size)
+    for library, function in ((FIRST, "first_library"), (SECOND, "second_library")):
+        path.write_bytes(library.read_bytes().ljust(size, b"\0"))
+        os.utime(path, (0, 0))
+        process = cgroup.spawn(LIVES, "library", path, function, stdout=subprocess.DEVNULL)
+        assert_all_in(profile_of(daemon, 100, pid=process.pid), function)
+        cgroup.kill()
+
+
+def test_another_binary_at_the_same_path_in_a_namespace_or_chroot(cgroup, watch, tmp_path):
+    daemon = watch(FAST)
+    script = 'mount --bind "$0" "$1" && exec "$1"'
+    in_namespace = spinning(
+        cgroup, "unshare", "-m", "sh", "-c", script, SPIN, SPLIT, program="split"
+    )
+
+    inside = tmp_path / SPLIT.relative_to("/")
+    inside.parent.mkdir(parents=True)
+    shutil.copy(WORKLOADS / "shapes-static", inside)
+    in_chroot = spinning(cgroup, "chroot", tmp_path, SPLIT, "recurse", 3, program="split")
+
+    assert_all_in(profile_of(daemon, 200, pid=in_namespace.pid), "burn_the_quota")
+    profile = profile_of(daemon, 200, pid=in_chroot.pid)
+    assert_all_in(profile, "recurse")
+    assert not profile.under("seventy")
+
+
+def test_samples_split_at_an_exec(cgroup, watch):
+    daemon = watch(FAST)
+    cpu_seconds_at_exit(cgroup.spawn(LIVES, "exec", SPLIT, 1))
+    before, after = (daemon.folded(comm=comm) for comm in ("lives", "split"))
+
+    assert before.under("before_exec") == pytest.approx(HZ / 2, abs=count_error(HZ / 2))
+    assert after.total == pytest.approx(HZ / 2, abs=count_error(HZ / 2))
+    assert (before.under("seventy"), after.under("before_exec")) == (0, 0)
+    assert after.under("main", "seventy")
+
+
+def test_another_library_at_the_same_address(cgroup, watch):
+    daemon = watch(FAST)
+    process = cgroup.spawn(LIVES, "swap", FIRST, SECOND, stdout=subprocess.PIPE)
+    first, second = process.stdout.read().split()
+    assert first == second
+
+    profile = daemon.folded()
+    for function in ("first_library", "second_library"):
+        samples = profile.under("main", function)
+        assert samples == pytest.approx(HZ / 2, abs=count_error(HZ / 2)), profile
+
+
+@pytest.mark.guest_only
+def test_a_pid_that_is_used_again(cgroup, watch):
+    daemon = watch("--profile.frequency=99")
+    first = cgroup.spawn(SPIN)
+    wait_for(lambda: daemon.folded().under("burn_the_quota"), "the first program")
+    cgroup.kill()
+
+    def same_pid():
+        Path("/proc/sys/kernel/ns_last_pid").write_text(str(first.pid - 1))
+        return cgroup.spawn(SPLIT, 100).pid == first.pid or cgroup.kill()
+
+    wait_for(same_pid, "the pid to come round")
+    wait_for(lambda: daemon.folded(comm="split").under("main", "seventy"), "the second program")
+    assert daemon.folded(comm="split").under("burn_the_quota") == 0
+
+
+def test_processes_that_live_twenty_milliseconds(cgroup, watch):
+    daemon = watch(FAST)
+    seconds = cpu_seconds_at_exit(cgroup.spawn(LIVES, "brief", 200))
+    profile = daemon.folded()
+    print(f"{profile.whole_share():.2%} of {profile.total} samples are whole")
+    assert profile.total == pytest.approx(seconds * HZ, abs=count_error(seconds * HZ))
+    assert profile.whole_share() > 0.9, profile
+    assert profile.share_under("_start", "main", "brief_life") > 0.75, profile
+
+
+def test_a_program_that_has_exited_before_its_samples_are_read(cgroup, watch, tmp_path):
+    daemon = watch(FAST)
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        cpu_seconds_at_exit(cgroup.spawn(shutil.copy(LIVES, tmp_path / "once"), "live"))
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+    assert daemon.folded().under("_start", "main", "brief_life") >= 4
+
+
+def test_a_process_with_thousands_of_mappings(cgroup, watch):
+    daemon = watch(FAST)
+    cgroup.spawn(LIVES, "crowded", FIRST, "first_library", stdout=subprocess.DEVNULL)
+    profile = profile_of(daemon, 200)
+    assert profile.whole_share() > 0.95, profile
+    assert profile.under("main", "first_library")
+
+
+def test_a_hot_function_with_no_symbol(cgroup, watch, tmp_path):
+    daemon = watch(FAST)
+    subprocess.run(["strip", "-o", tmp_path / "bare.so", FIRST], check=True)
+    cgroup.spawn(LIVES, "library", tmp_path / "bare.so", "first_library", stdout=subprocess.DEVNULL)
+
+    symbols = subprocess.check_output(["nm", FIRST], text=True)
+    start = int(re.search(r"(\w+) t private_loop", symbols)[1], 16)
+    assert_all_in(profile_of(daemon, 200), "first_library", f"bare.so+{start:#x}")
+
+
+def test_a_name_that_is_cut_inside_a_character(cgroup, watch):
+    daemon = watch(FAST)
+    cgroup.spawn(LIVES, "name")
+    wait_for(lambda: daemon.folded(group_by="thread").under("fourteen bytes\ufffd"), "the name")
+    daemon.get("/profile", format="top", group_by="comm").ok().body.decode()
+
+
+def test_fifty_thousand_distinct_stacks(cgroup, start_daemon):
+    """Each stack says what its leaf must be, so one that is counted under another's shows."""
+    flags = ("--profile.frequency=1000", "--profile.window=1h", "--no-collector.offcpu")
+    daemon = start_daemon(f"--target.cgroup={cgroup.path}", *flags)
+    for _ in range(2):
+        cgroup.spawn(LIVES, "stacks")
+    wanted = 5_000 if SANITIZED else 50_000
+
+    def enough():
+        daemon.get("/profile", seconds=1, pid=1).ok()
+        return daemon.metrics().total("cpulens_profile_samples_total") > 1.04 * wanted
+
+    wait_for(enough, "the samples", timeout=300)
+    cgroup.kill()
+
+    profile = daemon.folded()
+    assert len(profile.stacks) > wanted
+    for stack in profile.stacks:
+        if leaves := {"even", "odd"} & set(stack):
+            assert stack.count("zero") + stack.count("one") == 20, stack
+            assert leaves == {("even", "odd")[stack.count("one") % 2]}, stack
+    assert daemon.metrics().total("cpulens_profile_samples_total") == profile.total
+    assert lost_samples(daemon) == 0
+
+
+def test_files_that_cannot_be_read_cost_only_their_own_names(cgroup, watch, tmp_path):
+    """A file cut short behind its code, one with ruined section headers, and a FIFO in its place."""
+    image = FIRST.read_bytes()
+    sections = int.from_bytes(image[0x28:0x30], "little")
+    (tmp_path / "cut.so").write_bytes(image[: sections - 100])
+    (tmp_path / "ruined.so").write_bytes(image[:sections] + b"\xff" * (len(image) - sections))
+    (tmp_path / "fifo.so").write_bytes(image)
+    (tmp_path / "huge.so").write_bytes(image)
+    os.truncate(tmp_path / "huge.so", 2 << 30)
+
+    pids = {}
+    for name in ("cut", "ruined", "fifo", "huge"):
+        command = (LIVES, "library", tmp_path / f"{name}.so", "first_library")
+        process = cgroup.spawn(*command, stdout=subprocess.PIPE)
+        assert process.stdout.readline()
+        pids[name] = process.pid
+    (tmp_path / "fifo.so").unlink()
+    os.mkfifo(tmp_path / "fifo.so")
+    healthy = cgroup.spawn(SPIN)
+
+    daemon = watch(FAST)
+    assert_all_in(profile_of(daemon, 50, pid=healthy.pid), "burn_the_quota")
+    for name, pid in pids.items():
+        profile = profile_of(daemon, 50, pid=pid)
+        if name in ("fifo", "huge"):
+            assert_all_in(profile, "private_loop")
+        else:
+            assert (
+                profile.share(lambda stack: any(f"{name}.so+" in f for f in stack)) > 0.9
+            ), profile
+
+
+def test_the_workers_can_be_killed(cgroup, watch):
+    daemon = watch(FAST)
+    cgroup.spawn(SPIN)
+    profile_of(daemon, 20)
+    for children in Path(f"/proc/{daemon.process.pid}/task").glob("*/children"):
+        for pid in children.read_text().split():
+            os.kill(int(pid), signal.SIGKILL)
+
+    later = cgroup.spawn(SPLIT, 100)
+    assert profile_of(daemon, 100, pid=later.pid).under("_start", "main", "seventy")

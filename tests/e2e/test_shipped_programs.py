@@ -1,0 +1,156 @@
+"""Programs as Debian ships them, with no frame pointers and no symbols, under load."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+from glob import glob
+from pathlib import Path
+
+import pytest
+
+from harness import http
+from harness.paths import WORKLOADS
+from harness.pprof import pprof
+from harness.sampling import profile_of
+from harness.waiting import free_port, wait_for
+
+PYTHON_WORK = """
+import json, re, zlib
+while True:
+    text = json.dumps([{"n": n, "square": str(n * n)} for n in range(2000)])
+    sorted(json.loads(text), key=lambda row: row["square"])
+    re.findall(r"\\d+", text)
+    zlib.compress(text.encode())
+"""
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+
+
+def succeeds(*command):
+    return subprocess.run([str(word) for word in command], **QUIET).returncode == 0
+
+
+def redis(server, clients, directory):
+    port = free_port()
+    options = ["--port", port, "--bind", "127.0.0.1", "--save", "", "--dir", directory]
+    server.spawn("redis-server", *options, **QUIET)
+    wait_for(lambda: succeeds("redis-cli", "-p", port, "ping"), "redis")
+    work = ["-t", "set,get,lpush,sadd,zadd,lrange_100", "-P", 16, "-r", 10000, "-n", 200000]
+    for _ in range(2):
+        clients.spawn("redis-benchmark", "-p", port, *work, **QUIET)
+
+
+def nginx(server, clients, directory):
+    port = free_port()
+    (directory / "index.html").write_text("".join(f"<p>{n}</p>" for n in range(500)))
+    temporary = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    (directory / "nginx.conf").write_text(
+        f"daemon off; pid {directory}/pid; error_log stderr; events {{}}"
+        f"http {{ access_log off; gzip on; {''.join(f'{t}_temp_path {t};' for t in temporary)}"
+        f"server {{ listen 127.0.0.1:{port}; root {directory}; }} }}"
+    )
+    server.spawn("/usr/sbin/nginx", "-p", directory, "-c", "nginx.conf", "-e", "stderr", **QUIET)
+    wait_for(lambda: http.answers(port, "/"), "nginx")
+    for headers in ([], ["-H", "Accept-Encoding: gzip"]):
+        clients.spawn("wrk", "-t1", "-c4", "-d60", *headers, f"http://127.0.0.1:{port}/", **QUIET)
+
+
+def postgres(server, clients, directory):
+    tools = Path(max(glob("/usr/lib/postgresql/*/bin")))
+    as_user = ("setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups")
+    data, connection = directory / "data", ("-h", directory, "-U", "postgres")
+    shutil.chown(directory, "postgres")
+    assert succeeds(*as_user, tools / "initdb", "--no-sync", "--no-locale", "-A", "trust", data)
+    # Its shared memory goes with the namespace and the directory, however it is ended.
+    settings = ["-h", "", "-k", directory, "-F", "-c", "dynamic_shared_memory_type=mmap"]
+    server.spawn("unshare", "--ipc", *as_user, tools / "postgres", "-D", data, *settings, **QUIET)
+    wait_for(lambda: succeeds(tools / "pgbench", "-i", *connection), "postgres")
+    clients.spawn(tools / "pgbench", "-c2", "-T60", *connection, **QUIET)
+
+
+def program(*command):
+    return lambda server, clients, directory: server.spawn(*command)
+
+
+PROGRAMS = {
+    "redis": (redis, "aeMain"),
+    "nginx": (nginx, "ngx_process_events_and_timers"),
+    "postgres": (postgres, "PostgresMain"),
+    "python3": (program("/usr/bin/python3", "-c", PYTHON_WORK), "Py_BytesMain"),
+    "go": (program(WORKLOADS / "gopher-pure", "plain"), "runtime.goexit"),
+    "rust": (program(WORKLOADS / "crab"), "crab::main"),
+}
+
+
+@pytest.fixture
+def directory(cgroup):
+    """Unlike pytest's own, one that other users can reach."""
+    with tempfile.TemporaryDirectory() as path:
+        os.chmod(path, 0o755)
+        yield Path(path)
+        cgroup.remove()
+
+
+def independent_stack(pid):
+    """The main thread's frames by elfutils: each a file's name and an offset from its base."""
+    command = ["eu-stack", "-1", "-p", str(pid), "-n", "0", "-a", "-m", "-q", "-b"]
+    report = subprocess.run(command, capture_output=True, text=True).stdout
+    return [int(offset, 16) for offset in re.findall(r"\]@0x[0-9a-f]+\+(0x[0-9a-f]+)", report)]
+
+
+def user_stacks(daemon, tmp_path, **params):
+    """The offsets of the user frames of each stack, by pprof's reading of the profile."""
+    (tmp_path / "profile").write_bytes(daemon.get("/profile", **params).ok().body)
+    samples, locations = pprof("-raw", tmp_path / "profile").split("\nLocations\n")
+    offsets = {n: int(a, 16) for n, a in re.findall(r"^ *(\d+): (0x\w+) M=", locations, re.M)}
+    stacks = re.findall(r"^[ \d]+: ([\d ]+)$", samples, re.M)
+    return [[offsets[n] for n in stack.split() if offsets.get(n)] for stack in stacks]
+
+
+def stop(pid):
+    os.kill(pid, signal.SIGSTOP)
+    wait_for(lambda: ") T" in Path(f"/proc/{pid}/stat").read_text(), "a stop", interval=0.002)
+
+
+def busiest(daemon, cgroup):
+    return max(cgroup.pids(), key=lambda pid: daemon.folded(pid=pid).total)
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_stacks_reach_the_root(cgroup, start_daemon, directory, tmp_path, name):
+    start, landmark = PROGRAMS[name]
+    server, clients = cgroup.child("server"), cgroup.child("clients")
+    # In so long a window, no stop below is taken for a wait that has not ended.
+    flags = ("--profile.frequency=997", "--profile.window=1h", f"--target.cgroup={server.path}")
+    daemon = start_daemon(*flags)
+    start(server, clients, directory)
+
+    profile = profile_of(daemon, 1500)
+    print(f"{name}: {profile.whole_share():.2%} of {profile.total} samples are whole")
+    assert profile.whole_share() >= 0.99, profile
+    assert profile.share_under(landmark) > 0.5, profile
+    counted = daemon.metrics().select("cpulens_profile_samples_total", type="cpu")
+    assert max(counted, key=lambda series: series.value).labels["stack"] == "complete"
+
+    # elfutils cannot unwind stripped Go.
+    if name != "go":
+        compare_with_elfutils(daemon, busiest(daemon, server), tmp_path)
+
+
+def compare_with_elfutils(daemon, pid, tmp_path):
+    """A stop is a wait, so when it ends the probe walks the very stack that elfutils saw."""
+    expected = []
+    for _ in range(6):
+        stop(pid)
+        expected.append(independent_stack(pid))
+        os.kill(pid, signal.SIGCONT)
+        ran = Path(f"/proc/{pid}/schedstat").read_text
+        before = int(ran().split()[0])
+        wait_for(lambda: int(ran().split()[0]) > before + 5e6, "it to go on", interval=0.002)
+
+    seen = user_stacks(daemon, tmp_path, type="offcpu", reason="other", pid=pid)
+    for stack in expected:
+        assert len(stack) > 4
+        assert stack in seen

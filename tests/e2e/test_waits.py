@@ -1,0 +1,241 @@
+"""Every wait is counted, under the right reason, and adds up."""
+
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from harness.paths import WORKLOADS
+from harness.sampling import cpu_seconds_at_exit, lost_samples
+from harness.waiting import wait_for
+
+TOTAL = "cpulens_cgroup_offcpu_seconds_total"
+REASONS = {
+    "mutex": "lock",
+    "flock": "lock",
+    "condition": "park",
+    "socket": "io",
+    "epoll": "poll",
+    "sleep": "sleep",
+}
+DISK_REASONS = {"fsync": "disk", "faults": "memory"}
+ONE_CPU = ("taskset", "-c", "0")
+
+
+@pytest.fixture
+def undisturbed(cgroup):
+    """For tests of a share of all waiting, to which other programs would add run-queue time."""
+    cgroup.favour()
+
+
+def waited(daemon, group):
+    """Seconds by reason."""
+    found = daemon.metrics().select(TOTAL, cgroup=group.path)
+    return {series.labels["reason"]: series.value for series in found}
+
+
+def start_waiting(cgroup, mode, directory):
+    group = cgroup.child(mode)
+    directory.mkdir()
+    process = group.spawn(WORKLOADS / "waits", mode, directory, stdout=subprocess.PIPE)
+    if partner := int(process.stdout.readline()):
+        cgroup.child(f"{mode}-partner").adopt(partner)
+    return group
+
+
+def check_reasons(daemon, expected):
+    """`expected` maps each cgroup to its reason, and to the function that waits."""
+    start, before = time.time(), {group: waited(daemon, group) for group in expected}
+
+    def growth(group):
+        return {r: s - before[group].get(r, 0) for r, s in waited(daemon, group).items()}
+
+    for group, (reason, function) in expected.items():
+        wait_for(lambda: sum(growth(group).values()) > 1.5, f"{group.path} to wait")
+        grown = growth(group)
+        assert grown[reason] > 0.9 * sum(grown.values()), (group.path, grown)
+
+        profile = daemon.folded(type="offcpu", cgroup=group.path, reason=reason, from_=start + 1)
+        assert profile.share_under("main", function) > 0.9, profile
+        assert profile.whole_share() > 0.9, profile
+
+
+@pytest.mark.guest("amd64", "arm64")
+def test_reasons_for_blocking(cgroup, watch, tmp_path, undisturbed):
+    daemon = watch()
+    expected = {
+        start_waiting(cgroup, mode, tmp_path / mode): (reason, f"wait_for_{mode}")
+        for mode, reason in REASONS.items()
+    }
+    wait_for(lambda: daemon.folded(type="offcpu", seconds=1).whole_share() > 0.95, "the tables")
+    check_reasons(daemon, expected)
+
+
+@pytest.mark.parametrize("mode", DISK_REASONS)
+def test_reasons_for_waiting_on_a_disk(cgroup, watch, tmp_path, mode, undisturbed):
+    if subprocess.check_output(["stat", "-fc", "%T", tmp_path], text=True).strip() == "tmpfs":
+        pytest.skip("the temporary directory is on no disk")
+    daemon = watch()
+    group = start_waiting(cgroup, mode, tmp_path / mode)
+    check_reasons(daemon, {group: (DISK_REASONS[mode], f"wait_for_{mode}")})
+
+
+def test_a_quota_on_an_ancestor(cgroup, watch, undisturbed):
+    cgroup.set_quota(0.2)
+    leaf = cgroup.child("middle").child("leaf")
+    daemon = watch()
+    spinner = leaf.spawn(WORKLOADS / "spin")
+    check_reasons(daemon, {leaf: ("throttled", "burn_the_quota")})
+
+    spinner.kill()
+    spinner.wait()
+    assert waited(daemon, leaf)["throttled"] == pytest.approx(cgroup.throttled_seconds(), rel=0.1)
+    assert daemon.metrics().value("cpulens_offcpu_seconds_count", reason="throttled") > 10
+
+
+def test_two_spinners_on_one_cpu(cgroup, watch, undisturbed):
+    pair, victim, hog = (cgroup.child(name) for name in ("pair", "victim", "hog"))
+    daemon = watch()
+    for _ in range(2):
+        pair.spawn(*ONE_CPU, WORKLOADS / "spin")
+    check_reasons(daemon, {pair: ("runqueue", "burn_the_quota")})
+    pair.kill()
+
+    victim.spawn(*ONE_CPU, WORKLOADS / "spin")
+    hog.spawn(*ONE_CPU, WORKLOADS / "split", 100)
+    wait_for(lambda: waited(daemon, victim).get("runqueue", 0) > 0.5, "the victim to wait")
+
+    metrics = daemon.metrics()
+    for group, holder in ((pair, "same_cgroup"), (victim, "other_cgroup")):
+        held = metrics.value(
+            "cpulens_cgroup_runqueue_seconds_total", cgroup=group.path, holder=holder
+        )
+        assert held > 0.5 * metrics.value(TOTAL, cgroup=group.path, reason="runqueue")
+
+    def blames_the_hog():
+        stalls = daemon.get("/api/v1/stalls", cgroup=victim.path, reason="runqueue").json()[
+            "stalls"
+        ]
+        return [stall for stall in stalls if stall.get("holder", {}).get("cgroup") == hog.path]
+
+    stall = wait_for(blames_the_hog, "a stall that the hog caused")[0]
+    assert (stall["holder"]["comm"], stall["holder"]["pid"]) == ("split", hog.processes[0].pid)
+
+
+@pytest.mark.guest
+def test_runnable_time_agrees_with_the_threads_own_clocks(cgroup, watch, undisturbed):
+    """Threads that never block share a quota: whatever they did not run, they were held back."""
+    cgroup.set_quota(0.5)
+    daemon = watch()
+    lived = ran = 0
+    started = {cgroup.spawn(WORKLOADS / "split", 0.4): time.monotonic() for _ in range(3)}
+    while started:
+        exited = wait_for(lambda: [p for p in started if has_exited(p)], "an exit", interval=0.005)
+        for process in exited:
+            lived += time.monotonic() - started.pop(process)
+            ran += cpu_seconds_at_exit(process)
+
+    waits = waited(daemon, cgroup)
+    assert ran + sum(waits.values()) == pytest.approx(lived, rel=0.05)
+    assert waits["throttled"] > waits["runqueue"] / 2
+    assert waits["runqueue"] + waits["throttled"] > 0.8 * sum(waits.values())
+
+
+def has_exited(process):
+    return Path(f"/proc/{process.pid}/stat").read_text().split()[2] == "Z"
+
+
+@pytest.mark.guest
+def test_a_sleep_is_split_from_the_lateness_after_it(cgroup, watch):
+    """More threads than CPUs, each burning its slice and then sleeping, so they also migrate."""
+    daemon = watch("--collector.offcpu.histogram-reasons=all")
+    workload = cgroup.spawn(WORKLOADS / "stalls", "slices", 16, stdout=subprocess.PIPE)
+    lived, slept, ran = map(float, workload.stdout.readline().split())
+
+    waits = waited(daemon, cgroup)
+    assert waits["sleep"] == pytest.approx(slept, rel=0.05)
+    assert waits["runqueue"] == pytest.approx(lived - slept - ran, abs=0.05 * lived)
+    assert ran + waits["sleep"] + waits["runqueue"] == pytest.approx(lived, rel=0.05)
+
+    metrics = daemon.metrics()
+    assert metrics.value("cpulens_offcpu_seconds_count", reason="sleep") == 16 * 25
+    assert metrics.value("cpulens_offcpu_seconds_bucket", reason="sleep", le="0.015625") == 0
+    for reason in ("sleep", "runqueue"):
+        sampled = daemon.folded(type="offcpu", reason=reason).total / 1e9
+        counted = metrics.value("cpulens_offcpu_seconds_sum", reason=reason)
+        assert sampled == pytest.approx(counted, rel=0.15, abs=0.05), reason
+
+
+def test_short_waits_are_sampled_without_bias(cgroup, watch):
+    daemon = watch()
+    storm = cgroup.spawn(WORKLOADS / "stalls", "storm", stdout=subprocess.DEVNULL)
+    wait_for(lambda: waited(daemon, cgroup).get("runqueue", 0) > 1.5, "enough waiting")
+    storm.kill()
+    storm.wait()
+
+    metrics = daemon.metrics()
+    assert metrics.value("cpulens_offcpu_seconds_count", reason="lock") > 50_000
+    for reason in ("lock", "runqueue"):
+        sampled = daemon.folded(type="offcpu", reason=reason).total / 1e9
+        assert sampled == pytest.approx(
+            metrics.value("cpulens_offcpu_seconds_sum", reason=reason), rel=0.15, abs=0.1
+        )
+    assert metrics.total("cpulens_profile_samples_total", type="offcpu") < 5_000
+
+
+def test_musls_condition_variables_are_not_locks(cgroup, watch):
+    daemon = watch()
+    parked, stuck = cgroup.child("parked"), cgroup.child("stuck")
+    parked.spawn(WORKLOADS / "stalls-musl", "pool", 4, stdout=subprocess.DEVNULL)
+    stuck.spawn(WORKLOADS / "stalls-musl", "deadlock", stdout=subprocess.DEVNULL)
+    wait_for(lambda: waited(daemon, stuck).get("lock", 0) > 1, "musl's mutex to count as a lock")
+    assert waited(daemon, parked)["lock"] < 0.05 * waited(daemon, parked)["park"]
+
+
+def test_series_begin_at_zero_and_end_with_their_cgroup(cgroup, watch):
+    early = cgroup.child("early")
+    early.spawn("sleep", "1000")
+    daemon = watch()
+    metrics = daemon.metrics()
+    assert len(waited(daemon, early)) == 10 and waited(daemon, early)["lock"] == 0
+    histograms = metrics.select("cpulens_offcpu_seconds_count", cgroup=early.path)
+    assert {series.labels["reason"] for series in histograms} == {"runqueue", "lock", "disk"}
+
+    early.set_quota(1)
+    wait_for(
+        lambda: daemon.metrics().value("cpulens_offcpu_seconds_count", reason="throttled") == 0,
+        "the histogram that a quota brings",
+    )
+    early.remove()
+    assert waited(daemon, early) == {}
+
+
+def test_cgroups_beyond_the_limit_share_one_series(cgroup, watch):
+    daemon = watch("--collector.cgroup.max=3")
+    for number in range(50):
+        brief = cgroup.child(f"brief-{number}")
+        brief.spawn("true").wait()
+        brief.remove()
+    assert daemon.metrics().select(TOTAL) == []
+
+    for number in range(5):
+        cgroup.child(f"lasting-{number}").spawn("sleep", "1000")
+    wait_for(lambda: daemon.metrics().value(TOTAL, cgroup="[overflow]", reason="sleep"), "overflow")
+    assert len(daemon.metrics().select(TOTAL, reason="sleep")) == 3 + 1
+
+
+def test_ten_thousand_threads_and_a_storm(cgroup, watch):
+    daemon = watch()
+    crowd = cgroup.child("crowd")
+    crowd.spawn(WORKLOADS / "stalls", "parked", 10_000, stdout=subprocess.PIPE).stdout.readline()
+    cgroup.child("storm").spawn(WORKLOADS / "stalls", "storm", stdout=subprocess.DEVNULL)
+
+    def threads_in_the_profile():
+        return daemon.folded(type="offcpu", reason="park", seconds=1).under("idle") / 1e9
+
+    wait_for(lambda: threads_in_the_profile() == pytest.approx(10_000, rel=0.1), "every thread")
+    assert daemon.metrics().value(TOTAL, cgroup=crowd.path, reason="park") > 10_000
+    assert (
+        lost_samples(daemon, cause="stack_limit") == lost_samples(daemon, cause="window_full") == 0
+    )

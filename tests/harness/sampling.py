@@ -1,0 +1,39 @@
+"""Judging sampled profiles."""
+
+import os
+from math import sqrt
+
+from harness.waiting import wait_for
+
+# So many standard errors: chance alone goes beyond them once in 150,000 runs.
+ERRORS = 4.5
+
+
+def share_error(share, samples):
+    return ERRORS * sqrt(share * (1 - share) / samples)
+
+
+def count_error(samples):
+    return ERRORS * sqrt(samples)
+
+
+def cpu_seconds_at_exit(process):
+    """Waits for a process, and returns the CPU time of it and its children by their rusage."""
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    assert process.returncode == 0
+    return usage.ru_utime + usage.ru_stime
+
+
+def profile_of(daemon, samples, **params):
+    """The profile since the start, once it has that many samples."""
+
+    def enough():
+        profile = daemon.folded(**params)
+        return profile.total >= samples and profile
+
+    return wait_for(enough, f"{samples} samples", interval=0.3)
+
+
+def lost_samples(daemon, **labels):
+    return daemon.metrics().total("cpulens_profile_lost_samples_total", **labels)

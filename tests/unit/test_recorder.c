@@ -1,0 +1,155 @@
+#include "tests/unit/unit.h"
+
+#include "bpf/offcpu.h"
+#include "exporter/base/clock.h"
+#include "exporter/recorder/stall_judge.h"
+#include "exporter/recorder/tally.h"
+#include "exporter/recorder/window_clock.h"
+
+#define SECONDS(n) ((int64_t)((n)*NS_PER_SECOND))
+#define MS(n) ((n)*NS_PER_MS)
+
+UNIT_TEST(a_wait_on_a_bound_is_in_that_bucket)
+{
+	for (int bucket = 0; bucket < WAIT_BUCKETS - 1; bucket++) {
+		int exponent = bucket + WAIT_MIN_EXPONENT;
+		/* Below 2^-9 s a bound is no whole number, and this is the last nanosecond within
+		 * it. */
+		uint64_t bound_ns =
+			exponent < 0 ? NS_PER_SECOND >> -exponent : NS_PER_SECOND << exponent;
+
+		assert_int_equal(wait_bucket(bound_ns), bucket);
+		assert_int_equal(wait_bucket(bound_ns + 1), bucket + 1);
+	}
+	assert_int_equal(wait_bucket(0), 0);
+	assert_int_equal(wait_bucket(UINT64_MAX), WAIT_BUCKETS - 1);
+}
+
+static bool advance(struct window_clock *clock, double wall, double monotonic, struct span *ret)
+{
+	return window_clock_advance(clock, (struct moment){ SECONDS(wall), SECONDS(monotonic) },
+				    &ret->to_ns, &ret->from_ns);
+}
+
+UNIT_TEST(windows_end_on_the_wall_clock)
+{
+	struct window_clock clock;
+	struct span edges;
+
+	window_clock_start(&clock, SECONDS(10), (struct moment){ SECONDS(1003), SECONDS(50) });
+	assert_int_equal(window_clock_deadline(&clock), SECONDS(57));
+	assert_false(advance(&clock, 1009, 56, &edges));
+	assert_true(advance(&clock, 1010.25, 57.25, &edges));
+	assert_int_equal(edges.to_ns, SECONDS(1010));
+	assert_int_equal(edges.from_ns, SECONDS(1010));
+
+	/* A daemon that was held up makes one long window, not several empty ones. */
+	assert_true(advance(&clock, 1042, 89, &edges));
+	assert_int_equal(edges.to_ns, SECONDS(1040));
+}
+
+UNIT_TEST(a_step_of_the_clock_ends_the_window_at_its_true_length)
+{
+	for (int to = 500; to <= 5000; to += 4500) {
+		struct window_clock clock;
+		struct span edges;
+
+		window_clock_start(&clock, SECONDS(10), (struct moment){ SECONDS(1000), 0 });
+		assert_true(advance(&clock, to + 1, 4, &edges));
+		assert_int_equal(edges.to_ns, SECONDS(1004));
+		assert_int_equal(edges.from_ns, SECONDS(to + 1));
+		assert_int_equal(window_clock_deadline(&clock), SECONDS(13));
+	}
+}
+
+static struct stack *stack_of(const char *function)
+{
+	AUTO(frame_unref) struct frame *frame = frame_new_named("/bin/x", function);
+
+	return stack_new(&frame, 1);
+}
+
+/* Judges one wait, or the longest of several of its length. */
+static bool judge_wait(struct stall_judge *judge, const char *reason, int64_t length_ns,
+		       uint64_t waits, int64_t now_ns)
+{
+	AUTO(labels_unref) struct labels *labels = labels_new(&(struct labels){ .reason = reason });
+	AUTO(stack_unref) struct stack *stack = stack_of(reason);
+	struct count count = { waits, waits * length_ns, .longest.length_ns = length_ns };
+
+	return stall_judge_consider(judge, &(struct sample){ .labels = labels, .stack = stack },
+				    &count, SECONDS(10), now_ns);
+}
+
+UNIT_TEST(a_wait_that_nobody_chose_is_a_stall_if_long_or_frequent)
+{
+	struct stall_judge *judge = stall_judge_new();
+
+	assert_true(judge_wait(judge, "lock", MS(300), 1, 0));
+	assert_true(judge_wait(judge, "lock", MS(300), 1, 0));
+	assert_false(judge_wait(judge, "runqueue", MS(3), 2, 0));
+	assert_true(judge_wait(judge, "runqueue", MS(3), 1000, 0));
+	assert_false(judge_wait(judge, "runqueue", MS(1) / 10, 100000, 0));
+	stall_judge_free(judge);
+}
+
+UNIT_TEST(a_wait_by_choice_is_a_stall_only_against_its_own_pattern)
+{
+	struct stall_judge *judge = stall_judge_new();
+
+	for (int hour = 1; hour < 24; hour++)
+		assert_false(judge_wait(judge, "park", SECONDS(3600), 1, SECONDS(3600) * hour));
+
+	assert_false(judge_wait(judge, "io", MS(2), 50, SECONDS(10)));
+	assert_true(judge_wait(judge, "io", MS(300), 1, SECONDS(20)));
+	assert_false(judge_wait(judge, "io", MS(300), 1, SECONDS(30)));
+
+	/* An outlier fades, so the same one is news again the next day. */
+	assert_false(judge_wait(judge, "io", MS(2), 50, SECONDS(86000)));
+	assert_true(judge_wait(judge, "io", MS(300), 1, SECONDS(86010)));
+	stall_judge_free(judge);
+}
+
+static void add_stall(struct tally *tally, const char *cgroup, int number, int64_t duration_ns)
+{
+	g_autofree char *function = g_strdup_printf("f%d", number);
+	AUTO(labels_unref)
+	struct labels *labels = labels_new(&(struct labels){ .cgroup = cgroup, .reason = "lock" });
+	AUTO(stack_unref) struct stack *stack = stack_of(function);
+
+	tally_add_stall(
+		tally,
+		&(struct stall){ .duration_ns = duration_ns, .labels = labels, .stack = stack });
+}
+
+UNIT_TEST(noisy_cgroups_do_not_crowd_out_a_quiet_ones_stall)
+{
+	AUTO(tally_free) struct tally *tally = tally_new(0);
+
+	for (int i = 0; i < 1000; i++)
+		add_stall(tally, (char[]){ '/', 'a' + i % 20, 0 }, i, SECONDS(1) + i);
+	add_stall(tally, "/quiet", 0, MS(20));
+	add_stall(tally, "/quiet", 0, MS(30));
+
+	AUTO(window_unref)
+	struct window *window = tally_window(tally, 1, &(struct recording){ .hz = 1 });
+	const struct stall *stalls = (struct stall *)window->stalls->data;
+
+	assert_int_equal(window->stalls->len, TALLY_MAX_STALLS);
+	assert_int_equal(stalls[0].duration_ns, SECONDS(1) + 999);
+	assert_int_equal(stalls[TALLY_MAX_STALLS - 1].duration_ns, MS(30));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_wait_on_a_bound_is_in_that_bucket),
+		cmocka_unit_test(windows_end_on_the_wall_clock),
+		cmocka_unit_test(a_step_of_the_clock_ends_the_window_at_its_true_length),
+		cmocka_unit_test(a_wait_that_nobody_chose_is_a_stall_if_long_or_frequent),
+		cmocka_unit_test(a_wait_by_choice_is_a_stall_only_against_its_own_pattern),
+		cmocka_unit_test(noisy_cgroups_do_not_crowd_out_a_quiet_ones_stall),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
