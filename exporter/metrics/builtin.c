@@ -14,9 +14,5 @@ const struct collector *const builtin_collectors[] = {
 };
 
 const struct metric_source *const builtin_sources[] = {
-	&outcome_source,
-	&process_source,
-	&recorder_source,
-	&storage_source,
-	NULL,
+	&outcome_source, &process_source, &recorder_source, &storage_source, NULL,
 };

@@ -60,7 +60,7 @@ def nginx(server, clients, directory):
 def postgres(server, clients, directory):
     tools = Path(max(glob("/usr/lib/postgresql/*/bin")))
     as_user = ("setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups")
-    data, connection = directory / "data", ("-h", directory, "-U", "postgres")
+    data, connection = directory / "data", ("-h", directory, "-U", "postgres", "postgres")
     shutil.chown(directory, "postgres")
     assert succeeds(*as_user, tools / "initdb", "--no-sync", "--no-locale", "-A", "trust", data)
     # Its shared memory goes with the namespace and the directory, however it is ended.
@@ -80,7 +80,7 @@ PROGRAMS = {
     "postgres": (postgres, "PostgresMain"),
     "python3": (program("/usr/bin/python3", "-c", PYTHON_WORK), "Py_BytesMain"),
     "go": (program(WORKLOADS / "gopher-pure", "plain"), "runtime.goexit"),
-    "rust": (program(WORKLOADS / "crab"), "crab::main"),
+    "rust": (program(WORKLOADS / "crab"), "crab::spin"),
 }
 
 
