@@ -23,18 +23,22 @@ struct settings {
 	bool filter_comms;
 };
 
+#define MAX_NAMED_TYPES 64
+
 enum sample_type {
 	SAMPLE_CPU,
 	SAMPLE_OFFCPU,
-	SAMPLE_TYPES,
+	SAMPLE_FIRST_NAMED, /* from here on, collectors add them as they open */
+	SAMPLE_TYPES = SAMPLE_FIRST_NAMED + MAX_NAMED_TYPES,
 };
 
 enum loss {
 	LOSS_BUFFER_FULL,  /* the ring buffer had no room for a new stack or count */
 	LOSS_TASK_STATE,   /* the kernel gave no storage for a thread, so a wait was not timed */
-	LOSS_PROBE_MISSED, /* the kernel skipped the probe that takes a wait's stack */
+	LOSS_PROBE_MISSED, /* the kernel skipped the probe that takes the stack */
 	LOSS_STACK_LIMIT,  /* the daemon was at its limit of distinct stacks */
 	LOSS_WINDOW_FULL,  /* the window was at its limit of distinct samples */
+	LOSS_OVER_BUDGET,  /* an event was overflowing too fast for its period */
 	LOSS_CAUSES,
 };
 

@@ -23,7 +23,7 @@ int sampling_share(const struct collector_host *host, struct bpf_object *object,
 /* Words libbpf's failure to load or attach `what`. Returns an errno that fits `open`. */
 int sampling_explain(struct error *err, int r, const char *what);
 
-/* The rest work once sampling_share() has. These two are for `open` only. */
+/* The rest work once sampling_share() has. The next three are for `open` only. */
 struct kernel_names *sampling_kernel_names(const struct collector_host *host);
 
 /* The callbacks are optional. They run on the recorder's thread, and never once `close` has begun.
@@ -42,6 +42,9 @@ struct sample_source {
 };
 
 void sampling_add_source(const struct collector_host *host, const struct sample_source *source);
+
+/* Records one more type, whose values are counts. At most MAX_NAMED_TYPES can be added. */
+enum sample_type sampling_add_type(const struct collector_host *host, const char *name);
 
 /* The `cgroup` label for an id that a probe gave, or NULL. The caller frees it. */
 char *sampling_cgroup_path(const struct collector_host *host, uint64_t id);

@@ -91,8 +91,7 @@ static int open_routes(struct daemon *daemon, struct error *err)
 static bool wants_exemplars(const struct daemon *daemon)
 {
 	return config_number(daemon->config, "exemplars.max-per-minute") &&
-	       (recorder_has_type(daemon->recorder, TYPE_CPU) ||
-		recorder_has_type(daemon->recorder, TYPE_OFFCPU));
+	       recorder_is_running(daemon->recorder);
 }
 
 static int start(struct daemon *daemon, const struct setup *setup, struct error *err)

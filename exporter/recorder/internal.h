@@ -6,9 +6,6 @@
 /* Loads the shared part of the probes, the first time. */
 int recorder_load(struct recorder *recorder, struct error *err);
 
-/* NULL until that has worked. */
+/* NULL until that has worked. Any thread may use them once recorder_is_running(). */
 struct stacks *recorder_stacks(struct recorder *recorder);
 struct stream *recorder_stream(struct recorder *recorder);
-
-/* Once this has returned true, any thread may use what the two above return. */
-bool recorder_is_running(struct recorder *recorder);

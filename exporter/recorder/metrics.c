@@ -44,7 +44,7 @@ static const char *const qualities[STACK_QUALITIES] = {
 static const char *const causes[LOSS_CAUSES] = {
 	[LOSS_BUFFER_FULL] = "buffer_full",   [LOSS_TASK_STATE] = "task_state",
 	[LOSS_PROBE_MISSED] = "probe_missed", [LOSS_STACK_LIMIT] = "stack_limit",
-	[LOSS_WINDOW_FULL] = "window_full",
+	[LOSS_WINDOW_FULL] = "window_full",   [LOSS_OVER_BUDGET] = "over_budget",
 };
 
 static void collect(void *recorder, struct metric_sink *sink)
@@ -56,9 +56,9 @@ static void collect(void *recorder, struct metric_sink *sink)
 	struct stream_counters counters = stream_counters(stream);
 
 	for (int type = 0; type < SAMPLE_TYPES; type++) {
-		const char *name = sample_type_name(type);
+		const char *name = stream_type_name(stream, type);
 
-		if (!stream_has_type(stream, type))
+		if (!name)
 			continue;
 		for (int quality = 0; quality < STACK_QUALITIES; quality++)
 			metric_add(sink, SAMPLES, METRIC_LABELS(name, qualities[quality]),

@@ -98,10 +98,11 @@ bool recorder_is_running(struct recorder *recorder)
 
 bool recorder_has_type(struct recorder *recorder, const char *type)
 {
+	if (!recorder_is_running(recorder))
+		return false;
 	for (int known = 0; known < SAMPLE_TYPES; known++)
-		if (g_str_equal(type, sample_type_name(known)))
-			return recorder_is_running(recorder) &&
-			       stream_has_type(recorder->stream, known);
+		if (g_strcmp0(type, stream_type_name(recorder->stream, known)) == 0)
+			return true;
 	return false;
 }
 

@@ -31,6 +31,9 @@ void recorder_start(struct recorder *recorder);
 void recorder_stop(struct recorder *recorder);
 void recorder_free(struct recorder *recorder);
 
+/* Whether it has been started, and a collector has asked for it. */
+bool recorder_is_running(struct recorder *recorder);
+
 /* Whether TYPE_CPU, TYPE_OFFCPU or another type is being recorded. */
 bool recorder_has_type(struct recorder *recorder, const char *type);
 

@@ -38,6 +38,14 @@ void sampling_add_source(const struct collector_host *host, const struct sample_
 	stream_add_source(recorder_stream(host_recorder(host)), source);
 }
 
+enum sample_type sampling_add_type(const struct collector_host *host, const char *name)
+{
+	enum sample_type type = probes_add_type(stacks_probes(stacks_of(host)), name);
+
+	sampling_add_source(host, &(struct sample_source){ .type = type });
+	return type;
+}
+
 char *sampling_cgroup_path(const struct collector_host *host, uint64_t id)
 {
 	return cgroup_path_read(stacks_probes(stacks_of(host)), id);

@@ -88,10 +88,11 @@ void stream_free(struct stream *stream)
 void stream_add_source(struct stream *stream, const struct sample_source *source)
 {
 	stream->sources[source->type] = *source;
-	stream->recording.types[source->type] = true;
+	stream->recording.types[source->type] =
+		probes_type_name(stacks_probes(stream->stacks), source->type);
 }
 
-bool stream_has_type(const struct stream *stream, enum sample_type type)
+const char *stream_type_name(const struct stream *stream, enum sample_type type)
 {
 	return stream->recording.types[type];
 }

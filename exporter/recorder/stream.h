@@ -21,8 +21,8 @@ void stream_free(struct stream *stream);
 
 /* Before the stream begins. */
 void stream_add_source(struct stream *stream, const struct sample_source *source);
-/* Safe from any thread, once the sources have been added. */
-bool stream_has_type(const struct stream *stream, enum sample_type type);
+/* NULL if it is not recorded. Safe from any thread, once the sources have been added. */
+const char *stream_type_name(const struct stream *stream, enum sample_type type);
 
 /* Begins a window. */
 void stream_begin(struct stream *stream, int64_t wall_ns);

@@ -1,7 +1,6 @@
 #include "exporter/recorder/tally.h"
 
 #include "exporter/base/clock.h"
-#include "exporter/stacks/raw_samples.h"
 
 /* Of each cgroup and reason, each with a stack of its own. */
 #define STALLS_PER_SERIES 4
@@ -163,12 +162,12 @@ struct window *tally_window(const struct tally *tally, int64_t end_ns,
 
 	for (int type = 0; type < SAMPLE_TYPES; type++) {
 		struct window_type recorded = {
-			.name = g_intern_static_string(sample_type_name(type)),
+			.name = recording->types[type],
 			.period = type == SAMPLE_CPU ? NS_PER_SECOND / recording->hz : 0,
 			.lost = tally->lost[type],
 		};
 
-		if (recording->types[type])
+		if (recorded.name)
 			g_array_append_val(window->types, recorded);
 	}
 

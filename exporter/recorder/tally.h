@@ -21,7 +21,7 @@ void tally_add_loss(struct tally *tally, enum sample_type type, uint64_t samples
 
 /* What is being recorded. */
 struct recording {
-	bool types[SAMPLE_TYPES];
+	const char *types[SAMPLE_TYPES]; /* interned names; NULL for the others */
 	unsigned int hz;
 };
 

@@ -12,6 +12,7 @@
 #include "bpf/shared.skel.h"
 #include "collectors/sampling.h"
 #include "exporter/base/log.h"
+#include "exporter/profile/stack.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 #define COUNT_BATCH 256
@@ -22,6 +23,8 @@ struct probes {
 	struct control *control;
 	int count_fds[2];
 	int counting; /* which of the two */
+	const char *type_names[SAMPLE_TYPES];
+	unsigned int n_types;
 };
 
 static const char *const shared_maps[] = { "control", "records", "target_cgroups", "target_comms",
@@ -172,6 +175,9 @@ int probes_new(const struct collector_host *host, struct probes **ret, struct er
 	AUTO(probes_free) struct probes *probes = g_new0(struct probes, 1);
 
 	probes->count_fds[0] = probes->count_fds[1] = -1;
+	probes->type_names[SAMPLE_CPU] = g_intern_static_string(TYPE_CPU);
+	probes->type_names[SAMPLE_OFFCPU] = g_intern_static_string(TYPE_OFFCPU);
+	probes->n_types = SAMPLE_FIRST_NAMED;
 	libbpf_set_print(log_libbpf);
 
 	int r = load(probes, host);
@@ -207,6 +213,18 @@ int probes_share(struct probes *probes, struct bpf_object *object, struct settin
 	}
 	*ret_settings = probes->settings;
 	return 0;
+}
+
+enum sample_type probes_add_type(struct probes *probes, const char *name)
+{
+	g_assert(probes->n_types < SAMPLE_TYPES);
+	probes->type_names[probes->n_types] = g_intern_string(name);
+	return probes->n_types++;
+}
+
+const char *probes_type_name(const struct probes *probes, enum sample_type type)
+{
+	return probes->type_names[type];
 }
 
 struct control *probes_control(struct probes *probes)

@@ -22,6 +22,11 @@ int probes_share(struct probes *probes, struct bpf_object *object, struct settin
  */
 int probes_explain(struct error *err, int r, const char *what);
 
+/* Gives a name the next free type. Only before sampling begins. */
+enum sample_type probes_add_type(struct probes *probes, const char *name);
+/* From g_intern_string(). */
+const char *probes_type_name(const struct probes *probes, enum sample_type type);
+
 struct control *probes_control(struct probes *probes);
 int probes_map_fd(const struct probes *probes, const char *name);
 void probes_count_loss(struct probes *probes, enum sample_type type, enum loss cause,

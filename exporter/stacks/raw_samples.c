@@ -11,11 +11,6 @@ struct raw_samples {
 	GHashTable *labels; /* theirs, by struct origin */
 };
 
-const char *sample_type_name(enum sample_type type)
-{
-	return type == SAMPLE_OFFCPU ? TYPE_OFFCPU : TYPE_CPU;
-}
-
 static void raw_sample_clear(gpointer data)
 {
 	struct raw_sample *sample = data;
@@ -64,7 +59,7 @@ static struct labels *labels_of(struct raw_samples *samples, const struct origin
 
 	if (!labels) {
 		labels = labels_new(&(struct labels){
-			.type = sample_type_name(origin->type),
+			.type = probes_type_name(samples->probes, origin->type),
 			.cgroup = cgroup_paths_get(samples->cgroups, origin->cgroup_id),
 			.comm = origin->comm,
 			.thread = origin->thread,

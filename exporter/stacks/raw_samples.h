@@ -11,8 +11,6 @@ struct raw_sample {
 	struct labels *holder; /* of `count.longest`, or NULL */
 };
 
-const char *sample_type_name(enum sample_type type);
-
 struct raw_samples;
 
 struct raw_samples *raw_samples_new(struct probes *probes, struct cgroup_paths *cgroups);
