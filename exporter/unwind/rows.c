@@ -46,6 +46,11 @@ static uint16_t number_rule(struct rows *rows, const struct unwind_rule *rule)
 	return rows->rules->len - 1;
 }
 
+static const struct unwind_rule *rule_at(const struct rows *rows, guint number)
+{
+	return rows->rules->pdata[number];
+}
+
 struct rows *rows_new(void)
 {
 	struct rows *rows = g_new0(struct rows, 1);
@@ -86,6 +91,10 @@ void rows_add(struct rows *rows, uint64_t address, const struct unwind_rule *rul
 	row = (struct row){ offset, number_rule(rows, rule) };
 	while (n && all[n - 1].offset >= offset)
 		n--;
+	/* A thread that is in the trampoline's system call stands just past its end. */
+	if (n && row.rule == UNWIND_NO_RULE && offset < UINT32_MAX &&
+	    rule_at(rows, all[n - 1].rule)->kind == UNWIND_SIGNAL)
+		row.offset++;
 	if (n < rows->rows->len)
 		g_array_set_size(rows->rows, n);
 	if (row.rule != (n ? all[n - 1].rule : UNWIND_NO_RULE))
@@ -135,7 +144,6 @@ GBytes *rows_pack(const struct rows *rows)
 	for (guint next = 0; next < rows->rows->len; block++)
 		next = pack_block(rows->rows, next, block);
 	for (guint i = 0; i < n_rules; i++)
-		block[i / UNWIND_BLOCK_RULES].rules[i % UNWIND_BLOCK_RULES] =
-			*(const struct unwind_rule *)rows->rules->pdata[i];
+		block[i / UNWIND_BLOCK_RULES].rules[i % UNWIND_BLOCK_RULES] = *rule_at(rows, i);
 	return g_bytes_new_take(blocks, n_blocks * sizeof(*blocks));
 }

@@ -1,0 +1,96 @@
+"""Stacks that are hard to unwind, through the real daemon. All run at once under one daemon."""
+
+import os
+import time
+import uuid
+from fnmatch import fnmatchcase
+
+import pytest
+
+from harness.cgroup import Cgroup
+from harness.daemon import Daemon
+from harness.paths import WORKLOADS
+from harness.waiting import wait_for
+
+MIN_SAMPLES = 150
+GO_MAIN = "runtime.goexit;runtime.main;main.main"
+
+# A command, and how the stacks of some of its samples must begin, root first.
+CASES = {
+    "shapes recurse 300": "_start;*;main;start_recursion" + ";recurse" * 300 + ";burn",
+    "shapes bigframe": "_start;*;main;spin_in_big_frame",
+    "shapes alloca": "_start;*;main;spin_after_alloca;spin_in_leaf",
+    "shapes realigned": "_start;*;main;realign;spin_realigned;spin_in_leaf",
+    "shapes signal": "_start;*;main;signal_on_same_stack;raise_signal;*;spin_in_handler",
+    "shapes altstack": "_start;*;main;signal_on_other_stack;raise_signal;*;spin_in_handler",
+    "shapes vdso": "_start;*;main;spin_in_vdso;*clock_gettime*;",
+    "shapes syscall": "_start;*;main;spin_in_syscall;syscall;",
+    "shapes nocfi": "_start;*;main;call_assembly;spin_without_cfi;spin_in_leaf",
+    "shapes jit": "_start;*;main;call_generated_code;*;spin_in_leaf",
+    "shapes thread": "*;spin_in_thread",
+    "shapes plt": "_start;*;main;spin_through_plt;",
+    "shapes-lld plt": "_start;*;main;spin_through_plt;",
+    "shapes-musl signal": "*;main;signal_on_same_stack;raise_signal;*;spin_in_handler",
+    "gopher-pure allocate": "runtime.goexit;*runtime.gcBgMarkWorker;runtime.systemstack;",
+    "gopher-pure system": f"{GO_MAIN};main.spinOnSystemStack;runtime.Stack;runtime.systemstack;",
+    "gopher-pure vdso": f"{GO_MAIN};main.readTheClock;*runtime.nanotime1;",
+    "gopher-pure signal": f"{GO_MAIN};main.handleSignals;*;runtime.sigtramp;",
+    "gopher-pie cgo": f"{GO_MAIN};main.callC;*;runtime.cgocall;runtime.asmcgocall;*spin_in_c",
+    "gopher-cgo callback": f"{GO_MAIN};main.callCThatCallsBack;*;main.spinPlainly;main.mix",
+    "crab": "_start;*;crab::main;*crab::count_words;",
+}
+TOO_DEEP = "shapes recurse 5000"
+
+
+@pytest.fixture(scope="module")
+def profiles(tmp_path_factory):
+    """Each command's profile, from when the tables of its files are in the kernel."""
+    if os.geteuid() != 0:
+        pytest.skip("profiling needs root")
+    group = Cgroup(f"/cpulens-test-{uuid.uuid4().hex[:8]}")
+    daemon = Daemon(
+        [
+            f"--target.cgroup={group.path}",
+            "--collector.disable-defaults",
+            "--collector.profiler",
+            "--profile.frequency=997",
+        ],
+        tmp_path_factory.mktemp("unwinding") / "daemon.log",
+    )
+    try:
+        daemon.wait_ready()
+        pids = {}
+        for command in [*CASES, TOO_DEEP]:
+            program, *arguments = command.split()
+            pids[command] = group.spawn(WORKLOADS / program, *arguments).pid
+
+        def enough_samples(count, **when):
+            found = {command: daemon.folded(pid=pid, **when) for command, pid in pids.items()}
+            return all(profile.total >= count for profile in found.values()) and found
+
+        wait_for(lambda: enough_samples(1), "a sample of each", interval=0.5)
+        since = time.time() + 1
+        wait_for(lambda: time.time() > since + 1, "a whole window")
+        found = wait_for(lambda: enough_samples(MIN_SAMPLES, from_=since), "samples", interval=1)
+    finally:
+        group.remove()
+        daemon.stop()
+    return found
+
+
+@pytest.mark.parametrize("command", CASES)
+def test_stacks_reach_their_root(profiles, command):
+    profile = profiles[command]
+    assert profile.sum(lambda stack: fnmatchcase(";".join(stack), CASES[command] + "*")), profile
+    assert profile.whole_share() >= 0.99, profile
+
+
+@pytest.mark.parametrize("command", [c for c in CASES if "shapes" in c and "thread" not in c])
+def test_no_stack_skips_main(profiles, command):
+    assert profiles[command].share_under("main") >= 0.99, profiles[command]
+
+
+def test_too_deep_a_stack_keeps_its_leaf_end(profiles):
+    profile = profiles[TOO_DEEP]
+    expected = ("[truncated]", *["recurse"] * 512)
+    assert profile.share(lambda stack: stack[:513] == expected) >= 0.99, profile
