@@ -195,7 +195,7 @@ static void add_clone(struct writer *writer, struct reader code)
 	while (code.left && instruction_read(writer->machine, &code).flow != FLOW_RETURN)
 		continue;
 	add_until(writer, code.address, UNWIND_CLONE);
-	add_until(writer, writer->function->end, UNWIND_ROOT);
+	add_until(writer, code.address + code.left, UNWIND_ROOT);
 }
 
 static enum unwind_kind classify(const struct go_function *function)
@@ -220,13 +220,14 @@ uint64_t go_add_rows(const struct pclntab *table, const struct go_layout *layout
 		writer.done--;
 		break;
 	case UNWIND_CLONE:
+		add_clone(&writer, read_code(image, function));
+		kind = UNWIND_REGISTER;
+		break;
 	case UNWIND_SWITCH:
 	case UNWIND_GO_SYSTEM:
 	case UNWIND_GO_MORESTACK:
 		/* A routine's wrapper for the other calling convention has the same name. */
-		if (function->writes_sp && kind == UNWIND_CLONE)
-			add_clone(&writer, read_code(image, function));
-		else if (function->writes_sp)
+		if (function->writes_sp)
 			add_switching(&writer, read_code(image, function), kind);
 		kind = UNWIND_REGISTER;
 		break;

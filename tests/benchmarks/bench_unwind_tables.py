@@ -1,4 +1,4 @@
-"""What an unwind table costs: its bytes for each MB of code, and the time and memory to build it."""
+"""What an unwind table costs: bytes for each MB of code, and the time and memory to build it."""
 
 import glob
 import os

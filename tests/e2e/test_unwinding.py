@@ -3,6 +3,7 @@
 import os
 import time
 import uuid
+from contextlib import ExitStack
 from fnmatch import fnmatchcase
 
 import pytest
@@ -12,7 +13,7 @@ from harness.daemon import Daemon
 from harness.paths import WORKLOADS
 from harness.waiting import wait_for
 
-MIN_SAMPLES = 150
+PROFILER_ONLY = ["--collector.disable-defaults", "--collector.profiler"]
 GO_MAIN = "runtime.goexit;runtime.main;main.main"
 
 # A command, and how the stacks of some of its samples must begin, root first.
@@ -42,47 +43,45 @@ CASES = {
 TOO_DEEP = "shapes recurse 5000"
 
 
+def profile_together(commands, min_samples, cgroup, daemon):
+    """Returns each command's profile, from when it has settled into its loop."""
+    pids = {}
+    for command in commands:
+        program, *arguments = command.split()
+        pids[command] = cgroup.spawn(WORKLOADS / program, *arguments).pid
+
+    def enough_samples(count, **when):
+        found = {command: daemon.folded(pid=pid, **when) for command, pid in pids.items()}
+        return all(profile.total >= count for profile in found.values()) and found
+
+    wait_for(lambda: enough_samples(1), "a sample of each", interval=0.5)
+    since = time.time() + 1
+    wait_for(lambda: time.time() > since + 1, "a whole window")
+    return wait_for(lambda: enough_samples(min_samples, from_=since), "samples", interval=1)
+
+
+def check(command, profile):
+    assert profile.sum(lambda stack: fnmatchcase(";".join(stack), CASES[command] + "*")), profile
+    assert profile.whole_share() >= 0.99, profile
+
+
 @pytest.fixture(scope="module")
 def profiles(tmp_path_factory):
-    """Each command's profile, from when the tables of its files are in the kernel."""
     if os.geteuid() != 0:
         pytest.skip("profiling needs root")
-    group = Cgroup(f"/cpulens-test-{uuid.uuid4().hex[:8]}")
-    daemon = Daemon(
-        [
-            f"--target.cgroup={group.path}",
-            "--collector.disable-defaults",
-            "--collector.profiler",
-            "--profile.frequency=997",
-        ],
-        tmp_path_factory.mktemp("unwinding") / "daemon.log",
-    )
-    try:
+    with ExitStack() as running:
+        cgroup = Cgroup(f"/cpulens-test-{uuid.uuid4().hex[:8]}")
+        running.callback(cgroup.remove)
+        flags = [f"--target.cgroup={cgroup.path}", "--profile.frequency=997", *PROFILER_ONLY]
+        daemon = Daemon(flags, tmp_path_factory.mktemp("unwinding") / "daemon.log")
+        running.callback(daemon.stop)
         daemon.wait_ready()
-        pids = {}
-        for command in [*CASES, TOO_DEEP]:
-            program, *arguments = command.split()
-            pids[command] = group.spawn(WORKLOADS / program, *arguments).pid
-
-        def enough_samples(count, **when):
-            found = {command: daemon.folded(pid=pid, **when) for command, pid in pids.items()}
-            return all(profile.total >= count for profile in found.values()) and found
-
-        wait_for(lambda: enough_samples(1), "a sample of each", interval=0.5)
-        since = time.time() + 1
-        wait_for(lambda: time.time() > since + 1, "a whole window")
-        found = wait_for(lambda: enough_samples(MIN_SAMPLES, from_=since), "samples", interval=1)
-    finally:
-        group.remove()
-        daemon.stop()
-    return found
+        return profile_together([*CASES, TOO_DEEP], 200, cgroup, daemon)
 
 
 @pytest.mark.parametrize("command", CASES)
 def test_stacks_reach_their_root(profiles, command):
-    profile = profiles[command]
-    assert profile.sum(lambda stack: fnmatchcase(";".join(stack), CASES[command] + "*")), profile
-    assert profile.whole_share() >= 0.99, profile
+    check(command, profiles[command])
 
 
 @pytest.mark.parametrize("command", [c for c in CASES if "shapes" in c and "thread" not in c])
@@ -94,3 +93,11 @@ def test_too_deep_a_stack_keeps_its_leaf_end(profiles):
     profile = profiles[TOO_DEEP]
     expected = ("[truncated]", *["recurse"] * 512)
     assert profile.share(lambda stack: stack[:513] == expected) >= 0.99, profile
+
+
+@pytest.mark.guest_only("arm64")
+def test_stacks_reach_their_root_on_arm64(cgroup, watch):
+    commands = [command for command in CASES if command.startswith("shapes ")]
+    daemon = watch("--profile.frequency=499", *PROFILER_ONLY)
+    for command, profile in profile_together(commands, 30, cgroup, daemon).items():
+        check(command, profile)

@@ -59,6 +59,10 @@ static void check_instruction(struct tour *tour, pid_t thread)
 /* Checks the stack at every instruction, from the dynamic linker's first to the exit. */
 static void take_tour(const char *command, unsigned int n_excused)
 {
+#ifdef UNWIND_ARM64
+	print_message("an exclusive store never succeeds one instruction at a time\n");
+	skip();
+#endif
 	struct tour tour = { .tracee = tracee_start(command) };
 	pid_t pid = tour.tracee->pid, thread = pid;
 	int status = W_STOPCODE(SIGTRAP);
