@@ -141,6 +141,10 @@ FRAME void call_generated_code(void)
 
 	if (code == MAP_FAILED)
 		err(1, "mmap");
+#ifdef __aarch64__
+	/* There a frame record does not tell where its frame ends, so the caller needs one too. */
+	use(__builtin_frame_address(0));
+#endif
 	memcpy(code, generated_code, size);
 	__builtin___clear_cache(code, code + size);
 	((void (*)(long, void (*)(void), volatile bool *))code)(turns, spin_in_leaf, &forever);
