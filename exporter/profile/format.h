@@ -10,4 +10,4 @@ struct profile_format {
 	GBytes *(*write)(const struct profile_answer *answer);
 };
 
-extern const struct profile_format pprof_format, folded_format, top_format;
+extern const struct profile_format pprof_format, folded_format, top_format, svg_format, json_format;

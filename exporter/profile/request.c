@@ -155,7 +155,8 @@ static int read_group_by(const char *value, enum group_by *ret, struct error *er
 static int read_format(const char *value, const struct profile_format **ret, struct error *err)
 {
 	static const struct profile_format *const formats[] = { &pprof_format, &folded_format,
-								&top_format };
+								&top_format, &svg_format,
+								&json_format };
 	g_autoptr(GString) names = g_string_new(NULL);
 
 	for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {

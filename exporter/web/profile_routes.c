@@ -164,6 +164,7 @@ static int reply_profile(struct exchange *exchange)
 	if (format == &pprof_format)
 		http_add_header(exchange->http, "Content-Disposition",
 				"attachment; filename=\"profile.pb.gz\"");
+	http_add_header(exchange->http, "Content-Security-Policy", "default-src 'none'");
 	http_reply(exchange->http, format->content_type, format->write(answer));
 	return 0;
 }
