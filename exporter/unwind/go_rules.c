@@ -8,6 +8,7 @@
 #include "exporter/unwind/instruction.h"
 
 #define RUNTIME "runtime."
+#define MAX_FRAME_BYTES (1 << 30)
 
 /* No routine that is decoded here is nearly as long. */
 #define MAX_ROUTINE_BYTES 16384
@@ -39,6 +40,9 @@ struct writer {
 	const struct machine *machine;
 	struct rows *rows;
 	uint64_t done; /* rows have been added up to here */
+	/* The frame's first size. On arm64 the return address is at its bottom, whatever follows.
+	 */
+	int32_t prologue_bytes;
 };
 
 static struct reader read_code(const struct image *image, const struct go_function *function)
@@ -96,8 +100,9 @@ struct go_layout go_find_layout(const struct pclntab *table, const struct image 
 	return layout;
 }
 
-static struct unwind_rule frame_rule(const struct machine *machine, int32_t frame_bytes)
+static struct unwind_rule frame_rule(const struct writer *writer, int32_t frame_bytes)
 {
+	const struct machine *machine = writer->machine;
 	struct unwind_rule rule = machine_entry_rule(machine, frame_bytes);
 
 	/* Go saves no registers for its callers but these. */
@@ -105,11 +110,11 @@ static struct unwind_rule frame_rule(const struct machine *machine, int32_t fram
 	if (!frame_bytes)
 		return rule;
 	rule.place[UNWIND_SLOT_FP] = UNWIND_AT_CFA;
-	rule.offset[UNWIND_SLOT_FP] = machine->is_arm64 ? -frame_bytes - 8 : -16;
+	rule.offset[UNWIND_SLOT_FP] = machine->is_arm64 ? -writer->prologue_bytes - 8 : -16;
 	if (machine->is_arm64) {
 		rule.place[UNWIND_SLOT_RA] = UNWIND_AT_CFA;
 		rule.base[UNWIND_SLOT_RA] = 0;
-		rule.offset[UNWIND_SLOT_RA] = -frame_bytes;
+		rule.offset[UNWIND_SLOT_RA] = -writer->prologue_bytes;
 	}
 	return rule;
 }
@@ -120,9 +125,9 @@ static struct unwind_rule make_rule(const struct writer *writer, enum unwind_kin
 	const struct unwind_rule unsupported = { .kind = UNWIND_UNSUPPORTED };
 	struct unwind_rule rule;
 
-	if (frame_bytes < 0 || frame_bytes > INT32_MAX / 2)
+	if (frame_bytes < 0 || frame_bytes > MAX_FRAME_BYTES)
 		return unsupported;
-	rule = frame_rule(writer->machine, frame_bytes);
+	rule = frame_rule(writer, frame_bytes);
 	rule.kind = kind;
 
 	switch (kind) {
@@ -151,10 +156,13 @@ static void add_until(struct writer *writer, uint64_t end, enum unwind_kind kind
 		go_values_begin(writer->table, writer->function, writer->function->frame_sizes);
 
 	while (writer->done < end && go_values_next(&sizes)) {
-		struct unwind_rule rule = make_rule(writer, kind, sizes.value);
+		struct unwind_rule rule;
 
+		if (!writer->prologue_bytes)
+			writer->prologue_bytes = CLAMP(sizes.value, 0, MAX_FRAME_BYTES);
 		if (sizes.end <= writer->done)
 			continue;
+		rule = make_rule(writer, kind, sizes.value);
 		rows_add(writer->rows, writer->done, &rule);
 		writer->done = MIN(sizes.end, end);
 	}
@@ -211,7 +219,8 @@ uint64_t go_add_rows(const struct pclntab *table, const struct go_layout *layout
 		     const struct go_function *function, const struct image *image,
 		     struct rows *rows)
 {
-	struct writer writer = { table, layout, function, &image->machine, rows, function->start };
+	struct writer writer = { table,		  layout, function,
+				 &image->machine, rows,	  .done = function->start };
 	enum unwind_kind kind = classify(function);
 
 	switch (kind) {

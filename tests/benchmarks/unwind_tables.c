@@ -7,7 +7,6 @@
 #include <gelf.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/resource.h>
 
 #include "exporter/base/clock.h"
 #include "exporter/unwind/table.h"
@@ -23,11 +22,20 @@ static uint64_t count_code(Elf *elf)
 	return bytes;
 }
 
+/* getrusage() would report the parent's peak, which survives an exec. */
+static long read_peak_bytes(void)
+{
+	g_autofree char *status = NULL;
+
+	if (!g_file_get_contents("/proc/self/status", &status, NULL, NULL))
+		errx(1, "cannot read /proc/self/status");
+	return 1024 * strtol(strstr(status, "VmHWM:") + strlen("VmHWM:"), NULL, 10);
+}
+
 int main(int argc, char **argv)
 {
 	g_autoptr(GBytes) table = NULL;
 	int64_t start_ns, elapsed_ns;
-	struct rusage usage;
 	struct error error;
 	Elf *elf;
 
@@ -43,9 +51,8 @@ int main(int argc, char **argv)
 		errx(1, "cannot build a table for %s", argv[1]);
 	elapsed_ns = clock_monotonic_ns() - start_ns;
 
-	getrusage(RUSAGE_SELF, &usage);
 	printf("%" PRIu64 " %zu %" PRId64 " %ld\n", count_code(elf), g_bytes_get_size(table),
-	       elapsed_ns, usage.ru_maxrss * 1024);
+	       elapsed_ns, read_peak_bytes());
 	elf_end(elf);
 	return 0;
 }

@@ -199,7 +199,9 @@ static bool follow_preemption(struct tracee *tracee, pid_t thread, void *data)
 			assert_int_equal(walk.frames[1], interrupted);
 			sampling->n_matching++;
 		}
-		assert_true(g_str_has_suffix(names, TO_ROOT));
+		/* pushCall() rewrites the interrupted registers, one at a time. */
+		if (!g_str_has_suffix(names, TO_ROOT) && !strstr(names, "pushCall"))
+			fail_msg("broken: %s", names);
 		tracee_step(thread, step == 0 ? SIGURG : 0);
 	}
 	return false;
