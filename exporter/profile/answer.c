@@ -92,8 +92,8 @@ static void describe_stall(GStrvBuilder *notes, const struct stall *stall)
 		 labels->thread, stall->tid, labels->comm, labels->pid, labels->cgroup, length, end,
 		 labels->reason);
 	if (holder)
-		add_note(notes, "CPU %u was held by thread %s of %s (pid %u) in %s.", labels->cpu,
-			 holder->thread, holder->comm, holder->pid, holder->cgroup);
+		add_note(notes, "CPU %u was held by %s (pid %u) in %s.", labels->cpu, holder->comm,
+			 holder->pid, holder->cgroup);
 }
 
 static void describe_profile(GStrvBuilder *notes, const char *title, const struct profile *profile)

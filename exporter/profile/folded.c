@@ -1,7 +1,11 @@
 /* One line a stack, the root first: what flame graph tools read. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "exporter/profile/format.h"
+
+/* A space, a sign, 19 digits and a newline. */
+#define MAX_VALUE_BYTES 22
 
 struct line {
 	char *stack;
@@ -27,20 +31,30 @@ static char *stack_text(const struct profile *profile, const struct profile_samp
 		if (i > 1)
 			g_string_append_c(text, ';');
 	}
-	return g_string_free(text, false);
+
+	size_t size = text->len + 1;
+
+	return g_realloc(g_string_free(text, false), size);
 }
 
-static void add_lines(GArray *lines, const struct profile *profile, double scale)
+/* Stops when it has used up `*room`. */
+static void add_lines(GArray *lines, const struct profile *profile, double scale, int64_t *room)
 {
 	bool counts = g_str_equal(profile->type, TYPE_CPU);
 
-	for (uint32_t number = 1; number <= profile->samples.count; number++) {
+	for (uint32_t number = 1; number <= profile->samples.count && *room >= 0; number++) {
 		struct profile_sample sample = profile_sample(profile, number);
 		struct line line = { stack_text(profile, &sample),
 				     scale * (counts ? sample.count : sample.value) };
 
 		g_array_append_val(lines, line);
+		*room -= strlen(line.stack) + MAX_VALUE_BYTES;
 	}
+}
+
+static void line_clear(gpointer line)
+{
+	g_free(((struct line *)line)->stack);
 }
 
 static int line_compare(const void *a, const void *b)
@@ -51,13 +65,18 @@ static int line_compare(const void *a, const void *b)
 static GBytes *folded_write(const struct profile_answer *answer)
 {
 	g_autoptr(GArray) lines = g_array_new(true, false, sizeof(struct line));
+	int64_t room = FORMAT_MAX_BYTES;
+
+	g_array_set_clear_func(lines, line_clear);
+	add_lines(lines, answer->profile, 1, &room);
+	if (answer->base)
+		add_lines(lines, answer->base, -profile_answer_base_scale(answer), &room);
+	if (room < 0)
+		return NULL;
+	g_array_sort(lines, line_compare);
+
 	GString *out = g_string_new(NULL);
 	double sum = 0, carry = 0;
-
-	add_lines(lines, answer->profile, 1);
-	if (answer->base)
-		add_lines(lines, answer->base, -profile_answer_base_scale(answer));
-	g_array_sort(lines, line_compare);
 
 	/* Stacks that differ only in their files read the same here, and become one line. */
 	for (struct line *line = (void *)lines->data; line->stack; line++) {
@@ -69,7 +88,6 @@ static GBytes *folded_write(const struct profile_answer *answer)
 				g_string_append_printf(out, "%s %" PRId64 "\n", line->stack, value);
 			sum = 0;
 		}
-		g_free(line->stack);
 	}
 	return g_string_free_to_bytes(out);
 }

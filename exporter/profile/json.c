@@ -33,7 +33,6 @@ static void add_task(cJSON *object, const struct labels *labels)
 	cJSON_AddStringToObject(object, "cgroup", labels->cgroup);
 	cJSON_AddStringToObject(object, "comm", labels->comm);
 	cJSON_AddNumberToObject(object, "pid", labels->pid);
-	cJSON_AddStringToObject(object, "thread", labels->thread);
 }
 
 static cJSON *stall_json(const struct stall *stall, const char *external_url)
@@ -47,6 +46,7 @@ static cJSON *stall_json(const struct stall *stall, const char *external_url)
 	json_add_time(object, "end", stall->end_ns);
 	cJSON_AddStringToObject(object, "reason", stall->labels->reason);
 	add_task(object, stall->labels);
+	cJSON_AddStringToObject(object, "thread", stall->labels->thread);
 	cJSON_AddNumberToObject(object, "tid", stall->tid);
 	cJSON_AddNumberToObject(object, "cpu", stall->labels->cpu);
 	if (stall->holder)
@@ -55,12 +55,33 @@ static cJSON *stall_json(const struct stall *stall, const char *external_url)
 	return object;
 }
 
+static void add_span(cJSON *object, struct span span)
+{
+	json_add_time(object, "from", span.from_ns);
+	json_add_time(object, "to", span.to_ns);
+}
+
+static void add_coverage(cJSON *object, const GArray *covered)
+{
+	const struct span *spans = (void *)covered->data;
+
+	add_span(object, spans_extent(covered));
+
+	cJSON *gaps = cJSON_AddArrayToObject(object, "gaps");
+
+	for (guint i = 1; i < covered->len; i++) {
+		cJSON *gap = cJSON_CreateObject();
+
+		add_span(gap, (struct span){ spans[i - 1].to_ns, spans[i].from_ns });
+		cJSON_AddItemToArray(gaps, gap);
+	}
+}
+
 GBytes *stalls_json(const struct stall_list *list, const char *external_url)
 {
 	AUTO(cJSON_Delete) cJSON *json = cJSON_CreateObject();
 
-	json_add_time(json, "from", list->span.from_ns);
-	json_add_time(json, "to", list->span.to_ns);
+	add_coverage(json, list->covered);
 
 	cJSON *stalls = cJSON_AddArrayToObject(json, "stalls");
 

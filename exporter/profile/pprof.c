@@ -140,7 +140,6 @@ static void add_labels(struct writer *writer, struct label_list *list, const str
 		return;
 	add_label(writer, list, "holder_cgroup", stall->holder->cgroup, 0);
 	add_label(writer, list, "holder_comm", stall->holder->comm, 0);
-	add_label(writer, list, "holder_thread", stall->holder->thread, 0);
 	add_label(writer, list, "holder_pid", "", stall->holder->pid);
 }
 
@@ -189,7 +188,8 @@ static void write_samples(struct writer *writer, const struct profile_answer *an
 	g_autoptr(GHashTable) by_group = g_hash_table_new(g_str_hash, g_str_equal);
 	g_autoptr(GArray) ids = g_array_new(false, false, sizeof(uint64_t));
 
-	for (uint32_t number = 1; number <= profile->samples.count; number++) {
+	for (uint32_t number = 1;
+	     number <= profile->samples.count && writer->out->len <= FORMAT_MAX_BYTES; number++) {
 		struct profile_sample sample = profile_sample(profile, number);
 		int64_t values[] = { round_carrying(scale * sample.count, &carry[0]),
 				     round_carrying(scale * sample.value, &carry[1]) };
@@ -266,7 +266,7 @@ static GBytes *pprof_write(const struct profile_answer *answer)
 
 	numbering_clear(&writer.mappings);
 	numbering_clear(&writer.functions);
-	return gzip_compress(out->data, out->len);
+	return out->len > FORMAT_MAX_BYTES ? NULL : gzip_compress(out->data, out->len);
 }
 
 const struct profile_format pprof_format = {

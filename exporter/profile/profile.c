@@ -36,7 +36,7 @@ struct profile *profile_new(const struct profile_options *options)
 	struct profile *profile = g_new0(struct profile, 1);
 
 	profile->options = *options;
-	profile->spans = g_array_new(false, false, sizeof(struct span));
+	profile->spans = spans_new();
 	profile->frames = g_ptr_array_new_with_free_func((GDestroyNotify)frame_unref);
 	profile->labels = g_ptr_array_new_with_free_func((GDestroyNotify)labels_unref);
 	profile->frame_numbers = options->detail == DETAIL_FULL ?
@@ -72,24 +72,6 @@ void profile_free(struct profile *profile)
 	g_free(profile);
 }
 
-/* Windows nearly always come in order, so the search begins at the end. */
-static void add_span(GArray *spans, struct span span)
-{
-	guint i = spans->len;
-
-	for (; i > 0; i--) {
-		struct span other = g_array_index(spans, struct span, i - 1);
-
-		if (other.to_ns < span.from_ns)
-			break;
-		if (other.from_ns <= span.to_ns) {
-			span = span_join(span, other);
-			g_array_remove_index(spans, i - 1);
-		}
-	}
-	g_array_insert_val(spans, i, span);
-}
-
 bool profile_cover(struct profile *profile, struct span span, const GArray *types)
 {
 	const struct selection *selection = profile->options.selection;
@@ -114,7 +96,7 @@ bool profile_cover(struct profile *profile, struct span span, const GArray *type
 	profile->period = MAX(profile->period, found.period);
 	profile->lost += found.lost;
 	profile->covered_ns += span.to_ns - span.from_ns;
-	add_span(profile->spans, span);
+	spans_add(profile->spans, span);
 	return true;
 }
 
@@ -280,10 +262,5 @@ struct profile_sample profile_sample(const struct profile *profile, uint32_t num
 
 struct span profile_span(const struct profile *profile)
 {
-	const GArray *spans = profile->spans;
-
-	if (!spans->len)
-		return (struct span){};
-	return span_join(g_array_index(spans, struct span, 0),
-			 g_array_index(spans, struct span, spans->len - 1));
+	return spans_extent(profile->spans);
 }

@@ -37,7 +37,7 @@ static bool is_recorded(const struct query *query, const char *type)
 	return recorder_has_type(recorder, g_str_equal(type, TYPE_LOCK) ? TYPE_OFFCPU : type);
 }
 
-/* Whether some host could have the type. Events are perf's generic ones, or libpfm4's PMU::EVENT.
+/* Whether some host could have the type. Events are perf's generic ones, or libpfm4's with a colon.
  */
 static bool is_type(const char *type)
 {
@@ -49,7 +49,7 @@ static bool is_type(const char *type)
 		"ref-cycles",	    NULL,
 	};
 
-	return type_is_time(type) || g_strv_contains(types, type) || strstr(type, "::");
+	return type_is_time(type) || g_strv_contains(types, type) || strchr(type, ':');
 }
 
 static int fail_type(const struct query *query)
@@ -63,12 +63,20 @@ static int fail_type(const struct query *query)
 			 type_is_time(type) ? ": `cpulens doctor` says why" : "");
 }
 
-static int fail_outside(const struct query *query, const char *what)
+static GArray *kept_spans(const struct query *query)
 {
-	struct span extent = history_extent(query->sources->history);
+	GArray *spans = history_spans(query->sources->history);
 
 	if (query->present)
-		extent = span_join(extent, window_span(query->present));
+		spans_add(spans, window_span(query->present));
+	return spans;
+}
+
+static int fail_outside(const struct query *query, const char *what)
+{
+	g_autoptr(GArray) kept = kept_spans(query);
+	struct span extent = spans_extent(kept);
+
 	if (span_empty(extent))
 		return error_set(query->err, -ENOENT, "%s: the history is empty", what);
 
@@ -225,9 +233,10 @@ int query_profile(const struct query_sources *sources, const struct profile_requ
 	/* What the recorder and the history fail with has no message of its own. */
 	error_set(err, 0, "the request was given up");
 
-	int r = fetch_live(&query)	      ?:
-			fetch_present(&query) ?:
-						merge(&query, request->format->detail, ret);
+	int r = fetch_live(&query) ?: fetch_present(&query);
+
+	if (r == 0)
+		r = merge(&query, request->format->detail, ret);
 
 	/* Less detail for every sample is better than no stack for some. */
 	if (r == 0 && overflowed(*ret) && request->format->detail == DETAIL_FULL) {
@@ -254,19 +263,18 @@ int query_stalls(const struct query_sources *sources, const struct profile_reque
 	if (query.present && !history_keep_stalls(sources->history, query.present))
 		g_clear_pointer(&query.present, window_unref);
 
-	struct span extent = history_extent(sources->history);
+	g_autoptr(GArray) kept = kept_spans(&query);
 
-	if (query.present)
-		extent = span_join(extent, window_span(query.present));
-	if (span_empty(extent) && !is_recorded(&query, TYPE_OFFCPU))
+	for (guint i = 0; i < kept->len; i++)
+		spans_add(list->covered,
+			  span_intersect(g_array_index(kept, struct span, i), request->span));
+	if (!kept->len && !is_recorded(&query, TYPE_OFFCPU))
 		return fail_type(&query);
-	if (!span_overlaps(extent, request->span))
+	if (!list->covered->len)
 		return fail_outside(&query, "nothing is kept for that range");
 
 	r = read_span(&query, (struct history_read){ .span = request->span, .stalls = list });
-	if (r < 0)
-		return r;
-	list->span = span_intersect(request->span, extent);
-	*ret = g_steal_pointer(&list);
-	return 0;
+	if (r == 0)
+		*ret = g_steal_pointer(&list);
+	return r;
 }

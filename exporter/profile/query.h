@@ -26,6 +26,5 @@ struct query_sources {
 /* What they return refers to `request`, which must outlive it. */
 int query_profile(const struct query_sources *sources, const struct profile_request *request,
 		  struct profile_answer **ret, struct error *err);
-/* The list's span is the part of the request's that the history reaches. */
 int query_stalls(const struct query_sources *sources, const struct profile_request *request,
 		 struct stall_list **ret, struct error *err);

@@ -152,22 +152,6 @@ static int read_group_by(const char *value, enum group_by *ret, struct error *er
 	return error_set(err, -EINVAL, "one of cgroup, comm, thread, reason");
 }
 
-static int read_format(const char *value, const struct profile_format **ret, struct error *err)
-{
-	static const struct profile_format *const formats[] = { &pprof_format, &folded_format,
-								&top_format, &svg_format,
-								&json_format };
-	g_autoptr(GString) names = g_string_new(NULL);
-
-	for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
-		*ret = formats[i];
-		if (g_str_equal(value, formats[i]->name))
-			return 0;
-		g_string_append_printf(names, "%s%s", i ? ", " : "", formats[i]->name);
-	}
-	return error_set(err, -EINVAL, "one of %s", names->str);
-}
-
 static int read_value(struct profile_request *request, enum parameter parameter, const char *value,
 		      struct error *err)
 {
@@ -197,7 +181,7 @@ static int read_value(struct profile_request *request, enum parameter parameter,
 	case P_GROUP_BY:
 		return read_group_by(value, &request->group_by, err);
 	case P_FORMAT:
-		return read_format(value, &request->format, err);
+		return profile_format_find(value, &request->format, err);
 	case P_CGROUP:
 		return read_cgroup(request, value, err);
 	case P_PID:

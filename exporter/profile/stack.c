@@ -28,10 +28,11 @@ static size_t text_size(const char *text)
 
 static const char *text_put(char **cursor, const char *text, uint64_t *hash)
 {
-	g_autofree char *valid = g_utf8_make_valid(text ?: "", -1);
+	g_autofree char *mended =
+		!text || g_utf8_validate(text, -1, NULL) ? NULL : g_utf8_make_valid(text, -1);
 	const char *copy = *cursor;
 
-	*cursor = g_stpcpy(*cursor, valid) + 1;
+	*cursor = g_stpcpy(*cursor, mended ?: text ?: "") + 1;
 	*hash = mix(*hash, text_hash(copy));
 	return copy;
 }
@@ -156,7 +157,7 @@ struct labels *labels_new(const struct labels *model)
 		text_size(model->comm) + text_size(model->thread) + text_size(model->reason));
 	char *cursor = (char *)(labels + 1);
 
-	labels->hash = mix(mix(0, model->pid), model->cpu);
+	labels->hash = mix(0, model->pid);
 	labels->type = text_put(&cursor, model->type, &labels->hash);
 	labels->cgroup = text_put(&cursor, model->cgroup, &labels->hash);
 	labels->comm = text_put(&cursor, model->comm, &labels->hash);
@@ -164,6 +165,8 @@ struct labels *labels_new(const struct labels *model)
 	labels->reason = text_put(&cursor, model->reason, &labels->hash);
 	labels->pid = model->pid;
 	labels->cpu = model->cpu;
+	labels->hash_without_cpu = labels->hash;
+	labels->hash = mix(labels->hash, model->cpu);
 	return labels;
 }
 

@@ -68,6 +68,7 @@ DEFINE_AUTO(struct stack, stack_unref)
 
 struct labels {
 	uint64_t hash;
+	uint64_t hash_without_cpu;
 	const char *type;
 	const char *cgroup;
 	const char *comm; /* the process's name */
@@ -77,7 +78,7 @@ struct labels {
 	uint32_t cpu; /* for a wait, where the thread ran next, or last if it is still waiting */
 };
 
-/* Copies `model`, whose hash is ignored and whose NULL strings count as "". */
+/* Copies `model`, whose hashes are ignored and whose NULL strings count as "". */
 struct labels *labels_new(const struct labels *model);
 struct labels *labels_ref(struct labels *labels);
 void labels_unref(struct labels *labels);

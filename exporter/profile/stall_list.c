@@ -6,7 +6,7 @@ struct stall_list *stall_list_new(const struct selection *selection, struct span
 	struct stall_list *list = g_new(struct stall_list, 1);
 
 	*list = (struct stall_list){ selection, span, limit,
-				     g_array_new(false, false, sizeof(struct stall)) };
+				     g_array_new(false, false, sizeof(struct stall)), spans_new() };
 	g_array_set_clear_func(list->stalls, (GDestroyNotify)stall_clear);
 	return list;
 }
@@ -16,6 +16,7 @@ void stall_list_free(struct stall_list *list)
 	if (!list)
 		return;
 	g_array_unref(list->stalls);
+	g_array_unref(list->covered);
 	g_free(list);
 }
 

@@ -8,7 +8,8 @@ struct stall_list {
 	const struct selection *selection;
 	struct span span;
 	unsigned int limit;
-	GArray *stalls; /* struct stall, the longest first */
+	GArray *stalls;	 /* struct stall, the longest first */
+	GArray *covered; /* the parts of `span` that were recorded, for whoever knows them to add */
 };
 
 struct stall_list *stall_list_new(const struct selection *selection, struct span span,

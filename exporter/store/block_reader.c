@@ -18,12 +18,19 @@ struct merger {
 
 static uint32_t number_labels(struct merger *merger, uint32_t id)
 {
-	struct labels *labels = dictionary_labels(merger->dictionary, id);
+	if (id < merger->dictionary->labels->len && merger->labels[id])
+		return merger->labels[id];
 
-	if (!labels)
+	const struct labels *stored = dictionary_labels(merger->dictionary, id);
+
+	if (!stored)
 		return NOT_SELECTED;
-	if (!merger->labels[id])
-		merger->labels[id] = profile_number_labels(merger->profile, labels) ?: NOT_SELECTED;
+
+	/* on_selected_cpu() applies that filter, to each sample. */
+	struct labels labels = *stored;
+
+	labels.cpu = merger->profile->options.selection->cpu;
+	merger->labels[id] = profile_number_labels(merger->profile, &labels) ?: NOT_SELECTED;
 	return merger->labels[id];
 }
 
@@ -54,27 +61,46 @@ static void number_node(struct merger *merger, uint32_t id)
 	}
 }
 
-static void number_samples(struct merger *merger, struct sample_cursor cursor)
+static bool on_selected_cpu(const struct merger *merger, const struct packed_sample *sample)
 {
-	while (sample_cursor_next(&cursor) && !merger->database->error) {
-		uint32_t node = pair_first(cursor.sample.key);
+	const struct selection *selection = merger->profile->options.selection;
 
-		if (number_labels(merger, pair_second(cursor.sample.key)) != NOT_SELECTED &&
-		    (node >= merger->dictionary->n_nodes || !merger->nodes[node]))
-			number_node(merger, node);
+	return !selection->has_cpu || selection->cpu == sample->cpu;
+}
+
+static void add_amount(GArray *amounts, struct packed_sample sample)
+{
+	struct packed_sample *last =
+		amounts->len ? &g_array_index(amounts, struct packed_sample, amounts->len - 1) :
+			       NULL;
+
+	if (last && last->labels == sample.labels && last->node == sample.node) {
+		last->count += sample.count;
+		last->value += sample.value;
+	} else {
+		g_array_append_val(amounts, sample);
 	}
 }
 
-static void add_samples(struct merger *merger, struct sample_cursor cursor)
+/* The selected samples under the profile's numbers, with those of all CPUs added up. */
+static GArray *number_samples(struct merger *merger, struct sample_cursor *cursor)
 {
-	while (sample_cursor_next(&cursor)) {
-		const struct packed_sample *sample = &cursor.sample;
-		uint32_t labels = merger->labels[pair_second(sample->key)];
+	GArray *numbered = g_array_new(false, false, sizeof(struct packed_sample));
 
-		if (labels != NOT_SELECTED)
-			profile_add(merger->profile, labels, merger->nodes[pair_first(sample->key)],
-				    sample->count, sample->value);
+	while (sample_cursor_next(cursor)) {
+		struct packed_sample sample = cursor->sample;
+
+		sample.labels = number_labels(merger, sample.labels);
+		if (sample.labels == NOT_SELECTED || !on_selected_cpu(merger, &sample))
+			continue;
+		if (sample.node >= merger->dictionary->n_nodes || !merger->nodes[sample.node])
+			number_node(merger, sample.node);
+		if (merger->database->error)
+			break;
+		sample.node = merger->nodes[sample.node];
+		add_amount(numbered, sample);
 	}
+	return numbered;
 }
 
 static GArray *read_types(struct dictionary *dictionary, struct unpacker in)
@@ -97,18 +123,26 @@ static void add_window(struct merger *merger, int64_t rowid, struct span span)
 {
 	sqlite3_stmt *row = database_start(
 		merger->database,
-		"SELECT types, nodes, labels, counts, amounts FROM windows WHERE rowid = ?", rowid);
+		"SELECT types, labels, nodes, cpus, counts, amounts FROM windows WHERE rowid = ?",
+		rowid);
 
 	if (!database_step(merger->database, row))
 		return;
 
 	g_autoptr(GArray) types = read_types(merger->dictionary, unpack_column(row, 0));
 	struct sample_cursor cursor = sample_cursor_open(merger->database, row, 1);
+	g_autoptr(GArray) samples = number_samples(merger, &cursor);
 
-	number_samples(merger, cursor);
-	if (!merger->database->error && profile_cover(merger->profile, span, types))
-		add_samples(merger, cursor);
 	sample_cursor_clear(&cursor);
+	if (merger->database->error || !profile_cover(merger->profile, span, types))
+		return;
+	for (guint i = 0; i < samples->len; i++) {
+		const struct packed_sample *sample =
+			&g_array_index(samples, struct packed_sample, i);
+
+		profile_add(merger->profile, sample->labels, sample->node, sample->count,
+			    sample->value);
+	}
 }
 
 struct window_row {
@@ -180,17 +214,27 @@ static void read_stall(struct dictionary *dictionary, struct stall_list *list, i
 
 	stall.duration_ns = unpack_number(in);
 	stall.tid = unpack_number(in);
-	stall.labels = dictionary_labels(dictionary, unpack_number(in));
 
+	uint32_t cpu = unpack_number(in);
+	const struct labels *stored = dictionary_labels(dictionary, unpack_number(in));
 	uint64_t holder = unpack_number(in), node = unpack_number(in);
 
-	if (!stall.labels || !stall_list_wants(list, &stall))
+	if (!stored)
 		return;
+
+	struct labels model = *stored;
+
+	model.cpu = cpu;
+	stall.labels = &model;
+	if (!stall_list_wants(list, &stall))
+		return;
+
+	AUTO(labels_unref) struct labels *labels = stall.labels = labels_new(&model);
+	AUTO(stack_unref) struct stack *stack = stall.stack = dictionary_stack(dictionary, node);
+
 	stall.holder = holder ? dictionary_labels(dictionary, holder) : NULL;
-	stall.stack = dictionary_stack(dictionary, node);
-	if (stall.stack)
+	if (stack)
 		stall_list_offer(list, &stall);
-	stack_unref(stall.stack);
 }
 
 static void read_stalls(struct dictionary *dictionary, struct stall_list *list, struct span span)

@@ -11,6 +11,8 @@
 #define MAX_NODES 360000
 #define MAX_NAMED 90000
 
+#define KNOWN_STACKS 16384
+
 /* Pages that a commit rewrites rather than adds: the header, and the last ones of each table. */
 #define REWRITTEN_PAGES 32
 #define LOG_HEADER_BYTES 24
@@ -26,6 +28,12 @@ struct block_writer {
 	 */
 	struct numbering strings, frames, labels;
 	struct numbering nodes; /* pair(caller's node or 0, frame) */
+
+	/* Saves walking a stack that came up lately. Indexed by the low bits of its hash. */
+	struct known_stack {
+		uint64_t hash;
+		uint32_t node;
+	} known[KNOWN_STACKS];
 };
 
 struct block_writer *block_writer_new(const char *path, int64_t full_bytes)
@@ -108,19 +116,19 @@ static uint32_t frame_id(struct block_writer *writer, const struct frame *frame)
 
 static uint32_t labels_id(struct block_writer *writer, const struct labels *labels)
 {
-	uint32_t id = numbering_find(&writer->labels, labels->hash);
+	uint32_t id = numbering_find(&writer->labels, labels->hash_without_cpu);
 
 	if (id)
 		return id;
-	id = numbering_add(&writer->labels, labels->hash);
+	id = numbering_add(&writer->labels, labels->hash_without_cpu);
 
 	sqlite3_stmt *insert = database_start(
 		writer->database,
-		"INSERT INTO labels(id, type, cgroup, comm, thread, reason, pid, cpu)"
-		" VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+		"INSERT INTO labels(id, type, cgroup, comm, thread, reason, pid)"
+		" VALUES (?, ?, ?, ?, ?, ?, ?)",
 		id, string_id(writer, labels->type), string_id(writer, labels->cgroup),
 		string_id(writer, labels->comm), string_id(writer, labels->thread),
-		string_id(writer, labels->reason), labels->pid, labels->cpu);
+		string_id(writer, labels->reason), labels->pid);
 
 	database_step(writer->database, insert);
 	return id;
@@ -128,13 +136,17 @@ static uint32_t labels_id(struct block_writer *writer, const struct labels *labe
 
 static uint32_t node_id(struct block_writer *writer, const struct stack *stack)
 {
+	struct known_stack *known = &writer->known[stack->hash % KNOWN_STACKS];
 	uint32_t node = 0;
 
+	if (known->node && known->hash == stack->hash)
+		return known->node;
 	for (uint32_t i = stack->n_frames; i > 0; i--) {
 		uint64_t key = pair(node, frame_id(writer, stack->frames[i - 1]));
 
 		node = numbering_find(&writer->nodes, key) ?: numbering_add(&writer->nodes, key);
 	}
+	*known = (struct known_stack){ stack->hash, node };
 	return node;
 }
 
@@ -157,13 +169,6 @@ static void write_nodes(struct block_writer *writer, uint32_t first)
 	database_step(writer->database, insert);
 }
 
-static int key_compare(const void *a, const void *b)
-{
-	const struct packed_sample *x = a, *y = b;
-
-	return (x->key > y->key) - (x->key < y->key);
-}
-
 static void write_samples(struct block_writer *writer, const struct window *window)
 {
 	g_autoptr(GArray) sorted = g_array_new(false, false, sizeof(struct packed_sample));
@@ -182,13 +187,13 @@ static void write_samples(struct block_writer *writer, const struct window *wind
 	}
 	for (guint i = 0; i < window->samples->len; i++) {
 		const struct sample *sample = &g_array_index(window->samples, struct sample, i);
-		uint32_t node = node_id(writer, sample->stack);
-		struct packed_sample packed = { pair(node, labels_id(writer, sample->labels)),
+		struct packed_sample packed = { labels_id(writer, sample->labels),
+						node_id(writer, sample->stack), sample->labels->cpu,
 						sample->count, sample->value };
 
 		g_array_append_val(sorted, packed);
 	}
-	g_array_sort(sorted, key_compare);
+	g_array_sort(sorted, packed_sample_compare);
 
 	AUTO(sample_packer_free) struct sample_packer *packer = sample_packer_new(cpu_period);
 
@@ -210,6 +215,7 @@ static void write_stalls(struct block_writer *writer, const struct window *windo
 		pack_number(data, (uint64_t)stall->end_ns - window->start_ns);
 		pack_number(data, stall->duration_ns);
 		pack_number(data, stall->tid);
+		pack_number(data, stall->labels->cpu);
 		pack_number(data, labels_id(writer, stall->labels));
 		pack_number(data, stall->holder ? labels_id(writer, stall->holder) : 0);
 		pack_number(data, node_id(writer, stall->stack));

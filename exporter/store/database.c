@@ -7,13 +7,13 @@
 #define APPLICATION_ID 0x4350554c /* "CPUL" */
 
 /* Every column that names something holds an id from `strings`. docs/history.md has the blobs. */
-#define SCHEMA                                                                                       \
-	"CREATE TABLE strings(id INTEGER PRIMARY KEY, text);"                                        \
-	"CREATE TABLE frames(id INTEGER PRIMARY KEY, mapping, build_id, offset, lines);"             \
-	"CREATE TABLE nodes(last INTEGER PRIMARY KEY, first, data);"                                 \
-	"CREATE TABLE labels(id INTEGER PRIMARY KEY, type, cgroup, comm, thread, reason, pid, cpu);" \
-	"CREATE TABLE windows(level, start_ns, end_ns, types, nodes, labels, counts, amounts);"      \
-	"CREATE INDEX windows_by_time ON windows(level, start_ns, end_ns);"                          \
+#define SCHEMA                                                                                        \
+	"CREATE TABLE strings(id INTEGER PRIMARY KEY, text);"                                         \
+	"CREATE TABLE frames(id INTEGER PRIMARY KEY, mapping, build_id, offset, lines);"              \
+	"CREATE TABLE nodes(last INTEGER PRIMARY KEY, first, data);"                                  \
+	"CREATE TABLE labels(id INTEGER PRIMARY KEY, type, cgroup, comm, thread, reason, pid);"       \
+	"CREATE TABLE windows(level, start_ns, end_ns, types, labels, nodes, cpus, counts, amounts);" \
+	"CREATE INDEX windows_by_time ON windows(level, start_ns, end_ns);"                           \
 	"CREATE TABLE stalls(start_ns INTEGER PRIMARY KEY, end_ns, longest_ns, data);"
 
 static void fail(struct database *database, int code, const char *cause)
@@ -82,7 +82,7 @@ struct database *database_open(const char *path, enum database_mode mode)
 	}
 	if (format < 1 || database_number(database, "PRAGMA application_id") != APPLICATION_ID)
 		database_set_damaged(database, "its header");
-	database_run(database, "PRAGMA cache_size = -256; PRAGMA trusted_schema = OFF");
+	database_run(database, "PRAGMA cache_size = -2048; PRAGMA trusted_schema = OFF");
 	return database;
 }
 

@@ -113,16 +113,14 @@ static void *read_labels(struct dictionary *dictionary, sqlite3_stmt *row)
 		.thread = column_string(dictionary, row, 3),
 		.reason = column_string(dictionary, row, 4),
 		.pid = sqlite3_column_int64(row, 5),
-		.cpu = sqlite3_column_int64(row, 6),
 	});
 }
 
 struct labels *dictionary_labels(struct dictionary *dictionary, uint64_t id)
 {
-	return look_up(
-		dictionary, dictionary->labels, id,
-		"SELECT type, cgroup, comm, thread, reason, pid, cpu FROM labels WHERE id = ?",
-		read_labels);
+	return look_up(dictionary, dictionary->labels, id,
+		       "SELECT type, cgroup, comm, thread, reason, pid FROM labels WHERE id = ?",
+		       read_labels);
 }
 
 /* A row has the nodes that one window added. */

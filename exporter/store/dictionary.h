@@ -23,6 +23,7 @@ DEFINE_AUTO(struct dictionary, dictionary_free)
 const char *dictionary_string(struct dictionary *dictionary, uint64_t id);
 /* NULL after damage. */
 struct frame *dictionary_frame(struct dictionary *dictionary, uint64_t id);
+/* Their CPU is 0: samples and stalls have their own. */
 struct labels *dictionary_labels(struct dictionary *dictionary, uint64_t id);
 /* pair(caller's node or 0, frame), where the caller's id is the lower. 0 after damage. */
 uint64_t dictionary_node(struct dictionary *dictionary, uint64_t id);

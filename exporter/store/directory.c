@@ -57,18 +57,19 @@ static const char *parse_name(const char *name, struct block *ret)
 	return NULL;
 }
 
-static int number_compare(const void *a, const void *b)
+/* Files copied in from another store can share a number. */
+static int stem_compare(const void *a, const void *b)
 {
 	const struct block *x = a, *y = b;
 
-	return (x->number > y->number) - (x->number < y->number);
+	return (x->number > y->number) - (x->number < y->number) ?: strcmp(x->stem, y->stem);
 }
 
 static int block_compare(const void *a, const void *b)
 {
 	const struct block *x = a, *y = b;
 
-	return number_compare(a, b) ?: (int)x->state - (int)y->state;
+	return stem_compare(a, b) ?: (int)x->state - (int)y->state;
 }
 
 static int fail_errno(struct error *err, const char *path)
@@ -210,7 +211,7 @@ int directory_open(struct directory *directory, struct error *err)
 {
 	g_autoptr(GArray) blocks = g_array_new(false, false, sizeof(struct block));
 	g_autofree char *scratch = g_build_filename(directory->path, SCRATCH_NAME, NULL);
-	uint64_t later = 0;
+	struct block later = {};
 
 	fd_clear(&directory->fd);
 	replace_blocks(directory, blocks);
@@ -225,8 +226,8 @@ int directory_open(struct directory *directory, struct error *err)
 	for (guint i = blocks->len; i > 0; i--) {
 		struct block *block = &g_array_index(blocks, struct block, i - 1);
 
-		if (load_block(directory, block, block->number == later))
-			later = block->number;
+		if (load_block(directory, block, stem_compare(block, &later) == 0))
+			later = *block;
 		else
 			g_array_remove_index(blocks, i - 1);
 	}
@@ -272,7 +273,7 @@ void directory_measure(struct directory *directory)
 
 		total += size;
 		if (rest && rest[0] != '.' &&
-		    g_array_binary_search(directory->blocks, &block, number_compare, &i)) {
+		    g_array_binary_search(directory->blocks, &block, stem_compare, &i)) {
 			bytes[i] += size;
 			exists[i] |= !rest[0];
 		}
@@ -372,12 +373,11 @@ GArray *directory_copy_blocks(struct directory *directory)
 	return g_array_copy(directory->blocks);
 }
 
-void directory_mark_damaged(struct directory *directory, uint64_t number)
+void directory_mark_damaged(struct directory *directory, const struct block *block)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&directory->lock);
 	guint i;
 
-	if (g_array_binary_search(directory->blocks, &(struct block){ .number = number },
-				  number_compare, &i))
+	if (g_array_binary_search(directory->blocks, block, stem_compare, &i))
 		directory_block(directory, i)->damaged = true;
 }

@@ -64,4 +64,4 @@ void directory_set_block_aside(struct directory *directory, guint index, const c
 /* Any thread. */
 char *directory_block_path(const struct directory *directory, const struct block *block);
 GArray *directory_copy_blocks(struct directory *directory);
-void directory_mark_damaged(struct directory *directory, uint64_t number);
+void directory_mark_damaged(struct directory *directory, const struct block *block);

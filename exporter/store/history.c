@@ -266,7 +266,11 @@ void history_add(struct history *history, struct window *window)
 		return;
 
 	g_mutex_lock(&history->lock);
-	recent_add(history->recent, window, history->shown->stalls);
+
+	const struct recent_window *last = g_queue_peek_tail(&history->recent->windows);
+
+	/* If the last window is on disk, this one will not stay in memory for long either. */
+	recent_add(history->recent, window, history->shown->stalls, !last || !last->block);
 	g_array_set_size(history->shown->stalls, 0);
 	history->last_end_ns = window->end_ns;
 	if (!history->writer || history->recent->bytes > MEMORY_MAX_BYTES)
@@ -290,15 +294,21 @@ bool history_keep_stalls(struct history *history, const struct window *partial)
 	return true;
 }
 
-struct span history_extent(struct history *history)
+GArray *history_spans(struct history *history)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&history->lock);
-	struct span extent = history->store ? store_extent(history->store) : (struct span){};
+	GArray *spans = history->store ? store_spans(history->store) : spans_new();
 
 	for (GList *link = history->recent->windows.head; link; link = link->next)
-		extent = span_join(extent,
-				   window_span(((struct recent_window *)link->data)->window));
-	return extent;
+		spans_add(spans, window_span(((struct recent_window *)link->data)->window));
+	return spans;
+}
+
+struct span history_extent(struct history *history)
+{
+	g_autoptr(GArray) spans = history_spans(history);
+
+	return spans_extent(spans);
 }
 
 int64_t history_last_end_ns(struct history *history)

@@ -40,6 +40,8 @@ void history_add(struct history *history, struct window *window);
  */
 bool history_keep_stalls(struct history *history, const struct window *partial);
 
+/* The times that it holds, as from spans_new(). */
+GArray *history_spans(struct history *history);
 /* From the start of the oldest window to the end of the newest. Empty if there is none. */
 struct span history_extent(struct history *history);
 /* The end of the window that was added last, or 0. */

@@ -1,9 +1,9 @@
 #include "exporter/store/packing.h"
 
-#include "exporter/profile/numbering.h"
-
-/* Higher levels look harder for repeats, of which these columns have few. */
+/* These columns have few repeats, and a short one costs more than its bytes would. */
 #define COMPRESSION_LEVEL 1
+#define MIN_REPEAT_BYTES 7
+
 #define MAX_BLOB_BYTES (64 << 20)
 
 void pack_number(GByteArray *out, uint64_t number)
@@ -29,6 +29,7 @@ void bind_compressed(sqlite3_stmt *statement, int parameter, const GByteArray *b
 	void *blob = g_malloc(size);
 
 	ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+	ZSTD_CCtx_setParameter(context, ZSTD_c_minMatch, MIN_REPEAT_BYTES);
 	ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, true);
 	size = ZSTD_compress2(context, blob, size, bytes->data, bytes->len);
 	if (ZSTD_isError(size))
@@ -78,17 +79,22 @@ void sample_packer_free(struct sample_packer *packer)
 	g_free(packer);
 }
 
+/* Each of the three is a step from the last sample's, or from 0 if one before it has moved. */
 void sample_packer_add(struct sample_packer *packer, const struct packed_sample *sample)
 {
-	uint32_t node_step = pair_first(sample->key) - pair_first(packer->last_key);
-	uint32_t last_labels = node_step ? 0 : pair_second(packer->last_key);
+	struct packed_sample *last = &packer->last;
 
-	pack_number(packer->columns[COLUMN_NODES], node_step);
-	pack_number(packer->columns[COLUMN_LABELS], pair_second(sample->key) - last_labels);
+	if (sample->labels != last->labels)
+		last->node = last->cpu = 0;
+	if (sample->node != last->node)
+		last->cpu = 0;
+	pack_number(packer->columns[COLUMN_LABELS], sample->labels - last->labels);
+	pack_number(packer->columns[COLUMN_NODES], sample->node - last->node);
+	pack_number(packer->columns[COLUMN_CPUS], sample->cpu - last->cpu);
 	pack_number(packer->columns[COLUMN_COUNTS], sample->count);
 	pack_number(packer->columns[COLUMN_AMOUNTS],
 		    sample->value == sample->count * packer->period ? 0 : sample->value + 1);
-	packer->last_key = sample->key;
+	*last = *sample;
 }
 
 struct sample_cursor sample_cursor_open(struct database *database, sqlite3_stmt *statement,
@@ -115,12 +121,14 @@ bool sample_cursor_next(struct sample_cursor *cursor)
 	if (unpacker_done(&cursor->columns[COLUMN_NODES]))
 		return false;
 
-	uint32_t node_step = unpack_number(&cursor->columns[COLUMN_NODES]);
 	uint32_t labels = unpack_number(&cursor->columns[COLUMN_LABELS]);
+	uint32_t node = unpack_number(&cursor->columns[COLUMN_NODES]);
+	uint32_t cpu = unpack_number(&cursor->columns[COLUMN_CPUS]);
 	uint64_t amount = unpack_number(&cursor->columns[COLUMN_AMOUNTS]);
 
-	sample->key = node_step ? pair(pair_first(sample->key) + node_step, labels) :
-				  sample->key + labels;
+	sample->labels += labels;
+	sample->node = node + (labels ? 0 : sample->node);
+	sample->cpu = cpu + (labels || node ? 0 : sample->cpu);
 	sample->count = unpack_number(&cursor->columns[COLUMN_COUNTS]);
 	sample->value = amount ? amount - 1 : sample->count * cursor->period;
 	return true;
@@ -131,8 +139,8 @@ void insert_window(struct database *database, int level, struct span span, const
 {
 	sqlite3_stmt *insert = database_start(
 		database,
-		"INSERT INTO windows(level, start_ns, end_ns, types, nodes, labels, counts, amounts)"
-		" VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+		"INSERT INTO windows(level, start_ns, end_ns, types, labels, nodes, cpus, counts, amounts)"
+		" VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
 		level, span.from_ns, span.to_ns);
 
 	bind_bytes(insert, 4, types);

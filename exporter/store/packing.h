@@ -55,26 +55,39 @@ static inline uint64_t unpack_number(struct unpacker *in)
 }
 
 /*
- * The samples of a window, in the order of their keys. Each field has a column of its own, since
+ * The samples of a window, in order. Each field has a column of its own, since
  * like numbers compress best together.
  */
 enum {
-	COLUMN_NODES,
 	COLUMN_LABELS,
+	COLUMN_NODES,
+	COLUMN_CPUS,
 	COLUMN_COUNTS,
 	COLUMN_AMOUNTS,
 	SAMPLE_COLUMNS
 };
 
 struct packed_sample {
-	uint64_t key; /* pair(node, labels) */
+	uint32_t labels, node, cpu;
 	uint64_t count, value;
 };
+
+/* The CPU comes last, so that a stack's samples from all CPUs lie together. */
+static inline int packed_sample_compare(const void *a, const void *b)
+{
+	const struct packed_sample *x = a, *y = b;
+
+	if (x->labels != y->labels)
+		return x->labels < y->labels ? -1 : 1;
+	if (x->node != y->node)
+		return x->node < y->node ? -1 : 1;
+	return (x->cpu > y->cpu) - (x->cpu < y->cpu);
+}
 
 struct sample_packer {
 	GByteArray *columns[SAMPLE_COLUMNS];
 	uint64_t period; /* a value of count * period takes next to no room */
-	uint64_t last_key;
+	struct packed_sample last;
 };
 
 struct sample_packer *sample_packer_new(uint64_t period);

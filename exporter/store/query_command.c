@@ -54,16 +54,18 @@ static int print_profile(const char *path, const struct profile_request *request
 {
 	AUTO(history_free) struct history *history = NULL;
 	AUTO(profile_answer_free) struct profile_answer *answer = NULL;
+	g_autoptr(GBytes) bytes = NULL;
 	int r = history_new(&(struct history_options){ .path = path, .read_only = true }, &history,
 			    err);
 
 	if (r == 0)
 		r = query_profile(&(struct query_sources){ .history = history }, request, &answer,
 				  err);
-	if (r < 0)
+	if (r == 0)
+		r = profile_format_write(request->format, answer, &bytes, err);
+	if (r != 0)
 		return r;
 
-	g_autoptr(GBytes) bytes = request->format->write(answer);
 	g_auto(GStrv) notes = profile_answer_notes(answer);
 	size_t size = g_bytes_get_size(bytes);
 

@@ -2,6 +2,12 @@
 
 /* What malloc, the reference count and a hash table's slot add to an object, roughly. */
 #define OVERHEAD_BYTES 72
+#define EMPTY_WINDOW_BYTES 640
+
+static size_t bytes_of(void *object)
+{
+	return g_atomic_rc_box_get_size(object) + OVERHEAD_BYTES;
+}
 
 struct recent *recent_new(void)
 {
@@ -31,7 +37,7 @@ static void *share(struct recent *recent, GHashTable *table, void *object)
 
 	if (!g_hash_table_lookup_extended(table, object, &shared, &users)) {
 		shared = object;
-		recent->bytes += g_atomic_rc_box_get_size(object) + OVERHEAD_BYTES;
+		recent->bytes += bytes_of(object);
 	}
 	g_hash_table_insert(table, shared, GUINT_TO_POINTER(GPOINTER_TO_UINT(users) + 1));
 	return g_atomic_rc_box_acquire(shared);
@@ -47,7 +53,7 @@ static bool release(struct recent *recent, GHashTable *table, void *object)
 		return false;
 	}
 	g_hash_table_remove(table, object);
-	recent->bytes -= g_atomic_rc_box_get_size(object) + OVERHEAD_BYTES;
+	recent->bytes -= bytes_of(object);
 	return true;
 }
 
@@ -73,14 +79,7 @@ static void release_stack(struct recent *recent, struct stack *stack)
 			release(recent, recent->frames, stack->frames[i]);
 }
 
-static size_t own_bytes(const struct window *window)
-{
-	return sizeof(*window) + 8 * OVERHEAD_BYTES + window->samples->len * sizeof(struct sample) +
-	       window->stalls->len * sizeof(struct stall);
-}
-
-static void add_stalls(struct recent *recent, struct window *window, const GArray *stalls,
-		       struct span span)
+static void add_stalls(struct window *window, const GArray *stalls, struct span span)
 {
 	for (guint i = 0; i < stalls->len; i++) {
 		struct stall stall = g_array_index(stalls, struct stall, i);
@@ -88,31 +87,54 @@ static void add_stalls(struct recent *recent, struct window *window, const GArra
 		if (!span_holds(span, stall.end_ns) ||
 		    g_array_binary_search(window->stalls, &stall, stall_compare, NULL))
 			continue;
-		stall.labels = share(recent, recent->labels, stall.labels);
-		stall.holder = stall.holder ? share(recent, recent->labels, stall.holder) : NULL;
-		stall.stack = share_stack(recent, stall.stack);
+		stall = stall_copy(&stall);
 		g_array_append_val(window->stalls, stall);
 		g_array_sort(window->stalls, stall_compare);
 	}
 }
 
-void recent_add(struct recent *recent, const struct window *window, const GArray *more_stalls)
+/* Replaces borrowed pointers with references. */
+static void hold(struct recent *recent, struct recent_window *entry, struct labels **labels,
+		 struct stack **stack)
+{
+	if (entry->shares) {
+		*labels = share(recent, recent->labels, *labels);
+		*stack = share_stack(recent, *stack);
+	} else {
+		/* Its frames are not counted: the recorder has them in its cache. */
+		entry->bytes += bytes_of(labels_ref(*labels)) + bytes_of(stack_ref(*stack));
+	}
+}
+
+void recent_add(struct recent *recent, const struct window *window, const GArray *more_stalls,
+		bool lasting)
 {
 	struct window *copy = window_new(window->start_ns, window->end_ns);
-	struct recent_window entry = { copy, ++recent->last_serial, 0 };
+	struct recent_window entry = { .window = copy,
+				       .serial = ++recent->last_serial,
+				       .shares = lasting };
 
 	g_array_append_vals(copy->types, window->types->data, window->types->len);
 	g_array_append_vals(copy->samples, window->samples->data, window->samples->len);
+	add_stalls(copy, window->stalls, SPAN_ALL);
+	add_stalls(copy, more_stalls, window_span(window));
+
 	for (guint i = 0; i < copy->samples->len; i++) {
 		struct sample *sample = &g_array_index(copy->samples, struct sample, i);
 
-		sample->labels = share(recent, recent->labels, sample->labels);
-		sample->stack = share_stack(recent, sample->stack);
+		hold(recent, &entry, &sample->labels, &sample->stack);
 	}
-	add_stalls(recent, copy, window->stalls, SPAN_ALL);
-	add_stalls(recent, copy, more_stalls, window_span(window));
+	for (guint i = 0; i < copy->stalls->len; i++) {
+		struct stall *stall = &g_array_index(copy->stalls, struct stall, i);
+		AUTO(labels_unref) struct labels *labels = stall->labels;
+		AUTO(stack_unref) struct stack *stack = stall->stack;
 
-	recent->bytes += own_bytes(copy);
+		hold(recent, &entry, &stall->labels, &stall->stack);
+		entry.bytes += sizeof(*stall) + (stall->holder ? bytes_of(stall->holder) : 0);
+	}
+	entry.bytes += EMPTY_WINDOW_BYTES + copy->samples->len * sizeof(struct sample);
+
+	recent->bytes += entry.bytes;
 	recent->length_ns += copy->end_ns - copy->start_ns;
 	g_queue_push_tail(&recent->windows, g_memdup2(&entry, sizeof(entry)));
 }
@@ -122,20 +144,18 @@ void recent_drop_oldest(struct recent *recent)
 	g_autofree struct recent_window *entry = g_queue_pop_head(&recent->windows);
 	AUTO(window_unref) struct window *window = entry->window;
 
-	for (guint i = 0; i < window->samples->len; i++) {
+	for (guint i = 0; entry->shares && i < window->samples->len; i++) {
 		const struct sample *sample = &g_array_index(window->samples, struct sample, i);
 
 		release(recent, recent->labels, sample->labels);
 		release_stack(recent, sample->stack);
 	}
-	for (guint i = 0; i < window->stalls->len; i++) {
+	for (guint i = 0; entry->shares && i < window->stalls->len; i++) {
 		const struct stall *stall = &g_array_index(window->stalls, struct stall, i);
 
 		release(recent, recent->labels, stall->labels);
-		if (stall->holder)
-			release(recent, recent->labels, stall->holder);
 		release_stack(recent, stall->stack);
 	}
-	recent->bytes -= own_bytes(window);
+	recent->bytes -= entry->bytes;
 	recent->length_ns -= window->end_ns - window->start_ns;
 }

@@ -1,7 +1,4 @@
-/*
- * The windows that are held in memory, the oldest first. They share their equal stacks, frames and
- * label sets, and their bytes are counted. Not safe from two threads at once.
- */
+/* The windows that are held in memory, the oldest first. Not safe from two threads at once. */
 #pragma once
 
 #include "exporter/profile/window.h"
@@ -10,6 +7,8 @@ struct recent_window {
 	struct window *window;
 	uint64_t serial; /* counts the windows ever added, from 1 */
 	uint64_t block;	 /* the block on disk that also holds it, or 0 */
+	size_t bytes;	 /* without what it shares */
+	bool shares;
 };
 
 struct recent {
@@ -23,6 +22,11 @@ struct recent {
 struct recent *recent_new(void);
 void recent_free(struct recent *recent);
 
-/* Appends a copy of `window` that also has those of `more_stalls` that ended in it. */
-void recent_add(struct recent *recent, const struct window *window, const GArray *more_stalls);
+/*
+ * Appends a copy of `window` that also has those of `more_stalls` that ended in it. One that is
+ * `lasting` shares its stacks, frames and label sets with the others, which takes longer than
+ * writing it to disk does.
+ */
+void recent_add(struct recent *recent, const struct window *window, const GArray *more_stalls,
+		bool lasting);
 void recent_drop_oldest(struct recent *recent);

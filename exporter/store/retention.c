@@ -47,7 +47,7 @@ static bool thin_block(struct retention *retention, guint index, enum block_stat
 	int r = directory_thin(directory, index, state, pins, &err);
 
 	if (r == -EBADMSG)
-		directory_mark_damaged(directory, block.number);
+		directory_mark_damaged(directory, &block);
 	if (r < 0)
 		retention->patience = ROUNDS_AFTER_FAILURE;
 	else

@@ -42,33 +42,41 @@ static GByteArray *pack_types(const GArray *types)
 	return out;
 }
 
-#define NO_KEY UINT64_MAX
+/* A cursor at its end has these, which sort after all others. */
+#define NO_LABELS UINT32_MAX
 
-static uint64_t advance(struct sample_cursor *cursor)
+static void advance(struct sample_cursor *cursor)
 {
-	return sample_cursor_next(cursor) ? cursor->sample.key : NO_KEY;
+	if (!sample_cursor_next(cursor))
+		cursor->sample.labels = NO_LABELS;
 }
 
-/* Every cursor is in the order of its keys, so nothing is unpacked but the sample at hand. */
+static void keep_lower(struct packed_sample *lowest, const struct packed_sample *sample)
+{
+	if (packed_sample_compare(sample, lowest) < 0)
+		*lowest = (struct packed_sample){ sample->labels, sample->node, sample->cpu, 0, 0 };
+}
+
+/* Every cursor is in order, so nothing is unpacked but the sample at hand. */
 static void merge_samples(struct sample_cursor *cursors, guint n_cursors, struct sample_packer *out)
 {
-	g_autofree uint64_t *keys = g_new(uint64_t, n_cursors);
-	uint64_t next = NO_KEY;
+	struct packed_sample next = { .labels = NO_LABELS };
 
 	for (guint i = 0; i < n_cursors; i++) {
-		keys[i] = advance(&cursors[i]);
-		next = MIN(next, keys[i]);
+		advance(&cursors[i]);
+		keep_lower(&next, &cursors[i].sample);
 	}
-	while (next != NO_KEY) {
-		struct packed_sample sum = { .key = next };
+	while (next.labels != NO_LABELS) {
+		struct packed_sample sum = next;
 
-		next = NO_KEY;
-		for (guint i = 0; i < n_cursors; i++) {
-			for (; keys[i] == sum.key; keys[i] = advance(&cursors[i])) {
-				sum.count += cursors[i].sample.count;
-				sum.value += cursors[i].sample.value;
+		next = (struct packed_sample){ .labels = NO_LABELS };
+		for (struct sample_cursor *cursor = cursors; cursor < cursors + n_cursors;
+		     cursor++) {
+			for (; packed_sample_compare(&cursor->sample, &sum) == 0; advance(cursor)) {
+				sum.count += cursor->sample.count;
+				sum.value += cursor->sample.value;
 			}
-			next = MIN(next, keys[i]);
+			keep_lower(&next, &cursor->sample);
 		}
 		sample_packer_add(out, &sum);
 	}
@@ -82,7 +90,7 @@ static void roll_up(struct database *database, int level)
 	struct span span = {};
 	sqlite3_stmt *rows = database_start(
 		database,
-		"SELECT start_ns, end_ns, types, nodes, labels, counts, amounts FROM windows"
+		"SELECT start_ns, end_ns, types, labels, nodes, cpus, counts, amounts FROM windows"
 		" WHERE level = ?1 - 1 AND start_ns >="
 		" (SELECT ifnull(max(end_ns), 0) FROM windows WHERE level = ?1)",
 		level);

@@ -246,7 +246,7 @@ static void read_block(struct store *store, struct block block, const struct his
 	if (r == 0 || r == -ENOENT)
 		return;
 	if (r == -EBADMSG)
-		directory_mark_damaged(store->directory, block.number);
+		directory_mark_damaged(store->directory, &block);
 	if (store->read_errors++ == 0 || store->directory->read_only)
 		log_warn("cannot read %s", err.message);
 }
@@ -270,14 +270,18 @@ int store_read(struct store *store, const struct history_read *read, struct stor
 	return 0;
 }
 
-struct span store_extent(struct store *store)
+GArray *store_spans(struct store *store)
 {
 	g_autoptr(GArray) blocks = directory_copy_blocks(store->directory);
-	struct span extent = {};
+	GArray *spans = spans_new();
 
-	for (guint i = 0; i < blocks->len; i++)
-		extent = span_join(extent, g_array_index(blocks, struct block, i).span);
-	return extent;
+	for (guint i = 0; i < blocks->len; i++) {
+		const struct block *block = &g_array_index(blocks, struct block, i);
+
+		if (!block->damaged)
+			spans_add(spans, block->span);
+	}
+	return spans;
 }
 
 void store_get_stats(struct store *store, struct history_stats *stats)

@@ -34,5 +34,5 @@ uint64_t store_last_reduced(const struct store *store);
 int store_read(struct store *store, const struct history_read *read, struct store_position limit);
 
 /* Any thread, and with no I/O. */
-struct span store_extent(struct store *store);
+GArray *store_spans(struct store *store);
 void store_get_stats(struct store *store, struct history_stats *stats);

@@ -154,9 +154,12 @@ static int reply_profile(struct exchange *exchange)
 	const struct profile_format *format = exchange->request->format;
 	struct query_sources sources = sources_of(exchange);
 	AUTO(profile_answer_free) struct profile_answer *answer = NULL;
+	GBytes *body;
 	int r = query_profile(&sources, exchange->request, &answer, &exchange->err);
 
-	if (r < 0)
+	if (r == 0)
+		r = profile_format_write(format, answer, &body, &exchange->err);
+	if (r != 0)
 		return r;
 	add_coverage(exchange->http, "X-Profile-", answer->profile);
 	if (answer->base)
@@ -165,7 +168,7 @@ static int reply_profile(struct exchange *exchange)
 		http_add_header(exchange->http, "Content-Disposition",
 				"attachment; filename=\"profile.pb.gz\"");
 	http_add_header(exchange->http, "Content-Security-Policy", "default-src 'none'");
-	http_reply(exchange->http, format->content_type, format->write(answer));
+	http_reply(exchange->http, format->content_type, body);
 	return 0;
 }
 

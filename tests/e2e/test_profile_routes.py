@@ -119,13 +119,16 @@ def test_requests_past_the_limit_are_refused_until_clients_leave(spinning):
     def status():
         return spinning.get("/profile", seconds=0.1).status
 
-    def hold():
-        client = socket.create_connection(("127.0.0.1", spinning.port))
-        client.sendall(b"GET /debug/pprof/profile HTTP/1.1\r\nHost: cpulens\r\n\r\n")
-        return client
+    def hold_one_more():
+        clients.append(socket.create_connection(("127.0.0.1", spinning.port)))
+        clients[-1].sendall(b"GET /debug/pprof/profile HTTP/1.1\r\nHost: cpulens\r\n\r\n")
 
-    clients = [hold() for _ in range(20)]
-    wait_for(lambda: status() == 429, "the limit")
+    clients = []
+    for _ in range(15):
+        hold_one_more()
+    assert status() == 200
+    # The probe can take the last place from a client, so each round sends another.
+    wait_for(lambda: hold_one_more() or status() == 429, "the limit", timeout=10)
     spinning.get("/profile").ok()
     spinning.metrics()
     for client in clients:
@@ -185,8 +188,8 @@ def test_stalls_are_listed_and_open_in_pprof(recorded):
         "pid": 7,
         "thread": "worker",
         "tid": 8,
-        "cpu": 0,
-        "holder": {"cgroup": "/batch", "comm": "hog", "pid": 9, "thread": "worker"},
+        "cpu": 2,
+        "holder": {"cgroup": "/batch", "comm": "hog", "pid": 9},
         "profile": f"http://host.example/lens/profile?id={stall['id']}",
     }
     raw = pprof("-raw", f"{recorded.url}/profile?id={stall['id']}")

@@ -75,6 +75,14 @@ def test_a_hundred_kills_lose_no_window_that_was_kept(store):
     assert list(store.glob("*.coarse.db")) or first * 3000 < 8 * 86400
 
 
+def test_blocks_copied_in_from_another_store_are_kept(store, tmp_path):
+    fill(store, [0])
+    fill(tmp_path / "other", [5])
+    shutil.copytree(tmp_path / "other", store, dirs_exist_ok=True)
+    fill(store, [9])
+    assert markers(store) == [0, 5, 9]
+
+
 def test_files_are_private(store):
     with Driver(store, prefix=["sh", "-c", 'umask 0 && exec "$@"', "sh"]) as driver:
         driver.add([0])
@@ -153,6 +161,9 @@ def test_a_damaged_file_is_set_aside(store, start_daemon, damage):
     reply = daemon.get("/profile", from_=0, to=T0 + 60, cgroup="/marker", format="folded")
     assert reply.text == "main;window_0 1\nmain;window_4 1\n"
     assert reply.headers["X-Profile-Gaps"] == "2026-01-01T00:00:10.000Z/2026-01-01T00:00:40.000Z"
+    assert daemon.get("/api/v1/stalls").json()["gaps"] == [
+        {"from": "2026-01-01T00:00:10.000Z", "to": "2026-01-01T00:00:40.000Z"}
+    ]
     daemon.stop()
     assert [file.read_bytes() for file in store.glob(f"{victim.name}.damaged-*")] == [damaged]
     assert daemon.log.count("stays as") == 1

@@ -74,7 +74,7 @@ static inline struct stall add_stall(struct window *window, const char *folded, 
 		.end_ns = window->start_ns + (window->end_ns - window->start_ns) / 2 + 1234,
 		.duration_ns = duration_ns,
 		.tid = 8 + window->stalls->len,
-		.labels = make_labels((struct labels){ .reason = reason }),
+		.labels = make_labels((struct labels){ .reason = reason, .cpu = 2 }),
 		.stack = make_stack(folded, 0),
 	};
 
@@ -131,6 +131,7 @@ G_GNUC_PRINTF(2, 3) static inline char *ask(struct history *history, const char 
 	AUTO(profile_request_free)
 	struct profile_request *request = profile_request_new(REQUEST_PROFILE, time_ns(1000 * DAY));
 	AUTO(profile_answer_free) struct profile_answer *answer = NULL;
+	g_autoptr(GBytes) bytes = NULL;
 	struct error err;
 
 	request->format = &folded_format;
@@ -139,10 +140,10 @@ G_GNUC_PRINTF(2, 3) static inline char *ask(struct history *history, const char 
 			query_profile(&(struct query_sources){ .history = history }, request,
 				      &answer, &err);
 
-	if (r < 0)
+	if (r == 0)
+		r = profile_format_write(request->format, answer, &bytes, &err);
+	if (r != 0)
 		return g_strdup_printf("%s: %s", strerrorname_np(-r), err.message);
-
-	g_autoptr(GBytes) bytes = request->format->write(answer);
 
 	return g_strndup(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
 }

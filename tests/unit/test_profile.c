@@ -120,7 +120,7 @@ UNIT_TEST(a_stall_is_shown_with_its_holder)
 	assert_answer("main;late 300000000\n", history, "id=%s", id.text);
 	assert_answer("Thread worker (8) of app (pid 7) in /app waited 300 ms, until "
 		      "2026-01-01T00:00:05.000Z. Reason: runqueue.\n"
-		      "CPU 0 was held by thread worker of hog (pid 9) in /batch.\n\n"
+		      "CPU 2 was held by hog (pid 9) in /batch.\n\n"
 		      "  late  app.c:2\n  main  app.c:1\n",
 		      history, "id=%s&format=top", id.text);
 	stall.tid = 99;
@@ -278,6 +278,22 @@ UNIT_TEST(too_many_stacks_cost_detail_first_and_never_the_total)
 	assert_int_equal(cut->profile->omitted, 60);
 }
 
+UNIT_TEST(a_reply_has_a_size_limit)
+{
+	AUTO(history_free) struct history *history = new_history();
+	struct window *window = make_window(0, 10);
+	g_autofree char *name = g_strnfill(1 << 16, 'x');
+	AUTO(frame_unref) struct frame *frame = frame_new_named("", name);
+	struct frame *frames[50];
+
+	for (size_t depth = 1; depth <= G_N_ELEMENTS(frames); depth++) {
+		frames[depth - 1] = frame;
+		add_stack(window, stack_new(frames, depth), 1, (struct labels){});
+	}
+	add(history, window);
+	assert_answer_has("EINVAL: as folded this profile is above the limit", history, "from=0");
+}
+
 static int64_t kept_seconds_after_two_hours(int n_samples, int n_functions)
 {
 	AUTO(history_free) struct history *history = new_history();
@@ -313,6 +329,7 @@ int main(void)
 		cmocka_unit_test(top_counts_recursion_once),
 		cmocka_unit_test(folded_expands_inlined_functions_and_tames_names),
 		cmocka_unit_test(too_many_stacks_cost_detail_first_and_never_the_total),
+		cmocka_unit_test(a_reply_has_a_size_limit),
 		cmocka_unit_test(memory_is_bounded_by_time_and_by_bytes),
 	};
 
