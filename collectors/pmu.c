@@ -1,4 +1,4 @@
-/* Each CPU's performance counters, and the ratios between them. */
+/* The performance counters of each CPU and each cgroup, and the ratios between them. */
 #include <cpulens/collector.h>
 
 #include <errno.h>
@@ -23,6 +23,7 @@ enum family {
 	FAMILY_IPC,
 	FAMILY_BRANCH_MISSES,
 	FAMILY_CACHE_MISSES,
+	FAMILY_CGROUP_EVENTS,
 };
 
 static const struct metric_family pmu_families[] = {
@@ -63,6 +64,13 @@ static const struct metric_family pmu_families[] = {
 		.help = "Share of cache references that missed in the last window. The CPU decides which cache, usually the last level.",
 		.labels = { "cpu" },
 	},
+	[FAMILY_CGROUP_EVENTS] = {
+		.name = "cpulens_cgroup_pmu_events_total",
+		.type = METRIC_COUNTER,
+		.help = "Events in the cgroup's own tasks, estimated from samples.",
+		.labels = { "cgroup", "event" },
+		.linked = true,
+	},
 	{ 0 },
 };
 
@@ -79,47 +87,60 @@ static const struct ratio {
 struct event_status {
 	bool counted; /* on some CPU */
 	bool starved; /* on some CPU */
+	bool sampled; /* on some CPU, or will be if the probes load */
 	int error;
 };
 
 struct pmu_state {
 	struct pmu_events events;
 	struct pmu_counters *counters;
+	struct pmu_sampler *sampler; /* NULL if `sampler_error` says why */
+	struct error sampler_error;
 	struct event_status statuses[PMU_MAX_EVENTS];
 	bool reported[PMU_MAX_EVENTS];
 };
 
+struct scrape {
+	struct pmu_state *state;
+	struct metric_sink *sink;
+	bool sampled[PMU_MAX_EVENTS]; /* and has run, on some CPU */
+};
+
+static struct profile_link link_to(const struct pmu_event *event)
+{
+	return (struct profile_link){
+		.type = event->name,
+		.busy_rate = pmu_event_is_frequent(&event->attr) ? BUSY_CYCLES_PER_SECOND :
+								   BUSY_EVENTS_PER_SECOND,
+	};
+}
+
 static void add_counter(struct metric_sink *sink, const struct pmu_group *group,
 			const struct pmu_counter *counter, unsigned int number, const char *label)
 {
-	const struct pmu_event *event = counter->event;
-	const char *const *labels = METRIC_LABELS(label, event->name);
-	bool frequent = event->attr.type == PERF_TYPE_HARDWARE &&
-			event->attr.config <= PERF_COUNT_HW_INSTRUCTIONS;
-	const struct profile_link link = {
-		.type = event->name,
-		.one_cpu = true,
-		.cpu = number,
-		.busy_rate = frequent ? BUSY_CYCLES_PER_SECOND : BUSY_EVENTS_PER_SECOND,
-	};
+	const char *const *labels = METRIC_LABELS(label, counter->event->name);
+	struct profile_link link = link_to(counter->event);
 
+	link.one_cpu = true;
+	link.cpu = number;
 	if (group->running_ns)
 		metric_add_linked(sink, FAMILY_EVENTS, labels, round(counter->total), &link);
 	metric_add(sink, FAMILY_ENABLED, labels, (double)group->enabled_ns / NS_PER_SECOND);
 	metric_add(sink, FAMILY_RUNNING, labels, (double)group->running_ns / NS_PER_SECOND);
 }
 
-static void add_cpu(struct pmu_cpu *cpu, unsigned int number, void *sink)
+static void add_cpu(struct pmu_cpu *cpu, unsigned int number, void *data)
 {
+	struct scrape *scrape = data;
+	struct metric_sink *sink = scrape->sink;
 	char label[16];
 
 	snprintf(label, sizeof(label), "%u", number);
-	for (unsigned int i = 0; i < cpu->group_count; i++) {
-		const struct pmu_group *group = cpu->groups[i];
-
-		for (unsigned int j = 0; j < group->count; j++)
-			if (group->counters[j].fd >= 0)
-				add_counter(sink, group, &group->counters[j], number, label);
+	PMU_CPU_FOR_EACH_COUNTER(cpu, group, counter) {
+		if (counter->fd >= 0)
+			add_counter(sink, group, counter, number, label);
+		if (counter->link_fd >= 0 && group->running_ns)
+			scrape->sampled[counter->event - scrape->state->events.items] = true;
 	}
 	for (const struct ratio *ratio = ratios; ratio < ratios + G_N_ELEMENTS(ratios); ratio++) {
 		double value = NAN;
@@ -132,25 +153,48 @@ static void add_cpu(struct pmu_cpu *cpu, unsigned int number, void *sink)
 	}
 }
 
+static void add_cgroup(void *data, const char *cgroup, const struct cgroup_events *counted)
+{
+	const struct scrape *scrape = data;
+	const struct pmu_events *events = &scrape->state->events;
+
+	for (unsigned int i = 0; i < events->count; i++) {
+		struct profile_link link = link_to(&events->items[i]);
+
+		link.cgroup = cgroup;
+		link.own_tasks = true;
+		if (scrape->sampled[i])
+			metric_add_linked(
+				scrape->sink, FAMILY_CGROUP_EVENTS,
+				METRIC_LABELS(cgroup ?: "[overflow]", events->items[i].name),
+				counted->counts[i], cgroup ? &link : NULL);
+	}
+}
+
 static int pmu_collect(void *data, struct metric_sink *sink, struct error *err)
 {
 	struct pmu_state *state = data;
+	struct scrape scrape = { .state = state, .sink = sink };
+	int r = pmu_counters_visit(state->counters, add_cpu, &scrape, err);
 
-	return pmu_counters_visit(state->counters, add_cpu, sink, err);
+	if (r < 0 || !state->sampler)
+		return r;
+	r = pmu_sampler_read_cgroups(state->sampler, add_cgroup, &scrape);
+	if (r < 0)
+		return error_set(err, r, "cannot read the cgroups' events: %s", g_strerror(-r));
+	return 0;
 }
 
 static void note_statuses(struct pmu_cpu *cpu, G_GNUC_UNUSED unsigned int number, void *data)
 {
 	struct event_status *status = ((struct pmu_state *)data)->statuses;
 
-	for (unsigned int i = 0; i < cpu->group_count; i++) {
-		const struct pmu_group *group = cpu->groups[i];
-
-		for (unsigned int j = 0; j < group->count; j++, status++) {
-			status->counted |= group->counters[j].fd >= 0;
-			status->starved |= group->waiting_ns >= PMU_STARVED_NS;
-			status->error = group->counters[j].error ?: status->error;
-		}
+	PMU_CPU_FOR_EACH_COUNTER(cpu, group, counter) {
+		status->counted |= counter->fd >= 0;
+		status->starved |= group->waiting_ns >= PMU_STARVED_NS;
+		status->sampled |= counter->fd >= 0 && !counter->sampling_error;
+		status->error = counter->error ?: status->error;
+		status++;
 	}
 }
 
@@ -186,10 +230,14 @@ static void report_new_problems(struct pmu_state *state)
 	}
 }
 
-static void end_cpu_window(struct pmu_cpu *cpu, unsigned int number, void *state)
+static void end_cpu_window(struct pmu_cpu *cpu, unsigned int number, void *data)
 {
+	struct pmu_state *state = data;
+
 	for (unsigned int i = 0; i < cpu->group_count; i++)
 		pmu_group_end_window(cpu->groups[i]);
+	if (state->sampler)
+		pmu_sampler_end_window(state->sampler, cpu, number);
 	note_statuses(cpu, number, state);
 }
 
@@ -216,6 +264,8 @@ static void pmu_diagnose(void *data, struct collector_report *report)
 
 		collector_report_add(report, feature, problem_of(&state->statuses[i]));
 	}
+	collector_report_add(report, "events by cgroup and by stack",
+			     state->sampler ? NULL : state->sampler_error.message);
 }
 
 static void pmu_close(void *data)
@@ -223,6 +273,7 @@ static void pmu_close(void *data)
 	struct pmu_state *state = data;
 
 	pmu_counters_free(state->counters);
+	pmu_sampler_free(state->sampler);
 	g_free(state);
 }
 
@@ -233,6 +284,27 @@ static int pmu_check(const struct collector_host *host, struct error *err)
 	struct pmu_events events;
 
 	return pmu_events_parse(collector_flag(host, "collector.pmu.events"), &events, err);
+}
+
+/* The CPUs' counters work without it, so a failure is only logged. */
+static void start_sampling(const struct collector_host *host, struct pmu_state *state)
+{
+	struct error *err = &state->sampler_error;
+	bool wanted[PMU_MAX_EVENTS], any = false;
+
+	for (unsigned int i = 0; i < state->events.count; i++) {
+		wanted[i] = state->statuses[i].sampled;
+		any |= wanted[i];
+	}
+	if (!any)
+		error_set(err, -EOPNOTSUPP,
+			  "the PMU counts, but gives no interrupt to sample with");
+	else if (pmu_sampler_new(host, &state->events, wanted, &state->sampler, err) == 0)
+		pmu_counters_set_sampler(state->counters, state->sampler);
+
+	if (!state->sampler || pmu_counters_visit(state->counters, note_statuses, state, err) < 0)
+		log_at(LOG_LEVEL_WARN, "events are not told apart by cgroup or by stack: %s",
+		       err->message);
 }
 
 static int pmu_open(const struct collector_host *host, void **ret_state, struct error *err)
@@ -257,6 +329,7 @@ static int pmu_open(const struct collector_host *host, void **ret_state, struct 
 				 "cannot count %s or any other event: %s",
 				 state->events.items[0].name, problem_of(&state->statuses[0]));
 	report_new_problems(state);
+	start_sampling(host, state);
 	*ret_state = g_steal_pointer(&state);
 	return 0;
 }
@@ -264,7 +337,7 @@ static int pmu_open(const struct collector_host *host, void **ret_state, struct 
 const struct collector pmu_collector = {
 	.abi = COLLECTOR_ABI,
 	.name = "pmu",
-	.help = "each CPU's performance counters, IPC and miss ratios",
+	.help = "performance counters by CPU and by cgroup, IPC, miss ratios and event profiles",
 	.families = pmu_families,
 	.check = pmu_check,
 	.open = pmu_open,

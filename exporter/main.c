@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "collectors/pmu/listing.h"
 #include "exporter/base/log.h"
 #include "exporter/daemon/doctor.h"
 #include "exporter/daemon/reference.h"
@@ -38,6 +39,11 @@ static const struct command commands[] = {
 		.name = "query",
 		.help = "Print a profile straight from the files of --storage.path.",
 		.run = query_main,
+	},
+	{
+		.name = "events",
+		.help = "List the events that this host can count, for --collector.pmu.events.",
+		.run = pmu_listing_main,
 	},
 	{
 		.name = "reference",

@@ -1,35 +1,68 @@
 #include "collectors/pmu/counters.h"
 
+#include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
 
 #include "collectors/pmu/topology.h"
+#include "exporter/base/cleanup.h"
 
 struct pmu_counters {
 	const struct pmu_events *events;
 	const char *sysfs;
 	int64_t turn_ns;
 	GThread *thread;
+	int wake_fd;
 
 	GMutex lock; /* guards what follows */
-	GCond wake;
 	bool stopping;
+	struct pmu_sampler *sampler; /* or NULL */
 	GPtrArray *cpus; /* by number; one that goes offline keeps its totals for its return */
 };
+
+static void end_turn(struct pmu_counters *counters)
+{
+	for (unsigned int i = 0; i < counters->cpus->len; i++) {
+		pmu_cpu_end_turn(counters->cpus->pdata[i]);
+		if (counters->sampler)
+			pmu_sampler_end_turn(counters->sampler, counters->cpus->pdata[i], i);
+	}
+}
+
+/* Lets go of the lock meanwhile. It may return early. */
+static void wait_until(struct pmu_counters *counters, int64_t end_ns)
+{
+	struct pollfd fds[] = {
+		{ .fd = counters->wake_fd, .events = POLLIN },
+		{ .fd = counters->sampler ? pmu_sampler_alarm_fd(counters->sampler) : -1,
+		  .events = POLLIN },
+	};
+	int64_t left_ns = end_ns - clock_monotonic_ns();
+	eventfd_t raised;
+
+	g_mutex_unlock(&counters->lock);
+	poll(fds, G_N_ELEMENTS(fds), MAX(left_ns, 0) / NS_PER_MS + 1);
+	if (fds[0].revents)
+		eventfd_read(counters->wake_fd, &raised);
+	g_mutex_lock(&counters->lock);
+}
 
 static void *run_turns(void *data)
 {
 	struct pmu_counters *counters = data;
 	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&counters->lock);
+	int64_t end_ns = clock_monotonic_ns() + counters->turn_ns;
 
 	while (!counters->stopping) {
-		/* Turns of one length could fall in step with a periodic workload. */
-		int64_t end_ns = clock_monotonic_ns() +
-				 counters->turn_ns * g_random_double_range(0.75, 1.25);
-
-		if (g_cond_wait_until(&counters->wake, &counters->lock, end_ns / NS_PER_US))
+		wait_until(counters, end_ns);
+		if (counters->sampler)
+			pmu_sampler_answer_alarms(counters->sampler, counters->cpus);
+		if (clock_monotonic_ns() < end_ns)
 			continue;
-		for (unsigned int i = 0; i < counters->cpus->len; i++)
-			pmu_cpu_end_turn(counters->cpus->pdata[i]);
+		end_turn(counters);
+		/* Turns of one length could fall in step with a periodic workload. */
+		end_ns = clock_monotonic_ns() +
+			 counters->turn_ns * g_random_double_range(0.75, 1.25);
 	}
 	return NULL;
 }
@@ -44,7 +77,7 @@ struct pmu_counters *pmu_counters_new(const struct pmu_events *events, const cha
 	counters->turn_ns = turn_ns;
 	counters->cpus = g_ptr_array_new_with_free_func((GDestroyNotify)pmu_cpu_free);
 	g_mutex_init(&counters->lock);
-	g_cond_init(&counters->wake);
+	counters->wake_fd = eventfd(0, EFD_CLOEXEC);
 	counters->thread = g_thread_new("pmu-turns", run_turns, counters);
 	return counters;
 }
@@ -55,14 +88,22 @@ void pmu_counters_free(struct pmu_counters *counters)
 		return;
 	g_mutex_lock(&counters->lock);
 	counters->stopping = true;
-	g_cond_signal(&counters->wake);
+	eventfd_write(counters->wake_fd, 1);
 	g_mutex_unlock(&counters->lock);
 	g_thread_join(counters->thread);
 
 	g_ptr_array_unref(counters->cpus);
-	g_cond_clear(&counters->wake);
+	fd_clear(&counters->wake_fd);
 	g_mutex_clear(&counters->lock);
 	g_free(counters);
+}
+
+void pmu_counters_set_sampler(struct pmu_counters *counters, struct pmu_sampler *sampler)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&counters->lock);
+
+	counters->sampler = sampler;
+	eventfd_write(counters->wake_fd, 1);
 }
 
 static int refuse_descriptors(const struct pmu_counters *counters, int code, struct error *err)
@@ -102,6 +143,8 @@ int pmu_counters_visit(struct pmu_counters *counters,
 			r = pmu_cpu_open(cpu, i, topology_hybrid_pmu(counters->sysfs, i));
 		if (r < 0)
 			return refuse_descriptors(counters, r, err);
+		if (counters->sampler)
+			pmu_sampler_attach(counters->sampler, cpu, i);
 		visit(cpu, i, context);
 	}
 	return 0;

@@ -1,7 +1,8 @@
-/* The counters of all CPUs: follows hotplug, and has a thread that ends each turn. */
+/* The counters of all CPUs: follows hotplug, and has a thread that ends turns and answers alarms.
+ */
 #pragma once
 
-#include "collectors/pmu/cpu.h"
+#include "collectors/pmu/sampler.h"
 
 struct pmu_counters;
 
@@ -9,6 +10,9 @@ struct pmu_counters;
 struct pmu_counters *pmu_counters_new(const struct pmu_events *events, const char *sysfs,
 				      int64_t turn_ns);
 void pmu_counters_free(struct pmu_counters *counters);
+
+/* Samples the events from the next visit on. `sampler` must outlive the counters. */
+void pmu_counters_set_sampler(struct pmu_counters *counters, struct pmu_sampler *sampler);
 
 /*
  * Brings every online CPU up to date, opening its events where they are not open, and passes it to

@@ -94,3 +94,12 @@ void pmu_cpu_end_turn(struct pmu_cpu *cpu)
 	if (count)
 		rotate(cpu, rivals, count);
 }
+
+double pmu_cpu_enabled_share(const struct pmu_cpu *cpu)
+{
+	unsigned int rivals = 0;
+
+	for (unsigned int i = 0; i < cpu->group_count; i++)
+		rivals += cpu->groups[i]->needs_pmu;
+	return rivals > cpu->slots ? (double)cpu->slots / rivals : 1;
+}

@@ -19,6 +19,15 @@ struct pmu_cpu {
 	struct pmu_group *groups[];
 };
 
+/* Visits the counters in the order of their events. `break` only leaves the group. */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define PMU_CPU_FOR_EACH_COUNTER(cpu, group, counter)                           \
+	for (struct pmu_group **at_ = (cpu)->groups, *group;                    \
+	     at_ < (cpu)->groups + (cpu)->group_count && (group = *at_); at_++) \
+		for (struct pmu_counter *counter = group->counters;             \
+		     counter < group->counters + group->count; counter++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 /* It starts closed. `events` must outlive it. */
 struct pmu_cpu *pmu_cpu_new(const struct pmu_events *events);
 void pmu_cpu_free(struct pmu_cpu *cpu);
@@ -31,3 +40,6 @@ void pmu_cpu_close(struct pmu_cpu *cpu);
 void pmu_cpu_update(struct pmu_cpu *cpu);
 
 void pmu_cpu_end_turn(struct pmu_cpu *cpu);
+
+/* The share of the turns in which a group that needs the PMU is enabled. */
+double pmu_cpu_enabled_share(const struct pmu_cpu *cpu);

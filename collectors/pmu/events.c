@@ -19,11 +19,21 @@ static const char *const generic_names[] = {
 	[PERF_COUNT_HW_BRANCH_MISSES] = "branch-misses",
 };
 
-/* The events that libpfm4 knows on this host. Ends with NULL. */
-static const char **known_names(void)
+bool pmu_event_is_frequent(const struct perf_event_attr *attr)
 {
-	GPtrArray *names = g_ptr_array_new();
+	if (attr->type == PERF_TYPE_SOFTWARE)
+		return attr->config == PERF_COUNT_SW_CPU_CLOCK ||
+		       attr->config == PERF_COUNT_SW_TASK_CLOCK;
+	return attr->type == PERF_TYPE_HARDWARE &&
+	       (attr->config == PERF_COUNT_HW_CPU_CYCLES ||
+		attr->config == PERF_COUNT_HW_INSTRUCTIONS ||
+		attr->config == PERF_COUNT_HW_BRANCH_INSTRUCTIONS ||
+		attr->config == PERF_COUNT_HW_REF_CPU_CYCLES);
+}
 
+void pmu_known_events(void (*visit)(const pfm_event_info_t *event, void *context), void *context)
+{
+	pfm_initialize();
 	for (pfm_pmu_t pmu = PFM_PMU_NONE; pmu < PFM_PMU_MAX; pmu++) {
 		pfm_pmu_info_t table = { .size = sizeof(table) };
 		pfm_event_info_t event = { .size = sizeof(event) };
@@ -33,10 +43,13 @@ static const char **known_names(void)
 			continue;
 		for (int i = table.first_event; i != -1; i = pfm_get_event_next(i))
 			if (pfm_get_event_info(i, PFM_OS_PERF_EVENT, &event) == PFM_SUCCESS)
-				g_ptr_array_add(names, (char *)event.name);
+				visit(&event, context);
 	}
-	g_ptr_array_add(names, NULL);
-	return (const char **)g_ptr_array_free(names, false);
+}
+
+static void add_name(const pfm_event_info_t *event, void *names)
+{
+	g_ptr_array_add(names, (char *)event->name);
 }
 
 static int refuse_unknown(const char *name, struct error *err)
@@ -44,8 +57,12 @@ static int refuse_unknown(const char *name, struct error *err)
 	const char *pmu_end = strstr(name, "::");
 	const char *start = pmu_end ? pmu_end + strlen("::") : name;
 	g_autofree char *bare = g_strndup(start, strcspn(start, ":"));
-	g_autofree const char **names = known_names();
-	g_autofree char *nearest = nearest_names(bare, names, 3);
+	g_autoptr(GPtrArray) names = g_ptr_array_new();
+
+	pmu_known_events(add_name, names);
+	g_ptr_array_add(names, NULL);
+
+	g_autofree char *nearest = nearest_names(bare, (const char **)names->pdata, 3);
 
 	return error_set(err, -EINVAL, FLAG ": unknown event \"%s\"; the nearest are %s", name,
 			 nearest);

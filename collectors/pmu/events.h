@@ -3,6 +3,7 @@
 
 #include <cpulens/collector.h>
 #include <linux/perf_event.h>
+#include <perfmon/pfmlib.h>
 
 #define PMU_MAX_EVENTS 64
 
@@ -17,6 +18,17 @@ struct pmu_events {
 	unsigned int group_count;
 	struct pmu_event items[PMU_MAX_EVENTS];
 };
+
+static inline bool pmu_event_needs_pmu(const struct perf_event_attr *attr)
+{
+	return attr->type != PERF_TYPE_SOFTWARE && attr->type != PERF_TYPE_TRACEPOINT;
+}
+
+/* Whether a busy CPU is known to count some billion of it a second. */
+bool pmu_event_is_frequent(const struct perf_event_attr *attr);
+
+/* Visits the events of a CPU that libpfm4 knows on this host. */
+void pmu_known_events(void (*visit)(const pfm_event_info_t *event, void *context), void *context);
 
 /* `list` is like "{cycles,instructions},r00c4". An event outside braces is a group of its own. */
 int pmu_events_parse(const char *list, struct pmu_events *ret, struct error *err);

@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
+#include "collectors/pmu/period.h"
 #include "exporter/base/cleanup.h"
 
 #define READ_FORMAT \
@@ -33,7 +34,8 @@ struct pmu_group *pmu_group_new(const struct pmu_events *events, unsigned int in
 	group->leader_fd = -1;
 	group->count = count;
 	for (unsigned int i = 0; i < count; i++)
-		group->counters[i] = (struct pmu_counter){ .event = first + i, .fd = -1 };
+		group->counters[i] =
+			(struct pmu_counter){ .event = first + i, .fd = -1, .link_fd = -1 };
 	return group;
 }
 
@@ -42,6 +44,21 @@ void pmu_group_free(struct pmu_group *group)
 	if (group)
 		pmu_group_close(group);
 	g_free(group);
+}
+
+/* Some PMUs can count, but have no interrupt to sample with. */
+static void open_counter(struct pmu_counter *c, struct perf_event_attr attr, unsigned int cpu,
+			 int leader_fd)
+{
+	attr.sample_period = period_at_open(&attr);
+	c->fd = syscall(SYS_perf_event_open, &attr, -1, cpu, leader_fd, PERF_FLAG_FD_CLOEXEC);
+	c->sampling_error = c->fd < 0 ? -errno : 0;
+	attr.sample_period = 0;
+	if (c->fd < 0)
+		c->fd = syscall(SYS_perf_event_open, &attr, -1, cpu, leader_fd,
+				PERF_FLAG_FD_CLOEXEC);
+	c->error = c->fd < 0 ? -errno : 0;
+	c->raw = 0;
 }
 
 int pmu_group_open(struct pmu_group *group, unsigned int cpu, uint32_t pmu_type)
@@ -54,18 +71,14 @@ int pmu_group_open(struct pmu_group *group, unsigned int cpu, uint32_t pmu_type)
 		if (attr.type == PERF_TYPE_HARDWARE || attr.type == PERF_TYPE_HW_CACHE)
 			attr.config |= (uint64_t)pmu_type << PERF_PMU_TYPE_SHIFT;
 
-		c->raw = 0;
-		c->fd = syscall(SYS_perf_event_open, &attr, -1, cpu, group->leader_fd,
-				PERF_FLAG_FD_CLOEXEC);
-		c->error = c->fd < 0 ? -errno : 0;
+		open_counter(c, attr, cpu, group->leader_fd);
 		if (c->error == -EMFILE || c->error == -ENFILE)
 			return c->error;
 		if (c->error)
 			continue;
 		if (group->leader_fd < 0)
 			group->leader_fd = c->fd;
-		if (attr.type != PERF_TYPE_SOFTWARE && attr.type != PERF_TYPE_TRACEPOINT)
-			group->needs_pmu = true;
+		group->needs_pmu |= pmu_event_needs_pmu(&attr);
 	}
 	group->kernel_enabled_ns = group->kernel_running_ns = 0;
 	group->resting = true;
@@ -76,8 +89,10 @@ int pmu_group_open(struct pmu_group *group, unsigned int cpu, uint32_t pmu_type)
 
 void pmu_group_close(struct pmu_group *group)
 {
-	for (unsigned int i = 0; i < group->count; i++)
+	for (unsigned int i = 0; i < group->count; i++) {
+		fd_clear(&group->counters[i].link_fd);
 		fd_clear(&group->counters[i].fd);
+	}
 	group->leader_fd = -1;
 	group->needs_pmu = false;
 }
@@ -169,6 +184,8 @@ void pmu_group_end_window(struct pmu_group *group)
 		c->last_window = c->total - c->window_start_total;
 		c->window_start_total = c->total;
 	}
+	group->last_window_ns = group->enabled_ns - group->window_start_enabled_ns;
+	group->window_start_enabled_ns = group->enabled_ns;
 }
 
 static const struct pmu_counter *find_generic(const struct pmu_group *group, enum perf_hw_id id)

@@ -12,8 +12,10 @@
 
 struct pmu_counter {
 	const struct pmu_event *event;
-	int fd;	   /* -1 while it is closed or left out */
-	int error; /* why it is left out: a negative errno */
+	int fd;		    /* -1 while it is closed or left out */
+	int error;	    /* why it is left out: a negative errno */
+	int link_fd;	    /* to the probe that samples it, or -1 */
+	int sampling_error; /* why it is counted and not sampled */
 	uint64_t raw;
 	double total; /* the estimate for all of enabled_ns */
 	double turn_start_total;
@@ -30,6 +32,7 @@ struct pmu_group {
 	uint64_t kernel_enabled_ns, kernel_running_ns; /* as last read */
 	uint64_t enabled_ns, running_ns;	       /* enabled includes its rests */
 	uint64_t turn_start_enabled_ns, turn_start_running_ns;
+	uint64_t window_start_enabled_ns, last_window_ns;
 	uint64_t waiting_ns; /* enabled in the kernel since it last ran */
 	unsigned int count;
 	struct pmu_counter counters[];

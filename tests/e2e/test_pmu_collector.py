@@ -11,21 +11,20 @@ import pytest
 
 from harness.metrics import Metrics
 from harness.paths import CPULENS, WORKLOADS
+from harness.pmu import CPU, ONLY_PMU
 from harness.trees import write_tree
 from harness.waiting import wait_for
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="counting on a whole CPU needs root")
 
-ONLY_PMU = ("--collector.disable-defaults", "--collector.pmu")
 EVENTS = "cpulens_pmu_events_total"
 ENABLED = "cpulens_pmu_enabled_seconds_total"
 RUNNING = "cpulens_pmu_running_seconds_total"
-CPU = max(os.sched_getaffinity(0))
 
 
 @pytest.fixture
-def count(start_daemon):
-    return lambda events, *flags, **options: start_daemon(
+def count(watch):
+    return lambda events, *flags, **options: watch(
         *ONLY_PMU, f"--collector.pmu.events={events}", *flags, **options
     )
 
@@ -101,11 +100,10 @@ def test_a_bad_list_of_events_is_refused(events, cause):
     assert cause in result.stderr.replace('\\"', '"').lower()
 
 
-@pytest.mark.guest
-def test_without_a_pmu_the_collector_is_unsupported(start_daemon):
+def test_without_a_pmu_the_collector_is_unsupported(watch):
     if has_pmu():
         pytest.skip("this machine has a PMU")
-    daemon = start_daemon(*ONLY_PMU)
+    daemon = watch(*ONLY_PMU)
     metrics = daemon.metrics()
     assert metrics.value("cpulens_collector_supported", collector="pmu") == 0
     assert not [series for series in metrics.series if series.name.startswith("cpulens_pmu")]
@@ -147,23 +145,33 @@ def second_cpu_offline():
 
 
 @pytest.mark.guest_only
-@pytest.mark.parametrize("events", ["cpu-clock", "{cpu-clock,cs}"])
-def test_a_cpu_goes_offline_and_returns(count, events):
-    def clock():
-        return daemon.metrics().value(EVENTS, cpu="1", event="cpu-clock")
+def test_a_cpu_goes_offline_and_returns(count, cgroup):
+    def clocks():
+        """Of an event alone, of one in a group, and of the samples."""
+        metrics = daemon.metrics()
+        return [
+            metrics.value(EVENTS, cpu="1", event="cpu-clock"),
+            metrics.value(EVENTS, cpu="1", event="cpu-clock:k"),
+            metrics.total("cpulens_cgroup_pmu_events_total", event="cpu-clock"),
+        ]
 
     def assert_counting_from(start):
-        assert clock() >= start
-        wait_for(lambda: clock() > start + 1e9, "CPU 1 to count again", timeout=20)
+        def least_gain():
+            return min(now - then for now, then in zip(clocks(), start))
 
-    daemon = count(events, "--collector.cpu", "--profile.window=1m")
-    start = clock()
+        assert least_gain() >= 0
+        os.sched_setaffinity(spinner.pid, {1})
+        wait_for(lambda: least_gain() > 1e9, "CPU 1 to count again", timeout=20)
+
+    daemon = count("cpu-clock,{cs,cpu-clock:k}", "--collector.cpu", "--profile.window=1m")
+    spinner = cgroup.spawn(WORKLOADS / "spin")
+    start = clocks()
     with second_cpu_offline():
         assert {s.labels["cpu"] for s in daemon.metrics().series if "cpu" in s.labels} == {"0"}
     assert_counting_from(start)
     assert labels_of(daemon.metrics(), "cpu", "cpulens_cpu_seconds_total") == {"0", "1"}
 
-    start = clock()
+    start = clocks()
     with second_cpu_offline():
         pass  # Unseen by the daemon, which finds only that its events have stopped.
     assert_counting_from(start)
@@ -204,10 +212,10 @@ def test_a_loop_of_known_length(pmu, count):
 
 
 @pytest.mark.guest_only("arm64")
-def test_a_partial_pmu_gives_what_it_has(cgroup, start_daemon):
+def test_a_partial_pmu_gives_what_it_has(cgroup, watch):
     """This one takes two cycles for each instruction, and has no branch or cache events."""
     cgroup.spawn(WORKLOADS / "spin")
-    daemon = start_daemon(*ONLY_PMU)
+    daemon = watch(*ONLY_PMU)
     wait_for(lambda: daemon.metrics().total(ENABLED, event="cycles") > 2, "a whole window")
     metrics = daemon.metrics()
     assert metrics.value("cpulens_pmu_ipc") == pytest.approx(0.5, rel=0.01)

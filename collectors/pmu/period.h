@@ -1,0 +1,30 @@
+/*
+ * Chooses how many events lie between two overflows.
+ *
+ * The kernel's own `freq` mode reprograms the counters at every tick, which costs a virtual machine
+ * several percent of its CPU. So periods are fixed, and follow each event's rate from afar.
+ */
+#pragma once
+
+#include <linux/perf_event.h>
+#include <stdint.h>
+
+/*
+ * Overflows a second on one CPU, for all events together. In a virtual machine one costs up to
+ * 60 us with its stack, and a rate may run a quarter above this, which makes 0.23% of the CPU.
+ */
+#define PERIOD_BUDGET_HZ 30.0
+
+/* Overflows that come so many times too fast do not wait for the window's end. */
+#define PERIOD_ALARM_FACTOR 2.5
+
+/* An event can be given a period later only if it was opened with one. */
+uint64_t period_at_open(const struct perf_event_attr *attr);
+
+/* For when sampling begins. */
+uint64_t period_initial(const struct perf_event_attr *attr);
+
+/* `ideal` would just have met the budget in the window that has ended. */
+uint64_t period_after_window(const struct perf_event_attr *attr, uint64_t period, double ideal);
+
+uint64_t period_after_alarm(uint64_t period);
