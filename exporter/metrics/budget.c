@@ -46,7 +46,8 @@ static void refund(struct budget *budget, int64_t now_ns)
 
 /*
  * A quarter is kept for long stalls. Routine exemplars take at most half, lesser stalls at most the
- * other half, and short ones among those at most an eighth.
+ * other half, and short ones among those at most an eighth. Events take a sixth, out of the
+ * routine half.
  */
 bool budget_allows(struct budget *budget, enum budget_class class, int64_t now_ns)
 {
@@ -59,8 +60,10 @@ bool budget_allows(struct budget *budget, enum budget_class class, int64_t now_n
 		return true;
 	if (budget->expenses.length - spent[BUDGET_LONG_STALL] >= all - all / 4)
 		return false;
-	if (class == BUDGET_ROUTINE)
-		return spent[BUDGET_ROUTINE] < all / 2;
+	if (class == BUDGET_EVENT && spent[BUDGET_EVENT] >= MAX(all / 6, 1))
+		return false;
+	if (class == BUDGET_EVENT || class == BUDGET_ROUTINE)
+		return spent[BUDGET_EVENT] + spent[BUDGET_ROUTINE] < all / 2;
 	if (spent[BUDGET_SHORT_STALL] + spent[BUDGET_STALL] >= all - all / 2)
 		return false;
 	return class == BUDGET_STALL || spent[BUDGET_SHORT_STALL] < all / 8;

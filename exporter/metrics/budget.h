@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 enum budget_class {
+	BUDGET_EVENT,	    /* a counter of PMU events, of which a busy CPU has a dozen */
 	BUDGET_ROUTINE,	    /* a busy counter */
 	BUDGET_SHORT_STALL, /* such as every busy host has */
 	BUDGET_STALL,	    /* a longer one, or a counter of stalls or throttling */

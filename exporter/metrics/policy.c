@@ -94,6 +94,8 @@ static bool judge_counter(const struct choice *choice, struct candidate *candida
 	double busyness = series->rate / (series->rate + series->link->busy_rate);
 
 	candidate->class = news && series->link->stall ? BUDGET_STALL : BUDGET_ROUTINE;
+	if (!type_is_time(series->link->type))
+		candidate->class = BUDGET_EVENT;
 	/* Each flag outweighs what follows it, since busyness is at most 1. */
 	candidate->urgency = 2 * news + rose + busyness;
 	return news || age_ns >= REFRESH_NS;
