@@ -13,6 +13,7 @@ void profile_answer_free(struct profile_answer *answer)
 		return;
 	profile_free(answer->profile);
 	profile_free(answer->base);
+	profile_free(answer->instructions);
 	stall_clear(&answer->stall);
 	g_free(answer);
 }

@@ -8,6 +8,10 @@ struct profile_answer {
 	struct profile *base; /* to be subtracted, or NULL */
 	struct stall stall;   /* the one wait that `profile` shows, if it has labels */
 	bool coarsened;	      /* the profiles have less detail than their format can hold */
+
+	/* Beside a table of cycles, the instructions of the same windows. Else NULL. */
+	struct profile *instructions;
+	struct selection instructions_selection;
 };
 
 void profile_answer_free(struct profile_answer *answer);

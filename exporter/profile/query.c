@@ -193,6 +193,25 @@ static int merge_stall(const struct query *query, struct profile_answer *answer)
 	return r ?: fail_outside(query, "no wait with this id is kept");
 }
 
+static int merge_instructions(const struct query *query, struct profile_answer *answer)
+{
+	struct profile_options options = answer->profile->options;
+	int r = 0;
+
+	answer->instructions_selection = *options.selection;
+	answer->instructions_selection.type = "instructions";
+	options.selection = &answer->instructions_selection;
+	answer->instructions = profile_new(&options);
+	if (query->live)
+		profile_add_window(answer->instructions, query->live);
+	else
+		r = read_span(query, (struct history_read){ .span = query->request->span,
+							    .profile = answer->instructions });
+	if (answer->instructions->covered_ns != answer->profile->covered_ns)
+		g_clear_pointer(&answer->instructions, profile_free);
+	return r;
+}
+
 static int merge(const struct query *query, enum detail detail, struct profile_answer **ret)
 {
 	const struct profile_request *request = query->request;
@@ -214,6 +233,9 @@ static int merge(const struct query *query, enum detail detail, struct profile_a
 	if (r == 0 && request->has_base) {
 		answer->base = profile_new(&options);
 		r = merge_span(query, request->base, answer->base);
+	} else if (r == 0 && request->format == &top_format &&
+		   g_str_equal(answer->profile->type, "cycles")) {
+		r = merge_instructions(query, answer);
 	}
 	if (r == 0)
 		*ret = g_steal_pointer(&answer);

@@ -10,15 +10,21 @@
 /* A table has many rows, and at two standard errors chance alone would mark one in twenty. */
 #define SIGNIFICANT_ERRORS 3
 
+/* With fewer samples of either event, one standard error of an IPC is above a fifth of it. */
+#define MIN_IPC_SAMPLES 25
+
 enum side {
 	NOW,
-	BASE
+	BASE,
+	INSTRUCTIONS,
+	SIDES
 };
 
 struct row {
 	const char *group, *function;
-	double self[2], total[2]; /* shares, by side */
-	uint64_t counted_in;	  /* the last sample that added to `total`: recursion counts once */
+	double self[SIDES], total[SIDES]; /* shares */
+	uint64_t self_samples[SIDES];
+	uint64_t counted_in; /* the last sample that added to `total`: recursion counts once */
 };
 
 static guint row_hash(gconstpointer data)
@@ -67,8 +73,10 @@ static double add_side(GHashTable *rows, const struct profile *profile, enum sid
 				struct row *row =
 					find_row(rows, sample.group, frame->lines[i].function);
 
-				if (node == sample.node && i == 0)
+				if (node == sample.node && i == 0) {
 					row->self[side] += share;
+					row->self_samples[side] += sample.count;
+				}
 				if (row->counted_in != pair(side, number))
 					row->total[side] += share;
 				row->counted_in = pair(side, number);
@@ -120,6 +128,18 @@ static void write_change(GString *out, const double shares[2], const double vari
 			       fabs(change(shares)) > SIGNIFICANT_ERRORS * error ? ' ' : '~');
 }
 
+static void write_ipc(GString *out, const struct profile_answer *answer, const struct row *row)
+{
+	double cycles = row->self[NOW] * answer->profile->value;
+	double instructions = row->self[INSTRUCTIONS] * answer->instructions->value;
+	bool few = MIN(row->self_samples[NOW], row->self_samples[INSTRUCTIONS]) < MIN_IPC_SAMPLES;
+
+	if (cycles > 0)
+		g_string_append_printf(out, "%6.2f%c", instructions / cycles, few ? '~' : ' ');
+	else
+		g_string_append_printf(out, "%6s ", "-");
+}
+
 static void write_names(GString *out, const char *group, int group_width, const char *function)
 {
 	g_string_append_c(out, ' ');
@@ -147,6 +167,11 @@ static void write_heading(GString *out, const struct profile_answer *answer, int
 			"Changes are in points of share; ~ is within sampling error.\n"
 			"\n%7s %7s %7s  %7s %7s %7s  ",
 			"base", "self", "change", "base", "total", "change");
+	} else if (answer->instructions) {
+		g_string_append_printf(
+			out,
+			"Total: %s. IPC is of a function's own code; ~ has too few samples.\n\n%10s %7s %10s %7s %6s ",
+			total, "self", "self%", "total", "total%", "IPC");
 	} else {
 		g_string_append_printf(out, "Total: %s.\n\n%10s %7s %10s %7s ", total, "self",
 				       "self%", "total", "total%");
@@ -159,6 +184,10 @@ static void write_table(GString *out, const struct profile_answer *answer)
 	g_autoptr(GHashTable) rows = g_hash_table_new_full(row_hash, row_equal, g_free, NULL);
 	double variances[] = { add_side(rows, answer->profile, NOW),
 			       answer->base ? add_side(rows, answer->base, BASE) : 0 };
+
+	if (answer->instructions)
+		add_side(rows, answer->instructions, INSTRUCTIONS);
+
 	g_autoptr(GList) sorted = g_list_sort(g_hash_table_get_keys(rows), row_compare);
 	GList *end = g_list_nth(sorted, MAX_ROWS);
 	int group_width = strlen(group_by_name(answer->profile->options.group_by));
@@ -180,6 +209,8 @@ static void write_table(GString *out, const struct profile_answer *answer)
 			write_share(out, answer->profile, row->self[NOW]);
 			write_share(out, answer->profile, row->total[NOW]);
 		}
+		if (answer->instructions)
+			write_ipc(out, answer, row);
 		write_names(out, row->group, group_width, row->function);
 	}
 	if (end)
