@@ -11,13 +11,14 @@
 #include "exporter/recorder/recorder.h"
 #include "exporter/store/history.h"
 #include "exporter/store/metrics.h"
+#include "exporter/ui/routes.h"
 #include "exporter/web/metrics_route.h"
 #include "exporter/web/profile_routes.h"
 #include "exporter/web/router.h"
 #include "exporter/web/server.h"
 
 /* Where an exemplar's profile_url leads, below --web.external-url. The id follows it. */
-#define PROFILE_URL_PATH "/profile?format=top&id="
+#define PROFILE_URL_PATH "/ui?id="
 
 struct daemon {
 	const struct config *config;
@@ -27,6 +28,7 @@ struct daemon {
 	struct recorder *recorder;
 	struct registry *registry;
 	struct profile_routes *profile_routes;
+	struct ui_api ui_api;
 	struct router *router;
 };
 
@@ -82,7 +84,11 @@ static int open_routes(struct daemon *daemon, struct error *err)
 	};
 
 	daemon->profile_routes = profile_routes_new(&options);
+	daemon->ui_api =
+		(struct ui_api){ .history = daemon->history, .recorder = daemon->recorder };
 	daemon->router = router_new(url);
+	router_add(daemon->router, ui_page_route_table, NULL);
+	router_add(daemon->router, ui_api_route_table, &daemon->ui_api);
 	router_add(daemon->router, metrics_route_table, daemon->registry);
 	router_add(daemon->router, profile_route_table, daemon->profile_routes);
 	return server_start(daemon->server, daemon->router, err);

@@ -6,6 +6,7 @@ NODE_MODULES := build/node/node_modules
 NODE_STAMP := build/node/installed
 
 $(NODE_STAMP): tests/package.json tests/package-lock.json
+	@packaging/install-dependencies.sh test
 	@mkdir -p $(@D)
 	@cp $^ $(@D)
 	npm --prefix $(@D) ci --ignore-scripts --no-audit --no-fund --loglevel=error

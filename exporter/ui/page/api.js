@@ -1,0 +1,85 @@
+// The daemon's replies, which docs/ui.md describes.
+
+import { address } from "./state.js";
+
+/** @typedef {{name: string, kind: string, mapping: string}} Func */
+/** @typedef {Func & {file: string, line: number}} Line */
+/**
+ * @typedef {{from: string, to: string, seconds: number, gaps: number, samples: number,
+ *   broken: number, lost: number, omitted: number}} Coverage
+ */
+/**
+ * @typedef {Coverage & {type: string, unit: string, base?: Coverage, stack?: Line[],
+ *   filters?: Record<string, string>, functions: Func[], nodes: number[][], pruned: boolean}} Graph
+ */
+/** @typedef {Record<string, string> & {value: number}} LabelSet */
+/** @typedef {{from: string, to: string, threads: Record<string, number>}} Point */
+/**
+ * @typedef {{from: string, to: string, oldest: string, now: string, types: string[],
+ *   points: Point[]}} Timeline
+ */
+/** @typedef {{cgroup: string, comm: string, pid: number, thread: string}} Task */
+/**
+ * @typedef {Task & {id: string, seconds: number, end: string, reason: string, tid: number,
+ *   cpu: number, holder?: Task}} Stall
+ */
+
+/**
+ * One route's latest reply. Asking for another gives up the request that is under way.
+ * @template Reply
+ */
+class Source {
+  /** @type {Reply | undefined} kept until the next one is here */
+  reply;
+  error = "";
+  loading = false;
+  #url = "";
+  #aborter = new AbortController();
+
+  /** @param {string} route */
+  constructor(route) {
+    this.route = route;
+  }
+
+  /**
+   * @param {import("./state.js").Parameters} parameters
+   * @param {() => void} arrived not called if these are the parameters that it has already
+   */
+  async want(parameters, arrived) {
+    const url = address(`api/v1/${this.route}`, parameters);
+    if (url === this.#url) return;
+    this.#url = url;
+    this.#aborter.abort();
+    const { signal } = (this.#aborter = new AbortController());
+    this.loading = true;
+
+    let reply;
+    let error = "";
+    try {
+      // A page opened with a password in its address may not fetch relative to that address.
+      const response = await fetch(new URL(url, location.origin + location.pathname), { signal });
+      if (response.ok) reply = await response.json();
+      else if (response.headers.has("X-Go-Pprof")) error = (await response.text()).trim();
+      else error = `the server answered ${response.status} ${response.statusText}`;
+    } catch {
+      error = "cpulens does not answer";
+    }
+    if (signal.aborted) return;
+    Object.assign(this, { reply, error, loading: false });
+    arrived();
+  }
+
+  /** Makes the next `want` ask again. */
+  expire() {
+    this.#url = "";
+  }
+}
+
+export const sources = {
+  graph: /** @type {Source<Graph>} */ (new Source("graph")),
+  labels: /** @type {Source<{labels: LabelSet[]}>} */ (new Source("labels")),
+  timeline: /** @type {Source<Timeline>} */ (new Source("timeline")),
+  stalls: /** @type {Source<{stalls: Stall[]}>} */ (new Source("stalls")),
+  /** The stalls that ended with the one that is shown. */
+  wait: /** @type {Source<{stalls: Stall[]}>} */ (new Source("stalls")),
+};

@@ -1,0 +1,232 @@
+// An action changes the URL. Then `render` asks for what the URL needs and shows what is here, and
+// runs again for each reply.
+
+import { sources } from "./api.js";
+import { Controls } from "./controls.js";
+import { find } from "./dom.js";
+import { ProfilePane } from "./profile.js";
+import { showStalls, showWait } from "./stalls.js";
+import {
+  OTHER_FILTERS,
+  OWN,
+  PICKED,
+  TIME,
+  address,
+  change,
+  current,
+  go,
+  linkTo,
+  only,
+  rangeOf,
+  rangeParameters,
+  unset,
+} from "./state.js";
+import { Timeline } from "./timeline.js";
+
+/** @typedef {import("./state.js").Parameters} Parameters */
+/** @typedef {import("./state.js").Range} Range */
+/** @typedef {import("./api.js").Graph} Graph */
+
+const FILTERS = [...PICKED, ...OTHER_FILTERS];
+const BASE = ["base_from", "base_to"];
+const VIEW = ["timeline_from", "timeline_to"];
+const MAX_STALLS = "50";
+const MIN_VIEW_MS = 10_000;
+const USUAL_VIEW_MS = 15 * 60_000;
+/** How far to each side of one wait its neighbours are listed. */
+const AROUND_WAIT_MS = 30_000;
+
+/** The ranges that the profile covers, as parameters. */
+function covered() {
+  const graph = sources.graph.reply;
+  if (!graph) return {};
+  // The daemon rounds down, and a millisecond too early would bring in the window before.
+  /** @type {(range: Range) => Range} */
+  const inward = ({ from, to }) => ({ from: from % 1000 && from < to ? from + 1 : from, to });
+  return {
+    ...rangeParameters(inward(rangeOf(graph))),
+    ...(graph.base && rangeParameters(inward(rangeOf(graph.base)), "base_")),
+  };
+}
+
+/**
+ * The state, with an id or a recording spelt out as a range and filters, so that any can change.
+ * @returns {Parameters}
+ */
+function speltOut() {
+  const state = current();
+  const graph = sources.graph.reply;
+  if (!graph || !(state.id || state.seconds)) return state;
+  return { ...graph.filters, ...state, ...unset(TIME), type: graph.type, ...covered() };
+}
+
+/** Keeps the timeline where it is. */
+function heldView() {
+  const shown = sources.timeline.reply;
+  return shown ? rangeParameters(rangeOf(shown), "timeline_") : {};
+}
+
+/** @param {Parameters} changes to the ranges, of which the other ends stay where they are */
+function retime(changes) {
+  const ranges = sources.graph.reply ? { ...unset(TIME), ...covered() } : { id: "", at: "" };
+  go({ ...speltOut(), ...ranges, ...changes });
+}
+
+function toggleComparison() {
+  const graph = sources.graph.reply;
+  if (current().base_from) return change(unset(BASE));
+  if (!graph) return;
+  const { from, to } = rangeOf(graph);
+  retime({ ...unset(VIEW), ...rangeParameters({ from: from - (to - from), to: from }, "base_") });
+}
+
+/**
+ * @param {number} shift in lengths of the timeline
+ * @param {number} scale about the chosen range if that is in view
+ */
+function moveView(shift, scale) {
+  const shown = sources.timeline.reply;
+  if (!shown) return;
+  const view = rangeOf(shown);
+  const chosen = rangeOf(sources.graph.reply ?? shown);
+  const { from, to } = !shift && chosen.to > view.from && chosen.from < view.to ? chosen : view;
+  const length = Math.max((view.to - view.from) * scale, MIN_VIEW_MS);
+  const end = Math.min((from + to + length) / 2 + shift * length, Date.parse(shown.now));
+  change(rangeParameters({ from: Math.max(end - length, 0), to: end }, "timeline_"));
+}
+
+/**
+ * Some context on each side of the profile's ranges.
+ * @param {Graph | undefined} graph
+ */
+function usualView(graph) {
+  if (!graph) return { from: "now-1h" };
+  const ranges = [graph, graph.base ?? graph].map(rangeOf);
+  const from = Math.min(...ranges.map((range) => range.from));
+  const to = Math.max(...ranges.map((range) => range.to));
+  const margin = Math.max((to - from) / 2, USUAL_VIEW_MS / 2);
+  return rangeParameters({ from: from - margin, to: to + margin });
+}
+
+/**
+ * The timeline's reply, cut to the history unless the URL says what it shows.
+ * @param {Parameters} state
+ */
+function shownTimeline(state) {
+  const reply = sources.timeline.reply;
+  if (!reply || state.timeline_from) return reply;
+  const from = Math.max(Date.parse(reply.from), Date.parse(reply.oldest));
+  const to = Math.min(Date.parse(reply.to), Date.parse(reply.now));
+  return from < to ? Object.assign(reply, rangeParameters({ from, to })) : reply;
+}
+
+/**
+ * Asks for all that depends on the range which the profile turned out to cover.
+ * @param {Parameters} state spelt out
+ * @param {Graph | undefined} graph
+ */
+function wantContext(state, graph) {
+  const view = state.timeline_from
+    ? { from: state.timeline_from, to: state.timeline_to }
+    : usualView(graph);
+  const filters = graph ? only(state, FILTERS) : {};
+  sources.timeline.want({ ...view, ...filters, reason: undefined }, render);
+  if (!graph) return;
+
+  const end = Date.parse(graph.to);
+  /** @type {(ms: number) => Parameters} */
+  const nearEnd = (ms) => rangeParameters({ from: end - ms, to: end + ms });
+  const range = graph.stack ? nearEnd(AROUND_WAIT_MS) : only(covered(), ["from", "to"]);
+  const reason = graph.type === "lock" ? "lock" : graph.stack ? undefined : state.reason;
+  sources.labels.want({ ...range, type: graph.type, ...only(state, OTHER_FILTERS) }, render);
+  sources.stalls.want({ ...range, ...filters, reason, limit: MAX_STALLS }, render);
+  if (graph.stack) sources.wait.want({ ...nearEnd(1), limit: "1000" }, render);
+}
+
+/**
+ * @param {Parameters} state
+ * @param {Graph | undefined} graph
+ */
+function showProfile(state, graph) {
+  if (!graph) return pane.showProblem("No profile", sources.graph.error);
+  pane.show(graph, state);
+  if (!graph.stack) return;
+  showWait(
+    sources.wait.reply?.stalls.find((stall) => stall.id === state.id),
+    graph.stack,
+  );
+  linkTo(find("#around", HTMLAnchorElement), speltOut());
+}
+
+/**
+ * @param {Parameters} state
+ * @param {Graph | undefined} graph
+ */
+function showContext(state, graph) {
+  const stalls = (graph && sources.stalls.reply?.stalls) ?? [];
+  const none = graph && !stalls.length && !sources.stalls.loading;
+  const query = {
+    ...state,
+    ...unset(OWN),
+    ...(!state.id && graph && { ...unset(TIME), ...covered() }),
+  };
+
+  timeline.show({
+    timeline: shownTimeline(state),
+    error: sources.timeline.error,
+    chosen: graph && rangeOf(graph),
+    base: graph?.base && rangeOf(graph.base),
+  });
+  controls.showPickers(
+    speltOut(),
+    sources.timeline.reply?.types ?? [],
+    sources.labels.reply?.labels ?? [],
+  );
+  controls.showTimes(state, covered());
+  showStalls(stalls, none ? sources.stalls.error || "None in this range." : "", state, heldView());
+  for (const format of ["pprof", "svg"]) {
+    const link = find(`#${format}`, HTMLAnchorElement);
+    link.hidden = !graph;
+    link.href = address("profile", { ...query, format });
+  }
+}
+
+function render() {
+  const state = current();
+  sources.graph.want({ ...state, ...unset(OWN), format: undefined }, render);
+
+  const { reply: graph, loading } = sources.graph;
+  if (!loading) {
+    wantContext(speltOut(), graph);
+    showProfile(state, graph);
+    showContext(state, graph);
+    document.title = `${graph?.type ?? "No profile"} · ${location.host} · cpulens`;
+  } else if (state.seconds) {
+    pane.showProblem("Recording", `This takes ${state.seconds} s.`);
+  }
+  find("main").ariaBusy = String(loading);
+  document.body.ariaBusy = String(Object.values(sources).some((source) => source.loading));
+}
+
+const pane = new ProfilePane();
+const timeline = new Timeline((range, isBase) =>
+  retime({ ...heldView(), ...rangeParameters(range, isBase ? "base_" : "") }),
+);
+const controls = new Controls({
+  filter: (changes) => go({ ...speltOut(), ...changes }),
+  retime: (changes) => retime({ ...unset(VIEW), ...changes }),
+  showLast: (length) => {
+    const state = speltOut();
+    sources.graph.expire();
+    sources.timeline.expire();
+    go({ ...state, ...unset([...TIME, ...VIEW]), from: `now-${length}` });
+  },
+});
+
+find("#compare").onclick = toggleComparison;
+find("#earlier").onclick = () => moveView(-0.5, 1);
+find("#later").onclick = () => moveView(0.5, 1);
+find("#wider").onclick = () => moveView(0, 3);
+find("#narrower").onclick = () => moveView(0, 1 / 3);
+addEventListener("popstate", render);
+render();

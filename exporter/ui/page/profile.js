@@ -1,0 +1,164 @@
+// The main pane: a flame graph with its table, one wait, or why there is neither.
+
+import { bold, element, faint, find, swatch } from "./dom.js";
+import { Flame, KINDS } from "./flame.js";
+import { showFunctions } from "./functions.js";
+import { change, current, linkTo } from "./state.js";
+import { amountText, changeText, countText, durationText, shareText } from "./text.js";
+import { Tree, weight } from "./tree.js";
+
+/** @typedef {import("./api.js").Graph} Graph */
+/** @typedef {import("./state.js").Parameters} Parameters */
+/** @typedef {import("./tree.js").Frame} Frame */
+
+/** Above this share, broken stacks are pointed out. */
+const MANY_BROKEN = 0.05;
+
+/** @param {"flame" | "wait" | "message"} pane */
+function showPane(pane) {
+  for (const name of ["flame", "wait", "message"]) find(`#${name}`).hidden = name !== pane;
+  for (const name of ["functions", "footer"]) find(`#${name}`).hidden = pane !== "flame";
+  find("#tools").hidden = pane !== "flame";
+}
+
+/**
+ * @param {string} title
+ * @param {string} text
+ * @param {Node[]} remedies
+ */
+function showMessage(title, text, ...remedies) {
+  find("#message").replaceChildren(element("h2", {}, title), element("p", {}, text), ...remedies);
+  showPane("message");
+}
+
+/** @param {Graph} graph */
+function summary(graph) {
+  const { samples, broken, base, unit } = graph;
+  const [, , value, baseValue] = graph.nodes[0];
+  /** @type {(name: "lost" | "gaps" | "omitted") => number} */
+  const both = (name) => graph[name] + (base?.[name] ?? 0);
+  /** @type {(warn: unknown, ...children: (Node | string)[]) => HTMLElement} */
+  const fact = (warn, ...children) =>
+    element("span", { className: warn ? "warning" : "" }, ...children);
+
+  if (graph.stack) return [fact(false, "One wait, and its stack from the innermost frame")];
+  const facts = [
+    fact(false, bold(amountText(value, unit)), ` in ${durationText(graph.seconds)}`),
+    base && fact(false, bold(changeText(value - baseValue, unit)), " against the base"),
+    fact(
+      false,
+      bold(countText(samples)),
+      base ? ` and ${countText(base.samples)}` : "",
+      " samples",
+    ),
+    fact(broken > MANY_BROKEN * samples, bold(shareText(broken, samples)), " broken"),
+    fact(both("lost"), bold(countText(both("lost"))), " lost"),
+    both("gaps") && fact(true, "part of the range was not recorded"),
+    both("omitted") && fact(true, `${countText(both("omitted"))} samples under [omitted]`),
+    graph.pruned && fact(true, "the thinnest frames are under [pruned]"),
+  ];
+  return facts.filter((found) => found instanceof HTMLElement);
+}
+
+export class ProfilePane {
+  /** @type {Tree | undefined} */
+  #tree;
+  /** @type {{name: string, root: Frame} | undefined} */
+  #callers;
+  #flame = new Flame({
+    zoom: (frame) => change({ zoom: frame.path }),
+    point: (frame) => this.#describe(frame),
+  });
+
+  constructor() {
+    const search = find("#search", HTMLInputElement);
+    // A search is one step for Back, however many keys it took.
+    search.oninput = () =>
+      change({ search: search.value }, Boolean(current().search && search.value));
+    find("#unzoom").onclick = () => change({ zoom: undefined });
+    find("#callees").onclick = () =>
+      change({ view: undefined, function: undefined, zoom: undefined });
+    find("#callers").onclick = () =>
+      change({ view: "callers", function: undefined, zoom: undefined });
+  }
+
+  /**
+   * @param {string} title
+   * @param {string} text
+   */
+  showProblem(title, text) {
+    find("#summary").replaceChildren();
+    showMessage(title, text, linkTo(element("a", {}, "Show the last minute"), {}));
+  }
+
+  /**
+   * @param {Graph} graph
+   * @param {Parameters} state
+   */
+  show(graph, state) {
+    if (graph !== this.#tree?.graph) {
+      this.#tree = new Tree(graph);
+      this.#callers = undefined;
+      find("#summary").replaceChildren(...summary(graph));
+    }
+    if (graph.stack) return showPane("wait");
+    if (!weight(this.#tree.root))
+      return showMessage(
+        "No samples",
+        "Nothing that passes the filters was sampled in this range. Widen it, or drop a filter.",
+      );
+    showPane("flame");
+    this.#showTree(this.#tree, state);
+  }
+
+  /**
+   * @param {Tree} tree
+   * @param {Parameters} state
+   */
+  #showTree(tree, state) {
+    const compared = Boolean(tree.graph.base);
+    const root = state.view === "callers" ? this.#callersOf(tree, state.function ?? "") : tree.root;
+    const found = state.search ? tree.search(state.search) : undefined;
+    const zoomed = root.follow(state.zoom ?? "");
+
+    find("#search", HTMLInputElement).value = state.search ?? "";
+    find("#matched").replaceChildren(
+      ...(found ? [bold(shareText(found.amount.value, tree.root.value)), " matched"] : []),
+    );
+    find("#callees").ariaPressed = String(root === tree.root);
+    find("#callers").ariaPressed = String(root !== tree.root);
+    find("#unzoom", HTMLButtonElement).disabled = zoomed === root;
+    find("#kinds").replaceChildren(
+      ...(compared ? ["grew", "shrank"] : KINDS).map((name) => swatch(name, name)),
+    );
+    showFunctions(tree, found?.functions, state);
+    this.#flame.show({ zoomed, compared, matches: found?.functions });
+  }
+
+  /**
+   * @param {Tree} tree
+   * @param {string} name
+   */
+  #callersOf(tree, name) {
+    if (this.#callers?.name !== name) {
+      const root = tree.callers(name);
+      // The function may have no samples in this range.
+      this.#callers = { name, root: weight(root) ? root : tree.callers() };
+    }
+    return this.#callers.root;
+  }
+
+  /** @param {Frame} frame */
+  #describe(frame) {
+    if (!this.#tree) return;
+    const { root, graph } = this.#tree;
+    const { name, mapping } = frame.func;
+    let facts = `${amountText(frame.value, graph.unit)}, ${shareText(frame.value, root.value)}`;
+    if (graph.base)
+      facts += `, ${changeText(frame.value - frame.base, graph.unit)} against the base`;
+    else if (current().view !== "callers")
+      facts += `, self ${amountText(frame.self.value, graph.unit)}`;
+    find("#frame").replaceChildren(`${facts} · `, bold(name), faint(mapping && ` · ${mapping}`));
+    find("#flame canvas").title = `${name}\n${facts}`;
+  }
+}

@@ -1,0 +1,76 @@
+// The list of stalls, and the story of one.
+
+import { bold, element, faint, find, refill, swatch } from "./dom.js";
+import { linkTo } from "./state.js";
+import { clockText, dateTimeText, durationText } from "./text.js";
+
+/** @typedef {import("./api.js").Stall} Stall */
+
+/** @type {Record<string, string>} each follows "waited 300 ms" */
+export const REASONS = {
+  runqueue: "for a CPU",
+  throttled: "because a CPU quota was used up",
+  lock: "for a lock",
+  disk: "for a disk",
+  memory: "for memory, in a page fault, reclaim or swap",
+  io: "on a socket, a pipe or a terminal",
+  park: "parked on a condition variable, a semaphore or a runtime's lock",
+  poll: "for events, in epoll, poll, select or accept",
+  sleep: "in a sleep, or for a child or a signal",
+  other: "for another reason",
+};
+
+/**
+ * @param {Stall[]} stalls
+ * @param {string} note
+ * @param {import("./state.js").Parameters} state
+ * @param {import("./state.js").Parameters} kept what a stall's link carries besides its id
+ */
+export function showStalls(stalls, note, state, kept) {
+  const items = stalls.map((stall) => {
+    const link = element(
+      "a",
+      { title: `${stall.cgroup}\npid ${stall.pid}`, ariaCurrent: String(stall.id === state.id) },
+      bold(durationText(stall.seconds)),
+      swatch(stall.reason, stall.reason),
+      element("span", {}, stall.comm, faint(stall.thread === stall.comm ? "" : ` ${stall.thread}`)),
+      faint(clockText(Date.parse(stall.end))),
+    );
+    return element("li", {}, linkTo(link, { id: stall.id, ...kept }));
+  });
+  refill(find("#stalls ol"), items);
+  find("#stalls .note").textContent = note;
+}
+
+/** @param {import("./api.js").Task} task */
+const who = ({ thread, comm, pid, cgroup }) => [
+  bold(thread),
+  " of ",
+  bold(comm),
+  ` (pid ${pid}) in `,
+  bold(cgroup),
+];
+
+/** @param {Stall} stall */
+function sentence(stall) {
+  const end = dateTimeText(Date.parse(stall.end));
+  const words = ["Thread ", ...who(stall), " waited ", bold(durationText(stall.seconds)), " "];
+  words.push(bold(REASONS[stall.reason]), `, until ${end} UTC.`);
+  if (stall.holder) words.push(` CPU ${stall.cpu} was held by thread `, ...who(stall.holder), ".");
+  return words;
+}
+
+/**
+ * @param {Stall | undefined} stall
+ * @param {import("./api.js").Line[]} stack the innermost first
+ */
+export function showWait(stall, stack) {
+  const lines = stack.map(({ name, kind, mapping, file, line }) => {
+    const source = file && line ? `${file}:${line}` : mapping;
+    const place = element("span", { className: "faint", title: source });
+    place.append(kind === "kernel" ? kind : source.slice(source.lastIndexOf("/") + 1));
+    return element("li", { className: kind }, swatch(kind, name), place);
+  });
+  find("#sentence").replaceChildren(...(stall ? sentence(stall) : []));
+  find("#stack").replaceChildren(...lines);
+}

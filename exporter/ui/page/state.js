@@ -1,0 +1,89 @@
+// The page's whole state is its URL's query.
+
+import { instantText } from "./text.js";
+
+/** @typedef {Record<string, string | undefined>} Parameters empty or undefined means absent */
+/** @typedef {{from: number, to: number}} Range in milliseconds since the epoch */
+
+export const TIME = ["id", "at", "seconds", "hz", "from", "to"];
+export const PICKED = ["cgroup", "comm", "reason"];
+export const OTHER_FILTERS = ["unit", "pod_uid", "container_id", "pid", "cpu", "build_id"];
+/** The page's own. Every other parameter goes to the daemon, which refuses those it does not know. */
+export const OWN = ["view", "function", "zoom", "search", "sort", "timeline_from", "timeline_to"];
+
+/** @returns {Parameters} */
+export const current = () => Object.fromEntries(new URLSearchParams(location.search));
+
+/**
+ * @param {string[]} names
+ * @returns {Parameters} a change that removes them
+ */
+export const unset = (names) => Object.fromEntries(names.map((name) => [name, undefined]));
+
+/**
+ * @param {Parameters} parameters
+ * @param {string[]} names
+ * @returns {Parameters}
+ */
+export const only = (parameters, names) =>
+  Object.fromEntries(names.map((name) => [name, parameters[name]]));
+
+/**
+ * @param {Range} range
+ * @returns {Parameters}
+ */
+export const rangeParameters = (range, prefix = "") => ({
+  [`${prefix}from`]: instantText(range.from),
+  [`${prefix}to`]: instantText(range.to),
+});
+
+/**
+ * @param {{from: string, to: string}} reply
+ * @returns {Range}
+ */
+export const rangeOf = (reply) => ({ from: Date.parse(reply.from), to: Date.parse(reply.to) });
+
+/**
+ * A relative address, with its times and paths left legible.
+ * @param {string} path
+ * @param {Parameters} parameters
+ */
+export function address(path, parameters) {
+  const query = new URLSearchParams();
+  for (const [name, value] of Object.entries(parameters)) if (value) query.set(name, value);
+  const text = query.toString().replace(/%3A|%2F/g, decodeURIComponent);
+  return text ? `${path}?${text}` : path;
+}
+
+/**
+ * Goes to another state, by the same event as Back does.
+ * @param {Parameters} parameters
+ * @param {boolean} replace whether Back skips the state that is left
+ */
+export function go(parameters, replace = false) {
+  const url = address("ui", parameters);
+  const same = url === address("ui", current());
+  history[replace || same ? "replaceState" : "pushState"](null, "", url);
+  dispatchEvent(new PopStateEvent("popstate"));
+}
+
+/**
+ * @param {Parameters} changes
+ * @param {boolean} [replace]
+ */
+export const change = (changes, replace) => go({ ...current(), ...changes }, replace);
+
+/**
+ * Makes an anchor lead to another state without loading the page again.
+ * @param {HTMLAnchorElement} anchor
+ * @param {Parameters} parameters
+ */
+export function linkTo(anchor, parameters) {
+  anchor.href = address("ui", parameters);
+  anchor.onclick = (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    go(parameters);
+  };
+  return anchor;
+}

@@ -1,0 +1,49 @@
+// Numbers and times as people read them. Times are in UTC, like the daemon's own messages.
+
+/** @param {number} number */
+export const countText = (number) => Math.round(number).toLocaleString("en-US");
+
+/** @param {number} number */
+export const roughText = (number) =>
+  number >= 1000 ? countText(number) : String(Number(number.toPrecision(3)));
+
+/** @param {number} seconds */
+export function durationText(seconds) {
+  if (seconds >= 2 * 86400) return `${roughText(seconds / 86400)} d`;
+  if (seconds >= 2 * 3600) return `${roughText(seconds / 3600)} h`;
+  if (seconds >= 300) return `${roughText(seconds / 60)} min`;
+  if (seconds >= 0.9995 || seconds === 0) return `${roughText(seconds)} s`;
+  return seconds >= 0.0009995 ? `${roughText(seconds * 1e3)} ms` : `${roughText(seconds * 1e6)} µs`;
+}
+
+/**
+ * @param {number} amount
+ * @param {string} unit
+ */
+export const amountText = (amount, unit) =>
+  unit === "nanoseconds" ? durationText(amount / 1e9) : countText(amount);
+
+/**
+ * @param {number} part
+ * @param {number} whole
+ */
+export function shareText(part, whole) {
+  const percent = whole ? (100 * part) / whole : 0;
+  return percent > 0 && percent < 0.05 ? "<0.1%" : `${percent.toFixed(1)}%`;
+}
+
+/**
+ * @param {number} change
+ * @param {string} unit
+ */
+export const changeText = (change, unit) =>
+  (change > 0 ? "+" : change < 0 ? "−" : "") + amountText(Math.abs(change), unit);
+
+/** @param {number} ms since the epoch */
+export const instantText = (ms) => new Date(ms).toISOString().replace(".000", "");
+
+/** @param {number} ms */
+export const dateTimeText = (ms) => instantText(ms).slice(0, 19).replace("T", " ");
+
+/** @param {number} ms */
+export const clockText = (ms) => instantText(ms).slice(11, 19);

@@ -1,0 +1,81 @@
+"""One daemon that has seen one story, and one browser, for all the page's tests."""
+
+import os
+import subprocess
+import time
+import uuid
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import pytest
+
+from harness.browser import Browser
+from harness.cgroup import Cgroup
+from harness.daemon import Daemon
+from harness.paths import WORKLOADS
+from harness.prometheus import Prometheus
+from harness.waiting import free_port, wait_for
+
+
+def next_window():
+    """Waits for the next window to begin, and returns its start."""
+    start = int(time.time()) + 1
+    wait_for(lambda: time.time() > start, "the next window", interval=0.01)
+    return start
+
+
+def play(story, group):
+    story.hostile = group.child("<img src=x onerror=alert(1)>&\"'")
+    story.split, story.needle = group.child("split"), group.child("needle")
+    story.hostile.spawn(WORKLOADS / "markup", stdout=subprocess.PIPE).stdout.readline()
+    start = next_window()
+    story.split.spawn(WORKLOADS / "split", 1).wait()
+    story.split_range = {"from": start, "to": next_window()}
+    story.needle.spawn(WORKLOADS / "stalls", "needle", stdout=subprocess.PIPE).stdout.readline()
+    story.needle.kill()
+    story.needle_range = {"from": story.split_range["to"], "to": next_window()}
+
+
+@pytest.fixture(scope="module")
+def story(tmp_path_factory):
+    """`markup`, `split` and `stalls needle` have run in turn, each in a cgroup of that name.
+
+    The daemon's external URL has the prefix /hosts/a on `proxy_port`, where nothing listens yet.
+    """
+    if os.geteuid() != 0:
+        pytest.skip("making a cgroup needs root")
+    directory = tmp_path_factory.mktemp("story")
+    with ExitStack() as stack:
+        group = Cgroup(f"/cpulens-test-{uuid.uuid4().hex[:8]}")
+        stack.callback(group.remove)
+        story = SimpleNamespace(start=int(time.time()), proxy_port=free_port())
+        flags = [
+            f"--target.cgroup={group.path}",
+            "--profile.frequency=499",
+            "--exemplars.max-per-minute=600",
+            f"--web.external-url=http://127.0.0.1:{story.proxy_port}/hosts/a",
+        ]
+        story.daemon = Daemon(flags, directory / "daemon.log")
+        stack.callback(story.daemon.stop)
+        story.daemon.wait_ready()
+        story.prometheus = stack.enter_context(Prometheus(directory, story.daemon.port))
+        play(story, group)
+        yield story
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    if "sanitize" in os.environ.get("CPULENS_BUILD", ""):
+        pytest.skip("the page is the same in every build")
+    with Browser() as browser:
+        yield browser
+
+
+@pytest.fixture
+def browser(chromium):
+    """Checks at the end that the console got nothing, and that only one host was asked."""
+    chromium.complaints()
+    yield chromium
+    assert chromium.complaints() == []
+    origin = chromium.run("return location.origin")
+    assert [url for url in chromium.requests() if not url.startswith(f"{origin}/")] == []

@@ -1,0 +1,307 @@
+"""The page in Chromium, and the formats and routes behind it."""
+
+import re
+import subprocess
+from datetime import datetime
+from urllib.parse import urlencode
+from xml.etree import ElementTree
+
+import pytest
+from selenium.webdriver import Keys
+
+from harness import http
+from harness.waiting import wait_for
+
+HOSTILE_FUNCTION = "</title></text><script>alert(1)</script>"
+HOSTILE_COMM = "<u>\"'&amp;</u>"
+SVG = "{http://www.w3.org/2000/svg}"
+
+NGINX = """
+daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
+http {
+    access_log off;
+    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .;
+    scgi_temp_path .;
+    server {
+        listen 127.0.0.1:%(port)d;
+        location /hosts/a/ { proxy_pass %(daemon)s; }
+        location /stripped/ { proxy_pass %(daemon)s/; }
+    }
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def proxy(story, tmp_path_factory):
+    directory = tmp_path_factory.mktemp("nginx")
+    config = directory / "nginx.conf"
+    config.write_text(NGINX % {"port": story.proxy_port, "daemon": story.daemon.url})
+    with subprocess.Popen(["/usr/sbin/nginx", "-p", directory, "-c", config]) as nginx:
+        try:
+            wait_for(lambda: http.answers(story.proxy_port, "/hosts/a/-/ready"), "nginx")
+            yield f"http://127.0.0.1:{story.proxy_port}"
+        finally:
+            nginx.terminate()
+
+
+def page(story, **parameters):
+    return f"{story.daemon.url}/ui?{urlencode(parameters)}"
+
+
+def seconds(instant):
+    return datetime.fromisoformat(instant).timestamp()
+
+
+def percent(text):
+    return float(re.search(r"([\d.]+)%", text)[1])
+
+
+def as_base(span):
+    return {f"base_{name}": value for name, value in span.items()}
+
+
+def exemplar(story, query, wanted):
+    def found():
+        exemplars = [series.exemplar for series in story.prometheus.query_exemplars(query)]
+        return next(filter(wanted, exemplars), None)
+
+    return wait_for(found, f"an exemplar of {query}")
+
+
+def stacks(rows, column="self"):
+    """Checks that each row's value is its own plus its callees', and returns folded stacks."""
+    total = column.replace("self", "value")
+    path, found, left = [], {}, {}
+    for row in rows:
+        assert row["level"] <= len(path) and row[column] >= 0
+        path[row["level"] :] = [row["label"]]
+        key = tuple(path)
+        left[key] = left.get(key, 0) + row[total] - row[column]
+        if row["level"]:
+            left[key[:-1]] -= row[total]
+        if row[column]:
+            found[key[1:]] = found.get(key[1:], 0) + row[column]
+    assert set(left.values()) == {0}
+    return found
+
+
+def test_json_holds_the_stacks_of_folded(story):
+    query = {"type": "offcpu", "group_by": "reason", **story.needle_range}
+    rows = story.daemon.get("/profile", format="json", **query).ok().json()
+    lines = story.daemon.get("/profile", format="folded", **query).ok().text.splitlines()
+    folded = {tuple(s.split(";")): int(n) for s, n in (line.rsplit(" ", 1) for line in lines)}
+    assert folded and stacks(rows) == folded
+
+
+def test_json_has_the_base_on_the_left(story):
+    query = {**story.needle_range, **as_base(story.split_range)}
+    rows = story.daemon.get("/profile", format="json", **query).ok().json()
+    assert any("seventy" in stack for stack in stacks(rows))
+    right = stacks(rows, "selfRight")
+    assert right and not any("seventy" in stack for stack in right)
+
+
+@pytest.mark.parametrize("group_by", ["cgroup", "comm", "thread"])
+def test_svg_keeps_names_as_text(story, group_by):
+    query = {"from": story.start, "cgroup": story.hostile.path, "group_by": group_by}
+    reply = story.daemon.get("/profile", format="svg", **query).ok()
+    svg = ElementTree.fromstring(reply.body)
+    assert reply.headers["Content-Security-Policy"] == "default-src 'none'"
+    assert {e.tag.removeprefix(SVG) for e in svg.iter()} == {"svg", "title", "rect", "text"}
+    group = {"cgroup": story.hostile.path, "comm": HOSTILE_COMM, "thread": "<i>__]]>&"}[group_by]
+    assert {HOSTILE_FUNCTION, group} <= {text.text for text in svg.iter(f"{SVG}text")}
+
+
+def test_empty_profiles_are_valid(story):
+    rows = story.daemon.get("/profile", format="json", comm="nobody").ok().json()
+    assert rows == [{"level": 0, "value": 0, "self": 0, "label": "total"}]
+    assert "No samples" in story.daemon.get("/profile", format="svg", comm="nobody").ok().text
+
+
+def test_timeline_adds_up_to_the_profiles(story):
+    span = {"from": story.split_range["from"], "to": story.needle_range["to"]}
+    points = story.daemon.get("/api/v1/timeline", **span).ok().json()["points"]
+    assert [p["from"] for p in points[1:]] == [p["to"] for p in points[:-1]]
+    for type_, name in [("cpu", "running"), ("lock", "lock")]:
+        graph = story.daemon.get("/api/v1/graph", type=type_, **span).ok().json()
+        total = sum(
+            p["threads"].get(name, 0) * (seconds(p["to"]) - seconds(p["from"])) for p in points
+        )
+        assert total > 0.25 and total == pytest.approx(graph["nodes"][0][2] / 1e9, rel=0.01)
+
+
+def test_graph_and_labels_name_what_ran(story):
+    graph = story.daemon.get("/api/v1/graph", type="lock", **story.needle_range).ok().json()
+    kinds = {function["name"]: function["kind"] for function in graph["functions"]}
+    assert (kinds["wait_for_the_needle"], kinds["do_futex"]) == ("native", "kernel")
+    first = story.daemon.get("/api/v1/labels", **story.split_range).ok().json()["labels"][0]
+    assert (first["cgroup"], first["comm"]) == (story.split.path, "split")
+
+
+@pytest.mark.parametrize(
+    "route, query, status, words",
+    [
+        ("graph", {"colour": "red"}, 400, "unknown parameter"),
+        ("graph", {"format": "svg"}, 400, "format="),
+        ("graph", {"at": 1000}, 404, "the history runs from"),
+        ("labels", {"pid": "x"}, 400, "bad pid"),
+        ("timeline", {"seconds": 1}, 400, "from= and to="),
+    ],
+)
+def test_routes_name_what_is_wrong(story, route, query, status, words):
+    reply = story.daemon.get(f"/api/v1/{route}", **query)
+    assert reply.status == status and words in reply.text
+
+
+def test_exemplar_of_a_wait_leads_to_the_function(browser, story, proxy):
+    query = f'cpulens_offcpu_seconds_bucket{{reason="lock",cgroup="{story.needle.path}"}}'
+    browser.open(exemplar(story, query, lambda e: e.value > 0.28).labels["profile_url"])
+    sentence = r"Thread \w+ of stalls \(pid \d+\) in (\S+) waited [\d.]+ m?s for a lock, until "
+    assert re.match(sentence, browser.text("#sentence"))[1] == story.needle.path
+    assert "wait_for_the_needle" in browser.text("#stack")
+    assert "lock" in browser.text("#stalls [aria-current=true]")
+
+    browser.click("#around")
+    assert browser.state["reason"] == "lock" and "id" not in browser.state
+    assert "wait_for_the_needle" in browser.texts("td a")
+
+
+def test_exemplar_of_a_window_is_a_place_to_go_on_from(browser, story, proxy):
+    query = f'cpulens_cgroup_cpu_usage_seconds_total{{cgroup="{story.split.path}"}}'
+    found = exemplar(story, query, lambda e: True)
+    browser.open(found.labels["profile_url"])
+    start, end = (browser.find(f"#{n}").get_property("value") + "Z" for n in ("from", "to"))
+    assert seconds(start) <= found.timestamp <= seconds(end)
+    assert "seventy" in browser.texts("td a")
+
+    browser.press("t", Keys.ARROW_RIGHT)
+    assert seconds(browser.state["from"]) == pytest.approx(seconds(end), abs=0.5)
+    assert browser.state["cgroup"] == story.split.path and "id" not in browser.state
+
+
+def test_zoom_search_reload_and_back(browser, story):
+    browser.open(page(story, comm="split", **story.split_range))
+    assert re.search(r"\d+ samples.*% broken.*\d+ lost", browser.text("#summary"))
+    browser.press("/", "SEVENTY")
+    assert percent(browser.text("#matched")) == pytest.approx(70, abs=12)
+    assert browser.texts("td a") == ["seventy"]
+
+    browser.click_frame(depth=2)
+    zoomed, state = browser.text("#frame b"), browser.state
+    assert zoomed != "total" and state["zoom"]
+    browser.click("#moment")
+    browser.reload()
+    assert (browser.text("#frame b"), browser.state) == (zoomed, state)
+    assert browser.texts("td a") == ["seventy"]
+
+    browser.back()
+    assert browser.text("#frame b") == "total" and browser.state["search"] == "SEVENTY"
+    browser.back()
+    assert "search" not in browser.state and "twenty" in browser.texts("td a")
+
+
+def test_keys_walk_the_graph_and_its_callers(browser, story):
+    browser.open(page(story, comm="split", **story.split_range))
+    browser.press("f")
+    while browser.text("#frame b") != "seventy":
+        above = browser.text("#frame")
+        browser.press(Keys.ARROW_DOWN)
+        assert browser.text("#frame") != above
+    browser.press(Keys.ENTER, Keys.ARROW_UP)
+    assert browser.text("#frame b") == "main" and browser.state["zoom"]
+    browser.press(Keys.ESCAPE)
+    assert "zoom" not in browser.state
+
+    browser.click("td a[title^=twenty]")
+    browser.press("f")
+    assert percent(browser.text("#frame")) == pytest.approx(20, abs=10)
+    browser.press(Keys.ARROW_DOWN)
+    assert browser.text("#frame b") == "main"
+
+
+def test_table_sorts(browser, story):
+    browser.open(page(story, **story.split_range))
+    shares = [percent(text) for text in browser.texts("td:nth-child(2)")]
+    assert shares == sorted(shares, reverse=True)
+    browser.click("th button")
+    names = browser.texts("td a")
+    assert len(names) > 3 and names == sorted(names)
+    browser.click("th button")
+    assert browser.texts("td a") == names[::-1]
+
+
+def test_drags_choose_and_compare(browser, story):
+    start, middle, end = *story.split_range.values(), story.needle_range["to"]
+    browser.open(page(story, timeline_from=start, timeline_to=end))
+
+    def drag(first, last, **keys):
+        browser.drag(*((t - start) / (end - start) for t in (first + 0.3, last - 0.3)), **keys)
+
+    drag(start, middle)
+    chosen = [seconds(browser.state[name]) for name in ("from", "to")]
+    assert chosen == pytest.approx([start, middle], abs=0.3)
+    assert browser.texts("#comm option")[1].startswith("split")
+
+    drag(middle, end, shift=True)
+    assert seconds(browser.state["base_from"]) == pytest.approx(middle, abs=0.3)
+    browser.press("/", "take_turns")
+    assert browser.texts("td a") == ["take_turns"] and browser.text("#kinds") == "grew\nshrank"
+    browser.click("#compare")
+    assert "base_from" not in browser.state and browser.texts("td a") == []
+
+
+def test_pickers_and_the_list_of_stalls(browser, story):
+    browser.open(page(story, **{"from": story.start}))
+    browser.pick("type", "offcpu")
+    browser.pick("cgroup", story.needle.path)
+    browser.pick("reason", "lock")
+    assert "wait_for_the_needle" in browser.texts("td a")
+    assert [text.split()[0] for text in browser.texts("#comm option")] == ["all", "stalls"]
+
+    download = browser.find("#pprof").get_property("href").removeprefix(story.daemon.url)
+    assert "reason=lock" in download and story.daemon.get(download).ok().body[:2] == b"\x1f\x8b"
+    browser.click("#stalls a")
+    assert "for a lock" in browser.text("#sentence")
+
+
+def test_hostile_names_stay_text(browser, story):
+    def check():
+        assert browser.texts("main img, header img[src=x], i, u, body script") == []
+
+    browser.open(page(story, group_by="thread", **{"from": story.start}))
+    browser.pick("cgroup", story.hostile.path)
+    browser.pick("comm", HOSTILE_COMM)
+    assert HOSTILE_FUNCTION in browser.texts("td a")
+    check()
+    browser.pick("type", "lock")
+    browser.click("#stalls a")
+    assert f"of {HOSTILE_COMM} " in browser.text("#sentence")
+    assert story.hostile.path in browser.text("#sentence")
+    assert HOSTILE_FUNCTION in browser.text("#stack")
+    check()
+    policy = story.daemon.get("/ui").headers["Content-Security-Policy"]
+    assert "default-src 'none'" in policy and "unsafe" not in policy
+
+
+def test_empty_and_error_states(browser, story):
+    browser.open(page(story, comm="nobody"))
+    assert "No samples" in browser.text("#message")
+    for query, words in [({"at": 1000}, "the history runs from"), ({"<u>": 1}, '"<u>"')]:
+        browser.open(page(story, **query))
+        assert words in browser.text("#message")
+    assert all("status of 40" in complaint for complaint in browser.complaints())
+    browser.click("#message a")
+    assert browser.state == {} and "samples" in browser.text("#summary")
+
+
+@pytest.mark.parametrize("prefix", ["/hosts/a", "/stripped"])
+def test_behind_a_proxy(browser, story, proxy, prefix):
+    browser.open(f"{proxy}{prefix}/ui?{urlencode(story.split_range)}")
+    browser.pick("comm", "split")
+    assert "seventy" in browser.texts("td a")
+    links = browser.run("return [...document.links].map(link => link.href)")
+    assert all(url.startswith(f"{proxy}{prefix}/") for url in links + browser.requests())
+
+
+def test_landing_page_links_to_it(story):
+    assert '/hosts/a/ui"' in story.daemon.get("/").ok().text
