@@ -5,7 +5,8 @@
 int profile_format_find(const char *name, const struct profile_format **ret, struct error *err)
 {
 	static const struct profile_format *const formats[] = { &pprof_format, &folded_format,
-								&top_format, &svg_format, &json_format };
+								&top_format, &svg_format,
+								&json_format };
 	g_autoptr(GString) names = g_string_new(NULL);
 
 	for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
