@@ -261,7 +261,7 @@ static int offcpu_open(const struct collector_host *host, void **ret_state, stru
 const struct collector offcpu_collector = {
 	.abi = COLLECTOR_ABI,
 	.name = "offcpu",
-	.help = "Every wait of every thread, by cgroup and reason, with the stacks of those that matter.",
+	.help = "every wait, by cgroup and reason, and the stacks of those that matter",
 	.families = offcpu_families,
 	.check = offcpu_check,
 	.open = offcpu_open,

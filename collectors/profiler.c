@@ -167,7 +167,7 @@ static void profiler_diagnose(void *state, struct collector_report *report)
 const struct collector profiler_collector = {
 	.abi = COLLECTOR_ABI,
 	.name = "profiler",
-	.help = "Always-on CPU profiles, with kernel and user frames.",
+	.help = "always-on CPU profiles, with kernel and user frames",
 	.families = (const struct metric_family[]){ {} },
 	.open = profiler_open,
 	.collect = profiler_collect,

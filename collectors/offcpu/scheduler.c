@@ -83,7 +83,7 @@ static int start(struct scheduler_probes *probes, struct error *err)
 
 	if (!by_tracepoint && !attach_kprobe(probes)) {
 		probes->stack_problem =
-			"waits have no stacks: those need Linux 6.16 or later, or else a kprobe on finish_task_switch, which this kernel does not allow";
+			"waits have no stacks: they need a kernel with the tracepoint sched_exit_tp, or one that allows a kprobe on finish_task_switch (CONFIG_KPROBES)";
 		log_warn("%s", probes->stack_problem);
 		return 0;
 	}

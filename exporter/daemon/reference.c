@@ -108,6 +108,8 @@ static void print_metrics(void)
 
 	for (const struct collector *const *collector = builtin_collectors; *collector;
 	     collector++) {
+		if (!(*collector)->families->name)
+			continue;
 		printf("### `%s`: %s\n\n%s\n", (*collector)->name, (*collector)->help, heading);
 		print_families((*collector)->families);
 		putchar('\n');

@@ -1,14 +1,8 @@
 /* The recorder as the BPF collectors see it. */
 #include "collectors/sampling.h"
 
-#include <fcntl.h>
-#include <sys/capability.h>
-#include <sys/stat.h>
-
 #include "exporter/recorder/internal.h"
-
-/* The kernel gives the first pid namespace this inode, always. */
-#define HOST_PID_NAMESPACE 0xEFFFFFFCU
+#include "exporter/stacks/access.h"
 
 static struct stacks *stacks_of(const struct collector_host *host)
 {
@@ -51,45 +45,16 @@ char *sampling_cgroup_path(const struct collector_host *host, uint64_t id)
 	return cgroup_path_read(stacks_probes(stacks_of(host)), id);
 }
 
-static bool capable(cap_value_t capability)
-{
-	cap_flag_value_t value = CAP_CLEAR;
-	cap_t own = cap_get_proc();
-
-	cap_get_flag(own, capability, CAP_EFFECTIVE, &value);
-	cap_free(own);
-	return value == CAP_SET;
-}
-
-static bool sees_all_processes(const struct collector_host *host)
-{
-	g_autofree char *path =
-		g_strconcat(collector_flag(host, "path.procfs"), "/self/ns/pid", NULL);
-	struct stat namespace;
-
-	return stat(path, &namespace) == 0 && namespace.st_ino == HOST_PID_NAMESPACE;
-}
-
 void sampling_diagnose(const struct collector_host *host, struct collector_report *report)
 {
-	bool reads_files = capable(CAP_SYS_PTRACE) &&
-			   (capable(CAP_CHECKPOINT_RESTORE) || capable(CAP_SYS_ADMIN)) &&
-			   (capable(CAP_DAC_READ_SEARCH) || capable(CAP_DAC_OVERRIDE));
+	const char *hidden =
+		"the kernel hides its addresses: grant CAP_SYSLOG, with kernel.kptr_restrict below 2";
 	uint64_t start, end;
+	bool named = kernel_names_range(sampling_kernel_names(host), "schedule", &start, &end);
 
-	collector_report_add(
-		report, "seeing every process",
-		sees_all_processes(host) ?
-			NULL :
-			"the daemon is not in the host's pid namespace: run its container with --pid=host, or hostPID");
-	collector_report_add(
-		report, "reading other processes' programs",
-		reads_files ?
-			NULL :
-			"their stacks can be broken and unnamed: grant CAP_SYS_PTRACE, CAP_CHECKPOINT_RESTORE and CAP_DAC_READ_SEARCH");
-	collector_report_add(
-		report, "names of kernel frames",
-		kernel_names_range(sampling_kernel_names(host), "schedule", &start, &end) ?
-			NULL :
-			"the kernel hides its addresses: grant CAP_SYSLOG, with kernel.kptr_restrict below 2");
+	collector_report_add(report, "seeing every process",
+			     access_namespace_problem(collector_flag(host, "path.procfs")));
+	collector_report_add(report, "reading other processes' programs",
+			     access_capability_problem());
+	collector_report_add(report, "names of kernel frames", named ? NULL : hidden);
 }

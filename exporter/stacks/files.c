@@ -178,7 +178,7 @@ static void load_finish(struct job *job)
 	if (load->failed && load->fd < 0 && !files->told_of_access) {
 		files->told_of_access = true;
 		log_warn(
-			"cannot open %s, so stacks through it are broken and unnamed; `cpulens doctor` checks what the daemon needs for this",
+			"cannot open %s, so stacks through it are broken and unnamed; --log.level=debug tells of any others",
 			file->opened.path);
 	}
 

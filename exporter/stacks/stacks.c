@@ -5,6 +5,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/log.h"
+#include "exporter/stacks/access.h"
 #include "exporter/stacks/copies.h"
 #include "exporter/stacks/traces.h"
 #include "exporter/stacks/waiters.h"
@@ -105,6 +106,12 @@ static void assemble(struct stacks *stacks, const struct collector_host *host, i
 	stacks->samples = raw_samples_new(stacks->probes, stacks->cgroups);
 }
 
+static void warn_of(const char *problem)
+{
+	if (problem)
+		log_warn("%s", problem);
+}
+
 int stacks_new(const struct collector_host *host, int wake_fd, struct stacks **ret,
 	       struct error *err)
 {
@@ -121,6 +128,8 @@ int stacks_new(const struct collector_host *host, int wake_fd, struct stacks **r
 
 	stacks->probes = g_steal_pointer(&probes);
 	assemble(stacks, host, wake_fd);
+	warn_of(access_namespace_problem(collector_flag(host, "path.procfs")));
+	warn_of(access_capability_problem());
 	*ret = g_steal_pointer(&stacks);
 	return 0;
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.paths import SANITIZED, WORKLOADS
+from harness.paths import CPULENS, SANITIZED, WORKLOADS
 from harness.sampling import count_error, cpu_seconds_at_exit, lost_samples, profile_of
 from harness.waiting import wait_for
 
@@ -215,13 +215,35 @@ def test_files_that_cannot_be_read_cost_only_their_own_names(cgroup, watch, tmp_
             ), profile
 
 
-def test_the_workers_can_be_killed(cgroup, watch):
+def test_stuck_workers_hold_up_nothing_and_dead_ones_are_replaced(cgroup, watch):
     daemon = watch(FAST)
-    cgroup.spawn(SPIN)
-    profile_of(daemon, 20)
-    for children in Path(f"/proc/{daemon.process.pid}/task").glob("*/children"):
-        for pid in children.read_text().split():
-            os.kill(int(pid), signal.SIGKILL)
+    known = cgroup.spawn(SPIN)
+    profile_of(daemon, 100)
+    workers = daemon.workers()
+    for pid in workers:
+        os.kill(pid, signal.SIGSTOP)
 
-    later = cgroup.spawn(SPLIT, 100)
-    assert profile_of(daemon, 100, pid=later.pid).under("_start", "main", "seventy")
+    unknown = cgroup.spawn(SPLIT, 100)
+    profile = daemon.folded(seconds=1, group_by="comm")
+    assert profile.under("spin", "_start") and profile.under("split", "[broken]"), profile
+    assert not profile.under("split", "_start")
+    assert daemon.metrics().value("cpulens_profile_samples_total", type="cpu", stack="broken")
+
+    for pid in workers:
+        os.kill(pid, signal.SIGKILL)
+    known.kill()
+    unknown.kill()
+    later = cgroup.spawn(WORKLOADS / "shapes", "recurse", 3)
+    assert_all_in(profile_of(daemon, 200, pid=later.pid), "recurse")
+
+
+def test_a_daemon_that_cannot_see_other_processes_says_so(cgroup):
+    options = ("--collector.disable-defaults", "--collector.profiler", "--storage.path=")
+    doctor = (CPULENS, "doctor", f"--target.cgroup={cgroup.path}", *options)
+    for confinement, remedy in [
+        (("unshare", "--pid", "--fork", "--mount-proc"), "--pid=host"),
+        (("setpriv", "--bounding-set=-sys_ptrace"), "grant CAP_SYS_PTRACE"),
+    ]:
+        result = subprocess.run([*confinement, *doctor], capture_output=True, text=True)
+        assert re.search(f"^not working .*{remedy}", result.stdout, re.M), result
+        assert result.stderr.count(remedy) == 1

@@ -119,11 +119,7 @@ def test_nothing_stays_in_the_kernel(cgroup, watch, ending):
     daemon = watch(FAST)
     cgroup.spawn(WORKLOADS / "spin")
     profile_of(daemon, 10)
-    pid = daemon.process.pid
-    objects = bpf_objects(pid)
-    workers = [
-        p for f in Path(f"/proc/{pid}/task").glob("*/children") for p in f.read_text().split()
-    ]
+    objects, workers = bpf_objects(daemon.process.pid), daemon.workers()
     assert {kind for kind, _ in objects} == {"prog", "map", "link"}
     assert workers and exists(*min(objects))
 

@@ -81,6 +81,16 @@ def test_reasons_for_waiting_on_a_disk(cgroup, watch, tmp_path, mode, undisturbe
     check_reasons(daemon, {group: (DISK_REASONS[mode], f"wait_for_{mode}")})
 
 
+def test_a_kernel_lock(cgroup, watch, tmp_path):
+    """The waiter spins between its waits, so only the time that it is blocked is judged."""
+    daemon = watch()
+    group = start_waiting(cgroup, "inode", tmp_path / "inode")
+    wait_for(lambda: waited(daemon, group)["lock"] > 0.5, "waits for the inode's lock")
+    assert waited(daemon, group)["other"] < 0.05
+    profile = daemon.folded(type="lock", cgroup=group.path)
+    assert profile.share_under("wait_for_inode") > 0.9, profile
+
+
 def test_a_quota_on_an_ancestor(cgroup, watch, undisturbed):
     cgroup.set_quota(0.2)
     leaf = cgroup.child("middle").child("leaf")

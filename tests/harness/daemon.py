@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+from pathlib import Path
 
 from harness import http
 from harness.folded import Folded
@@ -51,6 +52,10 @@ class Daemon:
 
     def folded(self, **params):
         return Folded(self.get("/profile", format="folded", **params).ok().text)
+
+    def workers(self):
+        lists = Path(f"/proc/{self.process.pid}/task").glob("*/children")
+        return [int(pid) for children in lists for pid in children.read_text().split()]
 
     def stop(self):
         """SIGTERM, and a clean exit, which under the sanitizers also means no finding."""

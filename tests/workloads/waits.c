@@ -77,6 +77,19 @@ FRAME void wait_for_flock(void)
 	next_turn();
 }
 
+/* A buffered write holds the inode's lock, which is a sleeping lock of the kernel's. */
+static void partner_inode(void)
+{
+	if (pwrite(file_fd, block, FILE_BYTES, 0) != FILE_BYTES)
+		exit(1);
+	usleep(100);
+}
+
+FRAME void wait_for_inode(void)
+{
+	lseek(file_fd, 0, SEEK_DATA);
+}
+
 static void partner_condition(void)
 {
 	usleep(PAUSE_US);
@@ -135,6 +148,7 @@ static const struct mode {
 } modes[] = {
 	{ "mutex", wait_for_mutex, partner_mutex, 0 },
 	{ "flock", wait_for_flock, partner_flock, 0 },
+	{ "inode", wait_for_inode, partner_inode, FILE_BYTES },
 	{ "condition", wait_for_condition, partner_condition, 0 },
 	{ "socket", wait_for_socket, partner_socket, 0 },
 	{ "fsync", wait_for_fsync, NULL, FILE_BYTES },

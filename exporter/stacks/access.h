@@ -1,0 +1,6 @@
+/* What the daemon needs in order to read other processes. Each returns cause and remedy, or NULL.
+ */
+#pragma once
+
+const char *access_namespace_problem(const char *procfs);
+const char *access_capability_problem(void);
