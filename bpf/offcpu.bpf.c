@@ -15,6 +15,9 @@
 /* False where the kernel offers no probe from which to take them. */
 bool take_stacks;
 
+/* An iterator has given its state to each thread that is older than these probes. */
+bool all_adopted;
+
 struct cpu_state {
 	struct stints stints;
 	__u32 period, taken;
@@ -99,7 +102,7 @@ static __always_inline void observe_part(struct cpu_state *cpu, struct cgroup_wa
 static __always_inline void wait_end(struct cpu_state *cpu, struct task_struct *prev,
 				     struct task_struct *next, __u64 now_ns)
 {
-	struct task_wait *wait = bpf_task_storage_get(&task_waits, next, NULL, 0);
+	struct task_wait *wait = wait_of(next);
 	struct observation *seen = &cpu->seen;
 	__u64 parts_ns[MAX_PARTS];
 
@@ -146,13 +149,14 @@ static __always_inline void wait_end(struct cpu_state *cpu, struct task_struct *
 
 static __always_inline void wait_begin(struct task_struct *task, bool runnable, __u64 now_ns)
 {
-	struct task_wait *wait = wait_of(task, CONTEXT_EVENT);
+	struct task_wait *wait = wait_of(task);
 
 	if (!wait) {
-		if (task_is_target(task, CONTEXT_EVENT))
+		if (all_adopted && task_is_target(task, CONTEXT_EVENT))
 			count_loss(SAMPLE_OFFCPU, LOSS_TASK_STATE);
 		return;
 	}
+	wait_follow_cgroup(wait, task, CONTEXT_EVENT);
 	if (!wait->targeted || !comm_is_target(task)) {
 		wait->start_ns = 0;
 		return;
@@ -207,15 +211,22 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *prev, struct task_st
 SEC("tp_btf/sched_wakeup")
 int BPF_PROG(on_wakeup, struct task_struct *task)
 {
-	struct task_wait *wait = bpf_task_storage_get(&task_waits, task, NULL, 0);
+	struct task_wait *wait = wait_of(task);
 
 	if (wait && wait->start_ns && !wait->runnable_ns)
 		wait_set_runnable(wait, task, bpf_ktime_get_ns());
 	return 0;
 }
 
-SEC("tp_btf/sched_wakeup_new")
+SEC("tp_btf/task_newtask")
 int BPF_PROG(on_new_task, struct task_struct *task)
+{
+	wait_create(task);
+	return 0;
+}
+
+SEC("tp_btf/sched_wakeup_new")
+int BPF_PROG(on_first_wakeup, struct task_struct *task)
 {
 	wait_begin(task, true, bpf_ktime_get_ns());
 	return 0;
@@ -227,8 +238,7 @@ int BPF_PROG(on_contention, void *lock, unsigned int flags)
 	if (flags & LCB_F_SPIN)
 		return 0;
 
-	struct task_wait *wait =
-		bpf_task_storage_get(&task_waits, bpf_get_current_task_btf(), NULL, 0);
+	struct task_wait *wait = wait_of(bpf_get_current_task_btf());
 
 	if (wait)
 		wait->contended_ns = bpf_ktime_get_ns();

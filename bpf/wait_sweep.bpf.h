@@ -34,14 +34,14 @@ static __always_inline struct task_wait *wait_adopt(struct task_struct *task, en
 	if (task->flags & PF_EXITING)
 		return NULL;
 
-	struct task_wait *wait = bpf_task_storage_get(&task_waits, task, NULL, 0);
+	struct task_wait *wait = wait_create(task);
 
 	/* The scheduler's probes own the state of a wait that they are timing. */
-	if (wait && wait->start_ns)
+	if (!wait || wait->start_ns)
 		return wait;
 
-	wait = wait_of(task, context);
-	if (!wait || !wait->targeted || !comm_is_target(task))
+	wait_follow_cgroup(wait, task, context);
+	if (!wait->targeted || !comm_is_target(task))
 		return NULL;
 	wait_join_series(wait, task);
 	if (task_on_cpu(task))

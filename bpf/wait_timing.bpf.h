@@ -56,25 +56,37 @@ struct {
 
 static const struct cgroup_waits no_waits;
 
-/* Returns the task's state, with `targeted` and `series` true for the cgroup that it is in now. */
-static __always_inline struct task_wait *wait_of(struct task_struct *task, enum context context)
+/*
+ * Never call this from the scheduler's probes. On 6.1 the allocation can wake kswapd, which
+ * would deadlock on the run queue's lock.
+ */
+static __always_inline struct task_wait *wait_create(struct task_struct *task)
 {
-	struct task_wait *wait =
-		bpf_task_storage_get(&task_waits, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	return bpf_task_storage_get(&task_waits, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+}
+
+static __always_inline struct task_wait *wait_of(struct task_struct *task)
+{
+	return bpf_task_storage_get(&task_waits, task, NULL, 0);
+}
+
+/* Makes `targeted` and `series` true for the cgroup that the task is in now. */
+static __always_inline void wait_follow_cgroup(struct task_wait *wait, struct task_struct *task,
+					       enum context context)
+{
 	struct cgroup *cgroup = task_cgroup(task);
 	__u64 id = cgroup->kn->id;
 
 	/* A cgroup can be removed while a task exits, and a series made then would stay for ever.
 	 */
-	if (!wait || wait->cgroup_id == id || task->flags & PF_EXITING)
-		return wait;
+	if (wait->cgroup_id == id || task->flags & PF_EXITING)
+		return;
 
 	int verdict = cgroup_verdict(cgroup, context);
 
 	wait->cgroup_id = verdict & VERDICT_KEPT ? id : 0;
 	wait->targeted = verdict & VERDICT_TARGET;
 	wait->series = OVERFLOW_SERIES;
-	return wait;
 }
 
 /* Gives the task's cgroup its own series, if there is room. Then the wait can begin. */

@@ -251,9 +251,6 @@ static int offcpu_open(const struct collector_host *host, void **ret_state, stru
 		offcpu_close(offcpu);
 		return r;
 	}
-
-	/* Starts the clocks of the threads that are already waiting. */
-	scheduler_probes_read_open(offcpu->probes, take_open, offcpu);
 	*ret_state = offcpu;
 	return 0;
 }

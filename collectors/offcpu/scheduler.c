@@ -66,6 +66,19 @@ static bool attach_kprobe(struct scheduler_probes *probes)
 	return skeleton->links.after_switch_kprobe;
 }
 
+static void ignore_wait(void *context G_GNUC_UNUSED, const struct open_wait *wait G_GNUC_UNUSED)
+{
+}
+
+/* Gives their state to the threads that exist already, and starts the clocks of those that wait. */
+static int adopt_threads(struct scheduler_probes *probes)
+{
+	int r = scheduler_probes_read_open(probes, ignore_wait, NULL);
+
+	probes->skeleton->bss->all_adopted = true;
+	return r;
+}
+
 static int start(struct scheduler_probes *probes, struct error *err)
 {
 	probes->skeleton = offcpu_bpf__open();
@@ -77,7 +90,7 @@ static int start(struct scheduler_probes *probes, struct error *err)
 
 	if (r < 0)
 		return r;
-	r = offcpu_bpf__attach(probes->skeleton);
+	r = offcpu_bpf__attach(probes->skeleton) ?: adopt_threads(probes);
 	if (r < 0)
 		return sampling_explain(err, r, WHAT);
 

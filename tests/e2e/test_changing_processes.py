@@ -5,7 +5,6 @@ import re
 import shutil
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -97,20 +96,15 @@ def test_another_library_at_the_same_address(cgroup, watch):
         assert samples == pytest.approx(HZ / 2, abs=count_error(HZ / 2)), profile
 
 
-@pytest.mark.guest_only
 def test_a_pid_that_is_used_again(cgroup, watch):
-    daemon = watch("--profile.frequency=99")
+    daemon = watch(FAST)
     first = cgroup.spawn(SPIN)
-    wait_for(lambda: daemon.folded().under("burn_the_quota"), "the first program")
+    profile_of(daemon, 50)
     cgroup.kill()
+    cpu_seconds_at_exit(cgroup.spawn(LIVES, "pid", first.pid, SPLIT, 0.3))
 
-    def same_pid():
-        Path("/proc/sys/kernel/ns_last_pid").write_text(str(first.pid - 1))
-        return cgroup.spawn(SPLIT, 100).pid == first.pid or cgroup.kill()
-
-    wait_for(same_pid, "the pid to come round")
-    wait_for(lambda: daemon.folded(comm="split").under("main", "seventy"), "the second program")
-    assert daemon.folded(comm="split").under("burn_the_quota") == 0
+    second = daemon.folded(pid=first.pid, comm="split")
+    assert second.under("main", "seventy") and not second.under("burn_the_quota"), second
 
 
 def test_processes_that_live_twenty_milliseconds(cgroup, watch):

@@ -2,6 +2,7 @@
  * Processes that change, or come and go, under the profiler.
  *
  *   lives exec PROGRAM...   burns half a second in before_exec(), then becomes PROGRAM
+ *   lives pid N PROGRAM...  runs PROGRAM in a child that has the pid N
  *   lives brief N           starts N copies of itself, two at a time, that each burn 20 ms
  *   lives swap A B          burns in library A's first_library(), unloads it, and burns in B's
  *                           second_library(); prints where each was loaded
@@ -11,11 +12,13 @@
  *   lives name              burns in a thread whose name is cut inside a character
  */
 #include <dlfcn.h>
+#include <linux/sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -27,6 +30,17 @@
 FRAME void before_exec(void)
 {
 	burn_for(HALF_A_SECOND_NS);
+}
+
+static int run_with_pid(pid_t pid, char **command)
+{
+	struct clone_args arguments = { .exit_signal = SIGCHLD,
+					.set_tid = (uintptr_t)&pid,
+					.set_tid_size = 1 };
+
+	if (syscall(SYS_clone3, &arguments, sizeof(arguments)) == 0)
+		return execv(command[0], command);
+	return wait(NULL) != pid;
 }
 
 FRAME void brief_life(void)
@@ -100,6 +114,8 @@ int main(int argc, char **argv)
 		before_exec();
 		return execv(argv[2], argv + 2);
 	}
+	if (strcmp(mode, "pid") == 0)
+		return run_with_pid(atoi(argv[2]), argv + 3);
 	if (strcmp(mode, "brief") == 0)
 		start_brief_lives(argv[0], atoi(argv[2]));
 	if (strcmp(mode, "live") == 0)
