@@ -10,6 +10,10 @@
 #include "exporter/recorder/internal.h"
 #include "exporter/recorder/window_clock.h"
 
+/* How long a request waits for tables and names that are still being looked up. */
+#define LIVE_PATIENCE_NS (2 * NS_PER_SECOND)
+#define RECENT_PATIENCE_NS (4 * NS_PER_SECOND)
+
 #define ABANDON_CHECK_US (G_TIME_SPAN_SECOND / 4)
 
 /* Lies on the stack of the thread that asked, which waits until `done`. */
@@ -172,7 +176,10 @@ static void cut_for_requests(struct recorder *recorder, struct moment now)
 			request->end_ns = now.monotonic_ns + request->duration_ns;
 		}
 		if (request->end_ns <= now.monotonic_ns) {
-			stream_end_reader(recorder->stream, &request->reader);
+			stream_end_reader(recorder->stream, &request->reader,
+					  now.monotonic_ns + (request->duration_ns ?
+								      LIVE_PATIENCE_NS :
+								      RECENT_PATIENCE_NS));
 			request->end_ns = INT64_MAX;
 		}
 	}

@@ -40,7 +40,7 @@ bool recorder_has_type(struct recorder *recorder, const char *type);
 /*
  * Returns, as one window, all from the end of the last window handed on up to this moment. That
  * stretch will be handed on too, so a caller that also reads the history makes this call first,
- * and then skips the windows that start inside it. Takes some tens of milliseconds; at most 2 s,
+ * and then skips the windows that start inside it. Takes some tens of milliseconds; at most 4 s,
  * when names are being looked up. Fails with -ENODATA when nothing is being recorded.
  */
 int recorder_recent(struct recorder *recorder, struct window **ret);

@@ -2,11 +2,12 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/log.h"
+#include "exporter/recorder/slice.h"
 #include "exporter/recorder/stall_judge.h"
 
-/* How long a slice waits for tables and names, and how long once a request is waiting for it. */
+/* How long a slice waits for tables and names, and how long when the daemon is stopping. */
 #define PATIENCE_NS (10 * NS_PER_SECOND)
-#define HURRY_NS (1500 * NS_PER_MS)
+#define HURRY_NS (2 * NS_PER_SECOND)
 
 /* At a cut, a wait that is younger than this is left whole to the slice in which it ends. */
 #define SWEEP_MIN_AGE_NS (100 * NS_PER_MS)
@@ -16,16 +17,6 @@
 #define HOST_STACKS(n_cpus) (200 + 10 * (n_cpus))
 #define MIN_STACK_BUDGET 2
 #define MAX_STACK_BUDGET 256
-
-struct slice {
-	uint64_t serial;
-	struct span span;
-	bool ends_window;
-	int64_t cut_ns, deadline_ns; /* monotonic */
-	GArray *samples;	     /* struct raw_sample */
-	guint n_ready;		     /* so many of the first need not be asked again */
-	uint64_t lost[SAMPLE_TYPES];
-};
 
 struct stream {
 	struct recorder_options options;
@@ -46,12 +37,6 @@ struct stream {
 	GMutex counters_lock;
 	struct stream_counters counters;
 };
-
-static void slice_free(gpointer data)
-{
-	g_array_unref(((struct slice *)data)->samples);
-	g_free(data);
-}
 
 static struct control *control_of(struct stream *stream)
 {
@@ -77,7 +62,7 @@ void stream_free(struct stream *stream)
 {
 	if (!stream)
 		return;
-	g_queue_clear_full(&stream->slices, slice_free);
+	g_queue_clear_full(&stream->slices, (GDestroyNotify)slice_free);
 	g_ptr_array_unref(stream->readers);
 	tally_free(stream->window);
 	stall_judge_free(stream->judge);
@@ -171,8 +156,9 @@ void stream_cut(struct stream *stream, int64_t wall_ns, bool ends_window)
 void stream_add_reader(struct stream *stream, struct reader *reader, bool from_last_cut)
 {
 	reader->tally = from_last_cut ? tally_new(stream->cut_wall_ns) : NULL;
-	reader->first_slice = stream->n_cuts + 1;
+	reader->first_slice = from_last_cut ? stream->n_cuts + 1 : 0;
 	reader->last_slice = UINT64_MAX;
+	reader->deadline_ns = INT64_MAX;
 	g_ptr_array_add(stream->readers, reader);
 }
 
@@ -185,39 +171,17 @@ void stream_hurry(struct stream *stream)
 	}
 }
 
-void stream_end_reader(struct stream *stream, struct reader *reader)
+void stream_end_reader(struct stream *stream, struct reader *reader, int64_t deadline_ns)
 {
 	reader->last_slice = stream->n_cuts;
-	stream_hurry(stream);
+	reader->end_wall_ns = stream->cut_wall_ns;
+	reader->deadline_ns = deadline_ns;
 }
 
 void stream_remove_reader(struct stream *stream, struct reader *reader)
 {
 	g_clear_pointer(&reader->tally, tally_free);
 	g_ptr_array_remove_fast(stream->readers, reader);
-}
-
-static void add_stall(struct stream *stream, const struct slice *slice,
-		      const struct raw_sample *raw, const struct sample *sample)
-{
-	const struct span *span = &slice->span;
-
-	if (!stall_judge_consider(stream->judge, sample, &raw->count, span->to_ns - span->from_ns,
-				  slice->cut_ns))
-		return;
-
-	int64_t end_ns = span->to_ns - (slice->cut_ns - (int64_t)raw->count.longest.end_ns);
-
-	/* A thread can be woken just before a cut, and run, and so be counted, just after it. */
-	tally_add_stall(stream->window,
-			&(struct stall){
-				.end_ns = MAX(MIN(end_ns, span->to_ns - NS_PER_MS), span->from_ns),
-				.duration_ns = raw->count.longest.length_ns,
-				.tid = raw->count.longest.tid,
-				.labels = sample->labels,
-				.stack = sample->stack,
-				.holder = raw->holder,
-			});
 }
 
 static enum stack_quality quality_of(const struct trace *trace)
@@ -227,11 +191,10 @@ static enum stack_quality quality_of(const struct trace *trace)
 	return trace->status == UNWIND_TRUNCATED ? STACK_TRUNCATED : STACK_BROKEN;
 }
 
-static void add_sample(struct stream *stream, const struct slice *slice,
-		       const struct raw_sample *raw, GPtrArray *tallies,
-		       struct stream_counters *counters)
+static void record_sample(struct stream *stream, const struct slice *slice,
+			  const struct raw_sample *raw, struct stream_counters *counters)
 {
-	AUTO(stack_unref) struct stack *stack = stacks_finish(stream->stacks, raw->trace);
+	AUTO(stack_unref) struct stack *stack = stacks_name(stream->stacks, raw->trace);
 	struct sample sample = { raw->labels, stack, raw->count.samples, raw->count.value };
 	enum sample_type type = raw->trace->type;
 
@@ -239,34 +202,27 @@ static void add_sample(struct stream *stream, const struct slice *slice,
 		counters->samples[type][quality_of(raw->trace)] += sample.count;
 	else
 		counters->lost[type][LOSS_WINDOW_FULL] += sample.count;
-	for (guint i = 0; i < tallies->len; i++)
-		tally_add(tallies->pdata[i], type, &sample);
+	if (!raw->count.longest.length_ns)
+		return;
 
-	if (raw->count.longest.length_ns) {
-		stream->wait_stacks += sample.count;
-		add_stall(stream, slice, raw, &sample);
-	}
+	struct stall stall = slice_stall(slice, raw, stack);
+
+	stream->wait_stacks += sample.count;
+	if (stall_judge_consider(stream->judge, &sample, &raw->count,
+				 slice->span.to_ns - slice->span.from_ns, slice->cut_ns))
+		tally_add_stall(stream->window, &stall);
 }
 
-static void add_slice(struct stream *stream, const struct slice *slice)
+/* Adds a slice to the window in progress. Only here are samples counted and stalls judged. */
+static void record_slice(struct stream *stream, const struct slice *slice)
 {
-	g_autoptr(GPtrArray) tallies = g_ptr_array_new();
 	struct stream_counters counters = stream->counters;
 
-	for (guint i = 0; i < stream->readers->len; i++) {
-		struct reader *reader = stream->readers->pdata[i];
-
-		if (reader->tally && slice->serial >= reader->first_slice && !reader->result)
-			g_ptr_array_add(tallies, reader->tally);
-	}
 	for (guint i = 0; i < slice->samples->len; i++)
-		add_sample(stream, slice, &g_array_index(slice->samples, struct raw_sample, i),
-			   tallies, &counters);
-
-	g_ptr_array_add(tallies, stream->window);
-	for (guint i = 0; i < tallies->len; i++)
-		for (int type = 0; type < SAMPLE_TYPES; type++)
-			tally_add_loss(tallies->pdata[i], type, slice->lost[type]);
+		record_sample(stream, slice, &g_array_index(slice->samples, struct raw_sample, i),
+			      &counters);
+	for (int type = 0; type < SAMPLE_TYPES; type++)
+		tally_add_loss(stream->window, type, slice->lost[type]);
 
 	counters.files = stacks_files_usage(stream->stacks);
 	g_mutex_lock(&stream->counters_lock);
@@ -274,17 +230,45 @@ static void add_slice(struct stream *stream, const struct slice *slice)
 	g_mutex_unlock(&stream->counters_lock);
 }
 
-static void answer_readers(struct stream *stream, const struct slice *slice)
+static void feed_reader(struct stream *stream, struct reader *reader, const struct slice *slice)
 {
+	if (reader->tally && !reader->result && slice->serial >= reader->first_slice &&
+	    slice->serial <= reader->last_slice)
+		slice_add_to(slice, stream->stacks, reader->tally);
+}
+
+/* Slices that are not ready are read as they stand, and go on waiting for the history's sake. */
+static void answer_reader(struct stream *stream, struct reader *reader)
+{
+	const struct slice *next = g_queue_peek_head(&stream->slices);
+	struct recording recording = stream->recording;
+
+	if (!reader->tally)
+		reader->tally =
+			stream->window ? tally_copy(stream->window) : tally_new(next->span.from_ns);
+	for (GList *link = stream->slices.head; link; link = link->next)
+		feed_reader(stream, reader, link->data);
+	recording.hz = MAX(recording.hz, reader->hz);
+	reader->result = tally_window(reader->tally, reader->end_wall_ns, &recording);
+}
+
+/* Returns the earliest deadline of those that still wait. */
+static int64_t answer_readers(struct stream *stream, int64_t now_ns)
+{
+	uint64_t n_passed = stream->n_cuts - stream->slices.length;
+	int64_t earliest_ns = INT64_MAX;
+
 	for (guint i = 0; i < stream->readers->len; i++) {
 		struct reader *reader = stream->readers->pdata[i];
-		struct recording recording = stream->recording;
 
-		recording.hz = MAX(recording.hz, reader->hz);
-		if (reader->last_slice == slice->serial)
-			reader->result = tally_window(reader->tally ?: stream->window,
-						      slice->span.to_ns, &recording);
+		if (reader->result)
+			continue;
+		if (reader->last_slice <= n_passed || reader->deadline_ns <= now_ns)
+			answer_reader(stream, reader);
+		else
+			earliest_ns = MIN(earliest_ns, reader->deadline_ns);
 	}
+	return earliest_ns;
 }
 
 /* The probes keep each series within a budget; this keeps their sum within the host's. */
@@ -304,8 +288,9 @@ static void pass_on(struct stream *stream, const struct slice *slice)
 {
 	if (!stream->window)
 		stream->window = tally_new(slice->span.from_ns);
-	add_slice(stream, slice);
-	answer_readers(stream, slice);
+	record_slice(stream, slice);
+	for (guint i = 0; i < stream->readers->len; i++)
+		feed_reader(stream, stream->readers->pdata[i], slice);
 	if (!slice->ends_window)
 		return;
 
@@ -318,23 +303,19 @@ static void pass_on(struct stream *stream, const struct slice *slice)
 		stream->options.on_window(stream->options.context, window);
 }
 
-static bool slice_is_ready(struct stream *stream, struct slice *slice)
-{
-	for (; slice->n_ready < slice->samples->len; slice->n_ready++)
-		if (!stacks_is_ready(
-			    stream->stacks,
-			    g_array_index(slice->samples, struct raw_sample, slice->n_ready).trace))
-			return false;
-	return true;
-}
-
 int64_t stream_advance(struct stream *stream, int64_t now_ns)
 {
-	for (struct slice *slice; (slice = g_queue_peek_head(&stream->slices));) {
-		if (!slice_is_ready(stream, slice) && now_ns < slice->deadline_ns)
-			return slice->deadline_ns;
+	struct slice *slice;
+
+	while ((slice = g_queue_peek_head(&stream->slices))) {
+		if (!slice_is_ready(slice, stream->stacks) && now_ns < slice->deadline_ns) {
+			int64_t deadline_ns = answer_readers(stream, now_ns);
+
+			return MIN(deadline_ns, slice->deadline_ns);
+		}
 		pass_on(stream, slice);
 		slice_free(g_queue_pop_head(&stream->slices));
+		answer_readers(stream, 0);
 	}
 	return INT64_MAX;
 }

@@ -38,15 +38,16 @@ struct reader {
 
 	struct tally *tally; /* NULL for one that reads the window in progress */
 	uint64_t first_slice, last_slice;
+	int64_t end_wall_ns, deadline_ns;
 };
 
 /* Reads from the last cut on, or else from the start of the window in progress. */
 void stream_add_reader(struct stream *stream, struct reader *reader, bool from_last_cut);
-/* Reads up to the last cut, and hurries the slices up to there. */
-void stream_end_reader(struct stream *stream, struct reader *reader);
+/* Reads up to the last cut. At the deadline it gets the stacks as far as they are known. */
+void stream_end_reader(struct stream *stream, struct reader *reader, int64_t deadline_ns);
 void stream_remove_reader(struct stream *stream, struct reader *reader);
 
-/* Gives the slices that have been cut only as long as a request can wait. */
+/* Gives the slices that have been cut only as long as a stop can wait. */
 void stream_hurry(struct stream *stream);
 
 /* Passes on the slices that are done. Returns when the next must be, or INT64_MAX if there is none.

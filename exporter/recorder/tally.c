@@ -130,6 +130,27 @@ void tally_add_stall(struct tally *tally, const struct stall *stall)
 	qsort(series->longest, series->n, sizeof(*rival), stall_compare);
 }
 
+struct tally *tally_copy(const struct tally *tally)
+{
+	struct tally *copy = tally_new(tally->start_ns);
+	struct series_stalls *series;
+	GHashTableIter iterator;
+	gpointer sum;
+
+	/* The type only says where a loss goes, and there can be none. */
+	g_hash_table_iter_init(&iterator, tally->samples);
+	while (g_hash_table_iter_next(&iterator, &sum, NULL))
+		tally_add(copy, SAMPLE_CPU, sum);
+
+	g_hash_table_iter_init(&iterator, tally->stalls);
+	while (g_hash_table_iter_next(&iterator, NULL, (gpointer *)&series))
+		for (unsigned int i = 0; i < series->n; i++)
+			tally_add_stall(copy, &series->longest[i]);
+
+	memcpy(copy->lost, tally->lost, sizeof(copy->lost));
+	return copy;
+}
+
 /* Each series' longest comes before any series' second, so that one cannot crowd out the others. */
 static void choose_stalls(const struct tally *tally, GArray *chosen)
 {

@@ -11,6 +11,7 @@
 struct tally;
 
 struct tally *tally_new(int64_t start_ns);
+struct tally *tally_copy(const struct tally *tally);
 void tally_free(struct tally *tally);
 DEFINE_AUTO(struct tally, tally_free)
 

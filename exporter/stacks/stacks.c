@@ -220,11 +220,13 @@ bool stacks_is_ready(struct stacks *stacks, struct trace *trace)
 	return false;
 }
 
-struct stack *stacks_finish(struct stacks *stacks, struct trace *trace)
+struct stack *stacks_name(struct stacks *stacks, struct trace *trace)
 {
-	if (trace->status == UNWIND_GOING)
-		walks_cut_short(stacks->walks, trace);
-	return namer_stack(stacks->namer, trace);
+	AUTO(trace_unref)
+	struct trace *so_far =
+		trace->status == UNWIND_GOING ? walks_preview(stacks->walks, trace) : NULL;
+
+	return namer_stack(stacks->namer, so_far ?: trace);
 }
 
 struct files_usage stacks_files_usage(const struct stacks *stacks)

@@ -188,7 +188,8 @@ static bool await_file(struct attempt *attempt, const struct unwind_code *code)
 	return file && file->state == FILE_LOADING;
 }
 
-bool walk_attempt(struct walk *walk, const struct walk_tools *tools, bool may_wait)
+bool walk_attempt(struct walk *walk, const struct walk_tools *tools, bool may_wait,
+		  struct trace *trace)
 {
 	struct attempt attempt = { .walk = walk, .tools = tools, .memory_fd = -1 };
 	uint32_t n_kernel = walk->thread.n_kernel_frames;
@@ -204,6 +205,6 @@ bool walk_attempt(struct walk *walk, const struct walk_tools *tools, bool may_wa
 
 	memcpy(frames, walk->thread.kernel_frames, n_kernel * sizeof(frames[0]));
 	memcpy(frames + n_kernel, state.frames, state.n_frames * sizeof(frames[0]));
-	trace_fill(walk->trace, frames, n_kernel + state.n_frames, state.status);
+	trace_fill(trace, frames, n_kernel + state.n_frames, state.status);
 	return true;
 }

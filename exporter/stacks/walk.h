@@ -36,7 +36,8 @@ size_t walk_size_bytes(const struct walk *walk);
 void walk_request_files(const struct walk *walk, const struct walk_tools *tools);
 
 /*
- * Fills the trace and returns true. Or, if `may_wait`, returns false when it needs a file that is
+ * Fills `trace` and returns true. Or, if `may_wait`, returns false when it needs a file that is
  * being loaded.
  */
-bool walk_attempt(struct walk *walk, const struct walk_tools *tools, bool may_wait);
+bool walk_attempt(struct walk *walk, const struct walk_tools *tools, bool may_wait,
+		  struct trace *trace);

@@ -31,7 +31,7 @@ void walks_free(struct walks *walks)
 /* Returns whether the walk has ended. */
 static bool advance(struct walks *walks, struct walk *walk, bool may_wait)
 {
-	if (!walk_attempt(walk, &walks->tools, may_wait))
+	if (!walk_attempt(walk, &walks->tools, may_wait, walk->trace))
 		return false;
 	namer_prepare(walks->namer, walk->trace);
 	walks->waiting_bytes -= walk_size_bytes(walk);
@@ -65,8 +65,10 @@ void walks_resume(struct walks *walks)
 	g_hash_table_foreach_remove(walks->waiting, resume, walks);
 }
 
-void walks_cut_short(struct walks *walks, struct trace *trace)
+struct trace *walks_preview(struct walks *walks, struct trace *trace)
 {
-	advance(walks, g_hash_table_lookup(walks->waiting, trace), false);
-	g_hash_table_remove(walks->waiting, trace);
+	struct trace *so_far = trace_new(trace->type);
+
+	walk_attempt(g_hash_table_lookup(walks->waiting, trace), &walks->tools, false, so_far);
+	return so_far;
 }

@@ -15,5 +15,5 @@ struct trace *walks_begin(struct walks *walks, struct walk *walk);
 /* Call it when files have finished loading. */
 void walks_resume(struct walks *walks);
 
-/* Fills a trace that is still waiting, as far as the tables at hand allow. */
-void walks_cut_short(struct walks *walks, struct trace *trace);
+/* For a trace that is still waiting: returns a new one, as far as the tables at hand lead. */
+struct trace *walks_preview(struct walks *walks, struct trace *trace);

@@ -211,22 +211,26 @@ def test_files_that_cannot_be_read_cost_only_their_own_names(cgroup, watch, tmp_
 
 def test_stuck_workers_hold_up_nothing_and_dead_ones_are_replaced(cgroup, watch):
     daemon = watch(FAST)
-    known = cgroup.spawn(SPIN)
+    cgroup.spawn(SPIN)
     profile_of(daemon, 100)
     workers = daemon.workers()
     for pid in workers:
         os.kill(pid, signal.SIGSTOP)
 
-    unknown = cgroup.spawn(SPLIT, 100)
-    profile = daemon.folded(seconds=1, group_by="comm")
+    cgroup.spawn(SPLIT, 100)
+    profile = daemon.folded(seconds=0.5, group_by="comm")
     assert profile.under("spin", "_start") and profile.under("split", "[broken]"), profile
     assert not profile.under("split", "_start")
-    assert daemon.metrics().value("cpulens_profile_samples_total", type="cpu", stack="broken")
+    assert daemon.metrics().value("cpulens_collector_success", collector="profiler") == 1
+
+    # The same samples are whole in the history, since the table came before their window was due.
+    cgroup.kill()
+    for pid in workers:
+        os.kill(pid, signal.SIGCONT)
+    assert_all_in(daemon.folded(comm="split"))
 
     for pid in workers:
         os.kill(pid, signal.SIGKILL)
-    known.kill()
-    unknown.kill()
     later = cgroup.spawn(WORKLOADS / "shapes", "recurse", 3)
     assert_all_in(profile_of(daemon, 200, pid=later.pid), "recurse")
 

@@ -9,6 +9,7 @@ from harness.pprof import pprof
 from harness.prometheus import Prometheus
 from harness.waiting import wait_for
 
+SPINNING = ("_start", "main", "burn_the_quota")
 THROTTLED = "cpulens_cgroup_cpu_throttled_seconds_total"
 
 
@@ -72,8 +73,8 @@ def test_throttling_on_each_kernel(cgroup, watch):
         assert profile.total, name
 
     wait_for(lambda: cgroup.throttled_seconds() > 2, "enough throttling")
-    for profile in (daemon.folded(), daemon.folded(type="offcpu", reason="throttled")):
-        assert profile.share_under("_start", "main", "burn_the_quota") > 0.75, profile
+    for kind in ({}, {"type": "offcpu", "reason": "throttled"}):
+        wait_for(lambda: daemon.folded(**kind).share_under(*SPINNING) > 0.75, "the spinner's stack")
 
     spinner.kill()
     spinner.wait()

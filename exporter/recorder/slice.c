@@ -1,0 +1,51 @@
+#include "exporter/recorder/slice.h"
+
+#include "exporter/base/clock.h"
+
+void slice_free(struct slice *slice)
+{
+	g_array_unref(slice->samples);
+	g_free(slice);
+}
+
+bool slice_is_ready(struct slice *slice, struct stacks *stacks)
+{
+	const struct raw_sample *samples = (void *)slice->samples->data;
+
+	for (; slice->n_ready < slice->samples->len; slice->n_ready++)
+		if (!stacks_is_ready(stacks, samples[slice->n_ready].trace))
+			return false;
+	return true;
+}
+
+void slice_add_to(const struct slice *slice, struct stacks *stacks, struct tally *tally)
+{
+	for (guint i = 0; i < slice->samples->len; i++) {
+		const struct raw_sample *raw = &g_array_index(slice->samples, struct raw_sample, i);
+		AUTO(stack_unref) struct stack *stack = stacks_name(stacks, raw->trace);
+
+		tally_add(tally, raw->trace->type,
+			  &(struct sample){ raw->labels, stack, raw->count.samples,
+					    raw->count.value });
+	}
+	for (int type = 0; type < SAMPLE_TYPES; type++)
+		tally_add_loss(tally, type, slice->lost[type]);
+}
+
+struct stall slice_stall(const struct slice *slice, const struct raw_sample *raw,
+			 struct stack *stack)
+{
+	const struct span *span = &slice->span;
+	int64_t end_ns = span->to_ns - (slice->cut_ns - (int64_t)raw->count.longest.end_ns);
+
+	return (struct stall){
+		/* A thread can be woken just before a cut, and run, and so be counted, just after
+		   it. */
+		.end_ns = MAX(MIN(end_ns, span->to_ns - NS_PER_MS), span->from_ns),
+		.duration_ns = raw->count.longest.length_ns,
+		.tid = raw->count.longest.tid,
+		.labels = raw->labels,
+		.stack = stack,
+		.holder = raw->holder,
+	};
+}
