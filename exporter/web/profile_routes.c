@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "exporter/profile/json.h"
+#include "exporter/profile/pull.h"
 #include "exporter/profile/query.h"
 #include "exporter/store/history.h"
 
@@ -17,8 +18,6 @@
 #define TIME_LIMIT_SECONDS 45
 
 #define GO_DEFAULT_SECONDS "30"
-/* Pyroscope refuses a profile with more. */
-#define GO_MAX_SAMPLES 16000
 
 struct profile_routes {
 	struct profile_routes_options options;
@@ -119,8 +118,8 @@ static void serve(void *routes, struct http_request *http, enum request_kind kin
 		r = profile_request_set(request, p->name, p->value, &exchange.err);
 	if (r == 0 && like_go && !profile_request_has_time(request))
 		r = profile_request_set(request, "seconds", GO_DEFAULT_SECONDS, &exchange.err);
-	if (like_go)
-		request->max_samples = GO_MAX_SAMPLES;
+	if (like_go && request->format == &pprof_format)
+		request->format = &pull_format;
 	if (r == 0)
 		r = profile_request_finish(request, &exchange.err);
 	if (r == 0)

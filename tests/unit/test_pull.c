@@ -1,0 +1,166 @@
+/* Fitting a profile within the limits of the servers that pull it. */
+#include <libdeflate.h>
+
+#include "exporter/profile/pprof.pb-c.h"
+#include "exporter/profile/pull.h"
+#include "tests/store/windows.h"
+#include "tests/unit/unit.h"
+
+static void pprof_free(Pprof__Profile *pprof)
+{
+	pprof__profile__free_unpacked(pprof, NULL);
+}
+
+DEFINE_AUTO(Pprof__Profile, pprof_free)
+
+/* Checks the limits and the totals. Takes over `window`. */
+static Pprof__Profile *pull(struct window *window)
+{
+	AUTO(profile_free)
+	struct profile *profile = profile_new(&(struct profile_options){
+		&(struct selection){ .type = TYPE_CPU }, DETAIL_FULL, GROUP_NONE, 100000 });
+
+	profile_add_window(profile, window);
+	window_unref(window);
+
+	g_autoptr(GBytes) zipped =
+		pull_format.write(&(struct profile_answer){ .profile = profile });
+	struct libdeflate_decompressor *gunzip = libdeflate_alloc_decompressor();
+	g_autofree uint8_t *bytes = g_malloc(PULL_MAX_BYTES);
+	size_t size_bytes;
+	uint64_t count = 0, value = 0;
+
+	assert_int_equal(libdeflate_gzip_decompress(gunzip, g_bytes_get_data(zipped, NULL),
+						    g_bytes_get_size(zipped), bytes, PULL_MAX_BYTES,
+						    &size_bytes),
+			 LIBDEFLATE_SUCCESS);
+	libdeflate_free_decompressor(gunzip);
+
+	Pprof__Profile *pprof = pprof__profile__unpack(NULL, size_bytes, bytes);
+
+	assert_in_range(pprof->n_samples, 1, PULL_MAX_SAMPLES);
+	for (size_t i = 0; i < pprof->n_samples; i++) {
+		count += pprof->samples[i]->values[0];
+		value += pprof->samples[i]->values[1];
+	}
+	assert_int_equal(count, profile->count);
+	assert_int_equal(value, profile->value);
+	assert_int_equal(pprof->duration_nanos, profile->covered_ns);
+	return pprof;
+}
+
+static int64_t samples_under(const Pprof__Profile *pprof, const char *name)
+{
+	int64_t count = 0;
+
+	for (size_t i = 0; i < pprof->n_samples; i++) {
+		const Pprof__Sample *sample = pprof->samples[i];
+
+		for (size_t depth = 0; depth < sample->n_location_ids; depth++) {
+			const Pprof__Location *at =
+				pprof->locations[sample->location_ids[depth] - 1];
+			const Pprof__Function *function =
+				pprof->functions[at->lines[0]->function_id - 1];
+
+			if (g_str_equal(pprof->strings[function->name], name))
+				count += sample->values[0];
+		}
+	}
+	return count;
+}
+
+static bool says(const Pprof__Profile *pprof, const char *text)
+{
+	for (size_t i = 0; i < pprof->n_comments; i++)
+		if (strstr(pprof->strings[pprof->comments[i]], text))
+			return true;
+	return false;
+}
+
+UNIT_TEST(a_small_profile_keeps_its_lines)
+{
+	struct window *window = make_window(0, 10);
+
+	add_sample(window, "main;work", 3);
+
+	AUTO(pprof_free) Pprof__Profile *pprof = pull(window);
+
+	assert_int_equal(pprof->locations[0]->lines[0]->line, 2);
+	assert_false(says(pprof, "Too many"));
+}
+
+UNIT_TEST(addresses_are_given_up_before_functions)
+{
+	struct window *window = make_window(0, 10);
+
+	for (int i = 0; i < 20000; i++)
+		add_stack(window, make_stack("main;work", i), 1, (struct labels){});
+
+	AUTO(pprof_free) Pprof__Profile *pprof = pull(window);
+
+	assert_int_equal(samples_under(pprof, "work"), 20000);
+	assert_true(says(pprof, "addresses"));
+	assert_false(says(pprof, FRAME_OMITTED));
+}
+
+static void assert_light_branches_merge(int n_stacks, int name_length)
+{
+	struct window *window = make_window(0, 10);
+
+	for (int i = 0; i < n_stacks; i++) {
+		g_autofree char *folded =
+			g_strdup_printf("main;%s;f%0*d", i % 4 ? "most" : "some", name_length, i);
+
+		add_sample(window, folded, 1);
+	}
+	add_sample(window, "main;late;heavy", 5);
+
+	AUTO(pprof_free) Pprof__Profile *pprof = pull(window);
+	int64_t omitted = samples_under(pprof, FRAME_OMITTED);
+	g_autofree char *note =
+		g_strdup_printf(": %" G_GINT64_FORMAT " samples are under", omitted);
+
+	assert_int_equal(samples_under(pprof, "main"), n_stacks + 5);
+	assert_int_equal(samples_under(pprof, "some"), n_stacks / 4);
+	assert_int_equal(samples_under(pprof, "heavy"), 5);
+	assert_in_range(omitted, 1, n_stacks * 9 / 10);
+	assert_true(says(pprof, note));
+}
+
+UNIT_TEST(too_many_samples_merge_under_their_callers)
+{
+	assert_light_branches_merge(65536, 1);
+}
+
+UNIT_TEST(too_many_bytes_merge_under_their_callers)
+{
+	assert_light_branches_merge(4000, 2000);
+}
+
+UNIT_TEST(labels_alone_can_pass_the_limits)
+{
+	struct window *window = make_window(0, 10);
+
+	for (int i = 0; i < 20000; i++) {
+		g_autofree char *cgroup = g_strdup_printf("/%0500d", i);
+
+		add_sample(window, "main", 1, .cgroup = cgroup);
+	}
+
+	AUTO(pprof_free) Pprof__Profile *pprof = pull(window);
+
+	assert_true(says(pprof, FRAME_OMITTED));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_small_profile_keeps_its_lines),
+		cmocka_unit_test(addresses_are_given_up_before_functions),
+		cmocka_unit_test(too_many_samples_merge_under_their_callers),
+		cmocka_unit_test(too_many_bytes_merge_under_their_callers),
+		cmocka_unit_test(labels_alone_can_pass_the_limits),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
