@@ -1,0 +1,40 @@
+"""Made-up series for what a test machine may lack: a PMU, and kube-state-metrics."""
+
+import threading
+import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+POD_UID = "11111111-2222-3333-4444-555555555555"
+EVENT_RATES = {
+    "cycles": 2e9,
+    "instructions": 3e9,
+    "branches": 5e8,
+    "branch-misses": 1e7,
+    "cache-references": 1e7,
+    "cache-misses": 1e6,
+}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        lines = [f'kube_pod_info{{namespace="shop",pod="cart-0",uid="{POD_UID}"}} 1'] + [
+            f'cpulens_pmu_events_total{{cpu="0",event="{event}"}} {rate * time.monotonic()}'
+            for event, rate in EVENT_RATES.items()
+        ]
+        self.send_response(200)
+        self.send_header("Content-Type", "text/plain; version=0.0.4")
+        self.end_headers()
+        self.wfile.write("".join(f"{line}\n" for line in lines).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def fixture_exporter():
+    """Yields its port."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server.server_port
+        server.shutdown()
