@@ -292,6 +292,14 @@ const cgroup = dashboard(
       ],
     ],
     "Waits, with descendants": waitHeatmaps(SUBTREE, ofChosenCgroup),
+    "Performance counters, with descendants": [
+      pmuRatios(
+        (event) =>
+          rateBy("instance", `cpulens_cgroup_pmu_events_total{${SUBTREE}, event="${event}"}`),
+        "this cgroup",
+        profileLinks(ofChosenCgroup),
+      ),
+    ],
   },
 );
 

@@ -1,5 +1,6 @@
 """Made-up series for what a test machine may lack: a PMU, and kube-state-metrics."""
 
+import json
 import threading
 import time
 from contextlib import contextmanager
@@ -18,10 +19,14 @@ EVENT_RATES = {
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        lines = [f'kube_pod_info{{namespace="shop",pod="cart-0",uid="{POD_UID}"}} 1'] + [
-            f'cpulens_pmu_events_total{{cpu="0",event="{event}"}} {rate * time.monotonic()}'
-            for event, rate in EVENT_RATES.items()
-        ]
+        lines = [f'kube_pod_info{{namespace="shop",pod="cart-0",uid="{POD_UID}"}} 1']
+        cgroup = json.dumps(self.server.cgroup, ensure_ascii=False)
+        for event, rate in EVENT_RATES.items():
+            count = rate * time.monotonic()
+            lines += [
+                f'cpulens_pmu_events_total{{cpu="0",event="{event}"}} {count}',
+                f'cpulens_cgroup_pmu_events_total{{cgroup={cgroup},event="{event}"}} {count}',
+            ]
         self.send_response(200)
         self.send_header("Content-Type", "text/plain; version=0.0.4")
         self.end_headers()
@@ -32,9 +37,10 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def fixture_exporter():
+def fixture_exporter(cgroup):
     """Yields its port."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.cgroup = cgroup
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server.server_port
         server.shutdown()

@@ -68,7 +68,7 @@ def site(tmp_path_factory):
         site.daemon.wait_ready()
         site.ports = {
             "cpulens": site.daemon.port,
-            "fixture": running.enter_context(fixture_exporter()),
+            "fixture": running.enter_context(fixture_exporter(site.service.path)),
         }
         site.servers = {
             kind: running.enter_context(
@@ -94,7 +94,7 @@ def prometheus(request, site):
 
 def variables(site, dashboard, expr=""):
     """What a user has chosen. The PMU's series are those of the fixture exporter."""
-    job = "fixture" if "cpulens_pmu" in expr else "cpulens"
+    job = "fixture" if "_pmu_" in expr else "cpulens"
     chosen = {
         "datasource": "cpulens",
         "job": job,
@@ -182,6 +182,7 @@ def check_link(site, href, labels):
     if url.netloc:
         assert (url.scheme, url.netloc, url.path) == ("http", labels["instance"], "/ui")
         site.daemon.get("/profile", **parameters).ok()
+        site.daemon.get(f"{url.path}?{url.query}").ok()
     else:
         (target,) = [d for d in DASHBOARDS.values() if url.path == f"/d/{d['uid']}"]
         expected = {f"var-{variable['name']}" for variable in target["templating"]["list"]}
