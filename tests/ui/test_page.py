@@ -2,7 +2,7 @@
 
 import re
 import subprocess
-from datetime import datetime
+from datetime import UTC, datetime
 from urllib.parse import urlencode
 from xml.etree import ElementTree
 
@@ -248,6 +248,18 @@ def test_drags_choose_and_compare(browser, story):
     assert browser.texts("td a") == ["take_turns"] and browser.text("#kinds") == "grew\nshrank"
     browser.click("#compare")
     assert "base_from" not in browser.state and browser.texts("td a") == []
+
+
+def test_typed_times_presets_and_a_recording(browser, story):
+    browser.open(page(story, seconds=0.2))
+    assert "samples" in browser.text("#summary")
+    start = datetime.fromtimestamp(story.split_range["from"], UTC)
+    browser.find("#from").send_keys(Keys.CONTROL, "a", Keys.NULL, f"{start:%F %T}", Keys.ENTER)
+    browser.settle()
+    assert seconds(browser.state["from"]) == start.timestamp() and "seconds" not in browser.state
+    assert "seventy" in browser.texts("td a")
+    browser.click("#presets [value='15m']")
+    assert browser.state == {"type": "cpu", "from": "now-15m"}
 
 
 def test_pickers_and_the_list_of_stalls(browser, story):

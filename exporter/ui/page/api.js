@@ -24,6 +24,23 @@ import { address } from "./state.js";
  *   cpu: number, holder?: Task}} Stall
  */
 
+const RETRIES = 3;
+
+/**
+ * Asks again while the daemon is busy, as it may be with requests that this page has given up.
+ * @param {string} url
+ * @param {AbortSignal} signal
+ */
+async function fetchPatiently(url, signal) {
+  // A page opened with a password in its address may not fetch relative to that address.
+  const absolute = new URL(url, location.origin + location.pathname);
+  for (let retries = 0; ; retries++) {
+    const response = await fetch(absolute, { signal });
+    if (response.status !== 429 || retries === RETRIES) return response;
+    await new Promise((resume) => setTimeout(resume, 1000));
+  }
+}
+
 /**
  * One route's latest reply. Asking for another gives up the request that is under way.
  * @template Reply
@@ -56,8 +73,7 @@ class Source {
     let reply;
     let error = "";
     try {
-      // A page opened with a password in its address may not fetch relative to that address.
-      const response = await fetch(new URL(url, location.origin + location.pathname), { signal });
+      const response = await fetchPatiently(url, signal);
       if (response.ok) reply = await response.json();
       else if (response.headers.has("X-Go-Pprof")) error = (await response.text()).trim();
       else error = `the server answered ${response.status} ${response.statusText}`;
@@ -67,6 +83,11 @@ class Source {
     if (signal.aborted) return;
     Object.assign(this, { reply, error, loading: false });
     arrived();
+  }
+
+  /** Whether `reply` is the one that was wanted last, and is still good. */
+  get settled() {
+    return !this.loading && this.#url !== "";
   }
 
   /** Makes the next `want` ask again. */

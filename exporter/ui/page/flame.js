@@ -14,7 +14,8 @@ import { hash, weight } from "./tree.js";
 
 // In pixels.
 const ROW = 19;
-const MIN_DRAWN = 0.5;
+const MIN_DRAWN = 1;
+const RUN = 2;
 const MIN_LABELLED = 30;
 
 export const KINDS = ["native", "kernel", "interpreted"];
@@ -49,6 +50,7 @@ export class Flame {
   /** @param {Scene} scene */
   show(scene) {
     const moved = scene.zoomed !== this.#scene?.zoomed;
+    if (!moved && scene.matches === this.#scene?.matches) return;
     this.#scene = scene;
     this.#layOut();
     if (!moved) return this.#point(this.#cursor);
@@ -69,14 +71,17 @@ export class Flame {
     /** @type {(frame: Frame, x: number) => void} */
     const place = (frame, x) => {
       (rows[frame.depth] ??= []).push({ frame, x, width: weight(frame) * scale });
-      // Of a run of frames too thin to see, one is drawn for each pixel, so that it is no hole.
+      // Of a run of frames too thin to see, one stands for each few pixels, so that it is no hole.
       let drawnTo = x;
       for (const child of frame.children) {
         const end = x + weight(child) * scale;
-        if (end - x >= MIN_DRAWN) place(child, x);
-        else if (end - drawnTo >= 1)
+        if (end - x >= MIN_DRAWN) {
+          place(child, x);
+          drawnTo = end;
+        } else if (end - drawnTo >= RUN) {
           (rows[child.depth] ??= []).push({ frame: child, x: drawnTo, width: end - drawnTo });
-        if (end - x >= MIN_DRAWN || end - drawnTo >= 1) drawnTo = end;
+          drawnTo = end;
+        }
         x = end;
       }
     };
@@ -157,13 +162,16 @@ export class Flame {
  * @param {Record<string, string>} colours
  */
 function drawBox(context, { frame, x, width }, y, { zoomed, compared, matches }, colours) {
+  // Whole pixels are sharper, and quicker to fill.
+  const left = Math.round(x);
+  const snapped = Math.round(x + width) - left;
   const matched = matches?.has(frame.func);
   const faded = !matched && (matches || frame.depth < zoomed.depth);
   /** @type {(name: string, alpha: number) => void} */
   const fill = (name, alpha) => {
     context.globalAlpha = faded ? 0.4 * alpha : alpha;
     context.fillStyle = colours[name];
-    context.fillRect(x, y, width > 2 ? width - 1 : width, ROW - 1);
+    context.fillRect(left, y, width > 3 ? snapped - 1 : snapped, ROW - 1);
   };
 
   if (compared) {
@@ -178,7 +186,7 @@ function drawBox(context, { frame, x, width }, y, { zoomed, compared, matches },
   if (width < MIN_LABELLED) return;
   context.globalAlpha = faded ? 0.65 : 1;
   context.fillStyle = colours.ink;
-  context.fillText(fit(context, frame.func.name, width - 8), x + 4, y + ROW / 2);
+  context.fillText(fit(context, frame.func.name, width - 8), left + 4, y + ROW / 2);
 }
 
 /**

@@ -20,6 +20,7 @@ import {
   rangeOf,
   rangeParameters,
   unset,
+  withoutZoom,
 } from "./state.js";
 import { Timeline } from "./timeline.js";
 
@@ -191,8 +192,20 @@ function showContext(state, graph) {
   }
 }
 
+/** What was rendered last, but for the zoom. */
+let rendered = "";
+
+/** A zoom is the commonest step, and leaves all but the flame graph as it is. */
+function onNavigation() {
+  const state = current();
+  const { reply, settled } = sources.graph;
+  if (reply && settled && withoutZoom(state) === rendered) pane.show(reply, state);
+  else render();
+}
+
 function render() {
   const state = current();
+  rendered = withoutZoom(state);
   sources.graph.want({ ...state, ...unset(OWN), format: undefined }, render);
 
   const { reply: graph, loading } = sources.graph;
@@ -228,5 +241,5 @@ find("#earlier").onclick = () => moveView(-0.5, 1);
 find("#later").onclick = () => moveView(0.5, 1);
 find("#wider").onclick = () => moveView(0, 3);
 find("#narrower").onclick = () => moveView(0, 1 / 3);
-addEventListener("popstate", render);
+addEventListener("popstate", onNavigation);
 render();

@@ -3,7 +3,7 @@
 import { bold, element, faint, find, swatch } from "./dom.js";
 import { Flame, KINDS } from "./flame.js";
 import { showFunctions } from "./functions.js";
-import { change, current, linkTo } from "./state.js";
+import { change, current, linkTo, withoutZoom } from "./state.js";
 import { amountText, changeText, countText, durationText, shareText } from "./text.js";
 import { Tree, weight } from "./tree.js";
 
@@ -65,6 +65,10 @@ export class ProfilePane {
   #tree;
   /** @type {{name: string, root: Frame} | undefined} */
   #callers;
+  /** @type {ReturnType<Tree["search"]> | undefined} */
+  #found;
+  /** The state, but for the zoom, for which the search and the table were made. */
+  #listed = "";
   #flame = new Flame({
     zoom: (frame) => change({ zoom: frame.path }),
     point: (frame) => this.#describe(frame),
@@ -99,6 +103,7 @@ export class ProfilePane {
     if (graph !== this.#tree?.graph) {
       this.#tree = new Tree(graph);
       this.#callers = undefined;
+      this.#listed = "";
       find("#summary").replaceChildren(...summary(graph));
     }
     if (graph.stack) return showPane("wait");
@@ -118,9 +123,14 @@ export class ProfilePane {
   #showTree(tree, state) {
     const compared = Boolean(tree.graph.base);
     const root = state.view === "callers" ? this.#callersOf(tree, state.function ?? "") : tree.root;
-    const found = state.search ? tree.search(state.search) : undefined;
     const zoomed = root.follow(state.zoom ?? "");
 
+    if (this.#listed !== withoutZoom(state)) {
+      this.#listed = withoutZoom(state);
+      this.#found = state.search ? tree.search(state.search) : undefined;
+      showFunctions(tree, this.#found?.functions, state);
+    }
+    const found = this.#found;
     find("#search", HTMLInputElement).value = state.search ?? "";
     find("#matched").replaceChildren(
       ...(found ? [bold(shareText(found.amount.value, tree.root.value)), " matched"] : []),
@@ -131,7 +141,6 @@ export class ProfilePane {
     find("#kinds").replaceChildren(
       ...(compared ? ["grew", "shrank"] : KINDS).map((name) => swatch(name, name)),
     );
-    showFunctions(tree, found?.functions, state);
     this.#flame.show({ zoomed, compared, matches: found?.functions });
   }
 

@@ -55,6 +55,9 @@ export function address(path, parameters) {
   return text ? `${path}?${text}` : path;
 }
 
+/** @param {Parameters} state */
+export const withoutZoom = (state) => address("ui", { ...state, zoom: undefined });
+
 /**
  * Goes to another state, by the same event as Back does.
  * @param {Parameters} parameters
