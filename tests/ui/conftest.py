@@ -5,6 +5,7 @@ import subprocess
 import time
 import uuid
 from contextlib import ExitStack
+from datetime import datetime
 from types import SimpleNamespace
 
 import pytest
@@ -17,23 +18,27 @@ from harness.prometheus import Prometheus
 from harness.waiting import free_port, wait_for
 
 
-def next_window():
-    """Waits for the next window to begin, and returns its start."""
-    start = int(time.time()) + 1
-    wait_for(lambda: time.time() > start, "the next window", interval=0.01)
-    return start
+def next_window(daemon):
+    """Waits for a window to end, and returns that time. A busy daemon joins some windows."""
+    now = time.time()
+
+    def edge():
+        points = daemon.get("/api/v1/timeline", from_=now).ok().json()["points"]
+        return len(points) > 1 and datetime.fromisoformat(points[1]["from"]).timestamp()
+
+    return wait_for(edge, "the next window")
 
 
 def play(story, group):
     story.hostile = group.child("<img src=x onerror=alert(1)>&\"'")
     story.split, story.needle = group.child("split"), group.child("needle")
     story.hostile.spawn(WORKLOADS / "markup", stdout=subprocess.PIPE).stdout.readline()
-    start = next_window()
+    start = next_window(story.daemon)
     story.split.spawn(WORKLOADS / "split", 1).wait()
-    story.split_range = {"from": start, "to": next_window()}
+    story.split_range = {"from": start, "to": next_window(story.daemon)}
     story.needle.spawn(WORKLOADS / "stalls", "needle", stdout=subprocess.PIPE).stdout.readline()
     story.needle.kill()
-    story.needle_range = {"from": story.split_range["to"], "to": next_window()}
+    story.needle_range = {"from": story.split_range["to"], "to": next_window(story.daemon)}
 
 
 @pytest.fixture(scope="module")

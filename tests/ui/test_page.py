@@ -85,6 +85,21 @@ def stacks(rows, column="self"):
     return found
 
 
+def share_of(story, function):
+    """By `format=folded`, in percent of `split`."""
+    query = {"format": "folded", "comm": "split", **story.split_range}
+    text = story.daemon.get("/profile", **query).ok().text
+    lines = [line.rsplit(" ", 1) for line in text.splitlines()]
+    matched = sum(int(count) for stack, count in lines if function in stack.split(";"))
+    assert matched
+    return 100 * matched / sum(int(count) for _, count in lines)
+
+
+def window_at(story, time):
+    headers = story.daemon.get("/profile", at=time).ok().headers
+    return seconds(headers["X-Profile-From"]), seconds(headers["X-Profile-To"])
+
+
 def test_json_holds_the_stacks_of_folded(story):
     query = {"type": "offcpu", "group_by": "reason", **story.needle_range}
     rows = story.daemon.get("/profile", format="json", **query).ok().json()
@@ -183,7 +198,7 @@ def test_zoom_search_reload_and_back(browser, story):
     browser.open(page(story, comm="split", **story.split_range))
     assert re.search(r"\d+ samples.*% broken.*\d+ lost", browser.text("#summary"))
     browser.press("/", "SEVENTY")
-    assert percent(browser.text("#matched")) == pytest.approx(70, abs=12)
+    assert percent(browser.text("#matched")) == pytest.approx(share_of(story, "seventy"), abs=0.2)
     assert browser.texts("td a") == ["seventy"]
 
     browser.click_frame(depth=2)
@@ -202,19 +217,18 @@ def test_zoom_search_reload_and_back(browser, story):
 
 def test_keys_walk_the_graph_and_its_callers(browser, story):
     browser.open(page(story, comm="split", **story.split_range))
-    browser.press("f")
-    while browser.text("#frame b") != "seventy":
-        above = browser.text("#frame")
-        browser.press(Keys.ARROW_DOWN)
-        assert browser.text("#frame") != above
-    browser.press(Keys.ENTER, Keys.ARROW_UP)
-    assert browser.text("#frame b") == "main" and browser.state["zoom"]
+    browser.press("f", Keys.ARROW_DOWN)
+    caller = browser.text("#frame b")
+    browser.press(Keys.ARROW_DOWN, Keys.ENTER)
+    assert browser.text("#frame b") not in ("total", caller) and browser.state["zoom"]
+    browser.press(Keys.ARROW_UP)
+    assert browser.text("#frame b") == caller != "total"
     browser.press(Keys.ESCAPE)
     assert "zoom" not in browser.state
 
     browser.click("td a[title^=twenty]")
     browser.press("f")
-    assert percent(browser.text("#frame")) == pytest.approx(20, abs=10)
+    assert percent(browser.text("#frame")) == pytest.approx(share_of(story, "twenty"), abs=0.2)
     browser.press(Keys.ARROW_DOWN)
     assert browser.text("#frame b") == "main"
 
@@ -239,11 +253,13 @@ def test_drags_choose_and_compare(browser, story):
 
     drag(start, middle)
     chosen = [seconds(browser.state[name]) for name in ("from", "to")]
-    assert chosen == pytest.approx([start, middle], abs=0.3)
-    assert browser.texts("#comm option")[1].startswith("split")
+    windows = [window_at(story, start + 0.3)[0], window_at(story, middle - 0.3)[1]]
+    assert chosen == pytest.approx(windows, abs=0.01)
+    assert "seventy" in browser.texts("td a")
 
     drag(middle, end, shift=True)
-    assert seconds(browser.state["base_from"]) == pytest.approx(middle, abs=0.3)
+    base_from = seconds(browser.state["base_from"])
+    assert base_from == pytest.approx(window_at(story, middle + 0.3)[0], abs=0.01)
     browser.press("/", "take_turns")
     assert browser.texts("td a") == ["take_turns"] and browser.text("#kinds") == "grew\nshrank"
     browser.click("#compare")
