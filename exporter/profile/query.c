@@ -234,7 +234,7 @@ static int merge(const struct query *query, enum detail detail, struct profile_a
 		answer->base = profile_new(&options);
 		r = merge_span(query, request->base, answer->base);
 	} else if (r == 0 && request->format == &top_format &&
-		   g_str_equal(answer->profile->type, "cycles")) {
+		   g_strcmp0(answer->profile->type, "cycles") == 0) {
 		r = merge_instructions(query, answer);
 	}
 	if (r == 0)
