@@ -163,7 +163,7 @@ static int reply_profile(struct exchange *exchange)
 	add_coverage(exchange->http, "X-Profile-", answer->profile);
 	if (answer->base)
 		add_coverage(exchange->http, "X-Profile-Base-", answer->base);
-	if (format == &pprof_format)
+	if (format == &pprof_format || format == &pull_format)
 		http_add_header(exchange->http, "Content-Disposition",
 				"attachment; filename=\"profile.pb.gz\"");
 	http_add_header(exchange->http, "Content-Security-Policy", "default-src 'none'");
