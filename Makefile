@@ -67,6 +67,9 @@ $(BUILD)/%.o: %.c | $(GENERATED)
 	@echo "CC $<"
 	@$(CC) $(C_FLAGS) $(SANITIZER_FLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
+# The compiler does not list what the assembler includes.
+$(BUILD)/exporter/ui/page_routes.o: $(wildcard exporter/ui/page/*)
+
 $(BUILD)/%.pb-c.o: $(BUILD)/%.pb-c.c
 	@$(CC) -I$(BUILD) $(SANITIZER_FLAGS) $(CFLAGS) -c -o $@ $<
 

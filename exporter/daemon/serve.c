@@ -27,8 +27,8 @@ struct daemon {
 	struct history *history;
 	struct recorder *recorder;
 	struct registry *registry;
-	struct profile_routes *profile_routes;
-	struct ui_api ui_api;
+	/* Apart, so that open pages cannot crowd out a scraper. */
+	struct query_desk profile_desk, page_desk;
 	struct router *router;
 };
 
@@ -77,20 +77,17 @@ static void open_recorder(struct daemon *daemon, struct collector_host *host)
 static int open_routes(struct daemon *daemon, struct error *err)
 {
 	const char *url = config_text(daemon->config, "web.external-url");
-	struct profile_routes_options options = {
+
+	daemon->profile_desk = daemon->page_desk = (struct query_desk){
 		.history = daemon->history,
 		.recorder = daemon->recorder,
 		.external_url = url,
 	};
-
-	daemon->profile_routes = profile_routes_new(&options);
-	daemon->ui_api =
-		(struct ui_api){ .history = daemon->history, .recorder = daemon->recorder };
 	daemon->router = router_new(url);
 	router_add(daemon->router, ui_page_route_table, NULL);
-	router_add(daemon->router, ui_api_route_table, &daemon->ui_api);
+	router_add(daemon->router, ui_api_route_table, &daemon->page_desk);
 	router_add(daemon->router, metrics_route_table, daemon->registry);
-	router_add(daemon->router, profile_route_table, daemon->profile_routes);
+	router_add(daemon->router, profile_route_table, &daemon->profile_desk);
 	return server_start(daemon->server, daemon->router, err);
 }
 
@@ -134,7 +131,6 @@ static void stop(struct daemon *daemon)
 		recorder_stop(daemon->recorder);
 	server_free(daemon->server);
 	router_free(daemon->router);
-	profile_routes_free(daemon->profile_routes);
 
 	bool stuck = daemon->registry && !registry_close(daemon->registry);
 

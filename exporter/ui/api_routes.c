@@ -1,89 +1,62 @@
 #include <errno.h>
-#include <malloc.h>
 
 #include "exporter/profile/json.h"
 #include "exporter/ui/api.h"
 #include "exporter/ui/routes.h"
 
-/* Counted apart from /profile's, so that open pages cannot crowd out a scraper. */
-#define MAX_REQUESTS 8
-#define TIME_LIMIT_SECONDS 45
-
 typedef int (*api_function)(const struct query_sources *sources, struct profile_request *request,
 			    cJSON *json, struct error *err);
 
-struct patience {
-	struct http_request *http;
-	int64_t deadline_ns;
-};
-
-static bool abandoned(void *context)
+static int refuse_format(struct exchange *exchange)
 {
-	const struct patience *patience = context;
-
-	return http_abandoned(patience->http) || clock_monotonic_ns() > patience->deadline_ns;
+	for (const struct http_parameter *p = http_parameters(exchange->http); p->name; p++)
+		if (g_str_equal(p->name, "format"))
+			return error_set(&exchange->err, -EINVAL,
+					 "format= applies to /profile alone");
+	return 0;
 }
 
-static void answer(struct ui_api *api, struct http_request *http, api_function function)
+static int reply_with(struct exchange *exchange, api_function function)
 {
-	AUTO(profile_request_free)
-	struct profile_request *request = profile_request_new(REQUEST_PROFILE, clock_wall_ns());
 	AUTO(cJSON_Delete) cJSON *json = cJSON_CreateObject();
-	struct patience patience = { http,
-				     clock_monotonic_ns() + TIME_LIMIT_SECONDS * NS_PER_SECOND };
-	struct query_sources sources = { api->history, api->recorder, abandoned, &patience };
-	struct error err;
-	int r = 0;
-
-	for (const struct http_parameter *p = http_parameters(http); r == 0 && p->name; p++)
-		r = g_str_equal(p->name, "format") ?
-			    error_set(&err, -EINVAL, "format= applies to /profile alone") :
-			    profile_request_set(request, p->name, p->value, &err);
-	patience.deadline_ns += request->live_ns;
-	if (r == 0)
-		r = profile_request_finish(request, &err);
-	if (r == 0)
-		r = function(&sources, request, json, &err);
+	int r = function(&exchange->sources, exchange->request, json, &exchange->err);
 
 	if (r == 0)
-		http_reply(http, "application/json", json_bytes(json));
-	else if (r == -ECANCELED)
-		http_fail(http, 503, "no answer within %d s: shorten the range",
-			  TIME_LIMIT_SECONDS);
-	else if (r == -EOPNOTSUPP)
-		http_fail(http, 501, "%s", err.message);
-	else
-		http_fail(http, r == -ENOENT ? 404 : r == -EINVAL ? 400 : 503, "%s", err.message);
+		http_reply(exchange->http, "application/json", json_bytes(json));
+	return r;
 }
 
-static void serve(struct ui_api *api, struct http_request *http, api_function function)
+static int reply_graph(struct exchange *exchange)
 {
-	if (atomic_fetch_add(&api->n_running, 1) < MAX_REQUESTS) {
-		answer(api, http, function);
-		/* A merge can take many times the daemon's usual memory. */
-		malloc_trim(0);
-	} else {
-		http_add_header(http, "Retry-After", "1");
-		http_fail(http, 429,
-			  "%d requests of the page are running, which is the limit: try again",
-			  MAX_REQUESTS);
-	}
-	atomic_fetch_sub(&api->n_running, 1);
+	return reply_with(exchange, api_graph);
 }
 
-static void get_graph(void *api, struct http_request *http)
+static void get_graph(void *desk, struct http_request *http)
 {
-	serve(api, http, api_graph);
+	exchange_serve(desk, http,
+		       (struct exchange_steps){ REQUEST_PROFILE, refuse_format, reply_graph });
 }
 
-static void get_labels(void *api, struct http_request *http)
+static int reply_labels(struct exchange *exchange)
 {
-	serve(api, http, api_labels);
+	return reply_with(exchange, api_labels);
 }
 
-static void get_timeline(void *api, struct http_request *http)
+static void get_labels(void *desk, struct http_request *http)
 {
-	serve(api, http, api_timeline);
+	exchange_serve(desk, http,
+		       (struct exchange_steps){ REQUEST_PROFILE, refuse_format, reply_labels });
+}
+
+static int reply_timeline(struct exchange *exchange)
+{
+	return reply_with(exchange, api_timeline);
+}
+
+static void get_timeline(void *desk, struct http_request *http)
+{
+	exchange_serve(desk, http,
+		       (struct exchange_steps){ REQUEST_PROFILE, refuse_format, reply_timeline });
 }
 
 const struct route ui_api_route_table[] = {

@@ -1,132 +1,12 @@
 #include "exporter/web/profile_routes.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <malloc.h>
-#include <stdatomic.h>
 
 #include "exporter/profile/json.h"
 #include "exporter/profile/pull.h"
-#include "exporter/profile/query.h"
 #include "exporter/store/history.h"
 
-/* Live requests only wait, while the others take CPU and memory. */
-#define MAX_LIVE_REQUESTS 16
-#define MAX_PAST_REQUESTS 8
-
-/* Inside the 65 s that pprof waits. */
-#define TIME_LIMIT_SECONDS 45
-
 #define GO_DEFAULT_SECONDS "30"
-
-struct profile_routes {
-	struct profile_routes_options options;
-	atomic_uint n_live, n_past;
-};
-
-struct profile_routes *profile_routes_new(const struct profile_routes_options *options)
-{
-	struct profile_routes *routes = g_new0(struct profile_routes, 1);
-
-	routes->options = *options;
-	return routes;
-}
-
-void profile_routes_free(struct profile_routes *routes)
-{
-	g_free(routes);
-}
-
-/* One request on its way to an answer. */
-struct exchange {
-	struct profile_routes *routes;
-	struct http_request *http;
-	struct profile_request *request;
-	int64_t deadline_ns;
-	struct error err;
-};
-
-static bool is_late(const struct exchange *exchange)
-{
-	return clock_monotonic_ns() > exchange->deadline_ns;
-}
-
-static bool abandoned(void *context)
-{
-	const struct exchange *exchange = context;
-
-	return http_abandoned(exchange->http) || is_late(exchange);
-}
-
-static struct query_sources sources_of(struct exchange *exchange)
-{
-	const struct profile_routes_options *options = &exchange->routes->options;
-
-	return (struct query_sources){ options->history, options->recorder, abandoned, exchange };
-}
-
-static unsigned int status_of(int code)
-{
-	switch (code) {
-	case -EINVAL:
-		return 400;
-	case -ENOENT:
-		return 404;
-	case -EBUSY:
-		return 429;
-	case -EOPNOTSUPP:
-		return 501;
-	default:
-		return 503;
-	}
-}
-
-static int run_limited(struct exchange *exchange, int (*reply)(struct exchange *exchange))
-{
-	int64_t live_ns = exchange->request->live_ns;
-	atomic_uint *running = live_ns ? &exchange->routes->n_live : &exchange->routes->n_past;
-	unsigned int limit = live_ns ? MAX_LIVE_REQUESTS : MAX_PAST_REQUESTS;
-	int r;
-
-	exchange->deadline_ns = clock_monotonic_ns() + live_ns + TIME_LIMIT_SECONDS * NS_PER_SECOND;
-	if (atomic_fetch_add(running, 1) < limit) {
-		r = reply(exchange);
-		/* A merge can take many times the daemon's usual memory. */
-		malloc_trim(0);
-	} else {
-		http_add_header(exchange->http, "Retry-After", "1");
-		r = error_set(&exchange->err, -EBUSY,
-			      "%u requests %s seconds= are running, which is the limit: try again",
-			      limit, live_ns ? "with" : "without");
-	}
-	atomic_fetch_sub(running, 1);
-	if (r == -ECANCELED && is_late(exchange))
-		return error_set(&exchange->err, r, "no answer within %d s: shorten the range",
-				 TIME_LIMIT_SECONDS);
-	return r;
-}
-
-static void serve(void *routes, struct http_request *http, enum request_kind kind, bool like_go,
-		  int (*reply)(struct exchange *exchange))
-{
-	AUTO(profile_request_free)
-	struct profile_request *request = profile_request_new(kind, clock_wall_ns());
-	struct exchange exchange = { .routes = routes, .http = http, .request = request };
-	int r = 0;
-
-	for (const struct http_parameter *p = http_parameters(http); r == 0 && p->name; p++)
-		r = profile_request_set(request, p->name, p->value, &exchange.err);
-	if (r == 0 && like_go && !profile_request_has_time(request))
-		r = profile_request_set(request, "seconds", GO_DEFAULT_SECONDS, &exchange.err);
-	if (like_go && request->format == &pprof_format)
-		request->format = &pull_format;
-	if (r == 0)
-		r = profile_request_finish(request, &exchange.err);
-	if (r == 0)
-		r = run_limited(&exchange, reply);
-	if (r < 0)
-		http_fail(http, status_of(r), "%s", exchange.err.message);
-}
 
 /* Takes over `value`, and leaves out an empty one. */
 static void add_header(struct http_request *http, const char *prefix, const char *name, char *value)
@@ -151,10 +31,9 @@ static void add_coverage(struct http_request *http, const char *prefix,
 static int reply_profile(struct exchange *exchange)
 {
 	const struct profile_format *format = exchange->request->format;
-	struct query_sources sources = sources_of(exchange);
 	AUTO(profile_answer_free) struct profile_answer *answer = NULL;
 	GBytes *body;
-	int r = query_profile(&sources, exchange->request, &answer, &exchange->err);
+	int r = query_profile(&exchange->sources, exchange->request, &answer, &exchange->err);
 
 	if (r == 0)
 		r = profile_format_write(format, answer, &body, &exchange->err);
@@ -173,49 +52,60 @@ static int reply_profile(struct exchange *exchange)
 
 static int reply_stalls(struct exchange *exchange)
 {
-	struct query_sources sources = sources_of(exchange);
 	AUTO(stall_list_free) struct stall_list *list = NULL;
-	int r = query_stalls(&sources, exchange->request, &list, &exchange->err);
+	int r = query_stalls(&exchange->sources, exchange->request, &list, &exchange->err);
 
 	if (r == 0)
 		http_reply(exchange->http, "application/json",
-			   stalls_json(list, exchange->routes->options.external_url));
+			   stalls_json(list, exchange->desk->external_url));
 	return r;
 }
 
-static void get_profile(void *routes, struct http_request *http)
+static int act_like_go(struct exchange *exchange)
 {
-	serve(routes, http, REQUEST_PROFILE, false, reply_profile);
+	struct profile_request *request = exchange->request;
+
+	if (request->format == &pprof_format)
+		request->format = &pull_format;
+	if (profile_request_has_time(request))
+		return 0;
+	return profile_request_set(request, "seconds", GO_DEFAULT_SECONDS, &exchange->err);
 }
 
-static void get_go_profile(void *routes, struct http_request *http)
+static void get_profile(void *desk, struct http_request *http)
 {
-	serve(routes, http, REQUEST_PROFILE, true, reply_profile);
+	exchange_serve(desk, http, (struct exchange_steps){ REQUEST_PROFILE, NULL, reply_profile });
 }
 
-static void get_stalls(void *routes, struct http_request *http)
+static void get_go_profile(void *desk, struct http_request *http)
 {
-	serve(routes, http, REQUEST_STALLS, false, reply_stalls);
+	exchange_serve(desk, http,
+		       (struct exchange_steps){ REQUEST_PROFILE, act_like_go, reply_profile });
+}
+
+static void get_stalls(void *desk, struct http_request *http)
+{
+	exchange_serve(desk, http, (struct exchange_steps){ REQUEST_STALLS, NULL, reply_stalls });
 }
 
 static void get_alerts(void *context, struct http_request *http)
 {
-	const struct profile_routes *routes = context;
+	const struct query_desk *desk = context;
 
 	http_reply(http, "application/json",
-		   history_alerts_json(routes->options.history, routes->options.external_url));
+		   history_alerts_json(desk->history, desk->external_url));
 }
 
 static void post_alerts(void *context, struct http_request *http)
 {
-	const struct profile_routes *routes = context;
+	const struct query_desk *desk = context;
 	size_t size_bytes;
 	const char *body = http_body(http, &size_bytes);
 	struct error err;
-	int r = history_receive_alerts(routes->options.history, body, size_bytes, &err);
+	int r = history_receive_alerts(desk->history, body, size_bytes, &err);
 
 	if (r < 0)
-		http_fail(http, status_of(r), "%s", err.message);
+		exchange_fail(http, r, &err);
 	else
 		http_reply(http, "text/plain; charset=utf-8", g_bytes_new_static("OK\n", 3));
 }

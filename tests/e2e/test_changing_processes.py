@@ -178,7 +178,7 @@ def test_fifty_thousand_distinct_stacks(cgroup, start_daemon):
 
 
 def test_files_that_cannot_be_read_cost_only_their_own_names(cgroup, watch, tmp_path):
-    """A file cut short behind its code, one with ruined section headers, and a FIFO in its place."""
+    """One cut short, one with ruined section headers, one replaced by a FIFO, one of 2 GB."""
     image = FIRST.read_bytes()
     sections = int.from_bytes(image[0x28:0x30], "little")
     (tmp_path / "cut.so").write_bytes(image[: sections - 100])

@@ -7,9 +7,6 @@ PRETTIER = $(PAGE_TOOL)/prettier --print-width=100 --log-level=warn \
 
 .PHONY: lint-page format-page screenshot
 
-# The compiler does not list what the assembler includes.
-$(BUILD)/exporter/ui/page_routes.o: $(PAGE_FILES)
-
 # No compiler takes such a name, and without debug information only the symbol has one.
 $(WORKLOADS)/markup: tests/workloads/markup.c tests/workloads/workload.h
 	@mkdir -p $(@D)

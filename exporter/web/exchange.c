@@ -1,0 +1,95 @@
+#include "exporter/web/exchange.h"
+
+#include <errno.h>
+#include <malloc.h>
+
+#include "exporter/base/clock.h"
+
+/* Live requests only wait, while the others take CPU and memory. */
+#define MAX_LIVE_REQUESTS 16
+#define MAX_PAST_REQUESTS 8
+
+/* Inside the 65 s that pprof waits. */
+#define TIME_LIMIT_SECONDS 45
+
+static bool is_late(const struct exchange *exchange)
+{
+	return clock_monotonic_ns() > exchange->deadline_ns;
+}
+
+static bool abandoned(void *context)
+{
+	const struct exchange *exchange = context;
+
+	return http_abandoned(exchange->http) || is_late(exchange);
+}
+
+static unsigned int status_of(int code)
+{
+	switch (code) {
+	case -EINVAL:
+		return 400;
+	case -ENOENT:
+		return 404;
+	case -EBUSY:
+		return 429;
+	case -EOPNOTSUPP:
+		return 501;
+	default:
+		return 503;
+	}
+}
+
+static int run_limited(struct exchange *exchange, int (*reply)(struct exchange *exchange))
+{
+	int64_t live_ns = exchange->request->live_ns;
+	atomic_uint *running = live_ns ? &exchange->desk->n_live : &exchange->desk->n_past;
+	unsigned int limit = live_ns ? MAX_LIVE_REQUESTS : MAX_PAST_REQUESTS;
+	int r;
+
+	exchange->deadline_ns = clock_monotonic_ns() + live_ns + TIME_LIMIT_SECONDS * NS_PER_SECOND;
+	if (atomic_fetch_add(running, 1) < limit) {
+		r = reply(exchange);
+		/* A merge can take many times the daemon's usual memory. */
+		malloc_trim(0);
+	} else {
+		http_add_header(exchange->http, "Retry-After", "1");
+		r = error_set(&exchange->err, -EBUSY,
+			      "%u requests %s seconds= are running, which is the limit: try again",
+			      limit, live_ns ? "with" : "without");
+	}
+	atomic_fetch_sub(running, 1);
+	if (r == -ECANCELED && is_late(exchange))
+		return error_set(&exchange->err, r, "no answer within %d s: shorten the range",
+				 TIME_LIMIT_SECONDS);
+	return r;
+}
+
+void exchange_fail(struct http_request *http, int code, const struct error *err)
+{
+	http_fail(http, status_of(code), "%s", err->message);
+}
+
+void exchange_serve(struct query_desk *desk, struct http_request *http, struct exchange_steps steps)
+{
+	AUTO(profile_request_free)
+	struct profile_request *request = profile_request_new(steps.kind, clock_wall_ns());
+	struct exchange exchange = {
+		.desk = desk,
+		.http = http,
+		.request = request,
+		.sources = { desk->history, desk->recorder, abandoned, &exchange },
+	};
+	int r = 0;
+
+	for (const struct http_parameter *p = http_parameters(http); r == 0 && p->name; p++)
+		r = profile_request_set(request, p->name, p->value, &exchange.err);
+	if (r == 0 && steps.adjust)
+		r = steps.adjust(&exchange);
+	if (r == 0)
+		r = profile_request_finish(request, &exchange.err);
+	if (r == 0)
+		r = run_limited(&exchange, steps.reply);
+	if (r < 0)
+		exchange_fail(http, r, &exchange.err);
+}

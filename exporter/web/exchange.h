@@ -1,0 +1,38 @@
+/* A request with /profile's parameters, from its parsing to its answer, within the limits. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "exporter/profile/query.h"
+#include "exporter/web/route.h"
+
+/* The context of a table of such routes. Each has its own limit on requests at once. */
+struct query_desk {
+	struct history *history;
+	struct recorder *recorder;
+	const char *external_url; /* or "" */
+	atomic_uint n_live, n_past;
+};
+
+struct exchange {
+	struct query_desk *desk;
+	struct http_request *http;
+	struct profile_request *request;
+	struct query_sources sources;
+	int64_t deadline_ns;
+	struct error err;
+};
+
+/* Both return 0, or a negative errno with `err` set, which then becomes the reply. */
+struct exchange_steps {
+	enum request_kind kind;
+	/* Optional. Called once the parameters have been set. */
+	int (*adjust)(struct exchange *exchange);
+	int (*reply)(struct exchange *exchange);
+};
+
+void exchange_serve(struct query_desk *desk, struct http_request *http,
+		    struct exchange_steps steps);
+
+/* Replies with the status that fits an errno. */
+void exchange_fail(struct http_request *http, int code, const struct error *err);
