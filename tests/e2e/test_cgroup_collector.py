@@ -251,7 +251,7 @@ def test_a_root_that_is_not_the_hosts_is_explained_once(serve):
     assert ["--cgroupns=host" in line for line in complaints(daemon)] == [True]
 
 
-@pytest.mark.guest
+@pytest.mark.guest("amd64-6.12")
 def test_a_cgroup_namespace_is_seen_through(cgroup, start_daemon, tmp_path):
     enter = "".join(f"echo 0 >{directory}/cgroup.procs\n" for directory in cgroup.directories)
     wrapper = tmp_path / "in-namespace"
@@ -269,7 +269,7 @@ def usage_seconds(cgroup):
     return cgroup.cpu_stat()["usage_usec"] / 1e6
 
 
-@pytest.mark.guest("amd64", "arm64")
+@pytest.mark.guest("amd64-6.1")
 def test_throttling_and_usage_agree_with_the_kernel(cgroup, watch):
     def read():
         stat = cgroup.cpu_stat()

@@ -7,6 +7,6 @@ ARM64_WORKLOADS := $(patsubst tests/%.c,build/arm64/%,$(wildcard tests/workloads
 arm64-programs:
 	@PKG_CONFIG_SYSROOT_DIR=$(ARM64_ROOT) \
 	PKG_CONFIG_LIBDIR=$(ARM64_ROOT)/usr/lib/aarch64-linux-gnu/pkgconfig:$(ARM64_ROOT)/usr/share/pkgconfig \
-	$(SUBMAKE) BUILD=build/arm64 WORKLOADS=build/arm64/workloads SANITIZE= \
+	$(SUBMAKE) BUILD=build/arm64 WORKLOADS=build/arm64/workloads SANITIZE= CFLAGS=-O1 \
 		CC='aarch64-linux-gnu-gcc --sysroot=$(ARM64_ROOT)' \
 		all $(ARM64_WORKLOADS)

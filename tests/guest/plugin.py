@@ -1,8 +1,8 @@
 """Runs marked tests in QEMU guests.
 
-A marked test gets one more parameter: the machine. When the first test for a guest comes up, the
-guest boots and runs pytest on all the tests that were selected for it. Their reports are then
-replayed on the host, so that each counts, fails or skips as a test of its own.
+A marked test gets one more parameter: the machine. Once the host's own tests are over, each guest
+boots and runs pytest on all the tests that were selected for it. Their reports are then replayed on
+the host, so that each counts, fails or skips as a test of its own.
 """
 
 import json
@@ -10,6 +10,7 @@ import os
 import shlex
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -47,7 +48,8 @@ def pytest_generate_tests(metafunc):
     marker = only or metafunc.definition.get_closest_marker("guest")
     if not marker:
         return
-    guests = [guest for guest in GUESTS if guest.split("-")[0] in (marker.args or ["amd64"])]
+    wanted = set(marker.args or ["amd64"])
+    guests = [guest for guest in GUESTS if wanted & {guest, guest.split("-")[0]}]
     if "machine" not in metafunc.fixturenames:
         metafunc.fixturenames.append("machine")
     metafunc.parametrize("machine", guests if only else ["host", *guests], indirect=True)
@@ -82,7 +84,20 @@ class Host:
     """The plugin on the host."""
 
     def __init__(self):
-        self.reports = {}
+        self.runs = {}
+        # The arm64 guest's clock counts its own instructions, so load on the host cannot upset it.
+        # The x86-64 guests run in real time, and so one after the other.
+        self.lanes = {"amd64": ThreadPoolExecutor(1), "arm64": ThreadPoolExecutor(1)}
+
+    def start_guests(self, items):
+        for guest in GUESTS:
+            if its_own := [item for item in items if machine_of(item) == guest]:
+                lane = self.lanes[guest.split("-")[0]]
+                self.runs[guest] = lane.submit(run_in_guest, guest, its_own)
+
+    def pytest_sessionfinish(self):
+        for lane in self.lanes.values():
+            lane.shutdown(cancel_futures=True)
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, config, items):
@@ -90,7 +105,7 @@ class Host:
         default = ["host", *GUESTS] if BUILD == ROOT / "build" else ["host"]
         machines = config.getoption("on") or default
         keep(config, items, lambda item: machine_of(item) in machines)
-        items.sort(key=lambda item: machines.index(machine_of(item)))
+        items.sort(key=lambda item: ["host", *GUESTS].index(machine_of(item)))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item):
@@ -98,10 +113,9 @@ class Host:
         if guest == "host":
             return None
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        if item.nodeid not in self.reports:
-            items = [other for other in item.session.items if machine_of(other) == guest]
-            self.reports.update(run_in_guest(guest, items))
-        for report in self.reports[item.nodeid]:
+        if not self.runs:
+            self.start_guests(item.session.items)
+        for report in self.runs[guest].result()[item.nodeid]:
             item.ihook.pytest_runtest_logreport(report=report)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         return True

@@ -32,11 +32,12 @@ cp "$root/bin/busybox" "$scratch/initrd/bin/"
 cp tests/guest/init.sh "$scratch/initrd/init"
 (cd "$scratch/initrd" && find . | cpio -o -H newc --quiet) >"$scratch/initrd.cpio"
 
+# On a busy host the kernel's check of its timer fails, and it panics, so no_timer_check skips it.
 share=local,security_model=none,multidevs=remap
 timeout --foreground -k 5 "${TIMEOUT:-600}" "${qemu[@]}" -accel tcg -m 1536 \
 	-nodefaults -nic none -display none -serial stdio -no-reboot \
 	-kernel "build/guests/$guest/kernel" -initrd "$scratch/initrd.cpio" \
-	-append "console=$console quiet panic=-1 cryptomgr.notests" \
+	-append "console=$console quiet panic=-1 cryptomgr.notests no_timer_check" \
 	-virtfs "$share,mount_tag=root,readonly=on,path=$root" \
 	-virtfs "$share,mount_tag=project,readonly=on,path=${PWD//,/,,}" \
 	-virtfs "$share,mount_tag=io,path=$io" </dev/null | tr -d '\r' || true
