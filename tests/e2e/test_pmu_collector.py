@@ -216,7 +216,7 @@ def test_a_partial_pmu_gives_what_it_has(cgroup, watch):
     """This one takes two cycles for each instruction, and has no branch or cache events."""
     cgroup.spawn(WORKLOADS / "spin")
     daemon = watch(*ONLY_PMU)
-    wait_for(lambda: daemon.metrics().total(ENABLED, event="cycles") > 2, "a whole window")
+    wait_for(lambda: daemon.metrics().select("cpulens_pmu_ipc"), "a window to end")
     metrics = daemon.metrics()
     assert metrics.value("cpulens_pmu_ipc") == pytest.approx(0.5, rel=0.01)
     assert labels_of(metrics, "event", ENABLED) == {"cycles", "instructions"}

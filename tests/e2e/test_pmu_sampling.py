@@ -246,7 +246,7 @@ def ipc_by_function(daemon):
 
 
 def test_ipc_tells_arithmetic_from_a_pointer_chase(cgroup, sample_hardware):
-    """They differ some fifty times. So few instructions are the chase's that it may get no sample."""
+    """They differ some fifty times, so the chase's instructions may get no sample at all."""
     daemon = sample_hardware("cycles", "instructions")
     groups = {name: cgroup.child(name) for name in ("chase", "add")}
     for name, group in groups.items():
