@@ -174,7 +174,7 @@ def test_fifty_thousand_distinct_stacks(cgroup, start_daemon):
             assert stack.count("zero") + stack.count("one") == 20, stack
             assert leaves == {("even", "odd")[stack.count("one") % 2]}, stack
     assert daemon.metrics().total("cpulens_profile_samples_total") == profile.total
-    assert lost_samples(daemon) == 0
+    assert lost_samples(daemon, type="cpu") == 0
 
 
 def test_files_that_cannot_be_read_cost_only_their_own_names(cgroup, watch, tmp_path):

@@ -145,7 +145,7 @@ def second_cpu_offline():
 
 
 @pytest.mark.guest_only
-def test_a_cpu_goes_offline_and_returns(count, cgroup):
+def test_a_cpu_goes_offline_and_returns(second_cpu, count, cgroup):
     def clocks():
         """Of an event alone, of one in a group, and of the samples."""
         metrics = daemon.metrics()

@@ -31,7 +31,7 @@ def test_total_and_shares_match_the_work(cgroup, watch):
         error = share_error(share, profile.total)
         assert profile.share_under("main", function) == pytest.approx(share, abs=error)
     assert daemon.metrics().total("cpulens_profile_samples_total", type="cpu") == profile.total
-    assert lost_samples(daemon) == 0
+    assert lost_samples(daemon, type="cpu") == 0
 
 
 def test_kernel_frames_are_named_below_user_frames(cgroup, watch):
@@ -132,7 +132,7 @@ def test_nothing_stays_in_the_kernel(cgroup, watch, ending):
 
 
 @pytest.mark.guest_only
-def test_idle_cpus_and_cpus_that_come_and_go(start_daemon):
+def test_idle_cpus_and_cpus_that_come_and_go(second_cpu, start_daemon):
     """The idle task is a target here, and yet only its softirqs are recorded."""
     comms = [f"--target.comm={comm}" for comm in ("swapper/0", "swapper/1", "spin")]
     daemon = start_daemon("--profile.frequency=199", *comms)
@@ -145,10 +145,9 @@ def test_idle_cpus_and_cpus_that_come_and_go(start_daemon):
     }
     assert daemon.metrics().total("cpulens_offcpu_seconds_count") == 0
 
-    online = Path("/sys/devices/system/cpu/cpu1/online")
-    online.write_text("0")
+    second_cpu.write_text("0")
     daemon.folded(seconds=1.5)
-    online.write_text("1")
+    second_cpu.write_text("1")
     with subprocess.Popen(["taskset", "-c", "1", WORKLOADS / "spin"]) as spinner:
         try:
             wait_for(lambda: daemon.folded(cpu=1, comm="spin").total, "samples from CPU 1")

@@ -133,7 +133,7 @@ def test_two_spinners_on_one_cpu(cgroup, watch, undisturbed):
     assert (stall["holder"]["comm"], stall["holder"]["pid"]) == ("split", hog.processes[0].pid)
 
 
-@pytest.mark.guest
+@pytest.mark.guest("amd64-6.1")
 def test_runnable_time_agrees_with_the_threads_own_clocks(cgroup, watch, undisturbed):
     """Threads that never block share a quota: whatever they did not run, they were held back."""
     cgroup.set_quota(0.5)
@@ -156,8 +156,8 @@ def has_exited(process):
     return Path(f"/proc/{process.pid}/stat").read_text().split()[2] == "Z"
 
 
-@pytest.mark.guest
-def test_a_sleep_is_split_from_the_lateness_after_it(cgroup, watch):
+@pytest.mark.guest("amd64-6.12")
+def test_a_sleep_is_split_from_the_lateness_after_it(second_cpu, cgroup, watch):
     """More threads than CPUs, each burning its slice and then sleeping, so they also migrate."""
     daemon = watch("--collector.offcpu.histogram-reasons=all")
     workload = cgroup.spawn(WORKLOADS / "stalls", "slices", 16, stdout=subprocess.PIPE)

@@ -43,6 +43,18 @@ def machine():
     return HERE
 
 
+@pytest.fixture
+def second_cpu():
+    """Brings a guest's second CPU online for the test. Yields its `online` file."""
+    online = Path("/sys/devices/system/cpu/cpu1/online")
+    if HERE == "host":
+        yield None
+        return
+    online.write_text("1")
+    yield online
+    online.write_text("0")
+
+
 def pytest_generate_tests(metafunc):
     only = metafunc.definition.get_closest_marker("guest_only")
     marker = only or metafunc.definition.get_closest_marker("guest")
@@ -85,19 +97,18 @@ class Host:
 
     def __init__(self):
         self.runs = {}
-        # The arm64 guest's clock counts its own instructions, so load on the host cannot upset it.
-        # The x86-64 guests run in real time, and so one after the other.
-        self.lanes = {"amd64": ThreadPoolExecutor(1), "arm64": ThreadPoolExecutor(1)}
+        self.threads = ThreadPoolExecutor(len(GUESTS))
 
-    def start_guests(self, items):
+    def start_guests(self, items, architecture):
         for guest in GUESTS:
-            if its_own := [item for item in items if machine_of(item) == guest]:
-                lane = self.lanes[guest.split("-")[0]]
-                self.runs[guest] = lane.submit(run_in_guest, guest, its_own)
+            its_own = [item for item in items if machine_of(item) == guest]
+            if its_own and guest.startswith(architecture) and guest not in self.runs:
+                self.runs[guest] = self.threads.submit(run_in_guest, guest, its_own)
 
-    def pytest_sessionfinish(self):
-        for lane in self.lanes.values():
-            lane.shutdown(cancel_futures=True)
+    def pytest_runtestloop(self, session):
+        # Its clock counts its own instructions, so it can make do with the time that is left over.
+        if not session.config.option.collectonly:
+            self.start_guests(session.items, "arm64")
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, config, items):
@@ -113,8 +124,7 @@ class Host:
         if guest == "host":
             return None
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        if not self.runs:
-            self.start_guests(item.session.items)
+        self.start_guests(item.session.items, "amd64")
         for report in self.runs[guest].result()[item.nodeid]:
             item.ihook.pytest_runtest_logreport(report=report)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
@@ -157,18 +167,19 @@ def run_in_guest(guest, items):
     def for_all(outcome, reason):
         return {item.nodeid: verdict(item, outcome, reason) for item in items}
 
+    nice = ("nice", "-n19") if guest.startswith("arm64") else ()
     if guest.startswith("amd64") and os.uname().machine != "x86_64":
         return for_all("skipped", f"{guest} runs the host's programs, so it needs an x86-64 host")
     if (fetch := run("tests/guest/fetch.sh", guest)).returncode:
         return for_all("skipped", f"cannot fetch {guest}: {fetch.stdout.strip()[-300:]}")
-    if guest.startswith("arm64") and (build := run("make", "arm64-programs")).returncode:
+    if guest.startswith("arm64") and (build := run(*nice, "make", "arm64-programs")).returncode:
         return for_all("failed", build.stdout)
 
     with tempfile.TemporaryDirectory() as io:
         Path(io, "selected").write_text(json.dumps([item.nodeid for item in items]))
         Path(io, "reports").touch()
-        timeout = str(BOOT_TIMEOUT + TEST_TIMEOUT * len(items))
-        vm = run("tests/guest/vm.sh", guest, guest_command(guest, items), IO=io, TIMEOUT=timeout)
+        timeout = str((BOOT_TIMEOUT + TEST_TIMEOUT * len(items)) * (2 if nice else 1))
+        vm = run(*nice, "tests/guest/vm.sh", guest, guest_command(guest, items), IO=io, TIMEOUT=timeout)
         lines = Path(io, "reports").read_text().split("\n")[:-1]
     (ROOT / "build/guests" / f"{guest}.log").write_text(vm.stdout)
 

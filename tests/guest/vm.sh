@@ -13,10 +13,16 @@ trap 'rm -rf "$scratch"' EXIT
 io=${IO:-$scratch}
 printf '%s\n' "$command" >"$io/command"
 
+# All but the first two only spare the emulator some work.
+boot=(quiet panic=-1 cryptomgr.notests mitigations=off init_on_alloc=0 nokaslr)
+
 case $guest in
 amd64-*)
+	# On a busy host the kernel's checks of its timers fail. The second CPU stays offline until a
+	# test asks for it, since CPUs that share one thread are slow to answer each other.
 	root=/ console=ttyS0
-	qemu=(qemu-system-x86_64 -M q35 -cpu max -smp 2)
+	boot+=(no_timer_check tsc=reliable maxcpus=1)
+	qemu=(qemu-system-x86_64 -M q35 -cpu Nehalem -smp 2)
 	;;
 arm64-*)
 	# The PMU counts instructions only under -icount, where all CPUs would share one count. Each
@@ -32,12 +38,12 @@ cp "$root/bin/busybox" "$scratch/initrd/bin/"
 cp tests/guest/init.sh "$scratch/initrd/init"
 (cd "$scratch/initrd" && find . | cpio -o -H newc --quiet) >"$scratch/initrd.cpio"
 
-# On a busy host the kernel's check of its timer fails, and it panics, so no_timer_check skips it.
+# With a thread for each CPU, QEMU 7.2 can crash or hang a kernel that is patching its own text.
 share=local,security_model=none,multidevs=remap
-timeout --foreground -k 5 "${TIMEOUT:-600}" "${qemu[@]}" -accel tcg -m 1536 \
+timeout --foreground -k 5 "${TIMEOUT:-600}" "${qemu[@]}" -accel tcg,thread=single -m 1536 \
 	-nodefaults -nic none -display none -serial stdio -no-reboot \
 	-kernel "build/guests/$guest/kernel" -initrd "$scratch/initrd.cpio" \
-	-append "console=$console quiet panic=-1 cryptomgr.notests no_timer_check" \
+	-append "console=$console ${boot[*]}" \
 	-virtfs "$share,mount_tag=root,readonly=on,path=$root" \
 	-virtfs "$share,mount_tag=project,readonly=on,path=${PWD//,/,,}" \
 	-virtfs "$share,mount_tag=io,path=$io" </dev/null | tr -d '\r' || true
