@@ -43,7 +43,7 @@ struct pt_regs {
 #else
 struct pt_regs {
 	unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
-	unsigned long orig_ax, ip, sp;
+	unsigned long orig_ax, ip, cs, sp;
 };
 #endif
 
@@ -186,7 +186,6 @@ struct sched_entity {
 };
 
 struct thread_info {
-	unsigned long flags;
 	__u32 cpu;
 };
 
@@ -238,7 +237,10 @@ static __always_inline bool task_is_32_bit(struct task_struct *task)
 #ifdef __TARGET_ARCH_arm64
 	return task_regs(task)->pstate & 0x10; /* PSR_MODE32_BIT */
 #else
-	return task->thread_info.flags & (1UL << 29); /* TIF_ADDR32 */
+	struct pt_regs *regs = task_regs(task);
+
+	/* The field is a word on some kernels and a short on others. */
+	return (__u16)BPF_CORE_READ_BITFIELD(regs, cs) == 0x23; /* __USER32_CS */
 #endif
 }
 

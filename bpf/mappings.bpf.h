@@ -81,6 +81,7 @@ __noinline int vma_find(__u64 mm_address, struct maple_cursor *cursor)
 	       BPF_CORE_READ(vma, vm_end) > cursor->address;
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `time` is the name of a field */
 #define INODE_TIME_NS(inode, time)                                                 \
 	({                                                                         \
 		struct inode___timespec *plain = (void *)(inode);                  \
@@ -97,6 +98,7 @@ __noinline int vma_find(__u64 mm_address, struct maple_cursor *cursor)
 			     BPF_CORE_READ(inode, time##_nsec);                    \
 		ns;                                                                \
 	})
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Equal for the same content, from any process or container: a write always changes the ctime. */
 static __always_inline __u64 file_key(struct inode *inode)

@@ -21,6 +21,7 @@ bool all_adopted;
 struct cpu_state {
 	struct stints stints;
 	__u32 period, taken;
+	int running;	   /* the thread that was last seen to get the CPU */
 	bool stack_wanted; /* of the thread that is being switched to */
 	struct observation seen;
 	struct holder holder;
@@ -99,6 +100,7 @@ static __always_inline void observe_part(struct cpu_state *cpu, struct cgroup_wa
 	observe(series, seen);
 }
 
+/* `prev` is NULL if it is not known. */
 static __always_inline void wait_end(struct cpu_state *cpu, struct task_struct *prev,
 				     struct task_struct *next, __u64 now_ns)
 {
@@ -139,7 +141,10 @@ static __always_inline void wait_end(struct cpu_state *cpu, struct task_struct *
 	}
 
 	observe_part(cpu, series, wait, start_ns, PART_RUNQUEUE, parts_ns);
-	holder_find(&cpu->stints, wait, prev, next, now_ns, seen->weight_ns, &cpu->holder);
+	if (prev)
+		holder_find(&cpu->stints, wait, prev, next, now_ns, seen->weight_ns, &cpu->holder);
+	else
+		cpu->holder.cgroup_id = 0;
 	if (seen->weight_ns)
 		want_stack(cpu, PART_RUNQUEUE, now_ns, next->pid);
 	if (cpu->holder.cgroup_id)
@@ -183,6 +188,13 @@ __noinline int switch_out(bool preempted, __u64 now_ns)
 	return 0;
 }
 
+static __always_inline void drop_untaken_stack(struct cpu_state *cpu)
+{
+	if (cpu->stack_wanted)
+		count_loss(SAMPLE_OFFCPU, LOSS_PROBE_MISSED);
+	cpu->stack_wanted = false;
+}
+
 SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool preempted, struct task_struct *prev, struct task_struct *next)
 {
@@ -192,10 +204,7 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *prev, struct task_st
 	if (!cpu)
 		return 0;
 
-	if (cpu->stack_wanted) {
-		cpu->stack_wanted = false;
-		count_loss(SAMPLE_OFFCPU, LOSS_PROBE_MISSED);
-	}
+	drop_untaken_stack(cpu);
 	if (cpu->period != now_ns >> PERIOD_SHIFT) {
 		cpu->period = now_ns >> PERIOD_SHIFT;
 		cpu->taken = 0;
@@ -205,6 +214,7 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *prev, struct task_st
 	if (next->pid)
 		wait_end(cpu, prev, next, now_ns);
 	stints_advance(&cpu->stints, prev, now_ns);
+	cpu->running = next->pid;
 	return 0;
 }
 
@@ -256,19 +266,39 @@ int BPF_PROG(on_rmdir, struct cgroup *cgroup)
 	return 0;
 }
 
+/* Some kernels skip a probe for some tasks. The thread that follows one must not lose its wait. */
+__noinline int catch_up(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct cpu_state *cpu = map_element(&cpu_states, 0);
+	__u64 now_ns = bpf_ktime_get_ns();
+
+	if (!cpu)
+		return 0;
+	cpu->running = task->pid;
+	cpu->stints.switch_ns = now_ns;
+	drop_untaken_stack(cpu);
+	wait_end(cpu, NULL, task, now_ns);
+	return 0;
+}
+
 /*
  * At sched_switch the next thread's memory is not yet in reach. These probes come just after, in
  * that thread, while its stack is still the one that waited.
  */
 static __always_inline int after_switch(void *ctx)
 {
+	struct task_struct *task = bpf_get_current_task_btf();
 	struct cpu_state *cpu = map_element(&cpu_states, 0);
 
-	if (!cpu || !cpu->stack_wanted)
+	if (!cpu)
+		return 0;
+	if (cpu->running != task->pid)
+		catch_up();
+	if (!cpu->stack_wanted)
 		return 0;
 	cpu->stack_wanted = false;
 
-	struct task_struct *task = bpf_get_current_task_btf();
 	struct capture *capture = map_element(&captures, 0);
 
 	/* It can have been moved out of the targets while it waited. */

@@ -57,5 +57,4 @@ struct live_request {
 };
 
 /* Waits, and returns the next stretch of time as a window, at most 2 s after its end. */
-int recorder_live(struct recorder *recorder, const struct live_request *request,
-		  struct window **ret);
+int recorder_live(struct recorder *recorder, const struct live_request *live, struct window **ret);

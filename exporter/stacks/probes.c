@@ -143,10 +143,19 @@ static int make_count_maps(struct probes *probes, unsigned int n_cpus)
 	return probes_swap_counts(probes);
 }
 
+/* A quarter of a megabyte for each CPU, as a power of two. */
+static unsigned int ring_bytes(unsigned int n_cpus)
+{
+	unsigned int megabytes = 2;
+
+	while (megabytes < 16 && megabytes * 2 <= n_cpus / 4)
+		megabytes *= 2;
+	return megabytes << 20;
+}
+
 static int load(struct probes *probes, const struct collector_host *host)
 {
 	unsigned int n_cpus = sysconf(_SC_NPROCESSORS_CONF);
-	unsigned int ring_mb = 1U << g_bit_nth_msf(CLAMP(n_cpus / 4, 2, 16), -1);
 	int r = settle(host, &probes->settings);
 
 	if (r < 0)
@@ -156,7 +165,7 @@ static int load(struct probes *probes, const struct collector_host *host)
 	if (!probes->skeleton)
 		return -errno;
 	probes->skeleton->rodata->settings = probes->settings;
-	bpf_map__set_max_entries(probes->skeleton->maps.records, ring_mb << 20);
+	bpf_map__set_max_entries(probes->skeleton->maps.records, ring_bytes(n_cpus));
 	r = shared_bpf__load(probes->skeleton) ?: shared_bpf__attach(probes->skeleton);
 	if (r < 0)
 		return r;

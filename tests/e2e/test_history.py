@@ -148,7 +148,7 @@ def test_alertmanager_leaves_links_to_a_profile_and_a_diff(
     assert f"cgroup={cgroup.path}" in kept["profile"]
     assert SPINNER in pprof("-top", daemon.url + kept["profile"])
     first_row = daemon.get(kept["diff"] + "&format=top").ok().text.split("function\n")[1]
-    assert first_row.split()[0] == "0.0%" and first_row.split()[6] == "burn"
+    assert first_row.split()[0] == "0.0%" and first_row.split()[6] == "burn_the_quota"
 
 
 def test_the_webhook_refuses_what_is_not_one_and_is_bounded(start_daemon):

@@ -51,7 +51,7 @@ def test_pprof_opens_the_last_minute_with_its_labels(spinning, cgroup):
 
     top = pprof("-top", f"{spinning.url}/profile")
     assert top.startswith("File: spin\n")
-    assert re.search(r"cum%\n.* burn \(inline\)\n", top) and SPINNER in top
+    assert re.search(rf"cum%\n.* {SPINNER}\n", top)
 
 
 def test_every_way_of_choosing_the_time(spinning):

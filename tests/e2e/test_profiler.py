@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness.paths import WORKLOADS
+from harness.pprof import pprof
 from harness.sampling import count_error, cpu_seconds_at_exit, lost_samples, profile_of, share_error
 from harness.waiting import wait_for
 
@@ -32,6 +33,7 @@ def test_total_and_shares_match_the_work(cgroup, watch):
         assert profile.share_under("main", function) == pytest.approx(share, abs=error)
     assert daemon.metrics().total("cpulens_profile_samples_total", type="cpu") == profile.total
     assert lost_samples(daemon, type="cpu") == 0
+    assert "burn (inline)" in pprof("-top", f"{daemon.url}/profile")
 
 
 def test_kernel_frames_are_named_below_user_frames(cgroup, watch):

@@ -179,7 +179,9 @@ def run_in_guest(guest, items):
         Path(io, "selected").write_text(json.dumps([item.nodeid for item in items]))
         Path(io, "reports").touch()
         timeout = str((BOOT_TIMEOUT + TEST_TIMEOUT * len(items)) * (2 if nice else 1))
-        vm = run(*nice, "tests/guest/vm.sh", guest, guest_command(guest, items), IO=io, TIMEOUT=timeout)
+        vm = run(
+            *nice, "tests/guest/vm.sh", guest, guest_command(guest, items), IO=io, TIMEOUT=timeout
+        )
         lines = Path(io, "reports").read_text().split("\n")[:-1]
     (ROOT / "build/guests" / f"{guest}.log").write_text(vm.stdout)
 
