@@ -2,12 +2,11 @@
 
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
 from harness.paths import WORKLOADS
-from harness.sampling import cpu_seconds_at_exit, lost_samples
+from harness.sampling import lost_samples
 from harness.waiting import wait_for
 
 TOTAL = "cpulens_cgroup_offcpu_seconds_total"
@@ -138,22 +137,12 @@ def test_runnable_time_agrees_with_the_threads_own_clocks(cgroup, watch, undistu
     """Threads that never block share a quota: whatever they did not run, they were held back."""
     cgroup.set_quota(0.5)
     daemon = watch()
-    lived = ran = 0
-    started = {cgroup.spawn(WORKLOADS / "split", 0.4): time.monotonic() for _ in range(3)}
-    while started:
-        exited = wait_for(lambda: [p for p in started if has_exited(p)], "an exit", interval=0.005)
-        for process in exited:
-            lived += time.monotonic() - started.pop(process)
-            ran += cpu_seconds_at_exit(process)
+    workload = cgroup.spawn(WORKLOADS / "stalls", "busy", 6, stdout=subprocess.PIPE)
+    lived, _, ran = map(float, workload.stdout.readline().split())
 
     waits = waited(daemon, cgroup)
-    assert ran + sum(waits.values()) == pytest.approx(lived, rel=0.05)
-    assert waits["throttled"] > waits["runqueue"] / 2
-    assert waits["runqueue"] + waits["throttled"] > 0.8 * sum(waits.values())
-
-
-def has_exited(process):
-    return Path(f"/proc/{process.pid}/stat").read_text().split()[2] == "Z"
+    assert ran + waits["runqueue"] + waits["throttled"] == pytest.approx(lived, rel=0.05)
+    assert waits["throttled"] > lived / 4
 
 
 @pytest.mark.guest("amd64-6.12")

@@ -10,6 +10,7 @@
  *   stalls storm      two threads that hand a CPU back and forth as fast as they can
  *   stalls slices N   N threads that each burn 10 ms and sleep 50 ms, 25 times; prints the seconds
  *                     that they lived, slept and ran, all by their own clocks
+ *   stalls busy N     the same, without the sleeps
  */
 #include <pthread.h>
 #include <sched.h>
@@ -149,28 +150,30 @@ FRAME void *lock_right_then_left(void *unused)
 	return unused;
 }
 
-FRAME void *burn_then_sleep(void *unused)
+FRAME void *burn_then_sleep(void *sleep_ns)
 {
-	int64_t start_ns = now_ns(CLOCK_MONOTONIC);
-
 	for (int round = 0; round < ROUNDS; round++) {
 		burn_for(10000000);
-		nanosleep(&(struct timespec){ .tv_nsec = SLEEP_NS }, NULL);
+		if (sleep_ns)
+			nanosleep(&(struct timespec){ .tv_nsec = (long)sleep_ns }, NULL);
 	}
-	__atomic_fetch_add(&lived_ns, now_ns(CLOCK_MONOTONIC) - start_ns, __ATOMIC_RELAXED);
+	__atomic_fetch_add(&lived_ns, now_ns(CLOCK_MONOTONIC), __ATOMIC_RELAXED);
 	__atomic_fetch_add(&ran_ns, now_ns(CLOCK_THREAD_CPUTIME_ID), __ATOMIC_RELAXED);
-	return unused;
+	return NULL;
 }
 
-static void slices(long n)
+static void slices(long n, long sleep_ns)
 {
 	pthread_t threads[n];
 
-	for (long i = 0; i < n; i++)
-		threads[i] = start(burn_then_sleep, 0, "slices");
+	/* A life is counted from here, since a thread can wait long for its first turn. */
+	for (long i = 0; i < n; i++) {
+		__atomic_fetch_sub(&lived_ns, now_ns(CLOCK_MONOTONIC), __ATOMIC_RELAXED);
+		threads[i] = start(burn_then_sleep, sleep_ns, "slices");
+	}
 	for (long i = 0; i < n; i++)
 		pthread_join(threads[i], NULL);
-	printf("%.6f %.6f %.6f\n", lived_ns / 1e9, n * ROUNDS * (SLEEP_NS / 1e9), ran_ns / 1e9);
+	printf("%.6f %.6f %.6f\n", lived_ns / 1e9, n * ROUNDS * (sleep_ns / 1e9), ran_ns / 1e9);
 }
 
 int main(int argc, char **argv)
@@ -195,7 +198,9 @@ int main(int argc, char **argv)
 		start_turns();
 		puts("storming");
 	} else if (strcmp(mode, "slices") == 0) {
-		slices(n);
+		slices(n, SLEEP_NS);
+	} else if (strcmp(mode, "busy") == 0) {
+		slices(n, 0);
 	} else {
 		return 2;
 	}
