@@ -2,10 +2,11 @@
  * Which waits get their stack taken. That is decided when a wait ends and its length is known.
  *
  * Each cgroup and reason has a threshold. A wait at least that long is taken, and counts with its
- * own length. A shorter one is taken if the running total crosses a multiple of the threshold
- * during it, and counts as one threshold: so its chance is in proportion to its length, and totals
- * are unbiased. The threshold doubles and halves to keep within a budget, so that one cgroup's idle
- * pollers take nothing from another's locks, or from its own.
+ * own length. For shorter ones, the running total is cut into cells of one threshold, each with one
+ * random point. The wait that covers a point is taken and counts as one threshold. So its chance is
+ * in proportion to its length, totals are nearly exact, and no periodic workload can stay in step.
+ * The threshold doubles and halves to keep within a budget, so that one cgroup's idle pollers take
+ * nothing from another's locks, or from its own.
  *
  * A crowd of waiters can drive a threshold above any one stall. So two more kinds of wait are
  * always taken, also with their own length: the longest so far in the window, and one that is far
@@ -83,6 +84,27 @@ static __always_inline bool sampler_sets_record(struct wait_sampler *sampler, __
 	return true;
 }
 
+static __always_inline __u64 cell_point_ns(__u64 series, __u64 cell, __u32 shift)
+{
+	struct stack_id hash = { { settings.seed[0] + series, settings.seed[1] } };
+
+	stack_id_add(&hash, cell);
+	stack_id_add(&hash, 0);
+	return cell << shift | hash.half[0] >> (64 - shift);
+}
+
+/* For a wait that is shorter than a cell, and so lies in one or two. */
+static __always_inline __u64 points_covered(const struct observation *seen, __u64 start_ns,
+					    __u32 shift)
+{
+	__u64 first = start_ns >> shift, last = (start_ns + seen->unbooked_ns) >> shift;
+	__u64 points = cell_point_ns(seen->series, first, shift) - start_ns < seen->unbooked_ns;
+
+	if (last != first)
+		points += cell_point_ns(seen->series, last, shift) - start_ns < seen->unbooked_ns;
+	return points;
+}
+
 /*
  * CPUs share a sampler without a lock. A lost update moves a threshold a little, and each weight
  * still follows from the threshold that was used.
@@ -108,11 +130,12 @@ static __always_inline __u64 sampler_weigh(struct wait_sampler *sampler,
 		     seen->unusual && !seen->cpu_over_budget))
 		return seen->unbooked_ns;
 
-	/* Without a phase of its own, each series would be half a threshold short on average. */
-	__u64 phase_ns = total_before_ns + (seen->series * settings.seed[0] >> 8);
 	__u32 shift = THRESHOLD_MIN_SHIFT + sampler->level;
+	__u64 weight_ns = seen->unbooked_ns >> shift ?
+				  seen->unbooked_ns :
+				  points_covered(seen, total_before_ns, shift) << shift;
 
-	if (!((phase_ns ^ (phase_ns + seen->unbooked_ns)) >> shift))
+	if (!weight_ns)
 		return 0;
 
 	if ((++sampler->taken > budget || seen->cpu_over_budget) &&
@@ -120,5 +143,5 @@ static __always_inline __u64 sampler_weigh(struct wait_sampler *sampler,
 		sampler->level++;
 		sampler->taken = budget / 2;
 	}
-	return seen->unbooked_ns >> shift ? seen->unbooked_ns : 1ULL << shift;
+	return weight_ns;
 }

@@ -83,7 +83,7 @@ def test_both_sides_of_a_deadlock_are_in_every_window(cgroup, watch):
 
     def both_sides(group):
         profile = daemon.folded(type="lock", cgroup=group.path, seconds=0.5)
-        return all(profile.under("start_thread", side) for side in SIDES)
+        return all(profile.under(side, "pthread_mutex_lock") for side in SIDES)
 
     wait_for(lambda: both_sides(early) and both_sides(late), "both sides of each")
     first = int(time.time()) + 1

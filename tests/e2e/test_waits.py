@@ -67,7 +67,7 @@ def test_reasons_for_blocking(cgroup, watch, tmp_path, undisturbed):
         start_waiting(cgroup, mode, tmp_path / mode): (reason, f"wait_for_{mode}")
         for mode, reason in REASONS.items()
     }
-    wait_for(lambda: daemon.folded(type="offcpu", seconds=1).whole_share() > 0.95, "the tables")
+    wait_for(lambda: daemon.folded(type="offcpu", seconds=0.5).under("wait_for_sleep"), "the names")
     check_reasons(daemon, expected)
 
 
