@@ -33,7 +33,7 @@ def bench_context_switch(cgroup, watch):
 
 
 def bench_sample(cgroup, start_daemon):
-    """A thread outside the targets has the same interrupts, in which the probe returns at once."""
+    """One sample a millisecond. Outside the targets the probe returns at once."""
     inside, outside = cgroup.child("inside"), cgroup.child("outside")
     daemon = start_daemon("--profile.frequency=1000", f"--target.cgroup={inside.path}")
     measure(inside, "sample", 10)
@@ -45,6 +45,6 @@ def bench_sample(cgroup, start_daemon):
             added[depth].append(measure(inside, "sample", depth) - bare[-1])
     assert daemon.folded().whole_share() > 0.99
 
-    print(f"\nthe interrupt alone takes {describe(bare)}")
+    print(f"\ninterrupts alone take, each millisecond, {describe(bare)}")
     for depth in DEPTHS:
         print(f"a stack of {depth} frames adds {describe(added[depth])}")

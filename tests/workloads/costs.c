@@ -1,8 +1,9 @@
 /*
- * Measures, from inside, what being watched costs a thread. Each mode prints nanoseconds.
+ * Measures, from inside, what being watched costs a thread. Each mode prints nanoseconds: the
+ * median of many short runs, which leaves out what else the machine does.
  *
  *   costs switch        one context switch, between two threads that share a pipe and a CPU
- *   costs sample DEPTH  the median interruption of a loop that is DEPTH calls deep
+ *   costs sample DEPTH  what interruptions take from each millisecond of a loop DEPTH calls deep
  */
 #include <pthread.h>
 #include <stdio.h>
@@ -12,9 +13,10 @@
 
 #include "workload.h"
 
-#define ROUND_TRIPS 100000
-#define INTERRUPTIONS 1500
-#define INTERRUPTION_NS 1000
+#define RUNS 101
+#define ROUND_TRIPS 1000
+#define RUN_MS 10
+#define INTERRUPTION_NS 500
 
 static int there[2], back[2];
 
@@ -33,6 +35,30 @@ static void *echo(void *unused)
 	return unused;
 }
 
+static int compare(const void *a, const void *b)
+{
+	return (*(int64_t *)a > *(int64_t *)b) - (*(int64_t *)a < *(int64_t *)b);
+}
+
+static inline __attribute__((always_inline)) int64_t median_of(int64_t (*run)(void))
+{
+	int64_t results[RUNS];
+
+	for (int i = 0; i < RUNS; i++)
+		results[i] = run();
+	qsort(results, RUNS, sizeof(results[0]), compare);
+	return results[RUNS / 2];
+}
+
+static int64_t time_switches(void)
+{
+	int64_t start_ns = now_ns(CLOCK_MONOTONIC);
+
+	for (int i = 0; i < ROUND_TRIPS; i++)
+		pass(back[0], there[1]);
+	return (now_ns(CLOCK_MONOTONIC) - start_ns) / (2 * ROUND_TRIPS);
+}
+
 static int64_t switch_ns(void)
 {
 	pthread_t thread;
@@ -41,43 +67,31 @@ static int64_t switch_ns(void)
 	if (pipe(there) < 0 || pipe(back) < 0 || pthread_create(&thread, NULL, echo, NULL) != 0 ||
 	    read(back[0], &byte, 1) != 1)
 		exit(1);
-
-	int64_t start_ns = now_ns(CLOCK_MONOTONIC);
-
-	for (int i = 0; i < ROUND_TRIPS; i++)
-		pass(back[0], there[1]);
-	return (now_ns(CLOCK_MONOTONIC) - start_ns) / (2 * ROUND_TRIPS);
+	return median_of(time_switches);
 }
 
-static int compare(const void *a, const void *b)
+static int64_t time_interruptions(void)
 {
-	return (*(int64_t *)a > *(int64_t *)b) - (*(int64_t *)a < *(int64_t *)b);
-}
+	int64_t last_ns = now_ns(CLOCK_MONOTONIC), end_ns = last_ns + RUN_MS * 1000000, lost_ns = 0;
 
-static int64_t interruption_ns(void)
-{
-	static int64_t gaps[INTERRUPTIONS];
-	int64_t last_ns = now_ns(CLOCK_MONOTONIC);
-
-	for (int n = 0; n < INTERRUPTIONS;) {
+	while (last_ns < end_ns) {
 		int64_t time_ns = now_ns(CLOCK_MONOTONIC);
 
 		if (time_ns - last_ns > INTERRUPTION_NS)
-			gaps[n++] = time_ns - last_ns;
+			lost_ns += time_ns - last_ns;
 		last_ns = time_ns;
 	}
-	qsort(gaps, INTERRUPTIONS, sizeof(gaps[0]), compare);
-	return gaps[INTERRUPTIONS / 2];
+	return lost_ns / RUN_MS;
 }
 
 FRAME int64_t descend(int depth)
 {
-	return depth ? descend(depth - 1) : interruption_ns();
+	return depth ? descend(depth - 1) : median_of(time_interruptions);
 }
 
 int main(int argc, char **argv)
 {
-	/* The frames above and below the recursion come to seven. */
+	/* The frames above and below the recursion come to about seven. */
 	if (argc == 3 && strcmp(argv[1], "sample") == 0)
 		return printf("%ld\n", (long)descend(atoi(argv[2]) - 7)) < 0;
 	if (argc == 2 && strcmp(argv[1], "switch") == 0)
