@@ -6,10 +6,11 @@
 #include "exporter/profile/reason.h"
 #include "exporter/profile/stack.h"
 
-/* NOLINTNEXTLINE(misc-redundant-expression) */
+/* NOLINTBEGIN(misc-redundant-expression) */
 _Static_assert(WAIT_BUCKETS == METRIC_HISTOGRAM_BUCKETS &&
 		       WAIT_MIN_EXPONENT == METRIC_HISTOGRAM_MIN_EXPONENT,
 	       "the probes count straight into the exposition's buckets");
+/* NOLINTEND(misc-redundant-expression) */
 
 #define OVERFLOW_LABEL "[overflow]"
 

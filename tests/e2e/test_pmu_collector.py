@@ -144,7 +144,7 @@ def second_cpu_offline():
         online.write_text("1")
 
 
-@pytest.mark.guest_only
+@pytest.mark.guest_only("amd64", "arm64")
 def test_a_cpu_goes_offline_and_returns(second_cpu, count, cgroup):
     def clocks():
         """Of an event alone, of one in a group, and of the samples."""

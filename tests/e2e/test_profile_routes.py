@@ -19,10 +19,11 @@ SPINNER = "burn_the_quota"
 
 @pytest.fixture
 def spinning(cgroup, watch):
-    """A daemon that has seen the spinner."""
+    """A daemon that has seen the spinner, and has a window in its history."""
     cgroup.spawn(WORKLOADS / "spin")
     daemon = watch()
     wait_for(lambda: daemon.folded().under(SPINNER), "a sample")
+    wait_for(lambda: daemon.metrics().value("cpulens_storage_oldest_timestamp_seconds"), "a window")
     return daemon
 
 

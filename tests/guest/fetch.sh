@@ -12,6 +12,11 @@ apt=(-qq -oAPT::Architecture="$arch" -oAPT::Architectures="$arch" -oAPT::Sandbox
 -oDir::State::Lists="$state/lists" -oDir::State::status="$state/status"
 -oDir::Cache="$state" -oDir::Cache::archives="$state/archives" -oDebug::NoLocking=1)
 
+# Guests of one architecture share apt's state, and are fetched at the same time.
+mkdir -p "$cache"
+exec {lock}>"$state.lock"
+flock "$lock"
+
 # In load order. Those that a kernel has built in, or lacks, are skipped.
 modules=(virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci
 	netfs fscache 9pnet 9pnet_virtio 9p)

@@ -13,22 +13,22 @@ trap 'rm -rf "$scratch"' EXIT
 io=${IO:-$scratch}
 printf '%s\n' "$command" >"$io/command"
 
-# All but the first two only spare the emulator some work.
-boot=(quiet panic=-1 cryptomgr.notests mitigations=off init_on_alloc=0 nokaslr)
+# The second CPU stays offline until a test asks for it, since CPUs that share one thread are slow to
+# answer each other. The options after that only spare the emulator some work.
+boot=(quiet panic=-1 maxcpus=1 cryptomgr.notests mitigations=off init_on_alloc=0 nokaslr)
 
 case $guest in
 amd64-*)
-	# On a busy host the kernel's checks of its timers fail. The second CPU stays offline until a
-	# test asks for it, since CPUs that share one thread are slow to answer each other.
+	# On a busy host the kernel's checks of its timers fail.
 	root=/ console=ttyS0
-	boot+=(no_timer_check tsc=reliable maxcpus=1)
-	qemu=(qemu-system-x86_64 -M q35 -cpu Nehalem -smp 2)
+	boot+=(no_timer_check tsc=reliable)
+	qemu=(qemu-system-x86_64 -M q35 -cpu Nehalem)
 	;;
 arm64-*)
 	# The PMU counts instructions only under -icount, where all CPUs would share one count. Each
 	# instruction takes 2 ns, which is 2 cycles, and time leaps ahead while the guest is idle.
 	root=$PWD/build/guests/arm64-root console=ttyAMA0
-	qemu=(qemu-system-aarch64 -M virt -cpu cortex-a57 -smp 1 -icount "shift=1,sleep=off")
+	qemu=(qemu-system-aarch64 -M virt -cpu cortex-a57 -icount "shift=1,sleep=off")
 	;;
 esac
 
@@ -40,7 +40,7 @@ cp tests/guest/init.sh "$scratch/initrd/init"
 
 # With a thread for each CPU, QEMU 7.2 can crash or hang a kernel that is patching its own text.
 share=local,security_model=none,multidevs=remap
-timeout --foreground -k 5 "${TIMEOUT:-600}" "${qemu[@]}" -accel tcg,thread=single -m 1536 \
+timeout --foreground -k 5 "${TIMEOUT:-600}" "${qemu[@]}" -accel tcg,thread=single -smp 2 -m 1536 \
 	-nodefaults -nic none -display none -serial stdio -no-reboot \
 	-kernel "build/guests/$guest/kernel" -initrd "$scratch/initrd.cpio" \
 	-append "console=$console ${boot[*]}" \
