@@ -26,6 +26,11 @@ const struct flag flag_table[] = {
 		.help = "Where to serve HTTP: host:port, [::1]:port, or :port for every address.",
 	},
 	{
+		.name = "web.systemd-socket",
+		.type = FLAG_SWITCH,
+		.help = "Serve on the sockets that systemd passes, instead of --web.listen-address.",
+	},
+	{
 		.name = "web.external-url",
 		.placeholder = "URL",
 		.refine = refine_external_url,

@@ -1,10 +1,12 @@
 #include "exporter/web/listen.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <glib.h>
 #include <netinet/in.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/un.h>
 
 #include "exporter/base/cleanup.h"
 
@@ -81,4 +83,67 @@ int listen_open(const char *text, struct error *err)
 	if (r < 0)
 		return error_set(err, r, "cannot listen on %s: %s", text, g_strerror(-r));
 	return r;
+}
+
+/* 0 unless the variable holds a positive number. */
+static int environment_number(const char *name)
+{
+	guint64 number = 0;
+
+	g_ascii_string_to_unsigned(g_getenv(name) ?: "", 10, 1, INT_MAX, &number, NULL);
+	return number;
+}
+
+static int socket_option(int fd, int name)
+{
+	int value;
+	socklen_t size_bytes = sizeof(value);
+
+	return getsockopt(fd, SOL_SOCKET, name, &value, &size_bytes) < 0 ? -1 : value;
+}
+
+int listen_inherit(struct error *err)
+{
+	int count = environment_number("LISTEN_FDS");
+
+	if (!count || environment_number("LISTEN_PID") != getpid())
+		return error_set(
+			err, -ENOENT,
+			"--web.systemd-socket: systemd passed no socket; start cpulens through its socket unit, or leave the flag out");
+
+	for (int i = 0; i < count; i++) {
+		int fd = LISTEN_FIRST_INHERITED_FD + i;
+
+		if (socket_option(fd, SO_TYPE) != SOCK_STREAM ||
+		    socket_option(fd, SO_ACCEPTCONN) != 1)
+			return error_set(
+				err, -ENOTSOCK,
+				"--web.systemd-socket: descriptor %d is not a listening stream socket; the socket unit needs ListenStream= and Accept=no",
+				fd);
+		fcntl(fd, F_SETFD, FD_CLOEXEC);
+		fcntl(fd, F_SETFL, O_NONBLOCK);
+	}
+	return count;
+}
+
+union socket_address {
+	struct sockaddr any;
+	struct sockaddr_in inet;
+	struct sockaddr_in6 inet6;
+	struct sockaddr_un local;
+};
+
+char *listen_name(int fd)
+{
+	union socket_address address = { .local = { 0 } };
+	socklen_t size_bytes = sizeof(address);
+	char host[NI_MAXHOST], port[NI_MAXSERV];
+
+	getsockname(fd, &address.any, &size_bytes);
+	if (address.any.sa_family == AF_UNIX && *address.local.sun_path)
+		return g_strndup(address.local.sun_path, sizeof(address.local.sun_path));
+	if (getnameinfo(&address.any, size_bytes, host, sizeof(host), port, sizeof(port),
+			NI_NUMERICHOST | NI_NUMERICSERV) != 0)
+		return g_strdup_printf("descriptor %d", fd);
+	return g_strdup_printf(address.any.sa_family == AF_INET6 ? "[%s]:%s" : "%s:%s", host, port);
 }

@@ -14,3 +14,11 @@ int listen_address_parse(const char *text, struct listen_address *ret, struct er
 
 /* Returns a socket that listens there. */
 int listen_open(const char *text, struct error *err);
+
+#define LISTEN_FIRST_INHERITED_FD 3
+
+/* Takes over the sockets that systemd has passed, and returns their number, which is at least 1. */
+int listen_inherit(struct error *err);
+
+/* The address to which a socket is bound, for the log. The caller frees it. */
+char *listen_name(int fd);

@@ -4,6 +4,7 @@
 
 #include "exporter/base/cleanup.h"
 #include "exporter/base/log.h"
+#include "exporter/config/config.h"
 #include "exporter/web/listen.h"
 #include "exporter/web/request.h"
 #include "exporter/web/router.h"
@@ -53,6 +54,23 @@ int server_new(const char *const *addresses, struct server **ret, struct error *
 	}
 	*ret = g_steal_pointer(&server);
 	return 0;
+}
+
+int server_open(const struct config *config, struct server **ret, struct error *err)
+{
+	if (!config_number(config, "web.systemd-socket"))
+		return server_new(config_list(config, "web.listen-address"), ret, err);
+
+	int count = listen_inherit(err);
+	int r = count < 0 ? count : server_new((const char *[]){ NULL }, ret, err);
+
+	for (int i = 0; r == 0 && i < count; i++) {
+		struct listener listener = { .fd = LISTEN_FIRST_INHERITED_FD + i };
+
+		listener.address = listen_name(listener.fd);
+		g_array_append_val((*ret)->listeners, listener);
+	}
+	return r;
 }
 
 void server_free(struct server *server)
