@@ -100,7 +100,7 @@ static bool wants_exemplars(const struct daemon *daemon)
 static int start(struct daemon *daemon, const struct setup *setup, struct error *err)
 {
 	const struct config *config = daemon->config;
-	int r = server_new(config_list(config, "web.listen-address"), &daemon->server, err);
+	int r = server_open(config, &daemon->server, err);
 
 	if (r < 0)
 		return r;
