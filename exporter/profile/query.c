@@ -136,8 +136,12 @@ static int fetch_live(struct query *query)
 	if (!is_recorded(query, request->selection.type))
 		return fail_type(query);
 	return recorder_live(sources->recorder,
-			     &(struct live_request){ request->live_ns, request->hz,
-						     sources->abandoned, sources->context },
+			     &(struct live_request){
+				     .duration_ns = request->live_ns,
+				     .hz = request->hz,
+				     .abandoned = sources->abandoned,
+				     .context = sources->context,
+			     },
 			     &query->live);
 }
 

@@ -12,6 +12,13 @@ bool type_is_time(const char *type)
 		(const char *[]){ TYPE_CPU, TYPE_OFFCPU, TYPE_LOCK, TYPE_WALL, NULL }, type);
 }
 
+const char *type_unit(const char *type)
+{
+	if (type_is_time(type))
+		return "nanoseconds";
+	return g_str_equal(type, TYPE_ALLOC) ? "bytes" : "count";
+}
+
 bool selection_has_type(const struct selection *selection, const char *type)
 {
 	if (!selection->type)

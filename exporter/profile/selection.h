@@ -7,6 +7,9 @@
 #define TYPE_LOCK "lock"
 #define TYPE_WALL "wall"
 
+#define TYPE_FAULTS "faults"
+#define TYPE_ALLOC "alloc" /* is recorded for one request, and never kept */
+
 /* A sample must pass every filter that is set. The strings are borrowed. */
 struct selection {
 	const char *type;   /* or NULL for the one that has `type_code` */
@@ -35,5 +38,7 @@ bool selection_has_type(const struct selection *selection, const char *type);
 /* Applies every filter but `build_id`. */
 bool selection_has_labels(const struct selection *selection, const struct labels *labels);
 
-/* Whether a type's values are nanoseconds. Those of the others count events. */
+/* Whether a type's values are nanoseconds. */
 bool type_is_time(const char *type);
+/* The unit of its values, as pprof spells it. */
+const char *type_unit(const char *type);

@@ -6,6 +6,7 @@
 
 #include <cpulens/collector.h>
 
+#include "exporter/profile/selection.h"
 #include "exporter/profile/window.h"
 
 struct recorder_options {
@@ -54,6 +55,11 @@ struct live_request {
 	/* Optional. Asked a few times a second, on the caller's thread; true gives -ECANCELED. */
 	bool (*abandoned)(void *context);
 	void *context;
+
+	/* Read only if the type is TYPE_ALLOC, whose probes are attached for the request. */
+	const struct selection *selection;
+	char **ret_remark; /* a sentence on what was probed, which the caller frees */
+	struct error *err;
 };
 
 /* Waits, and returns the next stretch of time as a window, at most 2 s after its end. */

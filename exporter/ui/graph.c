@@ -139,8 +139,7 @@ int api_graph(const struct query_sources *sources, struct profile_request *reque
 	if (r < 0)
 		return r;
 	cJSON_AddStringToObject(json, "type", answer->profile->type);
-	cJSON_AddStringToObject(json, "unit",
-				type_is_time(answer->profile->type) ? "nanoseconds" : "count");
+	cJSON_AddStringToObject(json, "unit", type_unit(answer->profile->type));
 	add_coverage(json, answer->profile);
 	if (answer->base)
 		add_coverage(cJSON_AddObjectToObject(json, "base"), answer->base);
