@@ -187,6 +187,7 @@ __noinline int capture_count(void)
 	}
 	count->samples += record->count.samples;
 	count->value += record->count.value;
+	count->objects += record->count.objects;
 	if (record->count.longest.length_ns > count->longest.length_ns)
 		count->longest = record->count.longest;
 	return true;

@@ -28,6 +28,8 @@ struct settings {
 enum sample_type {
 	SAMPLE_CPU,
 	SAMPLE_OFFCPU,
+	SAMPLE_FAULTS,
+	SAMPLE_ALLOC,
 	SAMPLE_FIRST_NAMED, /* from here on, collectors add them as they open */
 	SAMPLE_TYPES = SAMPLE_FIRST_NAMED + MAX_NAMED_TYPES,
 };
@@ -103,6 +105,7 @@ struct count_key {
 struct count {
 	__u64 samples;
 	__u64 value;
+	__u64 objects; /* for allocations, whose value is bytes */
 	/* The longest of the waits that were sampled. */
 	struct {
 		__u64 length_ns;

@@ -52,6 +52,13 @@ void raw_samples_free(struct raw_samples *samples)
 	g_free(samples);
 }
 
+static const char *reason_of(const struct origin *origin)
+{
+	if (origin->type == SAMPLE_FAULTS)
+		return fault_kind_name(origin->reason);
+	return origin->type == SAMPLE_OFFCPU ? reason_name(origin->reason) : NULL;
+}
+
 static struct labels *labels_of(struct raw_samples *samples, const struct origin *origin)
 {
 	g_autoptr(GBytes) key = g_bytes_new(origin, sizeof(*origin));
@@ -63,8 +70,7 @@ static struct labels *labels_of(struct raw_samples *samples, const struct origin
 			.cgroup = cgroup_paths_get(samples->cgroups, origin->cgroup_id),
 			.comm = origin->comm,
 			.thread = origin->thread,
-			.reason =
-				origin->type == SAMPLE_OFFCPU ? reason_name(origin->reason) : NULL,
+			.reason = reason_of(origin),
 			.pid = origin->pid,
 			.cpu = origin->cpu,
 		});

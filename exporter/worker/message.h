@@ -23,14 +23,16 @@ enum message_kind {
 	MESSAGE_PARSE,	  /* u: the milliseconds after which to exit when idle */
 	MESSAGE_DOWNLOAD, /* (ayay): debuginfod's URLs and a build id */
 
-	MESSAGE_GET_TABLE, /* (), and the file */
+	MESSAGE_GET_FUNCTIONS, /* as: their symbols; and the file */
+	MESSAGE_GET_TABLE,     /* (), and the file */
 	MESSAGE_GET_NAMES, /* (tubat): key, downloads_epoch(), use DWARF, offsets; and the file */
 
 	/* From the worker. */
-	MESSAGE_TABLE,	/* ay */
-	MESSAGE_NAMES,	/* (aya(ta(ayayu))): build id; each frame's function start and lines */
-	MESSAGE_FAILED, /* ay: why */
-	MESSAGE_QUERY,	/* (bbayay): a struct debug_query, asked before the reply to GET_NAMES */
+	MESSAGE_FUNCTIONS, /* a(tt): a struct function_extent for each */
+	MESSAGE_TABLE,	   /* ay */
+	MESSAGE_NAMES,	   /* (aya(ta(ayayu))): build id; each frame's function start and lines */
+	MESSAGE_FAILED,	   /* ay: why */
+	MESSAGE_QUERY,	   /* (bbayay): a struct debug_query, asked before the reply to GET_NAMES */
 
 	MESSAGE_FILES, /* (), and the files that answer a QUERY or a DOWNLOAD */
 	N_MESSAGE_KINDS,

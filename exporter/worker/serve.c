@@ -9,6 +9,7 @@
 #include "exporter/worker/download.h"
 #include "exporter/worker/elf_file.h"
 #include "exporter/worker/sandbox.h"
+#include "exporter/worker/symbols.h"
 
 #define KEPT_MAX_FILES 64
 #define KEPT_MAX_BYTES (16 << 20)
@@ -52,6 +53,17 @@ static struct message get_table(const struct message *request)
 		MESSAGE_TABLE,
 		.body = g_variant_new_from_bytes(G_VARIANT_TYPE_BYTESTRING, table, true),
 	};
+}
+
+static struct message get_functions(const struct message *request)
+{
+	g_autofree const char **names = g_variant_get_strv(request->body, NULL);
+	AUTO(elf_file_free) struct elf_file *file = NULL;
+	struct error err;
+
+	if (elf_file_map(request->fds[0], &file, &err) < 0)
+		return failure(&err);
+	return (struct message){ MESSAGE_FUNCTIONS, .body = symbols_locate(file, names) };
 }
 
 static GVariant *bounded_text(const char *text)
@@ -140,6 +152,8 @@ static struct message get_names(struct server *server, const struct message *req
 
 static struct message answer(struct server *server, const struct message *request)
 {
+	if (request->kind == MESSAGE_GET_FUNCTIONS)
+		return get_functions(request);
 	return request->kind == MESSAGE_GET_TABLE ? get_table(request) : get_names(server, request);
 }
 

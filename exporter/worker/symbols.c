@@ -187,3 +187,43 @@ const char *symbols_find_unsized(const struct symbols *symbols, uint64_t start)
 
 	return symbol && symbol->address == start && !symbol->size_bytes ? symbol->name : NULL;
 }
+
+/* 0 if the address is not in the file's code. */
+static uint64_t code_offset(const struct elf_file *file, uint64_t address)
+{
+	GElf_Phdr segment;
+
+	for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++)
+		if (segment.p_type == PT_LOAD && segment.p_flags & PF_X &&
+		    address - segment.p_vaddr < segment.p_filesz)
+			return address - segment.p_vaddr + segment.p_offset;
+	return 0;
+}
+
+GVariant *symbols_locate(const struct elf_file *file, const char *const *names)
+{
+	g_autoptr(GArray) all = g_array_new(false, false, sizeof(struct symbol));
+	g_autoptr(GHashTable) wanted = g_hash_table_new(g_str_hash, g_str_equal);
+	GVariantBuilder extents;
+
+	if (!add_sections(all, file->elf))
+		add_dynamic_segment(all, file);
+	for (const char *const *name = names; *name; name++)
+		g_hash_table_insert(wanted, (char *)*name, NULL);
+	for (size_t i = 0; i < all->len; i++) {
+		struct symbol *symbol = &g_array_index(all, struct symbol, i);
+
+		if (g_hash_table_contains(wanted, symbol->name))
+			g_hash_table_insert(wanted, (char *)symbol->name, symbol);
+	}
+
+	g_variant_builder_init(&extents, G_VARIANT_TYPE("a(tt)"));
+	for (const char *const *name = names; *name; name++) {
+		const struct symbol *symbol = g_hash_table_lookup(wanted, *name);
+
+		g_variant_builder_add(&extents, "(tt)",
+				      symbol ? code_offset(file, symbol->address) : 0,
+				      (uint64_t)(symbol ? symbol->size_bytes : 0));
+	}
+	return g_variant_builder_end(&extents);
+}

@@ -208,6 +208,24 @@ int worker_unwind_table(struct worker *worker, const struct worker_file *file, G
 	return 0;
 }
 
+int worker_find_functions(struct worker *worker, const struct worker_file *file,
+			  const char *const *symbols, struct function_extent *ret,
+			  struct error *err)
+{
+	g_autoptr(GVariant) body = g_variant_ref_sink(g_variant_new_strv(symbols, -1));
+	struct call call = call_begin(worker, file);
+	g_autoptr(GVariant) reply = NULL;
+
+	int r = request(worker, &call, MESSAGE_GET_FUNCTIONS, body, MESSAGE_FUNCTIONS, &reply, err);
+	if (r < 0)
+		return r;
+	if (g_variant_n_children(reply) != g_variant_n_children(body))
+		return give_up(worker, &call, -EBADMSG, err);
+	for (size_t i = 0; symbols[i]; i++)
+		g_variant_get_child(reply, i, "(tt)", &ret[i].offset, &ret[i].size_bytes);
+	return 0;
+}
+
 static char *name_by_offset(const char *path, uint64_t offset)
 {
 	g_autofree char *base = g_path_get_basename(path);

@@ -49,6 +49,17 @@ int worker_name_frames(struct worker *worker, const struct worker_file *file,
 		       const uint64_t *offsets, size_t n_offsets, struct frame **ret_frames,
 		       struct error *err);
 
+/* Where a function lies in its file. */
+struct function_extent {
+	uint64_t offset; /* 0 if the file does not define it */
+	uint64_t size_bytes;
+};
+
+/* Fills `ret` with an element for each of `symbols`, which end with NULL. */
+int worker_find_functions(struct worker *worker, const struct worker_file *file,
+			  const char *const *symbols, struct function_extent *ret,
+			  struct error *err);
+
 /* The frame for an offset of which nothing is known: `file+0xoffset`. */
 struct frame *worker_unnamed_frame(const char *path, uint64_t offset);
 
