@@ -15,6 +15,7 @@ void profile_answer_free(struct profile_answer *answer)
 	profile_free(answer->base);
 	profile_free(answer->instructions);
 	stall_clear(&answer->stall);
+	g_free(answer->remark);
 	g_free(answer);
 }
 
@@ -40,6 +41,14 @@ char *nanoseconds_text(double ns)
 	if (fabs(ns) >= 999.5 * NS_PER_US)
 		return g_strdup_printf("%.3g ms", ns / NS_PER_MS);
 	return g_strdup_printf("%.3g us", ns / NS_PER_US);
+}
+
+char *amount_text(const struct profile *profile, double amount)
+{
+	if (g_str_equal(profile->type, TYPE_ALLOC))
+		return g_format_size_full(llround(amount), G_FORMAT_SIZE_IEC_UNITS);
+	return type_is_time(profile->type) ? nanoseconds_text(amount) :
+					     g_strdup_printf("%.0f", amount);
 }
 
 void append_harmless(GString *out, const char *text, char separator)
@@ -131,6 +140,8 @@ char **profile_answer_notes(const struct profile_answer *answer)
 		add_note(notes, "The base is multiplied by %.4g to be of the same length.",
 			 profile_answer_base_scale(answer));
 	}
+	if (answer->remark)
+		add_note(notes, "%s", answer->remark);
 	if (answer->coarsened)
 		add_note(notes,
 			 "Too many stacks: lines, addresses, threads and pids are left out.");

@@ -8,6 +8,7 @@ struct profile_answer {
 	struct profile *base; /* to be subtracted, or NULL */
 	struct stall stall;   /* the one wait that `profile` shows, if it has labels */
 	bool coarsened;	      /* the profiles have less detail than their format can hold */
+	char *remark;	      /* one more note, or NULL */
 
 	/* Beside a table of cycles, the instructions of the same windows. Else NULL. */
 	struct profile *instructions;
@@ -27,6 +28,8 @@ char **profile_answer_notes(const struct profile_answer *answer);
 char *profile_gaps_text(const struct profile *profile);
 /* Such as "1.25 s" or "300 ms". */
 char *nanoseconds_text(double ns);
+/* An amount in the profile's unit. */
+char *amount_text(const struct profile *profile, double amount);
 /* Appends `text` with `_` for each control character, and `:` for each `separator`. */
 void append_harmless(GString *out, const char *text, char separator);
 

@@ -183,7 +183,8 @@ static void locate(struct writer *writer, const struct profile *profile,
 static void write_samples(struct writer *writer, const struct profile_answer *answer, bool is_base)
 {
 	const struct profile *profile = is_base ? answer->base : answer->profile;
-	double scale = is_base ? -profile_answer_base_scale(answer) : 1, carry[2] = {};
+	double scale = is_base ? -profile_answer_base_scale(answer) : 1, carry[3] = {};
+	bool has_objects = g_str_equal(profile->type, TYPE_ALLOC);
 	g_autofree uint32_t *by_frame = g_new0(uint32_t, profile->frames->len);
 	g_autoptr(GHashTable) by_group = g_hash_table_new(g_str_hash, g_str_equal);
 	g_autoptr(GArray) ids = g_array_new(false, false, sizeof(uint64_t));
@@ -191,18 +192,19 @@ static void write_samples(struct writer *writer, const struct profile_answer *an
 	for (uint32_t number = 1;
 	     number <= profile->samples.count && writer->out->len <= FORMAT_MAX_BYTES; number++) {
 		struct profile_sample sample = profile_sample(profile, number);
-		int64_t values[] = { round_carrying(scale * sample.count, &carry[0]),
-				     round_carrying(scale * sample.value, &carry[1]) };
+		int64_t values[3] = { round_carrying(scale * sample.count, &carry[0]),
+				      round_carrying(scale * sample.objects, &carry[1]) };
 		Pprof__Sample message = PPROF__SAMPLE__INIT;
 		struct label_list list;
 
+		values[1 + has_objects] = round_carrying(scale * sample.value, &carry[2]);
 		list.count = 0;
 		add_labels(writer, &list, sample.labels, &answer->stall);
 		add_label(writer, &list, "pprof::base", is_base ? "true" : "", 0);
 		locate(writer, profile, &sample, &(struct locations){ by_frame, by_group }, ids);
 		message.n_location_ids = ids->len;
 		message.location_ids = (uint64_t *)ids->data;
-		message.n_values = G_N_ELEMENTS(values);
+		message.n_values = 2 + has_objects;
 		message.values = values;
 		message.n_labels = list.count;
 		message.labels = list.pointers;
@@ -230,14 +232,20 @@ static void write_main_mapping(struct writer *writer, const struct profile *prof
 static void write_header(struct writer *writer, const struct profile *profile, const char *type)
 {
 	Pprof__ValueType count = PPROF__VALUE_TYPE__INIT, value = PPROF__VALUE_TYPE__INIT;
+	Pprof__ValueType objects = PPROF__VALUE_TYPE__INIT;
 	Pprof__Profile header = PPROF__PROFILE__INIT;
+	bool has_objects = g_str_equal(profile->type, TYPE_ALLOC);
 
 	count.type = string(writer, "samples");
 	count.unit = string(writer, "count");
-	value.type = string(writer, type);
-	value.unit = string(writer, type_is_time(profile->type) ? "nanoseconds" : "count");
-	header.n_sample_types = 2;
-	header.sample_types = (Pprof__ValueType *[]){ &count, &value };
+	/* Tools know allocations by the names in Go's profiles. */
+	objects.type = string(writer, has_objects ? "alloc_objects" : "");
+	objects.unit = count.unit;
+	value.type = string(writer, has_objects ? "alloc_space" : type);
+	value.unit = string(writer, type_unit(profile->type));
+	header.n_sample_types = 2 + has_objects;
+	header.sample_types =
+		(Pprof__ValueType *[]){ &count, has_objects ? &objects : &value, &value };
 	header.period_type = &value;
 	header.period = MAX(profile->period, 1);
 	header.time_nanos = profile_span(profile).from_ns;

@@ -9,7 +9,7 @@
 #define OMITTED 1
 
 struct amount {
-	uint64_t count, value;
+	uint64_t count, value, objects;
 };
 
 static guint functions_hash(gconstpointer data)
@@ -162,7 +162,7 @@ uint32_t profile_number_node(struct profile *profile, uint32_t caller, uint32_t 
 }
 
 void profile_add(struct profile *profile, uint32_t labels, uint32_t node, uint64_t count,
-		 uint64_t value)
+		 uint64_t value, uint64_t objects)
 {
 	if (!profile->node_wanted->data[node])
 		return;
@@ -181,6 +181,7 @@ void profile_add(struct profile *profile, uint32_t labels, uint32_t node, uint64
 	}
 	g_array_index(profile->amounts, struct amount, number).count += count;
 	g_array_index(profile->amounts, struct amount, number).value += value;
+	g_array_index(profile->amounts, struct amount, number).objects += objects;
 	profile->count += count;
 	profile->value += value;
 }
@@ -213,7 +214,7 @@ void profile_add_window(struct profile *profile, const struct window *window)
 		if (labels)
 			profile_add(profile, GPOINTER_TO_UINT(labels),
 				    number_stack(profile, sample->stack), sample->count,
-				    sample->value);
+				    sample->value, sample->objects);
 	}
 }
 
@@ -223,7 +224,7 @@ void profile_add_stall(struct profile *profile, const struct stall *stall)
 	struct window *window = window_new(stall->end_ns - stall->duration_ns, stall->end_ns);
 	struct window_type type = { .name = TYPE_OFFCPU };
 	struct sample sample = { labels_ref(stall->labels), stack_ref(stall->stack), 1,
-				 stall->duration_ns };
+				 .value = stall->duration_ns };
 
 	g_array_append_val(window->types, type);
 	g_array_append_val(window->samples, sample);
@@ -256,8 +257,11 @@ struct profile_sample profile_sample(const struct profile *profile, uint32_t num
 	const struct labels *labels = profile->labels->pdata[pair_first(key)];
 	struct amount amount = g_array_index(profile->amounts, struct amount, number);
 
-	return (struct profile_sample){ labels, group_of(labels, profile->options.group_by),
-					pair_second(key), amount.count, amount.value };
+	return (struct profile_sample){
+		labels,		  group_of(labels, profile->options.group_by),
+		pair_second(key), amount.count,
+		amount.value,	  amount.objects
+	};
 }
 
 struct span profile_span(const struct profile *profile)

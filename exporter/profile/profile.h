@@ -77,7 +77,7 @@ uint32_t profile_number_labels(struct profile *profile, const struct labels *lab
 uint32_t profile_number_frame(struct profile *profile, struct frame *frame);
 uint32_t profile_number_node(struct profile *profile, uint32_t caller, uint32_t frame);
 void profile_add(struct profile *profile, uint32_t labels, uint32_t node, uint64_t count,
-		 uint64_t value);
+		 uint64_t value, uint64_t objects);
 
 /* Reading */
 
@@ -85,7 +85,7 @@ struct profile_sample {
 	const struct labels *labels;
 	const char *group; /* NULL without `group_by` */
 	uint32_t node;	   /* the leaf */
-	uint64_t count, value;
+	uint64_t count, value, objects;
 };
 
 struct profile_sample profile_sample(const struct profile *profile, uint32_t number);

@@ -78,7 +78,7 @@ static void copy_samples(const struct profile *source, const uint32_t *nodes, st
 
 		labels.type = copy->options.selection->type;
 		profile_add(copy, profile_number_labels(copy, &labels), node, sample.count,
-			    sample.value);
+			    sample.value, sample.objects);
 		if (copy->omitted > overflow ||
 		    g_str_equal(profile_frame(copy, node)->lines[0].function, FRAME_OMITTED))
 			omitted += sample.count;
@@ -135,8 +135,11 @@ static GBytes *write_pruned(const struct profile_answer *answer)
 		AUTO(profile_free)
 		struct profile *pruned =
 			prune(&(struct pruner){ coarse, ranks }, n_kept, max_samples);
-		GBytes *bytes = write_within_limits(&(struct profile_answer){
-			.profile = pruned, .stall = answer->stall, .coarsened = true });
+		GBytes *bytes =
+			write_within_limits(&(struct profile_answer){ .profile = pruned,
+								      .stall = answer->stall,
+								      .coarsened = true,
+								      .remark = answer->remark });
 
 		if (bytes)
 			return bytes;

@@ -14,6 +14,7 @@ struct query {
 	const struct profile_request *request;
 	struct window *present; /* the window in progress, if the request reaches into it */
 	struct window *live;	/* what seconds= waited for */
+	char *remark;		/* on `live`, or NULL */
 	struct error *err;
 };
 
@@ -21,6 +22,7 @@ static void query_clear(struct query *query)
 {
 	window_unref(query->present);
 	window_unref(query->live);
+	g_free(query->remark);
 }
 
 #define AUTO_QUERY __attribute__((cleanup(query_clear)))
@@ -58,7 +60,8 @@ static int fail_type(const struct query *query)
 
 	if (!is_type(type))
 		return error_set(query->err, -EINVAL,
-				 "unknown type=%.80s: use cpu, offcpu, wall or lock", type);
+				 "unknown type=%.80s: use cpu, offcpu, wall, lock, faults or alloc",
+				 type);
 	return error_set(query->err, -EOPNOTSUPP, "this host does not record type=%.80s%s", type,
 			 type_is_time(type) ? ": `cpulens doctor` says why" : "");
 }
@@ -141,6 +144,9 @@ static int fetch_live(struct query *query)
 				     .hz = request->hz,
 				     .abandoned = sources->abandoned,
 				     .context = sources->context,
+				     .selection = &request->selection,
+				     .ret_remark = &query->remark,
+				     .err = query->err,
 			     },
 			     &query->live);
 }
@@ -225,6 +231,7 @@ static int merge(const struct query *query, enum detail detail, struct profile_a
 	int r;
 
 	answer->coarsened = detail != request->format->detail;
+	answer->remark = g_strdup(query->remark);
 	answer->profile = profile_new(&options);
 	if (query->live) {
 		profile_add_window(answer->profile, query->live);

@@ -104,12 +104,6 @@ static int row_compare(const void *a, const void *b)
 	return strcmp(x->function, y->function) ?: strcmp(x->group, y->group);
 }
 
-static char *amount_text(const struct profile *profile, double amount)
-{
-	return type_is_time(profile->type) ? nanoseconds_text(amount) :
-					     g_strdup_printf("%.0f", amount);
-}
-
 static void write_share(GString *out, const struct profile *profile, double share)
 {
 	g_autofree char *amount = amount_text(profile, share * profile->value);

@@ -7,8 +7,9 @@
 struct sample {
 	struct labels *labels;
 	struct stack *stack;
-	uint64_t count; /* samples taken, from which the sampling error follows */
-	uint64_t value; /* what they stand for: nanoseconds, for `cpu` and `offcpu` */
+	uint64_t count;	  /* samples taken, from which the sampling error follows */
+	uint64_t value;	  /* what they stand for: nanoseconds, for `cpu` and `offcpu` */
+	uint64_t objects; /* for `alloc`, whose value is bytes; the history has none */
 };
 
 /* One real wait that was worth keeping. It ended inside its window. */

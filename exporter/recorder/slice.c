@@ -26,7 +26,7 @@ void slice_add_to(const struct slice *slice, struct stacks *stacks, struct tally
 
 		tally_add(tally, raw->trace->type,
 			  &(struct sample){ raw->labels, stack, raw->count.samples,
-					    raw->count.value });
+					    .value = raw->count.value });
 	}
 	for (int type = 0; type < SAMPLE_TYPES; type++)
 		tally_add_loss(tally, type, slice->lost[type]);

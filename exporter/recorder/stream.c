@@ -195,7 +195,8 @@ static void record_sample(struct stream *stream, const struct slice *slice,
 			  const struct raw_sample *raw, struct stream_counters *counters)
 {
 	AUTO(stack_unref) struct stack *stack = stacks_name(stream->stacks, raw->trace);
-	struct sample sample = { raw->labels, stack, raw->count.samples, raw->count.value };
+	struct sample sample = { raw->labels, stack, raw->count.samples,
+				 .value = raw->count.value };
 	enum sample_type type = raw->trace->type;
 
 	if (tally_add(stream->window, type, &sample))

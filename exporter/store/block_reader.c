@@ -141,7 +141,7 @@ static void add_window(struct merger *merger, int64_t rowid, struct span span)
 			&g_array_index(samples, struct packed_sample, i);
 
 		profile_add(merger->profile, sample->labels, sample->node, sample->count,
-			    sample->value);
+			    sample->value, 0);
 	}
 }
 

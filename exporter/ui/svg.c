@@ -67,8 +67,7 @@ static void write_colour(GString *out, const struct call_row *row, bool compared
 
 static void write_amount(GString *out, const struct profile *profile, int64_t amount, int64_t whole)
 {
-	g_autofree char *text = type_is_time(profile->type) ? nanoseconds_text(amount) :
-							      g_strdup_printf("%" PRId64, amount);
+	g_autofree char *text = amount_text(profile, amount);
 
 	g_string_append_printf(out, "%s, %.2f%%", text, 100.0 * amount / MAX(whole, 1));
 }

@@ -61,7 +61,7 @@ static inline void add_stack(struct window *window, struct stack *stack, uint64_
 			     struct labels labels)
 {
 	struct sample sample = { make_labels(labels), stack, count,
-				 count * (labels.reason ? 1234567 : PERIOD_NS) };
+				 .value = count * (labels.reason ? 1234567 : PERIOD_NS) };
 
 	g_array_append_val(window->samples, sample);
 }

@@ -27,7 +27,7 @@ static struct profile_answer *answer_new(void)
 		uint32_t caller = add_node(profile, 0, "caller", i / CALLEES);
 
 		profile_add(profile, profile_number_labels(profile, labels),
-			    add_node(profile, caller, "callee", i), 1, i + 1);
+			    add_node(profile, caller, "callee", i), 1, i + 1, 0);
 	}
 	answer->profile = profile;
 	return answer;

@@ -71,7 +71,8 @@ UNIT_TEST(filters_select_samples)
 		{ "cpu=1&group_by=thread", "worker;parent 1\n" },
 		{ "type=faults", "EOPNOTSUPP: this host does not record type=faults" },
 		{ "type=cache-misses", "EOPNOTSUPP: this host does not record type=cache-misses" },
-		{ "type=heap", "EINVAL: unknown type=heap: use cpu, offcpu, wall or lock" },
+		{ "type=heap",
+		  "EINVAL: unknown type=heap: use cpu, offcpu, wall, lock, faults or alloc" },
 	};
 	AUTO(history_free) struct history *history = new_history();
 
