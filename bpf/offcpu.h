@@ -14,25 +14,22 @@
 /* Bucket i ends at 2^(i + WAIT_MIN_EXPONENT) seconds, and includes that bound. */
 static inline __attribute__((always_inline)) __u32 wait_bucket(__u64 ns)
 {
-	if (ns >= (1000000000ULL << (WAIT_BUCKETS - 2 + WAIT_MIN_EXPONENT)) + 1)
+	/* The bound of bucket i lies a little below 2^(i + 10) ns. */
+	__u64 high = ns >> 10, bucket;
+
+	if (high >> (WAIT_BUCKETS - 2))
 		return WAIT_BUCKETS - 1;
-	if (!ns)
-		return 0;
-
-	/* A second is 2^9 * 5^9 ns. This is the wait in units of bucket 0, rounded up, less one. */
-	__u64 units = ((ns << (-WAIT_MIN_EXPONENT - 9)) - 1) / 1953125;
-	__u64 bits = 0;
-
 	/* Its length in bits. Without branches, which would multiply the verifier's work. */
-	for (int width = 32; width; width /= 2) {
-		__u64 high = -(units >> width);
+	for (int width = 1; width < 64; width *= 2)
+		high |= high >> width;
+	high -= high >> 1 & 0x5555555555555555;
+	high = (high & 0x3333333333333333) + (high >> 2 & 0x3333333333333333);
+	bucket = ((high + (high >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
 
-		__asm__ volatile("" : "+r"(high));
-		high = (high >> 63) * width;
-		units >>= high;
-		bits += high;
-	}
-	return bits + units;
+	/* A second is 2^9 * 5^9 ns. */
+	__u64 beyond = (1953125ULL << bucket >> (-WAIT_MIN_EXPONENT - 9)) - ns;
+
+	return bucket + (beyond >> 63);
 }
 
 /* Who had the CPU while a thread was in the run queue. */

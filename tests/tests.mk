@@ -20,7 +20,7 @@ test: ## install what is missing and run the tests; TESTS holds pytest's argumen
 		--junitxml=$(BUILD)/tests.xml $(or $(TESTS),tests)
 
 bench: ## run the benchmarks, on an otherwise idle machine; TESTS holds pytest's arguments
-	@packaging/install-dependencies.sh build test
+	@packaging/install-dependencies.sh build test bench
 	@$(SUBMAKE) test-programs bench-programs
 	CPULENS_BUILD=$(BUILD) $(PYTHON) -B -m pytest -c tests/pytest.ini -s \
 		-o python_files='bench_*.py' -o python_functions='bench_*' $(or $(TESTS),tests/benchmarks)

@@ -1,50 +1,121 @@
-"""What the probes cost the threads that they watch. Rounds are interleaved; medians are given."""
+"""What the probes cost the threads that they watch. Rounds are interleaved."""
 
+import os
+import signal
 import subprocess
-from statistics import median
+from contextlib import contextmanager
+from math import sqrt
+from pathlib import Path
+from statistics import mean, median, stdev
 
+from harness.cost import spread
 from harness.paths import WORKLOADS
+from harness.programs import QUIET, redis_server
+from harness.waiting import wait_for
 
-ROUNDS = 7
+ROUNDS = int(os.environ.get("R", 7))
+REDIS_ROUNDS = 30
 DEPTHS = (10, 100, 500)
+COSTS = ("taskset", "-c", "1", WORKLOADS / "costs")
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
 
-def measure(group, *mode):
-    process = group.spawn("taskset", "-c", "1", WORKLOADS / "costs", *mode, stdout=subprocess.PIPE)
-    return int(process.communicate()[0])
+@contextmanager
+def running_tool(name, pid, n_probes):
+    def attached():
+        assert tool.poll() is None, f"{name} has exited"
+        fds = Path(f"/proc/{tool.pid}/fd").iterdir()
+        return sum("bpf_link" in os.path.realpath(fd) for fd in fds) >= n_probes
+
+    with subprocess.Popen([f"/usr/sbin/{name}", "-p", str(pid)], **QUIET) as tool:
+        try:
+            wait_for(attached, name)
+            yield
+        finally:
+            tool.send_signal(signal.SIGKILL)
 
 
-def describe(values):
-    return f"{median(values):.0f} ns ({min(values)} to {max(values)})"
+def bench_context_switch(target, metered):
+    target.favour()
+    workload = target.spawn(*COSTS, "switch", **PIPES)
 
+    def measure():
+        """A switch relative to its system calls, and in nanoseconds."""
+        print("\n" * 2, file=workload.stdin, flush=True)
+        readings = [map(int, workload.stdout.readline().split()) for _ in range(3)]
+        return [median(column) for column in zip(*readings)]
 
-def bench_context_switch(cgroup, watch):
-    alone, watched = [], []
-    for _ in range(ROUNDS):
-        alone.append(measure(cgroup, "switch"))
-        daemon = watch("--profile.window=10s")
-        watched.append(measure(cgroup, "switch"))
-        assert daemon.metrics().total("cpulens_offcpu_seconds_count") > 190_000
+    @contextmanager
+    def cpulens():
+        daemon = metered().daemon
+        yield
+        assert daemon.metrics().total("cpulens_offcpu_seconds_count") > 100_000
         daemon.stop()
 
-    added = [after - before for before, after in zip(alone, watched)]
-    print(f"\na context switch takes {describe(alone)}; the daemon adds {describe(added)}")
-    print(f"that is {median(added) / median(alone):.2f} of a switch")
+    watchers = {
+        "cpulens": cpulens,
+        "runqlat": lambda: running_tool("runqlat", workload.pid, 3),
+        "offcputime": lambda: running_tool("offcputime", workload.pid, 1),
+    }
+    alone, slower = [measure()], {name: [] for name in watchers}
+    for _ in range(ROUNDS):
+        for name, watcher in watchers.items():
+            with watcher():
+                watched = measure()
+            alone.append(measure())
+            slower[name].append(watched[0] / mean(relative for relative, _ in alone[-2:]) - 1)
+
+    alone_ns = [ns for _, ns in alone]
+    added = {name: [share * median(alone_ns) for share in slower[name]] for name in slower}
+    print(f"\na context switch takes {spread(alone_ns, ' ns')}")
+    for name, values in added.items():
+        print(f"{name} adds {spread(values, ' ns')}")
+    ours, runqlat, offcputime = map(median, added.values())
+    print(f"that is {ours / runqlat:.2f} of runqlat's, and {ours / offcputime:.2f} of offcputime's")
+    assert ours <= 0.6 * runqlat and ours <= 0.15 * offcputime
 
 
-def bench_sample(cgroup, start_daemon):
+def bench_sample(cgroup, target, metered):
     """One sample a millisecond. Outside the targets the probe returns at once."""
-    inside, outside = cgroup.child("inside"), cgroup.child("outside")
-    daemon = start_daemon("--profile.frequency=1000", f"--target.cgroup={inside.path}")
-    measure(inside, "sample", 10)
+    outside, daemon = cgroup.child("outside"), metered("--profile.frequency=1000").daemon
 
+    def measure(group, depth):
+        return int(group.spawn(*COSTS, "sample", depth, **PIPES).communicate()[0])
+
+    measure(target, 10)
     bare, added = [], {depth: [] for depth in DEPTHS}
     for _ in range(ROUNDS):
-        bare.append(measure(outside, "sample", 10))
+        bare.append(measure(outside, 10))
         for depth in DEPTHS:
-            added[depth].append(measure(inside, "sample", depth) - bare[-1])
+            added[depth].append(measure(target, depth) - bare[-1])
     assert daemon.folded().whole_share() > 0.99
 
-    print(f"\ninterrupts alone take, each millisecond, {describe(bare)}")
+    print(f"\ninterrupts alone take, each millisecond, {spread(bare, ' ns')}")
     for depth in DEPTHS:
-        print(f"a stack of {depth} frames adds {describe(added[depth])}")
+        print(f"a stack of {depth} frames adds {spread(added[depth], ' ns')}")
+
+
+def bench_redis_throughput(target, metered, tmp_path):
+    """The server and the client have a CPU each, and both are targets."""
+    port = redis_server(target, tmp_path, "taskset", "-c", "0")
+    client = ("taskset", "-c", "1", "redis-benchmark", "-p", port, "-t", "get", "--csv", "-n")
+
+    def requests_a_second(count=60_000):
+        report = target.spawn(*client, count, **PIPES).communicate()[0]
+        return float(report.splitlines()[-1].split(",")[1].strip('"'))
+
+    alone, changes = [requests_a_second()], []
+    for _ in range(REDIS_ROUNDS):
+        daemon = metered().daemon
+        requests_a_second(10_000)
+        assert daemon.folded(type="wall").under("aeMain")
+        watched = requests_a_second()
+        daemon.process.kill()
+        daemon.process.wait()
+        alone.append(requests_a_second())
+        changes.append(100 * (watched / mean(alone[-2:]) - 1))
+
+    change, error = mean(changes), 2 * stdev(changes) / sqrt(len(changes))
+    print(f"\nredis serves {spread(alone, ' requests a second')}")
+    print(f"the daemon changes that by {change:+.1f}%, give or take {error:.1f}% (2 sigma)")
+    assert change + error >= -1

@@ -1,53 +1,71 @@
-"""The CPU that a scrape of the cpu collector costs, beside node_exporter's."""
+"""The CPU that a scrape costs, beside node_exporter's and beside the bare reading of its files."""
 
-import statistics
 import subprocess
 from contextlib import closing
-from http.client import HTTPConnection
-from pathlib import Path
+from statistics import median
 
 from harness import http
-from harness.daemon import OPENMETRICS
+from harness.cgroup import VERSION
+from harness.cost import Scraper, spread
+from harness.paths import BUILD
+from harness.programs import QUIET
 from harness.waiting import free_port, wait_for
 
 ONLY_CPU = ["--collector.disable-defaults", "--collector.cpu"]
-ROUNDS, SCRAPES = 5, 200
+ROUNDS = 7
+PRESSURES = ["cpu.pressure", "memory.pressure", "io.pressure"]
+CGROUP_FILES = ["cpu.stat", *PRESSURES] + (
+    ["cpu.max"] if VERSION == 2 else ["cpu.cfs_quota_us", "cpuacct.usage"]
+)
 
 
-def cpu_ns(pid):
-    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
-    return sum(int(thread.read_text().split()[0]) for thread in threads)
+def us_per_scrape(group, scrape, count):
+    before = group.usage_seconds()
+    for _ in range(count):
+        scrape()
+    return 1e6 * (group.usage_seconds() - before) / count
 
 
-def us_per_scrape(pid, connection):
-    """Scrapes as Prometheus does: gzipped, over a connection that is kept."""
-    before = cpu_ns(pid)
-    for _ in range(SCRAPES):
-        connection.request("GET", "/metrics", headers={**OPENMETRICS, "Accept-Encoding": "gzip"})
-        reply = connection.getresponse()
-        assert reply.status == 200 and reply.read()
-    return (cpu_ns(pid) - before) / SCRAPES / 1000
+def bench_scrape_of_the_cpu_collector(cgroup, metered):
+    ours, peer, port = metered(*ONLY_CPU), cgroup.child("peer"), free_port()
+    peer.spawn(
+        "prometheus-node-exporter", f"--web.listen-address=127.0.0.1:{port}", *ONLY_CPU, **QUIET
+    )
+    wait_for(lambda: http.answers(port, "/"), "node_exporter")
+    with closing(Scraper(ours.daemon.port)) as of_ours, closing(Scraper(port)) as of_theirs:
+        rounds = [
+            (us_per_scrape(ours.own, of_ours, 200), us_per_scrape(peer, of_theirs, 200))
+            for _ in range(ROUNDS)
+        ]
+
+    our_us, their_us = zip(*rounds)
+    print(f"\nCPU for a scrape: {spread(our_us, ' us')}; node_exporter {spread(their_us, ' us')}")
+    print(f"ratio {median(our_us) / median(their_us):.2f}")
+    assert median(our_us) <= 0.25 * median(their_us)
 
 
-def bench_scrape_of_the_cpu_collector(start_daemon):
-    daemon = start_daemon(*ONLY_CPU, "--profile.window=10s")
-    port = free_port()
-    command = ["prometheus-node-exporter", f"--web.listen-address=127.0.0.1:{port}", *ONLY_CPU]
-    with (
-        subprocess.Popen(command, stderr=subprocess.DEVNULL) as peer,
-        closing(HTTPConnection("127.0.0.1", daemon.port)) as to_ours,
-        closing(HTTPConnection("127.0.0.1", port)) as to_theirs,
-    ):
-        try:
-            wait_for(lambda: http.answers(port, "/"), "node_exporter")
-            rounds = [
-                (us_per_scrape(daemon.process.pid, to_ours), us_per_scrape(peer.pid, to_theirs))
-                for _ in range(ROUNDS)
-            ]
-        finally:
-            peer.terminate()
+def bench_scrape_of_a_thousand_cgroups(target, metered):
+    """First with no threads in them. With one in each, it has ten times the series to write."""
+    groups = [target.child(f"service-{n}.scope") for n in range(1000)]
+    files = [d / name for group in groups for d in group.directories for name in CGROUP_FILES]
+    paths = "".join(f"{file}\n" for file in files if file.exists())
+    ours = metered()
 
-    ours, theirs = map(statistics.median, zip(*rounds))
-    print(f"\nCPU for a scrape: {ours:.0f} us, and node_exporter {theirs:.0f} us")
-    print(f"ratio {ours / theirs:.3f}")
-    assert ours <= 0.25 * theirs
+    def bare_us():
+        reader = [BUILD / "tests/benchmarks/read_files"]
+        return int(subprocess.check_output(reader, input=paths, text=True)) / 1000
+
+    def compare(what):
+        with closing(Scraper(ours.daemon.port)) as scrape:
+            scrape()
+            rounds = [(us_per_scrape(ours.own, scrape, 5), bare_us()) for _ in range(ROUNDS)]
+        scrape_ms, bare_ms = ([us / 1000 for us in column] for column in zip(*rounds))
+        ratio = median(scrape_ms) / median(bare_ms)
+        print(f"\n{what}, {len(ours.daemon.metrics().series):,} series: ratio {ratio:.2f}")
+        print(f"a scrape {spread(scrape_ms, ' ms')}; reading their files {spread(bare_ms, ' ms')}")
+        return ratio
+
+    empty = compare("1,000 empty cgroups")
+    for group in groups:
+        group.spawn("sleep", "infinity")
+    assert max(empty, compare("1,000 cgroups with a thread each")) <= 1.5

@@ -9,7 +9,13 @@ import subprocess
 import pytest
 
 from harness.paths import CPULENS, SANITIZED, WORKLOADS
-from harness.sampling import count_error, cpu_seconds_at_exit, lost_samples, profile_of
+from harness.sampling import (
+    count_error,
+    cpu_seconds_at_exit,
+    lost_samples,
+    profile_of,
+    settled_profile,
+)
 from harness.waiting import wait_for
 
 HZ = 499
@@ -130,7 +136,7 @@ def test_a_program_that_has_exited_before_its_samples_are_read(cgroup, watch, tm
 def test_a_process_with_thousands_of_mappings(cgroup, watch):
     daemon = watch(FAST)
     cgroup.spawn(LIVES, "crowded", FIRST, "first_library", stdout=subprocess.DEVNULL)
-    profile = profile_of(daemon, 200)
+    profile = settled_profile(daemon, 200)
     assert profile.whole_share() > 0.95, profile
     assert profile.under("main", "first_library")
 

@@ -2,77 +2,18 @@
 
 import os
 import re
-import shutil
 import signal
 import subprocess
 import tempfile
-from glob import glob
 from pathlib import Path
 
 import pytest
 
-from harness import http
 from harness.paths import WORKLOADS
 from harness.pprof import pprof
-from harness.sampling import profile_of
-from harness.waiting import free_port, wait_for
-
-PYTHON_WORK = """
-import json, re, zlib
-while True:
-    text = json.dumps([{"n": n, "square": str(n * n)} for n in range(2000)])
-    sorted(json.loads(text), key=lambda row: row["square"])
-    re.findall(r"\\d+", text)
-    zlib.compress(text.encode())
-"""
-QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-
-
-def succeeds(*command):
-    return subprocess.run([str(word) for word in command], **QUIET).returncode == 0
-
-
-def redis(server, clients, directory):
-    port = free_port()
-    options = ["--port", port, "--bind", "127.0.0.1", "--save", "", "--dir", directory]
-    server.spawn("redis-server", *options, **QUIET)
-    wait_for(lambda: succeeds("redis-cli", "-p", port, "ping"), "redis")
-    work = ["-t", "set,get,lpush,sadd,zadd,lrange_100", "-P", 16, "-r", 10000, "-n", 200000]
-    for _ in range(2):
-        clients.spawn("redis-benchmark", "-p", port, *work, **QUIET)
-
-
-def nginx(server, clients, directory):
-    port = free_port()
-    (directory / "index.html").write_text("".join(f"<p>{n}</p>" for n in range(500)))
-    temporary = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    (directory / "nginx.conf").write_text(
-        f"daemon off; pid {directory}/pid; error_log stderr; events {{}}"
-        f"http {{ access_log off; gzip on; {''.join(f'{t}_temp_path {t};' for t in temporary)}"
-        f"server {{ listen 127.0.0.1:{port}; root {directory}; }} }}"
-    )
-    server.spawn("/usr/sbin/nginx", "-p", directory, "-c", "nginx.conf", "-e", "stderr", **QUIET)
-    wait_for(lambda: http.answers(port, "/"), "nginx")
-    for headers in ([], ["-H", "Accept-Encoding: gzip"]):
-        clients.spawn("wrk", "-t1", "-c4", "-d60", *headers, f"http://127.0.0.1:{port}/", **QUIET)
-
-
-def postgres(server, clients, directory):
-    tools = Path(max(glob("/usr/lib/postgresql/*/bin")))
-    as_user = ("setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups")
-    data, connection = directory / "data", ("-h", directory, "-U", "postgres", "postgres")
-    shutil.chown(directory, "postgres")
-    assert succeeds(*as_user, tools / "initdb", "--no-sync", "--no-locale", "-A", "trust", data)
-    # Its shared memory goes with the namespace and the directory, however it is ended.
-    settings = ["-h", "", "-k", directory, "-F", "-c", "dynamic_shared_memory_type=mmap"]
-    server.spawn("unshare", "--ipc", *as_user, tools / "postgres", "-D", data, *settings, **QUIET)
-    wait_for(lambda: succeeds(tools / "pgbench", "-i", *connection), "postgres")
-    clients.spawn(tools / "pgbench", "-c2", "-T60", *connection, **QUIET)
-
-
-def program(*command):
-    return lambda server, clients, directory: server.spawn(*command)
-
+from harness.programs import PYTHON_WORK, nginx, postgres, program, redis
+from harness.sampling import settled_profile
+from harness.waiting import wait_for
 
 PROGRAMS = {
     "redis": (redis, "aeMain"),
@@ -127,7 +68,7 @@ def test_stacks_reach_the_root(cgroup, start_daemon, directory, tmp_path, name):
     daemon = start_daemon(*flags)
     start(server, clients, directory)
 
-    profile = profile_of(daemon, 1500)
+    profile = settled_profile(daemon, 1500)
     print(f"{name}: {profile.whole_share():.2%} of {profile.total} samples are whole")
     assert profile.whole_share() >= 0.99, profile
     assert profile.share_under(landmark) > 0.5, profile

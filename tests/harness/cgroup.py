@@ -59,6 +59,12 @@ class Cgroup:
         lines = (self.directory / "cpu.stat").read_text().splitlines()
         return {key: int(value) for key, value in map(str.split, lines)}
 
+    def usage_seconds(self):
+        if VERSION == 2:
+            return self.cpu_stat()["usage_usec"] / 1e6
+        files = (directory / "cpuacct.usage" for directory in self.directories)
+        return int(next(file for file in files if file.exists()).read_text()) / 1e9
+
     def throttled_seconds(self):
         stat = self.cpu_stat()
         return stat["throttled_usec"] / 1e6 if VERSION == 2 else stat["throttled_time"] / 1e9

@@ -3,6 +3,7 @@
 import os
 from math import sqrt
 
+from harness.folded import Folded
 from harness.waiting import wait_for
 
 # So many standard errors: chance alone goes beyond them once in 150,000 runs.
@@ -33,6 +34,23 @@ def profile_of(daemon, samples, **params):
         return profile.total >= samples and profile
 
     return wait_for(enough, f"{samples} samples", interval=0.3)
+
+
+def settled_profile(daemon, samples, **params):
+    """That many samples from after the workload's start.
+
+    Tests sample at 50 times the default rate, at which the stack copies of a program's first
+    moments can fill their buffer, if its tables are slow to come.
+    """
+    profile_of(daemon, 100, **params)
+    texts = []
+
+    def enough():
+        texts.append(daemon.get("/profile", format="folded", seconds=0.5, **params).ok().text)
+        profile = Folded("".join(texts))
+        return profile.total >= samples and profile
+
+    return wait_for(enough, f"{samples} samples", interval=0)
 
 
 def lost_samples(daemon, **labels):

@@ -2,7 +2,9 @@
  * Measures, from inside, what being watched costs a thread. Each mode prints nanoseconds: the
  * median of many short runs, which leaves out what else the machine does.
  *
- *   costs switch        one context switch, between two threads that share a pipe and a CPU
+ *   costs switch        for each line of its input: one context switch, between two threads that
+ *                       share a pipe and a CPU; and before that, the same in thousandths of what
+ *                       its system calls take alone, which holds still as a CPU's speed drifts
  *   costs sample DEPTH  what interruptions take from each millisecond of a loop DEPTH calls deep
  */
 #include <pthread.h>
@@ -14,11 +16,11 @@
 #include "workload.h"
 
 #define RUNS 101
-#define ROUND_TRIPS 1000
+#define ROUND_TRIPS 100
 #define RUN_MS 10
 #define INTERRUPTION_NS 500
 
-static int there[2], back[2];
+static int there[2], back[2], own[2];
 
 static void pass(int from, int to)
 {
@@ -50,24 +52,39 @@ static inline __attribute__((always_inline)) int64_t median_of(int64_t (*run)(vo
 	return results[RUNS / 2];
 }
 
-static int64_t time_switches(void)
+static int64_t time_passes(int from, int to)
 {
 	int64_t start_ns = now_ns(CLOCK_MONOTONIC);
 
 	for (int i = 0; i < ROUND_TRIPS; i++)
-		pass(back[0], there[1]);
-	return (now_ns(CLOCK_MONOTONIC) - start_ns) / (2 * ROUND_TRIPS);
+		pass(from, to);
+	return now_ns(CLOCK_MONOTONIC) - start_ns;
 }
 
-static int64_t switch_ns(void)
+static int64_t time_switches(void)
+{
+	return time_passes(back[0], there[1]) / (2 * ROUND_TRIPS);
+}
+
+static int64_t compare_switches(void)
+{
+	return 500 * time_passes(back[0], there[1]) / time_passes(own[0], own[1]);
+}
+
+static int print_switches(void)
 {
 	pthread_t thread;
 	char byte;
 
-	if (pipe(there) < 0 || pipe(back) < 0 || pthread_create(&thread, NULL, echo, NULL) != 0 ||
-	    read(back[0], &byte, 1) != 1)
-		exit(1);
-	return median_of(time_switches);
+	if (pipe(there) < 0 || pipe(back) < 0 || pipe(own) < 0 ||
+	    pthread_create(&thread, NULL, echo, NULL) != 0 || read(back[0], &byte, 1) != 1)
+		return 1;
+	while (getchar() == '\n') {
+		printf("%ld ", (long)median_of(compare_switches));
+		printf("%ld\n", (long)median_of(time_switches));
+		fflush(stdout);
+	}
+	return 0;
 }
 
 static int64_t time_interruptions(void)
@@ -95,6 +112,6 @@ int main(int argc, char **argv)
 	if (argc == 3 && strcmp(argv[1], "sample") == 0)
 		return printf("%ld\n", (long)descend(atoi(argv[2]) - 7)) < 0;
 	if (argc == 2 && strcmp(argv[1], "switch") == 0)
-		return printf("%ld\n", (long)switch_ns()) < 0;
+		return print_switches();
 	return 2;
 }
