@@ -232,13 +232,11 @@ static __always_inline struct pt_regs *task_regs(struct task_struct *task)
 	return (struct pt_regs *)bpf_task_pt_regs(task);
 }
 
-static __always_inline bool task_is_32_bit(struct task_struct *task)
+static __always_inline bool regs_are_32_bit(struct pt_regs *regs)
 {
 #ifdef __TARGET_ARCH_arm64
-	return task_regs(task)->pstate & 0x10; /* PSR_MODE32_BIT */
+	return regs->pstate & 0x10; /* PSR_MODE32_BIT */
 #else
-	struct pt_regs *regs = task_regs(task);
-
 	/* The field is a word on some kernels and a short on others. */
 	return (__u16)BPF_CORE_READ_BITFIELD(regs, cs) == 0x23; /* __USER32_CS */
 #endif

@@ -5,6 +5,7 @@
  * hash map, one reading of the clock and a few atomic additions.
  */
 #include "bpf/capture.bpf.h"
+#include "bpf/cost.bpf.h"
 #include "bpf/wait_holder.bpf.h"
 #include "bpf/wait_reason.bpf.h"
 #include "bpf/wait_sampling.bpf.h"
@@ -215,6 +216,7 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *prev, struct task_st
 		wait_end(cpu, prev, next, now_ns);
 	stints_advance(&cpu->stints, prev, now_ns);
 	cpu->running = next->pid;
+	cost_of_scheduling(now_ns);
 	return 0;
 }
 
@@ -223,8 +225,13 @@ int BPF_PROG(on_wakeup, struct task_struct *task)
 {
 	struct task_wait *wait = wait_of(task);
 
-	if (wait && wait->start_ns && !wait->runnable_ns)
-		wait_set_runnable(wait, task, bpf_ktime_get_ns());
+	if (!wait || !wait->start_ns || wait->runnable_ns)
+		return 0;
+
+	__u64 now_ns = bpf_ktime_get_ns();
+
+	wait_set_runnable(wait, task, now_ns);
+	cost_of_scheduling(now_ns);
 	return 0;
 }
 
@@ -306,12 +313,14 @@ static __always_inline int after_switch(void *ctx)
 		return 0;
 
 	struct thread_state *thread = &capture->copy.start.thread;
+	__u64 start_ns = bpf_ktime_get_ns();
 
 	origin_fill(&capture->copy.start.origin, task, SAMPLE_OFFCPU);
 	thread_state_fill(thread, task);
 	thread_state_set_frames(thread, bpf_get_stack(ctx, thread->kernel_frames,
 						      sizeof(thread->kernel_frames), 0));
 	capture_finish(capture, SAMPLE_OFFCPU);
+	cost_of_sample(SAMPLE_OFFCPU, start_ns);
 	return 0;
 }
 

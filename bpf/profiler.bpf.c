@@ -1,6 +1,7 @@
 /* Samples whatever is on the CPU, on each tick of a clock. */
 #include "bpf/profiler.h"
 #include "bpf/capture.bpf.h"
+#include "bpf/cost.bpf.h"
 #include "bpf/targets.bpf.h"
 
 const volatile struct address_range softirq_handlers[SOFTIRQ_HANDLERS];
@@ -43,14 +44,13 @@ static __always_inline bool keep_softirq_work(struct capture *capture)
 	return sample->thread.n_kernel_frames;
 }
 
-SEC("perf_event")
-int sample_cpu(void *ctx)
+static __always_inline void take_sample(void *ctx)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct capture *capture = map_element(&captures, 0);
 
 	if (!capture || !task_is_target(task, CONTEXT_EVENT))
-		return 0;
+		return;
 
 	struct record_copy_start *sample = &capture->copy.start;
 	struct thread_state *thread = &sample->thread;
@@ -59,11 +59,20 @@ int sample_cpu(void *ctx)
 	thread_state_set_frames(thread, bpf_get_stack(ctx, thread->kernel_frames,
 						      sizeof(thread->kernel_frames), 0));
 	if (!task->pid && !keep_softirq_work(capture))
-		return 0;
+		return;
 
 	thread_state_fill(thread, task);
 	sample->parts.counts[0].samples = 1;
 	sample->parts.counts[0].value = period_ns;
 	capture_finish(capture, SAMPLE_CPU);
+}
+
+SEC("perf_event")
+int sample_cpu(void *ctx)
+{
+	__u64 start_ns = bpf_ktime_get_ns();
+
+	take_sample(ctx);
+	cost_of_sample(SAMPLE_CPU, start_ns);
 	return 0;
 }

@@ -50,6 +50,9 @@ struct control {
 	__u32 stack_budget; /* wait stacks for each cgroup and reason; see wait_sampling.bpf.h */
 	__u64 cgroups_removed;
 	__u64 lost[SAMPLE_TYPES][LOSS_CAUSES];
+	/* The probes' own time: in taking each type's samples, and in timing waits. */
+	__u64 sampling_ns[SAMPLE_TYPES];
+	__u64 scheduler_ns;
 };
 
 struct cgroup_entry {

@@ -30,7 +30,7 @@ static __always_inline void thread_state_fill(struct thread_state *ret, struct t
 	/* During exec the old stack has gone, and the new program has no code until the end. */
 	if (task->flags & PF_KTHREAD || !task->mm || !task->mm->start_code)
 		ret->pc = PC_NO_STACK;
-	else if (task_is_32_bit(task))
+	else if (regs_are_32_bit(task_regs(task)))
 		ret->pc = PC_UNREADABLE;
 	else
 		registers_copy(ret, task_regs(task));

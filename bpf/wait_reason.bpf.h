@@ -20,10 +20,8 @@ struct syscall {
 	__u64 sp;
 };
 
-static __always_inline struct syscall task_syscall(struct task_struct *task)
+static __always_inline struct syscall syscall_of(struct pt_regs *regs)
 {
-	struct pt_regs *regs = task_regs(task);
-
 #ifdef __TARGET_ARCH_arm64
 	return (struct syscall){ regs->syscallno,
 				 { regs->orig_x0, regs->regs[1], regs->regs[2] },
@@ -98,7 +96,8 @@ static __always_inline enum wait_reason blocked_reason(struct task_struct *task,
 						       struct task_wait *wait, __u64 now_ns)
 {
 	bool user = !(task->flags & (PF_KTHREAD | PF_EXITING));
-	struct syscall call = task_syscall(task);
+	struct pt_regs *regs = task_regs(task);
+	struct syscall call = syscall_of(regs);
 	__u8 class = SYSCALL_UNLISTED;
 	__u64 number = call.number;
 
@@ -108,7 +107,7 @@ static __always_inline enum wait_reason blocked_reason(struct task_struct *task,
 		return REASON_MEMORY;
 
 	barrier_var(number);
-	if (user && number < MAX_SYSCALLS && !task_is_32_bit(task))
+	if (user && number < MAX_SYSCALLS && !regs_are_32_bit(regs))
 		class = syscall_classes[number];
 
 	/* io_uring counts its wait for completions as I/O, though it is how an event loop idles. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "collectors/pmu/listing.h"
+#include "exporter/base/heap.h"
 #include "exporter/base/log.h"
 #include "exporter/daemon/doctor.h"
 #include "exporter/daemon/reference.h"
@@ -100,6 +101,7 @@ int main(int argc, char **argv)
 {
 	struct error err;
 
+	heap_configure();
 	if (argc < 2 || argv[1][0] == '-')
 		return run_with_flags(serve_main, argv + MIN(argc, 1));
 

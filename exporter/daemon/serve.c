@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/base/heap.h"
 #include "exporter/base/log.h"
 #include "exporter/metrics/registry.h"
 #include "exporter/recorder/recorder.h"
@@ -122,6 +123,7 @@ static int start(struct daemon *daemon, const struct setup *setup, struct error 
 		       wants_exemplars(daemon));
 	router_set_ready(daemon->router);
 	log_info("cpulens " CPULENS_VERSION " is ready");
+	heap_trim();
 	return 0;
 }
 

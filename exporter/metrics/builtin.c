@@ -9,8 +9,8 @@ extern const struct collector offcpu_collector;
 extern const struct collector profiler_collector;
 
 const struct collector *const builtin_collectors[] = {
-	&cpu_collector,	     &cgroup_collector, &pmu_collector,
-	&profiler_collector, &offcpu_collector, NULL,
+	&cpu_collector,	   &cgroup_collector,	&pmu_collector,
+	&offcpu_collector, &profiler_collector, NULL,
 };
 
 const struct metric_source *const builtin_sources[] = {

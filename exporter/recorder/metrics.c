@@ -7,6 +7,7 @@ enum {
 	LOST,
 	FILES,
 	TABLE_BYTES,
+	PROBE_CPU,
 };
 
 static const struct metric_family families[] = {
@@ -32,6 +33,12 @@ static const struct metric_family families[] = {
 		.type = METRIC_GAUGE,
 		.help = "Kernel memory that their unwind tables take.",
 	},
+	[PROBE_CPU] = {
+		.name = "cpulens_probe_cpu_seconds_total",
+		.type = METRIC_COUNTER,
+		.help = "CPU time inside the BPF probes, which the watched threads pay: in taking each type's samples, and in timing waits (scheduler).",
+		.labels = { "probe" },
+	},
 	{},
 };
 
@@ -54,6 +61,8 @@ static void collect(void *recorder, struct metric_sink *sink)
 
 	struct stream *stream = recorder_stream(recorder);
 	struct stream_counters counters = stream_counters(stream);
+	const volatile struct control *control =
+		probes_control(stacks_probes(recorder_stacks(recorder)));
 
 	for (int type = 0; type < SAMPLE_TYPES; type++) {
 		const char *name = stream_type_name(stream, type);
@@ -66,7 +75,11 @@ static void collect(void *recorder, struct metric_sink *sink)
 		for (int cause = 0; cause < LOSS_CAUSES; cause++)
 			metric_add(sink, LOST, METRIC_LABELS(name, causes[cause]),
 				   counters.lost[type][cause]);
+		metric_add(sink, PROBE_CPU, METRIC_LABELS(name), control->sampling_ns[type] / 1e9);
 	}
+	if (control->scheduler_ns)
+		metric_add(sink, PROBE_CPU, METRIC_LABELS("scheduler"),
+			   control->scheduler_ns / 1e9);
 	metric_add(sink, FILES, NULL, counters.files.files);
 	metric_add(sink, TABLE_BYTES, NULL, counters.files.table_bytes);
 }

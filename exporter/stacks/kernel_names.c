@@ -22,8 +22,9 @@
 
 struct kernel_names {
 	char *procfs, *build_id;
-	struct kallsyms *symbols;
-	GArray *loaded_then; /* when the symbols were read */
+	GThread *reading;	  /* the first time, so that the probes are loaded meanwhile */
+	struct kallsyms *symbols; /* use symbols_of() */
+	GArray *loaded_then;	  /* when the symbols were read */
 	GArray *loaded_now;
 	int64_t next_list_ns, next_read_ns;
 	GHashTable *cache; /* from an address to its frame */
@@ -56,14 +57,31 @@ static struct frame *frame_of(const struct kernel_names *names, const char *func
 			 &(struct frame_line){ .function = function }, 1);
 }
 
-static void read_symbols(struct kernel_names *names)
+static gpointer read_symbols(gpointer procfs)
 {
-	g_autofree char *path = g_build_filename(names->procfs, "kallsyms", NULL);
+	g_autofree char *path = g_build_filename(procfs, "kallsyms", NULL);
+	struct kallsyms *symbols = kallsyms_read(path);
 
-	g_clear_pointer(&names->loaded_then, g_array_unref);
+	if (!kallsyms_has_addresses(symbols))
+		log_warn(
+			"kernel frames have no names, because %s shows no addresses: grant CAP_SYSLOG, and set kernel.kptr_restrict below 2",
+			path);
+	return symbols;
+}
+
+static struct kallsyms *symbols_of(struct kernel_names *names)
+{
+	if (names->reading)
+		names->symbols = g_thread_join(g_steal_pointer(&names->reading));
+	return names->symbols;
+}
+
+static void read_symbols_again(struct kernel_names *names)
+{
+	g_array_unref(names->loaded_then);
 	names->loaded_then = g_array_ref(names->loaded_now);
-	kallsyms_free(names->symbols);
-	names->symbols = kallsyms_read(path);
+	kallsyms_free(symbols_of(names));
+	names->symbols = read_symbols(names->procfs);
 	g_hash_table_remove_all(names->cache);
 }
 
@@ -76,11 +94,8 @@ struct kernel_names *kernel_names_new(const char *procfs, const char *sysfs)
 	names->unknown = frame_of(names, FRAME_UNNAMED_KERNEL);
 	names->cache = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)frame_unref);
 	names->loaded_now = loaded_code_list(procfs);
-	read_symbols(names);
-	if (!kallsyms_has_addresses(names->symbols))
-		log_warn(
-			"kernel frames have no names, because %s/kallsyms shows no addresses: grant CAP_SYSLOG, and set kernel.kptr_restrict below 2",
-			procfs);
+	names->loaded_then = g_array_ref(names->loaded_now);
+	names->reading = g_thread_new("kallsyms", read_symbols, names->procfs);
 	return names;
 }
 
@@ -88,7 +103,7 @@ void kernel_names_free(struct kernel_names *names)
 {
 	if (!names)
 		return;
-	kallsyms_free(names->symbols);
+	kallsyms_free(symbols_of(names));
 	g_array_unref(names->loaded_then);
 	g_array_unref(names->loaded_now);
 	g_hash_table_unref(names->cache);
@@ -129,7 +144,7 @@ static const struct loaded_code *known_code_at(struct kernel_names *names, uint6
 		return code;
 	if (now_ns < names->next_read_ns)
 		return NULL;
-	read_symbols(names);
+	read_symbols_again(names);
 	names->next_read_ns = now_ns + READ_INTERVAL_NS;
 	return code;
 }
@@ -143,7 +158,7 @@ static struct frame *look_up(struct kernel_names *names, uint64_t address,
 
 	if (frame)
 		return frame;
-	if (kallsyms_at(names->symbols, address, &symbol) &&
+	if (kallsyms_at(symbols_of(names), address, &symbol) &&
 	    (!code || symbol.start >= code->start)) {
 		g_autofree char *function = function_of(symbol.name);
 
@@ -159,7 +174,7 @@ static struct frame *look_up(struct kernel_names *names, uint64_t address,
 
 struct frame *kernel_names_frame(struct kernel_names *names, uint64_t address)
 {
-	if (kallsyms_is_in_kernel(names->symbols, address))
+	if (kallsyms_is_in_kernel(symbols_of(names), address))
 		return frame_ref(look_up(names, address, NULL));
 
 	const struct loaded_code *code = known_code_at(names, address);
@@ -172,8 +187,8 @@ bool kernel_names_range(struct kernel_names *names, const char *function, uint64
 {
 	struct kallsym symbol;
 
-	if (!kallsyms_has_addresses(names->symbols) ||
-	    !kallsyms_named(names->symbols, function, &symbol))
+	if (!kallsyms_has_addresses(symbols_of(names)) ||
+	    !kallsyms_named(symbols_of(names), function, &symbol))
 		return false;
 	*ret_start = symbol.start;
 	*ret_end = symbol.end;
@@ -184,5 +199,5 @@ char *kernel_names_symbol(struct kernel_names *names, const char *function)
 {
 	struct kallsym symbol;
 
-	return kallsyms_named(names->symbols, function, &symbol) ? g_strdup(symbol.name) : NULL;
+	return kallsyms_named(symbols_of(names), function, &symbol) ? g_strdup(symbol.name) : NULL;
 }
