@@ -6,6 +6,7 @@
 #include "exporter/base/heap.h"
 #include "exporter/base/log.h"
 #include "exporter/daemon/doctor.h"
+#include "exporter/daemon/privileges.h"
 #include "exporter/daemon/reference.h"
 #include "exporter/daemon/serve.h"
 #include "exporter/store/query_command.h"
@@ -26,6 +27,17 @@ static int run_worker(char **arguments G_GNUC_UNUSED)
 	return worker_main();
 }
 
+/* The doctor must find what the daemon would. */
+static int run_doctor(struct setup *setup)
+{
+	struct error err;
+
+	if (privileges_reduce(setup->config, &err) == 0)
+		return doctor_main(setup);
+	log_error("%s", err.message);
+	return EXIT_FAILURE;
+}
+
 static const struct command commands[] = {
 	{
 		.name = "worker",
@@ -34,7 +46,7 @@ static const struct command commands[] = {
 	{
 		.name = "doctor",
 		.help = "Say what works on this host with these flags, and how to mend the rest.",
-		.run_with_flags = doctor_main,
+		.run_with_flags = run_doctor,
 	},
 	{
 		.name = "query",

@@ -186,6 +186,11 @@ const struct flag flag_table[] = {
 		.help = "How much disk profiles may take. The oldest go first.",
 	},
 	{
+		.name = "privileges.minimal",
+		.type = FLAG_SWITCH,
+		.help = "Keep only the capabilities that profiling needs. CAP_SYS_ADMIN goes too, unless kernel.perf_event_paranoid is above 2.",
+	},
+	{
 		.name = "log.level",
 		.placeholder = "LEVEL",
 		.preset = "info",

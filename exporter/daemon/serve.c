@@ -8,6 +8,8 @@
 #include "exporter/base/clock.h"
 #include "exporter/base/heap.h"
 #include "exporter/base/log.h"
+#include "exporter/daemon/notify.h"
+#include "exporter/daemon/privileges.h"
 #include "exporter/metrics/registry.h"
 #include "exporter/recorder/recorder.h"
 #include "exporter/store/history.h"
@@ -105,7 +107,8 @@ static int start(struct daemon *daemon, const struct setup *setup, struct error 
 
 	if (r < 0)
 		return r;
-	r = open_history(daemon, err);
+	/* After the ports are bound, as low ones need a capability, and before the first thread. */
+	r = privileges_reduce(config, err) ?: open_history(daemon, err);
 	if (r < 0)
 		return r;
 	open_recorder(daemon, setup->host);
@@ -124,6 +127,7 @@ static int start(struct daemon *daemon, const struct setup *setup, struct error 
 	router_set_ready(daemon->router);
 	log_info("cpulens " CPULENS_VERSION " is ready");
 	heap_trim();
+	notify_manager("READY=1");
 	return 0;
 }
 
@@ -152,6 +156,7 @@ static void wait_for_stop_signal(const sigset_t *signals)
 	while (sigwait(signals, &number) == 0 && number == SIGHUP)
 		log_warn("ignoring SIGHUP: restart cpulens to change its configuration");
 	log_info("stopping on SIG%s", sigabbrev_np(number));
+	notify_manager("STOPPING=1");
 }
 
 int serve_main(struct setup *setup)

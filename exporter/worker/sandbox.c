@@ -7,11 +7,11 @@
 #include <seccomp.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/capability.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "exporter/base/capability.h"
 #include "exporter/base/cleanup.h"
 
 #define NOBODY 65534
@@ -33,15 +33,8 @@ static const int sanitizer_calls[] = {
 /* Without CAP_KILL the daemon could not end a worker that has become another user. */
 static bool may_change_user(void)
 {
-	static const cap_value_t needed[] = { CAP_SETUID, CAP_SETGID, CAP_KILL };
-	cap_t held = cap_get_proc();
-	cap_flag_value_t value = CAP_SET;
-
-	for (size_t i = 0; i < G_N_ELEMENTS(needed) && value == CAP_SET; i++)
-		if (cap_get_flag(held, needed[i], CAP_EFFECTIVE, &value) < 0)
-			value = CAP_CLEAR;
-	cap_free(held);
-	return value == CAP_SET;
+	return capability_held(CAP_SETUID) && capability_held(CAP_SETGID) &&
+	       capability_held(CAP_KILL);
 }
 
 static int become_nobody(void)
@@ -50,15 +43,6 @@ static int become_nobody(void)
 	if (setresgid(NOBODY, NOBODY, NOBODY) < 0)
 		return errno == EINVAL ? 0 : -1;
 	return setgroups(0, NULL) < 0 ? -1 : setresuid(NOBODY, NOBODY, NOBODY);
-}
-
-static int drop_capabilities(void)
-{
-	cap_t none = cap_init();
-	int r = cap_set_proc(none);
-
-	cap_free(none);
-	return r;
 }
 
 /* Where memory runs out, the kernel should take the worker and spare the daemon. */
@@ -87,8 +71,7 @@ int sandbox_drop_privileges(struct error *err)
 {
 	volunteer_for_oom_kill();
 	if (cap_memory() < 0 || (may_change_user() && become_nobody() < 0) ||
-	    drop_capabilities() < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0 ||
-	    prctl(PR_SET_DUMPABLE, 0L) < 0)
+	    capabilities_restrict(0) < 0 || prctl(PR_SET_DUMPABLE, 0L) < 0)
 		return error_set(err, -errno, "the worker cannot drop its privileges: %m");
 	return 0;
 }

@@ -4,7 +4,9 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/ptrace.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -42,6 +44,29 @@ static long signal_its_own_group(void)
 	return kill(0, 0);
 }
 
+/* These name nothing that exists, so only the filter can make them fail with EPERM. */
+static long trace_a_process(void)
+{
+	return ptrace(PTRACE_SEIZE, -1, NULL, NULL);
+}
+
+static long write_to_a_process(void)
+{
+	struct iovec byte = { &(char){ 0 }, 1 };
+
+	return process_vm_writev(-1, &byte, 1, &byte, 1, 0);
+}
+
+static long remove_a_file(void)
+{
+	return unlink("");
+}
+
+static long truncate_a_file(void)
+{
+	return truncate("", 0);
+}
+
 static long map(size_t size_bytes, int flags)
 {
 	return (long)mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, flags | MAP_ANONYMOUS, -1, 0);
@@ -69,6 +94,14 @@ UNIT_TEST(it_cannot_open_connect_or_signal)
 	assert_int_equal(errno_in_sandbox(signal_its_own_group), EPERM);
 }
 
+UNIT_TEST(it_cannot_touch_the_daemon_or_its_files_even_as_the_same_user)
+{
+	assert_int_equal(errno_in_sandbox(trace_a_process), EPERM);
+	assert_int_equal(errno_in_sandbox(write_to_a_process), EPERM);
+	assert_int_equal(errno_in_sandbox(remove_a_file), EPERM);
+	assert_int_equal(errno_in_sandbox(truncate_a_file), EPERM);
+}
+
 UNIT_TEST(its_memory_is_capped)
 {
 	if (SANITIZED) {
@@ -84,6 +117,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(it_cannot_open_connect_or_signal),
+		cmocka_unit_test(it_cannot_touch_the_daemon_or_its_files_even_as_the_same_user),
 		cmocka_unit_test(its_memory_is_capped),
 	};
 
