@@ -5,7 +5,10 @@ REVISION := $(shell git describe --always --dirty 2>/dev/null || echo unknown)
 
 # SANITIZE=address,undefined builds and tests in a folder of its own.
 BUILD ?= $(if $(SANITIZE),build/sanitize,build)
-CFLAGS ?= -O2 -g
+# A distribution's own flags replace these. Fortified calls would hide from the sanitizers.
+CFLAGS ?= -O2 -g -fstack-protector-strong -fstack-clash-protection \
+	$(if $(SANITIZE),,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+LDFLAGS ?= -Wl,-z,relro,-z,now
 CLANG ?= clang
 PKG_CONFIG ?= pkg-config
 PYTHON ?= /usr/bin/python3
@@ -87,6 +90,6 @@ $(BUILD)/%.bpf.o: %.bpf.c
 $(BUILD)/%.skel.h: $(BUILD)/%.bpf.o
 	@$(BPFTOOL) gen skeleton $< > $@
 
-include tests/tests.mk
+include packaging/packaging.mk tests/tests.mk
 
 -include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

@@ -1,0 +1,90 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: cpulens
+  labels:
+    pod-security.kubernetes.io/enforce: privileged
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: cpulens
+  namespace: cpulens
+  labels: {app.kubernetes.io/name: cpulens}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: cpulens}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: cpulens}
+    spec:
+      hostPID: true
+      automountServiceAccountToken: false
+      nodeSelector: {kubernetes.io/os: linux}
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: cpulens
+          # Build packaging/Containerfile, push it, and name it here.
+          image: registry.example.org/cpulens:0.1.0
+          args:
+            - --web.listen-address=:19747
+            - --path.cgroupfs=/host/cgroup
+            - --privileges.minimal
+          ports:
+            - {name: http, containerPort: 19747}
+          startupProbe:
+            httpGet: {path: /-/ready, port: http}
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /-/healthy, port: http}
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 20m, memory: 128Mi}
+            # Room for both workers at their caps. Under a CPU limit, samples would be lost.
+            limits: {memory: 1536Mi}
+          securityContext:
+            # Kubernetes gives capabilities to no other user.
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+              add:
+                - BPF
+                - PERFMON
+                - SYS_PTRACE
+                - DAC_READ_SEARCH
+                - CHECKPOINT_RESTORE
+                - SYSLOG
+                # Dropped at the start, unless the node's kernel.perf_event_paranoid is above 2.
+                - SYS_ADMIN
+            seccompProfile: {type: RuntimeDefault}
+            # The default profiles forbid reading processes outside the container.
+            appArmorProfile: {type: Unconfined}
+            seLinuxOptions: {type: spc_t}
+          volumeMounts:
+            - {name: cgroup, mountPath: /host/cgroup, readOnly: true}
+            - {name: history, mountPath: /var/lib/cpulens}
+      volumes:
+        - name: cgroup
+          hostPath: {path: /sys/fs/cgroup, type: Directory}
+        - name: history
+          hostPath: {path: /var/lib/cpulens, type: DirectoryOrCreate}
+---
+# Profiles show what every process on the node is doing. Name your Prometheus's namespace here.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: cpulens
+  namespace: cpulens
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: cpulens}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - from:
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: monitoring}
+      ports:
+        - port: http
