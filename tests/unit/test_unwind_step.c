@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "exporter/worker/sandbox.h"
 #include "tests/unit/unit.h"
 #include "tests/unit/unwind_support.h"
 
@@ -56,7 +57,10 @@ static void check_instruction(struct tour *tour, pid_t thread)
 		tour->latest[is_other] = walk;
 }
 
-/* Checks the stack at every instruction, from the dynamic linker's first to the exit. */
+/*
+ * Checks the stack at every instruction, from the dynamic linker's first to the exit. The linker's
+ * start is nine tenths of a tour, and shows a sanitizer no more than the rest does.
+ */
 static void take_tour(const char *command, unsigned int n_excused)
 {
 #ifdef UNWIND_ARM64
@@ -67,6 +71,8 @@ static void take_tour(const char *command, unsigned int n_excused)
 	pid_t pid = tour.tracee->pid, thread = pid;
 	int status = W_STOPCODE(SIGTRAP);
 
+	if (SANITIZED)
+		tracee_run_to_entry(tour.tracee);
 	for (; WIFSTOPPED(status) || thread != pid; thread = waitpid(-pid, &status, __WALL)) {
 		bool is_raised = WSTOPSIG(status) == SIGUSR1;
 

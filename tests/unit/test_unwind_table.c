@@ -7,11 +7,15 @@
 #include "exporter/unwind/go.h"
 #include "exporter/unwind/image.h"
 #include "exporter/unwind/table.h"
+#include "exporter/worker/sandbox.h"
 #include "tests/unit/unit.h"
 #include "tests/unit/unwind_support.h"
 
 #define LIBC "/usr/lib/*-linux-gnu/libc.so.6"
 #define ARM64_LIBC "/usr/aarch64-linux-gnu/lib/libc.so.6"
+
+/* With sanitizers each table is still built whole, but libdw, which is slow there, checks less. */
+#define MAX_ROWS (SANITIZED ? 12000 : UINT_MAX)
 
 static struct binary load(const char *pattern)
 {
@@ -153,8 +157,8 @@ static struct tally compare(struct binary binary, GBytes *table, bool in_debug_f
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
 		if (!(gelf_getshdr(section, &header)->sh_flags & SHF_EXECINSTR))
 			continue;
-		for (Dwarf_Addr at = header.sh_addr, end; at < header.sh_addr + header.sh_size;
-		     at = end) {
+		for (Dwarf_Addr at = header.sh_addr, end;
+		     at < header.sh_addr + header.sh_size && tally.rows < MAX_ROWS; at = end) {
 			struct row row = { .machine = &image.machine };
 
 			end = at + 1;
@@ -203,7 +207,7 @@ static void check_file(const char *pattern, unsigned int min_rows)
 {
 	struct tally tally = compare_file(pattern, NULL, judge_exactly);
 
-	assert_true(tally.rows >= min_rows);
+	assert_true(tally.rows >= MIN(min_rows, MAX_ROWS));
 	assert_int_equal(tally.wrong, 0);
 	assert_true(tally.unsupported <= tally.rows / 500);
 }
@@ -373,7 +377,10 @@ static void parse(struct binary binary, uint64_t code_address)
 	elf_end(elf);
 }
 
-/* Damages the file's headers or a section, and at times cuts the file short. */
+/*
+ * Damages the file's headers or a section, and at times cuts the file short. With sanitizers a few
+ * rounds do, since the fuzz targets run the same code under them.
+ */
 static void mutate(const char *path, const char *section_name, int rounds)
 {
 	g_autoptr(GRand) random = g_rand_new_with_seed(g_str_hash(section_name));
@@ -385,7 +392,7 @@ static void mutate(const char *path, const char *section_name, int rounds)
 				      { 0, 1024 },
 				      { sections, 1024 } };
 
-	for (int round = 0; round < rounds; round++) {
+	for (int round = 0; round < (SANITIZED ? rounds / 10 : rounds); round++) {
 		const uint64_t *area = areas[round % G_N_ELEMENTS(areas)];
 		struct binary binary = { .size = original.size };
 

@@ -94,9 +94,17 @@ static void read_mappings(struct tracee *tracee)
 
 static bool unwind_read(void *env, __u64 address, void *ret, __u32 size_bytes)
 {
-	const struct tracee *tracee = env;
+	struct tracee *tracee = env;
+	__u64 offset = address % sizeof(tracee->block), start = address - offset;
 
-	return pread(tracee->memory_fd, ret, size_bytes, address) == size_bytes;
+	if (!start || offset + size_bytes > sizeof(tracee->block))
+		return pread(tracee->memory_fd, ret, size_bytes, address) == size_bytes;
+	if (start != tracee->block_address &&
+	    pread(tracee->memory_fd, tracee->block, sizeof(tracee->block), start) <= 0)
+		return false;
+	tracee->block_address = start;
+	memcpy(ret, tracee->block + offset, size_bytes);
+	return true;
 }
 
 static bool find_known_code(const struct tracee *tracee, __u64 address, struct unwind_code *ret)
@@ -171,6 +179,24 @@ void tracee_free(struct tracee *tracee)
 	g_free(tracee);
 }
 
+void tracee_run_to_entry(struct tracee *tracee)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/auxv", tracee->pid);
+	g_autofree Elf64_auxv_t *vector = (Elf64_auxv_t *)binary_load(path).bytes;
+	const Elf64_auxv_t *entry = vector;
+	const size_t rip_offset = 16 * sizeof(long); /* in struct user_regs_struct */
+	uint8_t first, breakpoint = 0xcc;
+
+	while (entry->a_type != AT_ENTRY)
+		entry++;
+	assert_int_equal(pread(tracee->memory_fd, &first, 1, entry->a_un.a_val), 1);
+	assert_int_equal(pwrite(tracee->memory_fd, &breakpoint, 1, entry->a_un.a_val), 1);
+	ptrace(PTRACE_CONT, tracee->pid, 0, 0);
+	assert_int_equal(waitpid(tracee->pid, NULL, 0), tracee->pid);
+	assert_int_equal(pwrite(tracee->memory_fd, &first, 1, entry->a_un.a_val), 1);
+	assert_int_equal(ptrace(PTRACE_POKEUSER, tracee->pid, rip_offset, entry->a_un.a_val), 0);
+}
+
 void tracee_read_registers(pid_t thread, struct unwind_walk *walk)
 {
 	struct user_regs_struct r;
@@ -193,6 +219,7 @@ void tracee_read_registers(pid_t thread, struct unwind_walk *walk)
 void tracee_walk(struct tracee *tracee, pid_t thread, struct unwind_walk *ret)
 {
 	tracee_read_registers(thread, ret);
+	tracee->block_address = 0;
 	unwind_begin(ret);
 	for (int i = 0; i < UNWIND_MAX_STEPS && ret->status == UNWIND_GOING; i++)
 		unwind_step(ret, tracee);

@@ -28,11 +28,18 @@ struct tracee {
 	GArray *mappings;  /* of struct unwind_code; a key is a file's id, and an index in: */
 	GPtrArray *tables; /* of GBytes */
 	GPtrArray *paths;
+
+	/* A walk reads its stack a word at a time, so it keeps the latest block. */
+	uint64_t block_address; /* 0 if there is none */
+	char block[1024];
 };
 
 /* `command` is split at spaces. It is left stopped at its first instruction. */
 struct tracee *tracee_start(const char *command);
 void tracee_free(struct tracee *tracee);
+
+/* Runs a new tracee up to its program's own first instruction. Only on x86-64. */
+void tracee_run_to_entry(struct tracee *tracee);
 
 void tracee_read_registers(pid_t thread, struct unwind_walk *walk);
 
