@@ -180,10 +180,10 @@ static int cpu_collect(void *data, struct metric_sink *sink, struct error *err)
 
 static void turn_window(struct cpu *cpu, bool listed)
 {
-	uint64_t all = 0, busy = 0;
+	double all = 0, busy = 0;
 
 	for (enum mode mode = 0; mode < GUEST; mode++) {
-		uint64_t ticks = cpu->ticks[mode] - cpu->window_start_ticks[mode];
+		double ticks = cpu->ticks[mode] - cpu->window_start_ticks[mode];
 
 		all += ticks;
 		busy += mode == IDLE || mode == IOWAIT ? 0 : ticks;
@@ -192,7 +192,7 @@ static void turn_window(struct cpu *cpu, bool listed)
 		cpu->has_utilization = false;
 	} else if (cpu->window_started && all > 0) {
 		cpu->has_utilization = true;
-		cpu->utilization = (double)busy / all;
+		cpu->utilization = busy / all;
 	}
 	cpu->window_started = listed;
 	memcpy(cpu->window_start_ticks, cpu->ticks, sizeof(cpu->ticks));

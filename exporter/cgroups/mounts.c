@@ -56,7 +56,9 @@ static void add_mount(GPtrArray *mounts, const char *line)
 	struct mount mount = { .hierarchies =
 				       parse_hierarchies(fields[count - 3], fields[count - 1]) };
 
-	if (!mount.hierarchies)
+	/* The kernel escapes a backslash too, and GLib complains of one that ends a field. */
+	if (!mount.hierarchies || g_str_has_suffix(fields[3], "\\") ||
+	    g_str_has_suffix(fields[4], "\\"))
 		return;
 	mount.root = g_strcompress(fields[3]);
 	mount.point = g_strcompress(fields[4]);
