@@ -1,0 +1,119 @@
+"""The inputs from which each target starts: those in seeds/NAME.txt, and those made here."""
+
+import ctypes
+import re
+import struct
+import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from harness.paths import ROOT
+
+SEEDS = ROOT / "tests/fuzz/seeds"
+LIBRARY = "tests/worker/programs/library.c"
+SHAPES = "tests/workloads/shapes.c"
+ARM64 = "aarch64-linux-gnu-"
+
+# With no padding and no start files, most bytes are ones that a parser reads.
+SMALL = "-O2 -shared -fPIC -nostdlib -z noseparate-code -z norelro -z max-page-size=16"
+
+
+@cache
+def built(script):
+    """The file `out` that a shell command leaves. It is the same wherever the sources are."""
+    with tempfile.TemporaryDirectory() as directory:
+        Path(directory, "tests").symlink_to(ROOT / "tests")
+        script = script.replace("SMALL", f"{SMALL} -ffile-prefix-map={directory}=.")
+        subprocess.run(script, shell=True, cwd=directory, check=True)
+        return Path(directory, "out").read_bytes()
+
+
+def cfi():
+    no_tables = "-fno-asynchronous-unwind-tables -fno-unwind-tables"
+    return [
+        built(f"gcc SMALL -s -e main -o out {LIBRARY}"),
+        built(f"gcc SMALL -s -e main -D_GNU_SOURCE -o out {SHAPES}"),
+        built(f"gcc SMALL -e main -fuse-ld=lld -g1 -gz {no_tables} -o out {LIBRARY}"),
+        built(f"{ARM64}gcc SMALL -e main -mbranch-protection=standard -o out {LIBRARY}"),
+    ]
+
+
+def pclntab():
+    source = "tests/fuzz/seeds/pclntab.S"
+    return [
+        built(f"gcc SMALL -s -DMAGIC=0xfffffff0 -Wl,-Ttext=0x400,-e,0x400 -o out {source}"),
+        built(f"{ARM64}gcc SMALL -s -DMAGIC=0xfffffff1 -Wl,-Ttext=0x400,-e,0x400 -o out {source}"),
+    ]
+
+
+def inference():
+    codes = [
+        built(f"{to}gcc SMALL -D_GNU_SOURCE {SHAPES} && {to}objcopy -Obinary -j.text a.out out")
+        for to in ("", ARM64)
+    ]
+    return [code[at : at + 512] for code in codes for at in range(0, len(code), 512)]
+
+
+def walk():
+    """For each kind of rule, a table that has it everywhere, a stack that recurses, registers."""
+    pc, stack_at = 0x10010, 192
+    header = struct.pack("<III52x", 1, 1, 2)
+    rows = struct.pack("<I15H15H", 0, 0, 0x100, *[0xFFFF] * 13, 0, 1, *[0] * 13)
+    stack = b"".join(struct.pack("<QQ", stack_at + 16 * i, pc) for i in range(1, 40))
+    registers = struct.pack("<33Q", pc, *[stack_at] * 32)
+    rules = [
+        struct.pack("<BBhi4B4x4i", kind, 7, 0, 16, 1, 1, 0, 0, -8, -16, 0, 0) for kind in range(11)
+    ]
+    return [header + rows + rule + rules[2] + stack + registers for rule in rules]
+
+
+def names():
+    """The last three link to a debug file, to a supplement, and to their own packed symbols."""
+    build_id = "-Wl,--build-id=0x41424344"
+    cxx = "tests/worker/programs/shapes.cc"
+    add = "&& objcopy --add-section"
+    return [
+        built(f"gcc SMALL -g -o out {LIBRARY}"),
+        built(f"clang SMALL -gdwarf-5 -ffunction-sections -o out {cxx}"),
+        built(f"{ARM64}gcc SMALL -gdwarf-4 -gz -o out {LIBRARY}"),
+        built(f"gcc SMALL {LIBRARY} && llvm-objcopy --strip-sections a.out out"),
+        built(f"gcc SMALL {LIBRARY} && objcopy --add-gnu-debuglink=a.out a.out out"),
+        built(
+            f"gcc SMALL -g {build_id} {cxx} && printf 'a\\0ABCD' >link"
+            f" {add} .gnu_debugaltlink=link a.out out"
+        ),
+        built(f"gcc SMALL {LIBRARY} && xz -k a.out {add} .gnu_debugdata=a.out.xz -S a.out out"),
+    ]
+
+
+def message(kind, body_type, body):
+    """As a worker sends it. `body` is in GVariant's text form."""
+    glib = ctypes.CDLL("libglib-2.0.so.0")
+    glib.g_variant_parse.restype = glib.g_variant_get_data.restype = ctypes.c_void_p
+    value = ctypes.c_void_p(glib.g_variant_parse(body_type, body.encode(), None, None, None))
+    data = ctypes.string_at(glib.g_variant_get_data(value), glib.g_variant_get_size(value))
+    header = (ROOT / "exporter/worker/message.h").read_text()
+    kinds = re.findall(r"^\tMESSAGE_(\w+),", header, re.M)
+    return struct.pack("<II", kinds.index(kind), len(data)) + data
+
+
+def replies():
+    frames = "[(16, [(b'inner', b'a.h', 1), (b'outer', b'a.c', 2)]), (32, [(b'', b'', 0)])]"
+    named = message("NAMES", b"(aya(ta(ayayu)))", f"(b'abcd', {frames})")
+    query = message("QUERY", b"(bbayay)", "(false, false, b'abcd', b'a.debug')")
+    table = message("TABLE", b"ay", str(list(walk()[0][:192])))
+    functions = message("FUNCTIONS", b"a(tt)", "[(16, 8)]")
+    return [named, query + named, table, functions, message("FAILED", b"ay", "b'why'")]
+
+
+MADE = {make.__name__: make for make in (cfi, pclntab, inference, walk, names, replies)}
+
+
+def seeds(target):
+    """In a text file, a line of one % parts the seeds, and \\xNN is a byte."""
+    if target in MADE:
+        return MADE[target]()
+    text = (SEEDS / f"{target}.txt").read_bytes().removesuffix(b"\n")
+    text = re.sub(rb"\\x([0-9a-f]{2})", lambda match: bytes.fromhex(match[1].decode()), text)
+    return text.split(b"\n%\n")

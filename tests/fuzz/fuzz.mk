@@ -1,0 +1,38 @@
+# One program holds every fuzz target. Only the parsers are instrumented: all else that they need
+# comes from the ordinary library. It has sanitizers of its own, so SANITIZE leaves it out.
+
+FUZZER := build/fuzz/fuzzer
+FUZZED := $(wildcard tests/fuzz/*.c exporter/unwind/*.c exporter/cgroups/*.c) \
+	$(addprefix collectors/,cgroup.c cpu.c pmu/events.c pmu/topology.c) \
+	$(addprefix exporter/config/,arguments.c flags.c json.c layer.c refine.c) \
+	$(addprefix exporter/profile/,id.c instant.c request.c) \
+	$(addprefix exporter/web/,accept.c listen.c) \
+	$(addprefix exporter/worker/,binary.c debug_files.c demangle.c dwarf_names.c elf_file.c \
+		message.c plt.c symbols.c worker.c) \
+	exporter/base/units.c exporter/stacks/kallsyms.c exporter/store/alerts.c
+FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
+	-fno-sanitize-coverage=stack-depth
+
+# These check a bound at each byte, and tracing so many comparisons would halve their speed.
+build/fuzz/exporter/unwind/%.o: FUZZ_FLAGS += -fno-sanitize-coverage=trace-cmp
+
+TEST_PROGRAMS += $(if $(SANITIZE),,$(FUZZER))
+
+.PHONY: fuzz
+fuzz: ## fuzz each parser, or those in TARGETS, for FUZZ_SECONDS each
+	@packaging/install-dependencies.sh build test
+	@$(SUBMAKE) $(FUZZER)
+	cd tests && $(PYTHON) -B -m fuzz.fuzzer $(or $(FUZZ_SECONDS),60) $(TARGETS)
+
+# Clang takes a lock that is held by a cleanup attribute for an unused variable.
+build/fuzz/%.o: %.c | $(GENERATED)
+	@mkdir -p $(@D)
+	@echo "CC $< for fuzzing"
+	@$(CLANG) $(C_FLAGS) $(FUZZ_FLAGS) -Wno-unused-variable -MD -MP -c -o $@ $<
+
+# At a fixed address, since Clang 14's ASan can collide with a program that is placed at random.
+$(FUZZER): $(FUZZED:%.c=build/fuzz/%.o) $(LIBRARY)
+	@echo "LINK $@"
+	@$(CLANG) $(FUZZ_FLAGS) -fuse-ld=lld -no-pie -rdynamic -Wl,--as-needed -o $@ $^ $(LIBS)
+
+-include $(wildcard $(FUZZED:%.c=build/fuzz/%.d))

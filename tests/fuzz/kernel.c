@@ -1,0 +1,198 @@
+/* What the kernel's files hold. A form feed in the input parts one file from the next. */
+#include <math.h>
+
+#include "collectors/pmu/topology.h"
+#include "exporter/cgroups/identity.h"
+#include "exporter/cgroups/mounts.h"
+#include "exporter/cgroups/scope.h"
+#include "exporter/daemon/host.h"
+#include "exporter/metrics/snapshot.h"
+#include "exporter/stacks/kallsyms.h"
+#include "tests/fuzz/fuzz.h"
+
+extern const struct collector cgroup_collector, cpu_collector;
+
+static void write_next(const char *name, char **rest)
+{
+	const char *content = strsep(rest, "\f") ?: "";
+
+	scratch_write(name, content, strlen(content));
+}
+
+/* An @ stands for the directory that --path.cgroupfs names. */
+FUZZ(mountinfo)
+{
+	g_autoptr(GString) text = g_string_new(input.text);
+	AUTO(cgroup_mounts_free) struct cgroup_mounts *mounts = NULL;
+	const char *directory = scratch_directory();
+	struct error err;
+
+	g_string_replace(text, "@", directory, 0);
+	scratch_write("self/mountinfo", text->str, text->len);
+	g_assert_cmpint(cgroup_mounts_find(directory, directory, &mounts, &err), ==, 0);
+	g_assert_true(cgroup_path_within(mounts->cpu, directory));
+	g_assert_true(mounts->version == 1 || (mounts->version == 2 && !mounts->cpuacct &&
+					       g_str_equal(mounts->pressure, mounts->cpu)));
+}
+
+static bool is_made_of(const char *text, const char *characters, size_t length)
+{
+	return strlen(text) == length && strspn(text, characters) == length;
+}
+
+/* Ids have their forms, and a cgroup below has the same ones. */
+FUZZ(cgroup_path)
+{
+	g_autofree char *below = g_strconcat(input.text, "/child", NULL);
+	struct cgroup_identity id, child;
+
+	cgroup_identity_parse(input.text, &id);
+	g_assert_true(!*id.container_id || is_made_of(id.container_id, "0123456789abcdef", 64));
+	g_assert_true(!*id.pod_uid || is_made_of(id.pod_uid, "0123456789abcdef-", 36) ||
+		      is_made_of(id.pod_uid, "0123456789abcdef-", 32));
+	g_assert_true(strstr(input.text, id.unit) && !strchr(id.unit, '/'));
+	g_assert_true(g_str_equal(id.level, "other") ||
+		      (g_str_equal(id.level, "unit") && *id.unit) ||
+		      (g_str_equal(id.level, "pod") && *id.pod_uid) ||
+		      (g_str_equal(id.level, "container") && *id.container_id));
+
+	cgroup_identity_parse(below, &child);
+	g_assert_cmpstr(child.level, ==, "other");
+	g_assert_cmpstr(child.unit, ==, id.unit);
+	g_assert_cmpstr(child.pod_uid, ==, id.pod_uid);
+	g_assert_cmpstr(child.container_id, ==, id.container_id);
+}
+
+/* A collector whose procfs and cgroups are the scratch directory. */
+struct fixture {
+	const struct collector *collector;
+	struct config *config;
+	struct collector_host *host;
+	void *state;
+};
+
+static struct fixture fixture_open(const struct collector *collector)
+{
+	char *directory = (char *)scratch_directory();
+	char *flags[] = { "--path.procfs", directory, "--path.cgroupfs", directory, NULL };
+	struct fixture fixture = { .collector = collector };
+	struct error err;
+
+	g_assert_cmpint(config_load(flags, &fixture.config, &err), ==, 0);
+	fixture.host = host_new(fixture.config);
+	g_assert_cmpint(collector->open(fixture.host, &fixture.state, &err), ==, 0);
+	return fixture;
+}
+
+static void check_series(void *key, G_GNUC_UNUSED void *value, G_GNUC_UNUSED void *context)
+{
+	const struct series *series = key;
+
+	g_assert_true(isfinite(series->value) && series->value >= 0);
+	g_assert_true(series->value <= 1 || !g_str_has_suffix(series->key.family->name, "_ratio"));
+}
+
+static void fixture_scrape_and_close(struct fixture *fixture)
+{
+	struct metric_sink *sink = sink_new(fixture->collector->families, SNAPSHOT_SCRAPE);
+	struct error err = {};
+
+	refused(fixture->collector->collect(fixture->state, sink, &err), &err);
+
+	AUTO(snapshot_unref) struct snapshot *snapshot = sink_finish(sink, &err);
+
+	g_hash_table_foreach(snapshot->index, check_series, NULL);
+	fixture->collector->close(fixture->state);
+	host_free(fixture->host);
+	config_free(fixture->config);
+}
+
+/* The same files are read as those of each version. */
+FUZZ(cgroup_files)
+{
+	const char *names[] = { "cpu.stat",	 "cpu.max",	     "cpu.pressure",
+				"cpuacct.usage", "cpu.cfs_quota_us", "cpu.cfs_period_us" };
+	const char *types[] = { "cgroup", "cgroup2" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+		write_next(names[i], &input.text);
+	for (size_t i = 0; i < G_N_ELEMENTS(types); i++) {
+		g_autofree char *mount =
+			g_strdup_printf("1 1 0:1 / / rw - %s none cpu,cpuacct", types[i]);
+
+		scratch_write("self/mountinfo", mount, strlen(mount));
+
+		struct fixture fixture = fixture_open(&cgroup_collector);
+
+		fixture_scrape_and_close(&fixture);
+	}
+}
+
+/* The file at the start of a window, and at its end. */
+FUZZ(proc_stat)
+{
+	write_next("stat", &input.text);
+
+	struct fixture fixture = fixture_open(&cpu_collector);
+
+	write_next("stat", &input.text);
+	cpu_collector.end_window(fixture.state);
+	fixture_scrape_and_close(&fixture);
+}
+
+/* A symbol that is found holds the address, and is also the one that is found at its start. */
+static void check_symbol(struct kallsyms *symbols, uint64_t address)
+{
+	struct kallsym symbol, again;
+
+	if (!kallsyms_at(symbols, address, &symbol))
+		return;
+
+	g_autofree char *name = g_strdup(symbol.name);
+
+	g_assert_true(symbol.start <= address && address < symbol.end);
+	g_assert_true(kallsyms_at(symbols, symbol.start, &again) && again.start == symbol.start);
+	if (kallsyms_is_in_kernel(symbols, symbol.start))
+		g_assert_true(kallsyms_named(symbols, name, &again) &&
+			      g_str_equal(again.name, name));
+}
+
+FUZZ(kallsyms)
+{
+	struct kallsyms *symbols =
+		kallsyms_read(scratch_write("kallsyms", input.bytes, input.size));
+
+	for (const char *line; (line = strsep(&input.text, "\n"));)
+		check_symbol(symbols, g_ascii_strtoull(line, NULL, 16) + 1);
+	kallsyms_free(symbols);
+}
+
+static GArray *read_cpus(const char *list)
+{
+	GArray *online = g_array_new(false, false, sizeof(bool));
+	struct error err = {};
+
+	scratch_write("devices/system/cpu/online", list, strlen(list));
+	g_assert_true(refused(topology_online_cpus(scratch_directory(), online, &err), &err) ==
+		      !online->len);
+	return online;
+}
+
+/* The CPUs read back when they are listed one by one. */
+FUZZ(cpu_list)
+{
+	g_autoptr(GArray) online = read_cpus(input.text);
+	g_autoptr(GString) list = g_string_new(NULL);
+	guint count = 0;
+
+	for (guint cpu = 0; cpu < MIN(online->len, 256); cpu++) {
+		if (g_array_index(online, bool, cpu)) {
+			g_string_append_printf(list, "%u,", cpu);
+			count = cpu + 1;
+		}
+	}
+
+	g_autoptr(GArray) again = read_cpus(list->str);
+
+	g_assert_cmpmem(again->data, again->len, online->data, count);
+}
