@@ -3,8 +3,8 @@
 VERSION := 0.1.0
 REVISION := $(shell git describe --always --dirty 2>/dev/null || echo unknown)
 
-# SANITIZE=address,undefined builds and tests in a folder of its own.
-BUILD ?= $(if $(SANITIZE),build/sanitize,build)
+# SANITIZE=address,undefined and SANITIZE=thread each build and test in a folder of their own.
+BUILD ?= $(if $(SANITIZE),build/$(if $(filter thread,$(SANITIZE)),thread/)sanitize,build)
 # A distribution's own flags replace these. Fortified calls would hide from the sanitizers.
 CFLAGS ?= -O2 -g -fstack-protector-strong -fstack-clash-protection \
 	$(if $(SANITIZE),,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
@@ -17,7 +17,7 @@ JOBS := -j$(shell nproc)
 SUBMAKE = $(MAKE) --no-print-directory $(JOBS)
 
 PACKAGES := glib-2.0 libbpf libcap libcjson libdeflate libdw libelf liblzma libmicrohttpd \
-	libprotobuf-c libseccomp libzstd sqlite3
+	gnutls libcrypt yaml-0.1 libprotobuf-c libseccomp libzstd sqlite3
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes $(if $(WERROR),-Werror)
 SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "exporter/config/layer.h"
+#include "exporter/web/settings.h"
 
 /* In the order of precedence. */
 enum {
@@ -60,6 +61,9 @@ int config_load(char *const *arguments, struct config **ret, struct error *err)
 	const char *path = config_text(config, "config.file");
 
 	r = *path ? layer_read_json(config->layers[LAYER_FILE], path, err) : 0;
+	if (r < 0)
+		return r;
+	r = web_settings_check(config_text(config, "web.config.file"), err);
 	if (r < 0)
 		return r;
 	*ret = g_steal_pointer(&config);

@@ -15,7 +15,7 @@ const struct flag flag_table[] = {
 		.name = "config.check",
 		.type = FLAG_SWITCH,
 		.command_line_only = true,
-		.help = "Check the flags, the file and the plugins, and exit.",
+		.help = "Check the flags, the files and the plugins, and exit.",
 	},
 	{
 		.name = "web.listen-address",
@@ -24,6 +24,11 @@ const struct flag flag_table[] = {
 		.max_values = 16,
 		.refine = refine_listen_address,
 		.help = "Where to serve HTTP: host:port, [::1]:port, or :port for every address.",
+	},
+	{
+		.name = "web.config.file",
+		.placeholder = "FILE",
+		.help = "A YAML file that turns on TLS, client certificates and basic authentication, as for other exporters.",
 	},
 	{
 		.name = "web.systemd-socket",

@@ -6,7 +6,9 @@
 #include "exporter/base/clock.h"
 #include "exporter/metrics/catalog.h"
 
-#define MAX_SCRAPES 64
+/* Each holds a reply in memory. The rest wait, since a scrape is better late than refused. */
+#define MAX_RUNNING_SCRAPES 16
+#define MAX_WAITING_SCRAPES 512
 
 struct attachment {
 	const struct metric_source *source;
@@ -20,8 +22,11 @@ struct registry {
 	GPtrArray *runners;
 	GPtrArray *names;    /* of the runners' collectors; ends with NULL */
 	GArray *attachments; /* struct attachment */
-	atomic_uint scrapes; /* in progress */
 	atomic_size_t last_reply_bytes;
+
+	GMutex lock;
+	GCond scrape_ended;
+	unsigned int n_running, n_waiting;
 };
 
 struct registry *registry_new(int64_t timeout_ns, struct exemplars *exemplars)
@@ -34,6 +39,8 @@ struct registry *registry_new(int64_t timeout_ns, struct exemplars *exemplars)
 	registry->runners = g_ptr_array_new();
 	registry->names = g_ptr_array_new_null_terminated(1, NULL, TRUE);
 	registry->attachments = g_array_new(FALSE, FALSE, sizeof(struct attachment));
+	g_mutex_init(&registry->lock);
+	g_cond_init(&registry->scrape_ended);
 	registry_attach(registry, &process_source, &registry->start_ns);
 	return registry;
 }
@@ -86,6 +93,8 @@ bool registry_close(struct registry *registry)
 	g_ptr_array_unref(registry->runners);
 	g_ptr_array_unref(registry->names);
 	g_array_unref(registry->attachments);
+	g_cond_clear(&registry->scrape_ended);
+	g_mutex_clear(&registry->lock);
 	g_free(registry);
 	return closed;
 }
@@ -187,6 +196,28 @@ static GBytes *scrape(struct registry *registry, const struct scrape_request *re
 	return g_string_free_to_bytes(exposition.out);
 }
 
+static bool begin_scrape(struct registry *registry)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
+
+	if (registry->n_waiting == MAX_WAITING_SCRAPES)
+		return false;
+	registry->n_waiting++;
+	while (registry->n_running == MAX_RUNNING_SCRAPES)
+		g_cond_wait(&registry->scrape_ended, &registry->lock);
+	registry->n_waiting--;
+	registry->n_running++;
+	return true;
+}
+
+static void end_scrape(struct registry *registry)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
+
+	registry->n_running--;
+	g_cond_signal(&registry->scrape_ended);
+}
+
 int registry_scrape(struct registry *registry, const struct scrape_request *request, GBytes **ret,
 		    struct error *err)
 {
@@ -194,11 +225,11 @@ int registry_scrape(struct registry *registry, const struct scrape_request *requ
 
 	if (r < 0)
 		return r;
-	if (++registry->scrapes > MAX_SCRAPES)
-		r = error_set(err, -EBUSY, "more than the limit of %d scrapes at once",
-			      MAX_SCRAPES);
-	else
-		*ret = scrape(registry, request);
-	registry->scrapes--;
-	return r;
+	if (!begin_scrape(registry))
+		return error_set(err, -EBUSY,
+				 "%d scrapes are waiting, which is the limit: try again",
+				 MAX_WAITING_SCRAPES);
+	*ret = scrape(registry, request);
+	end_scrape(registry);
+	return 0;
 }

@@ -147,3 +147,15 @@ char *listen_name(int fd)
 		return g_strdup_printf("descriptor %d", fd);
 	return g_strdup_printf(address.any.sa_family == AF_INET6 ? "[%s]:%s" : "%s:%s", host, port);
 }
+
+bool listen_is_local(int fd)
+{
+	union socket_address address = { .local = { 0 } };
+
+	getsockname(fd, &address.any, &(socklen_t){ sizeof(address) });
+	if (address.any.sa_family == AF_INET)
+		return ntohl(address.inet.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+	if (address.any.sa_family == AF_INET6)
+		return IN6_IS_ADDR_LOOPBACK(&address.inet6.sin6_addr);
+	return address.any.sa_family == AF_UNIX;
+}

@@ -22,3 +22,6 @@ int listen_inherit(struct error *err);
 
 /* The address to which a socket is bound, for the log. The caller frees it. */
 char *listen_name(int fd);
+
+/* Whether only this host can connect to it. */
+bool listen_is_local(int fd);

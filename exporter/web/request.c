@@ -1,16 +1,22 @@
 #include "exporter/web/request.h"
 
+#include <netdb.h>
 #include <poll.h>
 #include <string.h>
 
 #include "exporter/base/gzip.h"
 #include "exporter/web/accept.h"
 
+#define MAX_HEAD_BYTES (32 << 10)
 #define MAX_BODY_BYTES (1 << 20)
+#define PIECE_BYTES (64 << 10)
 
 struct http_request {
 	struct MHD_Connection *connection;
 	const atomic_bool *stopping;
+	int fd;
+	char client[INET6_ADDRSTRLEN];
+	size_t head_bytes;
 	GArray *parameters; /* struct http_parameter */
 	bool has_nul;	    /* in a parameter, which would cut it short */
 	GString *body;
@@ -19,6 +25,8 @@ struct http_request {
 	GPtrArray *headers; /* of the reply: a name, its value, the next name */
 	unsigned int status;
 	GBytes *reply;
+	void (*on_sending)(void *context);
+	void *context;
 };
 
 static enum MHD_Result add_parameter(void *context, enum MHD_ValueKind kind G_GNUC_UNUSED,
@@ -35,6 +43,23 @@ static enum MHD_Result add_parameter(void *context, enum MHD_ValueKind kind G_GN
 	return MHD_YES;
 }
 
+/* Asked once, since a handler's thread may not ask the library. */
+static void describe_connection(struct http_request *request, struct MHD_Connection *connection)
+{
+	struct sockaddr_storage peer;
+	socklen_t size_bytes = sizeof(peer);
+
+	request->fd =
+		MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+	request->head_bytes =
+		MHD_get_connection_info(connection, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE)
+			->header_size;
+	if (getpeername(request->fd, (struct sockaddr *)&peer, &size_bytes) == 0 &&
+	    peer.ss_family != AF_UNIX)
+		getnameinfo((struct sockaddr *)&peer, size_bytes, request->client,
+			    sizeof(request->client), NULL, 0, NI_NUMERICHOST);
+}
+
 struct http_request *http_request_new(struct MHD_Connection *connection,
 				      const atomic_bool *stopping)
 {
@@ -45,6 +70,7 @@ struct http_request *http_request_new(struct MHD_Connection *connection,
 	request->parameters = g_array_new(TRUE, FALSE, sizeof(struct http_parameter));
 	request->body = g_string_new(NULL);
 	request->headers = g_ptr_array_new_with_free_func(g_free);
+	describe_connection(request, connection);
 	MHD_get_connection_values_n(connection, MHD_GET_ARGUMENT_KIND, add_parameter, request);
 
 	const char *length = http_header(request, MHD_HTTP_HEADER_CONTENT_LENGTH);
@@ -74,12 +100,25 @@ void http_request_add_body(struct http_request *request, const char *data, size_
 
 bool http_request_refuse(struct http_request *request)
 {
-	if (request->too_large)
+	if (request->head_bytes > MAX_HEAD_BYTES)
+		http_fail(request, MHD_HTTP_REQUEST_HEADER_FIELDS_TOO_LARGE,
+			  "the URL and the headers are larger than the limit of 32KB");
+	else if (request->too_large)
 		http_fail(request, MHD_HTTP_CONTENT_TOO_LARGE,
 			  "the body is larger than the limit of 1MB");
 	else if (request->has_nul)
 		http_fail(request, MHD_HTTP_BAD_REQUEST, "a parameter cannot hold %%00");
 	return request->reply;
+}
+
+const char *http_request_client(const struct http_request *request)
+{
+	return request->client;
+}
+
+size_t http_request_held_bytes(const struct http_request *request)
+{
+	return request->body->len + (request->reply ? g_bytes_get_size(request->reply) : 0);
 }
 
 const struct http_parameter *http_parameters(const struct http_request *request)
@@ -100,9 +139,7 @@ const char *http_body(const struct http_request *request, size_t *ret_bytes)
 
 bool http_abandoned(const struct http_request *request)
 {
-	const union MHD_ConnectionInfo *info =
-		MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
-	struct pollfd client = { .fd = info->connect_fd, .events = POLLRDHUP };
+	struct pollfd client = { .fd = request->fd, .events = POLLRDHUP };
 
 	return *request->stopping || poll(&client, 1, 0) > 0;
 }
@@ -165,9 +202,24 @@ void http_fail(struct http_request *request, unsigned int status, const char *fo
 		  g_bytes_new_take(body, strlen(body)));
 }
 
-static void release_bytes(void *bytes)
+void http_request_on_sending(struct http_request *request, void (*callback)(void *context),
+			     void *context)
 {
-	g_bytes_unref(bytes);
+	request->on_sending = callback;
+	request->context = context;
+}
+
+static ssize_t next_piece(void *context, uint64_t offset, char *piece, size_t room_bytes)
+{
+	struct http_request *request = context;
+	size_t total_bytes;
+	const char *reply = g_bytes_get_data(request->reply, &total_bytes);
+	size_t size_bytes = MIN(room_bytes, total_bytes - offset);
+
+	if (request->on_sending)
+		request->on_sending(request->context);
+	memcpy(piece, reply + offset, size_bytes);
+	return size_bytes;
 }
 
 enum MHD_Result http_request_send(struct http_request *request)
@@ -175,13 +227,12 @@ enum MHD_Result http_request_send(struct http_request *request)
 	if (!request->reply)
 		return MHD_NO;
 
-	struct MHD_Response *response = MHD_create_response_from_buffer_with_free_callback_cls(
-		g_bytes_get_size(request->reply), (void *)g_bytes_get_data(request->reply, NULL),
-		release_bytes, request->reply);
+	size_t size_bytes = g_bytes_get_size(request->reply);
+	struct MHD_Response *response = MHD_create_response_from_callback(
+		size_bytes, CLAMP(size_bytes, 1, PIECE_BYTES), next_piece, request, NULL);
 
 	if (!response)
 		return MHD_NO;
-	g_bytes_ref(request->reply);
 	for (guint i = 0; i < request->headers->len; i += 2)
 		MHD_add_response_header(response, request->headers->pdata[i],
 					request->headers->pdata[i + 1]);

@@ -2,28 +2,20 @@
 
 #include <errno.h>
 
-#include "exporter/base/cleanup.h"
 #include "exporter/base/log.h"
 #include "exporter/config/config.h"
 #include "exporter/web/listen.h"
-#include "exporter/web/request.h"
-#include "exporter/web/router.h"
-
-#define MAX_CONNECTIONS 1024 /* on each address */
-#define MAX_HEADER_BYTES (32 << 10)
-/* Above the usual scrape intervals, so that Prometheus keeps its connection. */
-#define IDLE_TIMEOUT_SECONDS 75
+#include "exporter/web/service.h"
 
 struct listener {
-	char *address;
 	int fd; /* until `daemon` takes it over */
 	struct MHD_Daemon *daemon;
 };
 
 struct server {
 	GArray *listeners; /* struct listener */
-	struct router *router;
-	atomic_bool stopping;
+	struct renewal *renewal;
+	struct service *service;
 };
 
 DEFINE_AUTO(struct server, server_free)
@@ -35,41 +27,47 @@ static void listener_clear(void *data)
 	if (listener->daemon)
 		MHD_stop_daemon(listener->daemon);
 	fd_clear(&listener->fd);
-	g_free(listener->address);
 }
 
-int server_new(const char *const *addresses, struct server **ret, struct error *err)
+static int bind_addresses(struct server *server, const char *const *addresses, struct error *err)
 {
-	AUTO(server_free) struct server *server = g_new0(struct server, 1);
-
-	server->listeners = g_array_new(FALSE, FALSE, sizeof(struct listener));
-	g_array_set_clear_func(server->listeners, listener_clear);
 	for (; *addresses; addresses++) {
 		struct listener listener = { .fd = listen_open(*addresses, err) };
 
 		if (listener.fd < 0)
 			return listener.fd;
-		listener.address = g_strdup(*addresses);
 		g_array_append_val(server->listeners, listener);
 	}
-	*ret = g_steal_pointer(&server);
 	return 0;
+}
+
+static int inherit_sockets(struct server *server, struct error *err)
+{
+	int count = listen_inherit(err);
+
+	for (int i = 0; i < count; i++) {
+		struct listener listener = { .fd = LISTEN_FIRST_INHERITED_FD + i };
+
+		g_array_append_val(server->listeners, listener);
+	}
+	return MIN(count, 0);
 }
 
 int server_open(const struct config *config, struct server **ret, struct error *err)
 {
-	if (!config_number(config, "web.systemd-socket"))
-		return server_new(config_list(config, "web.listen-address"), ret, err);
+	AUTO(server_free) struct server *server = g_new0(struct server, 1);
 
-	int count = listen_inherit(err);
-	int r = count < 0 ? count : server_new((const char *[]){ NULL }, ret, err);
+	server->listeners = g_array_new(FALSE, FALSE, sizeof(struct listener));
+	g_array_set_clear_func(server->listeners, listener_clear);
 
-	for (int i = 0; r == 0 && i < count; i++) {
-		struct listener listener = { .fd = LISTEN_FIRST_INHERITED_FD + i };
+	int r = config_number(config, "web.systemd-socket") ?
+			inherit_sockets(server, err) :
+			bind_addresses(server, config_list(config, "web.listen-address"), err);
 
-		listener.address = listen_name(listener.fd);
-		g_array_append_val((*ret)->listeners, listener);
-	}
+	if (r == 0)
+		r = renewal_new(config_text(config, "web.config.file"), &server->renewal, err);
+	if (r == 0)
+		*ret = g_steal_pointer(&server);
 	return r;
 }
 
@@ -77,76 +75,33 @@ void server_free(struct server *server)
 {
 	if (!server)
 		return;
-	server->stopping = true;
+	if (server->service)
+		service_drain(server->service);
 	g_array_unref(server->listeners);
+	service_free(server->service);
+	renewal_free(server->renewal);
 	g_free(server);
-}
-
-/*
- * Called once for the headers, once for each piece of the body, and once at the end. A reply before
- * the end closes the connection.
- */
-static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
-				  const char *path, const char *method,
-				  const char *version G_GNUC_UNUSED, const char *body,
-				  size_t *body_bytes, void **state)
-{
-	struct server *server = context;
-	struct http_request *request = *state;
-
-	if (!request) {
-		*state = request = http_request_new(connection, &server->stopping);
-		return http_request_refuse(request) ? http_request_send(request) : MHD_YES;
-	}
-	if (*body_bytes) {
-		http_request_add_body(request, body, *body_bytes);
-		*body_bytes = 0;
-		return MHD_YES;
-	}
-	if (!http_request_refuse(request))
-		router_dispatch(server->router, method, path, request);
-	return http_request_send(request);
-}
-
-static void on_completed(void *context G_GNUC_UNUSED,
-			 struct MHD_Connection *connection G_GNUC_UNUSED, void **state,
-			 enum MHD_RequestTerminationCode code G_GNUC_UNUSED)
-{
-	http_request_free(g_steal_pointer(state));
-}
-
-/* Any client can cause these, so they are for debugging only. */
-G_GNUC_PRINTF(2, 0)
-static void on_log(void *context G_GNUC_UNUSED, const char *format, va_list args)
-{
-	g_autofree char *message = g_strdup_vprintf(format, args);
-
-	log_debug("HTTP: %s", g_strchomp(message));
 }
 
 int server_start(struct server *server, struct router *router, struct error *err)
 {
-	const unsigned int flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD |
-				   MHD_USE_ITC | MHD_USE_ERROR_LOG;
+	AUTO(web_settings_unref) struct web_settings *settings = renewal_current(server->renewal);
 
-	server->router = router;
+	server->service = service_new(router, server->renewal, settings->tls);
 	for (guint i = 0; i < server->listeners->len; i++) {
 		struct listener *listener = &g_array_index(server->listeners, struct listener, i);
-		struct MHD_OptionItem options[] = {
-			{ MHD_OPTION_LISTEN_SOCKET, g_steal_fd(&listener->fd), NULL },
-			{ MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS, NULL },
-			{ MHD_OPTION_CONNECTION_MEMORY_LIMIT, MAX_HEADER_BYTES, NULL },
-			{ MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_SECONDS, NULL },
-			{ MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_completed, NULL },
-			{ MHD_OPTION_END, 0, NULL },
-		};
+		g_autofree char *name = listen_name(listener->fd);
+		bool exposed =
+			!listen_is_local(listener->fd) && !web_settings_authenticate(settings);
 
-		listener->daemon = MHD_start_daemon(flags, 0, NULL, NULL, on_request, server,
-						    MHD_OPTION_EXTERNAL_LOGGER, on_log, NULL,
-						    MHD_OPTION_ARRAY, options, MHD_OPTION_END);
+		listener->daemon = service_attach(server->service, g_steal_fd(&listener->fd));
 		if (!listener->daemon)
-			return error_set(err, -EIO, "cannot serve on %s: %m", listener->address);
-		log_info("listening on %s", listener->address);
+			return error_set(err, -EIO, "cannot serve on %s: %m", name);
+		log_info("listening on %s%s", name, settings->tls ? " with TLS" : "");
+		if (exposed)
+			log_warn(
+				"anyone who can reach %s can read profiles, which reveal this host's processes, containers, file paths and function names, and when each was busy; require a password or a client certificate with --web.config.file",
+				name);
 	}
 	return 0;
 }

@@ -1,4 +1,8 @@
-/* The HTTP server. Each connection has a thread, so a handler that blocks holds up no other. */
+/*
+ * The HTTP server. One thread for each address moves the bytes of all its connections, so a slow
+ * client costs no thread. A handler gets a thread while it runs, so one that blocks holds up no
+ * other.
+ */
 #pragma once
 
 #include <cpulens/collector.h>
@@ -7,14 +11,11 @@ struct config;
 struct router;
 struct server;
 
-/* Binds every address, and accepts nothing yet. `addresses` ends with NULL. */
-int server_new(const char *const *addresses, struct server **ret, struct error *err);
-
-/* The same, for the addresses or systemd's sockets, as the --web flags say. */
+/* Binds the addresses, or takes systemd's sockets, as the --web flags say. Accepts nothing yet. */
 int server_open(const struct config *config, struct server **ret, struct error *err);
 
 /* `router` must outlive the server. */
 int server_start(struct server *server, struct router *router, struct error *err);
 
-/* Closes every connection, and waits for the handlers that are running. */
+/* Waits for the handlers that are running, and closes every connection. */
 void server_free(struct server *server);

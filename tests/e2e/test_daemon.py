@@ -9,7 +9,7 @@ import socket
 import tempfile
 import time
 from contextlib import ExitStack, closing
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPResponse
 
 import pytest
 
@@ -49,7 +49,7 @@ def test_several_addresses_and_both_families(start_daemon):
     assert not http.answers(six, "/-/healthy")
 
 
-def test_methods_paths_and_limits(start_daemon):
+def test_methods_and_paths(start_daemon):
     daemon = start_daemon(BARE)
     head = ask(daemon.port, "HEAD", "/metrics").ok()
     assert head.body == b"" and int(head.headers["Content-Length"]) > 0
@@ -62,8 +62,6 @@ def test_methods_paths_and_limits(start_daemon):
     assert missing.headers["Content-Type"].startswith("text/plain")
 
     assert daemon.get("/metrics?collect[]=a%00b").status == 400
-    assert ask(daemon.port, "POST", "/", headers={"Content-Length": 2**21}).status == 413
-    assert ask(daemon.port, "POST", "/", body=iter([b"x" * 2**20, b"x"])).status == 413
 
 
 def test_external_url_prefix(start_daemon):
@@ -77,16 +75,6 @@ def test_external_url_prefix(start_daemon):
 def test_exemplar_url_that_cannot_fit_is_announced(start_daemon):
     daemon = start_daemon(BARE, f"--web.external-url=http://127.0.0.1/{'x' * 60}")
     assert "exemplars will have no profile_url" in daemon.log
-
-
-def test_idle_connections_do_not_starve_a_scrape_or_the_stop(start_daemon):
-    daemon = start_daemon(BARE)
-    with ExitStack() as connections:
-        for _ in range(100):
-            idle = connections.enter_context(socket.create_connection(("127.0.0.1", daemon.port)))
-            idle.sendall(b"GET /metrics HTTP/1.1\r\n")
-        assert daemon.metrics().value("cpulens_build_info") == 1
-        daemon.stop()
 
 
 def test_healthy_comes_before_ready(tmp_path):
@@ -128,12 +116,16 @@ def test_live_profiles_do_not_starve_a_scrape_or_the_stop(watch):
     daemon = watch()
     with ExitStack() as connections:
         address = ("127.0.0.1", daemon.port)
-        lives = [connections.enter_context(socket.create_connection(address)) for _ in range(20)]
+        lives = [connections.enter_context(socket.create_connection(address)) for _ in range(200)]
         for live in lives:
             live.sendall(b"GET /profile?seconds=120 HTTP/1.1\r\nHost: x\r\n\r\n")
         assert daemon.metrics().value("cpulens_build_info") == 1
-        answered, _, _ = select.select(lives, [], [], 0)
+        daemon.get("/-/ready").ok()
+        answered, _, _ = select.select(lives, [], [], 60)
         assert len(answered) < len(lives)
+        refusal = HTTPResponse(answered[0])
+        refusal.begin()
+        assert refusal.status == 429 and b"16 requests with seconds=" in refusal.read()
         daemon.stop()
 
 

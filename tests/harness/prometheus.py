@@ -13,17 +13,18 @@ class Prometheus:
     """Use it in a `with`. `targets` is a port, or maps job names to ports.
 
     It asks for OpenMetrics, or for protobuf with `native_histograms`. The first scrape comes about
-    five seconds after its start, which is Prometheus's own delay.
+    five seconds after its start, which is Prometheus's own delay. `job` holds more
+    settings for every job.
     """
 
-    def __init__(self, directory, targets, scrape_interval="1s", native_histograms=False):
+    def __init__(self, directory, targets, scrape_interval="1s", native_histograms=False, job={}):
         self.port = free_port()
         self.log_path = directory / f"prometheus-{self.port}.log"
         jobs = targets if isinstance(targets, dict) else {"cpulens": targets}
         config = directory / f"prometheus-{self.port}.yml"
         scrape_configs = [
-            {"job_name": job, "static_configs": [{"targets": [f"127.0.0.1:{port}"]}]}
-            for job, port in jobs.items()
+            {"job_name": name, "static_configs": [{"targets": [f"127.0.0.1:{port}"]}], **job}
+            for name, port in jobs.items()
         ]
         settings = {"global": {"scrape_interval": scrape_interval}}
         config.write_text(json.dumps({**settings, "scrape_configs": scrape_configs}))

@@ -78,6 +78,17 @@ static void add_flood(struct metric_sink *sink)
 	}
 }
 
+/* A large reply that is cheap to make. */
+static void add_megabyte(struct metric_sink *sink)
+{
+	char key[16 << 10];
+
+	for (int i = 0; i < 64; i++) {
+		snprintf(key, sizeof(key), "%*d", (int)sizeof(key) - 1, i);
+		metric_add(sink, GAUGE, METRIC_LABELS(key), 1);
+	}
+}
+
 /* A counter that grows by two a second and is explained by all that runs, and all throttling. */
 static void add_linked(struct metric_sink *sink)
 {
@@ -106,6 +117,8 @@ static int scripted_collect(void *state __attribute__((unused)), struct metric_s
 		add_bugs(sink);
 	if (is("flood"))
 		add_flood(sink);
+	if (is("megabyte"))
+		add_megabyte(sink);
 	if (is("linked"))
 		add_linked(sink);
 	return is("fail") ? error_set(err, -EIO, "the sensor is unplugged") : 0;
