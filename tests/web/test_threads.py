@@ -1,0 +1,82 @@
+"""All of the daemon's threads at once. `make test-threads` runs it under ThreadSanitizer."""
+
+import itertools
+import json
+import select
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timezone
+
+from harness.daemon import OPENMETRICS
+from harness.metrics import Metrics
+from harness.paths import WORKLOADS
+from harness.waiting import wait_for
+from secured import ask, basic, users
+
+ALICE = basic("alice", "secret")
+PAST = (
+    "/profile",
+    "/profile?type=wall&format=top",
+    "/profile?from=now-1h&format=folded",
+    "/api/v1/stalls",
+    "/api/v1/graph",
+    "/api/v1/timeline",
+    "/api/v1/alerts",
+)
+
+
+def test_every_thread_works_while_a_slow_head_runs_out_of_time(serve, cgroup, tmp_path):
+    flags = [f"--target.cgroup={cgroup.path}", f"--storage.path={tmp_path}/store"]
+    daemon = serve(users(alice="secret"), [*flags, "--exemplars.max-per-minute=1000"])
+    throttled = cgroup.child("throttled")
+    throttled.set_quota(0.1)
+    throttled.spawn(WORKLOADS / "spin")
+    cgroup.child("waiting").spawn(WORKLOADS / "waits", "mutex", tmp_path, stdout=subprocess.DEVNULL)
+
+    def scrape(_):
+        metrics = Metrics(daemon.get("/metrics", {**ALICE, **OPENMETRICS}).ok().text)
+        for series in metrics.exemplars("cpulens_offcpu_seconds_bucket")[:1]:
+            daemon.get(f"/profile?id={series.exemplar.labels['profile_id']}", ALICE).ok()
+        return metrics
+
+    def read_past(turn):
+        # 404 is for a history that is still empty.
+        assert daemon.get(PAST[turn % len(PAST)], ALICE).status in (200, 404)
+
+    def read_live(turn):
+        daemon.get(f"/profile?seconds=0.5&hz={50 + turn}", ALICE).ok()
+
+    def change_things(turn):
+        daemon.configure(users(alice="secret", bob=str(turn)))
+        assert daemon.get("/", basic("alice", turn)).status == 401
+        now = datetime.now(timezone.utc).isoformat()
+        alert = {"status": "firing", "labels": {"alertname": str(turn)}, "startsAt": now}
+        with daemon.connect() as connection:
+            ask(connection, "/api/v1/alerts", ALICE, "POST", json.dumps({"alerts": [alert]})).ok()
+        brief = cgroup.child(f"brief-{turn}")
+        brief.spawn(WORKLOADS / "lives", "brief", 2, stdout=subprocess.DEVNULL).wait()
+        brief.remove()
+        time.sleep(0.5)
+
+    def repeat(work):
+        for turn in itertools.count():
+            work(turn)
+            if select.select([slow], [], [], 0.1)[0]:
+                return
+
+    with daemon.open() as slow, ThreadPoolExecutor(7) as pool:
+        slow.sendall(b"GET / HTTP/1.1\r\n")
+        works = (scrape, scrape, read_past, read_past, read_live, read_live, change_things)
+        list(pool.map(repeat, works))
+        answer = slow.recv(1000)
+    assert answer.startswith(b"HTTP/1.1 408 ") and b"the limit of 10 s" in answer
+
+    wait_for(lambda: scrape(0).value("cpulens_storage_written_windows_total"), "a written window")
+    wait_for(lambda: "burn_the_quota" in daemon.get(PAST[2], ALICE).text, "a named stack")
+    with daemon.connect() as unfinished:
+        unfinished.request("GET", "/profile?seconds=60", headers=ALICE)
+        scrape(0)
+        daemon.stop()
+    # A worker's finding does not change the daemon's exit status.
+    assert "ThreadSanitizer" not in daemon.log
