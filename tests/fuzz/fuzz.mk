@@ -6,10 +6,13 @@ FUZZED := $(wildcard tests/fuzz/*.c exporter/unwind/*.c exporter/cgroups/*.c) \
 	$(addprefix collectors/,cgroup.c cpu.c pmu/events.c pmu/topology.c) \
 	$(addprefix exporter/config/,arguments.c flags.c json.c layer.c refine.c) \
 	$(addprefix exporter/profile/,id.c instant.c request.c) \
-	$(addprefix exporter/web/,accept.c listen.c) \
+	$(addprefix exporter/web/,accept.c document.c listen.c passwords.c settings.c tls.c \
+		tls_priority.c) \
 	$(addprefix exporter/worker/,binary.c debug_files.c demangle.c dwarf_names.c elf_file.c \
 		message.c plt.c symbols.c worker.c) \
 	exporter/base/units.c exporter/stacks/kallsyms.c exporter/store/alerts.c
+# Calls of these go to the targets' own __wrap_ functions.
+FUZZ_WRAPPED := file_set_read
 FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 	-fno-sanitize-coverage=stack-depth
 
@@ -33,6 +36,7 @@ build/fuzz/%.o: %.c | $(GENERATED)
 # At a fixed address, since Clang 14's ASan can collide with a program that is placed at random.
 $(FUZZER): $(FUZZED:%.c=build/fuzz/%.o) $(LIBRARY)
 	@echo "LINK $@"
-	@$(CLANG) $(FUZZ_FLAGS) -fuse-ld=lld -no-pie -rdynamic -Wl,--as-needed -o $@ $^ $(LIBS)
+	@$(CLANG) $(FUZZ_FLAGS) -fuse-ld=lld -no-pie -rdynamic -Wl,--as-needed \
+		$(FUZZ_WRAPPED:%=-Wl,--wrap=%) -o $@ $^ $(LIBS)
 
 -include $(wildcard $(FUZZED:%.c=build/fuzz/%.d))
