@@ -8,8 +8,7 @@
  * On x86 this runs in an NMI. The kernel never nests two perf_event programs, and the other probes
  * that it can interrupt have scratch maps of their own.
  */
-#include "bpf/capture.bpf.h"
-#include "bpf/targets.bpf.h"
+#include "bpf/sample.bpf.h"
 
 #include "bpf/events.h"
 
@@ -135,16 +134,8 @@ int sample_event(void *ctx)
 		return 0;
 	}
 
-	struct record_copy_start *sample = &capture->copy.start;
-	struct thread_state *thread = &sample->thread;
-
-	origin_fill(&sample->origin, task, type);
-	thread_state_set_frames(thread, bpf_get_stack(ctx, thread->kernel_frames,
-						      sizeof(thread->kernel_frames), 0));
-	thread_state_fill(thread, task);
-	sample->parts.counts[0].samples = 1;
-	sample->parts.counts[0].value = weight;
-	capture_finish(capture, type);
+	sample_begin(capture, ctx, type);
+	sample_finish(capture, type, 0, weight);
 	return 0;
 }
 

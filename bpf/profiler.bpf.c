@@ -1,13 +1,23 @@
-/* Samples whatever is on the CPU, on each tick of a clock. */
+/*
+ * Samples whatever is on the CPU, on each tick of a clock and at some page faults. One program
+ * serves both, so that the start waits for the verifier only once.
+ */
 #include "bpf/profiler.h"
-#include "bpf/capture.bpf.h"
-#include "bpf/cost.bpf.h"
-#include "bpf/targets.bpf.h"
+#include "bpf/lottery.bpf.h"
+#include "bpf/sample.bpf.h"
 
 const volatile struct address_range softirq_handlers[SOFTIRQ_HANDLERS];
 
 /* Not the event's own period, which the kernel goes on reporting after it has been changed. */
 __u64 period_ns;
+
+/* Each kind has a budget of its own, so that minor faults never crowd out the major ones. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, FAULT_KINDS);
+	__type(key, __u32);
+	__type(value, struct lottery);
+} fault_lotteries SEC(".maps");
 
 static long find_softirq(__u32 i, struct capture **ctx)
 {
@@ -44,7 +54,16 @@ static __always_inline bool keep_softirq_work(struct capture *capture)
 	return sample->thread.n_kernel_frames;
 }
 
-static __always_inline void take_sample(void *ctx)
+/* Returns how many faults this one stands for, or 0 if it gets no stack. */
+static __always_inline __u64 weigh_fault(enum fault_kind kind)
+{
+	struct lottery *lottery = map_element(&fault_lotteries, kind);
+
+	return lottery ? FAULT_PERIOD(kind) * lottery_draw(lottery, 1, 1, 1000000000 / period_ns) :
+			 0;
+}
+
+static __always_inline void take_sample(void *ctx, enum sample_type type, __u64 cookie)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct capture *capture = map_element(&captures, 0);
@@ -52,27 +71,22 @@ static __always_inline void take_sample(void *ctx)
 	if (!capture || !task_is_target(task, CONTEXT_EVENT))
 		return;
 
-	struct record_copy_start *sample = &capture->copy.start;
-	struct thread_state *thread = &sample->thread;
+	__u64 weight = type == SAMPLE_FAULTS ? weigh_fault(cookie) : period_ns;
 
-	origin_fill(&sample->origin, task, SAMPLE_CPU);
-	thread_state_set_frames(thread, bpf_get_stack(ctx, thread->kernel_frames,
-						      sizeof(thread->kernel_frames), 0));
-	if (!task->pid && !keep_softirq_work(capture))
+	if (!weight)
 		return;
-
-	thread_state_fill(thread, task);
-	sample->parts.counts[0].samples = 1;
-	sample->parts.counts[0].value = period_ns;
-	capture_finish(capture, SAMPLE_CPU);
+	sample_begin(capture, ctx, type);
+	if (task->pid || keep_softirq_work(capture))
+		sample_finish(capture, type, type == SAMPLE_FAULTS ? cookie : 0, weight);
 }
 
 SEC("perf_event")
 int sample_cpu(void *ctx)
 {
-	__u64 start_ns = bpf_ktime_get_ns();
+	__u64 start_ns = bpf_ktime_get_ns(), cookie = bpf_get_attach_cookie(ctx);
+	enum sample_type type = cookie == CLOCK_COOKIE ? SAMPLE_CPU : SAMPLE_FAULTS;
 
-	take_sample(ctx);
-	cost_of_sample(SAMPLE_CPU, start_ns);
+	take_sample(ctx, type, cookie);
+	cost_of_sample(type, start_ns);
 	return 0;
 }

@@ -2,6 +2,14 @@
 
 #include <linux/types.h>
 
+#include "bpf/reasons.h"
+
+/* The cookie of an event that counts faults is their kind. */
+#define CLOCK_COOKIE FAULT_KINDS
+
+/* Minor faults are too many to run a program for each. A prime seldom falls in step with a loop. */
+#define FAULT_PERIOD(kind) ((kind) == FAULT_MINOR ? 127 : 1)
+
 /* The function that runs softirqs has had two names. */
 #define SOFTIRQ_HANDLERS 2
 

@@ -1,4 +1,8 @@
-/* Samples each CPU on a clock. Its output is the `cpu` profile; the recorder has the metrics. */
+/*
+ * Samples each CPU on a clock, and its page faults. Its output is the `cpu` and `faults` profiles;
+ * the recorder has the metrics.
+ */
+#include <bpf/bpf.h>
 #include <errno.h>
 #include <glib.h>
 #include <linux/perf_event.h>
@@ -13,8 +17,9 @@
 #include "bpf/profiler.skel.h"
 
 struct ticker {
-	int fd;		   /* -1 while its CPU is offline */
-	uint64_t clock_ns; /* its last reading */
+	int fd;			     /* -1 while its CPU is offline */
+	uint64_t clock_ns;	     /* its last reading */
+	int links[CLOCK_COOKIE + 1]; /* by cookie; each keeps its event alive */
 };
 
 struct profiler {
@@ -24,21 +29,59 @@ struct profiler {
 	struct ticker *tickers;
 };
 
-static int ticker_open(struct profiler *profiler, int cpu)
+static void ticker_close(struct ticker *ticker)
 {
+	for (int cookie = 0; ticker->fd >= 0 && cookie <= CLOCK_COOKIE; cookie++)
+		fd_clear(&ticker->links[cookie]);
+	fd_clear(&ticker->fd);
+}
+
+static int event_open(const struct profiler *profiler, int cpu, int cookie)
+{
+	static const enum perf_sw_ids events[] = {
+		[FAULT_MINOR] = PERF_COUNT_SW_PAGE_FAULTS_MIN,
+		[FAULT_MAJOR] = PERF_COUNT_SW_PAGE_FAULTS_MAJ,
+		[CLOCK_COOKIE] = PERF_COUNT_SW_CPU_CLOCK,
+	};
 	struct perf_event_attr attr = {
 		.size = sizeof(attr),
 		.type = PERF_TYPE_SOFTWARE,
-		.config = PERF_COUNT_SW_CPU_CLOCK,
-		.sample_period = profiler->skeleton->bss->period_ns,
+		.config = events[cookie],
+		.sample_period = cookie == CLOCK_COOKIE ? profiler->skeleton->bss->period_ns :
+							  FAULT_PERIOD(cookie),
 	};
-	AUTO_CLOSE int fd = syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+	int fd = syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 
-	if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF,
-			    bpf_program__fd(profiler->skeleton->progs.sample_cpu)) < 0)
-		return -errno;
-	profiler->tickers[cpu] = (struct ticker){ .fd = g_steal_fd(&fd) };
-	return 0;
+	return fd < 0 ? -errno : fd;
+}
+
+static int event_link(const struct profiler *profiler, int fd, int cookie)
+{
+	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = cookie);
+
+	return fd < 0 ? fd :
+			bpf_link_create(bpf_program__fd(profiler->skeleton->progs.sample_cpu), fd,
+					BPF_PERF_EVENT, &options);
+}
+
+static int ticker_open(struct profiler *profiler, int cpu)
+{
+	struct ticker *ticker = &profiler->tickers[cpu];
+	int r = event_open(profiler, cpu, CLOCK_COOKIE);
+
+	if (r < 0)
+		return r;
+	*ticker = (struct ticker){ .fd = r };
+	r = ticker->links[CLOCK_COOKIE] = event_link(profiler, ticker->fd, CLOCK_COOKIE);
+	for (int kind = 0; kind < FAULT_KINDS; kind++) {
+		AUTO_CLOSE int fd = event_open(profiler, cpu, kind);
+
+		ticker->links[kind] = event_link(profiler, fd, kind);
+		r = MIN(r, ticker->links[kind]);
+	}
+	if (r < 0)
+		ticker_close(ticker);
+	return MIN(r, 0);
 }
 
 /* An event stays dead after its CPU has been offline, and its clock then stands still. */
@@ -61,7 +104,7 @@ static void profiler_set_frequency(void *context, unsigned int hz)
 		struct ticker *ticker = &profiler->tickers[cpu];
 
 		if (!ticker_is_running(ticker)) {
-			fd_clear(&ticker->fd);
+			ticker_close(ticker);
 			ticker_open(profiler, cpu);
 		} else if (changed) {
 			ioctl(ticker->fd, PERF_EVENT_IOC_PERIOD, &period_ns);
@@ -105,7 +148,7 @@ static int try_tickers(struct profiler *profiler, struct error *err)
 	for (int cpu = 0; cpu < profiler->n_cpus; cpu++) {
 		int r = ticker_open(profiler, cpu);
 
-		fd_clear(&profiler->tickers[cpu].fd);
+		ticker_close(&profiler->tickers[cpu]);
 		if (r == -EACCES || r == -EPERM)
 			return error_set(
 				err, r,
@@ -122,7 +165,7 @@ static void profiler_close(void *state)
 	struct profiler *profiler = state;
 
 	for (int cpu = 0; cpu < profiler->n_cpus; cpu++)
-		fd_clear(&profiler->tickers[cpu].fd);
+		ticker_close(&profiler->tickers[cpu]);
 	profiler_bpf__destroy(profiler->skeleton);
 	g_free(profiler->tickers);
 	g_free(profiler);
@@ -149,6 +192,7 @@ static int profiler_open(const struct collector_host *host, void **ret_state, st
 					  .set_frequency = profiler_set_frequency,
 					  .context = profiler,
 				  });
+	sampling_add_source(host, &(struct sample_source){ .type = SAMPLE_FAULTS });
 	*ret_state = profiler;
 	return 0;
 }
@@ -167,7 +211,7 @@ static void profiler_diagnose(void *state, struct collector_report *report)
 const struct collector profiler_collector = {
 	.abi = COLLECTOR_ABI,
 	.name = "profiler",
-	.help = "always-on CPU profiles, with kernel and user frames",
+	.help = "always-on profiles of CPU time and page faults, with kernel and user frames",
 	.families = (const struct metric_family[]){ {} },
 	.open = profiler_open,
 	.collect = profiler_collect,

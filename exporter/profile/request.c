@@ -66,6 +66,7 @@ static const char *const parameter_names[P_COUNT] = {
 #define BIT(parameter) (1U << (parameter))
 #define RANGE (BIT(P_FROM) | BIT(P_TO))
 #define BASE (BIT(P_BASE_FROM) | BIT(P_BASE_TO))
+#define SUBJECTS (BIT(P_PID) | BIT(P_CGROUP) | BIT(P_UNIT) | BIT(P_POD_UID) | BIT(P_CONTAINER_ID))
 #define TIMES (BIT(P_SECONDS) | BIT(P_ID) | BIT(P_AT) | RANGE)
 
 struct profile_request *profile_request_new(enum request_kind kind, int64_t now_ns)
@@ -141,7 +142,13 @@ static int read_reason(const char *value, const char **ret, struct error *err)
 	g_autofree char *reasons = reason_list();
 
 	*ret = value;
-	return reason_parse(value) < 0 ? error_set(err, -EINVAL, "one of %s", reasons) : 0;
+	for (int kind = 0; kind < FAULT_KINDS; kind++)
+		if (g_str_equal(value, fault_kind_name(kind)))
+			return 0;
+	return reason_parse(value) < 0 ?
+		       error_set(err, -EINVAL, "one of %s; or minor or major, for faults",
+				 reasons) :
+		       0;
 }
 
 static int read_group_by(const char *value, enum group_by *ret, struct error *err)
@@ -304,7 +311,26 @@ static int finish_id(struct profile_request *request, struct error *err)
 	return 0;
 }
 
+/* Probes slow the processes that have them, so a request must say which and for how long. */
+static int finish_alloc(const struct profile_request *request, struct error *err)
+{
+	if (g_strcmp0(request->selection.type, TYPE_ALLOC) != 0)
+		return 0;
+	if (!request->live_ns || request->has_base)
+		return error_set(
+			err, -EINVAL,
+			"type=alloc needs seconds=, and takes no other time: allocations are not kept");
+	if (!(request->given & SUBJECTS))
+		return error_set(
+			err, -EINVAL,
+			"type=alloc needs pid=, cgroup=, unit=, pod_uid= or container_id=");
+	return 0;
+}
+
 int profile_request_finish(struct profile_request *request, struct error *err)
 {
-	return finish_time(request, err) ?: request->id ? finish_id(request, err) : 0;
+	return finish_time(request, err)	  ?:
+		       finish_alloc(request, err) ?:
+		       request->id		  ? finish_id(request, err) :
+						    0;
 }

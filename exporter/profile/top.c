@@ -24,6 +24,7 @@ struct row {
 	const char *group, *function;
 	double self[SIDES], total[SIDES]; /* shares */
 	uint64_t self_samples[SIDES];
+	uint64_t objects;    /* allocated in it and below it */
 	uint64_t counted_in; /* the last sample that added to `total`: recursion counts once */
 };
 
@@ -77,8 +78,10 @@ static double add_side(GHashTable *rows, const struct profile *profile, enum sid
 					row->self[side] += share;
 					row->self_samples[side] += sample.count;
 				}
-				if (row->counted_in != pair(side, number))
-					row->total[side] += share;
+				if (row->counted_in == pair(side, number))
+					continue;
+				row->total[side] += share;
+				row->objects += sample.objects;
 				row->counted_in = pair(side, number);
 			}
 		}
@@ -146,6 +149,11 @@ static void write_names(GString *out, const char *group, int group_width, const 
 	g_string_append_c(out, '\n');
 }
 
+static bool has_objects(const struct profile_answer *answer)
+{
+	return g_str_equal(answer->profile->type, TYPE_ALLOC);
+}
+
 static void write_heading(GString *out, const struct profile_answer *answer, int group_width)
 {
 	const struct profile *profile = answer->profile;
@@ -169,6 +177,8 @@ static void write_heading(GString *out, const struct profile_answer *answer, int
 	} else {
 		g_string_append_printf(out, "Total: %s.\n\n%10s %7s %10s %7s ", total, "self",
 				       "self%", "total", "total%");
+		if (has_objects(answer))
+			g_string_append_printf(out, "%10s ", "objects");
 	}
 	write_names(out, group_by_name(profile->options.group_by), group_width, "function");
 }
@@ -205,6 +215,8 @@ static void write_table(GString *out, const struct profile_answer *answer)
 		}
 		if (answer->instructions)
 			write_ipc(out, answer, row);
+		if (has_objects(answer))
+			g_string_append_printf(out, "%10" PRIu64 " ", row->objects);
 		write_names(out, row->group, group_width, row->function);
 	}
 	if (end)

@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include "exporter/alloc/alloc.h"
 #include "exporter/base/clock.h"
 #include "exporter/recorder/internal.h"
 #include "exporter/recorder/window_clock.h"
@@ -29,9 +30,10 @@ struct request {
 struct recorder {
 	struct recorder_options options;
 	int wake_fd;
-	/* Both NULL until a collector has asked for them. */
+	/* All NULL until a collector has asked for them. */
 	struct stacks *stacks;
 	struct stream *stream;
+	struct alloc_gate *alloc_gate;
 
 	GThread *thread;
 	struct window_clock clock;
@@ -61,6 +63,7 @@ void recorder_free(struct recorder *recorder)
 	if (!recorder)
 		return;
 	recorder_stop(recorder);
+	alloc_gate_free(recorder->alloc_gate);
 	stream_free(recorder->stream);
 	stacks_free(recorder->stacks);
 	fd_clear(&recorder->wake_fd);
@@ -78,9 +81,12 @@ int recorder_load(struct recorder *recorder, struct error *err)
 
 	int r = stacks_new(recorder->options.host, recorder->wake_fd, &recorder->stacks, err);
 
-	if (r == 0)
-		recorder->stream = stream_new(&recorder->options, recorder->stacks);
-	return r;
+	if (r < 0)
+		return r;
+	recorder->stream = stream_new(&recorder->options, recorder->stacks);
+	recorder->alloc_gate =
+		alloc_gate_new(recorder->options.host, stacks_probes(recorder->stacks));
+	return 0;
 }
 
 struct stacks *recorder_stacks(struct recorder *recorder)
@@ -281,11 +287,13 @@ void recorder_stop(struct recorder *recorder)
 	g_clear_pointer(&recorder->thread, g_thread_join);
 }
 
-int recorder_live(struct recorder *recorder, const struct live_request *live, struct window **ret)
+/* `session` is NULL but for a profile of allocations. */
+static int await_window(struct recorder *recorder, const struct live_request *live,
+			struct alloc_session *session, struct window **ret)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&recorder->lock);
 	struct request request = {
-		.reader.hz = live->hz,
+		.reader = { .hz = session ? 0 : live->hz, .allocations = session },
 		.duration_ns = live->duration_ns,
 		.end_ns = INT64_MAX,
 	};
@@ -301,10 +309,30 @@ int recorder_live(struct recorder *recorder, const struct live_request *live, st
 		if (live->abandoned && live->abandoned(live->context)) {
 			request.abandoned = true;
 			eventfd_write(recorder->wake_fd, 1);
+		} else if (session && !request.done) {
+			g_mutex_unlock(&recorder->lock);
+			alloc_follow(session);
+			g_mutex_lock(&recorder->lock);
 		}
 	}
 	*ret = request.reader.result;
 	return *ret ? 0 : -ECANCELED;
+}
+
+int recorder_live(struct recorder *recorder, const struct live_request *live, struct window **ret)
+{
+	struct alloc_session *session;
+
+	if (!live->selection || g_strcmp0(live->selection->type, TYPE_ALLOC) != 0)
+		return await_window(recorder, live, NULL, ret);
+
+	int r = alloc_begin(recorder->alloc_gate, live->selection, live->hz, &session, live->err);
+
+	if (r < 0)
+		return r;
+	r = await_window(recorder, live, session, ret);
+	*live->ret_remark = alloc_end(session);
+	return r;
 }
 
 int recorder_recent(struct recorder *recorder, struct window **ret)

@@ -18,15 +18,20 @@ bool slice_is_ready(struct slice *slice, struct stacks *stacks)
 	return true;
 }
 
-void slice_add_to(const struct slice *slice, struct stacks *stacks, struct tally *tally)
+void slice_add_to(const struct slice *slice, struct stacks *stacks, bool allocations,
+		  struct tally *tally)
 {
 	for (guint i = 0; i < slice->samples->len; i++) {
 		const struct raw_sample *raw = &g_array_index(slice->samples, struct raw_sample, i);
+
+		if ((raw->trace->type == SAMPLE_ALLOC) != allocations)
+			continue;
+
 		AUTO(stack_unref) struct stack *stack = stacks_name(stacks, raw->trace);
 
 		tally_add(tally, raw->trace->type,
 			  &(struct sample){ raw->labels, stack, raw->count.samples,
-					    .value = raw->count.value });
+					    raw->count.value, raw->count.objects });
 	}
 	for (int type = 0; type < SAMPLE_TYPES; type++)
 		tally_add_loss(tally, type, slice->lost[type]);

@@ -19,8 +19,9 @@ void slice_free(struct slice *slice);
 /* Whether nothing more is worth waiting for. */
 bool slice_is_ready(struct slice *slice, struct stacks *stacks);
 
-/* Adds the samples and the losses, with the stacks as far as they are known by now. */
-void slice_add_to(const struct slice *slice, struct stacks *stacks, struct tally *tally);
+/* Adds the allocations or else the other samples, with the stacks as far as they are known. */
+void slice_add_to(const struct slice *slice, struct stacks *stacks, bool allocations,
+		  struct tally *tally);
 
 /* The longest wait of one of its samples. The result borrows from its arguments. */
 struct stall slice_stall(const struct slice *slice, const struct raw_sample *raw,

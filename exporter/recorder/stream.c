@@ -79,6 +79,8 @@ void stream_add_source(struct stream *stream, const struct sample_source *source
 
 const char *stream_type_name(const struct stream *stream, enum sample_type type)
 {
+	if (type == SAMPLE_ALLOC && stream->recording.types[SAMPLE_CPU])
+		return probes_type_name(stacks_probes(stream->stacks), type);
 	return stream->recording.types[type];
 }
 
@@ -199,7 +201,8 @@ static void record_sample(struct stream *stream, const struct slice *slice,
 				 .value = raw->count.value };
 	enum sample_type type = raw->trace->type;
 
-	if (tally_add(stream->window, type, &sample))
+	/* Allocations are of some processes for some seconds, which no window could show truly. */
+	if (type == SAMPLE_ALLOC || tally_add(stream->window, type, &sample))
 		counters->samples[type][quality_of(raw->trace)] += sample.count;
 	else
 		counters->lost[type][LOSS_WINDOW_FULL] += sample.count;
@@ -235,7 +238,7 @@ static void feed_reader(struct stream *stream, struct reader *reader, const stru
 {
 	if (reader->tally && !reader->result && slice->serial >= reader->first_slice &&
 	    slice->serial <= reader->last_slice)
-		slice_add_to(slice, stream->stacks, reader->tally);
+		slice_add_to(slice, stream->stacks, reader->allocations, reader->tally);
 }
 
 /* Slices that are not ready are read as they stand, and go on waiting for the history's sake. */
@@ -249,6 +252,8 @@ static void answer_reader(struct stream *stream, struct reader *reader)
 			stream->window ? tally_copy(stream->window) : tally_new(next->span.from_ns);
 	for (GList *link = stream->slices.head; link; link = link->next)
 		feed_reader(stream, reader, link->data);
+	if (reader->allocations)
+		recording.types[SAMPLE_ALLOC] = stream_type_name(stream, SAMPLE_ALLOC);
 	recording.hz = MAX(recording.hz, reader->hz);
 	reader->result = tally_window(reader->tally, reader->end_wall_ns, &recording);
 }

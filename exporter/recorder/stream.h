@@ -21,7 +21,7 @@ void stream_free(struct stream *stream);
 
 /* Before the stream begins. */
 void stream_add_source(struct stream *stream, const struct sample_source *source);
-/* NULL if it is not recorded. Safe from any thread, once the sources have been added. */
+/* NULL if it cannot be had. Safe from any thread, once the sources have been added. */
 const char *stream_type_name(const struct stream *stream, enum sample_type type);
 
 /* Begins a window. */
@@ -31,9 +31,10 @@ void stream_cut(struct stream *stream, int64_t wall_ns, bool ends_window);
 /* Samples at least this often, and never less often than --profile.frequency. */
 void stream_set_frequency(struct stream *stream, unsigned int hz);
 
-/* Someone who wants some slices as a window. Its owner sets `hz` and takes `result`. */
+/* Someone who wants some slices as a window. Its owner sets the first two and takes `result`. */
 struct reader {
 	unsigned int hz;
+	bool allocations; /* it wants those, in place of the other types */
 	struct window *result;
 
 	struct tally *tally; /* NULL for one that reads the window in progress */

@@ -83,6 +83,7 @@ bool tally_add(struct tally *tally, enum sample_type type, const struct sample *
 	if (sum) {
 		sum->count += sample->count;
 		sum->value += sample->value;
+		sum->objects += sample->objects;
 		return true;
 	}
 	if (g_hash_table_size(tally->samples) >= TALLY_MAX_SAMPLES) {

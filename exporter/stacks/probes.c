@@ -12,7 +12,7 @@
 #include "bpf/shared.skel.h"
 #include "collectors/sampling.h"
 #include "exporter/base/log.h"
-#include "exporter/profile/stack.h"
+#include "exporter/profile/selection.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 #define COUNT_BATCH 256
@@ -186,6 +186,8 @@ int probes_new(const struct collector_host *host, struct probes **ret, struct er
 	probes->count_fds[0] = probes->count_fds[1] = -1;
 	probes->type_names[SAMPLE_CPU] = g_intern_static_string(TYPE_CPU);
 	probes->type_names[SAMPLE_OFFCPU] = g_intern_static_string(TYPE_OFFCPU);
+	probes->type_names[SAMPLE_FAULTS] = g_intern_static_string(TYPE_FAULTS);
+	probes->type_names[SAMPLE_ALLOC] = g_intern_static_string(TYPE_ALLOC);
 	probes->n_types = SAMPLE_FIRST_NAMED;
 	libbpf_set_print(log_libbpf);
 

@@ -83,6 +83,7 @@ def test_each_event_of_a_group_gets_its_own_value(count):
     "events,cause",
     [
         ("cycles,instrutcions", 'unknown event "instrutcions"; the nearest are instructions'),
+        ("faults", "write page-faults"),
         ("page-fault:u", "the nearest are page-faults"),
         ("cycles:zz", "invalid event attribute"),
         ("{cycles,instructions", "closing brace"),
@@ -111,7 +112,7 @@ def test_without_a_pmu_the_collector_is_unsupported(watch):
 
 
 def count_with_descriptors(count, soft, hard):
-    names = ["cpu-clock", "task-clock", "faults", "cs", "migrations", "minor-faults"]
+    names = ["cpu-clock", "task-clock", "page-faults", "cs", "migrations", "minor-faults"]
     names = [name + mode for name in names for mode in ("", ":u", ":k", ":u:k", ":k:u", ":u=1")]
     return count(
         ",".join(names), preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))

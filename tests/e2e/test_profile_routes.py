@@ -101,8 +101,9 @@ def test_errors_have_a_status_and_one_line(spinning):
         ("base_from=1&base_to=2", 404, "between 1970"),
         ("id=nonsense", 404, "not a profile id"),
         ("id=KklfEX0AAAAAAADw", 404, "the history runs from"),
-        ("type=faults", 501, "does not record type=faults"),
-        ("type=alloc&seconds=5", 501, "does not record type=alloc"),
+        ("type=ref-cycles", 501, "does not record type=ref-cycles"),
+        ("type=alloc&seconds=5", 400, "needs pid=, cgroup="),
+        ("type=alloc&pid=1", 400, "needs seconds="),
     ]:
         reply = spinning.get(f"/profile?{query}")
         assert (reply.status, reply.text.count("\n")) == (status, 1), query

@@ -10,6 +10,7 @@ import pytest
 from selenium.webdriver import Keys
 
 from harness import http
+from harness.paths import WORKLOADS
 from harness.waiting import wait_for
 
 HOSTILE_FUNCTION = "</title></text><script>alert(1)</script>"
@@ -290,6 +291,24 @@ def test_pickers_and_the_list_of_stalls(browser, story):
     assert "reason=lock" in download and story.daemon.get(download).ok().body[:2] == b"\x1f\x8b"
     browser.click("#stalls a")
     assert "for a lock" in browser.text("#sentence")
+
+
+def test_memory_profiles_from_the_picker(browser, story):
+    browser.open(page(story, cgroup=story.hostile.path, **{"from": story.start}))
+    story.hostile.spawn(WORKLOADS / "faults", 20000).wait()
+    browser.pick("type", "faults")
+    browser.pick("reason", "minor")
+    assert "eighty" in browser.texts("td a")
+
+    process = story.hostile.spawn(WORKLOADS / "allocs", "split", stdout=subprocess.PIPE)
+    with process:
+        process.stdout.readline()
+        browser.pick("type", "alloc")
+        process.kill()
+    assert "yardstick" in browser.texts("td a") and "MiB in " in browser.text("#summary")
+    assert "seconds=" in browser.find("#pprof").get_property("href")
+    browser.pick("type", "cpu")
+    assert "seconds" not in browser.state
 
 
 def test_hostile_names_stay_text(browser, story):

@@ -74,8 +74,9 @@ export class Controls {
     this.filter = filter;
     for (const name of ["type", ...PICKED, "group_by"]) {
       const picker = find(`#${name}`, HTMLSelectElement);
-      // A reason that is left over from a type of waits would let no sample of another through.
-      const stale = () => (name === "type" && picker.value !== "offcpu" ? { reason: "" } : {});
+      // A reason that is left over from another type would let no sample through.
+      const kept = () => picker.value === "offcpu" && current().type !== "faults";
+      const stale = () => (name === "type" && !kept() ? { reason: "" } : {});
       picker.onchange = () => filter({ [name]: picker.value, ...stale() });
     }
     for (const name of INSTANTS) {

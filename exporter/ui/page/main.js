@@ -36,6 +36,7 @@ const MIN_VIEW_MS = 10_000;
 const USUAL_VIEW_MS = 15 * 60_000;
 /** How far to each side of one wait its neighbours are listed. */
 const AROUND_WAIT_MS = 30_000;
+const ALLOC_SECONDS = "5";
 
 /** The ranges that the profile covers, as parameters. */
 function covered() {
@@ -59,6 +60,18 @@ function speltOut() {
   const graph = sources.graph.reply;
   if (!graph || !(state.id || state.seconds)) return state;
   return { ...graph.filters, ...state, ...unset(TIME), type: graph.type, ...covered() };
+}
+
+/**
+ * Allocations are not kept, so each choice among them makes a new recording.
+ * @param {Parameters} changes
+ */
+function filter(changes) {
+  const state = { ...speltOut(), ...changes };
+  const { type, seconds } = current();
+  if (state.type === "alloc")
+    go({ ...state, ...unset([...TIME, ...BASE]), seconds: seconds ?? ALLOC_SECONDS });
+  else go(type === "alloc" ? { ...state, seconds: undefined } : state);
 }
 
 /** Keeps the timeline where it is. */
@@ -132,14 +145,18 @@ function wantContext(state, graph) {
     : usualView(graph);
   const filters = graph ? only(state, FILTERS) : {};
   sources.timeline.want({ ...view, ...filters, reason: undefined }, render);
+  // The pickers must offer a cgroup before there can be a profile of its allocations.
+  if (state.type === "alloc") sources.labels.want({ type: "cpu" }, render);
   if (!graph) return;
 
   const end = Date.parse(graph.to);
   /** @type {(ms: number) => Parameters} */
   const nearEnd = (ms) => rangeParameters({ from: end - ms, to: end + ms });
   const range = graph.stack ? nearEnd(AROUND_WAIT_MS) : only(covered(), ["from", "to"]);
-  const reason = graph.type === "lock" ? "lock" : graph.stack ? undefined : state.reason;
-  sources.labels.want({ ...range, type: graph.type, ...only(state, OTHER_FILTERS) }, render);
+  const anyReason = graph.stack || graph.type === "faults";
+  const reason = graph.type === "lock" ? "lock" : anyReason ? undefined : state.reason;
+  if (graph.type !== "alloc")
+    sources.labels.want({ ...range, type: graph.type, ...only(state, OTHER_FILTERS) }, render);
   sources.stalls.want({ ...range, ...filters, reason, limit: MAX_STALLS }, render);
   if (graph.stack) sources.wait.want({ ...nearEnd(1), limit: "1000" }, render);
 }
@@ -169,7 +186,7 @@ function showContext(state, graph) {
   const query = {
     ...state,
     ...unset(OWN),
-    ...(!state.id && graph && { ...unset(TIME), ...covered() }),
+    ...(!state.id && graph && graph.type !== "alloc" && { ...unset(TIME), ...covered() }),
   };
 
   timeline.show({
@@ -226,7 +243,7 @@ const timeline = new Timeline((range, isBase) =>
   retime({ ...heldView(), ...rangeParameters(range, isBase ? "base_" : "") }),
 );
 const controls = new Controls({
-  filter: (changes) => go({ ...speltOut(), ...changes }),
+  filter,
   retime: (changes) => retime({ ...unset(VIEW), ...changes }),
   showLast: (length) => {
     const state = speltOut();

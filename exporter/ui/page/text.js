@@ -16,12 +16,21 @@ export function durationText(seconds) {
   return seconds >= 0.0009995 ? `${roughText(seconds * 1e3)} ms` : `${roughText(seconds * 1e6)} µs`;
 }
 
+/** @param {number} bytes */
+function sizeText(bytes) {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
+  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), units.length - 1);
+  return `${roughText(bytes / 1024 ** power)} ${units[power]}`;
+}
+
 /**
  * @param {number} amount
  * @param {string} unit
  */
-export const amountText = (amount, unit) =>
-  unit === "nanoseconds" ? durationText(amount / 1e9) : countText(amount);
+export function amountText(amount, unit) {
+  if (unit === "nanoseconds") return durationText(amount / 1e9);
+  return unit === "bytes" ? sizeText(amount) : countText(amount);
+}
 
 /**
  * @param {number} part

@@ -1,0 +1,32 @@
+/*
+ * Puts a BPF program on functions of one file in one process. No other process that maps the file
+ * gets a breakpoint.
+ */
+#pragma once
+
+#include <bpf/libbpf.h>
+#include <glib.h>
+#include <stdbool.h>
+
+struct uprobes {
+	int program_fd;
+	int pmu; /* the type of perf events that are uprobes, or -1 where one link does all */
+	GArray *fds;
+};
+
+struct uprobe_sites {
+	int file_fd;
+	unsigned int count;
+	const uint64_t *offsets, *cookies;
+};
+
+/* Chooses a way for this kernel, before `program` is loaded. -EOPNOTSUPP if it has none. */
+int uprobes_init(struct uprobes *uprobes, struct bpf_program *program, const char *sysfs);
+
+/* How many descriptors uprobes_attach() would add. */
+unsigned int uprobes_cost(const struct uprobes *uprobes, const struct uprobe_sites *sites);
+
+int uprobes_attach(struct uprobes *uprobes, uint32_t pid, const struct uprobe_sites *sites);
+
+/* Detaches all. Perf events take some tens of milliseconds each. */
+void uprobes_clear(struct uprobes *uprobes);
