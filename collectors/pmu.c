@@ -211,7 +211,7 @@ static const char *problem_of(const struct event_status *status)
 	if (status->counted)
 		return "its group is open but never gets to run, as the NMI watchdog or another program holds the counters: stop that, or use smaller groups";
 	if (is_denied(status->error))
-		return "permission denied: run as root, or grant CAP_PERFMON";
+		return "permission denied: run as root, or grant CAP_PERFMON (CAP_SYS_ADMIN where kernel.perf_event_paranoid is above 2)";
 	if (status->error == -EINVAL || status->error == -ENOSPC)
 		return "the PMU refuses it, or cannot count it together with the rest of its group: try it alone";
 	return "this host has no PMU that offers it, as in most virtual machines: turn on the hypervisor's virtual PMU, or use an instance type that has one";
