@@ -16,6 +16,9 @@ struct numbering {
 
 void numbering_clear(struct numbering *numbering);
 
+/* Makes room for `count` keys in all, which saves growing step by step. */
+void numbering_reserve(struct numbering *numbering, uint32_t count);
+
 /* The key's number, or 0 if it has none. */
 uint32_t numbering_find(const struct numbering *numbering, uint64_t key);
 /* Numbers a key that has no number yet. */

@@ -1,183 +1,294 @@
 /*
- * pprof's format. Protobuf messages that follow each other parse as one, with their repeated fields
- * joined, so each string, function, location and sample is packed when it is first needed. No tree
- * of messages is built, and ids run from 1 in order, as Parca requires.
+ * pprof's format. The fields of a protobuf message may come in any order, so each string, mapping
+ * and function is written when it is first needed, and no tree of messages is built. Ids run from 1
+ * in order, as Parca requires.
  */
+#include "exporter/profile/pprof.h"
+
+#include <libdeflate.h>
+
 #include "exporter/base/gzip.h"
 #include "exporter/profile/format.h"
-#include "exporter/profile/pprof.pb-c.h"
+#include "exporter/profile/varint.h"
 
 /* Addresses are offsets in their files, so each mapping begins at 0. This is past any offset. */
 #define MAPPING_LIMIT (UINT64_C(1) << 40)
-#define MAX_LABELS 12
+
+/* Compressing this much takes longer than sending it over a gigabit link does. */
+#define MAX_UNCOMPRESSED_BYTES (1 << 20)
+
+/* The numbers of the fields in pprof's profile.proto, a message to a line. */
+/* clang-format off */
+enum field {
+	SAMPLE_TYPE = 1, SAMPLE, MAPPING, LOCATION, FUNCTION, STRING,
+		TIME_NANOS = 9, DURATION_NANOS, PERIOD_TYPE, PERIOD, COMMENT,
+	VALUE_TYPE = 1, VALUE_UNIT,
+	SAMPLE_LOCATIONS = 1, SAMPLE_VALUES, SAMPLE_LABEL,
+	LABEL_KEY = 1, LABEL_TEXT, LABEL_NUMBER,
+	MAPPING_ID = 1, MAPPING_END = 3, MAPPING_FILE = 5, MAPPING_BUILD_ID,
+		HAS_FUNCTIONS, HAS_FILENAMES, HAS_LINE_NUMBERS, HAS_INLINE_FRAMES,
+	LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINE,
+	LINE_FUNCTION = 1, LINE_NUMBER,
+	FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILE = 4,
+};
+/* clang-format on */
+
+enum {
+	WIRE_VARINT = 0,
+	WIRE_DELIMITED = 2
+};
+
+/* A zero is what a missing field stands for. */
+static inline void put_number(GString *out, enum field field, uint64_t number)
+{
+	if (!number)
+		return;
+	varint_append(out, field << 3 | WIRE_VARINT);
+	varint_append(out, number);
+}
+
+/* Ends with delimited_end(). */
+static inline size_t begin_field(GString *out, enum field field)
+{
+	varint_append(out, field << 3 | WIRE_DELIMITED);
+	return delimited_begin(out);
+}
+
+static void put_bytes(GString *out, enum field field, const char *bytes, size_t size)
+{
+	varint_append(out, field << 3 | WIRE_DELIMITED);
+	varint_append(out, size);
+	bytes_append(out, bytes, size);
+}
 
 struct writer {
-	GByteArray *out;
+	GString *out;
+	/* These two are put together here, as what they refer to goes to `out` meanwhile. */
+	GString *sample, *location;
 	bool has_lines;
-	GHashTable *strings;
+
+	/* Strings are known by their addresses, which a profile's frames share. */
+	struct numbering strings;
+	GHashTable *label_texts;
+	GHashTable *frame_texts; /* while the base is written, those of the other profile */
+
 	struct numbering mappings;  /* pair(path, build id) */
 	struct numbering functions; /* pair(name, file) */
 	uint32_t n_locations;
 };
 
-static void emit(struct writer *writer, const Pprof__Profile *part)
+/* Moves a message from `part` to the profile. */
+static void put_part(struct writer *writer, enum field field, GString *part)
 {
-	guint at = writer->out->len;
-
-	g_byte_array_set_size(writer->out, at + pprof__profile__get_packed_size(part));
-	pprof__profile__pack(part, writer->out->data + at);
+	put_bytes(writer->out, field, part->str, part->len);
+	part->len = 0;
 }
-
-/* Appends one element to a repeated field of the profile. */
-#define EMIT(writer, field, element)                         \
-	do {                                                 \
-		Pprof__Profile part_ = PPROF__PROFILE__INIT; \
-		typeof(*part_.field) element_ = (element);   \
-                                                             \
-		part_.n_##field = 1;                         \
-		part_.field = &element_;                     \
-		emit((writer), &part_);                      \
-	} while (0)
 
 /* `text` must outlive the writer. */
 static uint32_t string(struct writer *writer, const char *text)
 {
-	gpointer index;
+	uint32_t index = text[0] ? numbering_find(&writer->strings, (uintptr_t)text) : 0;
 
-	if (!g_hash_table_lookup_extended(writer->strings, text, NULL, &index)) {
-		index = GUINT_TO_POINTER(g_hash_table_size(writer->strings));
-		g_hash_table_insert(writer->strings, (char *)text, index);
-		EMIT(writer, strings, (char *)text);
-	}
-	return GPOINTER_TO_UINT(index);
+	if (index || !text[0])
+		return index;
+	put_bytes(writer->out, STRING, text, strlen(text));
+	return numbering_add(&writer->strings, (uintptr_t)text);
+}
+
+static uint32_t frame_string(struct writer *writer, const char *text)
+{
+	const char *same =
+		writer->frame_texts ? g_hash_table_lookup(writer->frame_texts, text) : NULL;
+
+	return string(writer, same ?: text);
+}
+
+static uint32_t label_string(struct writer *writer, const char *text)
+{
+	const char *same = g_hash_table_lookup(writer->label_texts, text);
+
+	if (!same)
+		g_hash_table_add(writer->label_texts, (char *)text);
+	return string(writer, same ?: text);
 }
 
 static uint32_t mapping_id(struct writer *writer, const struct frame *frame)
 {
-	Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+	uint32_t file = frame_string(writer, frame->mapping),
+		 build_id = frame_string(writer, frame->build_id);
+	uint32_t id = numbering_find(&writer->mappings, pair(file, build_id));
 
-	mapping.filename = string(writer, frame->mapping);
-	mapping.build_id = string(writer, frame->build_id);
-	mapping.id = numbering_find(&writer->mappings, pair(mapping.filename, mapping.build_id));
-	if (mapping.id)
-		return mapping.id;
+	if (id)
+		return id;
+	id = numbering_add(&writer->mappings, pair(file, build_id));
 
-	mapping.id = numbering_add(&writer->mappings, pair(mapping.filename, mapping.build_id));
-	mapping.memory_limit = MAPPING_LIMIT;
+	size_t start = begin_field(writer->out, MAPPING);
+
+	put_number(writer->out, MAPPING_ID, id);
+	put_number(writer->out, MAPPING_END, MAPPING_LIMIT);
+	put_number(writer->out, MAPPING_FILE, file);
+	put_number(writer->out, MAPPING_BUILD_ID, build_id);
 	/* Without these, pprof would look for the file to name its frames again. */
-	mapping.has_functions = mapping.has_filenames = true;
-	mapping.has_line_numbers = mapping.has_inline_frames = true;
-	EMIT(writer, mappings, &mapping);
-	return mapping.id;
+	for (enum field flag = HAS_FUNCTIONS; flag <= HAS_INLINE_FRAMES; flag++)
+		put_number(writer->out, flag, true);
+	delimited_end(writer->out, start);
+	return id;
 }
 
 static uint32_t function_id(struct writer *writer, const struct frame_line *line)
 {
-	Pprof__Function function = PPROF__FUNCTION__INIT;
+	uint32_t name = frame_string(writer, line->function),
+		 file = frame_string(writer, line->file);
+	uint32_t id = numbering_find(&writer->functions, pair(name, file));
 
-	function.name = string(writer, line->function);
-	function.filename = string(writer, line->file);
-	function.id = numbering_find(&writer->functions, pair(function.name, function.filename));
-	if (!function.id) {
-		function.id =
-			numbering_add(&writer->functions, pair(function.name, function.filename));
-		EMIT(writer, functions, &function);
-	}
-	return function.id;
+	if (id)
+		return id;
+	id = numbering_add(&writer->functions, pair(name, file));
+
+	size_t start = begin_field(writer->out, FUNCTION);
+
+	put_number(writer->out, FUNCTION_ID, id);
+	put_number(writer->out, FUNCTION_NAME, name);
+	put_number(writer->out, FUNCTION_FILE, file);
+	delimited_end(writer->out, start);
+	return id;
 }
 
-static uint32_t write_location(struct writer *writer, const struct frame *frame)
+static uint32_t write_location(struct writer *writer, const struct frame *frame, uint32_t mapping)
 {
-	g_autofree Pprof__Line *lines = g_new(Pprof__Line, frame->n_lines);
-	g_autofree Pprof__Line **pointers = g_new(Pprof__Line *, frame->n_lines);
-	Pprof__Location location = PPROF__LOCATION__INIT;
+	GString *location = writer->location;
 
+	put_number(location, LOCATION_ID, ++writer->n_locations);
+	put_number(location, LOCATION_MAPPING, mapping);
+	put_number(location, LOCATION_ADDRESS, writer->has_lines ? frame->offset : 0);
 	for (uint32_t i = 0; i < frame->n_lines; i++) {
-		lines[i] = (Pprof__Line)PPROF__LINE__INIT;
-		lines[i].function_id = function_id(writer, &frame->lines[i]);
-		lines[i].line = writer->has_lines ? frame->lines[i].line : 0;
-		pointers[i] = &lines[i];
+		size_t start = begin_field(location, LOCATION_LINE);
+
+		put_number(location, LINE_FUNCTION, function_id(writer, &frame->lines[i]));
+		put_number(location, LINE_NUMBER, writer->has_lines ? frame->lines[i].line : 0);
+		delimited_end(location, start);
 	}
-	location.id = ++writer->n_locations;
-	location.mapping_id = mapping_id(writer, frame);
-	location.address = writer->has_lines ? frame->offset : 0;
-	location.n_lines = frame->n_lines;
-	location.lines = pointers;
-	EMIT(writer, locations, &location);
-	return location.id;
+	put_part(writer, LOCATION, location);
+	return writer->n_locations;
 }
 
-struct label_list {
-	size_t count;
-	Pprof__Label labels[MAX_LABELS], *pointers[MAX_LABELS];
+/* Writes the frames that samples have, and returns their locations by their numbers. */
+static uint32_t *write_locations(struct writer *writer, const struct profile *profile)
+{
+	g_autofree bool *used = g_new0(bool, profile->nodes.count + 1);
+	uint32_t *locations = g_new0(uint32_t, profile->frames->len);
+	const struct frame *last = NULL;
+	uint32_t mapping = 0;
+
+	for (uint32_t number = 1; number <= profile->samples.count; number++)
+		used[pair_second(profile->samples.keys[number])] = true;
+	for (uint32_t node = profile->nodes.count; node > 0; node--) {
+		used[profile_caller(profile, node)] |= used[node];
+		locations[profile_frame_number(profile, node)] |= used[node];
+	}
+	for (guint number = 1; number < profile->frames->len; number++) {
+		const struct frame *frame = profile->frames->pdata[number];
+
+		if (!locations[number])
+			continue;
+		if (!last || frame->mapping != last->mapping || frame->build_id != last->build_id)
+			mapping = mapping_id(writer, frame);
+		locations[number] = write_location(writer, frame, mapping);
+		last = frame;
+	}
+	return locations;
+}
+
+/* What has been written of one profile. */
+struct side {
+	const struct profile *profile;
+	const struct stall *stall;
+	bool is_base;
+	uint32_t *locations; /* by frame */
+	GHashTable *group_locations;
+
+	/* The label fields of a sample are the same for all that have its set. */
+	GString *label_bytes;
+	struct label_fields {
+		uint32_t start, end;
+	} * label_fields;
 };
 
 /* pprof cannot hold an empty text or a zero, so those are left out. */
-static void add_label(struct writer *writer, struct label_list *list, const char *key,
-		      const char *text, int64_t number)
+static void put_label(struct writer *writer, GString *out, const char *key, const char *text,
+		      uint32_t number)
 {
-	Pprof__Label *label = &list->labels[list->count];
-
 	if (!text[0] && !number)
 		return;
-	*label = (Pprof__Label)PPROF__LABEL__INIT;
-	label->key = string(writer, key);
-	label->str = string(writer, text);
-	label->num = number;
-	list->pointers[list->count++] = label;
+
+	size_t start = begin_field(out, SAMPLE_LABEL);
+
+	put_number(out, LABEL_KEY, string(writer, key));
+	put_number(out, LABEL_TEXT, label_string(writer, text));
+	put_number(out, LABEL_NUMBER, number);
+	delimited_end(out, start);
 }
 
-static void add_labels(struct writer *writer, struct label_list *list, const struct labels *labels,
-		       const struct stall *stall)
+static void put_labels(struct writer *writer, const struct side *side, const struct labels *labels)
 {
-	add_label(writer, list, "cgroup", labels->cgroup, 0);
-	add_label(writer, list, "comm", labels->comm, 0);
-	add_label(writer, list, "thread", labels->thread, 0);
-	add_label(writer, list, "reason", labels->reason, 0);
-	add_label(writer, list, "pid", "", labels->pid);
-	add_label(writer, list, "tid", "", stall->tid);
-	if (!stall->holder)
-		return;
-	add_label(writer, list, "holder_cgroup", stall->holder->cgroup, 0);
-	add_label(writer, list, "holder_comm", stall->holder->comm, 0);
-	add_label(writer, list, "holder_pid", "", stall->holder->pid);
+	const struct labels *holder = side->stall->holder;
+	GString *out = side->label_bytes;
+
+	put_label(writer, out, "cgroup", labels->cgroup, 0);
+	put_label(writer, out, "comm", labels->comm, 0);
+	put_label(writer, out, "thread", labels->thread, 0);
+	put_label(writer, out, "reason", labels->reason, 0);
+	put_label(writer, out, "pid", "", labels->pid);
+	put_label(writer, out, "tid", "", side->stall->tid);
+	if (holder) {
+		put_label(writer, out, "holder_cgroup", holder->cgroup, 0);
+		put_label(writer, out, "holder_comm", holder->comm, 0);
+		put_label(writer, out, "holder_pid", "", holder->pid);
+	}
+	put_label(writer, out, "pprof::base", side->is_base ? "true" : "", 0);
 }
 
-/* The locations of one profile's frames. */
-struct locations {
-	uint32_t *by_frame;
-	GHashTable *by_group;
-};
-
-static uint64_t group_location(struct writer *writer, GHashTable *by_group, const char *group)
+static void append_labels(struct writer *writer, const struct side *side, uint32_t number)
 {
-	if (!g_hash_table_contains(by_group, group)) {
-		AUTO(frame_unref) struct frame *frame = frame_new_named("", group);
+	struct label_fields *fields = &side->label_fields[number];
 
-		/* The writer is to borrow these texts, and not the frame's copies of them. */
-		string(writer, group);
-		g_hash_table_insert(by_group, (char *)group,
-				    GUINT_TO_POINTER(write_location(writer, frame)));
+	if (!fields->end) {
+		fields->start = side->label_bytes->len;
+		put_labels(writer, side, side->profile->labels->pdata[number]);
+		fields->end = side->label_bytes->len;
 	}
-	return GPOINTER_TO_UINT(g_hash_table_lookup(by_group, group));
+	bytes_append(writer->sample, side->label_bytes->str + fields->start,
+		     fields->end - fields->start);
 }
 
-static void locate(struct writer *writer, const struct profile *profile,
-		   const struct profile_sample *sample, struct locations *locations, GArray *ids)
+static uint32_t group_location(struct writer *writer, const struct side *side, const char *group)
 {
-	uint64_t id;
+	uint32_t id = GPOINTER_TO_UINT(g_hash_table_lookup(side->group_locations, group));
 
-	g_array_set_size(ids, 0);
-	for (uint32_t node = sample->node; node; node = profile_caller(profile, node)) {
-		uint32_t *known = &locations->by_frame[profile_frame_number(profile, node)];
+	if (id)
+		return id;
 
-		id = *known = *known ?: write_location(writer, profile_frame(profile, node));
-		g_array_append_val(ids, id);
-	}
-	if (sample->group) {
-		id = group_location(writer, locations->by_group, sample->group);
-		g_array_append_val(ids, id);
-	}
+	/* Not frame_new()'s, whose texts would not outlive the writer. */
+	g_autofree struct frame *frame = g_malloc(frame_size(1));
+
+	*frame = (struct frame){ .mapping = "", .build_id = "", .n_lines = 1 };
+	frame->lines[0] = (struct frame_line){ .function = group, .file = "" };
+	id = write_location(writer, frame, mapping_id(writer, frame));
+	g_hash_table_insert(side->group_locations, (char *)group, GUINT_TO_POINTER(id));
+	return id;
+}
+
+static void append_stack(struct writer *writer, const struct side *side,
+			 const struct profile_sample *sample)
+{
+	const struct profile *profile = side->profile;
+	size_t start = begin_field(writer->sample, SAMPLE_LOCATIONS);
+
+	for (uint32_t node = sample->node; node; node = profile_caller(profile, node))
+		varint_append(writer->sample, side->locations[profile_frame_number(profile, node)]);
+	if (sample->group)
+		varint_append(writer->sample, group_location(writer, side, sample->group));
+	delimited_end(writer->sample, start);
 }
 
 static void write_samples(struct writer *writer, const struct profile_answer *answer, bool is_base)
@@ -185,30 +296,29 @@ static void write_samples(struct writer *writer, const struct profile_answer *an
 	const struct profile *profile = is_base ? answer->base : answer->profile;
 	double scale = is_base ? -profile_answer_base_scale(answer) : 1, carry[3] = {};
 	bool has_objects = g_str_equal(profile->type, TYPE_ALLOC);
-	g_autofree uint32_t *by_frame = g_new0(uint32_t, profile->frames->len);
-	g_autoptr(GHashTable) by_group = g_hash_table_new(g_str_hash, g_str_equal);
-	g_autoptr(GArray) ids = g_array_new(false, false, sizeof(uint64_t));
+	g_autofree uint32_t *locations = write_locations(writer, profile);
+	g_autoptr(GHashTable) groups = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autoptr(GString) label_bytes = g_string_new(NULL);
+	g_autofree struct label_fields *fields = g_new0(struct label_fields, profile->labels->len);
+	struct side side = { profile, &answer->stall, is_base, locations,
+			     groups,  label_bytes,    fields };
 
 	for (uint32_t number = 1;
 	     number <= profile->samples.count && writer->out->len <= FORMAT_MAX_BYTES; number++) {
 		struct profile_sample sample = profile_sample(profile, number);
-		int64_t values[3] = { round_carrying(scale * sample.count, &carry[0]),
-				      round_carrying(scale * sample.objects, &carry[1]) };
-		Pprof__Sample message = PPROF__SAMPLE__INIT;
-		struct label_list list;
 
-		values[1 + has_objects] = round_carrying(scale * sample.value, &carry[2]);
-		list.count = 0;
-		add_labels(writer, &list, sample.labels, &answer->stall);
-		add_label(writer, &list, "pprof::base", is_base ? "true" : "", 0);
-		locate(writer, profile, &sample, &(struct locations){ by_frame, by_group }, ids);
-		message.n_location_ids = ids->len;
-		message.location_ids = (uint64_t *)ids->data;
-		message.n_values = 2 + has_objects;
-		message.values = values;
-		message.n_labels = list.count;
-		message.labels = list.pointers;
-		EMIT(writer, samples, &message);
+		append_stack(writer, &side, &sample);
+
+		size_t start = begin_field(writer->sample, SAMPLE_VALUES);
+
+		varint_append(writer->sample, round_carrying(scale * sample.count, &carry[0]));
+		if (has_objects)
+			varint_append(writer->sample,
+				      round_carrying(scale * sample.objects, &carry[1]));
+		varint_append(writer->sample, round_carrying(scale * sample.value, &carry[2]));
+		delimited_end(writer->sample, start);
+		append_labels(writer, &side, pair_first(profile->samples.keys[number]));
+		put_part(writer, SAMPLE, writer->sample);
 	}
 }
 
@@ -216,65 +326,99 @@ static void write_samples(struct writer *writer, const struct profile_answer *an
  */
 static void write_main_mapping(struct writer *writer, const struct profile *profile)
 {
-	struct profile_sample heaviest = {};
+	const struct profile_amount *amounts = (void *)profile->amounts->data;
+	uint32_t heaviest = 1;
 	const struct frame *root = NULL;
 
-	for (uint32_t number = 1; number <= profile->samples.count; number++)
-		if (profile_sample(profile, number).value > heaviest.value)
-			heaviest = profile_sample(profile, number);
-	for (uint32_t node = heaviest.node; node; node = profile_caller(profile, node))
+	if (!profile->samples.count)
+		return;
+	for (uint32_t number = 2; number <= profile->samples.count; number++)
+		if (amounts[number].value > amounts[heaviest].value)
+			heaviest = number;
+	for (uint32_t node = profile_sample(profile, heaviest).node; node;
+	     node = profile_caller(profile, node))
 		if (profile_frame(profile, node)->mapping[0])
 			root = profile_frame(profile, node);
 	if (root)
 		mapping_id(writer, root);
 }
 
-static void write_header(struct writer *writer, const struct profile *profile, const char *type)
+static void write_value_type(struct writer *writer, enum field field, const char *type,
+			     const char *unit)
 {
-	Pprof__ValueType count = PPROF__VALUE_TYPE__INIT, value = PPROF__VALUE_TYPE__INIT;
-	Pprof__ValueType objects = PPROF__VALUE_TYPE__INIT;
-	Pprof__Profile header = PPROF__PROFILE__INIT;
-	bool has_objects = g_str_equal(profile->type, TYPE_ALLOC);
+	uint32_t type_index = string(writer, type), unit_index = string(writer, unit);
+	size_t start = begin_field(writer->out, field);
 
-	count.type = string(writer, "samples");
-	count.unit = string(writer, "count");
-	/* Tools know allocations by the names in Go's profiles. */
-	objects.type = string(writer, has_objects ? "alloc_objects" : "");
-	objects.unit = count.unit;
-	value.type = string(writer, has_objects ? "alloc_space" : type);
-	value.unit = string(writer, type_unit(profile->type));
-	header.n_sample_types = 2 + has_objects;
-	header.sample_types =
-		(Pprof__ValueType *[]){ &count, has_objects ? &objects : &value, &value };
-	header.period_type = &value;
-	header.period = MAX(profile->period, 1);
-	header.time_nanos = profile_span(profile).from_ns;
-	header.duration_nanos = MAX(profile->covered_ns, 1);
-	emit(writer, &header);
+	put_number(writer->out, VALUE_TYPE, type_index);
+	put_number(writer->out, VALUE_UNIT, unit_index);
+	delimited_end(writer->out, start);
 }
 
-static GBytes *pprof_write(const struct profile_answer *answer)
+static void write_header(struct writer *writer, const struct profile *profile, const char *type)
 {
-	g_autoptr(GByteArray) out = g_byte_array_new();
-	g_autoptr(GHashTable) strings = g_hash_table_new(g_str_hash, g_str_equal);
+	const char *unit = type_unit(profile->type);
+
+	write_value_type(writer, SAMPLE_TYPE, "samples", "count");
+	/* Tools know allocations by the names in Go's profiles. */
+	if (g_str_equal(profile->type, TYPE_ALLOC)) {
+		write_value_type(writer, SAMPLE_TYPE, "alloc_objects", "count");
+		type = "alloc_space";
+	}
+	write_value_type(writer, SAMPLE_TYPE, type, unit);
+	write_value_type(writer, PERIOD_TYPE, type, unit);
+	put_number(writer->out, PERIOD, MAX(profile->period, 1));
+	put_number(writer->out, TIME_NANOS, profile_span(profile).from_ns);
+	put_number(writer->out, DURATION_NANOS, MAX(profile->covered_ns, 1));
+}
+
+GString *pprof_encode(const struct profile_answer *answer)
+{
+	GString *out = g_string_new(NULL);
+	g_autoptr(GString) sample = g_string_new(NULL);
+	g_autoptr(GString) location = g_string_new(NULL);
+	g_autoptr(GHashTable) label_texts = g_hash_table_new(g_str_hash, g_str_equal);
 	g_auto(GStrv) notes = profile_answer_notes(answer);
 	/* Pyroscope refuses a sample type that is not a word. */
 	g_autofree char *type = g_strcanon(g_strdup(answer->profile->type),
 					   G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS, '_');
-	struct writer writer = { .out = out, .strings = strings, .has_lines = !answer->coarsened };
+	struct writer writer = { out, sample, location, !answer->coarsened,
+				 .label_texts = label_texts };
 
-	string(&writer, "");
+	put_bytes(out, STRING, "", 0);
 	write_header(&writer, answer->profile, type);
 	for (char **note = notes; *note; note++)
-		EMIT(&writer, comments, string(&writer, *note));
+		put_number(out, COMMENT, string(&writer, *note));
 	write_main_mapping(&writer, answer->profile);
 	write_samples(&writer, answer, false);
+	writer.frame_texts = answer->profile->texts;
 	if (answer->base)
 		write_samples(&writer, answer, true);
 
+	numbering_clear(&writer.strings);
 	numbering_clear(&writer.mappings);
 	numbering_clear(&writer.functions);
-	return out->len > FORMAT_MAX_BYTES ? NULL : gzip_compress(out->data, out->len);
+	return out;
+}
+
+/* Readers of pprof expect gzip's framing, whether or not anything in it is compressed. */
+static GBytes *gzip_frame(const GString *plain)
+{
+	struct libdeflate_compressor *framer = libdeflate_alloc_compressor(0);
+	size_t size = libdeflate_gzip_compress_bound(framer, plain->len);
+	void *out = g_malloc(size);
+
+	size = libdeflate_gzip_compress(framer, plain->str, plain->len, out, size);
+	libdeflate_free_compressor(framer);
+	return g_bytes_new_take(out, size);
+}
+
+static GBytes *pprof_write(const struct profile_answer *answer)
+{
+	g_autoptr(GString) plain = pprof_encode(answer);
+
+	if (plain->len <= MAX_UNCOMPRESSED_BYTES)
+		return gzip_frame(plain);
+	return plain->len <= FORMAT_MAX_BYTES ? gzip_compress(plain->str, plain->len) : NULL;
 }
 
 const struct profile_format pprof_format = {

@@ -1,58 +1,93 @@
 #include "exporter/profile/profile.h"
 
-/* With `max_samples`, these bound a profile's memory, at about 30 MB. */
+/* With `max_samples`, these bound a profile's memory, at about 40 MB. */
 #define MAX_NODES 750000
 #define MAX_FRAMES 75000
 #define MAX_LABELS 25000
+#define MAX_TEXT_BYTES (16 << 20)
+
+/* What a hash table's slot adds to a text, roughly. */
+#define TEXT_OVERHEAD_BYTES 24
+
+#define SLAB_BYTES 16384
+#define AMOUNTS_AT_ONCE 256
 
 /* The first frame, label set and node stand in for all that are past those limits. */
 #define OMITTED 1
 
-struct amount {
-	uint64_t count, value, objects;
-};
-
-static guint functions_hash(gconstpointer data)
+/* Copies something that is to last as long as the profile. */
+static void *keep(struct profile *profile, const void *data, size_t size)
 {
-	const struct frame *frame = data;
+	size_t padded = (size + sizeof(void *) - 1) & -sizeof(void *);
 
-	return g_str_hash(frame->lines[0].function) + frame->n_lines;
+	if (padded > profile->spare_bytes) {
+		profile->spare_bytes = MAX(padded, SLAB_BYTES);
+		profile->spare = g_malloc(profile->spare_bytes);
+		g_ptr_array_add(profile->slabs, profile->spare);
+	}
+	profile->spare_bytes -= padded;
+	profile->spare += padded;
+	return memcpy(profile->spare - padded, data, size);
 }
 
-static gboolean functions_equal(gconstpointer a, gconstpointer b)
+const char *profile_intern(struct profile *profile, const char *text)
 {
-	const struct frame *x = a, *y = b;
+	char *copy = g_hash_table_lookup(profile->texts, text);
 
-	if (x->n_lines != y->n_lines)
-		return false;
-	for (uint32_t i = 0; i < x->n_lines; i++)
-		if (!g_str_equal(x->lines[i].function, y->lines[i].function))
-			return false;
-	return g_str_equal(x->build_id, y->build_id) && g_str_equal(x->mapping, y->mapping);
+	if (copy || profile->text_bytes >= MAX_TEXT_BYTES)
+		return copy;
+	copy = keep(profile, text, strlen(text) + 1);
+	g_hash_table_add(profile->texts, copy);
+	profile->text_bytes += strlen(text) + TEXT_OVERHEAD_BYTES;
+	return copy;
+}
+
+static struct frame *interned_copy(struct profile *profile, const struct frame *frame)
+{
+	struct frame *copy = g_memdup2(frame, frame_size(frame->n_lines));
+
+	copy->mapping = profile_intern(profile, frame->mapping);
+	copy->build_id = profile_intern(profile, frame->build_id);
+	for (uint32_t i = 0; i < frame->n_lines; i++) {
+		copy->lines[i].function = profile_intern(profile, frame->lines[i].function);
+		copy->lines[i].file = profile_intern(profile, frame->lines[i].file);
+	}
+	return copy;
+}
+
+static uint32_t append_frame(struct profile *profile, const struct frame *model, uint64_t key)
+{
+	struct frame *frame = keep(profile, model, frame_size(model->n_lines));
+
+	frame->hash = key;
+	g_ptr_array_add(profile->frames, frame);
+	return numbering_add(&profile->frame_numbers, key);
 }
 
 struct profile *profile_new(const struct profile_options *options)
 {
 	struct profile *profile = g_new0(struct profile, 1);
+	AUTO(frame_unref) struct frame *omitted = frame_new_named("", FRAME_OMITTED);
 
 	profile->options = *options;
 	profile->spans = spans_new();
-	profile->frames = g_ptr_array_new_with_free_func((GDestroyNotify)frame_unref);
+	profile->slabs = g_ptr_array_new_with_free_func(g_free);
+	profile->texts = g_hash_table_new(g_str_hash, g_str_equal);
+	profile->frames = g_ptr_array_new();
 	profile->labels = g_ptr_array_new_with_free_func((GDestroyNotify)labels_unref);
-	profile->frame_numbers = options->detail == DETAIL_FULL ?
-					 g_hash_table_new(frame_hash, frame_equal) :
-					 g_hash_table_new(functions_hash, functions_equal);
 	profile->label_numbers = g_hash_table_new(labels_hash, labels_equal);
 	profile->node_wanted = g_byte_array_new();
-	profile->amounts = g_array_new(false, true, sizeof(struct amount));
+	profile->amounts = g_array_new(false, true, sizeof(struct profile_amount));
 
 	g_ptr_array_set_size(profile->frames, OMITTED);
-	g_ptr_array_add(profile->frames, frame_new_named("", FRAME_OMITTED));
+
+	g_autofree struct frame *model = interned_copy(profile, omitted);
+
+	append_frame(profile, model, 0);
 	g_ptr_array_set_size(profile->labels, OMITTED);
 	g_ptr_array_add(profile->labels, labels_new(&(struct labels){ .type = FRAME_OMITTED }));
 	numbering_add(&profile->nodes, pair(0, OMITTED));
-	g_byte_array_append(profile->node_wanted,
-			    (uint8_t[]){ !options->selection->build_id, true }, 2);
+	g_byte_array_append(profile->node_wanted, (uint8_t[]){ false, true }, 2);
 	return profile;
 }
 
@@ -61,7 +96,9 @@ void profile_free(struct profile *profile)
 	if (!profile)
 		return;
 	g_array_unref(profile->spans);
-	g_hash_table_unref(profile->frame_numbers);
+	g_ptr_array_unref(profile->slabs);
+	g_hash_table_unref(profile->texts);
+	numbering_clear(&profile->frame_numbers);
 	g_hash_table_unref(profile->label_numbers);
 	g_ptr_array_unref(profile->frames);
 	g_ptr_array_unref(profile->labels);
@@ -72,10 +109,12 @@ void profile_free(struct profile *profile)
 	g_free(profile);
 }
 
-bool profile_cover(struct profile *profile, struct span span, const GArray *types)
+/* Has no name if the window did not record the selected type. */
+static struct window_type selected_type(const struct profile *profile, const GArray *types)
 {
 	const struct selection *selection = profile->options.selection;
-	unsigned int needed = g_strcmp0(selection->type, TYPE_WALL) == 0 ? 2 : 1;
+	bool needs_two = g_strcmp0(selection->type, TYPE_WALL) == 0 && !profile->watcher.on_window;
+	unsigned int needed = needs_two ? 2 : 1;
 	struct window_type found = {};
 
 	for (guint i = 0; i < types->len && needed; i++) {
@@ -88,11 +127,23 @@ bool profile_cover(struct profile *profile, struct span span, const GArray *type
 		found.lost += type->lost;
 		needed--;
 	}
-	if (needed) {
+	return needed ? (struct window_type){} : found;
+}
+
+bool profile_wants_window(const struct profile *profile, const GArray *types)
+{
+	return selected_type(profile, types).name;
+}
+
+bool profile_cover(struct profile *profile, struct span span, const GArray *types)
+{
+	struct window_type found = selected_type(profile, types);
+
+	if (!found.name) {
 		profile->saw_other_types = true;
 		return false;
 	}
-	profile->type = selection->type ?: found.name;
+	profile->type = profile->options.selection->type ?: found.name;
 	profile->period = MAX(profile->period, found.period);
 	profile->lost += found.lost;
 	profile->covered_ns += span.to_ns - span.from_ns;
@@ -100,10 +151,34 @@ bool profile_cover(struct profile *profile, struct span span, const GArray *type
 	return true;
 }
 
+void profile_end_window(struct profile *profile, struct span span)
+{
+	if (profile->watcher.on_window)
+		profile->watcher.on_window(profile->watcher.context, profile, span);
+}
+
+void profile_expect(struct profile *profile, uint32_t n_nodes, uint32_t n_samples)
+{
+	/* With less detail most of them turn out to be the same. */
+	if (profile->options.detail != DETAIL_FULL)
+		return;
+	numbering_reserve(&profile->nodes, MIN(n_nodes + 1, MAX_NODES));
+	numbering_reserve(&profile->samples, MIN(n_samples, profile->options.max_samples));
+}
+
+bool profile_wants_stacks(const struct profile *profile)
+{
+	const struct profile_options *options = &profile->options;
+
+	return (options->detail != DETAIL_LABELS && options->detail != DETAIL_NONE) ||
+	       options->selection->build_id;
+}
+
 static struct labels *reduce_labels(const struct profile_options *options,
 				    const struct labels *labels)
 {
-	bool all = options->detail == DETAIL_FULL, most = options->detail != DETAIL_STACKS;
+	bool all = options->detail == DETAIL_FULL;
+	bool most = options->detail != DETAIL_STACKS && options->detail != DETAIL_NONE;
 
 	return labels_new(&(struct labels){
 		.cgroup = most || options->group_by == GROUP_CGROUP ? labels->cgroup : NULL,
@@ -112,13 +187,6 @@ static struct labels *reduce_labels(const struct profile_options *options,
 		.thread = all || options->group_by == GROUP_THREAD ? labels->thread : NULL,
 		.pid = all ? labels->pid : 0,
 	});
-}
-
-static uint32_t append_numbered(GPtrArray *objects, GHashTable *numbers, void *object)
-{
-	g_hash_table_insert(numbers, object, GUINT_TO_POINTER(objects->len));
-	g_ptr_array_add(objects, object);
-	return objects->len - 1;
 }
 
 uint32_t profile_number_labels(struct profile *profile, const struct labels *labels)
@@ -131,16 +199,46 @@ uint32_t profile_number_labels(struct profile *profile, const struct labels *lab
 
 	if (number || profile->labels->len > MAX_LABELS)
 		return number ?: OMITTED;
-	return append_numbered(profile->labels, profile->label_numbers, labels_ref(reduced));
+	number = profile->labels->len;
+	g_hash_table_insert(profile->label_numbers, reduced, GUINT_TO_POINTER(number));
+	g_ptr_array_add(profile->labels, labels_ref(reduced));
+	return number;
 }
 
-uint32_t profile_number_frame(struct profile *profile, struct frame *frame)
+/* Returns 0, the key of the frame OMITTED, if there was no room for one of its texts. */
+static uint64_t frame_key(const struct frame *model, bool with_lines)
 {
-	uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(profile->frame_numbers, frame));
+	uint64_t key = hash_mix(hash_mix(0, (uintptr_t)model->mapping), (uintptr_t)model->build_id);
+
+	if (!model->mapping || !model->build_id)
+		return 0;
+	for (uint32_t i = 0; i < model->n_lines; i++) {
+		const struct frame_line *line = &model->lines[i];
+
+		if (!line->function || !line->file)
+			return 0;
+		key = hash_mix(key, (uintptr_t)line->function);
+		if (with_lines)
+			key = hash_mix(hash_mix(key, (uintptr_t)line->file), line->line);
+	}
+	return with_lines ? hash_mix(key, model->offset) : key;
+}
+
+uint32_t profile_number_interned(struct profile *profile, const struct frame *model)
+{
+	uint64_t key = frame_key(model, profile->options.detail == DETAIL_FULL);
+	uint32_t number = numbering_find(&profile->frame_numbers, key);
 
 	if (number || profile->frames->len > MAX_FRAMES)
 		return number ?: OMITTED;
-	return append_numbered(profile->frames, profile->frame_numbers, frame_ref(frame));
+	return append_frame(profile, model, key);
+}
+
+uint32_t profile_number_frame(struct profile *profile, const struct frame *frame)
+{
+	g_autofree struct frame *model = interned_copy(profile, frame);
+
+	return profile_number_interned(profile, model);
 }
 
 uint32_t profile_number_node(struct profile *profile, uint32_t caller, uint32_t frame)
@@ -152,47 +250,64 @@ uint32_t profile_number_node(struct profile *profile, uint32_t caller, uint32_t 
 	if (caller == OMITTED || frame == OMITTED || profile->nodes.count >= MAX_NODES)
 		return OMITTED;
 
-	const struct frame *callee = profile->frames->pdata[frame];
-	uint8_t wanted =
-		profile->node_wanted->data[caller] ||
-		!g_ascii_strcasecmp(callee->build_id, profile->options.selection->build_id);
+	const char *build_id = profile->options.selection->build_id;
 
-	g_byte_array_append(profile->node_wanted, &wanted, 1);
+	if (build_id) {
+		const struct frame *callee = profile->frames->pdata[frame];
+		uint8_t wanted = profile->node_wanted->data[caller] ||
+				 !g_ascii_strcasecmp(callee->build_id, build_id);
+
+		g_byte_array_append(profile->node_wanted, &wanted, 1);
+	}
 	return numbering_add(&profile->nodes, pair(caller, frame));
+}
+
+uint32_t profile_number_sample(struct profile *profile, uint32_t labels, uint32_t node)
+{
+	if (profile->options.selection->build_id && !profile->node_wanted->data[node])
+		return 0;
+
+	uint32_t number = numbering_find(&profile->samples, pair(labels, node));
+	bool omitted = labels == OMITTED || node == OMITTED ||
+		       profile->samples.count + 1 >= profile->options.max_samples;
+
+	if (number || (omitted && profile->omitted_sample))
+		return number ?: profile->omitted_sample;
+	number = numbering_add(&profile->samples,
+			       omitted ? pair(OMITTED, OMITTED) : pair(labels, node));
+	if (omitted)
+		profile->omitted_sample = number;
+	if (number >= profile->amounts->len)
+		g_array_set_size(profile->amounts, number + AMOUNTS_AT_ONCE);
+	return number;
 }
 
 void profile_add(struct profile *profile, uint32_t labels, uint32_t node, uint64_t count,
 		 uint64_t value, uint64_t objects)
 {
-	if (!profile->node_wanted->data[node])
+	uint32_t sample = profile_number_sample(profile, labels, node);
+
+	if (!sample)
 		return;
-
-	uint32_t number = numbering_find(&profile->samples, pair(labels, node));
-
-	if (labels == OMITTED || node == OMITTED ||
-	    (!number && profile->samples.count + 1 >= profile->options.max_samples)) {
-		labels = node = OMITTED;
-		number = numbering_find(&profile->samples, pair(labels, node));
-		profile->omitted += count;
-	}
-	if (!number) {
-		number = numbering_add(&profile->samples, pair(labels, node));
-		g_array_set_size(profile->amounts, number + 1);
-	}
-	g_array_index(profile->amounts, struct amount, number).count += count;
-	g_array_index(profile->amounts, struct amount, number).value += value;
-	g_array_index(profile->amounts, struct amount, number).objects += objects;
-	profile->count += count;
-	profile->value += value;
+	profile_add_amount(profile, sample, count, value);
+	g_array_index(profile->amounts, struct profile_amount, sample).objects += objects;
 }
 
-static uint32_t number_stack(struct profile *profile, const struct stack *stack)
+/* `seen` has the numbers of a window's frames, by their addresses. */
+static uint32_t number_stack(struct profile *profile, const struct stack *stack, GHashTable *seen)
 {
 	uint32_t node = 0;
 
-	for (uint32_t i = stack->n_frames; i > 0; i--)
-		node = profile_number_node(profile, node,
-					   profile_number_frame(profile, stack->frames[i - 1]));
+	for (uint32_t i = stack->n_frames; i > 0; i--) {
+		struct frame *frame = stack->frames[i - 1];
+		uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(seen, frame));
+
+		if (!number) {
+			number = profile_number_frame(profile, frame);
+			g_hash_table_insert(seen, frame, GUINT_TO_POINTER(number));
+		}
+		node = profile_number_node(profile, node, number);
+	}
 	return node;
 }
 
@@ -202,6 +317,7 @@ void profile_add_window(struct profile *profile, const struct window *window)
 		return;
 
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+	bool stacks = profile_wants_stacks(profile);
 
 	for (guint i = 0; i < window->samples->len; i++) {
 		const struct sample *sample = &g_array_index(window->samples, struct sample, i);
@@ -213,9 +329,10 @@ void profile_add_window(struct profile *profile, const struct window *window)
 		}
 		if (labels)
 			profile_add(profile, GPOINTER_TO_UINT(labels),
-				    number_stack(profile, sample->stack), sample->count,
-				    sample->value, sample->objects);
+				    stacks ? number_stack(profile, sample->stack, seen) : 0,
+				    sample->count, sample->value, sample->objects);
 	}
+	profile_end_window(profile, window_span(window));
 }
 
 void profile_add_stall(struct profile *profile, const struct stall *stall)
@@ -236,8 +353,10 @@ const char *group_by_name(enum group_by group_by)
 	return (const char *[]){ "", "cgroup", "comm", "thread", "reason" }[group_by];
 }
 
-static const char *group_of(const struct labels *labels, enum group_by group_by)
+const char *profile_group(const struct profile *profile, uint32_t number)
 {
+	const struct labels *labels = profile->labels->pdata[number];
+	enum group_by group_by = profile->options.group_by;
 	const char *const values[] = {
 		[GROUP_CGROUP] = labels->cgroup,
 		[GROUP_COMM] = labels->comm,
@@ -255,13 +374,12 @@ struct profile_sample profile_sample(const struct profile *profile, uint32_t num
 {
 	uint64_t key = profile->samples.keys[number];
 	const struct labels *labels = profile->labels->pdata[pair_first(key)];
-	struct amount amount = g_array_index(profile->amounts, struct amount, number);
+	struct profile_amount amount =
+		g_array_index(profile->amounts, struct profile_amount, number);
 
-	return (struct profile_sample){
-		labels,		  group_of(labels, profile->options.group_by),
-		pair_second(key), amount.count,
-		amount.value,	  amount.objects
-	};
+	return (struct profile_sample){ labels,		  profile_group(profile, pair_first(key)),
+					pair_second(key), amount.count,
+					amount.value,	  amount.objects };
 }
 
 struct span profile_span(const struct profile *profile)

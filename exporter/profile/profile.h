@@ -3,7 +3,8 @@
  *
  * Stacks are paths in a tree. A node is a frame under its caller's node, so a profile's size
  * follows its distinct stacks and not the length of its range. Frames, label sets, nodes and
- * samples are numbered from 1.
+ * samples are numbered from 1. Its frames are its own, and not reference counted. They share their
+ * texts, so within one profile equal texts are at one address.
  */
 #pragma once
 
@@ -29,6 +30,8 @@ enum detail {
 	DETAIL_FULL,	  /* addresses, lines, and every label but the CPU */
 	DETAIL_FUNCTIONS, /* functions, the cgroup, the process's name and the reason */
 	DETAIL_STACKS,	  /* functions alone */
+	DETAIL_LABELS,	  /* the labels of DETAIL_FUNCTIONS, and no stack */
+	DETAIL_NONE,
 };
 
 struct profile_options {
@@ -38,8 +41,25 @@ struct profile_options {
 	uint32_t max_samples;
 };
 
+struct profile;
+
+/*
+ * Looks at a profile after each of its windows. Those then lie inside one step, where the history
+ * has such, and for TYPE_WALL they need only have one of its two types.
+ */
+struct profile_watcher {
+	int64_t step_ns;
+	void (*on_window)(void *context, const struct profile *profile, struct span span);
+	void *context;
+};
+
+struct profile_amount {
+	uint64_t count, value, objects;
+};
+
 struct profile {
 	struct profile_options options;
+	struct profile_watcher watcher; /* optional, and set by the caller */
 
 	/* Of the windows that were recording the selected type. */
 	const char *type;   /* NULL until there is one */
@@ -52,12 +72,19 @@ struct profile {
 	uint64_t count, value; /* of all samples */
 	uint64_t omitted;      /* the part of `count` that is under FRAME_OMITTED */
 
+	GPtrArray *slabs; /* of memory for frames and texts */
+	char *spare;
+	size_t spare_bytes;
+	GHashTable *texts;
+	size_t text_bytes;
 	GPtrArray *frames, *labels;
-	GHashTable *frame_numbers, *label_numbers;
+	struct numbering frame_numbers; /* by a hash of what tells frames apart */
+	GHashTable *label_numbers;
 	struct numbering nodes;	  /* pair(caller's node or 0, frame) */
-	GByteArray *node_wanted;  /* whether the path to it passes the `build_id` filter */
+	GByteArray *node_wanted;  /* with a `build_id` filter, whether the path to it passes */
 	struct numbering samples; /* pair(labels, node) */
-	GArray *amounts;	  /* of the samples */
+	GArray *amounts;	  /* struct profile_amount, of the samples */
+	uint32_t omitted_sample;  /* or 0 */
 };
 
 struct profile *profile_new(const struct profile_options *options);
@@ -70,14 +97,42 @@ void profile_add_stall(struct profile *profile, const struct stall *stall);
 
 /* The steps of profile_add_window(), for windows that are kept in another form. */
 
-/* Returns whether the window recorded the selected type. If not, its samples are not wanted. */
+/* Whether a window recorded the selected type. If not, its samples are not wanted. */
+bool profile_wants_window(const struct profile *profile, const GArray *types);
+/* Counts the window in, and returns the same. */
 bool profile_cover(struct profile *profile, struct span span, const GArray *types);
 /* Returns 0 for labels that are not selected. */
 uint32_t profile_number_labels(struct profile *profile, const struct labels *labels);
-uint32_t profile_number_frame(struct profile *profile, struct frame *frame);
+/* A hint that this many nodes and samples are about to be numbered. */
+void profile_expect(struct profile *profile, uint32_t n_nodes, uint32_t n_samples);
+/* If not, every sample's node is 0. */
+bool profile_wants_stacks(const struct profile *profile);
+uint32_t profile_number_frame(struct profile *profile, const struct frame *frame);
+/* The same, and faster, for a model whose texts have all come from profile_intern(). */
+uint32_t profile_number_interned(struct profile *profile, const struct frame *model);
+/* Returns the profile's own copy, or NULL if it has no room for one. */
+const char *profile_intern(struct profile *profile, const char *text);
 uint32_t profile_number_node(struct profile *profile, uint32_t caller, uint32_t frame);
+/* Returns 0 for a stack that is not selected. */
+uint32_t profile_number_sample(struct profile *profile, uint32_t labels, uint32_t node);
+
+static inline void profile_add_amount(struct profile *profile, uint32_t sample, uint64_t count,
+				      uint64_t value)
+{
+	struct profile_amount *amount =
+		&g_array_index(profile->amounts, struct profile_amount, sample);
+
+	amount->count += count;
+	amount->value += value;
+	profile->count += count;
+	profile->value += value;
+	profile->omitted += sample == profile->omitted_sample ? count : 0;
+}
+
+/* The two above in one. */
 void profile_add(struct profile *profile, uint32_t labels, uint32_t node, uint64_t count,
 		 uint64_t value, uint64_t objects);
+void profile_end_window(struct profile *profile, struct span span);
 
 /* Reading */
 
@@ -89,6 +144,9 @@ struct profile_sample {
 };
 
 struct profile_sample profile_sample(const struct profile *profile, uint32_t number);
+
+/* The group of the label set with this number. */
+const char *profile_group(const struct profile *profile, uint32_t labels);
 
 /* Returns 0 for a root. */
 static inline uint32_t profile_caller(const struct profile *profile, uint32_t node)

@@ -1,6 +1,7 @@
 #include "exporter/profile/pull.h"
 
-#include <string.h>
+#include "exporter/base/gzip.h"
+#include "exporter/profile/pprof.h"
 
 /* A profile with the nodes of its call tree ranked by weight, so that it can be cut at any rank. */
 struct pruner {
@@ -48,20 +49,22 @@ static uint32_t *copy_nodes(const struct pruner *pruner, uint32_t n_kept, struct
 {
 	const struct profile *source = pruner->source;
 	AUTO(frame_unref) struct frame *omitted = frame_new_named("", FRAME_OMITTED);
+	uint32_t omitted_number = profile_number_frame(copy, omitted);
+	g_autofree uint32_t *frames = g_new0(uint32_t, source->frames->len);
 	uint32_t *nodes = g_new0(uint32_t, source->nodes.count + 1);
 
 	for (uint32_t node = 1; node <= source->nodes.count; node++) {
 		uint32_t caller = profile_caller(source, node);
-		struct frame *frame =
-			pruner->ranks[node] < n_kept ?
-				source->frames->pdata[profile_frame_number(source, node)] :
-				omitted;
+		uint32_t *frame = &frames[profile_frame_number(source, node)];
 
-		if (caller && pruner->ranks[caller] >= n_kept)
+		if (pruner->ranks[node] < n_kept) {
+			*frame = *frame ?: profile_number_frame(copy, profile_frame(source, node));
+			nodes[node] = profile_number_node(copy, nodes[caller], *frame);
+		} else if (!caller || pruner->ranks[caller] < n_kept) {
+			nodes[node] = profile_number_node(copy, nodes[caller], omitted_number);
+		} else {
 			nodes[node] = nodes[caller];
-		else
-			nodes[node] = profile_number_node(copy, nodes[caller],
-							  profile_number_frame(copy, frame));
+		}
 	}
 	return nodes;
 }
@@ -92,8 +95,9 @@ static struct profile *prune(const struct pruner *pruner, uint32_t n_kept, uint3
 	/* The source's samples have passed its filters, and lost the labels to pass them again. */
 	static const struct selection everything = { .type = "" };
 	const struct profile *source = pruner->source;
-	struct profile *copy = profile_new(&(struct profile_options){
-		&everything, DETAIL_FUNCTIONS, source->options.group_by, max_samples });
+	struct profile *copy = profile_new(&(struct profile_options){ &everything, DETAIL_FUNCTIONS,
+								      source->options.group_by,
+								      .max_samples = max_samples });
 	g_autofree uint32_t *nodes = copy_nodes(pruner, n_kept, copy);
 
 	copy_samples(source, nodes, copy);
@@ -111,14 +115,9 @@ static GBytes *write_within_limits(const struct profile_answer *answer)
 	if (answer->profile->samples.count > PULL_MAX_SAMPLES)
 		return NULL;
 
-	g_autoptr(GBytes) zipped = pprof_format.write(answer);
-	size_t size_bytes;
-	const char *data = g_bytes_get_data(zipped, &size_bytes);
-	uint32_t unzipped_bytes;
+	g_autoptr(GString) plain = pprof_encode(answer);
 
-	/* gzip ends with the length of its content. */
-	memcpy(&unzipped_bytes, data + size_bytes - sizeof(unzipped_bytes), sizeof(unzipped_bytes));
-	return GUINT32_FROM_LE(unzipped_bytes) <= PULL_MAX_BYTES ? g_steal_pointer(&zipped) : NULL;
+	return plain->len <= PULL_MAX_BYTES ? gzip_compress(plain->str, plain->len) : NULL;
 }
 
 static GBytes *write_pruned(const struct profile_answer *answer)

@@ -226,7 +226,7 @@ static int merge(const struct query *query, enum detail detail, struct profile_a
 {
 	const struct profile_request *request = query->request;
 	struct profile_options options = { &request->selection, detail, request->group_by,
-					   request->max_samples };
+					   .max_samples = request->max_samples };
 	AUTO(profile_answer_free) struct profile_answer *answer = g_new0(struct profile_answer, 1);
 	int r;
 
@@ -277,6 +277,17 @@ int query_profile(const struct query_sources *sources, const struct profile_requ
 		r = merge(&query, DETAIL_FUNCTIONS, ret);
 	}
 	return r;
+}
+
+int query_into(const struct query_sources *sources, const struct profile_request *request,
+	       struct profile *profile, struct error *err)
+{
+	AUTO_QUERY struct query query = { .sources = sources, .request = request, .err = err };
+
+	error_set(err, 0, "the request was given up");
+	return fetch_present(&query) ?:
+				       read_span(&query, (struct history_read){ .span = request->span,
+										.profile = profile });
 }
 
 int query_stalls(const struct query_sources *sources, const struct profile_request *request,

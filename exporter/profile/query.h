@@ -28,3 +28,7 @@ int query_profile(const struct query_sources *sources, const struct profile_requ
 		  struct profile_answer **ret, struct error *err);
 int query_stalls(const struct query_sources *sources, const struct profile_request *request,
 		 struct stall_list **ret, struct error *err);
+
+/* Adds all that is kept of the request's range to `profile`. That may be nothing. */
+int query_into(const struct query_sources *sources, const struct profile_request *request,
+	       struct profile *profile, struct error *err);

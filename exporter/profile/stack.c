@@ -2,12 +2,6 @@
 
 #include <string.h>
 
-static uint64_t mix(uint64_t hash, uint64_t value)
-{
-	hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
-	return hash ^ hash >> 32;
-}
-
 uint64_t text_hash(const char *text)
 {
 	uint64_t hash = UINT64_C(0xcbf29ce484222325);
@@ -33,7 +27,7 @@ static const char *text_put(char **cursor, const char *text, uint64_t *hash)
 	const char *copy = *cursor;
 
 	*cursor = g_stpcpy(*cursor, mended ?: text ?: "") + 1;
-	*hash = mix(*hash, text_hash(copy));
+	*hash = hash_mix(*hash, text_hash(copy));
 	return copy;
 }
 
@@ -48,7 +42,7 @@ struct frame *frame_new(const char *mapping, const char *build_id, uint64_t offs
 	struct frame *frame = g_atomic_rc_box_alloc0(size);
 	char *cursor = (char *)&frame->lines[n_lines];
 
-	frame->hash = mix(mix(0, n_lines), offset);
+	frame->hash = hash_mix(hash_mix(0, n_lines), offset);
 	frame->mapping = text_put(&cursor, mapping, &frame->hash);
 	frame->build_id = text_put(&cursor, build_id, &frame->hash);
 	frame->offset = offset;
@@ -57,7 +51,7 @@ struct frame *frame_new(const char *mapping, const char *build_id, uint64_t offs
 		frame->lines[i].function = text_put(&cursor, lines[i].function, &frame->hash);
 		frame->lines[i].file = text_put(&cursor, lines[i].file, &frame->hash);
 		frame->lines[i].line = lines[i].line;
-		frame->hash = mix(frame->hash, lines[i].line);
+		frame->hash = hash_mix(frame->hash, lines[i].line);
 	}
 	return frame;
 }
@@ -107,7 +101,7 @@ struct stack *stack_new(struct frame *const *frames, uint32_t n_frames)
 	stack->n_frames = n_frames;
 	for (uint32_t i = 0; i < n_frames; i++) {
 		stack->frames[i] = frame_ref(frames[i]);
-		stack->hash = mix(stack->hash, frames[i]->hash);
+		stack->hash = hash_mix(stack->hash, frames[i]->hash);
 	}
 	return stack;
 }
@@ -157,7 +151,7 @@ struct labels *labels_new(const struct labels *model)
 		text_size(model->comm) + text_size(model->thread) + text_size(model->reason));
 	char *cursor = (char *)(labels + 1);
 
-	labels->hash = mix(0, model->pid);
+	labels->hash = hash_mix(0, model->pid);
 	labels->type = text_put(&cursor, model->type, &labels->hash);
 	labels->cgroup = text_put(&cursor, model->cgroup, &labels->hash);
 	labels->comm = text_put(&cursor, model->comm, &labels->hash);
@@ -166,7 +160,7 @@ struct labels *labels_new(const struct labels *model)
 	labels->pid = model->pid;
 	labels->cpu = model->cpu;
 	labels->hash_without_cpu = labels->hash;
-	labels->hash = mix(labels->hash, model->cpu);
+	labels->hash = hash_mix(labels->hash, model->cpu);
 	return labels;
 }
 

@@ -23,6 +23,12 @@
 /* 64-bit FNV-1a. Profile ids hold it, so it never changes. */
 uint64_t text_hash(const char *text);
 
+static inline uint64_t hash_mix(uint64_t hash, uint64_t value)
+{
+	hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
+	return hash ^ hash >> 32;
+}
+
 struct frame_line {
 	const char *function; /* demangled; never empty */
 	const char *file;     /* "" if unknown */
@@ -37,6 +43,12 @@ struct frame {
 	uint32_t n_lines;     /* at least 1 */
 	struct frame_line lines[]; /* the innermost inlined function first, the real one last */
 };
+
+/* Without its texts. */
+static inline size_t frame_size(uint32_t n_lines)
+{
+	return sizeof(struct frame) + n_lines * sizeof(struct frame_line);
+}
 
 struct frame *frame_new(const char *mapping, const char *build_id, uint64_t offset,
 			const struct frame_line *lines, uint32_t n_lines);

@@ -91,7 +91,7 @@ static cJSON *copy_labels(const cJSON *labels)
 				      strlen(label->string) + strlen(label->valuestring) + 6 :
 				      SIZE_MAX;
 
-		if (size <= room) {
+		if (size <= room && !cJSON_GetObjectItemCaseSensitive(copy, label->string)) {
 			cJSON_AddStringToObject(copy, label->string, label->valuestring);
 			room -= size;
 		}
@@ -176,7 +176,7 @@ int alerts_receive(struct alerts *alerts, const char *body, size_t size_bytes, i
 
 int alerts_load(struct alerts *alerts, const char *text)
 {
-	AUTO(cJSON_Delete) cJSON *json = cJSON_Parse(text);
+	AUTO(cJSON_Delete) cJSON *json = g_utf8_validate(text, -1, NULL) ? cJSON_Parse(text) : NULL;
 	g_autoptr(GArray) list = parse_list(json);
 
 	if (cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(json, "format")) > STORE_FORMAT)

@@ -3,9 +3,6 @@
 
 #include "exporter/store/history.h"
 
-/*
- * Leaves out the windows that end after `limit_ns`. Fails as a database does, and then has added
- * only whole windows.
- */
+/* Leaves out the windows that end after `limit_ns`. Fails as a database does. */
 int block_read(const char *path, const struct history_read *read, int64_t limit_ns,
 	       struct error *err);

@@ -6,15 +6,16 @@
 
 #define APPLICATION_ID 0x4350554c /* "CPUL" */
 
-/* Every column that names something holds an id from `strings`. docs/history.md has the blobs. */
-#define SCHEMA                                                                                        \
-	"CREATE TABLE strings(id INTEGER PRIMARY KEY, text);"                                         \
-	"CREATE TABLE frames(id INTEGER PRIMARY KEY, mapping, build_id, offset, lines);"              \
-	"CREATE TABLE nodes(last INTEGER PRIMARY KEY, first, data);"                                  \
-	"CREATE TABLE labels(id INTEGER PRIMARY KEY, type, cgroup, comm, thread, reason, pid);"       \
-	"CREATE TABLE windows(level, start_ns, end_ns, types, labels, nodes, cpus, counts, amounts);" \
-	"CREATE INDEX windows_by_time ON windows(level, start_ns, end_ns);"                           \
-	"CREATE TABLE stalls(start_ns INTEGER PRIMARY KEY, end_ns, longest_ns, data);"
+/* docs/history.md has the blobs. */
+#define DICTIONARY_TABLE(name) "CREATE TABLE " name "(first INTEGER PRIMARY KEY, count, entries);"
+/* clang-format off */
+#define SCHEMA \
+	DICTIONARY_TABLE("strings") DICTIONARY_TABLE("frames") DICTIONARY_TABLE("nodes") \
+	DICTIONARY_TABLE("labels") DICTIONARY_TABLE("series") \
+	"CREATE TABLE windows(level, start_ns, end_ns, types, series, counts, amounts, cpus, shares);" \
+	"CREATE INDEX windows_by_time ON windows(level, start_ns, end_ns);" \
+	"CREATE TABLE stalls(start_ns INTEGER PRIMARY KEY, end_ns, longest_ns, entries);"
+/* clang-format on */
 
 static void fail(struct database *database, int code, const char *cause)
 {
@@ -82,7 +83,8 @@ struct database *database_open(const char *path, enum database_mode mode)
 	}
 	if (format < 1 || database_number(database, "PRAGMA application_id") != APPLICATION_ID)
 		database_set_damaged(database, "its header");
-	database_run(database, "PRAGMA cache_size = -2048; PRAGMA trusted_schema = OFF");
+	/* Few pages are read twice. */
+	database_run(database, "PRAGMA cache_size = -128; PRAGMA trusted_schema = OFF");
 	return database;
 }
 
@@ -119,6 +121,7 @@ void database_close(struct database *database)
 		return;
 	g_hash_table_unref(database->statements);
 	sqlite3_close(database->handle);
+	ZSTD_freeCCtx(database->compressor);
 	ZSTD_freeDCtx(database->decompressor);
 	g_free(database->path);
 	g_free(database);
@@ -133,6 +136,9 @@ int database_check(const struct database *database, struct error *err)
 
 void database_set_damaged(struct database *database, const char *what)
 {
+	if (database->error)
+		return;
+
 	g_autofree char *cause = g_strdup_printf("damage in %s", what);
 
 	fail(database, -EBADMSG, cause);
@@ -163,6 +169,13 @@ bool database_step(struct database *database, sqlite3_stmt *statement)
 
 	note_result(database, result);
 	return result == SQLITE_ROW;
+}
+
+void database_finish(struct database *database, sqlite3_stmt *statement)
+{
+	database_step(database, statement);
+	if (statement)
+		sqlite3_clear_bindings(statement);
 }
 
 void database_run(struct database *database, const char *sql)

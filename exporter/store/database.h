@@ -26,7 +26,9 @@ struct database {
 	sqlite3 *handle;
 	char *path;
 	GHashTable *statements;
-	ZSTD_DCtx *decompressor; /* made when the first blob needs it */
+	/* Each is made when the first blob needs it. */
+	ZSTD_CCtx *compressor;
+	ZSTD_DCtx *decompressor;
 	/* -EBADMSG if the file is damaged, -EPROTO if its format is newer, or another errno. */
 	int error;
 	struct error err;
@@ -55,6 +57,8 @@ sqlite3_stmt *database_start_with(struct database *database, const char *sql, co
 				  int n_values);
 /* Returns whether there is a row. */
 bool database_step(struct database *database, sqlite3_stmt *statement);
+/* Runs a statement that gives no rows, and lets go of its parameters. */
+void database_finish(struct database *database, sqlite3_stmt *statement);
 
 void database_run(struct database *database, const char *sql);
 /* The first column of the first row, or 0. */

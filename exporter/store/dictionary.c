@@ -1,168 +1,120 @@
 #include "exporter/store/dictionary.h"
 
-#include "exporter/profile/numbering.h"
-#include "exporter/store/packing.h"
-
-/* Far above what a writer puts in one block. */
-#define MAX_ID (1 << 23)
-
-static uint32_t count_ids(struct database *database, const char *sql)
-{
-	int64_t last = database_number(database, sql);
-
-	if (last >= 0 && last < MAX_ID)
-		return last + 1;
-	database_set_damaged(database, "an id");
-	return 1;
-}
-
-static GPtrArray *table_new(struct database *database, const char *sql, GDestroyNotify release)
-{
-	GPtrArray *table = g_ptr_array_new_with_free_func(release);
-
-	g_ptr_array_set_size(table, count_ids(database, sql));
-	return table;
-}
-
 struct dictionary *dictionary_new(struct database *database)
 {
-	struct dictionary *dictionary = g_new(struct dictionary, 1);
+	struct dictionary *dictionary = g_new0(struct dictionary, 1);
 
 	dictionary->database = database;
-	dictionary->strings = table_new(database, "SELECT max(id) FROM strings", g_free);
-	dictionary->frames =
-		table_new(database, "SELECT max(id) FROM frames", (GDestroyNotify)frame_unref);
-	dictionary->labels =
-		table_new(database, "SELECT max(id) FROM labels", (GDestroyNotify)labels_unref);
-	dictionary->n_nodes = count_ids(database, "SELECT max(last) FROM nodes");
-	dictionary->nodes = g_new0(uint64_t, dictionary->n_nodes);
+	for (int kind = 0; kind < TABLE_KINDS; kind++)
+		table_reader_init(&dictionary->tables[kind], database, kind);
+	dictionary->strings = g_new0(const char *, dictionary->tables[TABLE_STRINGS].n_ids);
 	return dictionary;
 }
 
 void dictionary_free(struct dictionary *dictionary)
 {
-	g_ptr_array_unref(dictionary->strings);
-	g_ptr_array_unref(dictionary->frames);
-	g_ptr_array_unref(dictionary->labels);
-	g_free(dictionary->nodes);
+	for (int kind = 0; kind < TABLE_KINDS; kind++)
+		table_reader_clear(&dictionary->tables[kind]);
+	g_free(dictionary->strings);
+	g_free(dictionary->frame);
 	g_free(dictionary);
-}
-
-static void *look_up(struct dictionary *dictionary, GPtrArray *table, uint64_t id, const char *sql,
-		     void *(*read)(struct dictionary *dictionary, sqlite3_stmt *row))
-{
-	if (id < table->len && !table->pdata[id]) {
-		sqlite3_stmt *row = database_start(dictionary->database, sql, id);
-
-		if (database_step(dictionary->database, row))
-			table->pdata[id] = read(dictionary, row);
-	}
-	if (id < table->len && table->pdata[id])
-		return table->pdata[id];
-	database_set_damaged(dictionary->database, "the table of strings, frames or labels");
-	return NULL;
-}
-
-static void *read_string(struct dictionary *dictionary G_GNUC_UNUSED, sqlite3_stmt *row)
-{
-	return g_strdup((const char *)sqlite3_column_text(row, 0));
 }
 
 const char *dictionary_string(struct dictionary *dictionary, uint64_t id)
 {
-	return look_up(dictionary, dictionary->strings, id, "SELECT text FROM strings WHERE id = ?", read_string) ?:
-		       "";
+	struct table_reader *table = &dictionary->tables[TABLE_STRINGS];
+
+	if (id < table->n_ids && dictionary->strings[id])
+		return dictionary->strings[id];
+
+	struct unpacker in = table_entry(table, id);
+	const char *text = (const char *)in.at;
+
+	if (!unpacker_done(&in) && !in.end[-1] && g_utf8_validate(text, -1, NULL))
+		return dictionary->strings[id] = text;
+	database_set_damaged(dictionary->database, "a string");
+	return "";
 }
 
-static const char *column_string(struct dictionary *dictionary, sqlite3_stmt *row, int column)
+const struct frame *dictionary_frame(struct dictionary *dictionary, uint64_t id,
+				     const char *(*text)(void *context, uint64_t id), void *context)
 {
-	return dictionary_string(dictionary, sqlite3_column_int64(row, column));
-}
+	struct unpacker in = table_entry(&dictionary->tables[TABLE_FRAMES], id);
+	uint64_t n_lines = unpack_number(&in);
 
-static void *read_frame(struct dictionary *dictionary, sqlite3_stmt *row)
-{
-	g_autoptr(GArray) lines = g_array_new(false, false, sizeof(struct frame_line));
-
-	for (struct unpacker in = unpack_column(row, 3); !unpacker_done(&in);) {
-		struct frame_line line;
-
-		line.function = dictionary_string(dictionary, unpack_number(&in));
-		line.file = dictionary_string(dictionary, unpack_number(&in));
-		line.line = unpack_number(&in);
-		g_array_append_val(lines, line);
+	if (n_lines < 1 || n_lines > unpacker_left(&in)) {
+		database_set_damaged(dictionary->database, "a frame");
+		n_lines = 1;
 	}
-	if (!lines->len)
-		return NULL;
-	return frame_new(column_string(dictionary, row, 0), column_string(dictionary, row, 1),
-			 sqlite3_column_int64(row, 2), (void *)lines->data, lines->len);
-}
-
-struct frame *dictionary_frame(struct dictionary *dictionary, uint64_t id)
-{
-	return look_up(dictionary, dictionary->frames, id,
-		       "SELECT mapping, build_id, offset, lines FROM frames WHERE id = ?",
-		       read_frame);
-}
-
-static void *read_labels(struct dictionary *dictionary, sqlite3_stmt *row)
-{
-	return labels_new(&(struct labels){
-		.type = column_string(dictionary, row, 0),
-		.cgroup = column_string(dictionary, row, 1),
-		.comm = column_string(dictionary, row, 2),
-		.thread = column_string(dictionary, row, 3),
-		.reason = column_string(dictionary, row, 4),
-		.pid = sqlite3_column_int64(row, 5),
-	});
-}
-
-struct labels *dictionary_labels(struct dictionary *dictionary, uint64_t id)
-{
-	return look_up(dictionary, dictionary->labels, id,
-		       "SELECT type, cgroup, comm, thread, reason, pid FROM labels WHERE id = ?",
-		       read_labels);
-}
-
-/* A row has the nodes that one window added. */
-static void read_nodes(struct dictionary *dictionary, uint32_t id)
-{
-	sqlite3_stmt *row = database_start(
-		dictionary->database,
-		"SELECT first, data FROM nodes WHERE last >= ? ORDER BY last LIMIT 1", id);
-
-	if (!database_step(dictionary->database, row))
-		return;
-
-	AUTO_UNPACKER struct unpacker in = unpack_compressed(dictionary->database, row, 1);
-
-	for (uint64_t node = sqlite3_column_int64(row, 0);
-	     node < dictionary->n_nodes && !unpacker_done(&in); node++) {
-		uint64_t distance = unpack_number(&in), frame = unpack_number(&in);
-
-		if (distance > 0 && distance <= node)
-			dictionary->nodes[node] = pair(node - distance, frame);
+	if (n_lines > dictionary->max_lines) {
+		dictionary->frame = g_realloc(dictionary->frame, frame_size(n_lines));
+		dictionary->max_lines = n_lines;
 	}
+
+	struct frame *frame = dictionary->frame;
+
+	frame->n_lines = n_lines;
+	frame->mapping = text(context, unpack_number(&in));
+	frame->build_id = text(context, unpack_number(&in));
+	frame->offset = unpack_number(&in);
+	for (uint32_t i = 0; i < n_lines; i++) {
+		frame->lines[i].function = text(context, unpack_number(&in));
+		frame->lines[i].file = text(context, unpack_number(&in));
+		frame->lines[i].line = unpack_number(&in);
+	}
+	return frame;
+}
+
+struct labels dictionary_labels(struct dictionary *dictionary, uint64_t id)
+{
+	struct unpacker in = table_entry(&dictionary->tables[TABLE_LABELS], id);
+	struct labels labels = {};
+
+	labels.type = dictionary_string(dictionary, unpack_number(&in));
+	labels.cgroup = dictionary_string(dictionary, unpack_number(&in));
+	labels.comm = dictionary_string(dictionary, unpack_number(&in));
+	labels.thread = dictionary_string(dictionary, unpack_number(&in));
+	labels.reason = dictionary_string(dictionary, unpack_number(&in));
+	labels.pid = unpack_number(&in);
+	return labels;
 }
 
 uint64_t dictionary_node(struct dictionary *dictionary, uint64_t id)
 {
-	if (id < dictionary->n_nodes && !dictionary->nodes[id])
-		read_nodes(dictionary, id);
-	if (id < dictionary->n_nodes && dictionary->nodes[id])
-		return dictionary->nodes[id];
-	database_set_damaged(dictionary->database, "the table of nodes");
+	struct unpacker in = table_entry(&dictionary->tables[TABLE_NODES], id);
+	uint64_t distance = unpack_number(&in), frame = unpack_number(&in);
+
+	if (distance > 0 && distance <= id)
+		return pair(id - distance, frame);
+	database_set_damaged(dictionary->database, "a node");
 	return 0;
+}
+
+uint64_t dictionary_series(struct dictionary *dictionary, uint64_t id)
+{
+	struct unpacker in = table_entry(&dictionary->tables[TABLE_SERIES], id);
+	uint64_t labels = unpack_number(&in);
+
+	return pair(labels, unpack_number(&in));
+}
+
+static const char *own_string(void *dictionary, uint64_t id)
+{
+	return dictionary_string(dictionary, id);
 }
 
 struct stack *dictionary_stack(struct dictionary *dictionary, uint64_t node)
 {
-	g_autoptr(GPtrArray) frames = g_ptr_array_new();
+	g_autoptr(GPtrArray) frames = g_ptr_array_new_with_free_func((GDestroyNotify)frame_unref);
 
 	do {
 		uint64_t key = dictionary_node(dictionary, node);
+		const struct frame *model =
+			dictionary_frame(dictionary, pair_second(key), own_string, dictionary);
 
-		g_ptr_array_add(frames, dictionary_frame(dictionary, pair_second(key)));
+		g_ptr_array_add(frames, frame_new(model->mapping, model->build_id, model->offset,
+						  model->lines, model->n_lines));
 		node = pair_first(key);
 	} while (node);
-	return dictionary->database->error ? NULL : stack_new((void *)frames->pdata, frames->len);
+	return stack_new((void *)frames->pdata, frames->len);
 }

@@ -327,9 +327,20 @@ int directory_add(struct directory *directory, int64_t start_ns, struct error *e
 
 void directory_extend_last(struct directory *directory, struct span span)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&directory->lock);
 	struct block *last = directory_block(directory, directory->blocks->len - 1);
+	int64_t bytes = 0;
 
+	for (size_t i = 0; i < G_N_ELEMENTS(file_suffixes); i++) {
+		g_autofree char *name = g_strconcat(last->stem, state_suffixes[last->state],
+						    file_suffixes[i], NULL);
+
+		bytes += file_bytes(directory->fd, name);
+	}
+
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&directory->lock);
+
+	directory->bytes += bytes - last->bytes;
+	last->bytes = bytes;
 	last->span = span_join(last->span, span);
 }
 

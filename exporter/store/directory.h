@@ -52,6 +52,7 @@ static inline struct block *directory_block(const struct directory *directory, g
 
 /* Appends an empty block. */
 int directory_add(struct directory *directory, int64_t start_ns, struct error *err);
+/* Notes that a window has been written to the last block, and measures that block again. */
 void directory_extend_last(struct directory *directory, struct span span);
 /* Replaces a block with what `state` keeps of it. */
 int directory_thin(struct directory *directory, guint index, enum block_state state,

@@ -94,25 +94,16 @@ static void add_stalls(struct window *window, const GArray *stalls, struct span 
 }
 
 /* Replaces borrowed pointers with references. */
-static void hold(struct recent *recent, struct recent_window *entry, struct labels **labels,
-		 struct stack **stack)
+static void hold(struct recent *recent, bool shares, struct labels **labels, struct stack **stack)
 {
-	if (entry->shares) {
-		*labels = share(recent, recent->labels, *labels);
-		*stack = share_stack(recent, *stack);
-	} else {
-		/* Its frames are not counted: the recorder has them in its cache. */
-		entry->bytes += bytes_of(labels_ref(*labels)) + bytes_of(stack_ref(*stack));
-	}
+	*labels = shares ? share(recent, recent->labels, *labels) : labels_ref(*labels);
+	*stack = shares ? share_stack(recent, *stack) : stack_ref(*stack);
 }
 
-void recent_add(struct recent *recent, const struct window *window, const GArray *more_stalls,
-		bool lasting)
+static struct window *copy_window(struct recent *recent, const struct window *window,
+				  const GArray *more_stalls, bool shares)
 {
 	struct window *copy = window_new(window->start_ns, window->end_ns);
-	struct recent_window entry = { .window = copy,
-				       .serial = ++recent->last_serial,
-				       .shares = lasting };
 
 	g_array_append_vals(copy->types, window->types->data, window->types->len);
 	g_array_append_vals(copy->samples, window->samples->data, window->samples->len);
@@ -122,21 +113,52 @@ void recent_add(struct recent *recent, const struct window *window, const GArray
 	for (guint i = 0; i < copy->samples->len; i++) {
 		struct sample *sample = &g_array_index(copy->samples, struct sample, i);
 
-		hold(recent, &entry, &sample->labels, &sample->stack);
+		hold(recent, shares, &sample->labels, &sample->stack);
 	}
 	for (guint i = 0; i < copy->stalls->len; i++) {
 		struct stall *stall = &g_array_index(copy->stalls, struct stall, i);
 		AUTO(labels_unref) struct labels *labels = stall->labels;
 		AUTO(stack_unref) struct stack *stack = stall->stack;
 
-		hold(recent, &entry, &stall->labels, &stall->stack);
-		entry.bytes += sizeof(*stall) + (stall->holder ? bytes_of(stall->holder) : 0);
+		hold(recent, shares, &stall->labels, &stall->stack);
 	}
-	entry.bytes += EMPTY_WINDOW_BYTES + copy->samples->len * sizeof(struct sample);
+	return copy;
+}
 
-	recent->bytes += entry.bytes;
-	recent->length_ns += copy->end_ns - copy->start_ns;
-	g_queue_push_tail(&recent->windows, g_memdup2(&entry, sizeof(entry)));
+/* Frames are not counted: they are either shared, or in the recorder's cache. */
+static size_t own_bytes(const struct window *window, bool shares)
+{
+	size_t bytes = EMPTY_WINDOW_BYTES + window->samples->len * sizeof(struct sample);
+
+	for (guint i = 0; !shares && i < window->samples->len; i++) {
+		const struct sample *sample = &g_array_index(window->samples, struct sample, i);
+
+		bytes += bytes_of(sample->labels) + bytes_of(sample->stack);
+	}
+	for (guint i = 0; i < window->stalls->len; i++) {
+		const struct stall *stall = &g_array_index(window->stalls, struct stall, i);
+
+		bytes += sizeof(*stall) + (stall->holder ? bytes_of(stall->holder) : 0) +
+			 (shares ? 0 : bytes_of(stall->labels) + bytes_of(stall->stack));
+	}
+	return bytes;
+}
+
+void recent_add(struct recent *recent, struct window *window, const GArray *more_stalls,
+		bool lasting)
+{
+	struct recent_window *entry = g_new0(struct recent_window, 1);
+
+	entry->window = lasting || more_stalls->len ?
+				copy_window(recent, window, more_stalls, lasting) :
+				window_ref(window);
+	entry->serial = ++recent->last_serial;
+	entry->bytes = own_bytes(entry->window, lasting);
+	entry->shares = lasting;
+
+	recent->bytes += entry->bytes;
+	recent->length_ns += window->end_ns - window->start_ns;
+	g_queue_push_tail(&recent->windows, entry);
 }
 
 void recent_drop_oldest(struct recent *recent)

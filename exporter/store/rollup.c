@@ -1,7 +1,7 @@
 #include "exporter/store/rollup.h"
 
 #include "exporter/base/clock.h"
-#include "exporter/store/packing.h"
+#include "exporter/store/samples.h"
 
 /* A window belongs to the period in which it starts. */
 static const int64_t period_ns[COARSEST_LEVEL + 1] = { 0, 600 * NS_PER_SECOND,
@@ -11,8 +11,10 @@ struct packed_type {
 	uint64_t name, period, lost;
 };
 
-static void merge_types(GArray *types, struct unpacker in)
+static void merge_types(GArray *types, struct database *database, sqlite3_stmt *window, int column)
 {
+	AUTO_UNPACKER struct unpacker in = unpack_column(database, window, column);
+
 	while (!unpacker_done(&in)) {
 		uint64_t name = unpack_number(&in), period = unpack_number(&in);
 		guint i = 0;
@@ -28,57 +30,45 @@ static void merge_types(GArray *types, struct unpacker in)
 	}
 }
 
-static GByteArray *pack_types(const GArray *types)
+static GString *pack_types(const GArray *types)
 {
-	GByteArray *out = g_byte_array_new();
+	GString *out = g_string_new(NULL);
 
 	for (guint i = 0; i < types->len; i++) {
 		const struct packed_type *type = &g_array_index(types, struct packed_type, i);
 
-		pack_number(out, type->name);
-		pack_number(out, type->period);
-		pack_number(out, type->lost);
+		varint_append(out, type->name);
+		varint_append(out, type->period);
+		varint_append(out, type->lost);
 	}
 	return out;
 }
 
-/* A cursor at its end has these, which sort after all others. */
-#define NO_LABELS UINT32_MAX
+#define NO_SERIES UINT32_MAX
 
-static void advance(struct sample_cursor *cursor)
+static uint32_t advance(struct sample_cursor *cursor)
 {
-	if (!sample_cursor_next(cursor))
-		cursor->sample.labels = NO_LABELS;
+	return sample_cursor_next(cursor) ? cursor->series : NO_SERIES;
 }
 
-static void keep_lower(struct packed_sample *lowest, const struct packed_sample *sample)
-{
-	if (packed_sample_compare(sample, lowest) < 0)
-		*lowest = (struct packed_sample){ sample->labels, sample->node, sample->cpu, 0, 0 };
-}
-
-/* Every cursor is in order, so nothing is unpacked but the sample at hand. */
+/* Every cursor is in order, so nothing is unpacked but the series at hand. */
 static void merge_samples(struct sample_cursor *cursors, guint n_cursors, struct sample_packer *out)
 {
-	struct packed_sample next = { .labels = NO_LABELS };
+	g_autofree uint32_t *heads = g_new(uint32_t, n_cursors);
 
-	for (guint i = 0; i < n_cursors; i++) {
-		advance(&cursors[i]);
-		keep_lower(&next, &cursors[i].sample);
-	}
-	while (next.labels != NO_LABELS) {
-		struct packed_sample sum = next;
-
-		next = (struct packed_sample){ .labels = NO_LABELS };
-		for (struct sample_cursor *cursor = cursors; cursor < cursors + n_cursors;
-		     cursor++) {
-			for (; packed_sample_compare(&cursor->sample, &sum) == 0; advance(cursor)) {
-				sum.count += cursor->sample.count;
-				sum.value += cursor->sample.value;
+	for (guint i = 0; i < n_cursors; i++)
+		heads[i] = advance(&cursors[i]);
+	for (uint32_t series = 0, next; series != NO_SERIES; series = next) {
+		next = NO_SERIES;
+		for (guint i = 0; i < n_cursors; i++) {
+			if (heads[i] == series) {
+				for (struct share share;
+				     sample_cursor_next_share(&cursors[i], &share);)
+					sample_packer_add(out, &share);
+				heads[i] = advance(&cursors[i]);
 			}
-			keep_lower(&next, &cursor->sample);
+			next = MIN(next, heads[i]);
 		}
-		sample_packer_add(out, &sum);
 	}
 }
 
@@ -88,30 +78,30 @@ static void roll_up(struct database *database, int level)
 	g_autoptr(GArray) cursors = g_array_new(false, false, sizeof(struct sample_cursor));
 	g_autoptr(GArray) types = g_array_new(false, true, sizeof(struct packed_type));
 	struct span span = {};
-	sqlite3_stmt *rows = database_start(
-		database,
-		"SELECT start_ns, end_ns, types, labels, nodes, cpus, counts, amounts FROM windows"
-		" WHERE level = ?1 - 1 AND start_ns >="
-		" (SELECT ifnull(max(end_ns), 0) FROM windows WHERE level = ?1)",
-		level);
+	sqlite3_stmt *rows =
+		database_start(database,
+			       "SELECT start_ns, end_ns, types, " TOTAL_COLUMNS ", " SHARE_COLUMNS
+			       " FROM windows WHERE level = ?1 - 1 AND start_ns >="
+			       " (SELECT ifnull(max(end_ns), 0) FROM windows WHERE level = ?1)",
+			       level);
 
 	g_array_set_clear_func(cursors, (GDestroyNotify)sample_cursor_clear);
 	while (database_step(database, rows)) {
-		struct sample_cursor cursor = sample_cursor_open(database, rows, 3);
+		struct sample_cursor cursor = sample_cursor_open(database, rows, 3, true);
 
 		span = span_join(span, column_span(rows, 0));
-		merge_types(types, unpack_column(rows, 2));
+		merge_types(types, database, rows, 2);
 		g_array_append_val(cursors, cursor);
 	}
 	if (!cursors->len)
 		return;
 
 	struct sample_cursor *first = (void *)cursors->data;
-	AUTO(sample_packer_free) struct sample_packer *samples = sample_packer_new(first->period);
-	g_autoptr(GByteArray) packed_types = pack_types(types);
+	AUTO(sample_packer_free) struct sample_packer *samples = sample_packer_new(first->unit);
+	g_autoptr(GString) packed_types = pack_types(types);
 
 	merge_samples(first, cursors->len, samples);
-	insert_window(database, level, span, packed_types, samples);
+	sample_packer_insert(samples, database, level, span, packed_types);
 }
 
 void roll_up_after(struct database *database, struct span span)

@@ -26,6 +26,7 @@ struct store {
 
 	struct block_writer *writer; /* of the last block, or NULL */
 	uint64_t writer_block;
+	bool just_appended; /* so the directory has just been looked at */
 
 	_Atomic uint64_t first_own_block;
 	_Atomic uint64_t read_errors;
@@ -164,6 +165,7 @@ int store_append(struct store *store, const struct window *window, struct store_
 		r = retention_make_room(&store->retention, bytes, err);
 	if (r == 0)
 		r = block_writer_commit(store->writer, err);
+	store->just_appended = r == 0;
 	if (r < 0) {
 		seal(store);
 		return r;
@@ -215,8 +217,9 @@ static int save_alerts(struct store *store, struct error *err)
 
 int store_maintain(struct store *store, struct error *err)
 {
-	int r = look(store, err);
+	int r = store->just_appended ? 0 : look(store, err);
 
+	store->just_appended = false;
 	if (r < 0)
 		return r;
 	set_damaged_aside(store);

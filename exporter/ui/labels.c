@@ -19,7 +19,7 @@ static int larger_first(const void *a, const void *b)
 int api_labels(const struct query_sources *sources, struct profile_request *request, cJSON *json,
 	       struct error *err)
 {
-	static const struct profile_format with_labels = { .detail = DETAIL_FUNCTIONS };
+	static const struct profile_format with_labels = { .detail = DETAIL_LABELS };
 	AUTO(profile_answer_free) struct profile_answer *answer = NULL;
 
 	request->format = &with_labels;

@@ -1,4 +1,4 @@
-/* Time on the CPU, and time waited by reason, over a range: one small profile for each step. */
+/* Time on the CPU, and time waited by reason, over a range, read in one pass and with no stacks. */
 #include <errno.h>
 
 #include "exporter/profile/json.h"
@@ -21,43 +21,89 @@ static int64_t choose_step_ns(struct span span)
 	return (least_ns + hour_ns - 1) / hour_ns * hour_ns;
 }
 
-/* Gives no answer for a step in which nothing was recorded. */
-static int query_step(const struct query_sources *sources, struct profile_request *request,
-		      struct profile_answer **ret, struct error *err)
+/* The windows that start in one step. */
+struct point {
+	struct span span;
+	int64_t covered_ns;
+	GArray *values; /* uint64_t, by the number of the profile's labels */
+};
+
+struct timeline {
+	int64_t first_step, step_ns;
+	struct point points[MAX_STEPS + 2];
+	GArray *taken; /* uint64_t: how much of each sample's value the points have */
+};
+
+static uint64_t *element(GArray *array, guint index)
 {
-	static const char *const types[] = { TYPE_WALL, TYPE_CPU, TYPE_OFFCPU };
-
-	if (sources->abandoned(sources->context))
-		return error_set(err, -ECANCELED, "the request was given up");
-	for (size_t i = 0; i < G_N_ELEMENTS(types); i++) {
-		request->selection.type = types[i];
-
-		int r = query_profile(sources, request, ret, err);
-
-		if (r != -ENOENT && r != -EOPNOTSUPP)
-			return r;
-	}
-	return 0;
+	g_array_set_size(array, MAX(array->len, index + 1));
+	return &g_array_index(array, uint64_t, index);
 }
 
-static cJSON *point_json(const struct profile *profile)
+/* What the profile has gained is the window's. */
+static void take_window(void *context, const struct profile *profile, struct span span)
 {
-	cJSON *point = cJSON_CreateObject();
+	struct timeline *timeline = context;
+	int64_t step = span.from_ns / timeline->step_ns - timeline->first_step;
+	struct point *point = &timeline->points[CLAMP(step, 0, MAX_STEPS + 1)];
 
-	json_add_time(point, "from", profile_span(profile).from_ns);
-	json_add_time(point, "to", profile_span(profile).to_ns);
-
-	cJSON *threads = cJSON_AddObjectToObject(point, "threads");
-
+	point->span = span_join(point->span, span);
+	point->covered_ns += span.to_ns - span.from_ns;
+	point->values = point->values ?: g_array_new(false, true, sizeof(uint64_t));
 	for (uint32_t number = 1; number <= profile->samples.count; number++) {
-		struct profile_sample sample = profile_sample(profile, number);
-		cJSON *sum = cJSON_GetObjectItemCaseSensitive(threads, sample.group) ?:
-				     cJSON_AddNumberToObject(threads, sample.group, 0);
+		uint64_t value = profile_sample(profile, number).value;
+		uint64_t *taken = element(timeline->taken, number);
 
-		cJSON_SetNumberHelper(sum, sum->valuedouble +
-						   (double)sample.value / profile->covered_ns);
+		*element(point->values, pair_first(profile->samples.keys[number])) +=
+			value - *taken;
+		*taken = value;
 	}
-	return point;
+}
+
+static cJSON *point_json(const struct point *point, const struct profile *profile)
+{
+	cJSON *json = cJSON_CreateObject();
+
+	json_add_time(json, "from", point->span.from_ns);
+	json_add_time(json, "to", point->span.to_ns);
+
+	cJSON *threads = cJSON_AddObjectToObject(json, "threads");
+
+	for (guint labels = 1; labels < point->values->len; labels++) {
+		double value = g_array_index(point->values, uint64_t, labels);
+
+		if (value > 0)
+			cJSON_AddNumberToObject(threads, profile_group(profile, labels),
+						value / point->covered_ns);
+	}
+	return json;
+}
+
+static int add_points(const struct query_sources *sources, struct profile_request *request,
+		      cJSON *points, struct error *err)
+{
+	int64_t step_ns = choose_step_ns(request->span);
+	g_autoptr(GArray) taken = g_array_new(false, true, sizeof(uint64_t));
+	struct timeline timeline = { request->span.from_ns / step_ns, step_ns, .taken = taken };
+	AUTO(profile_free)
+	struct profile *profile = profile_new(&(struct profile_options){
+		.selection = &request->selection,
+		.detail = DETAIL_NONE,
+		.group_by = GROUP_REASON,
+		.max_samples = request->max_samples,
+	});
+
+	profile->watcher = (struct profile_watcher){ step_ns, take_window, &timeline };
+
+	int r = query_into(sources, request, profile, err);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(timeline.points); i++) {
+		g_autoptr(GArray) values = timeline.points[i].values;
+
+		if (values)
+			cJSON_AddItemToArray(points, point_json(&timeline.points[i], profile));
+	}
+	return r;
 }
 
 static void add_types(cJSON *array, struct recorder *recorder)
@@ -85,16 +131,12 @@ static void add_types(cJSON *array, struct recorder *recorder)
 int api_timeline(const struct query_sources *sources, struct profile_request *request, cJSON *json,
 		 struct error *err)
 {
-	static const struct profile_format plain = { .detail = DETAIL_STACKS };
-
 	if (request->live_ns || request->id || request->has_base)
 		return error_set(err, -EINVAL,
 				 "a timeline takes its range from from= and to= alone");
 
 	struct span present = { request->now_ns - 1, request->now_ns };
 	struct span kept = span_join(history_extent(sources->history), present);
-	struct span span = span_intersect(request->span, kept);
-	int64_t step_ns = choose_step_ns(span);
 
 	json_add_time(json, "oldest", kept.from_ns);
 	json_add_time(json, "now", request->now_ns);
@@ -102,25 +144,7 @@ int api_timeline(const struct query_sources *sources, struct profile_request *re
 	json_add_time(json, "to", request->span.to_ns);
 	add_types(cJSON_AddArrayToObject(json, "types"), sources->recorder);
 
-	cJSON *points = cJSON_AddArrayToObject(json, "points");
-
-	request->format = &plain;
-	request->group_by = GROUP_REASON;
-	for (int64_t at_ns = span.from_ns; at_ns < span.to_ns;) {
-		AUTO(profile_answer_free) struct profile_answer *answer = NULL;
-
-		request->span = (struct span){ at_ns, (at_ns / step_ns + 1) * step_ns };
-
-		int r = query_step(sources, request, &answer, err);
-
-		if (r < 0)
-			return r;
-		at_ns = request->span.to_ns;
-		if (!answer)
-			continue;
-		cJSON_AddItemToArray(points, point_json(answer->profile));
-		/* A window that is longer than a step makes one point. */
-		at_ns = MAX(at_ns, profile_span(answer->profile).to_ns);
-	}
-	return 0;
+	request->span = span_intersect(request->span, kept);
+	request->selection.type = TYPE_WALL;
+	return add_points(sources, request, cJSON_AddArrayToObject(json, "points"), err);
 }

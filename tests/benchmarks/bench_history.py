@@ -1,5 +1,6 @@
 """The store's size and speed, on two days of 8 busy cores at 100 Hz replayed from real stacks."""
 
+import shutil
 import statistics
 import subprocess
 import sys
@@ -37,13 +38,21 @@ def record(cgroup, watch, path):
     daemon.stop()
 
 
-def median_ms(daemon, **params):
-    times = []
-    for _ in range(7):
-        start = time.monotonic()
-        daemon.get("/profile", **params).ok()
-        times.append(1000 * (time.monotonic() - start))
-    return statistics.median(times)
+def reply_ms(daemon, path="/profile", **params):
+    start = time.monotonic()
+    daemon.get(path, **params).ok()
+    return 1000 * (time.monotonic() - start)
+
+
+def median_ms(daemon, path="/profile", **params):
+    return statistics.median(reply_ms(daemon, path, **params) for _ in range(7))
+
+
+def window_ms(*daemons):
+    """They take turns, so that what else the machine does is the same for all."""
+    moments = [T0 + 4 * HOUR + 10 * number for number in range(41)]
+    times = [[reply_ms(daemon, at=moment) for daemon in daemons] for moment in moments]
+    return [statistics.median(column) for column in zip(*times)]
 
 
 def peak_mb(start_server, seconds):
@@ -55,34 +64,35 @@ def peak_mb(start_server, seconds):
 
 
 def bench_history(cgroup, watch, start_daemon, tmp_path):
-    recording, store = tmp_path / "recording", tmp_path / "store"
+    recording, store, tenth = tmp_path / "recording", tmp_path / "store", tmp_path / "tenth"
 
-    def serve():
-        return start_daemon("--collector.disable-defaults", f"--storage.path={store}")
+    def serve(path=store):
+        return start_daemon("--collector.disable-defaults", f"--storage.path={path}")
 
-    def replay_and_serve(first, end):
-        replay = BUILD / "tests/benchmarks/history_replay"
-        subprocess.run([replay, recording, store, str(first), str(end - first)], check=True)
-        return serve()
+    def replay(first, end):
+        program = BUILD / "tests/benchmarks/history_replay"
+        subprocess.run([program, recording, store, str(first), str(end - first)], check=True)
 
     print()
     record(cgroup, watch, recording)
-    daemon = replay_and_serve(0, WINDOWS_A_DAY // 5)
-    short_ms = median_ms(daemon, at=T0 + 4 * HOUR)
-    daemon.stop()
+    replay(0, WINDOWS_A_DAY // 5)
+    shutil.copytree(store, tenth)
+    replay(WINDOWS_A_DAY // 5, 2 * WINDOWS_A_DAY)
 
-    daemon = replay_and_serve(WINDOWS_A_DAY // 5, 2 * WINDOWS_A_DAY)
-    window_ms = median_ms(daemon, at=T0 + 4 * HOUR)
+    daemon = serve()
+    long_ms, short_ms = window_ms(daemon, serve(tenth))
     # Off every edge, so that the range needs as many fine windows as it can.
     start = T0 + 10 * HOUR + 10
     days = {"from_": T0 + DAY + 10, "to": T0 + 2 * DAY - 10, "base_from": T0, "base_to": T0 + DAY}
     figures = [
         ("MB a day", daemon.metrics().value("cpulens_storage_size_bytes") / 2e6, 130),
-        ("ms for a window", window_ms, 20),
+        ("ms for a window", long_ms, 20),
         ("ms for an hour", median_ms(daemon, from_=start, to=start + HOUR), 200),
         ("ms for a day against another", median_ms(daemon, **days), 2000),
-        ("times as long with ten times the history", window_ms / short_ms, 1.25),
+        ("times as long with ten times the history", long_ms / short_ms, 1.25),
     ]
+    for path in ("/profile", "/api/v1/timeline"):
+        print(f"{median_ms(daemon, path, from_=T0, to=T0 + DAY):8.2f} ms for a day of {path}")
     daemon.stop()
     hour_mb, days_mb = peak_mb(serve, HOUR), peak_mb(serve, 2 * DAY)
     figures.append((f"times an hour's {hour_mb:.0f} MB for two days", days_mb / hour_mb, 1.25))

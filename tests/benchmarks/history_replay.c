@@ -15,14 +15,24 @@
 #define SAMPLES_PER_CPU (WINDOW_SECONDS * NS_PER_SECOND / PERIOD_NS)
 #define STALLS 32
 
+/* One thread's labels, for each CPU and for a wait. */
+struct thread {
+	struct labels *on_cpu[CPUS], *waiting;
+};
+
+/* A distinct recorded sample. */
 struct source {
 	struct stack *stack;
-	struct labels *labels[CPUS], *waiting;
+	const struct thread *thread;
 };
 
 struct replay {
+	/* By the numbers of the recorded profile. */
+	GPtrArray *frames;
+	GArray *threads; /* struct thread */
 	GArray *sources; /* struct source */
-	GArray *draws;	 /* an index into `sources` for each recorded sample */
+
+	GArray *draws; /* an index into `sources` for each recorded sample */
 	GRand *rand;
 };
 
@@ -36,32 +46,54 @@ static struct history *open_history(const struct history_options *options)
 	return history;
 }
 
-static void source_clear(gpointer data)
+static void thread_clear(gpointer data)
 {
-	struct source *source = data;
+	struct thread *thread = data;
 
-	stack_unref(source->stack);
-	labels_unref(source->waiting);
+	labels_unref(thread->waiting);
 	for (int cpu = 0; cpu < CPUS; cpu++)
-		labels_unref(source->labels[cpu]);
+		labels_unref(thread->on_cpu[cpu]);
 }
 
-static struct source source_of(const struct profile *profile, const struct profile_sample *sample)
+static void source_clear(gpointer source)
+{
+	stack_unref(((struct source *)source)->stack);
+}
+
+static void load_names(struct replay *replay, const struct profile *profile)
+{
+	g_ptr_array_set_size(replay->frames, 1);
+	for (guint number = 1; number < profile->frames->len; number++) {
+		const struct frame *from = profile->frames->pdata[number];
+
+		g_ptr_array_add(replay->frames,
+				frame_new(from->mapping, from->build_id, from->offset, from->lines,
+					  from->n_lines));
+	}
+	g_array_set_size(replay->threads, profile->labels->len);
+	for (guint number = 1; number < profile->labels->len; number++) {
+		struct thread *thread = &g_array_index(replay->threads, struct thread, number);
+		struct labels model = *(struct labels *)profile->labels->pdata[number];
+
+		model.type = TYPE_CPU;
+		for (model.cpu = 0; model.cpu < CPUS; model.cpu++)
+			thread->on_cpu[model.cpu] = labels_new(&model);
+		model.type = TYPE_OFFCPU;
+		model.reason = "runqueue";
+		thread->waiting = labels_new(&model);
+	}
+}
+
+/* `key` is pair(labels, node). */
+static struct source source_of(const struct replay *replay, const struct profile *profile,
+			       uint64_t key)
 {
 	g_autoptr(GPtrArray) frames = g_ptr_array_new();
-	struct labels model = *sample->labels;
-	struct source source;
 
-	for (uint32_t node = sample->node; node; node = profile_caller(profile, node))
-		g_ptr_array_add(frames, (void *)profile_frame(profile, node));
-	source.stack = stack_new((void *)frames->pdata, frames->len);
-	model.type = TYPE_CPU;
-	for (model.cpu = 0; model.cpu < CPUS; model.cpu++)
-		source.labels[model.cpu] = labels_new(&model);
-	model.type = TYPE_OFFCPU;
-	model.reason = "runqueue";
-	source.waiting = labels_new(&model);
-	return source;
+	for (uint32_t node = pair_second(key); node; node = profile_caller(profile, node))
+		g_ptr_array_add(frames, replay->frames->pdata[profile_frame_number(profile, node)]);
+	return (struct source){ stack_new((void *)frames->pdata, frames->len),
+				&g_array_index(replay->threads, struct thread, pair_first(key)) };
 }
 
 static void load(struct replay *replay, const char *path)
@@ -76,9 +108,10 @@ static void load(struct replay *replay, const char *path)
 	size_t depth = 0;
 
 	history_read(history, &(struct history_read){ .span = SPAN_ALL, .profile = profile });
+	load_names(replay, profile);
 	for (uint32_t index = 0; index < profile->samples.count; index++) {
 		struct profile_sample sample = profile_sample(profile, index + 1);
-		struct source source = source_of(profile, &sample);
+		struct source source = source_of(replay, profile, profile->samples.keys[index + 1]);
 
 		g_array_append_val(replay->sources, source);
 		for (uint64_t i = 0; i < sample.count; i++)
@@ -90,31 +123,40 @@ static void load(struct replay *replay, const char *path)
 	       depth / MAX(replay->draws->len, 1));
 }
 
+static uint32_t draw_index(const struct replay *replay)
+{
+	return g_array_index(replay->draws, uint32_t,
+			     g_rand_int_range(replay->rand, 0, replay->draws->len));
+}
+
 static const struct source *draw(const struct replay *replay)
 {
-	int sample = g_rand_int_range(replay->rand, 0, replay->draws->len);
-
-	return &g_array_index(replay->sources, struct source,
-			      g_array_index(replay->draws, uint32_t, sample));
+	return &g_array_index(replay->sources, struct source, draw_index(replay));
 }
 
 static void add_cpu(const struct replay *replay, struct window *window, int cpu)
 {
-	g_autoptr(GHashTable) indexes = g_hash_table_new(NULL, NULL);
+	g_autofree uint16_t *counts = g_new0(uint16_t, replay->sources->len);
+	uint32_t drawn[SAMPLES_PER_CPU];
 
 	for (int i = 0; i < SAMPLES_PER_CPU; i++) {
-		const struct source *source = draw(replay);
-		guint after = GPOINTER_TO_UINT(g_hash_table_lookup(indexes, source));
+		drawn[i] = draw_index(replay);
+		counts[drawn[i]]++;
+	}
+	for (int i = 0; i < SAMPLES_PER_CPU; i++) {
+		const struct source *source =
+			&g_array_index(replay->sources, struct source, drawn[i]);
+		uint64_t count = counts[drawn[i]];
 
-		if (!after) {
-			struct sample sample = { .labels = labels_ref(source->labels[cpu]),
-						 .stack = stack_ref(source->stack) };
+		if (!count)
+			continue;
 
-			after = g_array_append_val(window->samples, sample)->len;
-			g_hash_table_insert(indexes, (void *)source, GUINT_TO_POINTER(after));
-		}
-		g_array_index(window->samples, struct sample, after - 1).count++;
-		g_array_index(window->samples, struct sample, after - 1).value += PERIOD_NS;
+		struct sample sample = { labels_ref(source->thread->on_cpu[cpu]),
+					 stack_ref(source->stack), count,
+					 .value = count * PERIOD_NS };
+
+		g_array_append_val(window->samples, sample);
+		counts[drawn[i]] = 0;
 	}
 }
 
@@ -130,15 +172,23 @@ static struct window *replay_window(const struct replay *replay, int64_t number)
 			.end_ns =
 				window->start_ns + g_rand_double(replay->rand) * 9 * NS_PER_SECOND,
 			.duration_ns = g_rand_int_range(replay->rand, NS_PER_MS, 100 * NS_PER_MS),
-			.tid = source->waiting->pid,
-			.labels = labels_ref(source->waiting),
+			.tid = source->thread->waiting->pid,
+			.labels = labels_ref(source->thread->waiting),
 			.stack = stack_ref(source->stack),
-			.holder = labels_ref(holder->labels[0]),
+			.holder = labels_ref(holder->thread->on_cpu[0]),
 		};
 
 		g_array_append_val(window->stalls, stall);
 	}
 	return window;
+}
+
+static double cpu_ms(clockid_t clock)
+{
+	struct timespec time;
+
+	clock_gettime(clock, &time);
+	return (double)(time.tv_sec * NS_PER_SECOND + time.tv_nsec) / NS_PER_MS;
 }
 
 int main(int argc, char **argv)
@@ -148,11 +198,13 @@ int main(int argc, char **argv)
 
 	int64_t first = g_ascii_strtoll(argv[3], NULL, 10),
 		count = g_ascii_strtoll(argv[4], NULL, 10);
+	g_autoptr(GPtrArray) frames = g_ptr_array_new_with_free_func((GDestroyNotify)frame_unref);
+	g_autoptr(GArray) threads = g_array_new(false, true, sizeof(struct thread));
 	g_autoptr(GArray) sources = g_array_new(false, false, sizeof(struct source));
 	g_autoptr(GArray) draws = g_array_new(false, false, sizeof(uint32_t));
 	g_autoptr(GRand) rand = g_rand_new_with_seed(first);
 	g_autoptr(GAsyncQueue) kept = g_async_queue_new();
-	struct replay replay = { sources, draws, rand };
+	struct replay replay = { frames, threads, sources, draws, rand };
 	AUTO(history_free)
 	struct history *history = open_history(&(struct history_options){
 		.path = argv[2],
@@ -162,15 +214,19 @@ int main(int argc, char **argv)
 		.context = kept,
 	});
 
+	g_array_set_clear_func(threads, thread_clear);
 	g_array_set_clear_func(sources, source_clear);
 	load(&replay, argv[1]);
 	for (int64_t number = first; number < first + count; number++) {
 		AUTO(window_unref) struct window *window = replay_window(&replay, number);
 
+		/* It was made while the last one was being written. */
+		if (number > first)
+			g_async_queue_pop(kept);
 		history_add(history, window);
-		g_async_queue_pop(kept);
 	}
-	printf("writing: %.2f ms a window\n",
-	       (double)history_get_stats(history).write_ns / NS_PER_MS / count);
+	g_async_queue_pop(kept);
+	printf("writing: %.2f ms of CPU a window\n",
+	       (cpu_ms(CLOCK_PROCESS_CPUTIME_ID) - cpu_ms(CLOCK_THREAD_CPUTIME_ID)) / count);
 	return EXIT_SUCCESS;
 }

@@ -3,8 +3,8 @@
  *
  * Keeps a history at PATH, as fast as it is told to. For each line "N NOISE" on standard input it
  * adds the window that starts N windows after T0. That has one sample of `window_N` in the cgroup
- * /marker, one stall, and NOISE other samples. Once the window is kept it prints N, the number of
- * windows written and of write errors, and the marker as a query finds it.
+ * /marker, one stall, a few in /spread, and NOISE others. Once the window is kept it prints N, the
+ * number of windows written and of write errors, and the marker as a query finds it.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -17,6 +17,26 @@ static int64_t number(const char *text)
 	return g_ascii_strtoll(text, NULL, 10);
 }
 
+/* What else the format can hold: inlined functions, a runtime's frames, and several CPUs. */
+static void add_spread(struct window *window)
+{
+	struct frame_line lines[] = { { "inner", "a.h", 3 }, { "outer", "a.c", 70000 } };
+	AUTO(frame_unref) struct frame *native = frame_new("/bin/app", "b2", 1 << 30, lines, 2);
+	AUTO(frame_unref)
+	struct frame *script =
+		frame_new("[python]", "", 0, &(struct frame_line){ "größe", "é.py", 5 }, 1);
+
+	for (uint32_t cpu = 1; cpu < 300; cpu *= 16) {
+		struct labels labels = { .cgroup = "/spread", .cpu = cpu };
+		AUTO(stack_unref)
+		struct stack *stack = stack_new((struct frame *[]){ native, script }, 2);
+
+		add_stack(window, stack_ref(stack), cpu + 1, labels);
+		labels.reason = "lock";
+		add_stack(window, stack_ref(stack), cpu + 2, labels);
+	}
+}
+
 static void add_window(struct history *history, GAsyncQueue *kept, const char *line, int64_t length)
 {
 	int64_t n = number(line);
@@ -25,6 +45,7 @@ static void add_window(struct history *history, GAsyncQueue *kept, const char *l
 
 	add_sample(window, marker, 1, .cgroup = "/marker");
 	add_stall(window, marker, (n + 1) * NS_PER_MS, "runqueue");
+	add_spread(window);
 	add_noise(window, number(strchr(line, ' ')), 1000000);
 	history_add(history, window);
 	g_async_queue_pop(kept);

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shutil
 import sqlite3
 import stat
@@ -13,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness.paths import CPULENS
+from harness.pprof import pprof
 from harness.store import T0, Driver, fill, markers, query
 from harness.waiting import free_port
 
@@ -225,7 +227,7 @@ def test_format_1_opens(store, start_daemon, extended):
     """Every release must pass this with the files as they are. Later ones may add columns."""
     shutil.copytree(FORMAT_1, store)
     for path in store.glob("*.db") if extended else []:
-        execute(path, "ALTER TABLE labels ADD fault; ALTER TABLE frames ADD kind")
+        execute(path, "ALTER TABLE windows ADD objects; ALTER TABLE frames ADD kinds")
     daemon = start_daemon("--collector.disable-defaults", f"--storage.path={store}")
 
     def windows(**params):
@@ -234,7 +236,15 @@ def test_format_1_opens(store, start_daemon, extended):
     assert windows(at=T0 + 300) == {1}  # pinned
     assert windows(at=T0 + 86400) == {288, 289}  # coarse
     assert windows(at=T0 + 10 * 86400, build_id="b1") == {2880}
-    assert daemon.folded(from_=0, type="wall").total == 5169259216
+    assert daemon.folded(from_=0, type="wall").total == 5169259216 + 78 * (276e7 + 279 * 1234567)
+    spread = {"from_": 0, "cgroup": "/spread", "format": "folded"}
+    assert daemon.get("/profile", cpu=16, **spread).text == f"größe;outer;inner {78 * 17}\n"
+    for cpu in (1, 16, 256):
+        waits = daemon.get("/profile", cpu=cpu, type="lock", **spread).text
+        assert waits == f"größe;outer;inner {78 * (cpu + 2) * 1234567}\n"
+    raw = pprof("-raw", f"{daemon.url}/profile?from=0&cgroup=/spread")
+    assert re.search(r"0x40000000 M=\d inner a.h:3\b.*\n +outer a.c:70000\b", raw)
+    assert "größe é.py:5" in raw and "[python]" in raw
 
     stall = daemon.get("/api/v1/stalls", to=T0 + 86400 + 600).json()["stalls"][0]
     assert (stall["id"], stall["seconds"], stall["holder"]["comm"]) == (

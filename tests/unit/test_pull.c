@@ -1,8 +1,8 @@
 /* Fitting a profile within the limits of the servers that pull it. */
 #include <libdeflate.h>
 
-#include "exporter/profile/pprof.pb-c.h"
 #include "exporter/profile/pull.h"
+#include "tests/store/pprof.pb-c.h"
 #include "tests/store/windows.h"
 #include "tests/unit/unit.h"
 
@@ -84,8 +84,9 @@ UNIT_TEST(a_small_profile_keeps_its_lines)
 	add_sample(window, "main;work", 3);
 
 	AUTO(pprof_free) Pprof__Profile *pprof = pull(window);
+	uint64_t leaf = pprof->samples[0]->location_ids[0];
 
-	assert_int_equal(pprof->locations[0]->lines[0]->line, 2);
+	assert_int_equal(pprof->locations[leaf - 1]->lines[0]->line, 2);
 	assert_false(says(pprof, "Too many"));
 }
 

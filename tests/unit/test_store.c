@@ -203,7 +203,7 @@ STORE_TEST(time_expires_all_but_what_an_alert_pins)
 STORE_TEST(the_size_cap_takes_the_oldest_and_spares_pins)
 {
 	f->max_bytes = 2 * MB;
-	f->n_noise = 100;
+	f->n_noise = 250;
 	restart(f);
 	fire_alert(f, 2 * HOUR);
 	record(f, 0, 4 * DAY, 600, "sample");
@@ -219,7 +219,7 @@ STORE_TEST(a_window_above_the_cap_does_not_cost_the_history)
 	f->max_bytes = MB;
 	restart(f);
 	record(f, 0, 100, 10, "before");
-	f->n_noise = 15000;
+	f->n_noise = 50000;
 	record(f, 100, 110, 10, "huge");
 	f->n_noise = 0;
 	record(f, 110, 120, 10, "after");

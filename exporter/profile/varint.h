@@ -1,0 +1,54 @@
+/* LEB128 numbers, of which both protobuf and the history's blobs are made. */
+#pragma once
+
+#include <glib.h>
+#include <stdint.h>
+#include <string.h>
+
+#define VARINT_MAX_BYTES 10
+
+/* These are GString's appends without their cost. They leave `out` without its final NUL. */
+
+static inline size_t make_room(GString *out, size_t size)
+{
+	size_t length = out->len;
+
+	if (G_UNLIKELY(length + size >= out->allocated_len))
+		g_string_set_size(out, length + size);
+	return length;
+}
+
+static inline void bytes_append(GString *out, const void *bytes, size_t size)
+{
+	size_t length = make_room(out, size);
+
+	memcpy(out->str + length, bytes, size);
+	out->len = length + size;
+}
+
+static inline void varint_append(GString *out, uint64_t number)
+{
+	size_t length = make_room(out, VARINT_MAX_BYTES);
+	char *bytes = out->str;
+
+	for (; number >= 0x80; number >>= 7)
+		bytes[length++] = (char)(number | 0x80);
+	bytes[length++] = (char)number;
+	out->len = length;
+}
+
+/* What is appended between these two is preceded by its length. They nest. */
+static inline size_t delimited_begin(GString *out)
+{
+	varint_append(out, 0);
+	return out->len;
+}
+
+static inline void delimited_end(GString *out, size_t start)
+{
+	size_t length = out->len - start;
+
+	for (; length >= 0x80; length >>= 7)
+		g_string_insert_c(out, start++ - 1, (char)(length | 0x80));
+	out->str[start - 1] = (char)length;
+}

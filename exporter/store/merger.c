@@ -1,0 +1,310 @@
+#include "exporter/store/merger.h"
+
+#include "exporter/store/samples.h"
+
+/* In place of a number of the profile's. */
+#define NOT_SELECTED UINT32_MAX
+#define WANTED (UINT32_MAX - 1)
+
+struct sum {
+	uint64_t count, value;
+};
+
+struct summed_window {
+	struct span span;
+	GArray *types;
+};
+
+/* A series or a node that the profile does not have yet. */
+struct new_series {
+	uint32_t id, labels, node; /* `labels` is the profile's number */
+};
+
+struct new_node {
+	uint32_t id, caller, frame;
+};
+
+struct merger {
+	struct database *database;
+	struct dictionary *dictionary;
+	struct profile *profile;
+
+	/* Since the last flush. */
+	GArray *windows;  /* struct summed_window */
+	struct sum *sums; /* by series */
+
+	/* What the profile has for each of the block's ids, or 0 where that is not known yet. */
+	const char **texts;
+	uint32_t *frames, *nodes, *labels, *samples;
+};
+
+static uint32_t n_ids(const struct merger *merger, enum table_kind kind)
+{
+	return merger->dictionary->tables[kind].n_ids;
+}
+
+/* Turns an id that is not in the table into 0, for which the dictionary reports damage. */
+static uint32_t checked(const struct merger *merger, enum table_kind kind, uint64_t id)
+{
+	return id < n_ids(merger, kind) ? id : 0;
+}
+
+static void window_clear(gpointer window)
+{
+	g_array_unref(((struct summed_window *)window)->types);
+}
+
+struct merger *merger_new(struct dictionary *dictionary, struct profile *profile)
+{
+	struct merger *merger = g_new0(struct merger, 1);
+
+	merger->database = dictionary->database;
+	merger->dictionary = dictionary;
+	merger->profile = profile;
+	merger->texts = g_new0(const char *, n_ids(merger, TABLE_STRINGS) + 1);
+	merger->frames = g_new0(uint32_t, n_ids(merger, TABLE_FRAMES) + 1);
+	merger->nodes = g_new0(uint32_t, n_ids(merger, TABLE_NODES) + 1);
+	merger->labels = g_new0(uint32_t, n_ids(merger, TABLE_LABELS) + 1);
+	merger->samples = g_new0(uint32_t, n_ids(merger, TABLE_SERIES) + 1);
+	merger->sums = g_new0(struct sum, n_ids(merger, TABLE_SERIES) + 1);
+	merger->windows = g_array_new(false, false, sizeof(struct summed_window));
+	g_array_set_clear_func(merger->windows, window_clear);
+
+	/* With a watcher there is a flush for each window. */
+	dictionary->tables[TABLE_SERIES].forgets = dictionary->tables[TABLE_NODES].forgets =
+		dictionary->tables[TABLE_FRAMES].forgets = !profile->watcher.on_window;
+	return merger;
+}
+
+void merger_free(struct merger *merger)
+{
+	g_free(merger->texts);
+	g_free(merger->frames);
+	g_free(merger->nodes);
+	g_free(merger->labels);
+	g_free(merger->samples);
+	g_free(merger->sums);
+	g_array_unref(merger->windows);
+	g_free(merger);
+}
+
+static const char *intern_string(void *context, uint64_t id)
+{
+	struct merger *merger = context;
+	const char **text = &merger->texts[checked(merger, TABLE_STRINGS, id)];
+
+	if (!*text)
+		*text = profile_intern(merger->profile, dictionary_string(merger->dictionary, id));
+	return *text;
+}
+
+static uint32_t number_labels(struct merger *merger, uint32_t id)
+{
+	uint32_t *number = &merger->labels[checked(merger, TABLE_LABELS, id)];
+
+	if (*number)
+		return *number;
+
+	struct labels labels = dictionary_labels(merger->dictionary, id);
+
+	/* sum_samples() has applied that filter. */
+	labels.cpu = merger->profile->options.selection->cpu;
+	*number = profile_number_labels(merger->profile, &labels) ?: NOT_SELECTED;
+	return *number;
+}
+
+static bool is_summed(const struct merger *merger, uint32_t series)
+{
+	return merger->sums[series].count || merger->sums[series].value;
+}
+
+/* Marks an id for a later pass, unless it has its number. Returns the id. */
+static uint32_t want(struct merger *merger, enum table_kind kind, uint32_t *numbers, uint32_t id)
+{
+	if (!checked(merger, kind, id)) {
+		database_set_damaged(merger->database, "an id");
+		return 0;
+	}
+	numbers[id] = numbers[id] ?: WANTED;
+	return id;
+}
+
+/* Returns how many it has put in `found`. */
+static size_t find_series(struct merger *merger, struct new_series *found)
+{
+	bool stacks = profile_wants_stacks(merger->profile);
+	size_t n_found = 0;
+
+	for (uint32_t id = 1; id < n_ids(merger, TABLE_SERIES); id++) {
+		if (!is_summed(merger, id) || merger->samples[id])
+			continue;
+
+		uint64_t key = dictionary_series(merger->dictionary, id);
+		struct new_series series = { id, number_labels(merger, pair_first(key)), 0 };
+
+		if (series.labels == NOT_SELECTED) {
+			merger->samples[id] = NOT_SELECTED;
+			continue;
+		}
+		if (stacks)
+			series.node = want(merger, TABLE_NODES, merger->nodes, pair_second(key));
+		found[n_found++] = series;
+	}
+	return n_found;
+}
+
+/* Callers have lower ids, so one pass from the top finds them all. */
+static size_t find_nodes(struct merger *merger, struct new_node *found)
+{
+	size_t n_found = 0;
+
+	for (uint32_t id = n_ids(merger, TABLE_NODES); id > 0; id--) {
+		if (merger->nodes[id] != WANTED)
+			continue;
+
+		uint64_t key = dictionary_node(merger->dictionary, id);
+		uint32_t caller = pair_first(key);
+
+		found[n_found++] = (struct new_node){
+			id, caller ? want(merger, TABLE_NODES, merger->nodes, caller) : 0,
+			want(merger, TABLE_FRAMES, merger->frames, pair_second(key))
+		};
+	}
+	return n_found;
+}
+
+static void number_frames(struct merger *merger)
+{
+	for (uint32_t id = 1; id < n_ids(merger, TABLE_FRAMES); id++)
+		if (merger->frames[id] == WANTED)
+			merger->frames[id] = profile_number_interned(
+				merger->profile,
+				dictionary_frame(merger->dictionary, id, intern_string, merger));
+}
+
+static void number_nodes(struct merger *merger)
+{
+	g_autofree struct new_node *found = g_new(struct new_node, n_ids(merger, TABLE_NODES));
+	size_t n_found = find_nodes(merger, found);
+
+	number_frames(merger);
+	profile_expect(merger->profile, n_found, 0);
+	while (n_found > 0 && !merger->database->error) {
+		const struct new_node *node = &found[--n_found];
+
+		merger->nodes[node->id] = profile_number_node(
+			merger->profile, merger->nodes[node->caller], merger->frames[node->frame]);
+	}
+}
+
+static void number_series(struct merger *merger)
+{
+	g_autofree struct new_series *found = g_new(struct new_series, n_ids(merger, TABLE_SERIES));
+	size_t n_found = find_series(merger, found);
+
+	if (n_found && profile_wants_stacks(merger->profile))
+		number_nodes(merger);
+	profile_expect(merger->profile, 0, n_found);
+	for (size_t i = 0; i < n_found && !merger->database->error; i++)
+		merger->samples[found[i].id] =
+			profile_number_sample(merger->profile, found[i].labels, merger->nodes[found[i].node]) ?:
+				NOT_SELECTED;
+}
+
+void merger_flush(struct merger *merger)
+{
+	struct span span = {};
+
+	if (!merger->windows->len || merger->database->error)
+		return;
+	number_series(merger);
+	if (merger->database->error)
+		return;
+	for (guint i = 0; i < merger->windows->len; i++) {
+		const struct summed_window *window =
+			&g_array_index(merger->windows, struct summed_window, i);
+
+		if (profile_cover(merger->profile, window->span, window->types))
+			span = span_join(span, window->span);
+	}
+	g_array_set_size(merger->windows, 0);
+
+	for (uint32_t id = 1; id < n_ids(merger, TABLE_SERIES); id++) {
+		struct sum *sum = &merger->sums[id];
+
+		if (!is_summed(merger, id))
+			continue;
+		if (merger->samples[id] != NOT_SELECTED)
+			profile_add_amount(merger->profile, merger->samples[id], sum->count,
+					   sum->value);
+		*sum = (struct sum){};
+	}
+	if (!span_empty(span))
+		profile_end_window(merger->profile, span);
+}
+
+static struct sum share_of(struct sample_cursor *cursor, uint32_t cpu)
+{
+	struct sum sum = {};
+
+	for (struct share share; sample_cursor_next_share(cursor, &share);)
+		if (share.cpu == cpu)
+			sum = (struct sum){ share.count, share.value };
+	return sum;
+}
+
+static void sum_samples(struct merger *merger, sqlite3_stmt *window, int first_column)
+{
+	const struct selection *selection = merger->profile->options.selection;
+	struct sample_cursor cursor =
+		sample_cursor_open(merger->database, window, first_column, selection->has_cpu);
+
+	while (sample_cursor_next(&cursor)) {
+		struct sum sum = selection->has_cpu ? share_of(&cursor, selection->cpu) :
+						      (struct sum){ cursor.count, cursor.value };
+
+		if (!checked(merger, TABLE_SERIES, cursor.series)) {
+			database_set_damaged(merger->database, "a window's series");
+			break;
+		}
+		merger->sums[cursor.series].count += sum.count;
+		merger->sums[cursor.series].value += sum.value;
+	}
+	sample_cursor_clear(&cursor);
+}
+
+static GArray *read_types(struct merger *merger, sqlite3_stmt *window, int column)
+{
+	GArray *types = g_array_new(false, false, sizeof(struct window_type));
+	AUTO_UNPACKER struct unpacker in = unpack_column(merger->database, window, column);
+
+	while (!unpacker_done(&in)) {
+		const char *name = dictionary_string(merger->dictionary, unpack_number(&in));
+		struct window_type type = { .name = g_intern_string(name) };
+
+		type.period = unpack_number(&in);
+		type.lost = unpack_number(&in);
+		g_array_append_val(types, type);
+	}
+	return types;
+}
+
+void merger_add_window(struct merger *merger, int64_t rowid, struct span span)
+{
+	const char *sql = merger->profile->options.selection->has_cpu ?
+				  "SELECT types, " TOTAL_COLUMNS ", " SHARE_COLUMNS
+				  " FROM windows WHERE rowid = ?" :
+				  "SELECT types, " TOTAL_COLUMNS " FROM windows WHERE rowid = ?";
+	sqlite3_stmt *window = database_start(merger->database, sql, rowid);
+
+	if (!database_step(merger->database, window))
+		return;
+
+	struct summed_window summed = { span, read_types(merger, window, 0) };
+
+	g_array_append_val(merger->windows, summed);
+	if (profile_wants_window(merger->profile, summed.types))
+		sum_samples(merger, window, 1);
+	if (merger->profile->watcher.on_window)
+		merger_flush(merger);
+}
