@@ -53,6 +53,7 @@ __noinline int capture_find_code(__u64 address, struct unwind_code *ret)
 	if (!vma_find(capture->mm, &cursor) || !vma_code(cursor.entry, ret))
 		return false;
 	capture->known[capture->n_known++ % KNOWN_MAPPINGS] = *ret;
+	interpreting_note(&capture->copy.interpreting, ret);
 	return true;
 }
 
@@ -93,6 +94,7 @@ static __always_inline void capture_walk(struct capture *capture)
 	struct thread_state *thread = &capture->copy.start.thread;
 	struct unwind_walk *walk = &capture->walk;
 
+	capture->copy.interpreting.site.loop_address = 0;
 	if (thread->pc == PC_NO_STACK || thread->pc == PC_UNREADABLE) {
 		walk->status = thread->pc == PC_NO_STACK ? UNWIND_COMPLETE : UNWIND_BROKEN;
 		walk->n_frames = 0;
@@ -105,6 +107,43 @@ static __always_inline void capture_walk(struct capture *capture)
 	__builtin_memcpy(walk->registers, thread->registers, sizeof(walk->registers));
 	unwind_begin(walk);
 	bpf_loop(UNWIND_MAX_STEPS, capture_step_callback, NULL, 0);
+}
+
+/* Global for the same reason. It builds the whole in the record's frames, which are still free. */
+__noinline int capture_interleave_step(struct capture *capture)
+{
+	if (!capture)
+		return 1;
+
+	struct interpreting *interpreting = &capture->copy.interpreting;
+
+	interleave_step(&interpreting->interleaving, &capture->walk,
+			&interpreting->site.interpreter, &interpreting->result.stack,
+			capture->stack.frames);
+	return interpreting->interleaving.status != UNWIND_GOING;
+}
+
+static long capture_interleave_callback(__u32 i, struct capture **ctx)
+{
+	return capture_interleave_step(*ctx) ? 1 : 0;
+}
+
+/* Adds to the walk the frames of the interpreter that it met. */
+__noinline int capture_interpret(struct capture *capture)
+{
+	if (!capture || !interpreting_walk(&capture->copy.interpreting,
+					   capture->copy.start.thread.thread_pointer))
+		return 0;
+
+	struct interleaving *interleaving = &capture->copy.interpreting.interleaving;
+	struct unwind_walk *walk = &capture->walk;
+
+	*interleaving = (struct interleaving){};
+	bpf_loop(INTERLEAVE_MAX_STEPS, capture_interleave_callback, &capture, 0);
+	bpf_probe_read_kernel(walk->frames, sizeof(walk->frames), capture->stack.frames);
+	walk->n_frames = interleaving->n_frames;
+	walk->status = interleaving->status;
+	return 0;
 }
 
 static long capture_add_frame(__u32 i, struct capture **ctx)
@@ -125,16 +164,6 @@ static long capture_add_frame(__u32 i, struct capture **ctx)
 	capture->stack.frames[index] = frame;
 	stack_id_add(&capture->stack.id, frame);
 	return 0;
-}
-
-/* The daemon reads the buffer at the end of each window, and before that only if it is filling. */
-static __always_inline bool record_send(void *record, __u64 size_bytes)
-{
-	bool filling = bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) >
-		       bpf_ringbuf_query(&records, BPF_RB_RING_SIZE) / 8;
-
-	return !bpf_ringbuf_output(&records, record, size_bytes,
-				   filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
 /* Works out the stack's id, and returns whether the daemon will know it. */
@@ -205,6 +234,7 @@ static __always_inline void capture_finish(struct capture *capture, enum sample_
 	capture_walk(capture);
 	if (capture->walk.status == UNWIND_NEEDS_TABLE && copy_to_daemon(&capture->copy))
 		return;
+	capture_interpret(capture);
 
 	bool identified = capture_identify(capture);
 

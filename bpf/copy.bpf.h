@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "bpf/interpreter.bpf.h"
 #include "bpf/mappings.bpf.h"
 
 /*
@@ -19,6 +20,7 @@ struct copy {
 	struct maple_cursor cursor;
 	__u64 page, stack_end;
 	bool failed;
+	struct interpreting interpreting;
 };
 
 static __always_inline void copy_send(struct copy *copy, struct record *record, __u64 size_bytes,
@@ -38,6 +40,7 @@ static long copy_mapping(__u32 i, struct copy **ctx)
 
 	if (vma_find((__u64)BPF_CORE_READ(task, mm), cursor) &&
 	    vma_code(cursor->entry, &copy->mapping.mapping.code)) {
+		interpreting_note(&copy->interpreting, &copy->mapping.mapping.code);
 		vma_describe(task, (void *)cursor->entry, CONTEXT_EVENT, &copy->mapping.mapping);
 		copy_send(copy, &copy->mapping.header, sizeof(copy->mapping), RECORD_COPY_MAPPING,
 			  BPF_RB_NO_WAKEUP);
@@ -72,12 +75,25 @@ static long copy_page(__u32 i, struct copy **ctx)
 	return 0;
 }
 
+static __always_inline void copy_end(struct copy *copy)
+{
+	struct record_copy_end *end = &copy->interpreting.result;
+
+	interpreting_walk(&copy->interpreting, copy->start.thread.thread_pointer);
+
+	__u64 size_bytes =
+		__builtin_offsetof(struct record_copy_end, stack.words) + end->stack.n_words * 8ULL;
+
+	barrier_var(size_bytes);
+	if (size_bytes <= sizeof(*end))
+		copy_send(copy, &end->header, size_bytes, RECORD_COPY_END, BPF_RB_FORCE_WAKEUP);
+}
+
 /* Sends the current thread, whose sample is in `copy->start`. Returns whether all of it went. */
 __noinline int copy_to_daemon(struct copy *copy)
 {
 	struct task_struct *task = (void *)bpf_get_current_task();
 	struct mm_struct *mm = BPF_CORE_READ(task, mm);
-	struct record end;
 
 	/* A quarter of the buffer is kept for stacks and counts, which have no other way out. */
 	if (!copy || bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) >
@@ -101,6 +117,6 @@ __noinline int copy_to_daemon(struct copy *copy)
 	bpf_loop(COPY_MAX_PAGES, copy_page, &copy, 0);
 
 	if (!copy->failed)
-		copy_send(copy, &end, sizeof(end), RECORD_COPY_END, BPF_RB_FORCE_WAKEUP);
+		copy_end(copy);
 	return !copy->failed;
 }

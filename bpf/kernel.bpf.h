@@ -189,8 +189,24 @@ struct thread_info {
 	__u32 cpu;
 };
 
+struct thread_struct {
+#ifdef __TARGET_ARCH_arm64
+	struct {
+		unsigned long tp_value;
+	} uw;
+#else
+	unsigned long fsbase;
+#endif
+};
+
+struct signal_struct {
+	int nr_threads;
+};
+
 struct task_struct {
 	struct thread_info thread_info;
+	struct thread_struct thread;
+	struct signal_struct *signal;
 	unsigned int __state, flags;
 	int on_cpu;
 	int pid, tgid;

@@ -63,6 +63,15 @@ struct {
 	__array(values, struct table_map);
 } tables SEC(".maps");
 
+/* By a file's key. An entry can outlast its table, for the next process's first samples. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, MAX_FILES);
+	__type(key, __u64);
+	__type(value, struct interpreter);
+} interpreters SEC(".maps");
+
 /* The stacks that the daemon knows. One that does not fit is just sent again. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -93,6 +102,16 @@ struct {
 static __always_inline void *map_element(void *map, __u32 index)
 {
 	return bpf_map_lookup_elem(map, &index);
+}
+
+/* The daemon reads the buffer at the end of each window, and before that only if it is filling. */
+static __always_inline bool record_send(void *record, __u64 size_bytes)
+{
+	bool filling = bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) >
+		       bpf_ringbuf_query(&records, BPF_RB_RING_SIZE) / 8;
+
+	return !bpf_ringbuf_output(&records, record, size_bytes,
+				   filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
 static __always_inline void count_loss(enum sample_type type, enum loss cause)

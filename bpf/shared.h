@@ -1,7 +1,7 @@
 /* What all the BPF objects share with each other and with the daemon. */
 #pragma once
 
-#include "bpf/unwind.h"
+#include "bpf/interpreter.h"
 
 #define COMM_BYTES 16
 #define PATH_BYTES 896 /* a longer path is cut */
@@ -44,6 +44,8 @@ enum loss {
 	LOSS_CAUSES,
 };
 
+#define SENT_FRAMES 16384
+
 /* The one element of the `control` map, which the daemon maps into its memory. */
 struct control {
 	__u32 window;	    /* rises as each window ends */
@@ -53,6 +55,8 @@ struct control {
 	/* The probes' own time: in taking each type's samples, and in timing waits. */
 	__u64 sampling_ns[SAMPLE_TYPES];
 	__u64 scheduler_ns;
+	/* Interpreted frames whose names the daemon has, by their low bits. It may clear any. */
+	__u64 sent_frames[SENT_FRAMES];
 };
 
 struct cgroup_entry {
@@ -150,6 +154,7 @@ struct mapping {
 enum record_kind {
 	RECORD_STACK,
 	RECORD_COUNT,
+	RECORD_INTERPRETED,
 	/* A sample that the daemon must finish: its start, mappings and pages, then its end. */
 	RECORD_COPY_START,
 	RECORD_COPY_MAPPING,
@@ -179,6 +184,13 @@ struct record_count {
 	struct count count;
 };
 
+/* Sent before a stack that has a new interpreted frame. What names the frame follows. */
+struct record_interpreted {
+	struct record header;
+	__u64 frame;
+	__u32 kind; /* enum interpreter_kind */
+};
+
 /* In place of a `pc`: the thread has no user stack, or one that cannot be walked. */
 #define PC_NO_STACK 0
 #define PC_UNREADABLE 1
@@ -189,6 +201,7 @@ struct thread_state {
 	__u32 parent_pid;
 	__u32 n_kernel_frames;
 	__u64 pc;
+	__u64 thread_pointer; /* to its TLS, or 0 if the process has no other thread */
 	__u64 registers[UNWIND_REGISTERS];
 	__u64 kernel_frames[MAX_KERNEL_FRAMES];
 };
@@ -212,6 +225,12 @@ struct record_copy_page {
 	struct record header;
 	__u64 address;
 	__u8 bytes[COPY_PAGE_BYTES];
+};
+
+/* An interpreter's frames are on the heap, which is not copied, so the probe has walked them. */
+struct record_copy_end {
+	struct record header;
+	struct interpreted_stack stack; /* only its words that are in use are sent */
 };
 
 /* What a sweep gives for a thread that is still waiting. */

@@ -20,12 +20,25 @@ static __always_inline void registers_copy(struct thread_state *ret, struct pt_r
 #endif
 }
 
+/* arm64 saves it only at a switch, which a process's first thread may not yet have made. */
+static __always_inline __u64 thread_pointer(struct task_struct *task)
+{
+	if (task->signal->nr_threads == 1)
+		return 0;
+#ifdef __TARGET_ARCH_arm64
+	return task->thread.uw.tp_value;
+#else
+	return task->thread.fsbase;
+#endif
+}
+
 static __always_inline void thread_state_fill(struct thread_state *ret, struct task_struct *task)
 {
 	ret->task.address = address_of(task);
 	ret->task.tid = task->pid;
 	ret->task.exec_id = task->self_exec_id;
 	ret->parent_pid = task->real_parent->tgid;
+	ret->thread_pointer = thread_pointer(task);
 
 	/* During exec the old stack has gone, and the new program has no code until the end. */
 	if (task->flags & PF_KTHREAD || !task->mm || !task->mm->start_code)

@@ -62,6 +62,7 @@ bool copies_add(struct copies *copies, const struct record *record, struct copy 
 		return false;
 	}
 
+	walk_set_interpreted(copy->walk, &((const struct record_copy_end *)record)->stack);
 	*ret = *copy;
 	copy->walk = NULL;
 	g_hash_table_remove(copies->in_progress, key);

@@ -28,6 +28,7 @@ struct files {
 	uint32_t last_id;
 	size_t table_bytes;
 	bool told_of_access;
+	GHashTable *told_of_interpreters; /* the keys of those that cannot be walked */
 	struct lane *loading;
 	/* Each change to the map of tables waits out an RCU grace period, so these have a lane too.
 	 */
@@ -75,16 +76,43 @@ const union unwind_block *file_table(struct file *file)
 
 struct install_job {
 	struct job job;
-	int tables_fd;
+	int tables_fd, interpreters_fd;
 	struct file *file;
 	bool remove;
 };
+
+static void forget_unused_interpreters(const struct install_job *install)
+{
+	uint64_t key, kept, *after = NULL;
+	uint32_t table_id;
+
+	while (bpf_map_get_next_key(install->interpreters_fd, after, &key) == 0) {
+		if (bpf_map_lookup_elem(install->tables_fd, &key, &table_id) == 0 ||
+		    bpf_map_delete_elem(install->interpreters_fd, &key) < 0) {
+			kept = key;
+			after = &kept;
+		}
+	}
+}
+
+static void install_interpreter(const struct install_job *install)
+{
+	const struct file *file = install->file;
+
+	if (bpf_map_update_elem(install->interpreters_fd, &file->opened.key, &file->interpreter,
+				0) != -E2BIG)
+		return;
+	forget_unused_interpreters(install);
+	bpf_map_update_elem(install->interpreters_fd, &file->opened.key, &file->interpreter, 0);
+}
 
 static void install_run(struct job *job, struct worker *worker G_GNUC_UNUSED)
 {
 	struct install_job *install = (struct install_job *)job;
 	struct file *file = install->file;
 
+	if (!install->remove && file->interpreter.kind)
+		install_interpreter(install);
 	if (install->remove)
 		bpf_map_delete_elem(install->tables_fd, &file->opened.key);
 	else if (bpf_map_update_elem(install->tables_fd, &file->opened.key, &file->table_fd, 0) < 0)
@@ -104,6 +132,7 @@ static void install(struct files *files, struct file *file, bool remove)
 	*job = (struct install_job){
 		.job = { install_run, install_finish },
 		.tables_fd = probes_map_fd(files->probes, "tables"),
+		.interpreters_fd = probes_map_fd(files->probes, "interpreters"),
 		.file = file_ref(file),
 		.remove = remove,
 	};
@@ -143,7 +172,27 @@ struct load_job {
 	int fd, table_fd;
 	size_t table_bytes;
 	bool failed;
+	struct interpreter interpreter;
+	struct error unwalkable; /* why, if it holds an interpreter that cannot be walked */
 };
+
+static void find_interpreter(struct load_job *load, struct worker *worker,
+			     const struct worker_file *opened)
+{
+	struct error err;
+
+	if (worker_find_interpreter(worker, opened, &load->interpreter, &err) == -ENOTSUP)
+		load->unwalkable = err;
+	load->interpreter.file_id = load->file->id;
+}
+
+static void tell_of_interpreter(struct files *files, const struct file *file, const char *why)
+{
+	if (g_hash_table_size(files->told_of_interpreters) < MAX_FILES &&
+	    g_hash_table_add(files->told_of_interpreters, GSIZE_TO_POINTER(file->opened.key)))
+		log_warn("stacks through %s will have native frames only: %s", file->opened.path,
+			 why);
+}
 
 static void load_run(struct job *job, struct worker *worker)
 {
@@ -160,6 +209,8 @@ static void load_run(struct job *job, struct worker *worker)
 			return;
 	} else if (worker_unwind_table(worker, &opened, &table, &err) < 0) {
 		log_debug("%s", err.message);
+	} else {
+		find_interpreter(load, worker, &opened);
 	}
 
 	load->failed = !table;
@@ -182,6 +233,9 @@ static void load_finish(struct job *job)
 			file->opened.path);
 	}
 
+	if (*load->unwalkable.message)
+		tell_of_interpreter(files, file, load->unwalkable.message);
+
 	if (load->table_fd < 0) {
 		file->state = FILE_MISSED;
 		file->misses++;
@@ -190,6 +244,7 @@ static void load_finish(struct job *job)
 		file->state = FILE_READY;
 		file->opened.fd = MAX(load->fd, -1);
 		file->opened.root_fd = g_steal_fd(&load->source.root_fd);
+		file->interpreter = load->interpreter;
 		file->table_fd = load->table_fd;
 		file->table_bytes = load->table_bytes;
 		file->failed_ns = load->failed ? clock_monotonic_ns() : 0;
@@ -259,6 +314,7 @@ struct files *files_new(struct probes *probes, int procfs_fd, const struct worke
 	files->by_key = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL,
 					      (GDestroyNotify)file_unref);
 	files->by_id = g_hash_table_new(NULL, NULL);
+	files->told_of_interpreters = g_hash_table_new(NULL, NULL);
 	files->loading = lane_new("tables", worker_new(options), wake_fd);
 	files->installing = lane_new("install", NULL, wake_fd);
 	return files;
@@ -270,6 +326,7 @@ void files_free(struct files *files)
 		return;
 	lane_free(files->loading);
 	lane_free(files->installing);
+	g_hash_table_unref(files->told_of_interpreters);
 	g_hash_table_unref(files->by_id);
 	g_hash_table_unref(files->by_key);
 	g_free(files);

@@ -25,6 +25,8 @@ struct file {
 	int64_t names_failed_ns; /* when looking up its names last failed, or 0 */
 	unsigned int misses;
 
+	struct interpreter interpreter; /* of kind INTERPRETER_NONE in most */
+
 	int table_fd;
 	size_t table_bytes;
 	const union unwind_block *table; /* while it is mapped */

@@ -2,6 +2,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/log.h"
+#include "exporter/runtimes/runtime.h"
 #include "exporter/stacks/lane.h"
 
 /* Names in each of the cache's two generations. */
@@ -13,6 +14,8 @@
 #define PROBE_FRAMES 12
 
 struct namer {
+	struct control *control;
+	struct stack_id seed;
 	struct files *files;
 	struct kernel_names *kernel;
 	struct lane *lane;
@@ -79,12 +82,13 @@ static void name_finish(struct job *job)
 	g_free(names);
 }
 
-struct namer *namer_new(struct files *files, struct kernel_names *kernel,
+struct namer *namer_new(struct probes *probes, struct files *files, struct kernel_names *kernel,
 			const struct worker_options *options, int wake_fd)
 {
 	struct namer *namer = g_new(struct namer, 1);
 
 	*namer = (struct namer){
+		.control = probes_control(probes),
 		.files = files,
 		.kernel = kernel,
 		.lane = lane_new("names", worker_new(options), wake_fd),
@@ -96,7 +100,13 @@ struct namer *namer_new(struct files *files, struct kernel_names *kernel,
 		.broken = frame_new_named("", FRAME_BROKEN),
 		.unknown = frame_new_named("", "[unknown]"),
 	};
+	arc4random_buf(&namer->seed, sizeof(namer->seed));
 	return namer;
+}
+
+struct stack_id namer_seed(const struct namer *namer)
+{
+	return namer->seed;
 }
 
 static gboolean send_batch(gpointer file G_GNUC_UNUSED, gpointer job, gpointer lane)
@@ -131,7 +141,7 @@ void namer_free(struct namer *namer)
 	g_free(namer);
 }
 
-/* For a frame in a file. NULL if its name has not been found. */
+/* NULL if its name has not been found. */
 static struct frame *lookup(struct namer *namer, uint64_t raw)
 {
 	gpointer frame = g_hash_table_lookup(namer->recent, GSIZE_TO_POINTER(raw));
@@ -140,6 +150,13 @@ static struct frame *lookup(struct namer *namer, uint64_t raw)
 	    g_hash_table_steal_extended(namer->older, GSIZE_TO_POINTER(raw), NULL, &frame))
 		remember(namer, raw, frame);
 	return frame;
+}
+
+void namer_learn(struct namer *namer, const struct record_interpreted *record)
+{
+	if (!lookup(namer, record->frame) &&
+	    g_hash_table_size(namer->recent) < 2 * GENERATION_NAMES)
+		remember(namer, record->frame, runtimes_name_frame(record));
 }
 
 /* Returns whether the name is on its way. */
@@ -256,4 +273,8 @@ void namer_sweep(struct namer *namer)
 	g_hash_table_unref(namer->older);
 	namer->older = namer->recent;
 	namer->recent = generation_new();
+
+	/* The probes now send again the names that they use, so that none of those is dropped. */
+	for (size_t i = 0; i < SENT_FRAMES; i++)
+		__atomic_store_n(&namer->control->sent_frames[i], 0, __ATOMIC_RELAXED);
 }

@@ -7,9 +7,14 @@
 
 struct namer;
 
-struct namer *namer_new(struct files *files, struct kernel_names *kernel,
+struct namer *namer_new(struct probes *probes, struct files *files, struct kernel_names *kernel,
 			const struct worker_options *options, int wake_fd);
 void namer_free(struct namer *namer);
+
+/* Takes in the name of an interpreted frame, before any trace that has it. */
+void namer_learn(struct namer *namer, const struct record_interpreted *record);
+/* The secret with which the daemon hashes the interpreted frames that it walks itself. */
+struct stack_id namer_seed(const struct namer *namer);
 
 /* Notes the names that a filled trace lacks. Returns false while it is worth waiting for them. */
 bool namer_prepare(struct namer *namer, struct trace *trace);

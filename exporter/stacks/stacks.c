@@ -73,6 +73,9 @@ static int take_record(void *context, void *data, size_t size_bytes G_GNUC_UNUSE
 		if (trace)
 			namer_prepare(stacks->namer, trace);
 		break;
+	case RECORD_INTERPRETED:
+		namer_learn(stacks->namer, data);
+		break;
 	case RECORD_COUNT:
 		add_count(stacks, &counted->key, &counted->count);
 		break;
@@ -96,12 +99,11 @@ static void assemble(struct stacks *stacks, const struct collector_host *host, i
 	stacks->kernel = kernel_names_new(procfs, collector_flag(host, "path.sysfs"));
 	stacks->cgroups = cgroup_paths_new(stacks->probes);
 	stacks->files = files_new(stacks->probes, stacks->procfs_fd, &options, wake_fd);
-	stacks->namer = namer_new(stacks->files, stacks->kernel, &options, wake_fd);
+	stacks->namer = namer_new(stacks->probes, stacks->files, stacks->kernel, &options, wake_fd);
 	stacks->traces = traces_new(stacks->probes, stacks->files);
 	stacks->copies = copies_new();
-	stacks->walks =
-		walks_new(&(struct walk_tools){ stacks->probes, stacks->files, stacks->procfs_fd },
-			  stacks->namer);
+	stacks->walks = walks_new(&(struct walk_tools){ stacks->probes, stacks->files,
+							stacks->namer, stacks->procfs_fd });
 	stacks->waiters = waiters_new(stacks->walks);
 	stacks->samples = raw_samples_new(stacks->probes, stacks->cgroups);
 }

@@ -28,5 +28,5 @@ void trace_fill(struct trace *trace, const void *frames, uint32_t n_frames,
 /* 0 for a frame that is in no file. */
 static inline uint32_t raw_frame_file_id(uint64_t frame)
 {
-	return frame & (FRAME_KERNEL | FRAME_ANONYMOUS) ? 0 : frame >> 32;
+	return frame & (FRAME_KERNEL | FRAME_ANONYMOUS | FRAME_INTERPRETED) ? 0 : frame >> 32;
 }

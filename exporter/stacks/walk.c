@@ -3,13 +3,19 @@
 
 #include <fcntl.h>
 
+#include "bpf/python.h"
 #include "exporter/base/clock.h"
+
+/* What one walk reads in place, wherever the process's pointers lead it. */
+#define MAX_PAGES_IN_PLACE 768
 
 struct attempt {
 	struct walk *walk;
 	const struct walk_tools *tools;
 	int memory_fd;
 	struct mapping mapping; /* the last one that was found */
+	struct interpreter_site site;
+	struct interpreted_stack interpreted;
 };
 
 struct walk *walk_new(const struct thread_state *thread, enum sample_type type)
@@ -30,13 +36,26 @@ void walk_free(struct walk *walk)
 	trace_unref(walk->trace);
 	g_array_unref(walk->mappings);
 	g_array_unref(walk->pages);
+	g_free(walk->interpreted);
 	g_free(walk);
+}
+
+static size_t interpreted_size_bytes(const struct interpreted_stack *stack)
+{
+	return stack ? offsetof(struct interpreted_stack, words) + stack->n_words * sizeof(__u64) :
+		       0;
+}
+
+void walk_set_interpreted(struct walk *walk, const struct interpreted_stack *stack)
+{
+	walk->interpreted = g_memdup2(stack, interpreted_size_bytes(stack));
 }
 
 size_t walk_size_bytes(const struct walk *walk)
 {
 	return sizeof(*walk) + walk->mappings->len * sizeof(struct mapping) +
-	       walk->pages->len * sizeof(struct record_copy_page);
+	       walk->pages->len * sizeof(struct record_copy_page) +
+	       interpreted_size_bytes(walk->interpreted);
 }
 
 static gint mapping_compare(gconstpointer address, gconstpointer mapping)
@@ -80,11 +99,11 @@ static const uint8_t *page_at(struct attempt *attempt, uint64_t address)
 	GArray *pages = attempt->walk->pages;
 	struct record_copy_page fresh;
 
-	for (guint i = 0; i < pages->len; i++)
+	for (guint i = pages->len; i-- > 0;)
 		if (g_array_index(pages, typeof(fresh), i).address == address)
 			return g_array_index(pages, typeof(fresh), i).bytes;
 
-	if (attempt->memory_fd < 0 ||
+	if (attempt->memory_fd < 0 || pages->len >= MAX_PAGES_IN_PLACE ||
 	    pread(attempt->memory_fd, fresh.bytes, COPY_PAGE_BYTES, address) != COPY_PAGE_BYTES)
 		return NULL;
 	fresh.address = address;
@@ -124,11 +143,14 @@ static bool unwind_find_code(void *env, __u64 address, struct unwind_code *ret)
 
 static void *unwind_find_table(void *env, __u64 key)
 {
-	struct file *file = files_by_key(((struct attempt *)env)->tools->files, key);
+	struct attempt *attempt = env;
+	struct file *file = files_by_key(attempt->tools->files, key);
 
 	if (!file || !file_table(file))
 		return NULL;
 	file->used_ns = clock_monotonic_ns();
+	if (file->interpreter.kind && !attempt->site.loop_address)
+		interpreter_locate(&attempt->site, &file->interpreter, &attempt->mapping.code);
 	return file;
 }
 
@@ -152,6 +174,38 @@ static void unwind(struct attempt *attempt, struct unwind_walk *state)
 		unwind_step(state, attempt);
 }
 
+static void python_announce(void *env, struct record_python *record, __u64 size_bytes G_GNUC_UNUSED)
+{
+	namer_learn(((struct attempt *)env)->tools->namer, &record->head);
+}
+
+static void interpret_in_place(struct attempt *attempt)
+{
+	struct interpreted_stack *stack = &attempt->interpreted;
+	struct python_walk python = {
+		.seed = namer_seed(attempt->tools->namer),
+		.thread_pointer = attempt->walk->thread.thread_pointer,
+	};
+
+	python_begin(&python, &attempt->site, stack, attempt);
+	for (int i = 0; i < PYTHON_MAX_STEPS && stack->status == UNWIND_GOING; i++)
+		python_step(&python, &attempt->site, stack, attempt);
+	stack->status = stack->status ?: UNWIND_TRUNCATED;
+}
+
+static void interleave(const struct attempt *attempt, struct unwind_walk *state)
+{
+	struct interleaving whole = {};
+	__u64 frames[UNWIND_MAX_FRAMES];
+
+	while (whole.status == UNWIND_GOING)
+		interleave_step(&whole, state, &attempt->site.interpreter, &attempt->interpreted,
+				frames);
+	memcpy(state->frames, frames, whole.n_frames * sizeof(frames[0]));
+	state->n_frames = whole.n_frames;
+	state->status = whole.status;
+}
+
 static void unwind_in_place(struct attempt *attempt, struct unwind_walk *state)
 {
 	struct walk *walk = attempt->walk;
@@ -159,6 +213,8 @@ static void unwind_in_place(struct attempt *attempt, struct unwind_walk *state)
 
 	attempt->memory_fd = openat(attempt->tools->procfs_fd, path, O_RDONLY | O_CLOEXEC);
 	unwind(attempt, state);
+	if (attempt->site.loop_address)
+		interpret_in_place(attempt);
 	fd_clear(&attempt->memory_fd);
 
 	/* Ten thousand threads can be waiting for one table, so none keeps its pages. */
@@ -169,6 +225,7 @@ static void unwind_in_place(struct attempt *attempt, struct unwind_walk *state)
 	if (!probes_task_is_still(attempt->tools->probes, &walk->thread.task, walk->switches)) {
 		state->n_frames = MIN(state->n_frames, 1);
 		state->status = UNWIND_BROKEN;
+		attempt->interpreted.n_words = 0;
 	}
 }
 
@@ -202,6 +259,12 @@ bool walk_attempt(struct walk *walk, const struct walk_tools *tools, bool may_wa
 		unwind(&attempt, &state);
 	if (state.status == UNWIND_NEEDS_TABLE && await_file(&attempt, &state.code) && may_wait)
 		return false;
+
+	if (walk->interpreted)
+		memcpy(&attempt.interpreted, walk->interpreted,
+		       interpreted_size_bytes(walk->interpreted));
+	if (attempt.interpreted.n_words)
+		interleave(&attempt, &state);
 
 	memcpy(frames, walk->thread.kernel_frames, n_kernel * sizeof(frames[0]));
 	memcpy(frames + n_kernel, state.frames, state.n_frames * sizeof(frames[0]));

@@ -1,14 +1,14 @@
 /* One walk of a user stack that is done in the daemon, with the same step as in the kernel. */
 #pragma once
 
-#include "exporter/stacks/files.h"
-#include "exporter/stacks/trace.h"
+#include "exporter/stacks/namer.h"
 
 struct walk {
 	struct thread_state thread;
 	struct trace *trace; /* where the result goes */
 	GArray *mappings;    /* struct mapping; if there are none, the kernel is asked */
 	GArray *pages;	     /* struct record_copy_page */
+	struct interpreted_stack *interpreted; /* as the probe found it, or NULL */
 
 	/* The thread is still blocked: its memory is read in place, for as long as it has not run.
 	 */
@@ -22,12 +22,16 @@ struct walk {
 struct walk_tools {
 	struct probes *probes;
 	struct files *files;
+	struct namer *namer;
 	int procfs_fd;
 };
 
 struct walk *walk_new(const struct thread_state *thread, enum sample_type type);
 void walk_free(struct walk *walk);
 size_t walk_size_bytes(const struct walk *walk);
+
+/* Copies the words that are in use. */
+void walk_set_interpreted(struct walk *walk, const struct interpreted_stack *stack);
 
 /*
  * Asks for each file that an address on the copied stack points into. The process may be about to

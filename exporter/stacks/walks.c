@@ -5,17 +5,15 @@
 
 struct walks {
 	struct walk_tools tools;
-	struct namer *namer;
 	GHashTable *waiting; /* by trace */
 	size_t waiting_bytes;
 };
 
-struct walks *walks_new(const struct walk_tools *tools, struct namer *namer)
+struct walks *walks_new(const struct walk_tools *tools)
 {
 	struct walks *walks = g_new0(struct walks, 1);
 
 	walks->tools = *tools;
-	walks->namer = namer;
 	walks->waiting = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)walk_free);
 	return walks;
 }
@@ -33,7 +31,7 @@ static bool advance(struct walks *walks, struct walk *walk, bool may_wait)
 {
 	if (!walk_attempt(walk, &walks->tools, may_wait, walk->trace))
 		return false;
-	namer_prepare(walks->namer, walk->trace);
+	namer_prepare(walks->tools.namer, walk->trace);
 	walks->waiting_bytes -= walk_size_bytes(walk);
 	return true;
 }

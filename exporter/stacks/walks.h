@@ -1,12 +1,11 @@
 /* The walks that the daemon has begun, until each has the tables that it needs. */
 #pragma once
 
-#include "exporter/stacks/namer.h"
 #include "exporter/stacks/walk.h"
 
 struct walks;
 
-struct walks *walks_new(const struct walk_tools *tools, struct namer *namer);
+struct walks *walks_new(const struct walk_tools *tools);
 void walks_free(struct walks *walks);
 
 /* Takes over the walk. Returns a reference to its trace, which may be filled only later. */

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "exporter/runtimes/runtime.h"
+
 /* Groups and inlined functions multiply a profile's nodes. This bounds them, at about 30 MB. */
 #define MAX_NODES 500000
 
@@ -12,7 +14,7 @@ enum frame_kind frame_kind(const struct frame *frame)
 {
 	if (g_str_equal(frame->mapping, KERNEL_MAPPING))
 		return FRAME_KIND_KERNEL;
-	if (g_str_equal(frame->mapping, "[anon]"))
+	if (runtimes_own_mapping(frame->mapping))
 		return FRAME_KIND_INTERPRETED;
 	return frame->mapping[0] ? FRAME_KIND_NATIVE : FRAME_KIND_OTHER;
 }

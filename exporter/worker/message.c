@@ -18,12 +18,19 @@ union control {
 };
 
 static const char *const body_types[N_MESSAGE_KINDS] = {
-	[MESSAGE_PARSE] = "u",	       [MESSAGE_DOWNLOAD] = "(ayay)",
-	[MESSAGE_GET_TABLE] = "()",    [MESSAGE_GET_NAMES] = "(tubat)",
-	[MESSAGE_TABLE] = "ay",	       [MESSAGE_NAMES] = "(aya(ta(ayayu)))",
-	[MESSAGE_FAILED] = "ay",       [MESSAGE_QUERY] = "(bbayay)",
-	[MESSAGE_FILES] = "()",	       [MESSAGE_GET_FUNCTIONS] = "as",
+	[MESSAGE_PARSE] = "u",
+	[MESSAGE_DOWNLOAD] = "(ayay)",
+	[MESSAGE_GET_TABLE] = "()",
+	[MESSAGE_GET_NAMES] = "(tubat)",
+	[MESSAGE_TABLE] = "ay",
+	[MESSAGE_NAMES] = "(aya(ta(ayayu)))",
+	[MESSAGE_FAILED] = "ay",
+	[MESSAGE_QUERY] = "(bbayay)",
+	[MESSAGE_FILES] = "()",
+	[MESSAGE_GET_FUNCTIONS] = "as",
 	[MESSAGE_FUNCTIONS] = "a(tt)",
+	[MESSAGE_GET_INTERPRETER] = "()",
+	[MESSAGE_INTERPRETER] = "(ayay)",
 };
 
 void message_clear(struct message *message)

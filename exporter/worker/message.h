@@ -23,16 +23,18 @@ enum message_kind {
 	MESSAGE_PARSE,	  /* u: the milliseconds after which to exit when idle */
 	MESSAGE_DOWNLOAD, /* (ayay): debuginfod's URLs and a build id */
 
-	MESSAGE_GET_FUNCTIONS, /* as: their symbols; and the file */
-	MESSAGE_GET_TABLE,     /* (), and the file */
+	MESSAGE_GET_FUNCTIONS,	 /* as: their symbols; and the file */
+	MESSAGE_GET_TABLE,	 /* (), and the file */
+	MESSAGE_GET_INTERPRETER, /* (), and the file */
 	MESSAGE_GET_NAMES, /* (tubat): key, downloads_epoch(), use DWARF, offsets; and the file */
 
 	/* From the worker. */
-	MESSAGE_FUNCTIONS, /* a(tt): a struct function_extent for each */
-	MESSAGE_TABLE,	   /* ay */
-	MESSAGE_NAMES,	   /* (aya(ta(ayayu))): build id; each frame's function start and lines */
-	MESSAGE_FAILED,	   /* ay: why */
-	MESSAGE_QUERY,	   /* (bbayay): a struct debug_query, asked before the reply to GET_NAMES */
+	MESSAGE_FUNCTIONS,   /* a(tt): a struct function_extent for each */
+	MESSAGE_TABLE,	     /* ay */
+	MESSAGE_INTERPRETER, /* (ayay): a struct interpreter; why it cannot be walked, or nothing */
+	MESSAGE_NAMES,	     /* (aya(ta(ayayu))): build id; each frame's function start and lines */
+	MESSAGE_FAILED,	     /* ay: why */
+	MESSAGE_QUERY, /* (bbayay): a struct debug_query, asked before the reply to GET_NAMES */
 
 	MESSAGE_FILES, /* (), and the files that answer a QUERY or a DOWNLOAD */
 	N_MESSAGE_KINDS,

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/runtimes/runtime.h"
 #include "exporter/unwind/table.h"
 #include "exporter/worker/binary.h"
 #include "exporter/worker/download.h"
@@ -64,6 +65,22 @@ static struct message get_functions(const struct message *request)
 	if (elf_file_map(request->fds[0], &file, &err) < 0)
 		return failure(&err);
 	return (struct message){ MESSAGE_FUNCTIONS, .body = symbols_locate(file, names) };
+}
+
+static struct message get_interpreter(const struct message *request)
+{
+	AUTO(elf_file_free) struct elf_file *file = NULL;
+	struct interpreter found;
+	struct error err;
+
+	if (elf_file_map(request->fds[0], &file, &err) < 0)
+		return failure(&err);
+
+	const char *problem = runtimes_find_interpreter(file, &found, &err) < 0 ? err.message : "";
+	GVariant *bytes = g_variant_new_fixed_array(G_VARIANT_TYPE_BYTE, &found, sizeof(found), 1);
+
+	return (struct message){ MESSAGE_INTERPRETER,
+				 .body = g_variant_new("(@ay^ay)", bytes, problem) };
 }
 
 static GVariant *bounded_text(const char *text)
@@ -152,6 +169,8 @@ static struct message get_names(struct server *server, const struct message *req
 
 static struct message answer(struct server *server, const struct message *request)
 {
+	if (request->kind == MESSAGE_GET_INTERPRETER)
+		return get_interpreter(request);
 	if (request->kind == MESSAGE_GET_FUNCTIONS)
 		return get_functions(request);
 	return request->kind == MESSAGE_GET_TABLE ? get_table(request) : get_names(server, request);

@@ -208,6 +208,27 @@ int worker_unwind_table(struct worker *worker, const struct worker_file *file, G
 	return 0;
 }
 
+int worker_find_interpreter(struct worker *worker, const struct worker_file *file,
+			    struct interpreter *ret, struct error *err)
+{
+	struct call call = call_begin(worker, file);
+	g_autoptr(GVariant) reply = NULL, found = NULL;
+	const char *problem;
+
+	int r = request(worker, &call, MESSAGE_GET_INTERPRETER, NULL, MESSAGE_INTERPRETER, &reply,
+			err);
+	if (r < 0)
+		return r;
+
+	g_variant_get(reply, "(@ay^&ay)", &found, &problem);
+	if (g_variant_get_size(found) != sizeof(*ret))
+		return give_up(worker, &call, -EBADMSG, err);
+	if (*problem)
+		return error_set(err, -ENOTSUP, "%.200s", problem);
+	g_variant_store(found, ret);
+	return 0;
+}
+
 int worker_find_functions(struct worker *worker, const struct worker_file *file,
 			  const char *const *symbols, struct function_extent *ret,
 			  struct error *err)

@@ -9,6 +9,7 @@
 
 #include <cpulens/collector.h>
 
+#include "bpf/interpreter.h"
 #include "exporter/profile/stack.h"
 
 /* A mapped file. Calls only borrow the descriptors. */
@@ -48,6 +49,11 @@ int worker_unwind_table(struct worker *worker, const struct worker_file *file, G
 int worker_name_frames(struct worker *worker, const struct worker_file *file,
 		       const uint64_t *offsets, size_t n_offsets, struct frame **ret_frames,
 		       struct error *err);
+
+/* Leaves `ret` alone on failure: -ENOTSUP if the file holds an interpreter that cannot be walked.
+ */
+int worker_find_interpreter(struct worker *worker, const struct worker_file *file,
+			    struct interpreter *ret, struct error *err);
 
 /* Where a function lies in its file. */
 struct function_extent {

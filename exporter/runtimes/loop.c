@@ -1,0 +1,107 @@
+#include "exporter/runtimes/loop.h"
+
+#include "exporter/unwind/cfi.h"
+
+/* Bytes that merely look like a jump lead to the same function once or twice at most. */
+#define MIN_JUMPS 8
+#define MAX_LOOP_BYTES (1 << 20)
+
+bool exported_symbol(const struct elf_file *file, const char *name, GElf_Sym *ret)
+{
+	Elf_Scn *section = elf_file_section(file, ".dynsym");
+	Elf_Data *symbols = elf_getdata(section, NULL);
+	GElf_Shdr header;
+
+	if (!gelf_getshdr(section, &header))
+		return false;
+	for (int i = 0; gelf_getsym(symbols, i, ret); i++)
+		if (ret->st_shndx != SHN_UNDEF &&
+		    g_strcmp0(elf_strptr(file->elf, header.sh_link, ret->st_name), name) == 0)
+			return true;
+	return false;
+}
+
+static bool set_part(struct interpreter *interpreter, int part, const struct image *image,
+		     uint64_t address, uint32_t size_bytes)
+{
+	for (size_t i = 0; i < image->n_segments; i++) {
+		const struct segment *segment = &image->segments[i];
+
+		if (address - segment->bytes.address < segment->bytes.left) {
+			interpreter->loop[part].offset =
+				address - segment->bytes.address + segment->offset;
+			interpreter->loop[part].size_bytes = size_bytes;
+			return true;
+		}
+	}
+	return false;
+}
+
+static int compare_address(const void *key, const void *member)
+{
+	const struct cfi_function *function = member;
+	uint64_t address = *(const uint64_t *)key;
+
+	return address < function->start ? -1 : address - function->start >= function->size;
+}
+
+/* Counts x86-64's conditional jumps into the middle of each other function, which no call makes. */
+static void count_jumps(const uint8_t *code, const GElf_Sym *loop, const GArray *functions,
+			uint32_t *ret_jumps)
+{
+	const struct cfi_function *first = (void *)functions->data;
+
+	for (uint64_t at = 0; at + 6 <= loop->st_size; at++) {
+		int32_t distance;
+
+		if (code[at] != 0x0f || code[at + 1] >> 4 != 8)
+			continue;
+		memcpy(&distance, code + at + 2, sizeof(distance));
+
+		uint64_t target = loop->st_value + at + 6 + distance;
+		const struct cfi_function *found =
+			bsearch(&target, first, functions->len, sizeof(*first), compare_address);
+
+		if (found && found->start != target && found->start != loop->st_value)
+			ret_jumps[found - first]++;
+	}
+}
+
+/* A stripped file has no symbol for a cold part, but has call frame information for it. */
+static void add_cold_parts(const struct image *image, const uint8_t *code, const GElf_Sym *loop,
+			   struct interpreter *ret)
+{
+	struct cfi cfi;
+	int part = 1;
+
+	cfi_init(&cfi, image);
+
+	g_autofree uint32_t *jumps = g_new0(uint32_t, cfi.functions->len);
+
+	if (cfi.functions->len)
+		count_jumps(code, loop, cfi.functions, jumps);
+	for (guint i = 0; i < cfi.functions->len && part < LOOP_PARTS; i++) {
+		struct cfi_function function = g_array_index(cfi.functions, typeof(function), i);
+
+		if (jumps[i] >= MIN_JUMPS)
+			part += set_part(ret, part, image, function.start, function.size);
+	}
+	cfi_clear(&cfi);
+}
+
+bool loop_locate(const struct elf_file *file, const GElf_Sym *function, struct interpreter *ret)
+{
+	Elf_Data *code =
+		function->st_size <= MAX_LOOP_BYTES ?
+			elf_file_read(file, function->st_value, function->st_size, ELF_T_BYTE) :
+			NULL;
+	struct image image;
+
+	if (!code || !image_init(&image, file->elf) ||
+	    !set_part(ret, 0, &image, function->st_value, function->st_size))
+		return false;
+	/* GCC splits functions by default on x86-64 alone. */
+	if (!image.machine.is_arm64)
+		add_cold_parts(&image, code->d_buf, function, ret);
+	return true;
+}

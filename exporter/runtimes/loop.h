@@ -1,0 +1,11 @@
+/* Finds an interpreter in an ELF file, which may be stripped. Only workers call this. */
+#pragma once
+
+#include "bpf/interpreter.h"
+#include "exporter/worker/elf_file.h"
+
+/* Whether the file itself defines and exports that symbol. */
+bool exported_symbol(const struct elf_file *file, const char *name, GElf_Sym *ret);
+
+/* Sets the interpreter's `loop` to that function, and to the parts that were split from it. */
+bool loop_locate(const struct elf_file *file, const GElf_Sym *function, struct interpreter *ret);

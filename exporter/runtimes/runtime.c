@@ -1,0 +1,36 @@
+#include "exporter/runtimes/runtime.h"
+
+extern const struct runtime python_runtime;
+
+const struct runtime *const runtimes[] = { &python_runtime, NULL };
+
+int runtimes_find_interpreter(const struct elf_file *file, struct interpreter *ret,
+			      struct error *err)
+{
+	int r = 0;
+
+	*ret = (struct interpreter){};
+	for (const struct runtime *const *runtime = runtimes; *runtime && r == 0; runtime++) {
+		if ((*runtime)->kind)
+			r = (*runtime)->find_interpreter(file, ret, err);
+		if (r > 0)
+			ret->kind = (*runtime)->kind;
+	}
+	return r;
+}
+
+struct frame *runtimes_name_frame(const struct record_interpreted *record)
+{
+	for (const struct runtime *const *runtime = runtimes; *runtime; runtime++)
+		if ((*runtime)->kind && (*runtime)->kind == record->kind)
+			return (*runtime)->name_frame(record);
+	return NULL;
+}
+
+bool runtimes_own_mapping(const char *mapping)
+{
+	for (const struct runtime *const *runtime = runtimes; *runtime; runtime++)
+		if (g_strcmp0((*runtime)->mapping, mapping) == 0)
+			return true;
+	return g_str_equal(mapping, "[anon]");
+}

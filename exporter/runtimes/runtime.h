@@ -1,0 +1,51 @@
+/*
+ * A language's runtime, whose functions have names that no symbol table holds. Each is one file
+ * that ends in a `struct runtime`, with the members that apply to it, and is listed in runtime.c.
+ */
+#pragma once
+
+#include "bpf/shared.h"
+#include "exporter/profile/stack.h"
+#include "exporter/worker/elf_file.h"
+
+/* A running process, as `cpulens doctor` sees it. */
+struct runtime_process {
+	const char *program;	    /* the base name of its executable */
+	const char *const *options; /* its arguments, and those in the variables below */
+	bool has_jit_names;	    /* it has written a perf map or a jitdump */
+};
+
+struct runtime {
+	const char *name;
+
+	/* An interpreter, whose frames the probes walk. */
+	enum interpreter_kind kind;
+	const char *mapping; /* of its frames */
+	/* In a worker. 1 if the file holds it, 0 if not, and an error for one that cannot be
+	 * walked. */
+	int (*find_interpreter)(const struct elf_file *file, struct interpreter *ret,
+				struct error *err);
+	/* The record holds what the process had in its memory, so nothing in it can be trusted. */
+	struct frame *(*name_frame)(const struct record_interpreted *record);
+
+	/* A JIT compiler. In a worker: if `symbol` is in its style, cuts it into `ret`. */
+	bool (*read_symbol)(char *symbol, struct frame_line *ret);
+
+	/* For the doctor. */
+	const char *program;
+	const char *const *option_variables; /* in the environment; ends with NULL */
+	/* What the process lacks and how to give it that, or NULL. */
+	const char *(*advise)(const struct runtime_process *process);
+};
+
+/* Ends with NULL. */
+extern const struct runtime *const runtimes[];
+
+/* These ask each runtime in turn. */
+int runtimes_find_interpreter(const struct elf_file *file, struct interpreter *ret,
+			      struct error *err);
+/* NULL if the record is of no known kind. */
+struct frame *runtimes_name_frame(const struct record_interpreted *record);
+
+/* Whether frames of this mapping are a runtime's own, and no machine code in a file. */
+bool runtimes_own_mapping(const char *mapping);
