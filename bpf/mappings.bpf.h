@@ -81,22 +81,25 @@ __noinline int vma_find(__u64 mm_address, struct maple_cursor *cursor)
 	       BPF_CORE_READ(vma, vm_end) > cursor->address;
 }
 
+/* From 6.13, the first stat() after a change sets this among the nanoseconds. */
+#define I_CTIME_QUERIED (1U << 31)
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): `time` is the name of a field */
-#define INODE_TIME_NS(inode, time)                                                 \
-	({                                                                         \
-		struct inode___timespec *plain = (void *)(inode);                  \
-		struct inode___private_timespec *hidden = (void *)(inode);         \
-		__s64 ns;                                                          \
-		if (bpf_core_field_exists(plain->time))                            \
-			ns = BPF_CORE_READ(plain, time.tv_sec) * 1000000000 +      \
-			     BPF_CORE_READ(plain, time.tv_nsec);                   \
-		else if (bpf_core_field_exists(hidden->__##time))                  \
-			ns = BPF_CORE_READ(hidden, __##time.tv_sec) * 1000000000 + \
-			     BPF_CORE_READ(hidden, __##time.tv_nsec);              \
-		else                                                               \
-			ns = BPF_CORE_READ(inode, time##_sec) * 1000000000 +       \
-			     BPF_CORE_READ(inode, time##_nsec);                    \
-		ns;                                                                \
+#define INODE_TIME_NS(inode, time)                                                   \
+	({                                                                           \
+		struct inode___timespec *plain = (void *)(inode);                    \
+		struct inode___private_timespec *hidden = (void *)(inode);           \
+		__s64 ns;                                                            \
+		if (bpf_core_field_exists(plain->time))                              \
+			ns = BPF_CORE_READ(plain, time.tv_sec) * 1000000000 +        \
+			     BPF_CORE_READ(plain, time.tv_nsec);                     \
+		else if (bpf_core_field_exists(hidden->__##time))                    \
+			ns = BPF_CORE_READ(hidden, __##time.tv_sec) * 1000000000 +   \
+			     BPF_CORE_READ(hidden, __##time.tv_nsec);                \
+		else                                                                 \
+			ns = BPF_CORE_READ(inode, time##_sec) * 1000000000 +         \
+			     (BPF_CORE_READ(inode, time##_nsec) & ~I_CTIME_QUERIED); \
+		ns;                                                                  \
 	})
 /* NOLINTEND(bugprone-macro-parentheses) */
 
