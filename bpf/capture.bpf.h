@@ -14,6 +14,8 @@
 /* Stacks go back and forth between a few files, so a walk remembers the mappings that it met. */
 #define KNOWN_MAPPINGS 4
 
+#define JIT_TICK_SHIFT 30 /* about a second */
+
 struct capture {
 	struct copy copy; /* `copy.start` is the sample */
 	struct unwind_walk walk;
@@ -22,6 +24,7 @@ struct capture {
 	__u64 mm;
 	struct unwind_code known[KNOWN_MAPPINGS];
 	__u32 n_known;
+	bool met_jit_code;
 };
 
 struct {
@@ -53,6 +56,7 @@ __noinline int capture_find_code(__u64 address, struct unwind_code *ret)
 	if (!vma_find(capture->mm, &cursor) || !vma_code(cursor.entry, ret))
 		return false;
 	capture->known[capture->n_known++ % KNOWN_MAPPINGS] = *ret;
+	capture->met_jit_code |= !ret->key;
 	interpreting_note(&capture->copy.interpreting, ret);
 	return true;
 }
@@ -95,6 +99,7 @@ static __always_inline void capture_walk(struct capture *capture)
 	struct unwind_walk *walk = &capture->walk;
 
 	capture->copy.interpreting.site.loop_address = 0;
+	capture->met_jit_code = false;
 	if (thread->pc == PC_NO_STACK || thread->pc == PC_UNREADABLE) {
 		walk->status = thread->pc == PC_NO_STACK ? UNWIND_COMPLETE : UNWIND_BROKEN;
 		walk->n_frames = 0;
@@ -166,6 +171,31 @@ static long capture_add_frame(__u32 i, struct capture **ctx)
 	return 0;
 }
 
+/*
+ * An address in no file has a meaning only in its process, and for a time: see jit_names.h. The
+ * daemon is woken once a tick, to find the process's names before it exits or replaces the code.
+ */
+__noinline int capture_add_process(struct capture *capture)
+{
+	struct control *shared = map_element(&control, 0);
+
+	if (!capture || !shared)
+		return false;
+
+	struct record_stack *stack = &capture->stack;
+	struct jit_slot *slot = &shared->jit[capture->copy.start.thread.process.pid % JIT_SLOTS];
+	__u64 tick = bpf_ktime_get_ns() >> JIT_TICK_SHIFT;
+	bool wake = slot->tick != tick;
+
+	stack->process = capture->copy.start.thread.process;
+	stack_id_add(&stack->id, stack->process.pid);
+	stack_id_add(&stack->id, stack->process.start_ns);
+	stack_id_add(&stack->id, stack->process.start_stack);
+	stack_id_add(&stack->id, tick << 32 | slot->epoch);
+	slot->tick = tick;
+	return wake;
+}
+
 /* Works out the stack's id, and returns whether the daemon will know it. */
 static __always_inline bool capture_identify(struct capture *capture)
 {
@@ -182,13 +212,16 @@ static __always_inline bool capture_identify(struct capture *capture)
 	stack_id_add(&stack->id, stack->status * SAMPLE_TYPES + stack->header.type);
 	bpf_loop(stack->n_frames, capture_add_frame, &capture, 0);
 
+	bool urgent = capture->met_jit_code && capture_add_process(capture);
+
 	if (bpf_map_lookup_elem(&sent_stacks, &stack->id))
 		return true;
 
 	__u64 size_bytes = __builtin_offsetof(struct record_stack, frames) + stack->n_frames * 8ULL;
 
 	barrier_var(size_bytes);
-	if (size_bytes > sizeof(*stack) || !record_send(stack, size_bytes))
+	if (size_bytes > sizeof(*stack) ||
+	    !(urgent ? record_send_now(stack, size_bytes) : record_send(stack, size_bytes)))
 		return false;
 	bpf_map_update_elem(&sent_stacks, &stack->id, &sent, BPF_NOEXIST);
 	return true;

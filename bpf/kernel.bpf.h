@@ -147,7 +147,7 @@ typedef struct {
 struct mm_struct {
 	struct maple_tree mm_mt;
 	int map_count;
-	unsigned long start_code;
+	unsigned long start_code, start_stack;
 	mm_context_t context;
 };
 
@@ -216,7 +216,7 @@ struct task_struct {
 	bool throttled;
 	unsigned int in_execve : 1, in_iowait : 1, in_memstall : 1, frozen : 1;
 	unsigned long nvcsw, nivcsw;
-	__u64 self_exec_id;
+	__u64 self_exec_id, start_boottime;
 	struct task_struct *group_leader, *real_parent;
 	struct mm_struct *mm;
 	struct fs_struct *fs;

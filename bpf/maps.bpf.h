@@ -114,6 +114,11 @@ static __always_inline bool record_send(void *record, __u64 size_bytes)
 				   filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
+static __always_inline bool record_send_now(void *record, __u64 size_bytes)
+{
+	return !bpf_ringbuf_output(&records, record, size_bytes, BPF_RB_FORCE_WAKEUP);
+}
+
 static __always_inline void count_loss(enum sample_type type, enum loss cause)
 {
 	struct control *shared = map_element(&control, 0);

@@ -45,6 +45,13 @@ enum loss {
 };
 
 #define SENT_FRAMES 16384
+#define JIT_SLOTS 256
+
+/* For the processes that have code in no file, by their pids' low bits. */
+struct jit_slot {
+	__u32 epoch; /* the daemon raises it before it reads their names */
+	__u32 tick;  /* when a probe last woke the daemon to do so */
+};
 
 /* The one element of the `control` map, which the daemon maps into its memory. */
 struct control {
@@ -57,6 +64,7 @@ struct control {
 	__u64 scheduler_ns;
 	/* Interpreted frames whose names the daemon has, by their low bits. It may clear any. */
 	__u64 sent_frames[SENT_FRAMES];
+	struct jit_slot jit[JIT_SLOTS];
 };
 
 struct cgroup_entry {
@@ -138,6 +146,13 @@ struct task_ref {
 	__u32 exec_id;
 };
 
+/* The same for a process, in terms that /proc/PID/stat can confirm. */
+struct process_ref {
+	__u64 pid;
+	__u64 start_ns;	   /* since boot */
+	__u64 start_stack; /* each exec chooses it at random */
+};
+
 #define VDSO_KEY 1
 
 struct mapping {
@@ -172,7 +187,8 @@ struct record {
 struct record_stack {
 	struct record header;
 	struct stack_id id;
-	__u32 status; /* enum unwind_status */
+	struct process_ref process; /* counts only if a frame is in no file */
+	__u32 status;		    /* enum unwind_status */
 	__u32 n_frames;
 	__u64 frames[MAX_FRAMES];
 };
@@ -198,6 +214,7 @@ struct record_interpreted {
 /* A thread as it stood, with all that is needed to walk its user stack later. */
 struct thread_state {
 	struct task_ref task;
+	struct process_ref process;
 	__u32 parent_pid;
 	__u32 n_kernel_frames;
 	__u64 pc;

@@ -37,6 +37,9 @@ static __always_inline void thread_state_fill(struct thread_state *ret, struct t
 	ret->task.address = address_of(task);
 	ret->task.tid = task->pid;
 	ret->task.exec_id = task->self_exec_id;
+	ret->process.pid = task->tgid;
+	ret->process.start_ns = task->group_leader->start_boottime;
+	ret->process.start_stack = task->mm->start_stack;
 	ret->parent_pid = task->real_parent->tgid;
 	ret->thread_pointer = thread_pointer(task);
 

@@ -8,6 +8,7 @@
 #include "exporter/base/clock.h"
 #include "exporter/metrics/runner.h"
 #include "exporter/recorder/recorder.h"
+#include "exporter/runtimes/survey.h"
 
 struct collector_report {
 	GString *lines;
@@ -118,6 +119,23 @@ static void examine_storage(const char *path)
 	print_line(r < 0 ? "not working" : "working", feature, detail);
 }
 
+static void print_process(const char *process, const char *problem)
+{
+	print_line(problem ? "not working" : "working", process, problem ?: "");
+}
+
+static bool takes_stacks(const GArray *catalog)
+{
+	for (guint i = 0; i < catalog->len; i++) {
+		const struct catalog_entry *entry =
+			&g_array_index(catalog, struct catalog_entry, i);
+
+		if (entry->enabled && g_str_equal(entry->collector->name, "profiler"))
+			return true;
+	}
+	return false;
+}
+
 static void drop_window(void *context G_GNUC_UNUSED, struct window *window G_GNUC_UNUSED)
 {
 }
@@ -136,6 +154,8 @@ int doctor_main(struct setup *setup)
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	for (guint i = 0; i < setup->catalog->len; i++)
 		examine_collector(&doctor, &g_array_index(setup->catalog, struct catalog_entry, i));
+	if (takes_stacks(setup->catalog))
+		runtimes_survey(setup->host, print_process);
 	examine_storage(config_text(setup->config, "storage.path"));
 
 	if (doctor.stuck)

@@ -1,8 +1,8 @@
 #include "exporter/runtimes/runtime.h"
 
-extern const struct runtime python_runtime;
+extern const struct runtime python_runtime, java_runtime, node_runtime;
 
-const struct runtime *const runtimes[] = { &python_runtime, NULL };
+const struct runtime *const runtimes[] = { &python_runtime, &java_runtime, &node_runtime, NULL };
 
 int runtimes_find_interpreter(const struct elf_file *file, struct interpreter *ret,
 			      struct error *err)
@@ -27,10 +27,20 @@ struct frame *runtimes_name_frame(const struct record_interpreted *record)
 	return NULL;
 }
 
+struct frame_line runtimes_read_symbol(char *symbol)
+{
+	struct frame_line line = { .function = symbol };
+
+	for (const struct runtime *const *runtime = runtimes; *runtime; runtime++)
+		if ((*runtime)->read_symbol && (*runtime)->read_symbol(symbol, &line))
+			break;
+	return line;
+}
+
 bool runtimes_own_mapping(const char *mapping)
 {
 	for (const struct runtime *const *runtime = runtimes; *runtime; runtime++)
 		if (g_strcmp0((*runtime)->mapping, mapping) == 0)
 			return true;
-	return g_str_equal(mapping, "[anon]");
+	return g_str_equal(mapping, JIT_MAPPING) || g_str_equal(mapping, "[anon]");
 }

@@ -8,9 +8,11 @@
 #include "exporter/profile/stack.h"
 #include "exporter/worker/elf_file.h"
 
+#define JIT_MAPPING "[jit]"
+
 /* A running process, as `cpulens doctor` sees it. */
 struct runtime_process {
-	const char *program;	    /* the base name of its executable */
+	uint32_t pid;
 	const char *const *options; /* its arguments, and those in the variables below */
 	bool has_jit_names;	    /* it has written a perf map or a jitdump */
 };
@@ -31,11 +33,11 @@ struct runtime {
 	/* A JIT compiler. In a worker: if `symbol` is in its style, cuts it into `ret`. */
 	bool (*read_symbol)(char *symbol, struct frame_line *ret);
 
-	/* For the doctor. */
-	const char *program;
-	const char *const *option_variables; /* in the environment; ends with NULL */
-	/* What the process lacks and how to give it that, or NULL. */
-	const char *(*advise)(const struct runtime_process *process);
+	/* For the doctor. The lists end with NULL. */
+	const char *const *programs;	     /* the names of its executable */
+	const char *const *option_variables; /* in the environment */
+	/* What the process lacks and how to give it that, for the caller to free, or NULL. */
+	char *(*advise)(const struct runtime_process *process);
 };
 
 /* Ends with NULL. */
@@ -46,6 +48,8 @@ int runtimes_find_interpreter(const struct elf_file *file, struct interpreter *r
 			      struct error *err);
 /* NULL if the record is of no known kind. */
 struct frame *runtimes_name_frame(const struct record_interpreted *record);
+/* The result points into `symbol`, which is kept whole if it is in no runtime's style. */
+struct frame_line runtimes_read_symbol(char *symbol);
 
 /* Whether frames of this mapping are a runtime's own, and no machine code in a file. */
 bool runtimes_own_mapping(const char *mapping);

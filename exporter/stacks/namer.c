@@ -3,6 +3,7 @@
 #include "exporter/base/clock.h"
 #include "exporter/base/log.h"
 #include "exporter/runtimes/runtime.h"
+#include "exporter/stacks/jit_names.h"
 #include "exporter/stacks/lane.h"
 
 /* Names in each of the cache's two generations. */
@@ -18,6 +19,7 @@ struct namer {
 	struct stack_id seed;
 	struct files *files;
 	struct kernel_names *kernel;
+	struct jit_names *jit;
 	struct lane *lane;
 
 	/* Raw frame to struct frame. A name that is used moves to `recent`; `older` is dropped
@@ -83,7 +85,7 @@ static void name_finish(struct job *job)
 }
 
 struct namer *namer_new(struct probes *probes, struct files *files, struct kernel_names *kernel,
-			const struct worker_options *options, int wake_fd)
+			int procfs_fd, const struct worker_options *options, int wake_fd)
 {
 	struct namer *namer = g_new(struct namer, 1);
 
@@ -91,6 +93,7 @@ struct namer *namer_new(struct probes *probes, struct files *files, struct kerne
 		.control = probes_control(probes),
 		.files = files,
 		.kernel = kernel,
+		.jit = jit_names_new(probes_control(probes), procfs_fd, options, wake_fd),
 		.lane = lane_new("names", worker_new(options), wake_fd),
 		.recent = generation_new(),
 		.older = generation_new(),
@@ -118,11 +121,13 @@ static gboolean send_batch(gpointer file G_GNUC_UNUSED, gpointer job, gpointer l
 void namer_send(struct namer *namer)
 {
 	g_hash_table_foreach_remove(namer->batches, send_batch, namer->lane);
+	jit_names_send(namer->jit);
 }
 
 void namer_receive(struct namer *namer)
 {
 	lane_finish_jobs(namer->lane);
+	jit_names_receive(namer->jit);
 }
 
 void namer_free(struct namer *namer)
@@ -131,6 +136,7 @@ void namer_free(struct namer *namer)
 		return;
 	namer_send(namer);
 	lane_free(namer->lane);
+	jit_names_free(namer->jit);
 	g_hash_table_unref(namer->recent);
 	g_hash_table_unref(namer->older);
 	g_hash_table_unref(namer->asked);
@@ -193,7 +199,7 @@ static bool ask(struct namer *namer, uint64_t raw)
 
 bool namer_prepare(struct namer *namer, struct trace *trace)
 {
-	bool ready = true;
+	bool ready = jit_names_prepare(namer->jit, trace);
 
 	for (uint32_t i = 0; !trace->stack && i < trace->n_frames; i++)
 		if (raw_frame_file_id(trace->frames[i]) && !lookup(namer, trace->frames[i]) &&
@@ -242,14 +248,16 @@ static uint32_t count_probe_frames(struct frame *const *frames, uint32_t n_frame
 struct stack *namer_stack(struct namer *namer, struct trace *trace)
 {
 	struct frame *frames[MAX_FRAMES + 1] = {};
-	bool provisional = false;
+	bool provisional = trace->jit_state != JIT_DONE;
 	uint32_t n;
 
 	if (trace->stack)
 		return stack_ref(trace->stack);
 
 	for (n = 0; n < trace->n_frames; n++)
-		frames[n] = name_frame(namer, trace->frames[n], n == 0, &provisional);
+		frames[n] = trace->jit_frames && trace->jit_frames[n] ?
+				    frame_ref(trace->jit_frames[n]) :
+				    name_frame(namer, trace->frames[n], n == 0, &provisional);
 	if (trace->status != UNWIND_COMPLETE)
 		frames[n++] = frame_ref(trace->status == UNWIND_TRUNCATED ? namer->truncated :
 									    namer->broken);
@@ -259,15 +267,14 @@ struct stack *namer_stack(struct namer *namer, struct trace *trace)
 
 	while (n)
 		frame_unref(frames[--n]);
-	if (!provisional) {
-		trace->stack = stack_ref(stack);
-		g_clear_pointer(&trace->frames, g_free);
-	}
+	if (!provisional)
+		trace_set_stack(trace, stack);
 	return stack;
 }
 
 void namer_sweep(struct namer *namer)
 {
+	jit_names_sweep(namer->jit);
 	if (g_hash_table_size(namer->recent) < GENERATION_NAMES)
 		return;
 	g_hash_table_unref(namer->older);

@@ -8,7 +8,7 @@
 struct namer;
 
 struct namer *namer_new(struct probes *probes, struct files *files, struct kernel_names *kernel,
-			const struct worker_options *options, int wake_fd);
+			int procfs_fd, const struct worker_options *options, int wake_fd);
 void namer_free(struct namer *namer);
 
 /* Takes in the name of an interpreted frame, before any trace that has it. */

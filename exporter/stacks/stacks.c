@@ -99,7 +99,8 @@ static void assemble(struct stacks *stacks, const struct collector_host *host, i
 	stacks->kernel = kernel_names_new(procfs, collector_flag(host, "path.sysfs"));
 	stacks->cgroups = cgroup_paths_new(stacks->probes);
 	stacks->files = files_new(stacks->probes, stacks->procfs_fd, &options, wake_fd);
-	stacks->namer = namer_new(stacks->probes, stacks->files, stacks->kernel, &options, wake_fd);
+	stacks->namer = namer_new(stacks->probes, stacks->files, stacks->kernel, stacks->procfs_fd,
+				  &options, wake_fd);
 	stacks->traces = traces_new(stacks->probes, stacks->files);
 	stacks->copies = copies_new();
 	stacks->walks = walks_new(&(struct walk_tools){ stacks->probes, stacks->files,

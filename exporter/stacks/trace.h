@@ -4,6 +4,12 @@
 #include "bpf/shared.h"
 #include "exporter/profile/stack.h"
 
+enum jit_state {
+	JIT_DONE,
+	JIT_WANTED,
+	JIT_ASKED,
+};
+
 struct trace {
 	enum sample_type type;
 	/* UNWIND_GOING while the daemon has yet to walk it; then complete, truncated or broken. */
@@ -14,6 +20,11 @@ struct trace {
 
 	uint32_t n_file_ids;
 	uint32_t *file_ids; /* each once */
+
+	/* For the frames that are in no file. */
+	struct process_ref process;
+	enum jit_state jit_state;
+	struct frame **jit_frames; /* NULL, or one for each frame: its name or NULL */
 };
 
 struct trace *trace_new(enum sample_type type);
@@ -23,7 +34,18 @@ DEFINE_AUTO(struct trace, trace_unref)
 
 /* Gives the trace its frames, once. Any status but complete or truncated counts as broken. */
 void trace_fill(struct trace *trace, const void *frames, uint32_t n_frames,
-		enum unwind_status status);
+		enum unwind_status status, const struct process_ref *process);
+
+/* Gives it its names, and lets go of its frames. */
+void trace_set_stack(struct trace *trace, struct stack *stack);
+
+/* 0 unless the frame is machine code that is in no file. */
+static inline uint64_t raw_frame_address(uint64_t frame)
+{
+	return (frame & (FRAME_KERNEL | FRAME_ANONYMOUS)) == FRAME_ANONYMOUS ?
+		       frame & ~FRAME_ANONYMOUS :
+		       0;
+}
 
 /* 0 for a frame that is in no file. */
 static inline uint32_t raw_frame_file_id(uint64_t frame)

@@ -74,7 +74,8 @@ struct trace *traces_add(struct traces *traces, const struct record_stack *recor
 
 	entry = g_new(struct entry, 1);
 	*entry = (struct entry){ record->id, trace_new(record->header.type), now_ns, false };
-	trace_fill(entry->trace, record->frames, record->n_frames, record->status);
+	trace_fill(entry->trace, record->frames, record->n_frames, record->status,
+		   &record->process);
 	traces->total_frames += record->n_frames + TRACE_OVERHEAD_FRAMES;
 	g_hash_table_add(traces->entries, entry);
 	return entry->trace;

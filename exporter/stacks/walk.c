@@ -268,6 +268,6 @@ bool walk_attempt(struct walk *walk, const struct walk_tools *tools, bool may_wa
 
 	memcpy(frames, walk->thread.kernel_frames, n_kernel * sizeof(frames[0]));
 	memcpy(frames + n_kernel, state.frames, state.n_frames * sizeof(frames[0]));
-	trace_fill(trace, frames, n_kernel + state.n_frames, state.status);
+	trace_fill(trace, frames, n_kernel + state.n_frames, state.status, &walk->thread.process);
 	return true;
 }

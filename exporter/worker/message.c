@@ -31,7 +31,16 @@ static const char *const body_types[N_MESSAGE_KINDS] = {
 	[MESSAGE_FUNCTIONS] = "a(tt)",
 	[MESSAGE_GET_INTERPRETER] = "()",
 	[MESSAGE_INTERPRETER] = "(ayay)",
+	[MESSAGE_GET_JIT_NAMES] = "(tbat)",
+	[MESSAGE_JIT_NAMES] = "a(ayayu)",
 };
+
+GVariant *message_text(const char *text)
+{
+	g_autofree char *cut = g_strdup_printf("%.*s", NAMES_MAX_TEXT_BYTES, text ?: "");
+
+	return g_variant_new_bytestring(cut);
+}
 
 void message_clear(struct message *message)
 {

@@ -17,6 +17,7 @@
 #define NAMES_MAX_LINES 32
 #define NAMES_MAX_TEXT_BYTES 1024
 #define BUILD_ID_MAX_BYTES 64
+#define NAMES_MAX_ADDRESSES 4096 /* the same for MESSAGE_JIT_NAMES */
 
 enum message_kind {
 	/* From the daemon. The first message is one of these two, and gives the process its job. */
@@ -26,12 +27,14 @@ enum message_kind {
 	MESSAGE_GET_FUNCTIONS,	 /* as: their symbols; and the file */
 	MESSAGE_GET_TABLE,	 /* (), and the file */
 	MESSAGE_GET_INTERPRETER, /* (), and the file */
+	MESSAGE_GET_JIT_NAMES,	 /* (tbat): key, the process has gone, addresses; and the file */
 	MESSAGE_GET_NAMES, /* (tubat): key, downloads_epoch(), use DWARF, offsets; and the file */
 
 	/* From the worker. */
 	MESSAGE_FUNCTIONS,   /* a(tt): a struct function_extent for each */
 	MESSAGE_TABLE,	     /* ay */
 	MESSAGE_INTERPRETER, /* (ayay): a struct interpreter; why it cannot be walked, or nothing */
+	MESSAGE_JIT_NAMES,   /* a(ayayu): each one's function, or nothing, and its file and line */
 	MESSAGE_NAMES,	     /* (aya(ta(ayayu))): build id; each frame's function start and lines */
 	MESSAGE_FAILED,	     /* ay: why */
 	MESSAGE_QUERY, /* (bbayay): a struct debug_query, asked before the reply to GET_NAMES */
@@ -46,6 +49,9 @@ struct message {
 	size_t n_fds;
 	int fds[MESSAGE_MAX_FDS];
 };
+
+/* Text for a body, cut to its limit. NULL is "". */
+GVariant *message_text(const char *text);
 
 /* Releases the body and closes the descriptors. */
 void message_clear(struct message *message);

@@ -9,6 +9,7 @@
 #include "exporter/worker/binary.h"
 #include "exporter/worker/download.h"
 #include "exporter/worker/elf_file.h"
+#include "exporter/worker/jit_maps.h"
 #include "exporter/worker/sandbox.h"
 #include "exporter/worker/symbols.h"
 
@@ -30,6 +31,7 @@ struct server {
 	struct channel channel;
 	int64_t idle_limit_ns;
 	GQueue kept; /* the most recently used first */
+	GHashTable *jit_maps;
 };
 
 static struct message failure(const struct error *err)
@@ -83,17 +85,10 @@ static struct message get_interpreter(const struct message *request)
 				 .body = g_variant_new("(@ay^ay)", bytes, problem) };
 }
 
-static GVariant *bounded_text(const char *text)
-{
-	g_autofree char *cut = g_strdup_printf("%.*s", NAMES_MAX_TEXT_BYTES, text ?: "");
-
-	return g_variant_new_bytestring(cut);
-}
-
 static void ask_daemon(void *channel, const struct debug_query *query, struct message *ret_files)
 {
 	GVariant *body = g_variant_new("(bb^ay@ay)", query->supplement, query->remote,
-				       query->build_id, bounded_text(query->link));
+				       query->build_id, message_text(query->link));
 
 	if (message_send(channel, &(struct message){ MESSAGE_QUERY, .body = body }) == 0)
 		message_receive(channel, ret_files);
@@ -129,8 +124,8 @@ static GVariant *name_frame(struct binary *binary, uint64_t offset)
 
 	binary_name(binary, offset, &frame);
 	for (size_t i = 0; i < frame.n_lines; i++)
-		lines[i] = g_variant_new("(@ay@ayu)", bounded_text(frame.lines[i].function),
-					 bounded_text(frame.lines[i].file), frame.lines[i].line);
+		lines[i] = g_variant_new("(@ay@ayu)", message_text(frame.lines[i].function),
+					 message_text(frame.lines[i].file), frame.lines[i].line);
 	return g_variant_new("(t@a(ayayu))", frame.start,
 			     g_variant_new_array(NULL, lines, frame.n_lines));
 }
@@ -167,13 +162,29 @@ static struct message get_names(struct server *server, const struct message *req
 	};
 }
 
+static struct message get_jit_names(struct server *server, const struct message *request)
+{
+	struct message reply = { .kind = MESSAGE_JIT_NAMES };
+	struct error err;
+
+	return jit_maps_name(server->jit_maps, request, &reply.body, &err) < 0 ? failure(&err) :
+										 reply;
+}
+
 static struct message answer(struct server *server, const struct message *request)
 {
-	if (request->kind == MESSAGE_GET_INTERPRETER)
+	switch (request->kind) {
+	case MESSAGE_GET_TABLE:
+		return get_table(request);
+	case MESSAGE_GET_INTERPRETER:
 		return get_interpreter(request);
-	if (request->kind == MESSAGE_GET_FUNCTIONS)
+	case MESSAGE_GET_FUNCTIONS:
 		return get_functions(request);
-	return request->kind == MESSAGE_GET_TABLE ? get_table(request) : get_names(server, request);
+	case MESSAGE_GET_JIT_NAMES:
+		return get_jit_names(server, request);
+	default:
+		return get_names(server, request);
+	}
 }
 
 /* Age counts too, because a mapped file keeps its disk space and its mount in use. */
@@ -235,6 +246,7 @@ int worker_main(void)
 		download_serve(&server.channel, &job);
 	} else {
 		server.idle_limit_ns = g_variant_get_uint32(job.body) * NS_PER_MS;
+		server.jit_maps = jit_maps_new();
 		parse_files(&server);
 	}
 	/* Exit handlers, such as LeakSanitizer's, need more than the sandbox allows. */

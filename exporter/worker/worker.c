@@ -7,6 +7,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/log.h"
+#include "exporter/runtimes/runtime.h"
 #include "exporter/unwind/table.h"
 #include "exporter/worker/child.h"
 #include "exporter/worker/debug_files.h"
@@ -244,6 +245,50 @@ int worker_find_functions(struct worker *worker, const struct worker_file *file,
 		return give_up(worker, &call, -EBADMSG, err);
 	for (size_t i = 0; symbols[i]; i++)
 		g_variant_get_child(reply, i, "(tt)", &ret[i].offset, &ret[i].size_bytes);
+	return 0;
+}
+
+static bool read_jit_frames(GVariant *reply, gpointer *addresses, size_t n_addresses,
+			    GHashTable *frames)
+{
+	if (g_variant_n_children(reply) != n_addresses)
+		return false;
+	for (size_t i = 0; i < n_addresses; i++) {
+		struct frame_line line;
+
+		g_variant_get_child(reply, i, "(^&ay^&ayu)", &line.function, &line.file,
+				    &line.line);
+		if (MAX(strlen(line.function), strlen(line.file)) > NAMES_MAX_TEXT_BYTES)
+			return false;
+		if (*line.function)
+			g_hash_table_insert(frames, addresses[i],
+					    frame_new(JIT_MAPPING, "", 0, &line, 1));
+	}
+	return true;
+}
+
+int worker_name_jit_code(struct worker *worker, const struct worker_file *file, bool process_gone,
+			 GHashTable *frames, struct error *err)
+{
+	struct call call = call_begin(worker, file);
+	guint n_addresses;
+	g_autofree gpointer *addresses = g_hash_table_get_keys_as_array(frames, &n_addresses);
+
+	for (size_t done = 0; done < n_addresses; done += NAMES_MAX_ADDRESSES) {
+		size_t n = MIN(n_addresses - done, NAMES_MAX_ADDRESSES);
+		GVariant *batch = g_variant_new_fixed_array(G_VARIANT_TYPE_UINT64, addresses + done,
+							    n, sizeof(*addresses));
+		g_autoptr(GVariant) body = g_variant_ref_sink(
+			g_variant_new("(tb@at)", file->key, process_gone, batch));
+		g_autoptr(GVariant) reply = NULL;
+
+		int r = request(worker, &call, MESSAGE_GET_JIT_NAMES, body, MESSAGE_JIT_NAMES,
+				&reply, err);
+		if (r < 0)
+			return r;
+		if (!read_jit_frames(reply, addresses + done, n, frames))
+			return give_up(worker, &call, -EBADMSG, err);
+	}
 	return 0;
 }
 

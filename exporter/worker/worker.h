@@ -50,6 +50,13 @@ int worker_name_frames(struct worker *worker, const struct worker_file *file,
 		       const uint64_t *offsets, size_t n_offsets, struct frame **ret_frames,
 		       struct error *err);
 
+/*
+ * Gives each address that is a key of `frames` the name that a perf map or jitdump has for it now.
+ * Here the file's key stands for its process, and what the file has gained is read at each call.
+ */
+int worker_name_jit_code(struct worker *worker, const struct worker_file *file, bool process_gone,
+			 GHashTable *frames, struct error *err);
+
 /* Leaves `ret` alone on failure: -ENOTSUP if the file holds an interpreter that cannot be walked.
  */
 int worker_find_interpreter(struct worker *worker, const struct worker_file *file,

@@ -6,3 +6,12 @@ python-layouts: ## write the table of CPython's offsets again, from conda-forge'
 	exporter/runtimes/python_layouts.sh \
 		$(foreach v,$(PYTHON_VERSIONS),build/pythons/$(v)/include/python$(v)) >build/python_layouts.h
 	mv build/python_layouts.h exporter/runtimes/
+
+TEST_PROGRAMS += $(WORKLOADS)/Hot.class $(BUILD)/tests/runtimes/lines
+
+$(BUILD)/tests/runtimes/lines: $(BUILD)/tests/runtimes/lines.o $(LIBRARY)
+	@$(LINK) -o $@ $^ $(LIBS)
+
+$(WORKLOADS)/Hot.class: tests/runtimes/Hot.java
+	@echo "JAVAC $<"
+	@javac -d $(@D) $<

@@ -1,9 +1,8 @@
 """What the tests of all the runtimes share."""
 
 import subprocess
-import time
 
-from harness.sampling import profile_of
+from harness.folded import Folded
 from harness.waiting import wait_for
 
 FAST = "--profile.frequency=997"
@@ -24,13 +23,27 @@ def holds(stack, *names):
 
 
 def afterwards(daemon, samples, **params):
-    """A profile of whole windows that begin later than now."""
-    begin = int(time.time()) + 1
-    wait_for(lambda: time.time() > begin + 0.1, "the next window", interval=0.02)
-    return profile_of(daemon, samples, **{"from": begin + 0.05}, **params)
+    """A profile from now on, of at least that many samples."""
+    pieces = []
+
+    def enough():
+        pieces.append(daemon.get("/profile", format="folded", seconds=0.2, **params).ok().text)
+        profile = Folded("".join(pieces))
+        return profile.total >= samples and profile
+
+    return wait_for(enough, f"{samples} samples", interval=0)
 
 
-def steady(daemon, samples, landmark, **params):
-    """A profile from after the landmark has first been seen."""
-    wait_for(lambda: daemon.folded(**params).under(landmark), landmark)
+def await_stack(daemon, *names, **params):
+    """Waits for a stack that holds these, and so for the files that name them to be read."""
+
+    def seen():
+        return daemon.folded(**params).sum(lambda stack: holds(stack, *names))
+
+    wait_for(seen, " in ".join(reversed(names)), timeout=180)
+
+
+def steady(daemon, samples, *landmarks, **params):
+    """A profile from after the landmarks have first been seen."""
+    await_stack(daemon, *landmarks, **params)
     return afterwards(daemon, samples, **params)

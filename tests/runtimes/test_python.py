@@ -9,9 +9,9 @@ from glob import glob
 from pathlib import Path
 
 import pytest
-from scenes import FAST, holds, start, steady
+from scenes import FAST, await_stack, holds, start, steady
 
-from harness.paths import ROOT, WORKLOADS
+from harness.paths import BUILD, ROOT, WORKLOADS
 from harness.pprof import pprof
 from harness.waiting import wait_for
 
@@ -49,20 +49,6 @@ def line_of(text):
     return next(n for n, line in enumerate(SNAKE.read_text().split("\n"), 1) if text in line)
 
 
-def check_chain(profile, method):
-    """Each call from C is a new call of the loop, which tells where the native frames belong."""
-    chain = ("<module>", "chain", method("__init__"), method("sort"), LOOP, method("key"), "spin")
-    assert profile.share(lambda stack: holds(stack, "_start", LOOP, *chain)) >= 0.99, profile
-    assert profile.share(lambda stack: stack.count(method("__init__")) == 1) >= 0.99, profile
-
-
-@pytest.mark.guest("amd64-6.1", "arm64")
-def test_a_chain_through_c(cgroup, watch):
-    daemon = watch("--profile.frequency=299")
-    play(cgroup, "chain", [sys.executable])
-    check_chain(steady(daemon, 300, "spin"), "Sorter.{}".format)
-
-
 @pytest.mark.parametrize("build", ["debian", "shared", *VERSIONS])
 def test_each_build(cgroup, watch, tmp_path, build):
     python = command_of(build)
@@ -70,8 +56,14 @@ def test_each_build(cgroup, watch, tmp_path, build):
     cgroup.favour()
     daemon = watch(FAST)
 
-    pid = play(cgroup, "chain", python).pid
-    check_chain(steady(daemon, 300, "spin", pid=pid), method)
+    play(cgroup, "chain", python)
+    chain = ("_start", LOOP, "<module>", "chain", method("__init__"), method("sort"))
+    # A call from C is a new call of the loop, which tells where the native frames belong.
+    chain += (LOOP, method("key"), "spin")
+    profile = steady(daemon, 300, *chain)
+    assert profile.share(lambda stack: holds(stack, *chain)) >= 0.99, profile
+    assert profile.share(lambda stack: stack.count(method("__init__")) == 1) >= 0.99, profile
+
     (tmp_path / "profile").write_bytes(daemon.get("/profile").ok().body)
     places = set(re.findall(r"M=\d+ (\S+) (\S+\.py):(\d+)", pprof("-raw", tmp_path / "profile")))
     assert (method("key"), str(SNAKE), str(line_of("the calling line"))) in places
@@ -79,14 +71,15 @@ def test_each_build(cgroup, watch, tmp_path, build):
     assert ("<module>", str(SNAKE), str(line_of("globals()"))) in places
     cgroup.kill()
 
-    profile = steady(daemon, 400, "descend", pid=play(cgroup, "threads", python).pid)
+    pid = play(cgroup, "threads", python).pid
     for chain in (
         ("consume", "produce", "spin"),
         ("größe_λ", "spin"),
         ("outer_task", "inner_task", "spin"),
         ("[truncated]", "descend", "descend", "spin"),
     ):
-        assert profile.sum(lambda stack: holds(stack, *chain)), (chain, profile)
+        await_stack(daemon, *chain, pid=pid)
+    profile = daemon.folded(pid=pid)
     owners = ("consume", "größe_λ", "outer_task", "descend")
     assert profile.sum(lambda stack: sum(owner in stack for owner in owners) > 1) == 0
 
@@ -96,7 +89,7 @@ def test_frames_keep_their_places_while_the_loop_is_entered_and_left(cgroup, wat
     python = command_of(build)
     daemon = watch(FAST)
     play(cgroup, "calls", python)
-    profile = steady(daemon, 500, "tiny")
+    profile = steady(daemon, 500, LOOP, "tiny")
 
     def in_place(stack):
         outer = 1 if build == "3.13" else 2
@@ -110,15 +103,8 @@ def test_waits_for_a_lock(cgroup, watch):
     """One of the two waits never ends, and began before the daemon knew the interpreter."""
     play(cgroup, "locks", [sys.executable])
     daemon = watch()
-
-    def both():
-        profile = daemon.folded(type="offcpu", reason="park")
-        return profile.under("take_briefly") and profile.under("take_for_ever") and profile
-
-    profile = wait_for(both, "both waits")
-    for chain in (("locks", "take_briefly"), ("Thread.run", "take_for_ever")):
-        ordered = profile.sum(lambda stack: holds(stack, *chain, "PyThread_acquire_lock_timed"))
-        assert ordered >= 0.9 * profile.under(chain[-1]), profile
+    for chain in (("<module>", "locks", "take_briefly"), ("Thread.run", "take_for_ever")):
+        await_stack(daemon, *chain, "PyThread_acquire_lock_timed", type="offcpu", reason="park")
 
 
 def test_no_stale_name_at_a_reused_address(cgroup, watch):
@@ -137,7 +123,7 @@ def test_brief_processes_and_unknown_libraries(cgroup, watch, tmp_path):
         assert process.wait() == 0
         return daemon.folded(pid=process.pid)
 
-    wait_for(lambda: run("brief").under("brief"), "the interpreter to be known")
+    wait_for(lambda: run("brief").under("_start", "brief"), "the interpreter to be known")
     assert run("brief").under("<module>", "brief", "spin") > 0
 
     # The first of these samples find no table, so the daemon finishes them.
@@ -159,9 +145,21 @@ def test_an_unknown_version_has_native_frames_and_one_line(cgroup, watch, tmp_pa
     daemon = watch(FAST)
     for _ in range(2):
         play(cgroup, "chain", [future])
-    profile = steady(daemon, 100, LOOP)
+    profile = steady(daemon, 100, "_start", LOOP)
     assert profile.whole_share() > 0.95 and not profile.under("spin"), profile
     assert daemon.log.count("native frames only: it is not one of CPython 3.9 to 3.13") == 1
+
+
+@pytest.mark.parametrize("build", ["debian", *VERSIONS])
+def test_every_instruction_has_the_line_that_cpython_gives_it(build):
+    command = [*command_of(build), "-BIS", SNAKE.with_name("line_tables.py")]
+    functions = subprocess.check_output(command, text=True).splitlines()
+    tables, expected = zip(*(function.split("|") for function in functions))
+    found = subprocess.check_output(
+        BUILD / "tests/runtimes/lines", input="\n".join(tables), text=True
+    )
+    assert [lines.strip() for lines in found.splitlines()] == list(expected)
+    assert len(expected) > 100
 
 
 def test_the_table_of_offsets_is_what_the_headers_give():

@@ -1,0 +1,133 @@
+#include "exporter/runtimes/jit_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glib.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#include "exporter/base/cleanup.h"
+#include "exporter/base/clock.h"
+#include "exporter/runtimes/procfs.h"
+
+/* Fields of /proc/PID/stat. */
+#define STAT_START_TIME 22
+#define STAT_START_STACK 28
+
+/* A file's times come from a clock that moves only at each tick. */
+#define TICK_NS (10 * NS_PER_MS)
+
+static int64_t stat_unit_ns(void)
+{
+	return NS_PER_SECOND / sysconf(_SC_CLK_TCK);
+}
+
+static uint64_t stat_field(int process_fd, int number)
+{
+	g_autoptr(GString) text = procfs_read(process_fd, "stat");
+	const char *at = strrchr(text->str, ')');
+
+	for (int field = 2; at && field < number; field++)
+		at = strchr(at + 1, ' ');
+	return at ? g_ascii_strtoull(at, NULL, 10) : 0;
+}
+
+/* The last number on a line: the uid by which files are made, or the pid in its own namespace. */
+static int64_t status_number(int process_fd, const char *line_start)
+{
+	g_autoptr(GString) text = procfs_read(process_fd, "status");
+	char *line = strstr(text->str, line_start);
+
+	if (!line)
+		return -1;
+	*strchrnul(line + 1, '\n') = '\0';
+	return g_ascii_strtoll(strrchr(line, '\t'), NULL, 10);
+}
+
+int jit_process_open(int procfs_fd, const struct process_ref *process)
+{
+	g_autofree char *name = g_strdup_printf("%llu", process->pid);
+	AUTO_CLOSE int fd = openat(procfs_fd, name, O_PATH | O_CLOEXEC);
+
+	if (stat_field(fd, STAT_START_TIME) != process->start_ns / stat_unit_ns() ||
+	    stat_field(fd, STAT_START_STACK) != process->start_stack)
+		return -1;
+	return g_steal_fd(&fd);
+}
+
+static int64_t nanoseconds(struct timespec time)
+{
+	return CLAMP(time.tv_sec, 0, INT64_MAX / NS_PER_SECOND - 1) * NS_PER_SECOND + time.tv_nsec;
+}
+
+/* An older file was left by another process that had the same pid. */
+static bool written_since_start(int process_fd, const struct stat *file)
+{
+	struct timespec uptime;
+
+	clock_gettime(CLOCK_BOOTTIME, &uptime);
+
+	int64_t start_ns = stat_field(process_fd, STAT_START_TIME) * stat_unit_ns();
+
+	return nanoseconds(file->st_mtim) >=
+	       clock_wall_ns() - nanoseconds(uptime) + start_ns - TICK_NS;
+}
+
+/* Takes over `path_fd`, which is O_PATH, so that no FIFO or device has been opened. */
+static int reopen_if_own(int process_fd, int path_fd)
+{
+	AUTO_CLOSE int found_fd = path_fd;
+	struct stat file;
+
+	if (found_fd < 0 || fstat(found_fd, &file) < 0)
+		return -errno;
+	if (!S_ISREG(file.st_mode))
+		return -EINVAL;
+	if (file.st_uid != 0 && file.st_uid != status_number(process_fd, "\nUid:\t"))
+		return -EPERM;
+	if (!written_since_start(process_fd, &file))
+		return -ESTALE;
+
+	/* O_NONBLOCK, or the holder of a lease on the file could keep us waiting. */
+	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", found_fd);
+	int fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+	return fd < 0 ? -errno : fd;
+}
+
+int jit_open_perf_map(int process_fd)
+{
+	g_autofree char *path = g_strdup_printf("/tmp/perf-%" G_GINT64_FORMAT ".map",
+						status_number(process_fd, "\nNSpid:\t"));
+	AUTO_CLOSE int root_fd = openat(process_fd, "root", O_PATH | O_CLOEXEC);
+	struct open_how how = {
+		.flags = O_PATH | O_CLOEXEC | O_NOFOLLOW,
+		.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
+	};
+
+	return reopen_if_own(process_fd, syscall(SYS_openat2, root_fd, path, &how, sizeof(how)));
+}
+
+int jit_open_jitdump(int process_fd)
+{
+	g_autofree char *name = g_strdup_printf("/jit-%" G_GINT64_FORMAT ".dump",
+						status_number(process_fd, "\nNSpid:\t"));
+	g_autoptr(GString) maps = procfs_read(process_fd, "maps");
+	const char *found = strstr(maps->str, name);
+	unsigned long start, end;
+
+	if (!found)
+		return -ENOENT;
+
+	const char *line = memrchr(maps->str, '\n', found - maps->str) ?: maps->str;
+
+	if (sscanf(line, "%lx-%lx", &start, &end) != 2)
+		return -ENOENT;
+
+	g_autofree char *link = g_strdup_printf("map_files/%lx-%lx", start, end);
+
+	return reopen_if_own(process_fd, openat(process_fd, link, O_PATH | O_CLOEXEC));
+}
