@@ -96,7 +96,7 @@ static int start(struct scheduler_probes *probes, struct error *err)
 
 	if (!by_tracepoint && !attach_kprobe(probes)) {
 		probes->stack_problem =
-			"waits have no stacks: they need a kernel with the tracepoint sched_exit_tp, or one that allows a kprobe on finish_task_switch (CONFIG_KPROBES)";
+			"waits have no stacks: they need a kernel with the tracepoint sched_exit_tp, or one that allows a kprobe on finish_task_switch (CONFIG_KPROBES, and CAP_SYS_ADMIN where kernel.perf_event_paranoid is above 2)";
 		log_warn("%s", probes->stack_problem);
 		return 0;
 	}
