@@ -9,6 +9,12 @@ for module in /modules/*.ko; do
 	insmod "$module"
 done
 share=trans=virtio,version=9p2000.L,msize=512000
+if [ -n "${with_systemd:-}" ]; then
+	mount -t 9p -o $share,cache=loose root /root
+	mkdir -p /root/mnt/io
+	mount -t 9p -o $share io /root/mnt/io
+	exec switch_root /root /lib/systemd/systemd
+fi
 mount -t 9p -o $share,ro,cache=loose root /root
 cd /root
 mount -t proc proc proc

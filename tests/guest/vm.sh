@@ -3,6 +3,8 @@
 # Runs the command as root in an emulated guest, in a read-only view of the project, and exits with
 # its status, or 125 if it did not finish within TIMEOUT seconds. /mnt/io in the guest is writable,
 # and is the directory IO if that is set. An x86-64 guest sees the host's programs, read-only.
+# With STEADY, its clock counts its instructions, so that a busy host cannot upset its timeouts.
+# If SYSTEM names a root file system, it boots that instead, and its systemd runs the command.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -23,6 +25,7 @@ amd64-*)
 	root=/ console=ttyS0
 	boot+=(no_timer_check tsc=reliable)
 	qemu=(qemu-system-x86_64 -M q35 -cpu Nehalem)
+	[ -z "${STEADY:-}" ] || qemu+=(-icount shift=2)
 	;;
 arm64-*)
 	# The PMU counts instructions only under -icount, where all CPUs would share one count. Each
@@ -31,6 +34,16 @@ arm64-*)
 	qemu=(qemu-system-aarch64 -M virt -cpu cortex-a57 -icount "shift=1,sleep=off")
 	;;
 esac
+
+root_share=readonly=on,path=$root
+if [ -n "${SYSTEM:-}" ]; then
+	root_share=path=$SYSTEM
+	boot+=(with_systemd=1 'systemd.run="/bin/sh /mnt/io/command"')
+	# Emulation is slow, so spare it what no test needs.
+	boot+=(systemd.mask={getty.target,ldconfig.service})
+	boot+=(systemd.mask=systemd-{journal-catalog-update,journal-flush,logind,random-seed}.service)
+	boot+=(systemd.mask=modprobe@.service)
+fi
 
 mkdir -p "$scratch"/initrd/{bin,root}
 cp -r "build/guests/$guest/modules" "$scratch/initrd/"
@@ -44,7 +57,7 @@ timeout --foreground -k 5 "${TIMEOUT:-600}" "${qemu[@]}" -accel tcg,thread=singl
 	-nodefaults -nic none -display none -serial stdio -no-reboot \
 	-kernel "build/guests/$guest/kernel" -initrd "$scratch/initrd.cpio" \
 	-append "console=$console ${boot[*]}" \
-	-virtfs "$share,mount_tag=root,readonly=on,path=$root" \
+	-virtfs "$share,mount_tag=root,$root_share" \
 	-virtfs "$share,mount_tag=project,readonly=on,path=${PWD//,/,,}" \
-	-virtfs "$share,mount_tag=io,path=$io" </dev/null | tr -d '\r' || true
+	-virtfs "$share,mount_tag=io,path=$io" </dev/null | stdbuf -oL tr -d '\r' || true
 exit "$(cat "$io/status" 2>/dev/null || echo 125)"

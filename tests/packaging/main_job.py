@@ -64,8 +64,8 @@ def assert_main_job(daemon):
         profile = daemon.folded(comm="spin")
         return profile.total >= 100 and is_spinning(profile)
 
-    wait_for(sampled, "100 samples with whole stacks", timeout=300, interval=0.3)
-    wait_for(exemplar, "an exemplar that leads to the workload", timeout=300, interval=0.3)
+    wait_for(sampled, "100 samples with whole stacks", timeout=900, interval=0.3)
+    wait_for(exemplar, "an exemplar that leads to the workload", timeout=900, interval=0.3)
 
     metrics = daemon.metrics()
     for collector in COLLECTORS:
