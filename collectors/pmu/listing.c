@@ -108,7 +108,8 @@ int pmu_listing_main(char **arguments)
 	listing.pmu_type = topology_hybrid_pmu("/sys", listing.cpu);
 	try_usual_names(&listing);
 	if (listing.denied) {
-		fputs("cpulens: cannot open events: run as root, or grant CAP_PERFMON\n", stderr);
+		fputs("cpulens: cannot open events: run as root, or grant CAP_PERFMON (CAP_SYS_ADMIN where kernel.perf_event_paranoid is above 2)\n",
+		      stderr);
 		return EXIT_FAILURE;
 	}
 	pmu_known_events(try_known_event, &listing);

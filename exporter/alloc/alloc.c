@@ -120,9 +120,7 @@ static int probe_selected(struct alloc_session *session, struct error *err)
 
 	if (r < 0)
 		return error_set(err, r, "cannot list the processes: %s", g_strerror(-r));
-	for (guint i = 0; r == 0 && i < pids->len; i++)
-		r = processes_probe(session->processes, g_array_index(pids, uint32_t, i), err);
-	return r;
+	return processes_probe(session->processes, pids, err);
 }
 
 static gpointer detach(gpointer data)

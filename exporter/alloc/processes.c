@@ -9,8 +9,11 @@
 #include "exporter/base/log.h"
 #include "exporter/stacks/access.h"
 
+/* To attach to one process, the kernel visits all that map the file, and holds up forks meanwhile.
+ */
+#define MAX_PROCESSES 128
+#define MAX_PROBES 512
 #define MAX_FILES_READ 4096
-#define MAX_PROCESSES_SEEN 65536
 
 struct processes {
 	const char *procfs;
@@ -101,11 +104,11 @@ static int attach(struct processes *processes, const struct code *code,
 	struct uprobe_sites sites = allocator_sites(allocator);
 	struct uprobes *uprobes = processes->uprobes;
 
-	if (uprobes->fds->len + uprobes_cost(uprobes, &sites) > ALLOC_MAX_PROBES)
+	if (uprobes->fds->len + uprobes_cost(uprobes, &sites) > MAX_PROBES)
 		return error_set(
 			err, -EINVAL,
 			"the processes need over %d probes, which is the limit: choose fewer with pid= or comm=",
-			ALLOC_MAX_PROBES);
+			MAX_PROBES);
 
 	int r = uprobes_attach(uprobes, code->pid, &sites);
 
@@ -166,7 +169,7 @@ static int probe_mapping(struct processes *processes, uint32_t pid, char *line, 
 			  &(struct code){ pid, path_fd, key, g_strchomp(line + path_at) }, err);
 }
 
-int processes_probe(struct processes *processes, uint32_t pid, struct error *err)
+static int probe_process(struct processes *processes, uint32_t pid, struct error *err)
 {
 	g_autofree char *path = g_strdup_printf("%s/%u/maps", processes->procfs, pid);
 	FILE *maps = fopen(path, "re");
@@ -176,11 +179,26 @@ int processes_probe(struct processes *processes, uint32_t pid, struct error *err
 
 	if (!maps)
 		return fail_if_denied(errno, pid, err);
-	if (g_hash_table_size(processes->seen) < MAX_PROCESSES_SEEN)
-		g_hash_table_add(processes->seen, GUINT_TO_POINTER(pid));
 	while (r == 0 && getline(&line, &capacity, maps) > 0)
 		r = probe_mapping(processes, pid, line, err);
 	fclose(maps);
+	return r;
+}
+
+int processes_probe(struct processes *processes, const GArray *pids, struct error *err)
+{
+	int r = 0;
+
+	for (guint i = 0; i < pids->len; i++)
+		g_hash_table_add(processes->seen,
+				 GUINT_TO_POINTER(g_array_index(pids, uint32_t, i)));
+	if (g_hash_table_size(processes->seen) > MAX_PROCESSES)
+		return error_set(
+			err, -EINVAL,
+			"over %d processes pass the filters, which is the limit: choose fewer with pid= or comm=",
+			MAX_PROCESSES);
+	for (guint i = 0; r == 0 && i < pids->len; i++)
+		r = probe_process(processes, g_array_index(pids, uint32_t, i), err);
 	return r;
 }
 

@@ -4,8 +4,6 @@
 #include "exporter/alloc/uprobes.h"
 #include "exporter/worker/worker.h"
 
-#define ALLOC_MAX_PROBES 512
-
 struct processes;
 
 /* `uprobes` must outlive the result. */
@@ -13,10 +11,10 @@ struct processes *processes_new(const struct collector_host *host, struct uprobe
 void processes_free(struct processes *processes);
 
 /*
- * Probes each allocator that the process maps and that has no probes in it yet. Fails with -EINVAL
- * at the limit, and with -EOPNOTSUPP if the daemon may not or the kernel cannot.
+ * Probes each allocator that these processes map, where it has no probes yet. Fails with -EINVAL
+ * at a limit, and with -EOPNOTSUPP if the daemon may not or the kernel cannot.
  */
-int processes_probe(struct processes *processes, uint32_t pid, struct error *err);
+int processes_probe(struct processes *processes, const GArray *pids, struct error *err);
 
 /* A sentence on how many have probes, and on which files. The caller frees it. */
 char *processes_describe(const struct processes *processes);

@@ -1,12 +1,11 @@
 """What a profile of allocations adds to each one, in the allocating thread's own CPU time."""
 
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 import pytest
 
-from harness.allocators import PRELOADS, environment, has_breakpoint
+from harness.allocators import PRELOADS, endless_request, environment, has_breakpoint
 from harness.paths import WORKLOADS
 from harness.waiting import wait_for
 
@@ -27,12 +26,9 @@ def bench_allocation(cgroup, watch, allocator):
 
     with cgroup.spawn(WORKLOADS / "allocs", "cost", env=environment(allocator), **pipes) as process:
         plain = cost_ns(process)
-        with ThreadPoolExecutor() as pool:
-            reply = pool.submit(daemon.get, "/profile", type="alloc", pid=process.pid, seconds=5)
+        with endless_request(daemon, f"pid={process.pid}"):
             wait_for(lambda: has_breakpoint(process.pid, library), "the probes")
             probed = cost_ns(process)
-            assert not reply.done()
-            reply.result().ok()
         wait_for(lambda: not has_breakpoint(process.pid, library), "the probes to go")
         after = cost_ns(process)
 

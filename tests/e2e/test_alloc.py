@@ -3,16 +3,14 @@
 import os
 import re
 import shutil
-import socket
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from ctypes import CDLL
 from math import sqrt
 from pathlib import Path
 
 import pytest
 
-from harness.allocators import PRELOADS, environment, has_breakpoint
+from harness.allocators import PRELOADS, endless_request, environment, has_breakpoint
 from harness.folded import Folded
 from harness.paths import WORKLOADS
 from harness.pprof import pprof
@@ -163,9 +161,7 @@ def test_probes_are_on_targets_alone_until_the_client_goes(cgroup, start_daemon)
     assert not has_breakpoint(target.pid)
     before = bpf_descriptors(daemon)
 
-    with socket.create_connection(("127.0.0.1", daemon.port)) as client:
-        path = f"/profile?type=alloc&seconds=600&cgroup={cgroup.path}"
-        client.sendall(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+    with endless_request(daemon, f"cgroup={cgroup.path}"):
         wait_for(lambda: has_breakpoint(target.pid), "the probes")
         newcomer = start(inside, "family")
         wait_for(lambda: has_breakpoint(newcomer.pid), "probes in a process that came later")
@@ -184,11 +180,14 @@ def test_probes_are_on_targets_alone_until_the_client_goes(cgroup, start_daemon)
     record(daemon, 0.1, pid=target.pid).ok()
     wait_for(lambda: not has_breakpoint(target.pid), "the probes to go after a reply")
 
-    with ThreadPoolExecutor() as pool:
-        reply = pool.submit(record, daemon, 600, pid=target.pid)
+    inside.spawn("sh", "-c", "for i in $(seq 128); do sleep 600 & done; wait")
+    wait_for(lambda: len(inside.pids()) > 128, "the processes")
+    crowd = record(daemon, cgroup=inside.path)
+    assert crowd.status == 400 and "over 128 processes" in crowd.text
+
+    with endless_request(daemon, f"pid={target.pid}"):
         wait_for(lambda: has_breakpoint(target.pid), "the probes")
         daemon.stop()
-        reply.exception()
     wait_for(lambda: not has_breakpoint(target.pid), "the probes to go with the daemon")
 
 

@@ -1,6 +1,8 @@
 """Running tests/workloads/allocs on each allocator."""
 
 import os
+import socket
+from contextlib import contextmanager
 from pathlib import Path
 
 # The loader finds these by name.
@@ -21,3 +23,12 @@ def has_breakpoint(pid, library="libc.so.6"):
         return os.pread(memory.fileno(), end - first, first) != os.pread(
             file.fileno(), end - first, int(offset, 16)
         )
+
+
+@contextmanager
+def endless_request(daemon, subject):
+    """A client that asks for allocations, and leaves at the end without an answer."""
+    with socket.create_connection(("127.0.0.1", daemon.port)) as client:
+        path = f"/profile?type=alloc&seconds=600&{subject}"
+        client.sendall(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+        yield

@@ -72,4 +72,5 @@ def requests(daemon, cgroup, allocating):
     queries = [{"type": type} for type in ("cpu", "wall", "faults")]
     for query in cycle([*queries, {"type": "alloc", "cgroup": cgroup.path, "seconds": 0.5}]):
         yield 10
-        daemon.get("/profile", **query).ok()
+        reply = daemon.get("/profile", **query)
+        assert reply.status == 200 or "processes pass the filters" in reply.text, reply.text
