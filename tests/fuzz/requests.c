@@ -125,6 +125,8 @@ FUZZ(alerts)
 	g_autofree char *listed_again = take_json(alerts_json(restarted, "http://host"));
 
 	g_assert_cmpstr(listed_again, ==, listed);
+	alerts_load(restarted, input.text);
+	g_free(take_json(alerts_json(restarted, "")));
 	alerts_free(alerts);
 	alerts_free(restarted);
 }

@@ -1,0 +1,122 @@
+/*
+ * A block of the history. SQLite and zstd's checksums would stop nearly every change to its file,
+ * so the input is a list of changes to the blobs and integers that those two hand over.
+ */
+#include <errno.h>
+
+#include "exporter/store/block_reader.h"
+#include "exporter/store/block_writer.h"
+#include "exporter/store/database.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/store/windows.h"
+
+#define SUBJECTS 64
+
+struct change {
+	uint8_t subject; /* goes by a hash of the content, so that each reading is the same */
+	uint8_t at, flipped;
+};
+
+static struct input changes;
+
+static void damage(uint8_t *bytes, size_t size, const char *kind)
+{
+	g_autoptr(GBytes) content = g_bytes_new_static(bytes, size);
+	uint8_t subject = (g_bytes_hash(content) + g_str_hash(kind)) % 251 % SUBJECTS;
+	const struct change *change = (const struct change *)changes.bytes;
+
+	for (size_t n = changes.size / sizeof(*change); n > 0 && size > 0; n--, change++)
+		if (change->subject % SUBJECTS == subject)
+			bytes[change->at % size] ^= change->flipped;
+}
+
+typeof(ZSTD_decompressDCtx) __real_ZSTD_decompressDCtx, __wrap_ZSTD_decompressDCtx;
+typeof(sqlite3_column_int64) __real_sqlite3_column_int64, __wrap_sqlite3_column_int64;
+
+size_t __wrap_ZSTD_decompressDCtx(ZSTD_DCtx *decoder, void *out, size_t room, const void *blob,
+				  size_t blob_size)
+{
+	size_t size = __real_ZSTD_decompressDCtx(decoder, out, room, blob, blob_size);
+
+	if (!ZSTD_isError(size))
+		damage(out, size, "blob");
+	return size;
+}
+
+sqlite3_int64 __wrap_sqlite3_column_int64(sqlite3_stmt *statement, int column)
+{
+	sqlite3_int64 number = __real_sqlite3_column_int64(statement, column);
+
+	damage((uint8_t *)&number, sizeof(number), sqlite3_column_name(statement, column));
+	return number;
+}
+
+/* Two windows, the second of which completes a coarser one. */
+static void *write_block(G_GNUC_UNUSED void *context)
+{
+	char *path = g_build_filename(scratch_directory(), "block.db", NULL);
+	struct error err;
+	int64_t bytes;
+
+	g_assert_cmpint(database_create(path, &err), ==, 0);
+
+	struct block_writer *writer = block_writer_new(path, INT32_MAX);
+
+	for (int second = 0; second < 600; second += 300) {
+		AUTO(window_unref) struct window *window = make_window(second, second + 300);
+
+		add_noise(window, 8, 2);
+		add_sample(window, "main@b1;wait", 2, .reason = "lock", .cgroup = "/other");
+		add_stall(window, "main;run", NS_PER_SECOND, "runqueue");
+		g_assert_cmpint(block_writer_stage(writer, window, &bytes, &err), ==, 0);
+		g_assert_cmpint(block_writer_commit(writer, &err), ==, 0);
+	}
+	block_writer_free(writer);
+	return path;
+}
+
+/* Damage is either reported as such, or gives other values that are as well formed as any. */
+static void read_block(const char *path, const struct history_read *read)
+{
+	struct error err = {};
+	int r = block_read(path, read, INT64_MAX, &err);
+
+	g_assert_true(!refused(r, &err) || (changes.size && (r == -EBADMSG || r == -EPROTO)));
+}
+
+static void check_profile(const char *path, struct span span, const struct selection *selection,
+			  enum detail detail)
+{
+	struct profile_options options = { selection, detail, GROUP_CGROUP, .max_samples = 100 };
+	AUTO(profile_free) struct profile *profile = profile_new(&options);
+
+	read_block(path, &(struct history_read){ .span = span, .profile = profile });
+	g_assert_true(changes.size || profile->count);
+	for (uint32_t number = 1; number <= profile->samples.count; number++) {
+		struct profile_sample sample = profile_sample(profile, number);
+
+		g_assert_true(g_utf8_validate(sample.group, -1, NULL));
+		for (uint32_t node = sample.node; node; node = profile_caller(profile, node)) {
+			const struct frame *frame = profile_frame(profile, node);
+
+			g_assert_cmpuint(profile_caller(profile, node), <, node);
+			g_assert_true(frame->n_lines &&
+				      g_utf8_validate(frame->lines->function, -1, NULL));
+		}
+	}
+}
+
+FUZZ(block)
+{
+	static GOnce once = G_ONCE_INIT;
+	const char *path = g_once(&once, write_block, NULL);
+	const struct selection wall = { .type = TYPE_WALL };
+	const struct selection one_cpu = { .type = TYPE_CPU, .has_cpu = true, .cpu = 1 };
+	AUTO(stall_list_free) struct stall_list *stalls = stall_list_new(&wall, SPAN_ALL, 10);
+
+	changes = input;
+	check_profile(path, SPAN_ALL, &wall, DETAIL_FULL);
+	check_profile(path, (struct span){ time_ns(0), time_ns(599) }, &one_cpu, DETAIL_STACKS);
+	read_block(path, &(struct history_read){ .span = SPAN_ALL, .stalls = stalls });
+	g_assert_true(changes.size || stalls->stalls->len == 2);
+}
