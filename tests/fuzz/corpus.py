@@ -87,6 +87,10 @@ def names():
     ]
 
 
+def interpreter():
+    return [built(f"{to}gcc SMALL -s -o out tests/fuzz/seeds/cpython.S") for to in ("", ARM64)]
+
+
 def message(kind, body_type, body):
     """As a worker sends it. `body` is in GVariant's text form."""
     glib = ctypes.CDLL("libglib-2.0.so.0")
@@ -104,10 +108,15 @@ def replies():
     query = message("QUERY", b"(bbayay)", "(false, false, b'abcd', b'a.debug')")
     table = message("TABLE", b"ay", str(list(walk()[0][:192])))
     functions = message("FUNCTIONS", b"a(tt)", "[(16, 8)]")
-    return [named, query + named, table, functions, message("FAILED", b"ay", "b'why'")]
+    jit = message("JIT_NAMES", b"a(ayayu)", "[(b'total', b'a.js', 1)]")
+    found = message("INTERPRETER", b"(ayay)", f"({[1] * 128}, b'')")
+    failed = message("FAILED", b"ay", "b'why'")
+    return [named, query + named, table, functions, jit, found, failed]
 
 
-MADE = {make.__name__: make for make in (cfi, pclntab, inference, walk, names, replies)}
+MADE = {
+    make.__name__: make for make in (cfi, pclntab, inference, walk, names, interpreter, replies)
+}
 
 
 def seeds(target):

@@ -10,7 +10,7 @@ FUZZED := $(wildcard tests/fuzz/*.c exporter/unwind/*.c exporter/cgroups/*.c) \
 		tls_priority.c) \
 	$(addprefix exporter/worker/,binary.c debug_files.c demangle.c dwarf_names.c elf_file.c \
 		message.c plt.c symbols.c worker.c) \
-	$(addprefix exporter/runtimes/,java.c jit_map.c node.c python.c python_lines.c) \
+	$(addprefix exporter/runtimes/,java.c jit_map.c loop.c node.c python.c python_lines.c) \
 	$(addprefix exporter/store/,alerts.c block_reader.c dictionary.c merger.c samples.c table.c) \
 	exporter/base/units.c exporter/stacks/kallsyms.c
 # Calls of these go to the targets' own __wrap_ functions.

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "exporter/runtimes/runtime.h"
 #include "exporter/unwind/table.h"
 #include "exporter/worker/binary.h"
 #include "exporter/worker/child.h"
@@ -55,6 +56,20 @@ FUZZ(names)
 	g_autoptr(GVariant) extents = g_variant_ref_sink(symbols_locate(file, wanted_symbols));
 
 	g_assert_cmpuint(g_variant_n_children(extents), ==, 1);
+}
+
+FUZZ(interpreter)
+{
+	AUTO_CLOSE int fd = open(scratch_write("file", input.bytes, input.size), O_RDONLY);
+	AUTO(elf_file_free) struct elf_file *file = NULL;
+	struct interpreter found = {};
+	struct error err = {};
+
+	if (refused(elf_file_map(fd, &file, &err) ?: runtimes_find_interpreter(file, &found, &err),
+		    &err))
+		return;
+	g_assert_cmpuint(found.kind, <=, INTERPRETER_PYTHON);
+	g_assert_true(found.kind != INTERPRETER_NONE || !found.loop[0].size_bytes);
 }
 
 /* A container whose links lead out of it, as they would if they were followed from the host. */
@@ -135,6 +150,21 @@ static void check_frame(const struct frame *frame, uint64_t offset)
 	}
 }
 
+static void ask_about_runtimes(struct worker *worker, const struct worker_file *file)
+{
+	g_autoptr(GHashTable) frames =
+		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)frame_unref);
+	void *address = GSIZE_TO_POINTER(16);
+	struct interpreter found;
+	struct error err = {};
+
+	refused(worker_find_interpreter(worker, file, &found, &err), &err);
+	g_hash_table_insert(frames, address, NULL);
+	refused(worker_name_jit_code(worker, file, false, frames, &err), &err);
+	if (g_hash_table_lookup(frames, address))
+		check_frame(g_hash_table_lookup(frames, address), 0);
+}
+
 FUZZ(replies)
 {
 	AUTO(worker_free) struct worker *worker = worker_new(&(struct worker_options){});
@@ -147,6 +177,7 @@ FUZZ(replies)
 	struct error err = {};
 
 	replies = input;
+	ask_about_runtimes(worker, &file);
 	if (!refused(worker_unwind_table(worker, &file, &table, &err), &err))
 		g_assert_true(unwind_table_is_valid(table));
 	refused(worker_find_functions(worker, &file, wanted_symbols, &extent, &err), &err);
