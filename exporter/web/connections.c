@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/base/heap.h"
 #include "exporter/base/log.h"
 
 #define MAX_CONNECTIONS 1024
@@ -23,6 +24,7 @@
 
 /* The kernel would otherwise queue megabytes for each client that does not read. */
 #define MAX_UNSENT_BYTES (128 << 10)
+#define CROWD_CONNECTIONS 32
 #define LOG_INTERVAL_NS (600 * NS_PER_SECOND)
 
 struct connection {
@@ -42,6 +44,7 @@ struct connections {
 	GMutex lock;
 	GCond wake;
 	GQueue queue; /* by their last progress, the earliest first */
+	unsigned int peak_length; /* since the heap was last trimmed */
 	size_t held_bytes;
 	int64_t wake_ns;
 	int64_t quiet_until_ns;
@@ -231,6 +234,7 @@ static void enqueue(struct connection *connection, enum connection_phase phase, 
 	connection->held_bytes = held_bytes;
 	connection->link.data = connection;
 	g_queue_push_tail_link(&all->queue, &connection->link);
+	all->peak_length = MAX(all->peak_length, all->queue.length);
 	all->held_bytes += held_bytes;
 
 	if (due_ns(connection) < all->wake_ns || (grew && all->held_bytes > CROWDED_MB << 20))
@@ -253,11 +257,16 @@ struct connection *connection_add(struct connections *all, int fd)
 
 void connection_remove(struct connection *connection)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&connection->all->lock);
+	struct connections *all = connection->all;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&all->lock);
 
 	if (connection->link.data)
 		forget(connection);
 	g_free(connection);
+	if (all->peak_length >= CROWD_CONNECTIONS && all->queue.length < all->peak_length / 8) {
+		all->peak_length = all->queue.length;
+		heap_trim();
+	}
 }
 
 void connection_advance(struct connection *connection, enum connection_phase phase,
