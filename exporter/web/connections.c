@@ -21,6 +21,8 @@
 #define MAX_HELD_MB 64
 #define CROWDED_MB 16
 #define CROWDED_STALL_SECONDS 2
+/* Not counted, so that a probe or a small scrape is never dropped for its memory. */
+#define SMALL_BYTES (32 << 10)
 
 /* The kernel would otherwise queue megabytes for each client that does not read. */
 #define MAX_UNSENT_BYTES (128 << 10)
@@ -43,7 +45,7 @@ struct connections {
 
 	GMutex lock;
 	GCond wake;
-	GQueue queue; /* by their last progress, the earliest first */
+	GQueue queue;		  /* by their last progress, the earliest first */
 	unsigned int peak_length; /* since the heap was last trimmed */
 	size_t held_bytes;
 	int64_t wake_ns;
@@ -277,5 +279,6 @@ void connection_advance(struct connection *connection, enum connection_phase pha
 	if (!connection->link.data)
 		return;
 	forget(connection);
-	enqueue(connection, phase, phase == CONNECTION_HANDLER ? 0 : held_bytes);
+	enqueue(connection, phase,
+		phase == CONNECTION_HANDLER || held_bytes <= SMALL_BYTES ? 0 : held_bytes);
 }

@@ -1,5 +1,6 @@
 """The server's limits, and that scrapes go on while other clients press on them."""
 
+import gzip
 import os
 import resource
 import select
@@ -56,7 +57,8 @@ def descriptors(daemon):
 
 
 def check_answers(daemon):
-    assert "cpulens_build_info" in daemon.get("/metrics").ok().text
+    scrape = daemon.get("/metrics", {"Accept-Encoding": "gzip"}).ok()
+    assert b"cpulens_build_info" in gzip.decompress(scrape.body)
     daemon.get("/-/ready").ok()
 
 
@@ -119,12 +121,13 @@ def test_clients_that_do_not_read_or_leave_mid_reply(serve, hold, tmp_path, sett
 
     for reader in readers:
         reader.close()
+    wait_for(lambda: descriptors(daemon) <= before, "the readers to be closed")
     for _ in range(20):
         with send(daemon.open(), SCRAPE) as leaver:
             assert leaver.recv(12) == b"HTTP/1.1 200"
             leaver.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    check_answers(daemon)
     wait_for(lambda: descriptors(daemon) <= before, "every connection to be closed")
+    assert len(daemon.get("/metrics").ok().body) > 2**20
 
 
 def test_unfinished_bodies_are_bounded(serve, hold):
