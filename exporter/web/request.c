@@ -46,7 +46,7 @@ static enum MHD_Result add_parameter(void *context, enum MHD_ValueKind kind G_GN
 /* Asked once, since a handler's thread may not ask the library. */
 static void describe_connection(struct http_request *request, struct MHD_Connection *connection)
 {
-	struct sockaddr_storage peer;
+	struct sockaddr_storage peer = { 0 };
 	socklen_t size_bytes = sizeof(peer);
 
 	request->fd =
