@@ -146,7 +146,7 @@ struct profile_sample {
 struct profile_sample profile_sample(const struct profile *profile, uint32_t number);
 
 /* The group of the label set with this number. */
-const char *profile_group(const struct profile *profile, uint32_t labels);
+const char *profile_group(const struct profile *profile, uint32_t number);
 
 /* Returns 0 for a root. */
 static inline uint32_t profile_caller(const struct profile *profile, uint32_t node)

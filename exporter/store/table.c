@@ -1,7 +1,7 @@
 #include "exporter/store/table.h"
 
 /* Far above what a writer puts in one block. */
-#define MAX_ID (1 << 24)
+#define MAX_ID (1 << 23)
 
 #define STATEMENTS(table)                                                                   \
 	{                                                                                   \

@@ -134,6 +134,67 @@ STORE_TEST(every_range_reads_as_it_does_from_memory)
 	}
 }
 
+/* Tables of many rows, ids above 16 bits, and a name that is longer than a row. */
+STORE_TEST(a_large_dictionary_reads_as_it_does_from_memory)
+{
+	struct history_options options = { .path = "", .retention_ns = DAY * NS_PER_SECOND };
+	AUTO(history_free) struct history *memory = NULL;
+	g_autofree char *long_name = g_strnfill(20000, 'x');
+	struct window *window = make_window(0, 10);
+
+	assert_int_equal(history_new(&options, &memory, &(struct error){}), 0);
+	add_sample(window, long_name, 1, .cgroup = "/marker");
+	add_noise(window, 3000, 1000000);
+
+	struct stack *stack = g_array_index(window->samples, struct sample, 0).stack;
+
+	for (uint32_t cpu = 0; cpu < 2; cpu++)
+		for (uint32_t pid = 10; pid < 70000; pid++)
+			add_stack(window, stack_ref(stack), 1 + cpu,
+				  (struct labels){ .pid = pid, .cpu = cpu });
+	history_add(memory, window);
+	add(f, window);
+	restart(f);
+	for (int i = 0; i < 2; i++) {
+		const char *query =
+			(const char *[]){ "from=0&type=wall", "from=0&pid=69999&cpu=1" }[i];
+		g_autofree char *expected = ask(memory, "%s", query);
+
+		assert_non_null(strstr(expected, long_name));
+		assert_answer(expected, f->history, "%s", query);
+	}
+}
+
+struct steps {
+	GString *text;
+	uint64_t count;
+};
+
+static void note_window(void *context, const struct profile *profile, struct span span)
+{
+	struct steps *steps = context;
+
+	g_string_append_printf(steps->text, TIME ":%" G_GUINT64_FORMAT " ",
+			       span.from_ns / NS_PER_SECOND - T0, profile->count - steps->count);
+	steps->count = profile->count;
+}
+
+STORE_TEST(a_timeline_gets_the_coarsest_windows_that_fit_its_steps)
+{
+	struct selection selection = { .type = TYPE_WALL };
+	AUTO(profile_free)
+	struct profile *profile = profile_new(
+		&(struct profile_options){ &selection, DETAIL_NONE, .max_samples = 10 });
+	g_autoptr(GString) text = g_string_new(NULL);
+
+	record(f, 0, HOUR + 300, 300, "work");
+	restart(f);
+	profile->watcher = (struct profile_watcher){ 1200 * NS_PER_SECOND, note_window,
+						     &(struct steps){ .text = text } };
+	history_read(f->history, &(struct history_read){ .span = SPAN_ALL, .profile = profile });
+	assert_string_equal(text->str, "0:2 600:2 1200:2 1800:2 2400:2 3000:2 3600:1 ");
+}
+
 STORE_TEST(stacks_and_stalls_come_back_whole)
 {
 	AUTO(window_unref) struct window *window = make_window(0, 10);
@@ -263,6 +324,10 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup_teardown(every_range_reads_as_it_does_from_memory, set_up,
 						tear_down),
+		cmocka_unit_test_setup_teardown(a_large_dictionary_reads_as_it_does_from_memory,
+						set_up, tear_down),
+		cmocka_unit_test_setup_teardown(
+			a_timeline_gets_the_coarsest_windows_that_fit_its_steps, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(stacks_and_stalls_come_back_whole, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(old_windows_turn_coarse_and_their_ids_still_resolve,
