@@ -13,7 +13,7 @@ from harness.paths import WORKLOADS
 from harness.programs import QUIET, redis_server
 from harness.waiting import wait_for
 
-ROUNDS = int(os.environ.get("R", 7))
+ROUNDS = 7
 REDIS_ROUNDS = 30
 DEPTHS = (10, 100, 500)
 COSTS = ("taskset", "-c", "1", WORKLOADS / "costs")

@@ -75,7 +75,7 @@ class Metered:
         self.daemon = start_daemon(
             f"--target.cgroup={target.path}",
             f"--storage.path={directory}",
-            "--profile.window=10s",
+            *([] if any("window" in flag for flag in flags) else ["--profile.window=10s"]),
             *flags,
             preexec_fn=lambda: own.adopt(0),
         )
@@ -83,6 +83,15 @@ class Metered:
     def memory_bytes(self):
         """In user space, and in the kernel."""
         return resident_bytes(self.own.pids()), kernel_bytes(self.daemon.process.pid)
+
+    def probe_seconds(self):
+        """By their own clocks, since the kernel can time them only for the whole host."""
+        found = self.daemon.metrics().select("cpulens_probe_cpu_seconds_total")
+        return {series.labels["probe"]: series.value for series in found}
+
+    def cpu_seconds(self):
+        """All of it, since the start."""
+        return self.own.usage_seconds() + sum(self.probe_seconds().values())
 
     def serve(self, seconds, interval=15):
         """Is scraped for so long, and returns the CPU seconds that it used."""
