@@ -177,6 +177,7 @@ static __always_inline void vma_describe(struct task_struct *task, struct vm_are
 	if (!path || !file)
 		return;
 
+	ret->device = BPF_CORE_READ(inode, i_sb, s_dev);
 	ret->inode = BPF_CORE_READ(inode, i_ino);
 	ret->size_bytes = BPF_CORE_READ(inode, i_size);
 	ret->modified_ns = INODE_TIME_NS(inode, i_mtime);

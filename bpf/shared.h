@@ -151,6 +151,7 @@ struct process_ref {
 	__u64 pid;
 	__u64 start_ns;	   /* since boot */
 	__u64 start_stack; /* each exec chooses it at random */
+	__u64 cgroup_id;   /* which answers for the time that its files take */
 };
 
 #define VDSO_KEY 1
@@ -158,7 +159,7 @@ struct process_ref {
 struct mapping {
 	struct unwind_code code;
 	/* By these the daemon knows that it has opened the right file. */
-	__u64 inode;
+	__u64 device, inode;
 	__s64 size_bytes;
 	__s64 modified_ns;
 	char path[PATH_BYTES]; /* below the process's root */
@@ -215,7 +216,7 @@ struct record_interpreted {
 struct thread_state {
 	struct task_ref task;
 	struct process_ref process;
-	__u32 parent_pid;
+	__u32 parent_pid; /* 0 unless it has the same root directory */
 	__u32 n_kernel_frames;
 	__u64 pc;
 	__u64 thread_pointer; /* to its TLS, or 0 if the process has no other thread */

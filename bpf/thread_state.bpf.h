@@ -1,7 +1,7 @@
 /* A thread's identity and its user registers, from which a walk of its stack starts. */
 #pragma once
 
-#include "bpf/maps.bpf.h"
+#include "bpf/targets.bpf.h"
 
 static __always_inline void registers_copy(struct thread_state *ret, struct pt_regs *regs)
 {
@@ -32,6 +32,12 @@ static __always_inline __u64 thread_pointer(struct task_struct *task)
 #endif
 }
 
+static __always_inline bool shares_root(struct task_struct *task, struct task_struct *other)
+{
+	return BPF_CORE_READ(task, fs, root.mnt) == BPF_CORE_READ(other, fs, root.mnt) &&
+	       BPF_CORE_READ(task, fs, root.dentry) == BPF_CORE_READ(other, fs, root.dentry);
+}
+
 static __always_inline void thread_state_fill(struct thread_state *ret, struct task_struct *task)
 {
 	ret->task.address = address_of(task);
@@ -40,7 +46,8 @@ static __always_inline void thread_state_fill(struct thread_state *ret, struct t
 	ret->process.pid = task->tgid;
 	ret->process.start_ns = task->group_leader->start_boottime;
 	ret->process.start_stack = task->mm->start_stack;
-	ret->parent_pid = task->real_parent->tgid;
+	ret->process.cgroup_id = task_cgroup(task)->kn->id;
+	ret->parent_pid = shares_root(task, task->real_parent) ? task->real_parent->tgid : 0;
 	ret->thread_pointer = thread_pointer(task);
 
 	/* During exec the old stack has gone, and the new program has no code until the end. */

@@ -7,6 +7,7 @@
 
 #include "exporter/alloc/allocator.h"
 #include "exporter/base/log.h"
+#include "exporter/base/path_fd.h"
 #include "exporter/stacks/access.h"
 
 /* To attach to one process, the kernel visits all that map the file, and holds up forks meanwhile.
@@ -84,15 +85,15 @@ static int read_file(struct processes *processes, const struct code *code, struc
 			"the processes map over %d programs and libraries, which is the limit: choose fewer",
 			MAX_FILES_READ);
 
-	/* O_NONBLOCK, or the holder of a lease on the file could keep us waiting. */
-	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", code->path_fd);
-	AUTO_CLOSE int fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	AUTO_CLOSE int fd = path_fd_reopen(code->path_fd);
 
 	if (fd < 0)
-		return fail_if_denied(errno, code->pid, err);
-	if (allocator_find(processes->worker,
-			   &(struct worker_file){ .fd = fd, .root_fd = -1, .path = code->path },
-			   &allocator, &unread) < 0)
+		return fail_if_denied(-fd, code->pid, err);
+	fd_clear(&fd);
+	if (allocator_find(
+		    processes->worker,
+		    &(struct worker_file){ .fd = code->path_fd, .root_fd = -1, .path = code->path },
+		    &allocator, &unread) < 0)
 		log_debug("%s", unread.message);
 	g_hash_table_insert(processes->allocators, g_strdup(code->file), allocator);
 	return 0;

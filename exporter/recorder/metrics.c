@@ -8,6 +8,9 @@ enum {
 	FILES,
 	TABLE_BYTES,
 	PROBE_CPU,
+	PROBE_MEMORY,
+	WORKER_CPU,
+	WORKER_MEMORY,
 };
 
 static const struct metric_family families[] = {
@@ -38,6 +41,21 @@ static const struct metric_family families[] = {
 		.type = METRIC_COUNTER,
 		.help = "CPU time inside the BPF probes, which the watched threads pay: in taking each type's samples, and in timing waits (scheduler).",
 		.labels = { "probe" },
+	},
+	[PROBE_MEMORY] = {
+		.name = "cpulens_probe_memory_bytes",
+		.type = METRIC_GAUGE,
+		.help = "Kernel memory of the BPF maps and programs, with the unwind tables. Before Linux 6.4, the most that they could take.",
+	},
+	[WORKER_CPU] = {
+		.name = "cpulens_worker_cpu_seconds_total",
+		.type = METRIC_COUNTER,
+		.help = "CPU time that the worker processes have used, which is not in process_cpu_seconds_total.",
+	},
+	[WORKER_MEMORY] = {
+		.name = "cpulens_worker_memory_bytes",
+		.type = METRIC_GAUGE,
+		.help = "The worker processes' resident memory, without files and the libraries that the daemon has too.",
 	},
 	{},
 };
@@ -82,6 +100,14 @@ static void collect(void *recorder, struct metric_sink *sink)
 			   control->scheduler_ns / 1e9);
 	metric_add(sink, FILES, NULL, counters.files.files);
 	metric_add(sink, TABLE_BYTES, NULL, counters.files.table_bytes);
+	if (counters.probe_bytes)
+		metric_add(sink, PROBE_MEMORY, NULL,
+			   counters.probe_bytes + counters.files.table_bytes);
+
+	struct meter_reading workers = meter_read(stacks_meter(recorder_stacks(recorder)));
+
+	metric_add(sink, WORKER_CPU, NULL, workers.cpu_seconds);
+	metric_add(sink, WORKER_MEMORY, NULL, workers.private_bytes);
 }
 
 const struct metric_source recorder_source = {

@@ -4,6 +4,7 @@
 #include "exporter/base/log.h"
 #include "exporter/recorder/slice.h"
 #include "exporter/recorder/stall_judge.h"
+#include "exporter/stacks/kernel_memory.h"
 
 /* How long a slice waits for tables and names, and how long when the daemon is stopping. */
 #define PATIENCE_NS (10 * NS_PER_SECOND)
@@ -25,6 +26,7 @@ struct stream {
 	struct recording recording; /* at the usual frequency */
 	unsigned int hz;
 	struct stall_judge *judge;
+	struct kernel_memory *kernel_memory;
 
 	int64_t cut_wall_ns;
 	uint64_t n_cuts;
@@ -66,6 +68,7 @@ void stream_free(struct stream *stream)
 	g_ptr_array_unref(stream->readers);
 	tally_free(stream->window);
 	stall_judge_free(stream->judge);
+	kernel_memory_free(stream->kernel_memory);
 	g_mutex_clear(&stream->counters_lock);
 	g_free(stream);
 }
@@ -94,6 +97,9 @@ static void tell_frequency(struct stream *stream)
 
 void stream_begin(struct stream *stream, int64_t wall_ns)
 {
+	/* By now the collectors have loaded their probes, and no table has been loaded yet. */
+	if (!stream->kernel_memory)
+		stream->kernel_memory = kernel_memory_new();
 	stream->cut_wall_ns = wall_ns;
 	tell_frequency(stream);
 }
@@ -229,6 +235,7 @@ static void record_slice(struct stream *stream, const struct slice *slice)
 		tally_add_loss(stream->window, type, slice->lost[type]);
 
 	counters.files = stacks_files_usage(stream->stacks);
+	counters.probe_bytes = kernel_memory_bytes(stream->kernel_memory);
 	g_mutex_lock(&stream->counters_lock);
 	stream->counters = counters;
 	g_mutex_unlock(&stream->counters_lock);

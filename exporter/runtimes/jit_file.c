@@ -6,11 +6,11 @@
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <time.h>
 
 #include "exporter/base/cleanup.h"
 #include "exporter/base/clock.h"
+#include "exporter/base/path_fd.h"
 #include "exporter/runtimes/procfs.h"
 
 /* Fields of /proc/PID/stat. */
@@ -76,26 +76,21 @@ static bool written_since_start(int process_fd, const struct stat *file)
 	       clock_wall_ns() - nanoseconds(uptime) + start_ns - TICK_NS;
 }
 
-/* Takes over `path_fd`, which is O_PATH, so that no FIFO or device has been opened. */
-static int reopen_if_own(int process_fd, int path_fd)
+/* Takes over `path_fd`, and returns it or an errno. */
+static int keep_if_own(int process_fd, int path_fd)
 {
 	AUTO_CLOSE int found_fd = path_fd;
 	struct stat file;
 
-	if (found_fd < 0 || fstat(found_fd, &file) < 0)
-		return -errno;
+	if (fstat(found_fd, &file) < 0)
+		return -ENOENT;
 	if (!S_ISREG(file.st_mode))
 		return -EINVAL;
 	if (file.st_uid != 0 && file.st_uid != status_number(process_fd, "\nUid:\t"))
 		return -EPERM;
 	if (!written_since_start(process_fd, &file))
 		return -ESTALE;
-
-	/* O_NONBLOCK, or the holder of a lease on the file could keep us waiting. */
-	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", found_fd);
-	int fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-
-	return fd < 0 ? -errno : fd;
+	return g_steal_fd(&found_fd);
 }
 
 int jit_open_perf_map(int process_fd)
@@ -103,12 +98,9 @@ int jit_open_perf_map(int process_fd)
 	g_autofree char *path = g_strdup_printf("/tmp/perf-%" G_GINT64_FORMAT ".map",
 						status_number(process_fd, "\nNSpid:\t"));
 	AUTO_CLOSE int root_fd = openat(process_fd, "root", O_PATH | O_CLOEXEC);
-	struct open_how how = {
-		.flags = O_PATH | O_CLOEXEC | O_NOFOLLOW,
-		.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
-	};
 
-	return reopen_if_own(process_fd, syscall(SYS_openat2, root_fd, path, &how, sizeof(how)));
+	return keep_if_own(process_fd,
+			   path_fd_open(root_fd, path, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS));
 }
 
 int jit_open_jitdump(int process_fd)
@@ -129,5 +121,5 @@ int jit_open_jitdump(int process_fd)
 
 	g_autofree char *link = g_strdup_printf("map_files/%lx-%lx", start, end);
 
-	return reopen_if_own(process_fd, openat(process_fd, link, O_PATH | O_CLOEXEC));
+	return keep_if_own(process_fd, openat(process_fd, link, O_PATH | O_CLOEXEC));
 }

@@ -8,10 +8,11 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
+#include <sys/sysmacros.h>
 
 #include "exporter/base/cleanup.h"
 #include "exporter/base/clock.h"
+#include "exporter/base/path_fd.h"
 
 static int grab_root(int procfs_fd, uint32_t pid)
 {
@@ -20,17 +21,16 @@ static int grab_root(int procfs_fd, uint32_t pid)
 	return openat(procfs_fd, link, O_PATH | O_CLOEXEC);
 }
 
-void file_source_grab(struct file_source *source, int procfs_fd, const struct mapping *mapping,
-		      const struct thread_state *thread)
+void file_source_grab(struct file_source *source, int procfs_fd, uint32_t tid, uint32_t parent_pid)
 {
-	g_autofree char *link = g_strdup_printf("%u/map_files/%llx-%llx", thread->task.tid,
-						mapping->code.start, mapping->code.end);
+	const struct unwind_code *code = &source->mapping.code;
+	g_autofree char *link =
+		g_strdup_printf("%u/map_files/%llx-%llx", tid, code->start, code->end);
 
-	source->mapping = *mapping;
 	source->mapped_fd = openat(procfs_fd, link, O_PATH | O_CLOEXEC);
-	source->root_fd = grab_root(procfs_fd, thread->task.tid);
+	source->root_fd = grab_root(procfs_fd, tid);
 	if (source->root_fd < 0)
-		source->root_fd = grab_root(procfs_fd, thread->parent_pid);
+		source->root_fd = grab_root(procfs_fd, parent_pid);
 }
 
 void file_source_clear(struct file_source *source)
@@ -55,37 +55,39 @@ static int open_vdso(void)
 }
 
 /*
- * Device numbers say nothing here, as overlayfs and btrfs report others than the kernel holds.
- * overlayfs can also change inode numbers, so these are compared only for a file found by its path.
+ * overlayfs and btrfs report other device numbers than the kernel holds, and overlayfs other inode
+ * numbers. So each is compared only where the way to the file leaves room for doubt.
  */
-static int reopen_if_same(int path_fd, const struct mapping *mapping, bool by_path)
+enum way {
+	BY_MAPPING,
+	BY_PATH_IN_ITS_ROOT,
+	BY_PATH_ON_THE_HOST,
+};
+
+/* The kernel's own encoding. */
+#define MINOR_BITS 20
+
+/* Takes over `path_fd`, and returns it or an errno. */
+static int keep_if_same(int path_fd, const struct mapping *mapping, enum way way)
 {
+	AUTO_CLOSE int fd = path_fd;
 	struct stat file;
 
-	if (fstat(path_fd, &file) < 0)
+	if (fd < 0)
+		return fd;
+	if (fstat(fd, &file) < 0)
 		return -errno;
 	if (!S_ISREG(file.st_mode) || file.st_size != mapping->size_bytes ||
 	    file.st_mtim.tv_sec * (uint64_t)NS_PER_SECOND + file.st_mtim.tv_nsec !=
 		    (uint64_t)mapping->modified_ns ||
-	    (by_path && (uint32_t)file.st_ino != (uint32_t)mapping->inode))
+	    (way != BY_MAPPING && (uint32_t)file.st_ino != (uint32_t)mapping->inode) ||
+	    (way == BY_PATH_ON_THE_HOST &&
+	     (major(file.st_dev) << MINOR_BITS | minor(file.st_dev)) != mapping->device))
 		return -ESTALE;
 
-	/* O_NONBLOCK, or the holder of a lease on the file could keep us waiting. */
-	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", path_fd);
-	int fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	AUTO_CLOSE int readable_fd = path_fd_reopen(fd);
 
-	return fd < 0 ? -errno : fd;
-}
-
-static int open_below(int root_fd, const struct mapping *mapping)
-{
-	struct open_how how = {
-		.flags = O_PATH | O_CLOEXEC,
-		.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
-	};
-	AUTO_CLOSE int path_fd = syscall(SYS_openat2, root_fd, mapping->path, &how, sizeof(how));
-
-	return path_fd < 0 ? -errno : reopen_if_same(path_fd, mapping, true);
+	return readable_fd < 0 ? readable_fd : g_steal_fd(&fd);
 }
 
 int file_source_open(const struct file_source *source)
@@ -95,14 +97,12 @@ int file_source_open(const struct file_source *source)
 	if (mapping->code.key == VDSO_KEY)
 		return open_vdso();
 
-	int fd = reopen_if_same(source->mapped_fd, mapping, false);
+	int fd = keep_if_same(fcntl(source->mapped_fd, F_DUPFD_CLOEXEC, 0), mapping, BY_MAPPING);
 
 	if (fd < 0)
-		fd = open_below(source->root_fd, mapping);
+		fd = keep_if_same(path_fd_open(source->root_fd, mapping->path, RESOLVE_IN_ROOT),
+				  mapping, BY_PATH_IN_ITS_ROOT);
 	if (fd >= 0)
 		return fd;
-
-	AUTO_CLOSE int own_root_fd = open("/", O_PATH | O_CLOEXEC);
-
-	return open_below(own_root_fd, mapping);
+	return keep_if_same(path_fd_open(AT_FDCWD, mapping->path, 0), mapping, BY_PATH_ON_THE_HOST);
 }

@@ -6,7 +6,6 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/log.h"
-#include "exporter/stacks/file_source.h"
 #include "exporter/stacks/lane.h"
 #include "exporter/unwind/table.h"
 
@@ -22,7 +21,7 @@
 
 struct files {
 	struct probes *probes;
-	int procfs_fd;
+	struct reach *reach;
 	GHashTable *by_key; /* owns the references */
 	GHashTable *by_id;
 	uint32_t last_id;
@@ -61,6 +60,12 @@ static void file_clear(gpointer data)
 void file_unref(struct file *file)
 {
 	g_rc_box_release_full(file, file_clear);
+}
+
+bool file_is_coming(const struct file *file)
+{
+	return file && file->state == FILE_LOADING &&
+	       clock_monotonic_ns() - file->requested_ns < LANE_STUCK_NS;
 }
 
 const union unwind_block *file_table(struct file *file)
@@ -271,6 +276,7 @@ static struct file *files_add(struct files *files, const struct mapping *mapping
 		.fd = -1,
 		.root_fd = -1,
 	};
+	file->state = FILE_MISSED;
 	file->table_fd = -1;
 	g_hash_table_insert(files->by_key, &file->opened.key, file);
 	g_hash_table_insert(files->by_id, GUINT_TO_POINTER(file->id), file);
@@ -288,34 +294,40 @@ void files_request(struct files *files, const struct mapping *mapping,
 	if (!file)
 		return;
 
+	struct file_source source;
+
+	file->requested_ns = file->used_ns = clock_monotonic_ns();
+	if (!reach_file_source(files->reach, thread, mapping, &source))
+		return;
+
 	struct load_job *job = g_new(struct load_job, 1);
 
 	*job = (struct load_job){
-		.job = { load_run, load_finish },
+		.job = { load_run, load_finish, thread->process.cgroup_id },
+		.source = source,
 		.files = files,
 		.file = file_ref(file),
 		.last_chance = file->misses >= MAX_MISSES,
 		.fd = -1,
 		.table_fd = -1,
 	};
-	file_source_grab(&job->source, files->procfs_fd, mapping, thread);
 	file->state = FILE_LOADING;
-	file->used_ns = clock_monotonic_ns();
+	file->cgroup_id = thread->process.cgroup_id;
 	lane_push(files->loading, &job->job);
 }
 
-struct files *files_new(struct probes *probes, int procfs_fd, const struct worker_options *options,
-			int wake_fd)
+struct files *files_new(struct probes *probes, struct reach *reach,
+			const struct worker_options *options, int wake_fd)
 {
 	struct files *files = g_new0(struct files, 1);
 
 	files->probes = probes;
-	files->procfs_fd = procfs_fd;
+	files->reach = reach;
 	files->by_key = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL,
 					      (GDestroyNotify)file_unref);
 	files->by_id = g_hash_table_new(NULL, NULL);
 	files->told_of_interpreters = g_hash_table_new(NULL, NULL);
-	files->loading = lane_new("tables", worker_new(options), wake_fd);
+	files->loading = lane_new("tables", options, wake_fd);
 	files->installing = lane_new("install", NULL, wake_fd);
 	return files;
 }

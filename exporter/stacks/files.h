@@ -5,6 +5,7 @@
 #pragma once
 
 #include "exporter/stacks/probes.h"
+#include "exporter/stacks/reach.h"
 #include "exporter/worker/worker.h"
 
 enum file_state {
@@ -20,7 +21,9 @@ struct file {
 	 */
 	struct worker_file opened;
 
-	int64_t used_ns;
+	uint64_t cgroup_id; /* of the process through which it was opened */
+
+	int64_t requested_ns, used_ns;
 	int64_t failed_ns;	 /* when it was given an empty table, or 0 */
 	int64_t names_failed_ns; /* when looking up its names last failed, or 0 */
 	unsigned int misses;
@@ -35,13 +38,16 @@ struct file {
 struct file *file_ref(struct file *file);
 void file_unref(struct file *file);
 
+/* Whether it is loading, and has not taken too long. `file` can be NULL. */
+bool file_is_coming(const struct file *file);
+
 /* The table of a file that is ready, or NULL. Valid until the next sweep. */
 const union unwind_block *file_table(struct file *file);
 
 struct files;
 
-struct files *files_new(struct probes *probes, int procfs_fd, const struct worker_options *options,
-			int wake_fd);
+struct files *files_new(struct probes *probes, struct reach *reach,
+			const struct worker_options *options, int wake_fd);
 void files_free(struct files *files);
 
 /* NULL if there is none. */

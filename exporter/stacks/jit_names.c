@@ -35,9 +35,8 @@ struct process {
 
 struct jit_names {
 	struct control *control;
-	int procfs_fd, wake_fd;
-	struct worker_options options;
-	struct lane *lane;     /* NULL until it is needed */
+	int procfs_fd;
+	struct lane *lane;
 	GHashTable *processes; /* by `ref` */
 	uint64_t last_key;
 };
@@ -70,8 +69,7 @@ struct jit_names *jit_names_new(struct control *control, int procfs_fd,
 	*names = (struct jit_names){
 		.control = control,
 		.procfs_fd = procfs_fd,
-		.wake_fd = wake_fd,
-		.options = { .program = options->program },
+		.lane = lane_new("jit", options, wake_fd),
 		.processes = g_hash_table_new_full(ref_hash, ref_equal, NULL, process_free),
 	};
 	return names;
@@ -79,7 +77,9 @@ struct jit_names *jit_names_new(struct control *control, int procfs_fd,
 
 void jit_names_free(struct jit_names *names)
 {
-	lane_free(names->lane);
+	/* A job that is stuck still has its process. */
+	if (!lane_free(names->lane))
+		return;
 	g_hash_table_unref(names->processes);
 	g_free(names);
 }
@@ -178,7 +178,7 @@ static struct process *find_process(struct jit_names *names, const struct proces
 
 	process = g_new(struct process, 1);
 	*process = (struct process){
-		.job = { name_run, name_finish },
+		.job = { name_run, name_finish, ref->cgroup_id },
 		.ref = *ref,
 		.names = names,
 		.key = ++names->last_key,
@@ -234,8 +234,6 @@ static void send_process(gpointer ref G_GNUC_UNUSED, gpointer value, gpointer no
 
 	__atomic_fetch_add(&names->control->jit[process->ref.pid % JIT_SLOTS].epoch, 1,
 			   __ATOMIC_SEQ_CST);
-	if (!names->lane)
-		names->lane = lane_new("jit", worker_new(&names->options), names->wake_fd);
 	lane_push(names->lane, &process->job);
 }
 
@@ -246,8 +244,7 @@ void jit_names_send(struct jit_names *names)
 
 void jit_names_receive(struct jit_names *names)
 {
-	if (names->lane)
-		lane_finish_jobs(names->lane);
+	lane_finish_jobs(names->lane);
 }
 
 static gboolean is_idle(gpointer ref G_GNUC_UNUSED, gpointer value, gpointer now_ns)

@@ -94,7 +94,7 @@ struct namer *namer_new(struct probes *probes, struct files *files, struct kerne
 		.files = files,
 		.kernel = kernel,
 		.jit = jit_names_new(probes_control(probes), procfs_fd, options, wake_fd),
-		.lane = lane_new("names", worker_new(options), wake_fd),
+		.lane = lane_new("names", options, wake_fd),
 		.recent = generation_new(),
 		.older = generation_new(),
 		.asked = g_hash_table_new(NULL, NULL),
@@ -182,7 +182,7 @@ static bool ask(struct namer *namer, uint64_t raw)
 	if (!job) {
 		job = g_new(struct name_job, 1);
 		*job = (struct name_job){
-			.job = { name_run, name_finish },
+			.job = { name_run, name_finish, file->cgroup_id },
 			.namer = namer,
 			.file = file_ref(file),
 			.offsets = g_array_new(false, false, sizeof(uint64_t)),

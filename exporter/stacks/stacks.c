@@ -16,6 +16,8 @@ struct stacks {
 	struct ring_buffer *ring;
 	struct kernel_names *kernel;
 	struct cgroup_paths *cgroups;
+	struct meter *meter;
+	struct reach *reach;
 	struct files *files;
 	struct namer *namer;
 	struct traces *traces;
@@ -93,18 +95,20 @@ static void assemble(struct stacks *stacks, const struct collector_host *host, i
 		.program = "/proc/self/exe",
 		.debug_directory = collector_flag(host, "symbols.debug-directory"),
 		.debuginfod_urls = collector_flag(host, "symbols.debuginfod-urls"),
+		.meter = stacks->meter = meter_new(),
 	};
 
 	stacks->procfs_fd = open(procfs, O_PATH | O_CLOEXEC);
 	stacks->kernel = kernel_names_new(procfs, collector_flag(host, "path.sysfs"));
 	stacks->cgroups = cgroup_paths_new(stacks->probes);
-	stacks->files = files_new(stacks->probes, stacks->procfs_fd, &options, wake_fd);
+	stacks->reach = reach_new(stacks->procfs_fd, wake_fd);
+	stacks->files = files_new(stacks->probes, stacks->reach, &options, wake_fd);
 	stacks->namer = namer_new(stacks->probes, stacks->files, stacks->kernel, stacks->procfs_fd,
 				  &options, wake_fd);
 	stacks->traces = traces_new(stacks->probes, stacks->files);
 	stacks->copies = copies_new();
 	stacks->walks = walks_new(&(struct walk_tools){ stacks->probes, stacks->files,
-							stacks->namer, stacks->procfs_fd });
+							stacks->namer, stacks->reach });
 	stacks->waiters = waiters_new(stacks->walks);
 	stacks->samples = raw_samples_new(stacks->probes, stacks->cgroups);
 }
@@ -148,6 +152,8 @@ void stacks_free(struct stacks *stacks)
 	traces_free(stacks->traces);
 	namer_free(stacks->namer);
 	files_free(stacks->files);
+	reach_free(stacks->reach);
+	meter_free(stacks->meter);
 	cgroup_paths_free(stacks->cgroups);
 	kernel_names_free(stacks->kernel);
 	ring_buffer__free(stacks->ring);
@@ -159,6 +165,11 @@ void stacks_free(struct stacks *stacks)
 struct probes *stacks_probes(struct stacks *stacks)
 {
 	return stacks->probes;
+}
+
+struct meter *stacks_meter(struct stacks *stacks)
+{
+	return stacks->meter;
 }
 
 struct kernel_names *stacks_kernel_names(struct stacks *stacks)
@@ -191,6 +202,7 @@ void stacks_read_sweep(struct stacks *stacks, int iterator_fd)
 
 static void sweep(struct stacks *stacks)
 {
+	walks_resume(stacks->walks); /* those whose files are overdue */
 	traces_sweep(stacks->traces, stacks->now_ns);
 	files_sweep(stacks->files, stacks->now_ns);
 	namer_sweep(stacks->namer);

@@ -17,6 +17,7 @@ void stacks_free(struct stacks *stacks);
 
 /* Safe from any thread. */
 struct probes *stacks_probes(struct stacks *stacks);
+struct meter *stacks_meter(struct stacks *stacks);
 /* For the collectors too, before the recorder starts. */
 struct kernel_names *stacks_kernel_names(struct stacks *stacks);
 

@@ -1,18 +1,17 @@
 #define UNWIND_IMPLEMENTATION
 #include "exporter/stacks/walk.h"
 
-#include <fcntl.h>
-
 #include "bpf/python.h"
 #include "exporter/base/clock.h"
 
 /* What one walk reads in place, wherever the process's pointers lead it. */
 #define MAX_PAGES_IN_PLACE 768
+/* The first reading is of the top of the stack, and this many pages hold most stacks. */
+#define FIRST_PAGES 3
 
 struct attempt {
 	struct walk *walk;
 	const struct walk_tools *tools;
-	int memory_fd;
 	struct mapping mapping; /* the last one that was found */
 	struct interpreter_site site;
 	struct interpreted_stack interpreted;
@@ -96,19 +95,18 @@ void walk_request_files(const struct walk *walk, const struct walk_tools *tools)
 
 static const uint8_t *page_at(struct attempt *attempt, uint64_t address)
 {
-	GArray *pages = attempt->walk->pages;
-	struct record_copy_page fresh;
+	const struct walk *walk = attempt->walk;
+	guint n_pages = walk->pages->len;
 
-	for (guint i = pages->len; i-- > 0;)
-		if (g_array_index(pages, typeof(fresh), i).address == address)
-			return g_array_index(pages, typeof(fresh), i).bytes;
+	for (guint i = n_pages; i-- > 0;)
+		if (g_array_index(walk->pages, struct record_copy_page, i).address == address)
+			return g_array_index(walk->pages, struct record_copy_page, i).bytes;
 
-	if (attempt->memory_fd < 0 || pages->len >= MAX_PAGES_IN_PLACE ||
-	    pread(attempt->memory_fd, fresh.bytes, COPY_PAGE_BYTES, address) != COPY_PAGE_BYTES)
+	if (!walk->in_place || n_pages >= MAX_PAGES_IN_PLACE ||
+	    !reach_pages(attempt->tools->reach, &walk->thread, address, n_pages ? 1 : FIRST_PAGES,
+			 walk->pages))
 		return NULL;
-	fresh.address = address;
-	g_array_append_val(pages, fresh);
-	return g_array_index(pages, typeof(fresh), pages->len - 1).bytes;
+	return g_array_index(walk->pages, struct record_copy_page, n_pages).bytes;
 }
 
 static bool unwind_read(void *env, __u64 address, void *ret, __u32 size_bytes)
@@ -209,13 +207,10 @@ static void interleave(const struct attempt *attempt, struct unwind_walk *state)
 static void unwind_in_place(struct attempt *attempt, struct unwind_walk *state)
 {
 	struct walk *walk = attempt->walk;
-	g_autofree char *path = g_strdup_printf("%u/mem", walk->thread.task.tid);
 
-	attempt->memory_fd = openat(attempt->tools->procfs_fd, path, O_RDONLY | O_CLOEXEC);
 	unwind(attempt, state);
 	if (attempt->site.loop_address)
 		interpret_in_place(attempt);
-	fd_clear(&attempt->memory_fd);
 
 	/* Ten thousand threads can be waiting for one table, so none keeps its pages. */
 	g_array_unref(walk->pages);
@@ -239,16 +234,13 @@ static bool await_file(struct attempt *attempt, const struct unwind_code *code)
 	if (walk->awaited_key != code->key && unwind_find_code(attempt, code->start, &again))
 		files_request(files, &attempt->mapping, &walk->thread);
 	walk->awaited_key = code->key;
-
-	struct file *file = files_by_key(files, code->key);
-
-	return file && file->state == FILE_LOADING;
+	return file_is_coming(files_by_key(files, code->key));
 }
 
 bool walk_attempt(struct walk *walk, const struct walk_tools *tools, bool may_wait,
 		  struct trace *trace)
 {
-	struct attempt attempt = { .walk = walk, .tools = tools, .memory_fd = -1 };
+	struct attempt attempt = { .walk = walk, .tools = tools };
 	uint32_t n_kernel = walk->thread.n_kernel_frames;
 	struct unwind_walk state = {};
 	uint64_t frames[MAX_FRAMES];

@@ -23,7 +23,7 @@ struct walk_tools {
 	struct probes *probes;
 	struct files *files;
 	struct namer *namer;
-	int procfs_fd;
+	struct reach *reach;
 };
 
 struct walk *walk_new(const struct thread_state *thread, enum sample_type type);

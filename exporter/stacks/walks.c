@@ -53,9 +53,9 @@ static gboolean resume(gpointer trace G_GNUC_UNUSED, gpointer value, gpointer da
 {
 	struct walks *walks = data;
 	struct walk *walk = value;
-	struct file *file = files_by_key(walks->tools.files, walk->awaited_key);
 
-	return (!file || file->state != FILE_LOADING) && advance(walks, walk, true);
+	return !file_is_coming(files_by_key(walks->tools.files, walk->awaited_key)) &&
+	       advance(walks, walk, true);
 }
 
 void walks_resume(struct walks *walks)

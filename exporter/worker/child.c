@@ -11,8 +11,6 @@
 #include "exporter/base/cleanup.h"
 #include "exporter/worker/sandbox.h"
 
-#define KILL_WAIT_MS 2000
-
 static int spawn(const char *program, int socket, pid_t *ret_pid)
 {
 	char *const arguments[] = { "cpulens", "worker", NULL }, *const environment[] = { NULL };
@@ -72,7 +70,7 @@ static int start(struct child *child, const char *program)
 		reap(GINT_TO_POINTER(pid));
 		return r;
 	}
-	*child = (struct child){ g_steal_fd(&ours), g_steal_fd(&pidfd), reaper };
+	*child = (struct child){ g_steal_fd(&ours), g_steal_fd(&pidfd), pid, reaper };
 	return 0;
 }
 
@@ -102,10 +100,7 @@ int child_stop(struct child *child, int grace_ms)
 	fd_clear(&child->socket);
 	if (!exits_within(child, grace_ms))
 		pidfd_send_signal(child->pidfd, SIGKILL, NULL, 0);
-	if (exits_within(child, KILL_WAIT_MS))
-		status = GPOINTER_TO_INT(g_thread_join(child->reaper));
-	else
-		g_thread_unref(child->reaper);
+	status = GPOINTER_TO_INT(g_thread_join(child->reaper));
 	fd_clear(&child->pidfd);
 	child->reaper = NULL;
 	return status;

@@ -7,6 +7,7 @@
 struct child {
 	int socket;
 	int pidfd;
+	pid_t pid;
 	GThread *reaper; /* NULL if there is no process */
 };
 
@@ -15,6 +16,7 @@ int child_start(struct child *child, const char *program, struct error *err);
 
 /*
  * Hangs up, gives the process `grace_ms` to exit, and then kills it. Returns its wait status, or -1
- * if there is no process or it is stuck in the kernel.
+ * if there is no process. One that is stuck in the kernel holds the caller too, so that such
+ * processes cannot pile up.
  */
 int child_stop(struct child *child, int grace_ms);

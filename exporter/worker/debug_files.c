@@ -4,8 +4,9 @@
 #include <linux/magic.h>
 #include <linux/openat2.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/vfs.h>
+
+#include "exporter/base/path_fd.h"
 
 #define DEBUG_DIRECTORY "/usr/lib/debug"
 
@@ -29,24 +30,13 @@ static bool is_plain_file(int fd)
 
 static void add(struct message *answer, int directory_fd, uint64_t resolve, const char *path)
 {
-	/* O_PATH does not open the file, so a FIFO cannot block and no device's driver runs. */
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
-				.resolve = resolve | RESOLVE_NO_MAGICLINKS };
-
 	if (directory_fd < 0 || answer->n_fds == MESSAGE_MAX_FDS)
 		return;
 
-	AUTO_CLOSE int found = syscall(SYS_openat2, directory_fd, path, &how, sizeof(how));
+	AUTO_CLOSE int found = path_fd_open(directory_fd, path, resolve);
 
-	if (found < 0 || !is_plain_file(found))
-		return;
-
-	/* O_NONBLOCK, or the holder of a lease on the file could make this wait. */
-	g_autofree char *same_file = g_strdup_printf("/proc/self/fd/%d", found);
-	int fd = open(same_file, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-
-	if (fd >= 0)
-		answer->fds[answer->n_fds++] = fd;
+	if (found >= 0 && is_plain_file(found))
+		answer->fds[answer->n_fds++] = g_steal_fd(&found);
 }
 
 static void add_inside(struct message *answer, int root_fd, const char *directory, const char *name)

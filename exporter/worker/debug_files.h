@@ -15,8 +15,9 @@ struct debug_query {
 bool build_id_is_valid(const char *build_id);
 
 /*
- * Adds the candidates to `answer`, the best first. They are regular files inside the process's root
- * or the host's debug directory, whatever the query says. The worker checks that they match.
+ * Adds the candidates to `answer`, the best first, as O_PATH. They are regular files inside the
+ * process's root or the host's debug directory, whatever the query says. The worker checks that
+ * they match.
  */
 void debug_files_open(const struct debug_query *query, const struct worker_file *file,
 		      const char *host_directory, struct message *answer);

@@ -83,7 +83,7 @@ static int download(const char *urls, const char *build_id, struct message *repl
 
 void download_serve(const struct channel *channel, const struct message *job)
 {
-	struct message reply = { .kind = MESSAGE_FILES };
+	struct message reply = { .kind = MESSAGE_FILE };
 	const char *urls, *build_id;
 	struct error err;
 

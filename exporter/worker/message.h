@@ -39,7 +39,8 @@ enum message_kind {
 	MESSAGE_FAILED,	     /* ay: why */
 	MESSAGE_QUERY, /* (bbayay): a struct debug_query, asked before the reply to GET_NAMES */
 
-	MESSAGE_FILES, /* (), and the files that answer a QUERY or a DOWNLOAD */
+	MESSAGE_FILE, /* (), and a file that answers a DOWNLOAD or a QUERY; one with none ends them
+		       */
 	N_MESSAGE_KINDS,
 };
 

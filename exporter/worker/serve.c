@@ -90,8 +90,15 @@ static void ask_daemon(void *channel, const struct debug_query *query, struct me
 	GVariant *body = g_variant_new("(bb^ay@ay)", query->supplement, query->remote,
 				       query->build_id, message_text(query->link));
 
-	if (message_send(channel, &(struct message){ MESSAGE_QUERY, .body = body }) == 0)
-		message_receive(channel, ret_files);
+	if (message_send(channel, &(struct message){ MESSAGE_QUERY, .body = body }) < 0)
+		return;
+	for (;;) {
+		AUTO_MESSAGE struct message file = {};
+
+		if (message_receive(channel, &file) < 0 || !file.n_fds)
+			return;
+		ret_files->fds[ret_files->n_fds++] = file.fds[--file.n_fds];
+	}
 }
 
 static void kept_free(struct kept *kept)
@@ -221,6 +228,8 @@ static void parse_files(struct server *server)
 
 		struct message reply = confined ? answer(server, &request) : failure(&err);
 
+		/* Closing can hang, and must then do so in the call that brought the file. */
+		message_clear(&request);
 		if (message_send(&server->channel, &reply) < 0)
 			return;
 		while (server->kept.length > 0 && keeps_too_much(server))

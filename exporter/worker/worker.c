@@ -7,6 +7,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/log.h"
+#include "exporter/base/path_fd.h"
 #include "exporter/runtimes/runtime.h"
 #include "exporter/unwind/table.h"
 #include "exporter/worker/child.h"
@@ -27,6 +28,7 @@ struct worker {
 	int cancel_fd;
 	int cancelled; /* atomic */
 	struct child child;
+	struct meter *meter;
 	struct downloads *downloads;
 
 	/* A ring of the keys of files whose DWARF was too much for a worker. */
@@ -47,6 +49,7 @@ struct worker *worker_new(const struct worker_options *options)
 	worker->program = g_strdup(options->program);
 	worker->debug_directory = g_strdup(options->debug_directory ?: "");
 	worker->debuginfod_urls = g_strdup(options->debuginfod_urls ?: "");
+	worker->meter = options->meter;
 	worker->call_limit_ms = options->call_limit_ms ?: CALL_LIMIT_MS;
 	worker->idle_limit_ms = options->idle_limit_ms ?: IDLE_LIMIT_MS;
 	/* Without it, cancelling still works, but waits for the call in progress. */
@@ -86,10 +89,19 @@ static struct channel channel_of(const struct worker *worker, int64_t deadline_n
 	return (struct channel){ worker->child.socket, worker->cancel_fd, deadline_ns };
 }
 
+/* Returns -ENOENT if the file cannot be opened. */
+static int send_with_file(const struct channel *channel, enum message_kind kind, GVariant *body,
+			  int path_fd)
+{
+	AUTO_CLOSE int fd = path_fd_reopen(path_fd);
+
+	return fd < 0 ? -ENOENT : message_send(channel, &(struct message){ kind, body, 1, { fd } });
+}
+
 static int answer_query(struct worker *worker, const struct call *call, GVariant *body)
 {
 	struct channel channel = channel_of(worker, call->deadline_ns);
-	AUTO_MESSAGE struct message answer = { .kind = MESSAGE_FILES };
+	AUTO_MESSAGE struct message answer = {};
 	gboolean supplement, remote;
 	const char *build_id, *link;
 
@@ -101,7 +113,13 @@ static int answer_query(struct worker *worker, const struct call *call, GVariant
 	else
 		debug_files_open(&(struct debug_query){ supplement, remote, build_id, link },
 				 call->file, worker->debug_directory, &answer);
-	return message_send(&channel, &answer);
+	for (size_t i = 0; i < answer.n_fds; i++) {
+		int r = send_with_file(&channel, MESSAGE_FILE, NULL, answer.fds[i]);
+
+		if (r < 0 && r != -ENOENT)
+			return r;
+	}
+	return message_send(&channel, &(struct message){ .kind = MESSAGE_FILE });
 }
 
 static int exchange(struct worker *worker, const struct call *call, const struct message *request,
@@ -109,7 +127,7 @@ static int exchange(struct worker *worker, const struct call *call, const struct
 {
 	struct channel channel = channel_of(worker, call->deadline_ns);
 	int queries_left = request->kind == MESSAGE_GET_NAMES ? MAX_QUERIES : 0;
-	int r = message_send(&channel, request);
+	int r = send_with_file(&channel, request->kind, request->body, call->file->fd);
 
 	while (r == 0) {
 		r = message_receive(&channel, reply);
@@ -154,6 +172,8 @@ static int ensure_running(struct worker *worker, const struct call *call, struct
 	int r = child_start(&worker->child, worker->program, err);
 	if (r < 0)
 		return r;
+	if (worker->meter)
+		meter_add(worker->meter, worker->child.pid);
 
 	GVariant *job = g_variant_new_uint32(worker->idle_limit_ms);
 
@@ -166,7 +186,7 @@ static int ensure_running(struct worker *worker, const struct call *call, struct
 static int request(struct worker *worker, const struct call *call, enum message_kind kind,
 		   GVariant *body, enum message_kind expected, GVariant **ret, struct error *err)
 {
-	struct message message = { kind, body, 1, { call->file->fd } };
+	struct message message = { .kind = kind, .body = body };
 	AUTO_MESSAGE struct message reply = {};
 	int r;
 
@@ -176,6 +196,8 @@ static int request(struct worker *worker, const struct call *call, enum message_
 		if (r < 0)
 			return r;
 		r = exchange(worker, call, &message, &reply);
+		if (r == -ENOENT)
+			return error_set(err, r, "cannot open %s", call->file->path);
 		if (r < 0)
 			r = give_up(worker, call, r, err);
 	} while (r == -EAGAIN && clock_monotonic_ns() < call->deadline_ns);

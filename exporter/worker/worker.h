@@ -11,11 +11,12 @@
 
 #include "bpf/interpreter.h"
 #include "exporter/profile/stack.h"
+#include "exporter/worker/meter.h"
 
 /* A mapped file. Calls only borrow the descriptors. */
 struct worker_file {
 	uint64_t key;	  /* the same key always means the same content */
-	int fd;		  /* a regular file, open for reading */
+	int fd;		  /* a regular file; O_PATH will do */
 	int root_fd;	  /* O_PATH: the root directory of a process that maps it, or -1 */
 	const char *path; /* as that process saw it */
 };
@@ -26,6 +27,7 @@ struct worker_options {
 	const char *debuginfod_urls; /* separated by spaces, or "" */
 	unsigned call_limit_ms;	     /* 0 for 20 s */
 	unsigned idle_limit_ms;	     /* 0 for 60 s */
+	struct meter *meter;	     /* or NULL */
 };
 
 struct worker;

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "exporter/base/path_fd.h"
 #include "exporter/runtimes/runtime.h"
 #include "exporter/unwind/table.h"
 #include "exporter/worker/binary.h"
@@ -105,9 +106,10 @@ FUZZ(debug_link)
 		query.supplement = supplement;
 		debug_files_open(&query, &file, host, &answer);
 		for (size_t i = 0; i < answer.n_fds; i++) {
+			AUTO_CLOSE int fd = path_fd_reopen(answer.fds[i]);
 			char content[8] = "";
 
-			g_assert_no_errno(read(answer.fds[i], content, sizeof(content) - 1));
+			g_assert_no_errno(read(fd, content, sizeof(content) - 1));
 			g_assert_cmpstr(content, ==, "in");
 		}
 	}

@@ -15,3 +15,8 @@ $(WORKLOADS)/stalls-musl: tests/workloads/stalls.c tests/workloads/workload.h
 $(WORKLOADS)/idle-server: tests/workloads/idle-server/main.go
 	@echo "GO $@"
 	@GOCACHE=$(abspath build/go-cache) CGO_ENABLED=0 $(GO) build -o $@ $<
+
+$(WORKLOADS)/hanging_files: tests/workloads/hanging_files.c
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(CC) $(WORKLOAD_FLAGS) -o $@ $< -lfuse3

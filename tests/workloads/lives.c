@@ -9,10 +9,14 @@
  *   lives library PATH F    burns in a library's function F until it is killed
  *   lives crowded PATH F    the same, among thousands of mappings
  *   lives stacks            burns in each of a million distinct stacks, until it is killed
+ *   lives masked FILE       has a thread that sleeps for ever, with FILE mapped over its stack
  *   lives name              burns in a thread whose name is cut inside a character
  */
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <linux/sched.h>
+#include <pthread.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -106,6 +110,45 @@ FRAME void one(unsigned int bits, int left, int ones)
 	descend(bits, left, ones);
 }
 
+static void *sleep_for_ever(void *ret_tid)
+{
+	*(volatile pid_t *)ret_tid = gettid();
+	pause();
+	return NULL;
+}
+
+static bool is_paused(pid_t tid)
+{
+	char text[64] = "";
+
+	snprintf(text, sizeof(text), "/proc/self/task/%d/stat", tid);
+
+	int fd = open(text, O_RDONLY);
+
+	return read(fd, text, sizeof(text) - 1) > 0 && close(fd) == 0 && strstr(text, ") S ");
+}
+
+static int mask_a_stack(const char *path)
+{
+	static char stack[1 << 16] __attribute__((aligned(1 << 16)));
+	static volatile pid_t tid;
+	pthread_attr_t attributes;
+	pthread_t thread;
+
+	pthread_attr_init(&attributes);
+	pthread_attr_setstack(&attributes, stack, sizeof(stack));
+	if (pthread_create(&thread, &attributes, sleep_for_ever, (void *)&tid) != 0)
+		return 1;
+	while (!is_paused(tid))
+		usleep(1000);
+	if (mmap(stack, sizeof(stack), PROT_READ, MAP_PRIVATE | MAP_FIXED, open(path, O_RDONLY),
+		 0) != stack)
+		return 1;
+	puts("masked");
+	fflush(stdout);
+	return pause();
+}
+
 int main(int argc, char **argv)
 {
 	const char *mode = argc > 1 ? argv[1] : "";
@@ -116,6 +159,8 @@ int main(int argc, char **argv)
 	}
 	if (strcmp(mode, "pid") == 0)
 		return run_with_pid(atoi(argv[2]), argv + 3);
+	if (strcmp(mode, "masked") == 0)
+		return mask_a_stack(argv[2]);
 	if (strcmp(mode, "brief") == 0)
 		start_brief_lives(argv[0], atoi(argv[2]));
 	if (strcmp(mode, "live") == 0)

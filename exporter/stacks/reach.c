@@ -1,0 +1,117 @@
+#include "exporter/stacks/reach.h"
+
+#include <fcntl.h>
+
+#include "exporter/stacks/lane.h"
+
+struct reach {
+	int procfs_fd;
+	struct lane *lane;
+};
+
+struct reach *reach_new(int procfs_fd, int wake_fd)
+{
+	struct reach *reach = g_new(struct reach, 1);
+
+	*reach = (struct reach){ procfs_fd, lane_new("reach", NULL, wake_fd) };
+	return reach;
+}
+
+void reach_free(struct reach *reach)
+{
+	lane_free(reach->lane);
+	g_free(reach);
+}
+
+static bool call(struct reach *reach, struct job *job)
+{
+	lane_finish_jobs(reach->lane);
+	return lane_call(reach->lane, job);
+}
+
+struct grab {
+	struct job job;
+	int procfs_fd;
+	uint32_t tid, parent_pid;
+	struct file_source source;
+};
+
+static void grab_run(struct job *job, struct worker *worker G_GNUC_UNUSED)
+{
+	struct grab *grab = (struct grab *)job;
+
+	file_source_grab(&grab->source, grab->procfs_fd, grab->tid, grab->parent_pid);
+}
+
+static void grab_finish(struct job *job)
+{
+	file_source_clear(&((struct grab *)job)->source);
+	g_free(job);
+}
+
+bool reach_file_source(struct reach *reach, const struct thread_state *thread,
+		       const struct mapping *mapping, struct file_source *ret)
+{
+	struct grab *grab = g_new(struct grab, 1);
+
+	*grab = (struct grab){
+		.job = { grab_run, grab_finish, thread->process.cgroup_id },
+		.procfs_fd = reach->procfs_fd,
+		.tid = thread->task.tid,
+		.parent_pid = thread->parent_pid,
+		.source = { *mapping, -1, -1 },
+	};
+	if (!call(reach, &grab->job))
+		return false;
+	*ret = grab->source;
+	g_free(grab);
+	return true;
+}
+
+struct reading {
+	struct job job;
+	int procfs_fd;
+	uint32_t tid;
+	size_t n_wanted, n_read;
+	struct record_copy_page pages[];
+};
+
+static void reading_run(struct job *job, struct worker *worker G_GNUC_UNUSED)
+{
+	struct reading *reading = (struct reading *)job;
+	g_autofree char *path = g_strdup_printf("%u/mem", reading->tid);
+	AUTO_CLOSE int fd = openat(reading->procfs_fd, path, O_RDONLY | O_CLOEXEC);
+
+	for (struct record_copy_page *page = reading->pages;
+	     reading->n_read < reading->n_wanted &&
+	     pread(fd, page->bytes, COPY_PAGE_BYTES, page->address) == COPY_PAGE_BYTES;
+	     page++)
+		reading->n_read++;
+}
+
+static void reading_finish(struct job *job)
+{
+	g_free(job);
+}
+
+size_t reach_pages(struct reach *reach, const struct thread_state *thread, uint64_t address,
+		   size_t count, GArray *pages)
+{
+	struct reading *reading = g_malloc(sizeof(*reading) + count * sizeof(reading->pages[0]));
+
+	*reading = (struct reading){
+		.job = { reading_run, reading_finish, thread->process.cgroup_id },
+		.procfs_fd = reach->procfs_fd,
+		.tid = thread->task.tid,
+		.n_wanted = count,
+	};
+	for (size_t i = 0; i < count; i++)
+		reading->pages[i].address = address + i * COPY_PAGE_BYTES;
+	if (!call(reach, &reading->job))
+		return 0;
+
+	count = reading->n_read;
+	g_array_append_vals(pages, reading->pages, count);
+	g_free(reading);
+	return count;
+}

@@ -1,0 +1,22 @@
+/*
+ * The recorder's calls into a process's directory in /proc. Each takes a lock that the process can
+ * hold, or a page that it can keep from coming, so each is made on a lane and can be given up.
+ */
+#pragma once
+
+#include <glib.h>
+
+#include "exporter/stacks/file_source.h"
+
+struct reach;
+
+struct reach *reach_new(int procfs_fd, int wake_fd);
+void reach_free(struct reach *reach);
+
+/* Gets hold of what goes away with the process. False if its cgroup is holding such calls up. */
+bool reach_file_source(struct reach *reach, const struct thread_state *thread,
+		       const struct mapping *mapping, struct file_source *ret);
+
+/* Appends to `pages` up to `count` of `struct record_copy_page`, and returns how many. */
+size_t reach_pages(struct reach *reach, const struct thread_state *thread, uint64_t address,
+		   size_t count, GArray *pages);

@@ -1,0 +1,72 @@
+"""A process that serves its own files, and never answers, holds up only its own cgroup."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness.paths import WORKLOADS
+from harness.waiting import wait_for
+
+UID = 12345
+FAST = "--profile.frequency=499"
+ONLY_PROFILER = ("--collector.disable-defaults", "--collector.profiler")
+
+
+def serve(group, tmp_path, file, operation):
+    """Mounts `file` at /mnt/*, in a namespace. Returns what runs a command there, and a check."""
+    if not os.path.exists("/dev/fuse"):
+        pytest.skip("this kernel has no FUSE")
+    log = tmp_path / f"{operation}.log"
+    with open(log, "w") as output:
+        command = (WORKLOADS / "hanging_files", "/mnt", file, operation, UID)
+        server = group.spawn("unshare", "--mount", *command, stdout=output)
+    wait_for(lambda: " /mnt fuse" in Path(f"/proc/{server.pid}/mounts").read_text(), "the mount")
+    enter = ("nsenter", "--mount", f"--target={server.pid}", f"--setuid={UID}")
+    return enter, lambda: "holding" in log.read_text()
+
+
+def check_a_newcomer(daemon, group):
+    group.spawn(WORKLOADS / "split", 100)
+
+    def named():
+        return daemon.folded(seconds=0.3, cgroup=group.path).under("_start", "main", "seventy")
+
+    wait_for(named, "whole, named stacks of another cgroup")
+
+
+def test_files_that_never_answer(cgroup, watch, tmp_path):
+    served = cgroup.child("servers")
+    daemon, held = watch(FAST, *ONLY_PROFILER), []
+    try:
+        for operation in ("getattr", "open", "flush"):
+            enter, holding = serve(served, tmp_path, WORKLOADS / "spin", operation)
+            cgroup.child(operation).spawn(*enter, "/mnt/spin")
+            held.append(holding)
+        wait_for(lambda: all(holding() for holding in held), "each to hold the daemon")
+        check_a_newcomer(daemon, cgroup.child("healthy"))
+
+        daemon.process.send_signal(signal.SIGTERM)
+        main_thread = Path(f"/proc/{daemon.process.pid}/stat")
+        wait_for(lambda: ") Z " in main_thread.read_text(), "the daemon to exit")
+    finally:
+        served.kill()
+    assert daemon.process.wait() == 0, daemon.log
+
+
+def test_a_stack_that_never_comes(cgroup, watch, tmp_path):
+    served, hostile = cgroup.child("server"), cgroup.child("hostile")
+    (tmp_path / "pages").write_bytes(bytes(1 << 16))
+    try:
+        enter, holding = serve(served, tmp_path, tmp_path / "pages", "read")
+        with open(WORKLOADS / "lives") as program:
+            command = (*enter, "/proc/self/fd/0", "masked", "/mnt/pages")
+            assert hostile.spawn(*command, stdin=program, stdout=subprocess.PIPE).stdout.readline()
+        daemon = watch(FAST)
+        wait_for(holding, "the daemon to read that stack")
+        check_a_newcomer(daemon, cgroup.child("healthy"))
+        assert daemon.folded(type="offcpu", cgroup=hostile.path).under("[broken]")
+    finally:
+        served.kill()
