@@ -7,8 +7,10 @@
 #pragma once
 
 #define UNWIND_IMPLEMENTATION
+#define UNWIND_CACHES_RULES
 
 #include "bpf/copy.bpf.h"
+#include "bpf/rule_cache.bpf.h"
 #include "bpf/thread_state.bpf.h"
 
 /* Stacks go back and forth between a few files, so a walk remembers the mappings that it met. */

@@ -86,6 +86,12 @@ struct unwind_walk {
 	__u64 frames[UNWIND_MAX_FRAMES]; /* the leaf first */
 };
 
+/* A frame stands for one instruction of one table for ever, so its rule can be kept. */
+struct unwind_known_rule {
+	__u64 frame;
+	struct unwind_rule rule;
+};
+
 #define UNWIND_INLINE static inline __attribute__((always_inline))
 
 #ifdef UNWIND_IMPLEMENTATION
@@ -101,6 +107,13 @@ static bool unwind_find_code(void *env, __u64 address, struct unwind_code *ret);
 static void *unwind_find_table(void *env, __u64 key);
 /* NULL past the end. */
 static const union unwind_block *unwind_table_block(void *table, __u32 index);
+
+#ifdef UNWIND_CACHES_RULES
+/* The frame's place in the cache, which may hold another. */
+static struct unwind_known_rule *unwind_rule_place(__u64 frame);
+#else
+#define unwind_rule_place(frame) 0
+#endif
 
 #include "bpf/unwind_caller.h"
 
@@ -148,6 +161,22 @@ UNWIND_INLINE void unwind_find_rule(struct unwind_walk *walk, void *table, __u32
 		walk->rule = block->rules[rule % UNWIND_BLOCK_RULES];
 }
 
+/* Only callers are cached: they come again and again, and an interrupted instruction seldom does.
+ */
+UNWIND_INLINE void unwind_recall_rule(struct unwind_walk *walk, void *table, __u32 n_blocks,
+				      __u64 frame)
+{
+	struct unwind_known_rule *known = unwind_rule_place(frame);
+
+	if (known && known->frame == frame) {
+		walk->rule = known->rule;
+		return;
+	}
+	unwind_find_rule(walk, table, n_blocks, (__u32)frame);
+	if (known && !walk->interrupted)
+		*known = (struct unwind_known_rule){ frame, walk->rule };
+}
+
 UNWIND_INLINE __u32 unwind_frame(struct unwind_walk *walk, void *env)
 {
 	__u64 pc = walk->pc - !walk->interrupted, n;
@@ -168,7 +197,7 @@ UNWIND_INLINE __u32 unwind_frame(struct unwind_walk *walk, void *env)
 		if (!first)
 			return UNWIND_NEEDS_TABLE;
 		walk->frames[n] = FRAME_IN_FILE(first->header.file_id, offset);
-		unwind_find_rule(walk, table, first->header.n_row_blocks, offset);
+		unwind_recall_rule(walk, table, first->header.n_row_blocks, walk->frames[n]);
 	} else {
 		walk->frames[n] = FRAME_ANONYMOUS | pc;
 		walk->rule.kind = UNWIND_NO_RULE;

@@ -11,7 +11,7 @@
 #include "exporter/worker/demangle.h"
 #include "exporter/worker/sorted.h"
 
-#define BLOCK_BYTES 8192
+#define BLOCK_BYTES 4096
 
 enum kind {
 	KERNEL_CODE,

@@ -172,9 +172,14 @@ static struct frame *look_up(struct kernel_names *names, uint64_t address,
 	return frame;
 }
 
+bool kernel_names_is_proper(struct kernel_names *names, uint64_t address)
+{
+	return kallsyms_is_in_kernel(symbols_of(names), address);
+}
+
 struct frame *kernel_names_frame(struct kernel_names *names, uint64_t address)
 {
-	if (kallsyms_is_in_kernel(symbols_of(names), address))
+	if (kernel_names_is_proper(names, address))
 		return frame_ref(look_up(names, address, NULL));
 
 	const struct loaded_code *code = known_code_at(names, address);

@@ -23,6 +23,9 @@ DEFINE_AUTO(struct kernel_names, kernel_names_free)
  */
 struct frame *kernel_names_frame(struct kernel_names *names, uint64_t address);
 
+/* Whether the address is in neither a module nor a BPF program. */
+bool kernel_names_is_proper(struct kernel_names *names, uint64_t address);
+
 /*
  * These find a function of the kernel proper, also under a suffix, as in finish_task_switch.isra.0.
  * Each takes some milliseconds. There is no range if addresses are hidden, but there is a symbol:

@@ -232,16 +232,24 @@ static struct frame *name_frame(struct namer *namer, uint64_t raw, bool leaf, bo
 }
 
 /* How many frames at the leaf are the probe's and the scheduler's, which every wait has. */
-static uint32_t count_probe_frames(struct frame *const *frames, uint32_t n_frames)
+static uint32_t count_probe_frames(struct namer *namer, const struct trace *trace)
 {
 	static const char *const scheduler[] = { "finish_task_switch", "__schedule", "schedule",
 						 "schedule_tail", NULL };
 	uint32_t n = 0;
 
-	for (uint32_t i = 0; i < PROBE_FRAMES && i + 1 < n_frames; i++)
-		if (g_str_equal(frames[i]->mapping, KERNEL_MAPPING) &&
-		    g_strv_contains(scheduler, frames[i]->lines[0].function))
+	for (uint32_t i = 0; i < PROBE_FRAMES && i + 1 < trace->n_frames; i++) {
+		uint64_t address = trace->frames[i] - (i > 0);
+
+		/* To name the probe itself, the kernel's symbols would have to be read again. */
+		if (!kernel_names_is_proper(namer->kernel, address))
+			continue;
+
+		AUTO(frame_unref) struct frame *frame = kernel_names_frame(namer->kernel, address);
+
+		if (g_strv_contains(scheduler, frame->lines[0].function))
 			n = i + 1;
+	}
 	return n;
 }
 
@@ -249,21 +257,21 @@ struct stack *namer_stack(struct namer *namer, struct trace *trace)
 {
 	struct frame *frames[MAX_FRAMES + 1] = {};
 	bool provisional = trace->jit_state != JIT_DONE;
-	uint32_t n;
+	uint32_t n = 0;
 
 	if (trace->stack)
 		return stack_ref(trace->stack);
 
-	for (n = 0; n < trace->n_frames; n++)
-		frames[n] = trace->jit_frames && trace->jit_frames[n] ?
-				    frame_ref(trace->jit_frames[n]) :
-				    name_frame(namer, trace->frames[n], n == 0, &provisional);
+	for (uint32_t i = trace->type == SAMPLE_OFFCPU ? count_probe_frames(namer, trace) : 0;
+	     i < trace->n_frames; i++)
+		frames[n++] = trace->jit_frames && trace->jit_frames[i] ?
+				      frame_ref(trace->jit_frames[i]) :
+				      name_frame(namer, trace->frames[i], i == 0, &provisional);
 	if (trace->status != UNWIND_COMPLETE)
 		frames[n++] = frame_ref(trace->status == UNWIND_TRUNCATED ? namer->truncated :
 									    namer->broken);
 
-	uint32_t skipped = trace->type == SAMPLE_OFFCPU ? count_probe_frames(frames, n) : 0;
-	struct stack *stack = stack_new(frames + skipped, n - skipped);
+	struct stack *stack = stack_new(frames, n);
 
 	while (n)
 		frame_unref(frames[--n]);

@@ -18,6 +18,7 @@
 /* Files that are asked about in every window may take more, or each window would parse them again.
  */
 #define BUSY_MAX_BYTES (SANDBOX_MEMORY_BYTES / 2)
+#define WEIGH_AFTER_CLOCKS (CLOCKS_PER_SEC / 200)
 #define MMAP_THRESHOLD_BYTES (128 << 10)
 
 struct kept {
@@ -30,7 +31,8 @@ struct kept {
 struct server {
 	struct channel channel;
 	int64_t idle_limit_ns;
-	GQueue kept; /* the most recently used first */
+	clock_t weighed; /* the CPU time at which the heap last was */
+	GQueue kept;	 /* the most recently used first */
 	GHashTable *jit_maps;
 };
 
@@ -195,15 +197,28 @@ static struct message answer(struct server *server, const struct message *reques
 }
 
 /* Age counts too, because a mapped file keeps its disk space and its mount in use. */
-static bool keeps_too_much(struct server *server)
+static bool keeps_too_much(struct server *server, bool weigh)
 {
 	const struct kept *oldest = g_queue_peek_tail(&server->kept);
 	int64_t age_ns = clock_monotonic_ns() - oldest->used_ns;
 	bool busy = age_ns < server->idle_limit_ns / 2;
-	struct mallinfo2 heap = mallinfo2();
+	struct mallinfo2 heap = weigh ? mallinfo2() : (struct mallinfo2){};
 
 	return server->kept.length > KEPT_MAX_FILES || age_ns > server->idle_limit_ns ||
 	       heap.uordblks + heap.hblkhd > (busy ? BUSY_MAX_BYTES : KEPT_MAX_BYTES);
+}
+
+/* Going through the heap costs more than a few names do, and it cannot grow without work. */
+static void tidy(struct server *server)
+{
+	bool weigh = clock() - server->weighed > WEIGH_AFTER_CLOCKS;
+
+	while (server->kept.length > 0 && keeps_too_much(server, weigh))
+		kept_free(g_queue_pop_tail(&server->kept));
+	if (weigh) {
+		malloc_trim(0);
+		server->weighed = clock();
+	}
 }
 
 static bool await_request(struct server *server, struct message *ret)
@@ -232,9 +247,7 @@ static void parse_files(struct server *server)
 		message_clear(&request);
 		if (message_send(&server->channel, &reply) < 0)
 			return;
-		while (server->kept.length > 0 && keeps_too_much(server))
-			kept_free(g_queue_pop_tail(&server->kept));
-		malloc_trim(0);
+		tidy(server);
 	}
 }
 

@@ -99,7 +99,7 @@ int main(int argc, char **argv)
 
 	AUTO(worker_free)
 	struct worker *worker = worker_new(&(struct worker_options){
-		argv[1], argv[2], argv[3], atoi(argv[4]), atoi(argv[5]) });
+		argv[1], argv[2], argv[3], atoi(argv[4]), atoi(argv[5]), NULL });
 
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGUSR1);
