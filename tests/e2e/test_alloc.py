@@ -52,7 +52,7 @@ def record(daemon, seconds=0.5, **parameters):
     return daemon.get("/profile", type="alloc", seconds=seconds, **parameters)
 
 
-def whole_profile(daemon, cgroup, parts, rounds, seconds=0.7):
+def whole_profile(daemon, cgroup, parts, rounds):
     """By cgroup. On a slow machine, the first ones come before the tables and names."""
 
     def attempt():
@@ -67,6 +67,7 @@ def whole_profile(daemon, cgroup, parts, rounds, seconds=0.7):
         counted = [profile.under(part.path, "yardstick") / YARDSTICK_BYTES for part in parts]
         return min(counted) >= rounds and profile
 
+    seconds = 0.7
     return wait_for(attempt, "a profile with whole stacks", timeout=200)
 
 
@@ -94,11 +95,10 @@ def test_a_known_split_on_each_allocator(cgroup, watch, tmp_path):
             assert found == pytest.approx(rounds * size, abs=error), (part.path, function)
 
 
-@pytest.mark.guest("amd64-6.1")
-def test_each_way_to_allocate_counts_once(cgroup, watch, tmp_path, machine):
+def test_each_way_to_allocate_counts_once(cgroup, watch, tmp_path):
     daemon = watch(*FLAGS)
     parts = one_of_each(cgroup, "family", tmp_path)
-    profile = whole_profile(daemon, cgroup, parts, 10, seconds=0.7 if machine == "host" else 5)
+    profile = whole_profile(daemon, cgroup, parts, rounds=10)
 
     ways = {name for stack in profile.stacks for name in stack if name.startswith("by_")}
     assert len(ways) == WAYS

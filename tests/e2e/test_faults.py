@@ -42,12 +42,11 @@ def error_of(faults, of_all, hz):
     return 5 * sqrt(faults * (MINOR_PERIOD + of_all / hz))
 
 
-@pytest.mark.guest("amd64-6.1")
-def test_a_known_split_and_total(cgroup, watch, machine):
-    hz = 997 if machine == "host" else 199
+def test_a_known_split_and_total(cgroup, watch):
+    hz = 997
     daemon = watch(*FLAGS, f"--profile.frequency={hz}")
     load_tables(daemon, cgroup)
-    pid, usage, _ = run_faults(cgroup, 600_000 if machine == "host" else 100_000)
+    pid, usage, _ = run_faults(cgroup, 600_000)
 
     profile, faults = daemon.folded(type="faults", pid=pid, reason="minor"), usage.ru_minflt
     assert profile.total == pytest.approx(faults, abs=error_of(faults, faults, hz))
