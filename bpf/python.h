@@ -17,8 +17,7 @@
 /* A step is one thread passed over, one frame, or one piece of hashing. */
 #define PYTHON_MAX_STEPS 8192
 
-/* A thread's id is the address of libc's record of it, which lies at most this far below its TLS.
- */
+/* A thread's id is the address of libc's record of it, at most this far below its TLS. */
 #define PYTHON_PTHREAD_BYTES 4096
 
 /* Offsets in one version's structures. Those that it lacks are 0. */

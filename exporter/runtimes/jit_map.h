@@ -22,8 +22,7 @@ DEFINE_AUTO(struct jit_map, jit_map_free)
 /* False if what has been read is no longer in the file, which has been written anew. */
 bool jit_map_fits(const struct jit_map *map, const char *file, size_t size_bytes);
 
-/* Reads on in a file that fits. False beyond the limit on entries, when any of them may be stale.
- */
+/* Reads on in a file that fits. False beyond the limit on entries, when any may be stale. */
 bool jit_map_update(struct jit_map *map, const char *file, size_t size_bytes);
 
 /* `file` is what the last update was given. Returns the symbol, for the caller to free, or NULL. */

@@ -6,8 +6,7 @@
 #include "exporter/runtimes/procfs.h"
 #include "exporter/runtimes/runtime.h"
 
-/* By the hierarchy that holds the cpu controller: v1's if there is one, and that is listed first.
- */
+/* By the cpu controller's hierarchy: v1's if there is one, and that is listed first. */
 static bool is_target(const struct collector_host *host, int process_fd)
 {
 	g_autoptr(GString) text = procfs_read(process_fd, "cgroup");

@@ -59,8 +59,7 @@ int worker_name_frames(struct worker *worker, const struct worker_file *file,
 int worker_name_jit_code(struct worker *worker, const struct worker_file *file, bool process_gone,
 			 GHashTable *frames, struct error *err);
 
-/* Leaves `ret` alone on failure: -ENOTSUP if the file holds an interpreter that cannot be walked.
- */
+/* Leaves `ret` alone on failure, which is -ENOTSUP for an interpreter that cannot be walked. */
 int worker_find_interpreter(struct worker *worker, const struct worker_file *file,
 			    struct interpreter *ret, struct error *err);
 
