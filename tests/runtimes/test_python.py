@@ -53,7 +53,6 @@ def line_of(text):
 def test_each_build(cgroup, watch, tmp_path, build):
     python = command_of(build)
     method = str if build in ("3.9", "3.10") else "Sorter.{}".format
-    cgroup.favour()
     daemon = watch(FAST)
 
     play(cgroup, "chain", python)
