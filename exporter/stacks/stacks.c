@@ -10,6 +10,9 @@
 #include "exporter/stacks/traces.h"
 #include "exporter/stacks/waiters.h"
 
+/* The most that the ring buffer can hold, and so all that was in it when a step began. */
+#define STEP_BYTES (16 << 20)
+
 struct stacks {
 	int procfs_fd;
 	struct probes *probes;
@@ -25,7 +28,10 @@ struct stacks {
 	struct walks *walks;
 	struct waiters *waiters;
 	struct raw_samples *samples;
-	int64_t now_ns; /* of the step that is being taken */
+
+	/* Of the step that is being taken. */
+	int64_t now_ns;
+	size_t taken_bytes;
 };
 
 static void add_count(void *context, const struct count_key *key, const struct count *count)
@@ -61,7 +67,7 @@ static void add_waiter(void *samples, const struct swept_wait *wait, struct trac
 	}
 }
 
-static int take_record(void *context, void *data, size_t size_bytes G_GNUC_UNUSED)
+static int take_record(void *context, void *data, size_t size_bytes)
 {
 	struct stacks *stacks = context;
 	const struct record *record = data;
@@ -85,7 +91,10 @@ static int take_record(void *context, void *data, size_t size_bytes G_GNUC_UNUSE
 		if (copies_add(stacks->copies, record, &copy))
 			add_copy(stacks, &copy);
 	}
-	return 0;
+
+	/* Copies can come faster than they are read, until a later step installs their table. */
+	stacks->taken_bytes += size_bytes;
+	return stacks->taken_bytes < STEP_BYTES ? 0 : -EAGAIN;
 }
 
 static void assemble(struct stacks *stacks, const struct collector_host *host, int wake_fd)
@@ -185,6 +194,7 @@ int stacks_poll_fd(const struct stacks *stacks)
 void stacks_progress(struct stacks *stacks)
 {
 	stacks->now_ns = clock_monotonic_ns();
+	stacks->taken_bytes = 0;
 	namer_receive(stacks->namer);
 	ring_buffer__consume(stacks->ring);
 	if (files_progress(stacks->files))
