@@ -44,6 +44,12 @@ static unsigned int parse_hierarchies(const char *type, const char *option_list)
 	       (g_strv_contains((const char *const *)options, "cpuacct") ? HIERARCHY_CPUACCT : 0);
 }
 
+/* The kernel writes no other kind, and GLib complains of a backslash at the end. */
+static bool is_escaped_path(const char *field)
+{
+	return *field == '/' && !g_str_has_suffix(field, "\\");
+}
+
 /* ID PARENT DEVICE ROOT POINT OPTIONS [TAG...] - TYPE SOURCE OPTIONS, with octal escapes. */
 static void add_mount(GPtrArray *mounts, const char *line)
 {
@@ -56,9 +62,7 @@ static void add_mount(GPtrArray *mounts, const char *line)
 	struct mount mount = { .hierarchies =
 				       parse_hierarchies(fields[count - 3], fields[count - 1]) };
 
-	/* The kernel escapes a backslash too, and GLib complains of one that ends a field. */
-	if (!mount.hierarchies || g_str_has_suffix(fields[3], "\\") ||
-	    g_str_has_suffix(fields[4], "\\"))
+	if (!mount.hierarchies || !is_escaped_path(fields[3]) || !is_escaped_path(fields[4]))
 		return;
 	mount.root = g_strcompress(fields[3]);
 	mount.point = g_strcompress(fields[4]);
