@@ -6,8 +6,8 @@ REVISION := $(shell git describe --always --dirty 2>/dev/null || echo unknown)
 # SANITIZE=address,undefined and SANITIZE=thread each build and test in a folder of their own.
 BUILD ?= $(if $(SANITIZE),build/$(if $(filter thread,$(SANITIZE)),thread/)sanitize,build)
 # A distribution's own flags replace these. Fortified calls would hide from the sanitizers.
-CFLAGS ?= -O2 -g -fstack-protector-strong -fstack-clash-protection \
-	$(if $(SANITIZE),,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+HARDENING := -fstack-protector-strong -fstack-clash-protection -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
+CFLAGS ?= $(if $(SANITIZE),-Og -g1,-O2 -g $(HARDENING))
 LDFLAGS ?= -Wl,-z,relro,-z,now
 CLANG ?= clang
 PKG_CONFIG ?= pkg-config

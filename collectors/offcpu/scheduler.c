@@ -5,12 +5,12 @@
 
 #include "collectors/offcpu/syscalls.h"
 #include "exporter/base/log.h"
+#include "exporter/base/map_reading.h"
 #include "exporter/stacks/kernel_names.h"
 
 #include "bpf/offcpu.skel.h"
 
 #define WHAT "the scheduler probes"
-#define BATCH 16
 
 /* Idle threads whose stacks one sweep takes before they have waited for two windows. */
 #define SWEEP_BUDGET 256
@@ -142,22 +142,13 @@ const char *scheduler_probes_stack_problem(const struct scheduler_probes *probes
 int scheduler_probes_read_ended(struct scheduler_probes *probes, ended_callback *callback,
 				void *context)
 {
-	struct cgroup_waits waits[BATCH];
-	uint64_t series[BATCH];
-	uint32_t position = 0;
-	int r;
-
-	do {
-		uint32_t n = BATCH;
-
-		r = bpf_map_lookup_batch(bpf_map__fd(probes->skeleton->maps.waits), &position,
-					 &position, series, waits, &n, NULL);
-		if (r < 0 && r != -ENOENT)
-			return r;
-		for (uint32_t i = 0; i < n; i++)
-			callback(context, series[i], &waits[i]);
-	} while (r == 0);
-	return 0;
+	return map_read(&(struct map_reading){
+		.fd = bpf_map__fd(probes->skeleton->maps.waits),
+		.key_bytes = sizeof(uint64_t),
+		.value_bytes = sizeof(struct cgroup_waits),
+		.take = callback,
+		.context = context,
+	});
 }
 
 int scheduler_probes_read_open(struct scheduler_probes *probes, open_callback *callback,

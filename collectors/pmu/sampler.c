@@ -8,11 +8,11 @@
 #include "collectors/pmu/period.h"
 #include "collectors/sampling.h"
 #include "exporter/base/cleanup.h"
+#include "exporter/base/map_reading.h"
 
 #include "bpf/events.skel.h"
 
 #define WHAT "the probes for PMU events"
-#define BATCH 64
 
 _Static_assert(PMU_MAX_EVENTS <= MAX_NAMED_TYPES, "each event needs a type of sample");
 
@@ -141,44 +141,43 @@ int pmu_sampler_alarm_fd(const struct pmu_sampler *sampler)
 	return bpf_map__fd(sampler->skeleton->maps.alarms);
 }
 
-static void pass_on(const struct pmu_sampler *sampler, uint64_t id,
-		    const struct cgroup_events *events, cgroup_events_callback *callback,
-		    void *context)
+struct cgroup_reading {
+	struct pmu_sampler *sampler;
+	cgroup_events_callback *callback;
+	void *context;
+};
+
+static void pass_on(void *context, const void *key, const void *events)
 {
+	const struct cgroup_reading *reading = context;
+	uint64_t id = *(const uint64_t *)key;
+
 	if (id == OTHER_CGROUPS) {
-		if (memcmp(events, &(struct cgroup_events){}, sizeof(*events)) != 0)
-			callback(context, NULL, events);
+		if (memcmp(events, &(struct cgroup_events){}, sizeof(struct cgroup_events)) != 0)
+			reading->callback(reading->context, NULL, events);
 		return;
 	}
 
-	g_autofree char *path = sampling_cgroup_path(sampler->host, id);
+	g_autofree char *path = sampling_cgroup_path(reading->sampler->host, id);
 
 	/* Without a path it has been removed, and a last sample put it back just then. */
 	if (path)
-		callback(context, path, events);
+		reading->callback(reading->context, path, events);
 	else
-		bpf_map_delete_elem(bpf_map__fd(sampler->skeleton->maps.cgroup_events), &id);
+		bpf_map_delete_elem(bpf_map__fd(reading->sampler->skeleton->maps.cgroup_events),
+				    &id);
 }
 
 int pmu_sampler_read_cgroups(struct pmu_sampler *sampler, cgroup_events_callback *callback,
 			     void *context)
 {
-	struct cgroup_events events[BATCH];
-	uint64_t ids[BATCH];
-	uint32_t position = 0;
-	int r;
-
-	do {
-		uint32_t n = BATCH;
-
-		r = bpf_map_lookup_batch(bpf_map__fd(sampler->skeleton->maps.cgroup_events),
-					 &position, &position, ids, events, &n, NULL);
-		if (r < 0 && r != -ENOENT)
-			return r;
-		for (uint32_t i = 0; i < n; i++)
-			pass_on(sampler, ids[i], &events[i], callback, context);
-	} while (r == 0);
-	return 0;
+	return map_read(&(struct map_reading){
+		.fd = bpf_map__fd(sampler->skeleton->maps.cgroup_events),
+		.key_bytes = sizeof(uint64_t),
+		.value_bytes = sizeof(struct cgroup_events),
+		.take = pass_on,
+		.context = &(struct cgroup_reading){ sampler, callback, context },
+	});
 }
 
 static int load(struct pmu_sampler *sampler)

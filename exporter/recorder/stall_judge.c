@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/base/generations.h"
 #include "exporter/profile/reason.h"
 
 /* A wait this long is felt on its own. */
@@ -26,20 +27,14 @@ struct pattern {
 };
 
 struct stall_judge {
-	GHashTable *recent, *older;
+	struct generations patterns;
 };
-
-static GHashTable *generation_new(void)
-{
-	return g_hash_table_new_full(NULL, NULL, NULL, g_free);
-}
 
 struct stall_judge *stall_judge_new(void)
 {
 	struct stall_judge *judge = g_new(struct stall_judge, 1);
 
-	judge->recent = generation_new();
-	judge->older = generation_new();
+	judge->patterns = generations_new(g_free);
 	return judge;
 }
 
@@ -47,28 +42,17 @@ void stall_judge_free(struct stall_judge *judge)
 {
 	if (!judge)
 		return;
-	g_hash_table_unref(judge->recent);
-	g_hash_table_unref(judge->older);
+	generations_clear(&judge->patterns);
 	g_free(judge);
 }
 
 static struct pattern *pattern_of(struct stall_judge *judge, const struct sample *sample)
 {
-	gpointer key = GSIZE_TO_POINTER(sample->stack->hash + g_str_hash(sample->labels->cgroup));
-	gpointer pattern = g_hash_table_lookup(judge->recent, key);
+	uint64_t key = sample->stack->hash + g_str_hash(sample->labels->cgroup);
 
-	if (pattern)
-		return pattern;
-	if (!g_hash_table_steal_extended(judge->older, key, NULL, &pattern))
-		pattern = g_new0(struct pattern, 1);
-
-	if (g_hash_table_size(judge->recent) >= MAX_PATTERNS) {
-		g_hash_table_unref(judge->older);
-		judge->older = judge->recent;
-		judge->recent = generation_new();
-	}
-	g_hash_table_insert(judge->recent, key, pattern);
-	return pattern;
+	generations_turn(&judge->patterns, MAX_PATTERNS);
+	return generations_find(&judge->patterns, key) ?:
+		       generations_add(&judge->patterns, key, g_new0(struct pattern, 1));
 }
 
 static bool is_unusual(struct pattern *pattern, const struct count *count, int64_t now_ns)

@@ -1,6 +1,7 @@
 #include "exporter/stacks/namer.h"
 
 #include "exporter/base/clock.h"
+#include "exporter/base/generations.h"
 #include "exporter/base/log.h"
 #include "exporter/runtimes/runtime.h"
 #include "exporter/stacks/jit_names.h"
@@ -22,11 +23,9 @@ struct namer {
 	struct jit_names *jit;
 	struct lane *lane;
 
-	/* Raw frame to struct frame. A name that is used moves to `recent`; `older` is dropped
-	 * whole. */
-	GHashTable *recent, *older;
-	GHashTable *asked;   /* the raw frames that are in a batch */
-	GHashTable *batches; /* by file: the struct name_job that is being filled */
+	struct generations names; /* struct frame, by raw frame */
+	GHashTable *asked;	  /* the raw frames that are in a batch */
+	GHashTable *batches;	  /* by file: the struct name_job that is being filled */
 
 	struct frame *truncated, *broken, *unknown;
 };
@@ -38,17 +37,6 @@ struct name_job {
 	GArray *offsets;
 	struct frame **frames; /* the result, or NULL */
 };
-
-static GHashTable *generation_new(void)
-{
-	return g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)frame_unref);
-}
-
-static struct frame *remember(struct namer *namer, uint64_t raw, struct frame *frame)
-{
-	g_hash_table_insert(namer->recent, GSIZE_TO_POINTER(raw), frame);
-	return frame;
-}
 
 static void name_run(struct job *job, struct worker *worker)
 {
@@ -73,7 +61,7 @@ static void name_finish(struct job *job)
 
 		g_hash_table_remove(names->namer->asked, GSIZE_TO_POINTER(raw));
 		if (names->frames)
-			remember(names->namer, raw, names->frames[i]);
+			generations_add(&names->namer->names, raw, names->frames[i]);
 	}
 	if (!names->frames)
 		names->file->names_failed_ns = clock_monotonic_ns();
@@ -95,8 +83,7 @@ struct namer *namer_new(struct probes *probes, struct files *files, struct kerne
 		.kernel = kernel,
 		.jit = jit_names_new(probes_control(probes), procfs_fd, options, wake_fd),
 		.lane = lane_new("names", options, wake_fd),
-		.recent = generation_new(),
-		.older = generation_new(),
+		.names = generations_new((GDestroyNotify)frame_unref),
 		.asked = g_hash_table_new(NULL, NULL),
 		.batches = g_hash_table_new(NULL, NULL),
 		.truncated = frame_new_named("", FRAME_TRUNCATED),
@@ -137,8 +124,7 @@ void namer_free(struct namer *namer)
 	namer_send(namer);
 	lane_free(namer->lane);
 	jit_names_free(namer->jit);
-	g_hash_table_unref(namer->recent);
-	g_hash_table_unref(namer->older);
+	generations_clear(&namer->names);
 	g_hash_table_unref(namer->asked);
 	g_hash_table_unref(namer->batches);
 	frame_unref(namer->truncated);
@@ -147,22 +133,11 @@ void namer_free(struct namer *namer)
 	g_free(namer);
 }
 
-/* NULL if its name has not been found. */
-static struct frame *lookup(struct namer *namer, uint64_t raw)
-{
-	gpointer frame = g_hash_table_lookup(namer->recent, GSIZE_TO_POINTER(raw));
-
-	if (!frame &&
-	    g_hash_table_steal_extended(namer->older, GSIZE_TO_POINTER(raw), NULL, &frame))
-		remember(namer, raw, frame);
-	return frame;
-}
-
 void namer_learn(struct namer *namer, const struct record_interpreted *record)
 {
-	if (!lookup(namer, record->frame) &&
-	    g_hash_table_size(namer->recent) < 2 * GENERATION_NAMES)
-		remember(namer, record->frame, runtimes_name_frame(record));
+	if (!generations_find(&namer->names, record->frame) &&
+	    g_hash_table_size(namer->names.recent) < 2 * GENERATION_NAMES)
+		generations_add(&namer->names, record->frame, runtimes_name_frame(record));
 }
 
 /* Returns whether the name is on its way. */
@@ -202,7 +177,8 @@ bool namer_prepare(struct namer *namer, struct trace *trace)
 	bool ready = jit_names_prepare(namer->jit, trace);
 
 	for (uint32_t i = 0; !trace->stack && i < trace->n_frames; i++)
-		if (raw_frame_file_id(trace->frames[i]) && !lookup(namer, trace->frames[i]) &&
+		if (raw_frame_file_id(trace->frames[i]) &&
+		    !generations_find(&namer->names, trace->frames[i]) &&
 		    ask(namer, trace->frames[i]))
 			ready = false;
 	return ready;
@@ -216,11 +192,11 @@ static struct frame *name_frame(struct namer *namer, uint64_t raw, bool leaf, bo
 	if (raw & FRAME_KERNEL)
 		return kernel_names_frame(namer->kernel, raw - !leaf);
 
-	struct frame *frame = lookup(namer, raw);
+	struct frame *frame = generations_find(&namer->names, raw);
 
 	if (!frame && raw & FRAME_ANONYMOUS)
-		frame = remember(namer, raw,
-				 worker_unnamed_frame("[anon]", raw & ~FRAME_ANONYMOUS));
+		frame = generations_add(&namer->names, raw,
+					worker_unnamed_frame("[anon]", raw & ~FRAME_ANONYMOUS));
 	if (frame)
 		return frame_ref(frame);
 
@@ -283,11 +259,8 @@ struct stack *namer_stack(struct namer *namer, struct trace *trace)
 void namer_sweep(struct namer *namer)
 {
 	jit_names_sweep(namer->jit);
-	if (g_hash_table_size(namer->recent) < GENERATION_NAMES)
+	if (!generations_turn(&namer->names, GENERATION_NAMES))
 		return;
-	g_hash_table_unref(namer->older);
-	namer->older = namer->recent;
-	namer->recent = generation_new();
 
 	/* The probes now send again the names that they use, so that none of those is dropped. */
 	for (size_t i = 0; i < SENT_FRAMES; i++)

@@ -12,10 +12,10 @@
 #include "bpf/shared.skel.h"
 #include "collectors/sampling.h"
 #include "exporter/base/log.h"
+#include "exporter/base/map_reading.h"
 #include "exporter/profile/selection.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
-#define COUNT_BATCH 256
 
 struct probes {
 	struct shared_bpf *skeleton;
@@ -267,22 +267,14 @@ int probes_swap_counts(struct probes *probes)
 
 int probes_drain_counts(struct probes *probes, count_callback *callback, void *context)
 {
-	struct count_key keys[COUNT_BATCH];
-	struct count counts[COUNT_BATCH];
-	uint32_t position = 0;
-	int r;
-
-	do {
-		uint32_t n = COUNT_BATCH;
-
-		r = bpf_map_lookup_and_delete_batch(probes->count_fds[!probes->counting], &position,
-						    &position, keys, counts, &n, NULL);
-		if (r < 0 && r != -ENOENT)
-			return r;
-		for (uint32_t i = 0; i < n; i++)
-			callback(context, &keys[i], &counts[i]);
-	} while (r == 0);
-	return 0;
+	return map_read(&(struct map_reading){
+		.fd = probes->count_fds[!probes->counting],
+		.key_bytes = sizeof(struct count_key),
+		.value_bytes = sizeof(struct count),
+		.emptying = true,
+		.take = callback,
+		.context = context,
+	});
 }
 
 static bool inspect(struct probes *probes, struct inspection *request)

@@ -35,7 +35,8 @@ void probes_count_loss(struct probes *probes, enum sample_type type, enum loss c
 /* Makes the probes count in an empty map. Once this returns, none is using the full one. */
 int probes_swap_counts(struct probes *probes);
 
-typedef void count_callback(void *context, const struct count_key *key, const struct count *count);
+/* Gets a `struct count_key` and a `struct count`. */
+typedef void count_callback(void *context, const void *key, const void *count);
 
 /* Empties the map that the last swap took out of use. */
 int probes_drain_counts(struct probes *probes, count_callback *callback, void *context);

@@ -34,8 +34,9 @@ struct stacks {
 	size_t taken_bytes;
 };
 
-static void add_count(void *context, const struct count_key *key, const struct count *count)
+static void add_count(void *context, const void *count_key, const void *count)
 {
+	const struct count_key *key = count_key;
 	struct stacks *stacks = context;
 
 	raw_samples_add(stacks->samples, &key->origin,

@@ -19,6 +19,7 @@ def top_function(report):
 
 def test_from_throttling_to_the_function_that_burns_the_quota(cgroup, watch, tmp_path):
     throttled, neighbour = cgroup.child("throttled"), cgroup.child("neighbour")
+    cgroup.favour()
     throttled.set_quota(0.5)
     daemon = watch("--profile.window=2s")
     throttled.spawn(WORKLOADS / "spin")

@@ -9,7 +9,7 @@ FUZZED := $(wildcard tests/fuzz/*.c exporter/unwind/*.c exporter/cgroups/*.c) \
 	$(addprefix exporter/web/,accept.c document.c listen.c passwords.c settings.c tls.c \
 		tls_priority.c) \
 	$(addprefix exporter/worker/,binary.c debug_files.c demangle.c dwarf_names.c elf_file.c \
-		message.c plt.c symbols.c worker.c) \
+		message.c plt.c requests.c symbols.c worker.c) \
 	$(addprefix exporter/runtimes/,java.c jit_map.c loop.c node.c python.c python_lines.c) \
 	$(addprefix exporter/store/,alerts.c block_reader.c dictionary.c merger.c samples.c table.c) \
 	exporter/base/units.c exporter/stacks/kallsyms.c

@@ -12,11 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from harness.paths import BUILD
+from harness.paths import SANITIZED
 from harness.waiting import wait_for
 from harness.worker import CallFailed
 
-SANITIZED = BUILD.name == "sanitize"
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="looking into the worker needs root")
 
 

@@ -1,0 +1,21 @@
+/* A cache with integer keys that forgets in bulk: whatever has gone unused for a generation. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct generations {
+	GHashTable *recent, *older;
+};
+
+struct generations generations_new(GDestroyNotify free_value);
+void generations_clear(struct generations *cache);
+
+/* NULL if there is none. What is found joins the recent generation. */
+void *generations_find(struct generations *cache, uint64_t key);
+/* Takes over `value`, and returns it. */
+void *generations_add(struct generations *cache, uint64_t key, void *value);
+
+/* If the recent generation has `size` entries, drops the older one and returns true. */
+bool generations_turn(struct generations *cache, unsigned int size);
