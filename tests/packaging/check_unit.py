@@ -15,6 +15,8 @@ from harness.paths import ROOT, WORKLOADS
 from harness.waiting import wait_for
 from main_job import FLAGS, assert_main_job, run
 
+SETTINGS = *FLAGS, "--profile.window=2s", "--target.cgroup=/system.slice/spin.service"
+
 # The guest's side of Guest.run(). It ends with the request "exit".
 AGENT = """
 cd /mnt/io
@@ -122,18 +124,18 @@ def test_the_life_of_the_service(guest):
     print(guest.run("systemd-analyze security cpulens | grep -v '^[✓+]'"))
 
     # At Debian's own level of perf_event_paranoid, through an upgrade.
-    service.configure(*FLAGS, "--profile.window=2s")
+    service.configure(*SETTINGS)
     guest.run("dpkg -i /cpulens.deb")
     guest.run("install -D -m 700 -o nobody -t /home/nobody /spin")
     guest.run("systemd-run -u spin -p User=nobody -p CPUQuota=30% /home/nobody/spin")
     assert_main_job(service)
     waits = service.folded(type="offcpu", unit="spin.service", reason="throttled")
     assert waits.under("_start", "main", "burn_the_quota"), waits
-    assert service.folded(type="offcpu").under("do_syscall_64")
+    assert waits.under("asm_sysvec_apic_timer_interrupt"), waits
     assert_confined(service, DOCUMENTED | {"SYS_ADMIN"})
 
     # At the level that other distributions have, started by its socket.
-    service.configure(*FLAGS, "--profile.window=2s", "--web.systemd-socket")
+    service.configure(*SETTINGS, "--web.systemd-socket")
     guest.run("systemctl stop cpulens && echo 2 >/proc/sys/kernel/perf_event_paranoid")
     assert "burn_the_quota" in guest.run("cpulens query from=0 comm=spin format=folded")
     guest.run("systemctl start cpulens.socket && ! systemctl is-active cpulens")
