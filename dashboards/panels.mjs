@@ -240,23 +240,32 @@ export const topCgroups = (scope, legend) => [
   }),
 ];
 
+/** @param {string} always @param {string} more Absent on a host without BPF. */
+const plusIfAny = (always, more) => `(${always} + ${more}) or ${always}`;
+
 /** @param {string} scope @param {string} who Begins each legend. */
 export const health = (scope, who) =>
   [
     [
       "CPU",
-      "Cores that the daemon uses. BPF programs run in the time of the tasks that they watch.",
+      "Cores that the daemon, its workers and its BPF probes use.",
       NO_SCRAPE,
       "short",
-      rate(`process_cpu_seconds_total{${scope}}`),
+      plusIfAny(
+        rate(`process_cpu_seconds_total{${scope}}`),
+        `${rate(`cpulens_worker_cpu_seconds_total{${scope}}`)} + sum without (probe) (${rate(`cpulens_probe_cpu_seconds_total{${scope}}`)})`,
+      ),
       "daemon",
     ],
     [
       "Memory",
-      "The daemon's resident memory.",
+      "The memory of the daemon, its workers and its BPF probes.",
       NO_SCRAPE,
       "bytes",
-      `process_resident_memory_bytes{${scope}}`,
+      plusIfAny(
+        `process_resident_memory_bytes{${scope}}`,
+        `cpulens_worker_memory_bytes{${scope}} + cpulens_probe_memory_bytes{${scope}}`,
+      ),
       "daemon",
     ],
     [

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.cost import kernel_bytes
 from harness.paths import WORKLOADS
 from harness.pprof import pprof
 from harness.sampling import count_error, cpu_seconds_at_exit, lost_samples, profile_of, share_error
@@ -155,3 +156,25 @@ def test_idle_cpus_and_cpus_that_come_and_go(second_cpu, start_daemon):
             wait_for(lambda: daemon.folded(cpu=1, comm="spin").total, "samples from CPU 1")
         finally:
             spinner.kill()
+
+
+def test_the_daemons_own_cost_agrees_with_the_kernel(cgroup, start_daemon):
+    own, target = cgroup.child("daemon"), cgroup.child("target")
+    daemon = start_daemon(FAST, f"--target.cgroup={target.path}", preexec_fn=lambda: own.adopt(0))
+    target.spawn(WORKLOADS / "stalls", "storm", stdout=subprocess.DEVNULL)
+    profile_of(daemon, 200)
+    target.kill()
+    assert daemon.metrics().value("cpulens_worker_memory_bytes") > 1e6
+    os.kill(daemon.workers()[0], signal.SIGKILL)
+    wait_for(lambda: daemon.metrics().value("cpulens_probe_memory_bytes"), "the first window")
+
+    before, metrics, after = own.usage_seconds(), daemon.metrics(), own.usage_seconds()
+    workers = metrics.value("cpulens_worker_cpu_seconds_total")
+    assert workers > 0
+    assert before - 0.05 < metrics.value("process_cpu_seconds_total") + workers < after + 0.05
+    for probe in ("cpu", "offcpu", "scheduler"):
+        seconds = metrics.value("cpulens_probe_cpu_seconds_total", probe=probe)
+        assert 0 < seconds < target.usage_seconds()
+
+    in_the_kernel = kernel_bytes(daemon.process.pid)
+    assert metrics.value("cpulens_probe_memory_bytes") == pytest.approx(in_the_kernel, rel=0.25)
