@@ -113,5 +113,5 @@ def test_what_is_kept_serves_a_cpu_that_comes_online(
 
     second_cpu.write_text("1")
     os.sched_setaffinity(spin_as_stranger(cgroup, public / "spin").pid, {1})
-    assert is_spinning(profile_of(daemon, 40, cpu=1))
+    wait_for(lambda: is_spinning(profile_of(daemon, 40, cpu=1)), "named stacks from CPU 1")
     wait_for(lambda: daemon.metrics().total("cpulens_pmu_events_total", cpu="1"), "CPU 1's counter")
