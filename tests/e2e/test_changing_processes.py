@@ -168,7 +168,7 @@ def test_fifty_thousand_distinct_stacks(cgroup, start_daemon):
 
     def enough():
         daemon.get("/profile", seconds=1, pid=1).ok()
-        return daemon.metrics().total("cpulens_profile_samples_total") > 1.04 * wanted
+        return daemon.metrics().total("cpulens_profile_samples_total", type="cpu") > 1.04 * wanted
 
     wait_for(enough, "the samples", timeout=300)
     cgroup.kill()
@@ -179,7 +179,7 @@ def test_fifty_thousand_distinct_stacks(cgroup, start_daemon):
         if leaves := {"even", "odd"} & set(stack):
             assert stack.count("zero") + stack.count("one") == 20, stack
             assert leaves == {("even", "odd")[stack.count("one") % 2]}, stack
-    assert daemon.metrics().total("cpulens_profile_samples_total") == profile.total
+    assert daemon.metrics().total("cpulens_profile_samples_total", type="cpu") == profile.total
     assert lost_samples(daemon, type="cpu") == 0
 
 

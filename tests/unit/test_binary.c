@@ -4,13 +4,18 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 
+#include "exporter/base/path_fd.h"
 #include "exporter/worker/binary.h"
 
 static void find_on_host(void *path, const struct debug_query *query, struct message *ret_files)
 {
+	AUTO_MESSAGE struct message found = {};
+
 	if (!query->remote)
 		debug_files_open(query, &(struct worker_file){ .root_fd = -1, .path = path },
-				 "/usr/lib/debug", ret_files);
+				 "/usr/lib/debug", &found);
+	for (size_t i = 0; i < found.n_fds; i++)
+		ret_files->fds[ret_files->n_fds++] = path_fd_reopen(found.fds[i]);
 }
 
 UNIT_TEST(naming_all_of_libc_leaves_nothing_behind)
