@@ -79,6 +79,7 @@ def one_of_each(cgroup, mode, tmp_path):
     return parts.values()
 
 
+@pytest.mark.long
 def test_a_known_split_on_each_allocator(cgroup, watch, tmp_path):
     daemon = watch(*FLAGS)
     parts = one_of_each(cgroup, "split", tmp_path)
@@ -95,6 +96,7 @@ def test_a_known_split_on_each_allocator(cgroup, watch, tmp_path):
             assert found == pytest.approx(rounds * size, abs=error), (part.path, function)
 
 
+@pytest.mark.long
 def test_each_way_to_allocate_counts_once(cgroup, watch, tmp_path):
     daemon = watch(*FLAGS)
     parts = one_of_each(cgroup, "family", tmp_path)

@@ -309,6 +309,7 @@ def test_pressure_agrees_with_the_kernel(cgroup, watch):
 
 
 @pytest.mark.parametrize("family", [USAGE, THROTTLED, THROTTLED_PERIODS])
+@pytest.mark.long
 def test_a_counter_leads_to_the_profile_of_its_subtree(cgroup, watch, family):
     limited = cgroup.child(r'ceph\x2dosd:"0".slice')
     limited.set_quota(0.5)

@@ -79,6 +79,7 @@ def test_another_binary_at_the_same_path_in_a_namespace_or_chroot(cgroup, watch,
     assert not profile.under("seventy")
 
 
+@pytest.mark.long
 def test_samples_split_at_an_exec(cgroup, watch):
     daemon = watch(FAST)
     cpu_seconds_at_exit(cgroup.spawn(LIVES, "exec", SPLIT, 1))
@@ -90,6 +91,7 @@ def test_samples_split_at_an_exec(cgroup, watch):
     assert after.under("main", "seventy")
 
 
+@pytest.mark.long
 def test_another_library_at_the_same_address(cgroup, watch):
     daemon = watch(FAST)
     process = cgroup.spawn(LIVES, "swap", FIRST, SECOND, stdout=subprocess.PIPE)
@@ -113,6 +115,7 @@ def test_a_pid_that_is_used_again(cgroup, watch):
     assert second.under("main", "seventy") and not second.under("burn_the_quota"), second
 
 
+@pytest.mark.long
 def test_processes_that_live_twenty_milliseconds(cgroup, watch):
     daemon = watch(FAST)
     seconds = cpu_seconds_at_exit(cgroup.spawn(LIVES, "brief", 200))
@@ -158,6 +161,7 @@ def test_a_name_that_is_cut_inside_a_character(cgroup, watch):
     daemon.get("/profile", format="top", group_by="comm").ok().body.decode()
 
 
+@pytest.mark.long
 def test_fifty_thousand_distinct_stacks(cgroup, start_daemon):
     """Each stack says what its leaf must be, so one that is counted under another's shows."""
     flags = ("--profile.frequency=1000", "--profile.window=1h", "--no-collector.offcpu")

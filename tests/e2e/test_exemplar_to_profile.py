@@ -17,6 +17,7 @@ def top_function(report):
     return report.split("cum%\n")[1].split("\n")[0].split()[-1]
 
 
+@pytest.mark.long
 def test_from_throttling_to_the_function_that_burns_the_quota(cgroup, watch, tmp_path):
     throttled, neighbour = cgroup.child("throttled"), cgroup.child("neighbour")
     cgroup.favour()
@@ -38,6 +39,7 @@ def test_from_throttling_to_the_function_that_burns_the_quota(cgroup, watch, tmp
     assert "seventy" not in reports[0]
 
 
+@pytest.mark.long
 def test_from_a_stall_to_its_stack_with_rare_scrapes(cgroup, watch, tmp_path):
     daemon = watch("--profile.window=1s")
     with Prometheus(tmp_path, daemon.port, scrape_interval="6s") as prometheus:

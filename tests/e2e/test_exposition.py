@@ -119,6 +119,7 @@ def check_native_histogram(prometheus, job):
     assert buckets[1:] == [(0.125, 0.25, 2), (0.25, 0.5, 3), (64, 128, 1)]
 
 
+@pytest.mark.long
 def test_prometheus_reads_every_format(tmp_path, daemon):
     with (
         proxy(daemon, "text/plain") as text,

@@ -42,6 +42,7 @@ def error_of(faults, of_all, hz):
     return 5 * sqrt(faults * (MINOR_PERIOD + of_all / hz))
 
 
+@pytest.mark.long
 def test_a_known_split_and_total(cgroup, watch):
     hz = 997
     daemon = watch(*FLAGS, f"--profile.frequency={hz}")

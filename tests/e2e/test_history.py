@@ -67,6 +67,7 @@ def test_sigterm_keeps_the_window_in_progress(cgroup, watch, tmp_path):
     assert watch(f"--storage.path={tmp_path}/store").folded().under(SPINNER) >= seen
 
 
+@pytest.mark.long
 def test_a_kill_loses_only_the_window_in_progress(cgroup, watch, tmp_path):
     cgroup.spawn(WORKLOADS / "spin")
     store, chance = tmp_path / "store", random.Random(1)

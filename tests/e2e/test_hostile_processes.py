@@ -37,6 +37,7 @@ def check_a_newcomer(daemon, group):
     wait_for(named, "whole, named stacks of another cgroup")
 
 
+@pytest.mark.long
 def test_files_that_never_answer(cgroup, watch, tmp_path):
     served = cgroup.child("servers")
     daemon, held = watch(FAST, *ONLY_PROFILER), []

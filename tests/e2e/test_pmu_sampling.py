@@ -129,6 +129,7 @@ def check_split(cgroup, sample, event, samples):
     return sum(counted) / sum(used)
 
 
+@pytest.mark.long
 def test_the_clock_is_split_between_two_cgroups(cgroup, sample):
     assert check_split(cgroup, sample, "cpu-clock", 100) == pytest.approx(1, abs=0.4)
 
@@ -155,6 +156,7 @@ def test_weights_allow_for_turns_and_lost_samples(cgroup, sample):
     assert ipc_by_function(daemon)["add"] == pytest.approx(0.5, rel=0.25)
 
 
+@pytest.mark.long
 def test_a_jump_in_the_rate_is_answered_inside_the_window(cgroup, sample):
     """At the first period, these faults would overflow over 600 times."""
     daemon = sample("{page-faults,minor-faults,major-faults,cs}", "--profile.window=1h")
@@ -169,6 +171,7 @@ def test_a_jump_in_the_rate_is_answered_inside_the_window(cgroup, sample):
     assert 16 <= overflows < 150 + 2.5 * BUDGET_HZ / 4 * seconds
 
 
+@pytest.mark.long
 def test_a_stopped_daemon_loses_stacks_and_no_counts(cgroup, sample):
     daemon = sample("page-faults", "--profile.window=1h")
     daemon.process.send_signal(signal.SIGSTOP)
@@ -265,6 +268,7 @@ def test_ipc_tells_arithmetic_from_a_pointer_chase(cgroup, sample_hardware):
     "event,function",
     [("page-faults", "touch"), ("cache-misses", "chase"), ("branch-misses", "guess")],
 )
+@pytest.mark.long
 def test_the_guilty_function_is_on_top(cgroup, sample_hardware, event, function):
     daemon = sample_hardware(event)
     run_characters(cgroup, "add", function)

@@ -23,6 +23,7 @@ def roots(profile):
     return {stack[0] for stack in profile.stacks}
 
 
+@pytest.mark.long
 def test_total_and_shares_match_the_work(cgroup, watch):
     daemon = watch(FAST)
     seconds = cpu_seconds_at_exit(cgroup.spawn(WORKLOADS / "split", 3))
@@ -46,6 +47,7 @@ def test_kernel_frames_are_named_below_user_frames(cgroup, watch):
     assert heaviest.index("__libc_start_main") < heaviest.index("read") < heaviest.index("vfs_read")
 
 
+@pytest.mark.long
 def test_a_faster_request_keeps_the_history_true(cgroup, watch):
     """The samples of `hz=` go into the windows too, where each stands for less time."""
     daemon = watch()
@@ -84,6 +86,7 @@ def test_target_cgroups(cgroup, start_daemon):
 @pytest.mark.parametrize(
     "flag,expected", [("--target.comm", "a-rather-long-n"), ("--target.exclude-comm", "spin")]
 )
+@pytest.mark.long
 def test_target_comms(cgroup, watch, tmp_path, flag, expected):
     daemon = watch(FAST, f"{flag}=a-rather-long-name")
     cgroup.spawn(shutil.copy(WORKLOADS / "spin", tmp_path / "a-rather-long-name"))
@@ -117,6 +120,7 @@ def exists(kind, number):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.long
 def test_nothing_stays_in_the_kernel(cgroup, watch, ending):
     """A perf event holds its program, so the programs' going shows that the events have gone."""
     daemon = watch(FAST)
@@ -158,6 +162,7 @@ def test_idle_cpus_and_cpus_that_come_and_go(second_cpu, start_daemon):
             spinner.kill()
 
 
+@pytest.mark.long
 def test_the_daemons_own_cost_agrees_with_the_kernel(cgroup, start_daemon):
     own, target = cgroup.child("daemon"), cgroup.child("target")
     daemon = start_daemon(FAST, f"--target.cgroup={target.path}", preexec_fn=lambda: own.adopt(0))

@@ -60,6 +60,7 @@ def busiest(daemon, cgroup):
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.long
 def test_stacks_reach_the_root(cgroup, start_daemon, directory, tmp_path, name):
     start, landmark = PROGRAMS[name]
     server, clients = cgroup.child("server"), cgroup.child("clients")

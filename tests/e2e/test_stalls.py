@@ -16,6 +16,7 @@ def stalls(daemon, **params):
     return daemon.get("/api/v1/stalls", **params).ok().json()["stalls"]
 
 
+@pytest.mark.long
 def test_one_long_lock_wait_among_many_short_ones_every_time(cgroup, watch):
     """Each round has a cgroup of its own, since a bucket keeps its exemplar for two minutes."""
     daemon = watch("--exemplars.max-per-minute=1000")
@@ -45,6 +46,7 @@ def test_one_long_lock_wait_among_many_short_ones_every_time(cgroup, watch):
         )
 
 
+@pytest.mark.long
 def test_idle_threads_are_no_stalls(cgroup, watch):
     daemon = watch("--collector.offcpu.histogram-reasons=all", "--exemplars.max-per-minute=1000")
     cgroup.spawn(WORKLOADS / "stalls", "pool", 50, stdout=subprocess.DEVNULL)
@@ -59,6 +61,7 @@ def test_idle_threads_are_no_stalls(cgroup, watch):
     assert {series.labels["reason"] for series in recent} <= {"runqueue"}
 
 
+@pytest.mark.long
 def test_a_wait_that_is_unusual_for_its_stack_is_a_stall(cgroup, watch):
     """A read that has always been answered at once, and then is not."""
     daemon = watch()
@@ -97,6 +100,7 @@ def test_both_sides_of_a_deadlock_are_in_every_window(cgroup, watch):
         assert daemon.metrics().value("cpulens_cgroup_offcpu_seconds_total", **labels) > 4
 
 
+@pytest.mark.long
 def test_a_long_wait_is_spread_over_its_windows(cgroup, watch):
     daemon = watch()
     start = time.time()

@@ -61,6 +61,7 @@ def check_reasons(daemon, expected):
 
 
 @pytest.mark.guest("amd64", "arm64")
+@pytest.mark.long
 def test_reasons_for_blocking(cgroup, watch, tmp_path, undisturbed):
     daemon = watch()
     expected = {
@@ -72,6 +73,7 @@ def test_reasons_for_blocking(cgroup, watch, tmp_path, undisturbed):
 
 
 @pytest.mark.parametrize("mode", DISK_REASONS)
+@pytest.mark.long
 def test_reasons_for_waiting_on_a_disk(cgroup, watch, tmp_path, mode, undisturbed):
     if subprocess.check_output(["stat", "-fc", "%T", tmp_path], text=True).strip() == "tmpfs":
         pytest.skip("the temporary directory is on no disk")
@@ -90,6 +92,7 @@ def test_a_kernel_lock(cgroup, watch, tmp_path):
     assert profile.share_under("wait_for_inode") > 0.9, profile
 
 
+@pytest.mark.long
 def test_a_quota_on_an_ancestor(cgroup, watch, undisturbed):
     cgroup.set_quota(0.2)
     leaf = cgroup.child("middle").child("leaf")
@@ -103,6 +106,7 @@ def test_a_quota_on_an_ancestor(cgroup, watch, undisturbed):
     assert daemon.metrics().value("cpulens_offcpu_seconds_count", reason="throttled") > 10
 
 
+@pytest.mark.long
 def test_two_spinners_on_one_cpu(cgroup, watch, undisturbed):
     pair, victim, hog = (cgroup.child(name) for name in ("pair", "victim", "hog"))
     daemon = watch()
@@ -133,6 +137,7 @@ def test_two_spinners_on_one_cpu(cgroup, watch, undisturbed):
 
 
 @pytest.mark.guest("amd64-6.1")
+@pytest.mark.long
 def test_runnable_time_agrees_with_the_threads_own_clocks(cgroup, watch, undisturbed):
     """Threads that never block share a quota: whatever they did not run, they were held back."""
     cgroup.set_quota(0.5)
@@ -146,6 +151,7 @@ def test_runnable_time_agrees_with_the_threads_own_clocks(cgroup, watch, undistu
 
 
 @pytest.mark.guest("amd64-6.12")
+@pytest.mark.long
 def test_a_sleep_is_split_from_the_lateness_after_it(second_cpu, cgroup, watch):
     """More threads than CPUs, each burning its slice and then sleeping, so they also migrate."""
     daemon = watch("--collector.offcpu.histogram-reasons=all")
@@ -166,6 +172,7 @@ def test_a_sleep_is_split_from_the_lateness_after_it(second_cpu, cgroup, watch):
         assert sampled == pytest.approx(counted, rel=0.15, abs=0.05), reason
 
 
+@pytest.mark.long
 def test_short_waits_are_sampled_without_bias(cgroup, watch):
     daemon = watch()
     storm = cgroup.spawn(WORKLOADS / "stalls", "storm", stdout=subprocess.DEVNULL)
@@ -224,6 +231,7 @@ def test_cgroups_beyond_the_limit_share_one_series(cgroup, watch):
     assert len(daemon.metrics().select(TOTAL, reason="sleep")) == 3 + 1
 
 
+@pytest.mark.long
 def test_ten_thousand_threads_and_a_storm(cgroup, watch):
     daemon = watch()
     crowd = cgroup.child("crowd")

@@ -25,7 +25,12 @@ amd64-*)
 	root=/ console=ttyS0
 	boot+=(no_timer_check tsc=reliable)
 	qemu=(qemu-system-x86_64 -M q35 -cpu Nehalem)
-	[ -z "${STEADY:-}" ] || qemu+=(-icount shift=2)
+	if [ -n "${STEADY:-}" ]; then
+		qemu+=(-icount shift=2)
+	else
+		# So does its measuring of the TSC, which is the host's: its clock then runs too fast.
+		boot+=("tsc_early_khz=$(awk '/^bogomips/ { print int($3 * 500); exit }' /proc/cpuinfo)")
+	fi
 	;;
 arm64-*)
 	# The PMU counts instructions only under -icount, where all CPUs would share one count. Each

@@ -60,6 +60,7 @@ def test_java(cgroup, watch, request):
     await_stack(daemon, "Hot.doze", "JVM_Sleep", type="offcpu", reason="park")
 
 
+@pytest.mark.long
 def test_node_in_namespaces_of_its_own(cgroup, watch, contain, tmp_path):
     daemon = watch(FAST)
     shutil.copy(HOT_JS, tmp_path / "tmp")

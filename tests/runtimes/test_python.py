@@ -50,6 +50,7 @@ def line_of(text):
 
 
 @pytest.mark.parametrize("build", ["debian", "shared", "3.9", "3.10", "3.12", "3.13"])
+@pytest.mark.long
 def test_each_build(cgroup, watch, tmp_path, build):
     python = command_of(build)
     method = str if build in ("3.9", "3.10") else "Sorter.{}".format
@@ -84,6 +85,7 @@ def test_each_build(cgroup, watch, tmp_path, build):
 
 
 @pytest.mark.parametrize("build", ["debian", "3.10", "3.13"])
+@pytest.mark.long
 def test_frames_keep_their_places_while_the_loop_is_entered_and_left(cgroup, watch, build):
     python = command_of(build)
     daemon = watch(FAST)
@@ -161,6 +163,7 @@ def test_every_instruction_has_the_line_that_cpython_gives_it(build):
     assert len(expected) > 100
 
 
+@pytest.mark.long
 def test_the_table_of_offsets_is_what_the_headers_give():
     headers = [conda(version) / f"include/python{version}" for version in VERSIONS]
     folder = ROOT / "exporter/runtimes"

@@ -56,6 +56,7 @@ def refusal(store):
     return result.stderr
 
 
+@pytest.mark.long
 def test_a_hundred_kills_lose_no_window_that_was_kept(store):
     """Windows of 50 minutes, so that kills also strike roll-ups, new blocks and thinning."""
     chance = random.Random(1)

@@ -169,6 +169,7 @@ def test_routes_name_what_is_wrong(story, route, query, status, words):
     assert reply.status == status and words in reply.text
 
 
+@pytest.mark.long
 def test_exemplar_of_a_wait_leads_to_the_function(browser, story, proxy):
     query = f'cpulens_offcpu_seconds_bucket{{reason="lock",cgroup="{story.needle.path}"}}'
     browser.open(exemplar(story, query, lambda e: e.value > 0.28).labels["profile_url"])
@@ -245,6 +246,7 @@ def test_table_sorts(browser, story):
     assert browser.texts("td a") == names[::-1]
 
 
+@pytest.mark.long
 def test_drags_choose_and_compare(browser, story):
     start, middle, end = *story.split_range.values(), story.needle_range["to"]
     browser.open(page(story, timeline_from=start, timeline_to=end))
@@ -293,6 +295,7 @@ def test_pickers_and_the_list_of_stalls(browser, story):
     assert "for a lock" in browser.text("#sentence")
 
 
+@pytest.mark.long
 def test_memory_profiles_from_the_picker(browser, story):
     browser.open(page(story, cgroup=story.hostile.path, **{"from": story.start}))
     story.hostile.spawn(WORKLOADS / "faults", 20000).wait()

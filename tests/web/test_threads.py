@@ -8,6 +8,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timezone
 
+import pytest
+
 from harness.daemon import OPENMETRICS
 from harness.metrics import Metrics
 from harness.paths import WORKLOADS
@@ -26,6 +28,7 @@ PAST = (
 )
 
 
+@pytest.mark.long
 def test_every_thread_works_while_a_slow_head_runs_out_of_time(serve, cgroup, tmp_path):
     flags = [f"--target.cgroup={cgroup.path}", f"--storage.path={tmp_path}/store"]
     daemon = serve(users(alice="secret"), [*flags, "--exemplars.max-per-minute=1000"])
