@@ -17,7 +17,7 @@ test: ## install what is missing and run the tests; TESTS holds pytest's argumen
 	@packaging/install-dependencies.sh build test
 	@$(SUBMAKE) test-programs
 	CPULENS_BUILD=$(BUILD) $(PYTHON) -B -m pytest -c tests/pytest.ini \
-		--junitxml=$(BUILD)/tests.xml $(or $(TESTS),tests)
+		--junitxml=$(BUILD)/$(or $(REPORT),tests).xml $(or $(TESTS),tests)
 
 bench: ## run the benchmarks, on an otherwise idle machine; TESTS holds pytest's arguments
 	@packaging/install-dependencies.sh build test bench

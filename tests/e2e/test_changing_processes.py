@@ -220,9 +220,10 @@ def test_files_that_cannot_be_read_cost_only_their_own_names(cgroup, watch, tmp_
 
 
 def test_stuck_workers_hold_up_nothing_and_dead_ones_are_replaced(cgroup, watch):
-    daemon = watch(FAST)
+    # Slowly enough that the stack copies of several seconds fit within their limit.
+    daemon = watch("--profile.frequency=149")
     cgroup.spawn(SPIN)
-    profile_of(daemon, 100)
+    profile_of(daemon, 30)
     workers = daemon.workers()
     for pid in workers:
         os.kill(pid, signal.SIGSTOP)
@@ -242,7 +243,7 @@ def test_stuck_workers_hold_up_nothing_and_dead_ones_are_replaced(cgroup, watch)
     for pid in workers:
         os.kill(pid, signal.SIGKILL)
     later = cgroup.spawn(WORKLOADS / "shapes", "recurse", 3)
-    assert_all_in(profile_of(daemon, 200, pid=later.pid), "recurse")
+    assert_all_in(profile_of(daemon, 150, pid=later.pid), "recurse")
 
 
 def test_a_daemon_that_cannot_see_other_processes_says_so(cgroup):

@@ -62,6 +62,7 @@ def test_from_a_stall_to_its_stack_with_rare_scrapes(cgroup, watch, tmp_path):
 
 
 @pytest.mark.guest("amd64", "arm64")
+@pytest.mark.long
 def test_throttling_on_each_kernel(cgroup, watch):
     cgroup.set_quota(0.2)
     daemon = watch("--exemplars.max-per-minute=60", "--profile.frequency=49")

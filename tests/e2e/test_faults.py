@@ -57,6 +57,7 @@ def test_a_known_split_and_total(cgroup, watch):
     assert lost_samples(daemon, type="faults") == 0
 
 
+@pytest.mark.long
 def test_a_storm_costs_few_samples_and_hides_no_major_fault(cgroup, watch, tmp_path):
     flags = (*FLAGS, f"--storage.path={tmp_path / 'history'}")
     daemon = watch(*flags)

@@ -83,6 +83,7 @@ def test_a_kill_loses_only_the_window_in_progress(cgroup, watch, tmp_path):
     assert SPINNER in ended and "Gaps: " in ended
 
 
+@pytest.mark.long
 def test_a_path_that_cannot_be_made_is_said_once_and_tried_again(cgroup, watch, tmp_path):
     (tmp_path / "file").touch()
     cgroup.spawn(WORKLOADS / "spin")

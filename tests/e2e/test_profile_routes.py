@@ -73,6 +73,7 @@ def test_every_way_of_choosing_the_time(spinning):
     assert covered(spinning.get("/profile", from_="now-1h"))[0] <= before
 
 
+@pytest.mark.long
 def test_hz_samples_faster_and_keeps_the_total(spinning):
     report = spinning.get("/profile", seconds=1, hz=500, format="top").ok().text
     samples = int(re.search(r"(\d+) samples", report)[1])

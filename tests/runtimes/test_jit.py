@@ -77,6 +77,7 @@ def test_node_in_namespaces_of_its_own(cgroup, watch, contain, tmp_path):
     assert re.search(r"M=\d+ spin /tmp/hot\.js:4 ", pprof("-raw", tmp_path / "profile"))
 
 
+@pytest.mark.long
 def test_a_jitdump(cgroup, watch, tmp_path):
     daemon = watch(FAST)
     flags = ("--perf-prof", "--interpreted-frames-native-stack", "--no-turbo-inlining")

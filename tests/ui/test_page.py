@@ -101,6 +101,7 @@ def window_at(story, time):
     return seconds(headers["X-Profile-From"]), seconds(headers["X-Profile-To"])
 
 
+@pytest.mark.long
 def test_json_holds_the_stacks_of_folded(story):
     query = {"type": "offcpu", "group_by": "reason", **story.needle_range}
     rows = story.daemon.get("/profile", format="json", **query).ok().json()
