@@ -8,6 +8,8 @@ from math import sqrt
 from pathlib import Path
 from statistics import mean, median, stdev
 
+import pytest
+
 from harness.cost import spread
 from harness.paths import WORKLOADS
 from harness.programs import QUIET, redis_server
@@ -118,4 +120,6 @@ def bench_redis_throughput(target, metered, tmp_path):
     change, error = mean(changes), 2 * stdev(changes) / sqrt(len(changes))
     print(f"\nredis serves {spread(alone, ' requests a second')}")
     print(f"the daemon changes that by {change:+.1f}%, give or take {error:.1f}% (2 sigma)")
-    assert change + error >= -1
+    if error > 1 and change + error >= -1:
+        pytest.skip("this machine is too noisy to resolve 1%")
+    assert change >= -1
