@@ -36,6 +36,18 @@ def profile_of(daemon, samples, **params):
     return wait_for(enough, f"{samples} samples", interval=0.3)
 
 
+def afterwards(daemon, samples, **params):
+    """A profile from now on, of at least that many samples."""
+    pieces = []
+
+    def enough():
+        pieces.append(daemon.get("/profile", format="folded", seconds=0.2, **params).ok().text)
+        profile = Folded("".join(pieces))
+        return profile.total >= samples and profile
+
+    return wait_for(enough, f"{samples} samples", interval=0)
+
+
 def settled_profile(daemon, samples, **params):
     """That many samples from after the workload's start.
 
@@ -43,14 +55,7 @@ def settled_profile(daemon, samples, **params):
     moments can fill their buffer, if its tables are slow to come.
     """
     profile_of(daemon, 100, **params)
-    texts = []
-
-    def enough():
-        texts.append(daemon.get("/profile", format="folded", seconds=0.5, **params).ok().text)
-        profile = Folded("".join(texts))
-        return profile.total >= samples and profile
-
-    return wait_for(enough, f"{samples} samples", interval=0)
+    return afterwards(daemon, samples, **params)
 
 
 def lost_samples(daemon, **labels):

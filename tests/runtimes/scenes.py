@@ -2,7 +2,7 @@
 
 import subprocess
 
-from harness.folded import Folded
+from harness.sampling import afterwards
 from harness.waiting import wait_for
 
 FAST = "--profile.frequency=997"
@@ -20,18 +20,6 @@ def holds(stack, *names):
     """Whether these are in the stack, in this order."""
     rest = iter(stack)
     return all(name in rest for name in names)
-
-
-def afterwards(daemon, samples, **params):
-    """A profile from now on, of at least that many samples."""
-    pieces = []
-
-    def enough():
-        pieces.append(daemon.get("/profile", format="folded", seconds=0.2, **params).ok().text)
-        profile = Folded("".join(pieces))
-        return profile.total >= samples and profile
-
-    return wait_for(enough, f"{samples} samples", interval=0)
 
 
 def await_stack(daemon, *names, **params):
