@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "collectors/offcpu/syscalls.h"
+#include "exporter/base/iterator_reading.h"
 #include "exporter/base/log.h"
 #include "exporter/base/map_reading.h"
 #include "exporter/stacks/kernel_names.h"
@@ -20,6 +21,14 @@ struct scheduler_probes {
 	struct offcpu_bpf *skeleton;
 	const char *stack_problem;
 };
+
+/* Not before the first window: until then nobody reads the ring buffer, and it would fill. */
+static void begin_taking_stacks(void *context, unsigned int hz G_GNUC_UNUSED)
+{
+	struct scheduler_probes *probes = context;
+
+	probes->skeleton->bss->take_stacks = true;
+}
 
 static int open_sweep(void *context, int64_t min_age_ns)
 {
@@ -100,9 +109,9 @@ static int start(struct scheduler_probes *probes, struct error *err)
 		log_warn("%s", probes->stack_problem);
 		return 0;
 	}
-	probes->skeleton->bss->take_stacks = true;
 	sampling_add_source(probes->host, &(struct sample_source){
 						  .type = SAMPLE_OFFCPU,
+						  .set_frequency = begin_taking_stacks,
 						  .open_sweep = open_sweep,
 						  .context = probes,
 					  });
@@ -155,18 +164,11 @@ int scheduler_probes_read_open(struct scheduler_probes *probes, open_callback *c
 			       void *context)
 {
 	AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(probes->skeleton->links.list_waiting));
-	struct open_wait waits[1024];
-	ssize_t n;
+	struct iterator_reading reading = { .fd = fd };
+	struct open_wait wait;
+	int r;
 
-	if (fd < 0)
-		return fd;
-
-	/* All records have one size, and so does the buffer, so a read never ends inside one. */
-	while ((n = read(fd, waits, sizeof(waits))) != 0) {
-		if (n < 0 && errno != EAGAIN && errno != EINTR)
-			return -errno;
-		for (ssize_t i = 0; i < n / (ssize_t)sizeof(waits[0]); i++)
-			callback(context, &waits[i]);
-	}
-	return 0;
+	while ((r = iterator_read(&reading, &wait, sizeof(wait))) > 0)
+		callback(context, &wait);
+	return r;
 }

@@ -5,6 +5,7 @@
 
 #include "exporter/alloc/processes.h"
 #include "exporter/base/clock.h"
+#include "exporter/base/iterator_reading.h"
 #include "exporter/stacks/access.h"
 #include "exporter/stacks/cgroup_paths.h"
 
@@ -98,19 +99,14 @@ static bool is_selected(const struct alloc_session *session, const struct origin
 static int list_selected(const struct alloc_session *session, GArray *pids)
 {
 	AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(session->skeleton->links.list_targets));
-	struct origin processes[256];
-	ssize_t n;
+	struct iterator_reading reading = { .fd = fd };
+	struct origin process;
+	int r;
 
-	if (fd < 0)
-		return fd;
-	while ((n = read(fd, processes, sizeof(processes))) != 0) {
-		if (n < 0 && errno != EAGAIN && errno != EINTR)
-			return -errno;
-		for (ssize_t i = 0; i < n / (ssize_t)sizeof(processes[0]); i++)
-			if (is_selected(session, &processes[i]))
-				g_array_append_val(pids, processes[i].pid);
-	}
-	return 0;
+	while ((r = iterator_read(&reading, &process, sizeof(process))) > 0)
+		if (is_selected(session, &process))
+			g_array_append_val(pids, process.pid);
+	return r;
 }
 
 static int probe_selected(struct alloc_session *session, struct error *err)

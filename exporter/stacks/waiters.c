@@ -1,11 +1,8 @@
 #include "exporter/stacks/waiters.h"
 
-#include <errno.h>
+#include "exporter/base/iterator_reading.h"
 
 #define MAX_WAITERS 131072
-
-/* Little at a time, so that a thread's stack is read just after the kernel found it waiting. */
-#define READ_BYTES 8192
 
 struct waiter {
 	uint64_t start_ns;
@@ -76,43 +73,23 @@ static gboolean has_woken(gpointer tid G_GNUC_UNUSED, gpointer value, gpointer d
 	return !seen;
 }
 
-/* Returns how many of the bytes were whole records. */
-static size_t take_records(struct waiters *waiters, const char *bytes, size_t size_bytes,
-			   waiter_callback *callback, void *context)
-{
-	size_t at = 0;
-
-	while (size_bytes - at >= sizeof(struct swept_wait)) {
-		const struct swept_wait *wait = (const void *)(bytes + at);
-		size_t length = sizeof(*wait) + (wait->first ? sizeof(struct thread_state) : 0);
-
-		if (size_bytes - at < length)
-			break;
-		if (wait->first)
-			add(waiters, wait, (const struct thread_state *)(wait + 1));
-		callback(context, wait, find(waiters, wait));
-		at += length;
-	}
-	return at;
-}
-
 int waiters_read(struct waiters *waiters, int iterator_fd, waiter_callback *callback, void *context)
 {
-	char buffer[READ_BYTES] __attribute__((aligned(8)));
-	size_t held = 0;
-	ssize_t n;
+	struct iterator_reading reading = { .fd = iterator_fd };
+	struct swept_wait wait;
+	struct thread_state thread;
+	int r;
 
-	while ((n = read(iterator_fd, buffer + held, sizeof(buffer) - held)) != 0) {
-		/* The kernel says EAGAIN after a million threads with nothing to report. */
-		if (n < 0 && errno != EAGAIN && errno != EINTR)
-			return -errno;
-		held += MAX(n, 0);
-
-		size_t taken = take_records(waiters, buffer, held, callback, context);
-
-		held -= taken;
-		memmove(buffer, buffer + taken, held);
+	while ((r = iterator_read(&reading, &wait, sizeof(wait))) > 0) {
+		if (wait.first) {
+			r = iterator_read(&reading, &thread, sizeof(thread));
+			if (r <= 0)
+				break;
+			add(waiters, &wait, &thread);
+		}
+		callback(context, &wait, find(waiters, &wait));
 	}
-	g_hash_table_foreach_remove(waiters->by_tid, has_woken, NULL);
-	return 0;
+	if (r == 0)
+		g_hash_table_foreach_remove(waiters->by_tid, has_woken, NULL);
+	return r;
 }
