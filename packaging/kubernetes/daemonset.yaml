@@ -42,7 +42,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 20m, memory: 128Mi}
-            # Room for both workers at their caps. Under a CPU limit, samples would be lost.
+            # Room for two workers at their caps. Under a CPU limit, samples would be lost.
             limits: {memory: 1536Mi}
           securityContext:
             # Kubernetes gives capabilities to no other user.
