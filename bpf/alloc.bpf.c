@@ -15,6 +15,9 @@
 
 const volatile __u64 budget;
 
+/* The probes outlast their request a little, and must add nothing to the next one's profile. */
+bool ended;
+
 struct call {
 	__u64 function, sp, return_address;
 	__u64 size_bytes;
@@ -31,8 +34,8 @@ struct {
 
 struct cpu_state {
 	struct lottery lottery;
-	__u64 capturing; /* a uprobe's program can be preempted, and the scratch maps are the CPU's
-			  */
+	/* A uprobe's program can be preempted, and the scratch maps are the CPU's. */
+	__u64 capturing;
 };
 
 struct {
@@ -108,7 +111,8 @@ int sample_allocation(void *ctx)
 	struct call call;
 
 	call_read(&call, task, (union alloc_cookie){ .word = bpf_get_attach_cookie(ctx) });
-	if (!cpu || regs_are_32_bit(task_regs(task)) || (outer && call_is_inside(&call, outer)))
+	if (ended || !cpu || regs_are_32_bit(task_regs(task)) ||
+	    (outer && call_is_inside(&call, outer)))
 		return 0;
 	if (outer)
 		*outer = call;

@@ -3,8 +3,7 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 
-#include "exporter/alloc/processes.h"
-#include "exporter/base/clock.h"
+#include "exporter/alloc/prober.h"
 #include "exporter/base/iterator_reading.h"
 #include "exporter/stacks/access.h"
 #include "exporter/stacks/cgroup_paths.h"
@@ -16,14 +15,18 @@
 #define USUAL_HZ 100
 #define BUDGET_PER_HZ 3 /* see bpf/lottery.bpf.h */
 
-/* Looking for new processes takes at most a twentieth of a CPU, however many there are. */
-#define FOLLOW_REST_FACTOR 20
+/* Sessions that a process holds up stay behind, each with two threads. */
+#define MAX_SESSIONS 16
+#define CLOSE_PATIENCE_US (2 * G_TIME_SPAN_SECOND)
 
 struct alloc_gate {
 	const struct collector_host *host;
 	struct probes *probes;
-	int taken;	   /* atomic */
-	GThread *detacher; /* of the last session; it belongs to whoever has taken the gate */
+
+	GMutex lock;
+	GCond session_freed;
+	bool taken;
+	unsigned int n_sessions; /* with those that have ended, and are not yet freed */
 };
 
 struct alloc_session {
@@ -31,23 +34,57 @@ struct alloc_session {
 	struct selection selection;
 	struct alloc_bpf *skeleton;
 	struct uprobes uprobes;
-	struct processes *processes;
-	int64_t next_follow_ns;
-	struct error late_failure; /* the first since it began, or empty */
+	struct prober *prober;
 };
 
 struct alloc_gate *alloc_gate_new(const struct collector_host *host, struct probes *probes)
 {
-	return g_memdup2(&(struct alloc_gate){ .host = host, .probes = probes },
-			 sizeof(struct alloc_gate));
+	struct alloc_gate *gate = g_new0(struct alloc_gate, 1);
+
+	gate->host = host;
+	gate->probes = probes;
+	g_mutex_init(&gate->lock);
+	g_cond_init(&gate->session_freed);
+	return gate;
+}
+
+static bool gate_empties(struct alloc_gate *gate)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&gate->lock);
+	int64_t deadline_us = g_get_monotonic_time() + CLOSE_PATIENCE_US;
+
+	while (gate->n_sessions &&
+	       g_cond_wait_until(&gate->session_freed, &gate->lock, deadline_us))
+		;
+	return !gate->n_sessions;
 }
 
 void alloc_gate_free(struct alloc_gate *gate)
 {
-	if (!gate)
+	/* A session that is held up may wake at any time, and must still find its gate. */
+	if (!gate || !gate_empties(gate))
 		return;
-	g_clear_pointer(&gate->detacher, g_thread_join);
+	g_cond_clear(&gate->session_freed);
+	g_mutex_clear(&gate->lock);
 	g_free(gate);
+}
+
+static int gate_take(struct alloc_gate *gate, struct error *err)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&gate->lock);
+
+	if (gate->taken)
+		return error_set(
+			err, -EBUSY,
+			"another request for type=alloc is running, and one is the limit: try again");
+	if (gate->n_sessions == MAX_SESSIONS)
+		return error_set(
+			err, -EBUSY,
+			"%d earlier requests for type=alloc still wait for their processes, which is the limit: end those whose file systems do not answer",
+			MAX_SESSIONS);
+	gate->taken = true;
+	gate->n_sessions++;
+	return 0;
 }
 
 static int load(struct alloc_session *session, unsigned int hz, struct error *err)
@@ -77,7 +114,6 @@ static int load(struct alloc_session *session, unsigned int hz, struct error *er
 	if (r < 0)
 		return probes_explain(err, r, WHAT);
 	session->uprobes.program_fd = bpf_program__fd(skeleton->progs.sample_allocation);
-	session->processes = processes_new(host, &session->uprobes);
 	return 0;
 }
 
@@ -96,8 +132,9 @@ static bool is_selected(const struct alloc_session *session, const struct origin
 }
 
 /* The kernel lists the targets, so they are the same as for every other type. */
-static int list_selected(const struct alloc_session *session, GArray *pids)
+static int list_selected(void *context, GArray *pids)
 {
+	const struct alloc_session *session = context;
 	AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(session->skeleton->links.list_targets));
 	struct iterator_reading reading = { .fd = fd };
 	struct origin process;
@@ -109,89 +146,69 @@ static int list_selected(const struct alloc_session *session, GArray *pids)
 	return r;
 }
 
-static int probe_selected(struct alloc_session *session, struct error *err)
-{
-	g_autoptr(GArray) pids = g_array_new(false, false, sizeof(uint32_t));
-	int r = list_selected(session, pids);
-
-	if (r < 0)
-		return error_set(err, r, "cannot list the processes: %s", g_strerror(-r));
-	return processes_probe(session->processes, pids, err);
-}
-
-static gpointer detach(gpointer data)
+static gpointer session_free(gpointer data)
 {
 	struct alloc_session *session = data;
+	struct alloc_gate *gate = session->gate;
 
-	uprobes_clear(&session->uprobes);
-	processes_free(session->processes);
+	/* First, so that a process which holds up the prober leaves no probes on the others. */
+	uprobes_close(&session->uprobes);
+	prober_free(session->prober);
 	alloc_bpf__destroy(session->skeleton);
 	g_free(session);
+
+	g_mutex_lock(&gate->lock);
+	gate->n_sessions--;
+	g_cond_signal(&gate->session_freed);
+	g_mutex_unlock(&gate->lock);
 	return NULL;
 }
 
-/* Older kernels take seconds to detach, for which the reply must not wait. */
+/* Older kernels take seconds to detach, and a process can make it take for ever. */
 static void release(struct alloc_session *session)
 {
 	struct alloc_gate *gate = session->gate;
 
-	gate->detacher = g_thread_try_new("detach", detach, session, NULL);
-	if (!gate->detacher)
-		detach(session);
-	g_atomic_int_set(&gate->taken, false);
+	g_mutex_lock(&gate->lock);
+	gate->taken = false;
+	g_mutex_unlock(&gate->lock);
+	g_thread_unref(g_thread_new("detach", session_free, session));
 }
 
 int alloc_begin(struct alloc_gate *gate, const struct selection *selection, unsigned int hz,
 		struct alloc_session **ret, struct error *err)
 {
-	if (!g_atomic_int_compare_and_exchange(&gate->taken, false, true))
-		return error_set(
-			err, -EBUSY,
-			"another request for type=alloc is running, and one is the limit: try again");
-	g_clear_pointer(&gate->detacher, g_thread_join);
+	int r = gate_take(gate, err);
+
+	if (r < 0)
+		return r;
 
 	struct alloc_session *session = g_new0(struct alloc_session, 1);
 
 	session->gate = gate;
 	session->selection = *selection;
 	session->selection.has_cpu = false; /* a process may run on any */
-
-	int r = load(session, hz, err) < 0 ? -EOPNOTSUPP : probe_selected(session, err);
-
-	if (r < 0)
+	if (load(session, hz, err) < 0) {
 		release(session);
-	else
-		*ret = session;
-	return r;
+		return -EOPNOTSUPP;
+	}
+	session->prober = prober_new(collector_flag(gate->host, "path.procfs"), &session->uprobes,
+				     list_selected, session);
+	*ret = session;
+	return 0;
 }
 
-static int64_t thread_cpu_ns(void)
+int alloc_await(struct alloc_session *session, struct error *err)
 {
-	struct timespec used;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-	return used.tv_sec * NS_PER_SECOND + used.tv_nsec;
-}
-
-void alloc_follow(struct alloc_session *session)
-{
-	int64_t before_ns = thread_cpu_ns();
-
-	if (session->late_failure.message[0] || clock_monotonic_ns() < session->next_follow_ns)
-		return;
-	probe_selected(session, &session->late_failure);
-	session->next_follow_ns =
-		clock_monotonic_ns() + FOLLOW_REST_FACTOR * (thread_cpu_ns() - before_ns);
+	return prober_await(session->prober, err);
 }
 
 char *alloc_end(struct alloc_session *session)
 {
-	g_autofree char *probed = processes_describe(session->processes);
-	const char *failure = session->late_failure.message;
-	char *remark =
-		*failure ? g_strdup_printf("%s Later ones were left out, as %s.", probed, failure) :
-			   g_steal_pointer(&probed);
+	char *remark = prober_describe(session->prober);
 
+	prober_cancel(session->prober);
+	session->skeleton->bss->ended = true;
 	release(session);
 	return remark;
 }

@@ -17,7 +17,7 @@
 #define MAX_FILES_READ 4096
 
 struct processes {
-	const char *procfs;
+	char *procfs;
 	struct uprobes *uprobes;
 	struct worker *worker;
 	GHashTable *allocators;	   /* by device and inode; NULL for a file that has none */
@@ -34,12 +34,12 @@ struct code {
 	const char *path;
 };
 
-struct processes *processes_new(const struct collector_host *host, struct uprobes *uprobes)
+struct processes *processes_new(const char *procfs, struct uprobes *uprobes)
 {
 	struct processes *processes = g_new(struct processes, 1);
 
 	*processes = (struct processes){
-		.procfs = collector_flag(host, "path.procfs"),
+		.procfs = g_strdup(procfs),
 		.uprobes = uprobes,
 		.worker = worker_new(&(struct worker_options){ .program = "/proc/self/exe" }),
 		.allocators = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
@@ -62,7 +62,13 @@ void processes_free(struct processes *processes)
 	g_hash_table_unref(processes->seen);
 	g_hash_table_unref(processes->probed);
 	g_hash_table_unref(processes->names);
+	g_free(processes->procfs);
 	g_free(processes);
+}
+
+void processes_cancel(struct processes *processes)
+{
+	worker_cancel(processes->worker);
 }
 
 /* Any other cause means that the process or its mapping has gone, which is no failure. */
@@ -105,7 +111,7 @@ static int attach(struct processes *processes, const struct code *code,
 	struct uprobe_sites sites = allocator_sites(allocator);
 	struct uprobes *uprobes = processes->uprobes;
 
-	if (uprobes->fds->len + uprobes_cost(uprobes, &sites) > MAX_PROBES)
+	if (uprobes->n_fds + uprobes_cost(uprobes, &sites) > MAX_PROBES)
 		return error_set(
 			err, -EINVAL,
 			"the processes need over %d probes, which is the limit: choose fewer with pid= or comm=",
@@ -170,7 +176,7 @@ static int probe_mapping(struct processes *processes, uint32_t pid, char *line, 
 			  &(struct code){ pid, path_fd, key, g_strchomp(line + path_at) }, err);
 }
 
-static int probe_process(struct processes *processes, uint32_t pid, struct error *err)
+int processes_probe(struct processes *processes, uint32_t pid, struct error *err)
 {
 	g_autofree char *path = g_strdup_printf("%s/%u/maps", processes->procfs, pid);
 	FILE *maps = fopen(path, "re");
@@ -186,10 +192,8 @@ static int probe_process(struct processes *processes, uint32_t pid, struct error
 	return r;
 }
 
-int processes_probe(struct processes *processes, const GArray *pids, struct error *err)
+int processes_admit(struct processes *processes, const GArray *pids, struct error *err)
 {
-	int r = 0;
-
 	for (guint i = 0; i < pids->len; i++)
 		g_hash_table_add(processes->seen,
 				 GUINT_TO_POINTER(g_array_index(pids, uint32_t, i)));
@@ -198,9 +202,7 @@ int processes_probe(struct processes *processes, const GArray *pids, struct erro
 			err, -EINVAL,
 			"over %d processes pass the filters, which is the limit: choose fewer with pid= or comm=",
 			MAX_PROCESSES);
-	for (guint i = 0; r == 0 && i < pids->len; i++)
-		r = probe_process(processes, g_array_index(pids, uint32_t, i), err);
-	return r;
+	return 0;
 }
 
 char *processes_describe(const struct processes *processes)

@@ -7,14 +7,20 @@
 struct processes;
 
 /* `uprobes` must outlive the result. */
-struct processes *processes_new(const struct collector_host *host, struct uprobes *uprobes);
+struct processes *processes_new(const char *procfs, struct uprobes *uprobes);
 void processes_free(struct processes *processes);
 
+/* From any thread: no more files are parsed. */
+void processes_cancel(struct processes *processes);
+
+/* Counts these uint32_t pids among the request's. Fails with -EINVAL at the limit. */
+int processes_admit(struct processes *processes, const GArray *pids, struct error *err);
+
 /*
- * Probes each allocator that these processes map, where it has no probes yet. Fails with -EINVAL
- * at a limit, and with -EOPNOTSUPP if the daemon may not or the kernel cannot.
+ * Probes each allocator that the process maps, where it has no probes yet. Fails with -EINVAL at a
+ * limit, and with -EOPNOTSUPP if the daemon may not or the kernel cannot. It can block for ever.
  */
-int processes_probe(struct processes *processes, const GArray *pids, struct error *err);
+int processes_probe(struct processes *processes, uint32_t pid, struct error *err);
 
 /* A sentence on how many have probes, and on which files. The caller frees it. */
 char *processes_describe(const struct processes *processes);

@@ -92,23 +92,41 @@ static int link_one(const struct uprobes *uprobes, uint32_t pid, const char *pat
 	return fd < 0 ? -errno : bpf_link_create(uprobes->program_fd, fd, BPF_PERF_EVENT, &options);
 }
 
+static bool keep(struct uprobes *uprobes, int *fd)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&uprobes->lock);
+
+	if (!uprobes->fds)
+		return false;
+	g_array_append_vals(uprobes->fds, &(int){ g_steal_fd(fd) }, 1);
+	uprobes->n_fds++;
+	return true;
+}
+
 int uprobes_attach(struct uprobes *uprobes, uint32_t pid, const struct uprobe_sites *sites)
 {
 	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", sites->file_fd);
 
 	for (unsigned int i = 0; i < uprobes_cost(uprobes, sites); i++) {
-		int fd = uprobes->pmu < 0 ?
-				 link_many(uprobes->program_fd, (int32_t)pid, path, sites) :
-				 link_one(uprobes, pid, path, sites->offsets[i], sites->cookies[i]);
+		AUTO_CLOSE int fd =
+			uprobes->pmu < 0 ?
+				link_many(uprobes->program_fd, (int32_t)pid, path, sites) :
+				link_one(uprobes, pid, path, sites->offsets[i], sites->cookies[i]);
 
 		if (fd < 0)
 			return fd;
-		g_array_append_val(uprobes->fds, fd);
+		if (!keep(uprobes, &fd))
+			return -ECANCELED;
 	}
 	return 0;
 }
 
-void uprobes_clear(struct uprobes *uprobes)
+void uprobes_close(struct uprobes *uprobes)
 {
-	g_clear_pointer(&uprobes->fds, g_array_unref);
+	g_mutex_lock(&uprobes->lock);
+
+	GArray *fds = g_steal_pointer(&uprobes->fds);
+
+	g_mutex_unlock(&uprobes->lock);
+	g_clear_pointer(&fds, g_array_unref);
 }

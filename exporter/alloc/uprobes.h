@@ -11,7 +11,9 @@
 struct uprobes {
 	int program_fd;
 	int pmu; /* the type of perf events that are uprobes, or -1 where one link does all */
-	GArray *fds;
+	unsigned int n_fds;
+	GMutex lock;
+	GArray *fds; /* under the lock; NULL once closed */
 };
 
 struct uprobe_sites {
@@ -26,7 +28,8 @@ int uprobes_init(struct uprobes *uprobes, struct bpf_program *program, const cha
 /* How many descriptors uprobes_attach() would add. */
 unsigned int uprobes_cost(const struct uprobes *uprobes, const struct uprobe_sites *sites);
 
+/* -ECANCELED once they are closed. */
 int uprobes_attach(struct uprobes *uprobes, uint32_t pid, const struct uprobe_sites *sites);
 
-/* Detaches all. Perf events take some tens of milliseconds each. */
-void uprobes_clear(struct uprobes *uprobes);
+/* Detaches all, though another thread is attaching. Perf events take tens of milliseconds each. */
+void uprobes_close(struct uprobes *uprobes);

@@ -1,5 +1,4 @@
-/* The recorder's thread: it decides when the stream is cut, and serves the other threads' requests.
- */
+/* The recorder's thread: it decides when the stream is cut, and serves other threads' requests. */
 #include "exporter/recorder/recorder.h"
 
 #include <errno.h>
@@ -287,13 +286,17 @@ void recorder_stop(struct recorder *recorder)
 	g_clear_pointer(&recorder->thread, g_thread_join);
 }
 
-/* `session` is NULL but for a profile of allocations. */
+static bool is_abandoned(const struct live_request *live)
+{
+	return live->abandoned && live->abandoned(live->context);
+}
+
 static int await_window(struct recorder *recorder, const struct live_request *live,
-			struct alloc_session *session, struct window **ret)
+			bool allocations, struct window **ret)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&recorder->lock);
 	struct request request = {
-		.reader = { .hz = session ? 0 : live->hz, .allocations = session },
+		.reader = { .hz = allocations ? 0 : live->hz, .allocations = allocations },
 		.duration_ns = live->duration_ns,
 		.end_ns = INT64_MAX,
 	};
@@ -306,17 +309,31 @@ static int await_window(struct recorder *recorder, const struct live_request *li
 	while (!request.done) {
 		g_cond_wait_until(&recorder->request_done, &recorder->lock,
 				  g_get_monotonic_time() + ABANDON_CHECK_US);
-		if (live->abandoned && live->abandoned(live->context)) {
+		if (is_abandoned(live)) {
 			request.abandoned = true;
 			eventfd_write(recorder->wake_fd, 1);
-		} else if (session && !request.done) {
-			g_mutex_unlock(&recorder->lock);
-			alloc_follow(session);
-			g_mutex_lock(&recorder->lock);
 		}
 	}
 	*ret = request.reader.result;
 	return *ret ? 0 : -ECANCELED;
+}
+
+static bool is_stopping(struct recorder *recorder)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&recorder->lock);
+
+	return recorder->stopping;
+}
+
+static int await_allocations(struct recorder *recorder, const struct live_request *live,
+			     struct alloc_session *session, struct window **ret)
+{
+	int r;
+
+	while ((r = alloc_await(session, live->err)) == 0)
+		if (is_stopping(recorder) || is_abandoned(live))
+			return -ECANCELED;
+	return r < 0 ? r : await_window(recorder, live, true, ret);
 }
 
 int recorder_live(struct recorder *recorder, const struct live_request *live, struct window **ret)
@@ -324,13 +341,13 @@ int recorder_live(struct recorder *recorder, const struct live_request *live, st
 	struct alloc_session *session;
 
 	if (!live->selection || g_strcmp0(live->selection->type, TYPE_ALLOC) != 0)
-		return await_window(recorder, live, NULL, ret);
+		return await_window(recorder, live, false, ret);
 
 	int r = alloc_begin(recorder->alloc_gate, live->selection, live->hz, &session, live->err);
 
 	if (r < 0)
 		return r;
-	r = await_window(recorder, live, session, ret);
+	r = await_allocations(recorder, live, session, ret);
 	*live->ret_remark = alloc_end(session);
 	return r;
 }

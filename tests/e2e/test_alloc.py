@@ -111,6 +111,14 @@ def test_each_way_to_allocate_counts_once(cgroup, watch, tmp_path):
         assert blocks == pytest.approx(dict.fromkeys(ways, rounds), abs=2 + lost), part.path
 
 
+@pytest.mark.guest_only("amd64-6.1")
+def test_the_oldest_kernel_gives_samples(cgroup, watch):
+    """It has the strictest verifier, and needs a perf event for each function."""
+    daemon = watch(*FLAGS)
+    pid = start(cgroup, "family").pid
+    wait_for(lambda: daemon.folded(type="alloc", pid=pid, seconds=0.5).total, "a sample")
+
+
 def test_every_format_and_nothing_kept(cgroup, watch, tmp_path):
     daemon = watch(*FLAGS)
     pid = start(cgroup, "split").pid

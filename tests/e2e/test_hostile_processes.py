@@ -1,12 +1,15 @@
 """A process that serves its own files, and never answers, holds up only its own cgroup."""
 
 import os
+import re
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from harness.allocators import has_breakpoint
 from harness.paths import WORKLOADS
 from harness.waiting import wait_for
 
@@ -37,17 +40,33 @@ def check_a_newcomer(daemon, group):
     wait_for(named, "whole, named stacks of another cgroup")
 
 
+def check_allocations(daemon, cgroup, healthy, stuck):
+    """Processes are probed in the order of their pids, so `healthy` should be the older."""
+
+    def remark(**subject):
+        return daemon.get("/profile", type="alloc", seconds=0.1, format="top", **subject).ok().text
+
+    held_up = rf"Process ({'|'.join(map(str, stuck))}), or a file system .* gave no answer"
+    wait_for(lambda: re.search(held_up, remark(cgroup=cgroup.path)), "the process to be named")
+    wait_for(lambda: not has_breakpoint(healthy.pid), "the probes on the others to go")
+    wait_for(lambda: "Probed 1 of 1" in remark(pid=healthy.pid), "a later request to work")
+
+
 @pytest.mark.long
 def test_files_that_never_answer(cgroup, watch, tmp_path):
     served = cgroup.child("servers")
-    daemon, held = watch(FAST, *ONLY_PROFILER), []
+    sleeper = cgroup.child("sleeper").spawn("sleep", 600)
+    daemon, held, stuck = watch(FAST, *ONLY_PROFILER), [], []
     try:
         for operation in ("getattr", "open", "flush"):
             enter, holding = serve(served, tmp_path, WORKLOADS / "spin", operation)
-            cgroup.child(operation).spawn(*enter, "/mnt/spin")
+            stuck.append(cgroup.child(operation).spawn(*enter, "/mnt/spin").pid)
             held.append(holding)
         wait_for(lambda: all(holding() for holding in held), "each to hold the daemon")
-        check_a_newcomer(daemon, cgroup.child("healthy"))
+        with ThreadPoolExecutor() as meanwhile:
+            allocations = meanwhile.submit(check_allocations, daemon, cgroup, sleeper, stuck)
+            check_a_newcomer(daemon, cgroup.child("healthy"))
+            allocations.result()
 
         daemon.process.send_signal(signal.SIGTERM)
         main_thread = Path(f"/proc/{daemon.process.pid}/stat")
