@@ -325,13 +325,13 @@ int directory_add(struct directory *directory, int64_t start_ns, struct error *e
 	return 0;
 }
 
-void directory_extend_last(struct directory *directory, struct span span)
+/* Unlike directory_measure() it forgets no block, so the caller's indexes still hold. */
+static void measure_block(struct directory *directory, struct block *block)
 {
-	struct block *last = directory_block(directory, directory->blocks->len - 1);
 	int64_t bytes = 0;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(file_suffixes); i++) {
-		g_autofree char *name = g_strconcat(last->stem, state_suffixes[last->state],
+		g_autofree char *name = g_strconcat(block->stem, state_suffixes[block->state],
 						    file_suffixes[i], NULL);
 
 		bytes += file_bytes(directory->fd, name);
@@ -339,8 +339,18 @@ void directory_extend_last(struct directory *directory, struct span span)
 
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&directory->lock);
 
-	directory->bytes += bytes - last->bytes;
-	last->bytes = bytes;
+	directory->bytes += bytes - block->bytes;
+	block->bytes = bytes;
+}
+
+void directory_extend_last(struct directory *directory, struct span span)
+{
+	struct block *last = directory_block(directory, directory->blocks->len - 1);
+
+	measure_block(directory, last);
+
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&directory->lock);
+
 	last->span = span_join(last->span, span);
 }
 
@@ -360,9 +370,8 @@ int directory_thin(struct directory *directory, guint index, enum block_state st
 	g_mutex_lock(&directory->lock);
 	*directory_block(directory, index) = block;
 	g_mutex_unlock(&directory->lock);
-	r = remove_files(path, err);
-	directory_measure(directory);
-	return r;
+	measure_block(directory, directory_block(directory, index));
+	return remove_files(path, err);
 }
 
 int directory_remove(struct directory *directory, guint index, struct error *err)
