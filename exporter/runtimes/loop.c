@@ -37,14 +37,6 @@ static bool set_part(struct interpreter *interpreter, int part, const struct ima
 	return false;
 }
 
-static int compare_address(const void *key, const void *member)
-{
-	const struct cfi_function *function = member;
-	uint64_t address = *(const uint64_t *)key;
-
-	return address < function->start ? -1 : address - function->start >= function->size;
-}
-
 /* Counts x86-64's conditional jumps into the middle of each other function, which no call makes. */
 static void count_jumps(const uint8_t *code, const GElf_Sym *loop, const GArray *functions,
 			uint32_t *ret_jumps)
@@ -59,8 +51,7 @@ static void count_jumps(const uint8_t *code, const GElf_Sym *loop, const GArray 
 		memcpy(&distance, code + at + 2, sizeof(distance));
 
 		uint64_t target = loop->st_value + at + 6 + distance;
-		const struct cfi_function *found =
-			bsearch(&target, first, functions->len, sizeof(*first), compare_address);
+		const struct cfi_function *found = cfi_find_function(functions, target);
 
 		if (found && found->start != target && found->start != loop->st_value)
 			ret_jumps[found - first]++;
@@ -78,8 +69,7 @@ static void add_cold_parts(const struct image *image, const uint8_t *code, const
 
 	g_autofree uint32_t *jumps = g_new0(uint32_t, cfi.functions->len);
 
-	if (cfi.functions->len)
-		count_jumps(code, loop, cfi.functions, jumps);
+	count_jumps(code, loop, cfi.functions, jumps);
 	for (guint i = 0; i < cfi.functions->len && part < LOOP_PARTS; i++) {
 		struct cfi_function function = g_array_index(cfi.functions, typeof(function), i);
 

@@ -198,3 +198,19 @@ void cfi_clear(struct cfi *cfi)
 {
 	g_clear_pointer(&cfi->functions, g_array_unref);
 }
+
+static int compare_address(const void *key, const void *member)
+{
+	const struct cfi_function *function = member;
+	uint64_t address = *(const uint64_t *)key;
+
+	return address < function->start ? -1 : address - function->start >= function->size;
+}
+
+const struct cfi_function *cfi_find_function(const GArray *functions, uint64_t address)
+{
+	if (!functions->len)
+		return NULL;
+	return bsearch(&address, functions->data, functions->len, sizeof(struct cfi_function),
+		       compare_address);
+}

@@ -35,6 +35,9 @@ struct cfi_entry {
 void cfi_init(struct cfi *cfi, const struct image *image);
 void cfi_clear(struct cfi *cfi);
 
+/* The one of `functions`, as in `struct cfi`, that holds the address; or NULL. */
+const struct cfi_function *cfi_find_function(const GArray *functions, uint64_t address);
+
 bool cfi_read_entry(const struct cfi *cfi, const struct cfi_function *function,
 		    struct cfi_entry *ret);
 

@@ -26,21 +26,11 @@ void function_ranges_free(struct function_ranges *ranges)
 	g_free(ranges);
 }
 
-static int locate(const void *key, const void *member)
-{
-	const struct cfi_function *function = member;
-	uint64_t address = *(const uint64_t *)key;
-
-	return address < function->start ? -1 : address - function->start >= function->size;
-}
-
 bool function_ranges_find(const struct function_ranges *ranges, uint64_t address,
 			  uint64_t *ret_start)
 {
-	const GArray *all = ranges->functions;
 	const struct cfi_function *found =
-		all && all->len ? bsearch(&address, all->data, all->len, sizeof(*found), locate) :
-				  NULL;
+		ranges->functions ? cfi_find_function(ranges->functions, address) : NULL;
 
 	if (found)
 		*ret_start = found->start;
