@@ -124,8 +124,12 @@ def test_every_format_and_nothing_kept(cgroup, watch, tmp_path):
     pid = start(cgroup, "split").pid
     whole_profile(daemon, cgroup, [cgroup], rounds=20)
 
-    (tmp_path / "alloc.pb.gz").write_bytes(record(daemon, pid=pid, hz=1000).ok().body)
-    raw = pprof("-raw", tmp_path / "alloc.pb.gz")
+    def saved_with_each_function():
+        (tmp_path / "alloc.pb.gz").write_bytes(record(daemon, pid=pid, hz=1000).ok().body)
+        raw = pprof("-raw", tmp_path / "alloc.pb.gz")
+        return all(f" {function} " in raw for function in ROUND) and raw
+
+    raw = wait_for(saved_with_each_function, "samples of each function")
     assert "samples/count alloc_objects/count alloc_space/bytes" in raw
     assert "Probed 1 of 1 processes, in libc.so.6." in raw
 

@@ -1,4 +1,5 @@
 /* The history on disk, with the time passed in. */
+#include <errno.h>
 #include <ftw.h>
 #include <stdio.h>
 
@@ -40,10 +41,11 @@ static int set_up(void **state)
 	return 0;
 }
 
+/* The writer may notice meanwhile, and then SQLite removes its log itself. */
 static int remove_entry(const char *path, const struct stat *stat G_GNUC_UNUSED,
 			int type G_GNUC_UNUSED, struct FTW *walk G_GNUC_UNUSED)
 {
-	return remove(path);
+	return remove(path) < 0 && errno != ENOENT;
 }
 
 static void remove_store(const struct fixture *f)

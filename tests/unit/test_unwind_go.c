@@ -79,6 +79,7 @@ struct sampling {
 	struct program program;
 	const char *pattern; /* of the stacks that the test is about, leaf first */
 	unsigned int n_samples, n_whole, n_matching;
+	GHashTable *states; /* by thread: a hash of its registers at its last sample */
 };
 
 static char *name_stack(struct sampling *sampling, struct tracee *tracee,
@@ -100,17 +101,43 @@ static char *name_stack(struct sampling *sampling, struct tracee *tracee,
 	return g_string_free(names, false);
 }
 
+/* On a busy machine, a thread can be stopped many times without having run in between. */
+static bool has_moved(struct sampling *sampling, pid_t thread)
+{
+	struct unwind_walk walk;
+
+	tracee_read_registers(thread, &walk);
+
+	uint64_t hash = walk.pc;
+
+	for (size_t i = 0; i < UNWIND_REGISTERS; i++)
+		hash = hash * 31 + walk.registers[i];
+	if (g_hash_table_lookup(sampling->states, GINT_TO_POINTER(thread)) ==
+	    GSIZE_TO_POINTER(hash))
+		return false;
+	g_hash_table_insert(sampling->states, GINT_TO_POINTER(thread), GSIZE_TO_POINTER(hash));
+	return true;
+}
+
 static bool take_sample(struct tracee *tracee, pid_t thread, void *data)
 {
 	struct sampling *sampling = data;
 	g_autofree char *names = NULL;
 	struct unwind_walk walk;
 
+	if (!has_moved(sampling, thread))
+		return true;
 	tracee_walk(tracee, thread, &walk);
 	names = name_stack(sampling, tracee, &walk);
+
+	bool matches = g_pattern_match_simple(sampling->pattern, names);
+
+	/* The runtime's start, some of which cannot be unwound, does not count. */
+	if (matches && !sampling->n_matching)
+		sampling->n_samples = sampling->n_whole = 0;
 	sampling->n_samples++;
 	sampling->n_whole += walk.status == UNWIND_COMPLETE;
-	sampling->n_matching += g_pattern_match_simple(sampling->pattern, names);
+	sampling->n_matching += matches;
 	if (walk.status != UNWIND_COMPLETE && sampling->n_samples - sampling->n_whole < 10)
 		print_message("broken: %.200s\n", names);
 	return sampling->n_samples < 300 ||
@@ -119,7 +146,8 @@ static bool take_sample(struct tracee *tracee, pid_t thread, void *data)
 
 static void check(const char *path, const char *mode, const char *pattern)
 {
-	struct sampling sampling = { .program = program_open(path), .pattern = pattern };
+	g_autoptr(GHashTable) states = g_hash_table_new(NULL, NULL);
+	struct sampling sampling = { program_open(path), pattern, .states = states };
 	g_autofree char *command = g_strjoin(" ", sampling.program.path, mode, NULL);
 	struct tracee *tracee = tracee_start(command);
 
@@ -188,9 +216,9 @@ static bool follow_preemption(struct tracee *tracee, pid_t thread, void *data)
 
 		tracee_walk(tracee, thread, &walk);
 		names = name_stack(sampling, tracee, &walk);
+		/* It may be elsewhere, or the scheduler may not have asked for it yet. */
 		if (g_str_has_prefix(names, "main.spinPlainly ") != (step == 0))
-			return true; /* it is elsewhere, or the scheduler has not asked for it yet
-				      */
+			return true;
 		if (step == 0) {
 			interrupted = walk.frames[0];
 			g_usleep(30000);

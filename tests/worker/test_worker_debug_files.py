@@ -169,12 +169,13 @@ def test_a_download_over_the_limit_is_refused(start_worker, server, library, str
     wait_for(refused, "the refusal")
 
 
-def test_a_download_ends_with_the_daemon(start_worker, server, stripped):
-    litter = set(Path("/var/tmp").glob("cpulens-??????"))
+def test_a_download_ends_with_the_daemon(start_worker, server, build):
+    """/var/tmp is shared, so its directory is known by a build id that no other file has."""
+    program = build("gcc -O2 -Wl,--build-id=uuid")
     worker = start_worker(urls=server.url)
-    worker.send(stripped, offsets=[0])
+    worker.send(program.path, offsets=[0])
     wait_for(lambda: server.paths, "the request")
-    (directory,) = set(Path("/var/tmp").glob("cpulens-??????")) - litter
+    (cache,) = Path("/var/tmp").glob(f"cpulens-??????/{program.build_id}")
     worker.driver.kill()
     worker.driver.communicate()
-    wait_for(lambda: not directory.exists(), "the download to clean up", timeout=30)
+    wait_for(lambda: not cache.parent.exists(), "the download to clean up")
