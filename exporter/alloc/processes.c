@@ -10,8 +10,7 @@
 #include "exporter/base/path_fd.h"
 #include "exporter/stacks/access.h"
 
-/* To attach to one process, the kernel visits all that map the file, and holds up forks meanwhile.
- */
+/* To attach to one process, the kernel visits all that map the file, and holds up forks. */
 #define MAX_PROCESSES 128
 #define MAX_PROBES 512
 #define MAX_FILES_READ 4096

@@ -39,8 +39,7 @@ static bool is_recorded(const struct query *query, const char *type)
 	return recorder_has_type(recorder, g_str_equal(type, TYPE_LOCK) ? TYPE_OFFCPU : type);
 }
 
-/* Whether some host could have the type. Events are perf's generic ones, or libpfm4's with a colon.
- */
+/* Whether some host could have the type. Events are perf's generic ones, or have a colon. */
 static bool is_type(const char *type)
 {
 	static const char *const types[] = {

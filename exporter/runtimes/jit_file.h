@@ -7,7 +7,7 @@
 int jit_process_open(int procfs_fd, const struct process_ref *process);
 
 /*
- * Each takes that folder, and returns a regular file that is open for reading, or a negative errno.
+ * Each takes that folder, and returns an O_PATH descriptor of a regular file, or a negative errno.
  * The file belongs to the process's user or to root, and has been written since the process began.
  */
 

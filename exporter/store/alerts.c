@@ -11,8 +11,7 @@
 
 #define MAX_LABEL_BYTES 1024
 
-/* An alert fires some minutes after its trouble began, so its profile begins earlier than it does.
- */
+/* An alert fires some minutes after its trouble began, so its profile begins before it. */
 #define MINUTE_NS (60 * NS_PER_SECOND)
 #define BASELINE_NS (30 * MINUTE_NS)
 #define BEFORE_NS (5 * MINUTE_NS)

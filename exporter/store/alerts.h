@@ -1,5 +1,4 @@
-/* The alerts that Alertmanager has reported, each of which pins a stretch of history. Any thread.
- */
+/* The alerts that Alertmanager has reported. Each pins a stretch of history. Any thread. */
 #pragma once
 
 #include <cpulens/collector.h>

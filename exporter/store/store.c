@@ -46,8 +46,7 @@ struct store *store_new(const struct history_options *options, struct alerts *al
 	return store;
 }
 
-/* The block that is being written. NULL if there is none, or it has been deleted under the writer.
- */
+/* The block that is being written. NULL if there is none, or someone has deleted it. */
 static const struct block *open_block(const struct store *store)
 {
 	guint count = store->directory->blocks->len;

@@ -40,8 +40,7 @@ struct writer {
 	const struct machine *machine;
 	struct rows *rows;
 	uint64_t done; /* rows have been added up to here */
-	/* The frame's first size. On arm64 the return address is at its bottom, whatever follows.
-	 */
+	/* The frame's first size. On arm64 the return address stays at the bottom of that. */
 	int32_t prologue_bytes;
 };
 
@@ -241,8 +240,7 @@ uint64_t go_add_rows(const struct pclntab *table, const struct go_layout *layout
 		kind = UNWIND_REGISTER;
 		break;
 	case UNWIND_GO_INJECTED:
-		/* On arm64, cgocallback's frame is an ordinary one, with no link register pushed.
-		 */
+		/* On arm64 cgocallback's frame is ordinary, with no link register pushed. */
 		if (image->machine.is_arm64 && g_str_equal(function->name, RUNTIME "cgocallback"))
 			kind = UNWIND_REGISTER;
 		break;

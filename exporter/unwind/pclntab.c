@@ -58,8 +58,7 @@ static void relocate(const struct image *image, uint64_t address, uint64_t *word
 	}
 }
 
-/* No symbol is left to name moduledata, but it begins with pointers to the table and just into it.
- */
+/* No symbol names moduledata, but it begins with pointers to the table and just into it. */
 static bool find_module(struct pclntab *table, const struct image *image, struct reader data)
 {
 	g_autofree uint64_t *words = NULL;

@@ -1,5 +1,4 @@
-/* A cursor over untrusted little-endian bytes. Past the end it gives zeros, and `failed` stays set.
- */
+/* A cursor over untrusted little-endian bytes. Past the end it gives zeros, and sets `failed`. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,4 @@
-/* Builds a file's unwind table (bpf/unwind_table.h). It parses the file, so only workers call it.
- */
+/* Builds a file's unwind table (bpf/unwind_table.h). This parses, so only workers call it. */
 #pragma once
 
 #include <cpulens/collector.h>
