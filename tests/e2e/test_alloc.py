@@ -114,7 +114,7 @@ def test_each_way_to_allocate_counts_once(cgroup, watch, tmp_path):
 @pytest.mark.guest_only("amd64-6.1")
 def test_the_oldest_kernel_gives_samples(cgroup, watch):
     """It has the strictest verifier, and needs a perf event for each function."""
-    daemon = watch(*FLAGS)
+    daemon = watch(*FLAGS, "--profile.frequency=1", "--profile.window=1h")
     pid = start(cgroup, "family").pid
     wait_for(lambda: daemon.folded(type="alloc", pid=pid, seconds=0.5).total, "a sample")
 

@@ -46,7 +46,7 @@ def check_allocations(daemon, cgroup, healthy, stuck):
     def remark(**subject):
         return daemon.get("/profile", type="alloc", seconds=0.1, format="top", **subject).ok().text
 
-    held_up = rf"Process ({'|'.join(map(str, stuck))}), or a file system .* gave no answer"
+    held_up = rf"Process {stuck.pid}, or a file system .* gave no answer"
     wait_for(lambda: re.search(held_up, remark(cgroup=cgroup.path)), "the process to be named")
     wait_for(lambda: not has_breakpoint(healthy.pid), "the probes on the others to go")
     wait_for(lambda: "Probed 1 of 1" in remark(pid=healthy.pid), "a later request to work")
@@ -54,17 +54,22 @@ def check_allocations(daemon, cgroup, healthy, stuck):
 
 @pytest.mark.long
 def test_files_that_never_answer(cgroup, watch, tmp_path):
-    served = cgroup.child("servers")
-    sleeper = cgroup.child("sleeper").spawn("sleep", 600)
-    daemon, held, stuck = watch(FAST, *ONLY_PROFILER), [], []
+    served, probed = cgroup.child("servers"), cgroup.child("probed")
+    sleeper = probed.child("sleeper").spawn("sleep", 600)
+    daemon = watch(FAST, *ONLY_PROFILER)
+
+    def hold_up(operation, parent=cgroup):
+        enter, holding = serve(served, tmp_path, WORKLOADS / "spin", operation)
+        process = parent.child(operation).spawn(*enter, "/mnt/spin")
+        wait_for(holding, f"{operation} to hold the daemon")
+        return process
+
     try:
-        for operation in ("getattr", "open", "flush"):
-            enter, holding = serve(served, tmp_path, WORKLOADS / "spin", operation)
-            stuck.append(cgroup.child(operation).spawn(*enter, "/mnt/spin").pid)
-            held.append(holding)
-        wait_for(lambda: all(holding() for holding in held), "each to hold the daemon")
         with ThreadPoolExecutor() as meanwhile:
-            allocations = meanwhile.submit(check_allocations, daemon, cgroup, sleeper, stuck)
+            stuck = hold_up("getattr", probed)
+            allocations = meanwhile.submit(check_allocations, daemon, probed, sleeper, stuck)
+            hold_up("open")
+            hold_up("flush")
             check_a_newcomer(daemon, cgroup.child("healthy"))
             allocations.result()
 
