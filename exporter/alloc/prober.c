@@ -165,8 +165,8 @@ char *prober_describe(struct prober *prober)
 
 	if (is_held_up(prober))
 		return g_strdup_printf(
-			"%s Process %u, or a file system that it uses, gave no answer for %d s, so it and later ones were left out.",
-			prober->description, prober->pid, PATIENCE_SECONDS);
+			"Process %u, or a file system that it uses, gave no answer for %d s, so it and later ones were left out. %s",
+			prober->pid, PATIENCE_SECONDS, prober->description);
 	if (prober->failure.message[0])
 		return g_strdup_printf("%s Later ones were left out, as %s.", prober->description,
 				       prober->failure.message);
