@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "collectors/pmu/counters.h"
+#include "collectors/pmu/status.h"
 #include "exporter/base/cleanup.h"
 
 #define TURNS_PER_WINDOW 10
@@ -83,20 +84,12 @@ static const struct ratio {
 	{ FAMILY_CACHE_MISSES, PERF_COUNT_HW_CACHE_MISSES, PERF_COUNT_HW_CACHE_REFERENCES },
 };
 
-/* How one event fares over all CPUs. */
-struct event_status {
-	bool counted; /* on some CPU */
-	bool starved; /* on some CPU */
-	bool sampled; /* on some CPU, or will be if the probes load */
-	int error;
-};
-
 struct pmu_state {
 	struct pmu_events events;
 	struct pmu_counters *counters;
 	struct pmu_sampler *sampler; /* NULL if `sampler_error` says why */
 	struct error sampler_error;
-	struct event_status statuses[PMU_MAX_EVENTS];
+	struct pmu_status statuses[PMU_MAX_EVENTS];
 	bool reported[PMU_MAX_EVENTS];
 };
 
@@ -185,42 +178,15 @@ static int pmu_collect(void *data, struct metric_sink *sink, struct error *err)
 	return 0;
 }
 
-static void note_statuses(struct pmu_cpu *cpu, G_GNUC_UNUSED unsigned int number, void *data)
+static void note_statuses(struct pmu_cpu *cpu, G_GNUC_UNUSED unsigned int number, void *state)
 {
-	struct event_status *status = ((struct pmu_state *)data)->statuses;
-
-	PMU_CPU_FOR_EACH_COUNTER(cpu, group, counter) {
-		status->counted |= counter->fd >= 0;
-		status->starved |= group->waiting_ns >= PMU_STARVED_NS;
-		status->sampled |= counter->fd >= 0 && !counter->sampling_error;
-		status->error = counter->error ?: status->error;
-		status++;
-	}
-}
-
-static bool is_denied(int error)
-{
-	return error == -EACCES || error == -EPERM;
-}
-
-/* The cause and the remedy, or NULL if the event is counted. */
-static const char *problem_of(const struct event_status *status)
-{
-	if (status->counted && !status->starved)
-		return NULL;
-	if (status->counted)
-		return "its group is open but never gets to run, as the NMI watchdog or another program holds the counters: stop that, or use smaller groups";
-	if (is_denied(status->error))
-		return "permission denied: run as root, or grant CAP_PERFMON (CAP_SYS_ADMIN where kernel.perf_event_paranoid is above 2)";
-	if (status->error == -EINVAL || status->error == -ENOSPC)
-		return "the PMU refuses it, or cannot count it together with the rest of its group: try it alone";
-	return "this host has no PMU that offers it, as in most virtual machines: turn on the hypervisor's virtual PMU, or use an instance type that has one";
+	pmu_status_note(((struct pmu_state *)state)->statuses, cpu);
 }
 
 static void report_new_problems(struct pmu_state *state)
 {
 	for (unsigned int i = 0; i < state->events.count; i++) {
-		const char *problem = problem_of(&state->statuses[i]);
+		const char *problem = pmu_status_problem(&state->statuses[i]);
 
 		if (!problem || state->reported[i])
 			continue;
@@ -238,7 +204,7 @@ static void end_cpu_window(struct pmu_cpu *cpu, unsigned int number, void *data)
 		pmu_group_end_window(cpu->groups[i]);
 	if (state->sampler)
 		pmu_sampler_end_window(state->sampler, cpu, number);
-	note_statuses(cpu, number, state);
+	pmu_status_note(state->statuses, cpu);
 }
 
 static void pmu_end_window(void *data)
@@ -262,7 +228,7 @@ static void pmu_diagnose(void *data, struct collector_report *report)
 		g_autofree char *feature =
 			g_strconcat("PMU event ", state->events.items[i].name, NULL);
 
-		collector_report_add(report, feature, problem_of(&state->statuses[i]));
+		collector_report_add(report, feature, pmu_status_problem(&state->statuses[i]));
 	}
 	collector_report_add(report, "events by cgroup and by stack",
 			     state->sampler ? NULL : state->sampler_error.message);
@@ -325,9 +291,10 @@ static int pmu_open(const struct collector_host *host, void **ret_state, struct 
 	for (unsigned int i = 0; i < state->events.count; i++)
 		counted |= state->statuses[i].counted;
 	if (!counted)
-		return error_set(err, is_denied(state->statuses[0].error) ? -EACCES : -EOPNOTSUPP,
-				 "cannot count %s or any other event: %s",
-				 state->events.items[0].name, problem_of(&state->statuses[0]));
+		return error_set(
+			err, pmu_error_is_denial(state->statuses[0].error) ? -EACCES : -EOPNOTSUPP,
+			"cannot count %s or any other event: %s", state->events.items[0].name,
+			pmu_status_problem(&state->statuses[0]));
 	report_new_problems(state);
 	start_sampling(host, state);
 	*ret_state = g_steal_pointer(&state);

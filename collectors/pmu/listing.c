@@ -1,12 +1,11 @@
 /* Lists the events that this host can count, by asking the kernel to open each. */
 #include "collectors/pmu/listing.h"
 
-#include <errno.h>
 #include <glib.h>
 #include <sched.h>
 #include <stdio.h>
 
-#include "collectors/pmu/group.h"
+#include "collectors/pmu/status.h"
 #include "collectors/pmu/topology.h"
 #include "exporter/daemon/setup.h"
 
@@ -40,8 +39,7 @@ static void try_event(struct listing *listing, const char *name, const char *des
 	struct pmu_group *group = pmu_group_new(&events, 0);
 
 	pmu_group_open(group, listing->cpu, listing->pmu_type);
-	listing->denied |=
-		group->counters[0].error == -EACCES || group->counters[0].error == -EPERM;
+	listing->denied |= pmu_error_is_denial(group->counters[0].error);
 	if (!group->counters[0].error) {
 		printf("%-40s %-8s%s%s\n", name, group->needs_pmu ? "hardware" : "software",
 		       *description ? "  " : "", description);
@@ -108,8 +106,7 @@ int pmu_listing_main(char **arguments)
 	listing.pmu_type = topology_hybrid_pmu("/sys", listing.cpu);
 	try_usual_names(&listing);
 	if (listing.denied) {
-		fputs("cpulens: cannot open events: run as root, or grant CAP_PERFMON (CAP_SYS_ADMIN where kernel.perf_event_paranoid is above 2)\n",
-		      stderr);
+		fputs("cpulens: cannot open events: " PMU_DENIAL_REMEDY "\n", stderr);
 		return EXIT_FAILURE;
 	}
 	pmu_known_events(try_known_event, &listing);
