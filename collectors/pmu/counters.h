@@ -1,5 +1,4 @@
-/* The counters of all CPUs: follows hotplug, and has a thread that ends turns and answers alarms.
- */
+/* The counters of all CPUs: they follow hotplug, and a thread ends turns and answers alarms. */
 #pragma once
 
 #include "collectors/pmu/sampler.h"

@@ -9,8 +9,7 @@
 #define UUID_LENGTH 36
 #define STATIC_POD_HASH_LENGTH 32
 
-/* podUID from the cgroupfs driver; kubepods-burstable-podUID.slice, with _ for -, from systemd's.
- */
+/* podUID from the cgroupfs driver, or systemd's kubepods-burstable-podUID.slice with _ for -. */
 static bool parse_pod(const char *name, struct cgroup_identity *identity)
 {
 	const char *marker = g_str_has_prefix(name, "pod") ? name : g_strrstr(name, "-pod");

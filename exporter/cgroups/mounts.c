@@ -19,8 +19,7 @@ enum hierarchy {
 
 struct mount {
 	unsigned int hierarchies;
-	char *root; /* the cgroup that is mounted, as seen from our namespace: "/", "/a", "/../.."
-		     */
+	char *root; /* the mounted cgroup, as our namespace sees it: "/", "/a", "/../.." */
 	char *point;
 };
 

@@ -1,5 +1,4 @@
-/* The configuration file: a JSON object whose keys are flags, nested at the dots or written flat.
- */
+/* The configuration file: a JSON object of flags, nested at their dots or written flat. */
 #include "exporter/config/layer.h"
 
 #include <cJSON.h>

@@ -93,7 +93,7 @@ static uint32_t number_callee(struct builder *builder, uint32_t caller, uint32_t
 	return numbering_add(&builder->numbers, pair(caller, function));
 }
 
-/* `known` holds, by the profile's node, the last two numbers that went in and came out. */
+/* `known` holds, for each of the profile's nodes, pair(root, result) of the last call. */
 static uint32_t number_stack(struct builder *builder, const struct profile *profile, uint32_t node,
 			     uint32_t root, uint64_t *known)
 {

@@ -1,9 +1,9 @@
 #include "exporter/web/exchange.h"
 
 #include <errno.h>
-#include <malloc.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/base/heap.h"
 
 /* Live requests only wait, while the others take CPU and memory. */
 #define MAX_LIVE_REQUESTS 16
@@ -51,7 +51,7 @@ static int run_limited(struct exchange *exchange, int (*reply)(struct exchange *
 	if (atomic_fetch_add(running, 1) < limit) {
 		r = reply(exchange);
 		/* A merge can take many times the daemon's usual memory. */
-		malloc_trim(0);
+		heap_trim();
 	} else {
 		http_add_header(exchange->http, "Retry-After", "1");
 		r = error_set(&exchange->err, -EBUSY,

@@ -1,7 +1,6 @@
 /*
  * The files that some settings were read from, and what each held. Contents are compared rather
- * than times, since a file can be rewritten within one tick, or become readable with no write at
- * all.
+ * than times, since a file can be rewritten within one tick, or become readable with no write.
  */
 #pragma once
 

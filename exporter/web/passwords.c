@@ -79,8 +79,7 @@ static GBytes *digest_of(const struct passwords *passwords, const char *text)
 	return g_bytes_new(digest, sizeof(digest));
 }
 
-/* An unknown name borrows a user's hash, always the same one, and so takes as long as a known one.
- */
+/* An unknown name borrows a user's hash, always the same, and so takes as long as a known one. */
 static struct attempt attempt_of(const struct passwords *passwords, const GPtrArray *users,
 				 const char *name, const char *password)
 {

@@ -30,7 +30,7 @@ void http_fail(struct http_request *request, unsigned int status, const char *fo
 
 struct route {
 	const char *path;
-	const char *help; /* shown on the landing page, if there is one */
+	const char *help; /* its line on the landing page, or NULL for none */
 	void (*get)(void *context, struct http_request *request);
 	void (*post)(void *context, struct http_request *request);
 };
