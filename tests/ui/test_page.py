@@ -61,7 +61,13 @@ def as_base(span):
     return {f"base_{name}": value for name, value in span.items()}
 
 
-def exemplar(story, query, wanted):
+def exemplar(story, query, function):
+    """One whose profile has that function. On a busy machine, others come with it."""
+
+    def wanted(exemplar):
+        query = {"id": exemplar.labels["profile_id"], "format": "folded"}
+        return function in story.daemon.get("/profile", **query).ok().text
+
     def found():
         exemplars = [series.exemplar for series in story.prometheus.query_exemplars(query)]
         return next(filter(wanted, exemplars), None)
@@ -173,7 +179,7 @@ def test_routes_name_what_is_wrong(story, route, query, status, words):
 @pytest.mark.long
 def test_exemplar_of_a_wait_leads_to_the_function(browser, story, proxy):
     query = f'cpulens_offcpu_seconds_bucket{{reason="lock",cgroup="{story.needle.path}"}}'
-    browser.open(exemplar(story, query, lambda e: e.value > 0.28).labels["profile_url"])
+    browser.open(exemplar(story, query, "wait_for_the_needle").labels["profile_url"])
     sentence = r"Thread \w+ of stalls \(pid \d+\) in (\S+) waited [\d.]+ m?s for a lock, until "
     assert re.match(sentence, browser.text("#sentence"))[1] == story.needle.path
     assert "wait_for_the_needle" in browser.text("#stack")
@@ -186,7 +192,7 @@ def test_exemplar_of_a_wait_leads_to_the_function(browser, story, proxy):
 
 def test_exemplar_of_a_window_is_a_place_to_go_on_from(browser, story, proxy):
     query = f'cpulens_cgroup_cpu_usage_seconds_total{{cgroup="{story.split.path}"}}'
-    found = exemplar(story, query, lambda e: True)
+    found = exemplar(story, query, "seventy")
     browser.open(found.labels["profile_url"])
     start, end = (browser.find(f"#{n}").get_property("value") + "Z" for n in ("from", "to"))
     assert seconds(start) <= found.timestamp <= seconds(end)
@@ -288,7 +294,9 @@ def test_pickers_and_the_list_of_stalls(browser, story):
     browser.pick("cgroup", story.needle.path)
     browser.pick("reason", "lock")
     assert "wait_for_the_needle" in browser.texts("td a")
-    assert [text.split()[0] for text in browser.texts("#comm option")] == ["all", "stalls"]
+    # The launcher is listed too if it met a lock in the kernel.
+    comms = [text.split()[0] for text in browser.texts("#comm option")]
+    assert comms[:2] == ["all", "stalls"] and HOSTILE_COMM not in comms
 
     download = browser.find("#pprof").get_property("href").removeprefix(story.daemon.url)
     assert "reason=lock" in download and story.daemon.get(download).ok().body[:2] == b"\x1f\x8b"

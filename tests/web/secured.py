@@ -93,12 +93,14 @@ class SecuredDaemon(Daemon):
             context.load_cert_chain(self.directory / f"{name}.crt", self.directory / f"{name}.key")
         return context
 
-    def dial(self, source="127.0.0.1"):
+    def dial(self, source=None):
         """A socket with no handshake yet, which buffers little."""
         raw = socket.socket()
         raw.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 32 << 10)
         raw.settimeout(60)
-        raw.bind((source, 0))
+        # bind() draws from the ports that free_port() promises to others, and connect() does not.
+        if source:
+            raw.bind((source, 0))
         raw.connect(("127.0.0.1", self.port))
         return raw
 
