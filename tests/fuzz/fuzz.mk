@@ -11,10 +11,11 @@ FUZZED := $(wildcard tests/fuzz/*.c exporter/unwind/*.c exporter/cgroups/*.c) \
 	$(addprefix exporter/worker/,binary.c debug_files.c demangle.c dwarf_names.c elf_file.c \
 		message.c plt.c requests.c symbols.c worker.c) \
 	$(addprefix exporter/runtimes/,java.c jit_map.c loop.c node.c python.c python_lines.c) \
-	$(addprefix exporter/store/,alerts.c block_reader.c dictionary.c merger.c samples.c table.c) \
-	exporter/base/units.c exporter/stacks/kallsyms.c
+	$(addprefix exporter/store/,alerts.c block_reader.c dictionary.c directory.c merger.c \
+		samples.c table.c) \
+	exporter/base/units.c exporter/stacks/kallsyms.c exporter/stacks/loaded_code.c
 # Calls of these go to the targets' own __wrap_ functions.
-FUZZ_WRAPPED := file_set_read sqlite3_column_int64 ZSTD_decompressDCtx
+FUZZ_WRAPPED := bpf_prog_get_next_id file_set_read sqlite3_column_int64 ZSTD_decompressDCtx
 FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 	-fno-sanitize-coverage=stack-depth
 

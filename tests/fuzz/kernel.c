@@ -1,4 +1,6 @@
 /* What the kernel's files hold. A form feed in the input parts one file from the next. */
+#include <bpf/bpf.h>
+#include <errno.h>
 #include <math.h>
 
 #include "collectors/pmu/topology.h"
@@ -8,6 +10,7 @@
 #include "exporter/daemon/host.h"
 #include "exporter/metrics/snapshot.h"
 #include "exporter/stacks/kallsyms.h"
+#include "exporter/stacks/loaded_code.h"
 #include "tests/fuzz/fuzz.h"
 
 extern const struct collector cgroup_collector, cpu_collector;
@@ -165,6 +168,32 @@ FUZZ(kallsyms)
 	for (const char *line; (line = strsep(&input.text, "\n"));)
 		check_symbol(symbols, g_ascii_strtoull(line, NULL, 16) + 1);
 	kallsyms_free(symbols);
+}
+
+typeof(bpf_prog_get_next_id) __wrap_bpf_prog_get_next_id;
+
+/* The host's own programs would make each run different. */
+int __wrap_bpf_prog_get_next_id(G_GNUC_UNUSED uint32_t id, G_GNUC_UNUSED uint32_t *ret_next)
+{
+	return -ENOENT;
+}
+
+/* Modules come in order, none has a hidden address, and one that is found holds the address. */
+FUZZ(modules)
+{
+	scratch_write("modules", input.bytes, input.size);
+
+	g_autoptr(GArray) list = loaded_code_list(scratch_directory());
+
+	for (guint i = 0; i < list->len; i++) {
+		const struct loaded_code *code = &g_array_index(list, struct loaded_code, i);
+		const struct loaded_code *found = loaded_code_at(list, code->end - 1);
+
+		g_assert_cmpuint(code->start, >=, i ? code[-1].start : 1);
+		g_assert_true(!found || (found->start < code->end && code->end <= found->end) ||
+			      !code->end);
+		g_assert_true(list->len > 1 || code->end <= code->start || found == code);
+	}
 }
 
 static GArray *read_cpus(const char *list)

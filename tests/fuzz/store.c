@@ -1,12 +1,14 @@
 /*
- * A block of the history. SQLite and zstd's checksums would stop nearly every change to its file,
- * so the input is a list of changes to the blobs and integers that those two hand over.
+ * The history's files. SQLite and zstd's checksums would stop nearly every change to a block, so
+ * its input is a list of changes to the blobs and integers that those two hand over.
  */
 #include <errno.h>
+#include <sys/stat.h>
 
 #include "exporter/store/block_reader.h"
 #include "exporter/store/block_writer.h"
 #include "exporter/store/database.h"
+#include "exporter/store/directory.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/store/windows.h"
 
@@ -75,6 +77,13 @@ static void *write_block(G_GNUC_UNUSED void *context)
 	return path;
 }
 
+static const char *sound_block(void)
+{
+	static GOnce once = G_ONCE_INIT;
+
+	return g_once(&once, write_block, NULL);
+}
+
 /* Damage is either reported as such, or gives other values that are as well formed as any. */
 static void read_block(const char *path, const struct history_read *read)
 {
@@ -108,8 +117,7 @@ static void check_profile(const char *path, struct span span, const struct selec
 
 FUZZ(block)
 {
-	static GOnce once = G_ONCE_INIT;
-	const char *path = g_once(&once, write_block, NULL);
+	const char *path = sound_block();
 	const struct selection wall = { .type = TYPE_WALL };
 	const struct selection one_cpu = { .type = TYPE_CPU, .has_cpu = true, .cpu = 1 };
 	AUTO(stall_list_free) struct stall_list *stalls = stall_list_new(&wall, SPAN_ALL, 10);
@@ -119,4 +127,58 @@ FUZZ(block)
 	check_profile(path, (struct span){ time_ns(0), time_ns(599) }, &one_cpu, DETAIL_STACKS);
 	read_block(path, &(struct history_read){ .span = SPAN_ALL, .stalls = stalls });
 	g_assert_true(changes.size || stalls->stalls->len == 2);
+}
+
+static void remove_flat_directory(const char *path)
+{
+	g_autoptr(GDir) dir = g_dir_open(path, 0, NULL);
+
+	for (const char *name; (name = g_dir_read_name(dir));) {
+		g_autofree char *file = g_build_filename(path, name, NULL);
+
+		g_assert_no_errno(unlink(file));
+	}
+	g_assert_no_errno(rmdir(path));
+}
+
+/* Makes a file for each line, and returns the stems of those that are named as blocks. */
+static GHashTable *make_files(const char *path, char *lines)
+{
+	const char *form = "^(?=[^.]{1,39}\\.)\\d{8,18}-[^.]*\\.(full|coarse|pinned)\\.db\\z";
+	GHashTable *stems = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+	g_assert_no_errno(mkdir(path, 0700));
+	for (char *name; (name = strsep(&lines, "\n"));) {
+		g_autofree char *file = g_build_filename(path, g_strdelimit(name, "/", '_'), NULL);
+
+		if (!g_str_has_suffix(name, ".db"))
+			mknod(file, S_IFREG | 0600, 0);
+		else if (link(sound_block(), file) == 0 &&
+			 g_regex_match_simple(form, name, G_REGEX_RAW, 0))
+			g_hash_table_add(stems, g_strndup(name, strcspn(name, ".")));
+	}
+	return stems;
+}
+
+/* A store finds each block once, in order, and takes no other file for one. */
+FUZZ(block_names)
+{
+	g_autofree char *path = g_build_filename(scratch_directory(), "store", NULL);
+	g_autoptr(GHashTable) stems = make_files(path, input.text);
+	struct directory *directory = directory_new(path, true);
+	struct error err;
+
+	g_assert_cmpint(directory_open(directory, &err), ==, 0);
+	for (guint i = 0; i < directory->blocks->len; i++) {
+		const struct block *block = directory_block(directory, i);
+		g_autofree char *file = directory_block_path(directory, block);
+
+		g_assert_true(g_hash_table_remove(stems, block->stem));
+		g_assert_no_errno(access(file, F_OK));
+		g_assert_cmpuint(block->number, >=, i ? block[-1].number : 0);
+		g_assert_cmpuint(block->number, <=, directory->last_number);
+	}
+	g_assert_cmpuint(g_hash_table_size(stems), ==, 0);
+	directory_free(directory);
+	remove_flat_directory(path);
 }
