@@ -30,14 +30,21 @@ def next_window(daemon):
 
 
 def play(story, group):
+    def play_split():
+        story.split.spawn(WORKLOADS / "split", 1).wait()
+
+    def play_needle():
+        story.needle.spawn(WORKLOADS / "stalls", "needle", stdout=subprocess.PIPE).stdout.readline()
+        story.needle.kill()
+
+    story.play_split, story.play_needle = play_split, play_needle
     story.hostile = group.child("<img src=x onerror=alert(1)>&\"'")
     story.split, story.needle = group.child("split"), group.child("needle")
     story.hostile.spawn(WORKLOADS / "markup", stdout=subprocess.PIPE).stdout.readline()
     start = next_window(story.daemon)
-    story.split.spawn(WORKLOADS / "split", 1).wait()
+    play_split()
     story.split_range = {"from": start, "to": next_window(story.daemon)}
-    story.needle.spawn(WORKLOADS / "stalls", "needle", stdout=subprocess.PIPE).stdout.readline()
-    story.needle.kill()
+    play_needle()
     story.needle_range = {"from": story.split_range["to"], "to": next_window(story.daemon)}
 
 

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import time
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 from xml.etree import ElementTree
@@ -61,18 +62,26 @@ def as_base(span):
     return {f"base_{name}": value for name, value in span.items()}
 
 
-def exemplar(story, query, function):
-    """One whose profile has that function. On a busy machine, others come with it."""
+def exemplar(story, query, function, play):
+    """One whose profile has that function.
+
+    A window gets none if a busy machine makes its collector late, so `play` gives more chances.
+    """
+    played = time.monotonic()
 
     def wanted(exemplar):
         query = {"id": exemplar.labels["profile_id"], "format": "folded"}
         return function in story.daemon.get("/profile", **query).ok().text
 
     def found():
+        nonlocal played
+        if time.monotonic() > played + 10:
+            play()
+            played = time.monotonic()
         exemplars = [series.exemplar for series in story.prometheus.query_exemplars(query)]
         return next(filter(wanted, exemplars), None)
 
-    return wait_for(found, f"an exemplar of {query}")
+    return wait_for(found, f"an exemplar of {query}", timeout=120)
 
 
 def stacks(rows, column="self"):
@@ -102,8 +111,8 @@ def share_of(story, function):
     return 100 * matched / sum(int(count) for _, count in lines)
 
 
-def window_at(story, time):
-    headers = story.daemon.get("/profile", at=time).ok().headers
+def window_at(story, instant):
+    headers = story.daemon.get("/profile", at=instant).ok().headers
     return seconds(headers["X-Profile-From"]), seconds(headers["X-Profile-To"])
 
 
@@ -179,7 +188,8 @@ def test_routes_name_what_is_wrong(story, route, query, status, words):
 @pytest.mark.long
 def test_exemplar_of_a_wait_leads_to_the_function(browser, story, proxy):
     query = f'cpulens_offcpu_seconds_bucket{{reason="lock",cgroup="{story.needle.path}"}}'
-    browser.open(exemplar(story, query, "wait_for_the_needle").labels["profile_url"])
+    found = exemplar(story, query, "wait_for_the_needle", story.play_needle)
+    browser.open(found.labels["profile_url"])
     sentence = r"Thread \w+ of stalls \(pid \d+\) in (\S+) waited [\d.]+ m?s for a lock, until "
     assert re.match(sentence, browser.text("#sentence"))[1] == story.needle.path
     assert "wait_for_the_needle" in browser.text("#stack")
@@ -192,7 +202,7 @@ def test_exemplar_of_a_wait_leads_to_the_function(browser, story, proxy):
 
 def test_exemplar_of_a_window_is_a_place_to_go_on_from(browser, story, proxy):
     query = f'cpulens_cgroup_cpu_usage_seconds_total{{cgroup="{story.split.path}"}}'
-    found = exemplar(story, query, "seventy")
+    found = exemplar(story, query, "seventy", story.play_split)
     browser.open(found.labels["profile_url"])
     start, end = (browser.find(f"#{n}").get_property("value") + "Z" for n in ("from", "to"))
     assert seconds(start) <= found.timestamp <= seconds(end)
