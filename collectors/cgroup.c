@@ -10,11 +10,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "collectors/cgroup/tree.h"
+#include "collectors/cgroup/hierarchy.h"
 #include "exporter/base/cleanup.h"
 #include "exporter/cgroups/identity.h"
 
-#define MAX_FILE_BYTES 2048
 #define BUSY_CORES 0.05
 
 enum family {
@@ -130,30 +129,12 @@ struct cgroup_state {
 	bool warned;
 };
 
-/* One pass over the hierarchies. A descriptor is -1 for one that is missing. */
+/* One pass over the hierarchies. */
 struct scan {
 	struct metric_sink *sink;
 	int version;
-	int cpu_fd;
-	int cpuacct_fd;
-	int pressure_fd;
+	struct hierarchy *cpu, *cpuacct, *pressure;
 };
-
-static bool read_file(int root_fd, const struct cgroup_node *node, const char *name,
-		      char text[static MAX_FILE_BYTES])
-{
-	char path[PATH_MAX];
-
-	if (root_fd < 0 || strlen(node->path) + strlen(name) + sizeof("/") > sizeof(path))
-		return false;
-	stpcpy(stpcpy(stpcpy(path, cgroup_node_relative(node)), "/"), name);
-
-	AUTO_CLOSE int fd = openat(root_fd, path, O_RDONLY | O_CLOEXEC);
-	ssize_t length = fd < 0 ? -1 : read(fd, text, MAX_FILE_BYTES - 1);
-
-	text[MAX(length, 0)] = '\0';
-	return length > 0;
-}
 
 /* NAN for anything but a count, which includes the "max" and "-1" that mean no quota. */
 static double parse_count(const char *text)
@@ -161,25 +142,25 @@ static double parse_count(const char *text)
 	return text && g_ascii_isdigit(*text) ? (double)strtoull(text, NULL, 10) : NAN;
 }
 
-static double read_count(int root_fd, const struct cgroup_node *node, const char *name)
+static double read_count(struct hierarchy *hierarchy, const struct cgroup_node *node, const char *name)
 {
-	char text[MAX_FILE_BYTES];
+	char text[CGROUP_FILE_BYTES];
 
-	return read_file(root_fd, node, name, text) ? parse_count(text) : NAN;
+	return hierarchy_read(hierarchy, node, name, text) ? parse_count(text) : NAN;
 }
 
 static double read_quota_cores(const struct scan *scan, const struct cgroup_node *node)
 {
-	char text[MAX_FILE_BYTES], *period = text;
+	char text[CGROUP_FILE_BYTES], *period = text;
 
 	if (scan->version == 1) {
-		double quota_us = read_count(scan->cpu_fd, node, "cpu.cfs_quota_us");
+		double quota_us = read_count(scan->cpu, node, "cpu.cfs_quota_us");
 
 		if (isnan(quota_us))
 			return NAN;
-		return quota_us / read_count(scan->cpu_fd, node, "cpu.cfs_period_us");
+		return quota_us / read_count(scan->cpu, node, "cpu.cfs_period_us");
 	}
-	if (!read_file(scan->cpu_fd, node, "cpu.max", text))
+	if (!hierarchy_read(scan->cpu, node, "cpu.max", text))
 		return NAN;
 	strsep(&period, " ");
 	return parse_count(text) / parse_count(period);
@@ -203,13 +184,13 @@ static void read_limits(const struct scan *scan, struct cgroup_node *node)
 static bool read_stat(const struct scan *scan, const struct cgroup_node *node,
 		      double values[static STAT_COUNT])
 {
-	char text[MAX_FILE_BYTES];
+	char text[CGROUP_FILE_BYTES];
 
 	for (enum family family = 0; family < STAT_COUNT; family++)
 		values[family] = NAN;
-	values[FAMILY_USAGE] = read_count(scan->cpuacct_fd, node, "cpuacct.usage") / 1e9;
-	if (!read_file(scan->cpu_fd, node, "cpu.stat", text))
-		return faccessat(scan->cpu_fd, cgroup_node_relative(node), F_OK, 0) == 0;
+	values[FAMILY_USAGE] = read_count(scan->cpuacct, node, "cpuacct.usage") / 1e9;
+	if (!hierarchy_read(scan->cpu, node, "cpu.stat", text))
+		return faccessat(hierarchy_parent_fd(scan->cpu, node), node->name, F_OK, 0) == 0;
 
 	for (char *rest = text; rest;) {
 		char *value = strsep(&rest, "\n");
@@ -255,9 +236,9 @@ static void add_stat(struct metric_sink *sink, const struct cgroup_node *node,
 static void add_pressure(const struct scan *scan, const struct cgroup_node *node,
 			 const char *resource, const char *file)
 {
-	char text[MAX_FILE_BYTES];
+	char text[CGROUP_FILE_BYTES];
 
-	if (!read_file(scan->pressure_fd, node, file, text))
+	if (!hierarchy_read(scan->pressure, node, file, text))
 		return;
 
 	for (char *rest = text; rest;) {
@@ -308,25 +289,20 @@ static void add_cgroup(const struct scan *scan, struct cgroup_node *node)
 		add_info(scan->sink, node->path);
 }
 
-static int open_root(const char *directory)
-{
-	return directory ? open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-}
-
 static int cgroup_collect(void *data, struct metric_sink *sink, struct error *err)
 {
 	struct cgroup_state *state = data;
-	AUTO_CLOSE int cpu_fd = open_root(state->mounts->cpu);
+	AUTO_HIERARCHY struct hierarchy cpu = hierarchy_open(state->mounts->cpu);
 
-	if (cpu_fd < 0)
+	if (cpu.root_fd < 0)
 		return error_set(err, -errno, "cannot open the cgroup hierarchy %s: %m",
 				 state->mounts->cpu);
 
-	AUTO_CLOSE int cpuacct_fd = open_root(state->mounts->cpuacct);
-	AUTO_CLOSE int pressure_fd = open_root(state->mounts->pressure);
-	const struct scan scan = { sink, state->mounts->version, cpu_fd, cpuacct_fd, pressure_fd };
+	AUTO_HIERARCHY struct hierarchy cpuacct = hierarchy_open(state->mounts->cpuacct);
+	AUTO_HIERARCHY struct hierarchy pressure = hierarchy_open(state->mounts->pressure);
+	const struct scan scan = { sink, state->mounts->version, &cpu, &cpuacct, &pressure };
 	unsigned int max = MIN(collector_flag_number(state->host, "collector.cgroup.max"), INT_MAX);
-	g_autoptr(GPtrArray) nodes = cgroup_tree_list(state->host, cpu_fd);
+	g_autoptr(GPtrArray) nodes = cgroup_tree_list(state->host, &cpu);
 	unsigned int omitted = cgroup_tree_choose(nodes, max, &state->places);
 
 	for (unsigned int i = 0; i < nodes->len; i++)

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "collectors/cgroup/hierarchy.h"
 #include "exporter/base/cleanup.h"
 
 DEFINE_AUTO(DIR, closedir)
@@ -21,6 +22,7 @@ static void add_node(GPtrArray *nodes, const struct collector_host *host,
 	enum cgroup_scope scope = collector_cgroup_scope(host, node->path);
 
 	node->parent = parent;
+	node->name = parent ? node->path + strlen(prefix) + 1 : ".";
 	node->depth = parent ? parent->depth + 1 : 0;
 	node->target = scope == CGROUP_TARGET;
 	if (scope != CGROUP_OUTSIDE)
@@ -28,17 +30,18 @@ static void add_node(GPtrArray *nodes, const struct collector_host *host,
 }
 
 /* A cgroup can be removed at any moment, so one that cannot be listed simply has no children. */
-static void add_children(GPtrArray *nodes, const struct collector_host *host, int root_fd,
+static void add_children(GPtrArray *nodes, const struct collector_host *host, struct hierarchy *hierarchy,
 			 struct cgroup_node *node)
 {
+	int parent_fd = hierarchy_parent_fd(hierarchy, node);
 	struct stat status;
 
 	/* Most cgroups are leaves, and the link count tells so without a listing of their files. */
-	if (fstatat(root_fd, cgroup_node_relative(node), &status, 0) < 0 || status.st_nlink == 2)
+	if (fstatat(parent_fd, node->name, &status, 0) < 0 || status.st_nlink == 2)
 		return;
 
 	AUTO_CLOSE int fd =
-		openat(root_fd, cgroup_node_relative(node), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		openat(parent_fd, node->name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	AUTO(closedir) DIR *dir = fdopendir(fd);
 
 	if (!dir)
@@ -50,13 +53,13 @@ static void add_children(GPtrArray *nodes, const struct collector_host *host, in
 			add_node(nodes, host, node, entry->d_name);
 }
 
-GPtrArray *cgroup_tree_list(const struct collector_host *host, int root_fd)
+GPtrArray *cgroup_tree_list(const struct collector_host *host, struct hierarchy *hierarchy)
 {
 	GPtrArray *nodes = g_ptr_array_new_with_free_func(g_free);
 
 	add_node(nodes, host, NULL, "");
 	for (unsigned int i = 0; i < nodes->len; i++)
-		add_children(nodes, host, root_fd, nodes->pdata[i]);
+		add_children(nodes, host, hierarchy, nodes->pdata[i]);
 	return nodes;
 }
 

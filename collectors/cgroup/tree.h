@@ -6,6 +6,7 @@
 
 struct cgroup_node {
 	struct cgroup_node *parent; /* NULL for the root */
+	const char *name;	    /* in its parent, or "." for the root */
 	unsigned int depth;
 	bool target;
 	bool incumbent; /* it had series last time */
@@ -19,8 +20,10 @@ struct cgroup_node {
 	char path[];
 };
 
+struct hierarchy;
+
 /* The nodes of the targets and of their ancestors. Nothing else is visited. */
-GPtrArray *cgroup_tree_list(const struct collector_host *host, int root_fd);
+GPtrArray *cgroup_tree_list(const struct collector_host *host, struct hierarchy *hierarchy);
 
 /*
  * Marks at most `max` targets as chosen and returns how many are left out. So that series do not
@@ -29,9 +32,3 @@ GPtrArray *cgroup_tree_list(const struct collector_host *host, int root_fd);
  * time.
  */
 unsigned int cgroup_tree_choose(GPtrArray *nodes, unsigned int max, GHashTable **places);
-
-/* The path for openat() from the root of a hierarchy. */
-static inline const char *cgroup_node_relative(const struct cgroup_node *node)
-{
-	return node->parent ? node->path + 1 : ".";
-}
