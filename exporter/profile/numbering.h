@@ -8,7 +8,7 @@
 
 /* All zeroes is an empty one. */
 struct numbering {
-	uint32_t count;
+	uint32_t count, capacity;
 	uint32_t n_slots;
 	uint32_t *slots;
 	uint64_t *keys; /* by number */
@@ -19,10 +19,34 @@ void numbering_clear(struct numbering *numbering);
 /* Makes room for `count` keys in all, which saves growing step by step. */
 void numbering_reserve(struct numbering *numbering, uint32_t count);
 
+/* The slot that holds the key's number, or the free one where it belongs. */
+static inline uint32_t *numbering_slot(const struct numbering *numbering, uint64_t key)
+{
+	uint32_t i = (key ^ key >> 29) * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+
+	for (;; i++) {
+		uint32_t *slot = &numbering->slots[i & (numbering->n_slots - 1)];
+
+		if (!*slot || numbering->keys[*slot] == key)
+			return slot;
+	}
+}
+
 /* The key's number, or 0 if it has none. */
-uint32_t numbering_find(const struct numbering *numbering, uint64_t key);
+static inline uint32_t numbering_find(const struct numbering *numbering, uint64_t key)
+{
+	return numbering->count ? *numbering_slot(numbering, key) : 0;
+}
+
 /* Numbers a key that has no number yet. */
-uint32_t numbering_add(struct numbering *numbering, uint64_t key);
+static inline uint32_t numbering_add(struct numbering *numbering, uint64_t key)
+{
+	if (numbering->count == numbering->capacity)
+		numbering_reserve(numbering, numbering->count + 1);
+	*numbering_slot(numbering, key) = numbering->count + 1;
+	numbering->keys[++numbering->count] = key;
+	return numbering->count;
+}
 
 /* Two numbers as one key. */
 static inline uint64_t pair(uint32_t first, uint32_t second)

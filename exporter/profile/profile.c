@@ -157,11 +157,12 @@ void profile_end_window(struct profile *profile, struct span span)
 		profile->watcher.on_window(profile->watcher.context, profile, span);
 }
 
-void profile_expect(struct profile *profile, uint32_t n_nodes, uint32_t n_samples)
+void profile_expect(struct profile *profile, uint32_t n_frames, uint32_t n_nodes, uint32_t n_samples)
 {
 	/* With less detail most of them turn out to be the same. */
 	if (profile->options.detail != DETAIL_FULL)
 		return;
+	numbering_reserve(&profile->frame_numbers, MIN(n_frames + 1, MAX_FRAMES));
 	numbering_reserve(&profile->nodes, MIN(n_nodes + 1, MAX_NODES));
 	numbering_reserve(&profile->samples, MIN(n_samples, profile->options.max_samples));
 }

@@ -1,10 +1,10 @@
 #include "exporter/store/merger.h"
 
+#include "exporter/store/id_queue.h"
 #include "exporter/store/samples.h"
 
 /* In place of a number of the profile's. */
 #define NOT_SELECTED UINT32_MAX
-#define WANTED (UINT32_MAX - 1)
 
 struct sum {
 	uint64_t count, value;
@@ -15,9 +15,11 @@ struct summed_window {
 	GArray *types;
 };
 
-/* A series or a node that the profile does not have yet. */
-struct new_series {
-	uint32_t id, labels, node; /* `labels` is the profile's number */
+/* One that some window has had. */
+struct series {
+	struct sum sum;	       /* since the last flush */
+	uint32_t labels, node; /* the profile's number, and the block's id */
+	uint32_t sample;       /* the profile's, or 0 if it is new or not selected */
 };
 
 struct new_node {
@@ -29,13 +31,16 @@ struct merger {
 	struct dictionary *dictionary;
 	struct profile *profile;
 
-	/* Since the last flush. */
-	GArray *windows;  /* struct summed_window */
-	struct sum *sums; /* by series */
+	GArray *windows; /* struct summed_window, since the last flush */
+	/* In the order in which they came, from 1. Only those that are in use take memory. */
+	struct series *series;
+	uint32_t n_series, n_numbered;
+	uint32_t *places; /* there, by id, or 0 */
 
-	/* What the profile has for each of the block's ids, or 0 where that is not known yet. */
+	/* What the profile has for each of the block's ids, once it has been read. */
 	const char **texts;
-	uint32_t *frames, *nodes, *labels, *samples;
+	uint32_t *frames, *nodes, *labels;
+	struct id_queue unread[TABLE_KINDS];
 };
 
 static uint32_t n_ids(const struct merger *merger, enum table_kind kind)
@@ -62,11 +67,14 @@ struct merger *merger_new(struct dictionary *dictionary, struct profile *profile
 	merger->dictionary = dictionary;
 	merger->profile = profile;
 	merger->texts = g_new0(const char *, n_ids(merger, TABLE_STRINGS) + 1);
-	merger->frames = g_new0(uint32_t, n_ids(merger, TABLE_FRAMES) + 1);
-	merger->nodes = g_new0(uint32_t, n_ids(merger, TABLE_NODES) + 1);
+	merger->frames = g_new(uint32_t, n_ids(merger, TABLE_FRAMES) + 1);
+	merger->nodes = g_new(uint32_t, n_ids(merger, TABLE_NODES) + 1);
+	merger->nodes[0] = 0;
 	merger->labels = g_new0(uint32_t, n_ids(merger, TABLE_LABELS) + 1);
-	merger->samples = g_new0(uint32_t, n_ids(merger, TABLE_SERIES) + 1);
-	merger->sums = g_new0(struct sum, n_ids(merger, TABLE_SERIES) + 1);
+	merger->places = g_new0(uint32_t, n_ids(merger, TABLE_SERIES) + 1);
+	merger->series = g_new(struct series, n_ids(merger, TABLE_SERIES) + 1);
+	for (int kind = 0; kind < TABLE_KINDS; kind++)
+		id_queue_init(&merger->unread[kind], n_ids(merger, kind));
 	merger->windows = g_array_new(false, false, sizeof(struct summed_window));
 	g_array_set_clear_func(merger->windows, window_clear);
 
@@ -82,8 +90,10 @@ void merger_free(struct merger *merger)
 	g_free(merger->frames);
 	g_free(merger->nodes);
 	g_free(merger->labels);
-	g_free(merger->samples);
-	g_free(merger->sums);
+	g_free(merger->places);
+	g_free(merger->series);
+	for (int kind = 0; kind < TABLE_KINDS; kind++)
+		id_queue_clear(&merger->unread[kind]);
 	g_array_unref(merger->windows);
 	g_free(merger);
 }
@@ -113,102 +123,91 @@ static uint32_t number_labels(struct merger *merger, uint32_t id)
 	return *number;
 }
 
-static bool is_summed(const struct merger *merger, uint32_t series)
-{
-	return merger->sums[series].count || merger->sums[series].value;
-}
-
-/* Marks an id for a later pass, unless it has its number. Returns the id. */
-static uint32_t want(struct merger *merger, enum table_kind kind, uint32_t *numbers, uint32_t id)
+/* Queues an id for a later pass, unless it has been before. Returns the id. */
+static inline uint32_t want(struct merger *merger, enum table_kind kind, uint32_t id)
 {
 	if (!checked(merger, kind, id)) {
 		database_set_damaged(merger->database, "an id");
 		return 0;
 	}
-	numbers[id] = numbers[id] ?: WANTED;
+	id_queue_add(&merger->unread[kind], id);
 	return id;
 }
 
-/* Returns how many it has put in `found`. */
-static size_t find_series(struct merger *merger, struct new_series *found)
+static void read_series(struct merger *merger)
 {
+	struct id_queue *unread = &merger->unread[TABLE_SERIES];
 	bool stacks = profile_wants_stacks(merger->profile);
-	size_t n_found = 0;
 
-	for (uint32_t id = 1; id < n_ids(merger, TABLE_SERIES); id++) {
-		if (!is_summed(merger, id) || merger->samples[id])
-			continue;
+	for (uint32_t id = 0; unread->n_waiting;) {
+		id = id_queue_take_lowest(unread, id);
 
 		uint64_t key = dictionary_series(merger->dictionary, id);
-		struct new_series series = { id, number_labels(merger, pair_first(key)), 0 };
+		struct series *series = &merger->series[merger->places[id]];
 
-		if (series.labels == NOT_SELECTED) {
-			merger->samples[id] = NOT_SELECTED;
-			continue;
-		}
-		if (stacks)
-			series.node = want(merger, TABLE_NODES, merger->nodes, pair_second(key));
-		found[n_found++] = series;
+		series->labels = number_labels(merger, pair_first(key));
+		if (stacks && series->labels != NOT_SELECTED)
+			series->node = want(merger, TABLE_NODES, pair_second(key));
 	}
-	return n_found;
 }
 
-/* Callers have lower ids, so one pass from the top finds them all. */
-static size_t find_nodes(struct merger *merger, struct new_node *found)
+/* Callers have lower ids, so one pass from the top finds them all. Returns how many it found. */
+static size_t read_nodes(struct merger *merger, struct new_node *found)
 {
+	struct id_queue *unread = &merger->unread[TABLE_NODES];
 	size_t n_found = 0;
 
-	for (uint32_t id = n_ids(merger, TABLE_NODES); id > 0; id--) {
-		if (merger->nodes[id] != WANTED)
-			continue;
+	for (uint32_t id = n_ids(merger, TABLE_NODES); unread->n_waiting;) {
+		id = id_queue_take_highest(unread, id);
 
 		uint64_t key = dictionary_node(merger->dictionary, id);
 		uint32_t caller = pair_first(key);
 
-		found[n_found++] = (struct new_node){
-			id, caller ? want(merger, TABLE_NODES, merger->nodes, caller) : 0,
-			want(merger, TABLE_FRAMES, merger->frames, pair_second(key))
-		};
+		found[n_found++] = (struct new_node){ id,
+						      caller ? want(merger, TABLE_NODES, caller) : 0,
+						      want(merger, TABLE_FRAMES, pair_second(key)) };
 	}
 	return n_found;
 }
 
 static void number_frames(struct merger *merger)
 {
-	for (uint32_t id = 1; id < n_ids(merger, TABLE_FRAMES); id++)
-		if (merger->frames[id] == WANTED)
-			merger->frames[id] = profile_number_interned(
-				merger->profile,
-				dictionary_frame(merger->dictionary, id, intern_string, merger));
-}
+	struct id_queue *unread = &merger->unread[TABLE_FRAMES];
 
-static void number_nodes(struct merger *merger)
-{
-	g_autofree struct new_node *found = g_new(struct new_node, n_ids(merger, TABLE_NODES));
-	size_t n_found = find_nodes(merger, found);
-
-	number_frames(merger);
-	profile_expect(merger->profile, n_found, 0);
-	while (n_found > 0 && !merger->database->error) {
-		const struct new_node *node = &found[--n_found];
-
-		merger->nodes[node->id] = profile_number_node(
-			merger->profile, merger->nodes[node->caller], merger->frames[node->frame]);
+	for (uint32_t id = 0; unread->n_waiting;) {
+		id = id_queue_take_lowest(unread, id);
+		merger->frames[id] = profile_number_interned(
+			merger->profile,
+			dictionary_frame(merger->dictionary, id, intern_string, merger));
 	}
 }
 
 static void number_series(struct merger *merger)
 {
-	g_autofree struct new_series *found = g_new(struct new_series, n_ids(merger, TABLE_SERIES));
-	size_t n_found = find_series(merger, found);
+	g_autofree struct new_node *found = g_new(struct new_node, n_ids(merger, TABLE_NODES));
 
-	if (n_found && profile_wants_stacks(merger->profile))
-		number_nodes(merger);
-	profile_expect(merger->profile, 0, n_found);
-	for (size_t i = 0; i < n_found && !merger->database->error; i++)
-		merger->samples[found[i].id] =
-			profile_number_sample(merger->profile, found[i].labels, merger->nodes[found[i].node]) ?:
-				NOT_SELECTED;
+	read_series(merger);
+
+	size_t n_found = read_nodes(merger, found);
+
+	profile_expect(merger->profile, merger->unread[TABLE_FRAMES].n_waiting, n_found,
+		       merger->n_series - merger->n_numbered);
+	number_frames(merger);
+	if (merger->database->error)
+		return;
+	while (n_found > 0) {
+		const struct new_node *node = &found[--n_found];
+
+		merger->nodes[node->id] = profile_number_node(
+			merger->profile, merger->nodes[node->caller], merger->frames[node->frame]);
+	}
+	while (merger->n_numbered < merger->n_series) {
+		struct series *series = &merger->series[++merger->n_numbered];
+
+		if (series->labels != NOT_SELECTED)
+			series->sample = profile_number_sample(merger->profile, series->labels,
+							       merger->nodes[series->node]);
+	}
 }
 
 void merger_flush(struct merger *merger)
@@ -229,15 +228,13 @@ void merger_flush(struct merger *merger)
 	}
 	g_array_set_size(merger->windows, 0);
 
-	for (uint32_t id = 1; id < n_ids(merger, TABLE_SERIES); id++) {
-		struct sum *sum = &merger->sums[id];
+	for (uint32_t place = 1; place <= merger->n_series; place++) {
+		struct series *series = &merger->series[place];
 
-		if (!is_summed(merger, id))
-			continue;
-		if (merger->samples[id] != NOT_SELECTED)
-			profile_add_amount(merger->profile, merger->samples[id], sum->count,
-					   sum->value);
-		*sum = (struct sum){};
+		if (series->sample)
+			profile_add_amount(merger->profile, series->sample, series->sum.count,
+					   series->sum.value);
+		series->sum = (struct sum){};
 	}
 	if (!span_empty(span))
 		profile_end_window(merger->profile, span);
@@ -251,6 +248,20 @@ static struct sum share_of(struct sample_cursor *cursor, uint32_t cpu)
 		if (share.cpu == cpu)
 			sum = (struct sum){ share.count, share.value };
 	return sum;
+}
+
+static inline void add_to_series(struct merger *merger, uint32_t id, struct sum sum)
+{
+	uint32_t place = merger->places[id];
+
+	if (place) {
+		merger->series[place].sum.count += sum.count;
+		merger->series[place].sum.value += sum.value;
+		return;
+	}
+	merger->places[id] = ++merger->n_series;
+	merger->series[merger->n_series] = (struct series){ .sum = sum };
+	id_queue_add(&merger->unread[TABLE_SERIES], id);
 }
 
 static void sum_samples(struct merger *merger, sqlite3_stmt *window, int first_column)
@@ -267,8 +278,8 @@ static void sum_samples(struct merger *merger, sqlite3_stmt *window, int first_c
 			database_set_damaged(merger->database, "a window's series");
 			break;
 		}
-		merger->sums[cursor.series].count += sum.count;
-		merger->sums[cursor.series].value += sum.value;
+		if (sum.count || sum.value)
+			add_to_series(merger, cursor.series, sum);
 	}
 	sample_cursor_clear(&cursor);
 }
