@@ -54,7 +54,7 @@ clean: ## remove all output
 	rm -rf build
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 16
 
 # Plugins call into the daemon, so it exports the collector API, and nothing else.
 $(BUILD)/cpulens: $(BUILD)/exporter/main.o $(OBJECTS) collectors/api.list

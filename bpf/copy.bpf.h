@@ -114,6 +114,9 @@ __noinline int copy_to_daemon(struct copy *copy)
 	copy->cursor.address = copy->start.thread.registers[UNWIND_SP];
 	copy->page = (copy->cursor.address - RED_ZONE_BYTES) & ~(COPY_PAGE_BYTES - 1ULL);
 	copy->stack_end = vma_find((__u64)mm, &copy->cursor) ? copy->cursor.last : ~0ULL;
+	/* Above the first thread's frames are only its arguments and its environment. */
+	if (copy->start.thread.process.start_stack - copy->page < copy->stack_end - copy->page)
+		copy->stack_end = copy->start.thread.process.start_stack + 1;
 	bpf_loop(COPY_MAX_PAGES, copy_page, &copy, 0);
 
 	if (!copy->failed)

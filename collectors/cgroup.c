@@ -142,7 +142,8 @@ static double parse_count(const char *text)
 	return text && g_ascii_isdigit(*text) ? (double)strtoull(text, NULL, 10) : NAN;
 }
 
-static double read_count(struct hierarchy *hierarchy, const struct cgroup_node *node, const char *name)
+static double read_count(struct hierarchy *hierarchy, const struct cgroup_node *node,
+			 const char *name)
 {
 	char text[CGROUP_FILE_BYTES];
 

@@ -30,8 +30,8 @@ static void add_node(GPtrArray *nodes, const struct collector_host *host,
 }
 
 /* A cgroup can be removed at any moment, so one that cannot be listed simply has no children. */
-static void add_children(GPtrArray *nodes, const struct collector_host *host, struct hierarchy *hierarchy,
-			 struct cgroup_node *node)
+static void add_children(GPtrArray *nodes, const struct collector_host *host,
+			 struct hierarchy *hierarchy, struct cgroup_node *node)
 {
 	int parent_fd = hierarchy_parent_fd(hierarchy, node);
 	struct stat status;
@@ -40,8 +40,7 @@ static void add_children(GPtrArray *nodes, const struct collector_host *host, st
 	if (fstatat(parent_fd, node->name, &status, 0) < 0 || status.st_nlink == 2)
 		return;
 
-	AUTO_CLOSE int fd =
-		openat(parent_fd, node->name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO_CLOSE int fd = openat(parent_fd, node->name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	AUTO(closedir) DIR *dir = fdopendir(fd);
 
 	if (!dir)

@@ -157,7 +157,8 @@ void profile_end_window(struct profile *profile, struct span span)
 		profile->watcher.on_window(profile->watcher.context, profile, span);
 }
 
-void profile_expect(struct profile *profile, uint32_t n_frames, uint32_t n_nodes, uint32_t n_samples)
+void profile_expect(struct profile *profile, uint32_t n_frames, uint32_t n_nodes,
+		    uint32_t n_samples)
 {
 	/* With less detail most of them turn out to be the same. */
 	if (profile->options.detail != DETAIL_FULL)

@@ -104,7 +104,8 @@ bool profile_cover(struct profile *profile, struct span span, const GArray *type
 /* Returns 0 for labels that are not selected. */
 uint32_t profile_number_labels(struct profile *profile, const struct labels *labels);
 /* A hint that this many frames, nodes and samples are about to be numbered. */
-void profile_expect(struct profile *profile, uint32_t n_frames, uint32_t n_nodes, uint32_t n_samples);
+void profile_expect(struct profile *profile, uint32_t n_frames, uint32_t n_nodes,
+		    uint32_t n_samples);
 /* If not, every sample's node is 0. */
 bool profile_wants_stacks(const struct profile *profile);
 uint32_t profile_number_frame(struct profile *profile, const struct frame *frame);

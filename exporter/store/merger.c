@@ -163,9 +163,9 @@ static size_t read_nodes(struct merger *merger, struct new_node *found)
 		uint64_t key = dictionary_node(merger->dictionary, id);
 		uint32_t caller = pair_first(key);
 
-		found[n_found++] = (struct new_node){ id,
-						      caller ? want(merger, TABLE_NODES, caller) : 0,
-						      want(merger, TABLE_FRAMES, pair_second(key)) };
+		found[n_found++] =
+			(struct new_node){ id, caller ? want(merger, TABLE_NODES, caller) : 0,
+					   want(merger, TABLE_FRAMES, pair_second(key)) };
 	}
 	return n_found;
 }

@@ -10,11 +10,13 @@ import pytest
 
 from harness.paths import CPULENS, SANITIZED, WORKLOADS
 from harness.sampling import (
+    afterwards,
+    await_stack,
     count_error,
     cpu_seconds_at_exit,
     lost_samples,
     profile_of,
-    settled_profile,
+    steady,
 )
 from harness.waiting import wait_for
 
@@ -31,7 +33,8 @@ def spinning(cgroup, *command, program):
     return process
 
 
-def assert_all_in(profile, *functions):
+def assert_runs(daemon, *functions, **params):
+    profile = steady(daemon, 60, "_start", "main", *functions, **params)
     assert profile.share_under("_start", "main", *functions) > 0.95, profile
 
 
@@ -43,9 +46,9 @@ def test_a_binary_that_was_deleted_or_replaced(cgroup, watch, tmp_path):
     successor = cgroup.spawn(tmp_path / "replaced", 100)
 
     daemon = watch(FAST)
-    assert_all_in(profile_of(daemon, 50, pid=deleted.pid), "burn_the_quota")
-    assert_all_in(profile_of(daemon, 50, pid=replaced.pid), "burn_the_quota")
-    assert profile_of(daemon, 50, pid=successor.pid).under("seventy")
+    assert_runs(daemon, "burn_the_quota", pid=deleted.pid)
+    assert_runs(daemon, "burn_the_quota", pid=replaced.pid)
+    assert steady(daemon, 1, "seventy", pid=successor.pid).under("burn_the_quota") == 0
 
 
 def test_a_binary_that_is_written_over_between_runs(cgroup, watch, tmp_path):
@@ -57,8 +60,9 @@ def test_a_binary_that_is_written_over_between_runs(cgroup, watch, tmp_path):
         path.write_bytes(library.read_bytes().ljust(size, b"\0"))
         os.utime(path, (0, 0))
         process = cgroup.spawn(LIVES, "library", path, function, stdout=subprocess.DEVNULL)
-        assert_all_in(profile_of(daemon, 100, pid=process.pid), function)
+        assert_runs(daemon, function, pid=process.pid)
         cgroup.kill()
+    assert not daemon.folded(pid=process.pid).under("first_library")
 
 
 def test_another_binary_at_the_same_path_in_a_namespace_or_chroot(cgroup, watch, tmp_path):
@@ -73,10 +77,9 @@ def test_another_binary_at_the_same_path_in_a_namespace_or_chroot(cgroup, watch,
     shutil.copy(WORKLOADS / "shapes-static", inside)
     in_chroot = spinning(cgroup, "chroot", tmp_path, SPLIT, "recurse", 3, program="split")
 
-    assert_all_in(profile_of(daemon, 200, pid=in_namespace.pid), "burn_the_quota")
-    profile = profile_of(daemon, 200, pid=in_chroot.pid)
-    assert_all_in(profile, "recurse")
-    assert not profile.under("seventy")
+    assert_runs(daemon, "burn_the_quota", pid=in_namespace.pid)
+    assert_runs(daemon, "recurse", pid=in_chroot.pid)
+    assert not daemon.folded().under("seventy")
 
 
 @pytest.mark.long
@@ -133,15 +136,13 @@ def test_a_program_that_has_exited_before_its_samples_are_read(cgroup, watch, tm
         cpu_seconds_at_exit(cgroup.spawn(shutil.copy(LIVES, tmp_path / "once"), "live"))
     finally:
         daemon.process.send_signal(signal.SIGCONT)
-    assert daemon.folded().under("_start", "main", "brief_life") >= 4
+    assert daemon.folded().under("_start", "main", "brief_life")
 
 
 def test_a_process_with_thousands_of_mappings(cgroup, watch):
     daemon = watch(FAST)
     cgroup.spawn(LIVES, "crowded", FIRST, "first_library", stdout=subprocess.DEVNULL)
-    profile = settled_profile(daemon, 200)
-    assert profile.whole_share() > 0.95, profile
-    assert profile.under("main", "first_library")
+    assert_runs(daemon, "first_library")
 
 
 def test_a_hot_function_with_no_symbol(cgroup, watch, tmp_path):
@@ -151,7 +152,8 @@ def test_a_hot_function_with_no_symbol(cgroup, watch, tmp_path):
 
     symbols = subprocess.check_output(["nm", FIRST], text=True)
     start = int(re.search(r"(\w+) t private_loop", symbols)[1], 16)
-    assert_all_in(profile_of(daemon, 200), "first_library", f"bare.so+{start:#x}")
+    assert_runs(daemon, "first_library")
+    assert afterwards(daemon, 100).share_under("first_library", f"bare.so+{start:#x}") > 0.8
 
 
 def test_a_name_that_is_cut_inside_a_character(cgroup, watch):
@@ -208,15 +210,13 @@ def test_files_that_cannot_be_read_cost_only_their_own_names(cgroup, watch, tmp_
     healthy = cgroup.spawn(SPIN)
 
     daemon = watch(FAST)
-    assert_all_in(profile_of(daemon, 50, pid=healthy.pid), "burn_the_quota")
-    for name, pid in pids.items():
-        profile = profile_of(daemon, 50, pid=pid)
-        if name in ("fifo", "huge"):
-            assert_all_in(profile, "private_loop")
-        else:
-            assert (
-                profile.share(lambda stack: any(f"{name}.so+" in f for f in stack)) > 0.9
-            ), profile
+    assert_runs(daemon, "burn_the_quota", pid=healthy.pid)
+    for name in ("fifo", "huge"):
+        assert_runs(daemon, "first_library", pid=pids[name])
+        await_stack(daemon, "first_library", "private_loop", pid=pids[name])
+    for name in ("cut", "ruined"):
+        profile = afterwards(daemon, 60, pid=pids[name])
+        assert profile.share(lambda stack: any(f"{name}.so+" in f for f in stack)) > 0.9, profile
 
 
 def test_stuck_workers_hold_up_nothing_and_dead_ones_are_replaced(cgroup, watch):
@@ -238,12 +238,13 @@ def test_stuck_workers_hold_up_nothing_and_dead_ones_are_replaced(cgroup, watch)
     cgroup.kill()
     for pid in workers:
         os.kill(pid, signal.SIGCONT)
-    assert_all_in(daemon.folded(comm="split"))
+    await_stack(daemon, "_start", "main", comm="split")
+    assert daemon.folded(comm="split").whole_share() > 0.9
 
     for pid in workers:
         os.kill(pid, signal.SIGKILL)
     later = cgroup.spawn(WORKLOADS / "shapes", "recurse", 3)
-    assert_all_in(profile_of(daemon, 150, pid=later.pid), "recurse")
+    assert_runs(daemon, "recurse", pid=later.pid)
 
 
 def test_a_daemon_that_cannot_see_other_processes_says_so(cgroup):

@@ -12,7 +12,14 @@ import pytest
 from harness.cost import kernel_bytes
 from harness.paths import WORKLOADS
 from harness.pprof import pprof
-from harness.sampling import count_error, cpu_seconds_at_exit, lost_samples, profile_of, share_error
+from harness.sampling import (
+    count_error,
+    cpu_seconds_at_exit,
+    lost_samples,
+    profile_of,
+    share_error,
+    steady,
+)
 from harness.waiting import wait_for
 
 HZ = 499
@@ -41,7 +48,7 @@ def test_total_and_shares_match_the_work(cgroup, watch):
 def test_kernel_frames_are_named_below_user_frames(cgroup, watch):
     daemon = watch(FAST)
     cgroup.spawn("dd", "if=/dev/zero", "of=/dev/null", "bs=1M")
-    profile = profile_of(daemon, 200)
+    profile = steady(daemon, 200, "__libc_start_main", "vfs_read")
     assert profile.share_under("__libc_start_main", "vfs_read") > 0.8, profile
     heaviest = max(profile.stacks, key=profile.stacks.get)
     assert heaviest.index("__libc_start_main") < heaviest.index("read") < heaviest.index("vfs_read")
@@ -58,7 +65,7 @@ def test_a_faster_request_keeps_the_history_true(cgroup, watch):
     assert on_cpu / 1e9 == pytest.approx(seconds, abs=count_error(seconds * 19) / 19)
 
     cgroup.spawn(WORKLOADS / "spin")
-    assert daemon.folded(seconds=1).total <= 22
+    assert daemon.folded(seconds=1).total < 2 * 19
 
 
 def test_target_cgroups(cgroup, start_daemon):

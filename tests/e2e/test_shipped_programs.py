@@ -12,7 +12,7 @@ import pytest
 from harness.paths import WORKLOADS
 from harness.pprof import pprof
 from harness.programs import PYTHON_WORK, nginx, postgres, program, redis
-from harness.sampling import settled_profile
+from harness.sampling import profile_of, steady
 from harness.waiting import wait_for
 
 PROGRAMS = {
@@ -69,7 +69,8 @@ def test_stacks_reach_the_root(cgroup, start_daemon, directory, tmp_path, name):
     daemon = start_daemon(*flags)
     start(server, clients, directory)
 
-    profile = settled_profile(daemon, 1500)
+    profile_of(daemon, 100)
+    profile = steady(daemon, 1500, landmark)
     print(f"{name}: {profile.whole_share():.2%} of {profile.total} samples are whole")
     assert profile.whole_share() >= 0.99, profile
     assert profile.share_under(landmark) > 0.5, profile

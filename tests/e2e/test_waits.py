@@ -10,6 +10,7 @@ from harness.sampling import lost_samples
 from harness.waiting import wait_for
 
 TOTAL = "cpulens_cgroup_offcpu_seconds_total"
+COUNT = "cpulens_offcpu_seconds_count"
 REASONS = {
     "mutex": "lock",
     "flock": "lock",
@@ -103,7 +104,7 @@ def test_a_quota_on_an_ancestor(cgroup, watch, undisturbed):
     spinner.kill()
     spinner.wait()
     assert waited(daemon, leaf)["throttled"] == pytest.approx(cgroup.throttled_seconds(), rel=0.1)
-    assert daemon.metrics().value("cpulens_offcpu_seconds_count", reason="throttled") > 10
+    assert daemon.metrics().value(COUNT, reason="throttled") > 10
 
 
 @pytest.mark.long
@@ -164,7 +165,7 @@ def test_a_sleep_is_split_from_the_lateness_after_it(second_cpu, cgroup, watch):
     assert ran + waits["sleep"] + waits["runqueue"] == pytest.approx(lived, rel=0.05)
 
     metrics = daemon.metrics()
-    assert metrics.value("cpulens_offcpu_seconds_count", reason="sleep") == 16 * 25
+    assert metrics.value(COUNT, reason="sleep") == 16 * 25
     assert metrics.value("cpulens_offcpu_seconds_bucket", reason="sleep", le="0.015625") == 0
     for reason in ("sleep", "runqueue"):
         sampled = daemon.folded(type="offcpu", reason=reason).total / 1e9
@@ -177,17 +178,17 @@ def test_short_waits_are_sampled_without_bias(cgroup, watch):
     daemon = watch()
     storm = cgroup.spawn(WORKLOADS / "stalls", "storm", stdout=subprocess.DEVNULL)
     wait_for(lambda: waited(daemon, cgroup).get("runqueue", 0) > 1.5, "enough waiting")
+    wait_for(lambda: daemon.metrics().total(COUNT, reason="lock") > 50_000, "enough waits")
     storm.kill()
     storm.wait()
 
     metrics = daemon.metrics()
-    assert metrics.value("cpulens_offcpu_seconds_count", reason="lock") > 50_000
     for reason in ("lock", "runqueue"):
         sampled = daemon.folded(type="offcpu", reason=reason).total / 1e9
         assert sampled == pytest.approx(
             metrics.value("cpulens_offcpu_seconds_sum", reason=reason), rel=0.15, abs=0.1
         )
-    assert metrics.total("cpulens_profile_samples_total", type="offcpu") < 5_000
+    assert metrics.total("cpulens_profile_samples_total", type="offcpu") < metrics.total(COUNT) / 20
 
 
 def test_musls_condition_variables_are_not_locks(cgroup, watch):
@@ -205,12 +206,12 @@ def test_series_begin_at_zero_and_end_with_their_cgroup(cgroup, watch):
     daemon = watch()
     metrics = daemon.metrics()
     assert len(waited(daemon, early)) == 10 and waited(daemon, early)["lock"] == 0
-    histograms = metrics.select("cpulens_offcpu_seconds_count", cgroup=early.path)
+    histograms = metrics.select(COUNT, cgroup=early.path)
     assert {series.labels["reason"] for series in histograms} == {"runqueue", "lock", "disk"}
 
     early.set_quota(1)
     wait_for(
-        lambda: daemon.metrics().value("cpulens_offcpu_seconds_count", reason="throttled") == 0,
+        lambda: daemon.metrics().value(COUNT, reason="throttled") == 0,
         "the histogram that a quota brings",
     )
     early.remove()

@@ -48,13 +48,28 @@ def afterwards(daemon, samples, **params):
     return wait_for(enough, f"{samples} samples", interval=0)
 
 
-def settled_profile(daemon, samples, **params):
-    """That many samples from after the workload's start.
+def holds(stack, *names):
+    """Whether these are in the stack, in this order."""
+    rest = iter(stack)
+    return all(name in rest for name in names)
 
-    Tests sample at 50 times the default rate, at which the stack copies of a program's first
-    moments can fill their buffer, if its tables are slow to come.
+
+def await_stack(daemon, *names, **params):
+    """Waits for a stack that holds these, and so for the files that name them to be read."""
+
+    def seen():
+        return daemon.folded(**params).sum(lambda stack: holds(stack, *names))
+
+    wait_for(seen, " in ".join(reversed(names)), timeout=180)
+
+
+def steady(daemon, samples, *landmarks, **params):
+    """A profile from after the landmarks have first been seen. Judge shares of stacks by this.
+
+    A workload's start has its launcher's and its loader's stacks. And tests sample at up to 50
+    times the default rate, at which stack copies can fill their buffer until the tables have come.
     """
-    profile_of(daemon, 100, **params)
+    await_stack(daemon, *landmarks, **params)
     return afterwards(daemon, samples, **params)
 
 

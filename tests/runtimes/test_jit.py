@@ -8,12 +8,12 @@ import time
 from pathlib import Path
 
 import pytest
-from scenes import FAST, await_stack, holds, start, steady
+from scenes import FAST, start
 
 from harness.command import cpulens
 from harness.paths import ROOT, WORKLOADS
 from harness.pprof import pprof
-from harness.sampling import afterwards
+from harness.sampling import afterwards, await_stack, holds, steady
 from harness.waiting import wait_for
 
 HOT_JS = Path(__file__).with_name("hot.js")

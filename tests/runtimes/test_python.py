@@ -9,10 +9,11 @@ from glob import glob
 from pathlib import Path
 
 import pytest
-from scenes import FAST, await_stack, holds, start, steady
+from scenes import FAST, start
 
 from harness.paths import BUILD, ROOT, WORKLOADS
 from harness.pprof import pprof
+from harness.sampling import await_stack, holds, steady
 from harness.waiting import wait_for
 
 SNAKE = Path(__file__).with_name("snake.py")
