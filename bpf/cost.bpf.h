@@ -20,7 +20,7 @@ static __always_inline void cost_of_sample(__u64 type, __u64 start_ns)
 /* Times one run in 256, which a hash of its start picks. */
 static __always_inline void cost_of_scheduling(__u64 start_ns)
 {
-	if (start_ns * 0x9e3779b97f4a7c15 >> (64 - TIMED_SHIFT))
+	if (likely(start_ns * 0x9e3779b97f4a7c15 >> (64 - TIMED_SHIFT)))
 		return;
 
 	__u64 length_ns = bpf_ktime_get_ns() - start_ns;

@@ -13,6 +13,13 @@
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_tracing.h>
 
+/* What runs at every switch costs by the lines of code that it touches, so the rest is set apart.
+ */
+#ifndef unlikely
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#endif
+
 #define PF_EXITING 0x4
 #define PF_KTHREAD 0x200000
 

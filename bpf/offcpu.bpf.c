@@ -19,13 +19,21 @@ bool take_stacks;
 /* An iterator has given its state to each thread that is older than these probes. */
 bool all_adopted;
 
+/* The wait that has just ended. */
+struct ending {
+	__u64 series;
+	__u64 start_ns, end_ns;
+	__u64 parts_ns[MAX_PARTS];
+	bool unusual; /* of its blocked part */
+};
+
 struct cpu_state {
-	struct stints stints;
-	__u32 period, taken;
 	int running;	   /* the thread that was last seen to get the CPU */
 	bool stack_wanted; /* of the thread that is being switched to */
-	struct observation seen;
+	struct ending ending;
+	struct stints stints;
 	struct holder holder;
+	__u32 period, taken;
 };
 
 struct {
@@ -35,39 +43,30 @@ struct {
 	__type(value, struct cpu_state);
 } cpu_states SEC(".maps");
 
-/* Global, so that the verifier checks it once for the three parts. */
-__noinline int observe(struct cgroup_waits *series, struct observation *seen)
+/*
+ * Returns 0 if the sampler has no use for this wait, and otherwise the running total with it. This
+ * and the next are global, so that the verifier checks each once for the three parts.
+ */
+__noinline __u64 count_part(struct cgroup_waits *series, __u64 reason, __u64 length_ns)
 {
-	if (!series || !seen)
-		return 0;
+	__u64 bucket = wait_bucket(length_ns);
 
-	__u64 reason = seen->reason, bucket = wait_bucket(seen->length_ns);
-
-	seen->weight_ns = 0;
-	barrier_var(reason);
 	barrier_var(bucket);
-	if (reason >= REASON_COUNT || bucket >= WAIT_BUCKETS)
+	if (!series || reason >= REASON_COUNT || bucket >= WAIT_BUCKETS)
 		return 0;
 
 	struct reason_waits *counted = &series->reasons[reason];
-	__u64 before_ns = __sync_fetch_and_add(&counted->total_ns, seen->length_ns);
+	/* Read first, it was set by a wait that lies before this one in the total. */
+	__u64 quiet_ns = *(volatile __u64 *)&counted->sampler.quiet_until_ns;
+	__u64 total_ns = __sync_fetch_and_add(&counted->total_ns, length_ns) + length_ns;
 
 	__sync_fetch_and_add(&counted->buckets[bucket], 1);
-	if (take_stacks)
-		seen->weight_ns = sampler_weigh(&counted->sampler, seen, before_ns);
-	return 0;
+	return total_ns > quiet_ns ? total_ns : 0;
 }
 
-/* Notes `cpu->seen` as a part of the sample that the next probe will take. */
-__noinline int want_stack(struct cpu_state *cpu, __u64 part, __u64 end_ns, __u32 tid)
+static __always_inline void want_stack(struct cpu_state *cpu, struct parts *parts, __u64 part,
+				       const struct observation *seen, __u64 weight_ns)
 {
-	struct capture *capture = map_element(&captures, 0);
-
-	barrier_var(part);
-	if (!cpu || !capture || part >= MAX_PARTS)
-		return 0;
-
-	struct parts *parts = &capture->copy.start.parts;
 	struct count *count = &parts->counts[part];
 
 	if (!cpu->stack_wanted) {
@@ -75,30 +74,58 @@ __noinline int want_stack(struct cpu_state *cpu, __u64 part, __u64 end_ns, __u32
 		cpu->stack_wanted = true;
 		cpu->taken++;
 	}
-	parts->reasons[part] = cpu->seen.reason;
+	parts->reasons[part] = seen->reason;
 	count->samples = 1;
-	count->value = cpu->seen.weight_ns;
-	count->longest.length_ns = cpu->seen.length_ns;
-	count->longest.end_ns = end_ns;
-	count->longest.tid = tid;
-	count->longest.unusual = cpu->seen.unusual;
-	if (part == PART_RUNQUEUE)
-		count->longest.holder = cpu->holder;
-	return 0;
+	count->value = weight_ns;
+	count->longest.length_ns = seen->length_ns;
+	count->longest.end_ns =
+		part == PART_BLOCKED ? cpu->ending.start_ns + seen->length_ns : cpu->ending.end_ns;
+	count->longest.unusual = seen->unusual;
 }
 
-static __always_inline void observe_part(struct cpu_state *cpu, struct cgroup_waits *series,
-					 struct task_wait *wait, __u64 start_ns, enum part part,
-					 const __u64 *parts_ns)
+/* Returns whether it has made the part one of the sample that the next probe will take. */
+__noinline int sample_part(struct cpu_state *cpu, struct cgroup_waits *series,
+			   struct task_wait *wait, __u64 part, __u64 total_ns)
 {
-	struct observation *seen = &cpu->seen;
+	struct capture *capture = map_element(&captures, 0);
 
-	seen->reason = part_reason(wait, part);
-	seen->length_ns = parts_ns[part];
-	seen->unbooked_ns = part_unbooked_ns(wait, start_ns, part, parts_ns[part]);
-	seen->unusual =
-		!is_stall_reason(seen->reason) && thread_finds_unusual(wait, parts_ns[part]);
-	observe(series, seen);
+	if (!take_stacks || !cpu || !series || !wait || !capture || part >= MAX_PARTS)
+		return false;
+
+	const struct ending *ending = &cpu->ending;
+	__u64 reason = part_reason(wait, part), length_ns = ending->parts_ns[part];
+
+	barrier_var(reason);
+	if (reason >= REASON_COUNT)
+		return false;
+	if (cpu->period != ending->end_ns >> PERIOD_SHIFT) {
+		cpu->period = ending->end_ns >> PERIOD_SHIFT;
+		cpu->taken = 0;
+	}
+
+	struct observation seen = {
+		.series = ending->series,
+		.now_ns = ending->end_ns,
+		.length_ns = length_ns,
+		.unbooked_ns = part_unbooked_ns(wait, ending->start_ns, part, length_ns),
+		.total_before_ns = total_ns - length_ns,
+		.reason = reason,
+		.unusual = part == PART_BLOCKED && ending->unusual,
+		.cpu_over_budget = cpu->taken > CPU_BUDGET,
+	};
+	__u64 weight_ns = sampler_weigh(&series->reasons[reason].sampler, &seen);
+
+	if (weight_ns)
+		want_stack(cpu, &capture->copy.start.parts, part, &seen, weight_ns);
+	return weight_ns != 0;
+}
+
+static __always_inline bool end_part(struct cpu_state *cpu, struct cgroup_waits *series,
+				     struct task_wait *wait, enum part part)
+{
+	__u64 total_ns = count_part(series, part_reason(wait, part), cpu->ending.parts_ns[part]);
+
+	return unlikely(total_ns) && sample_part(cpu, series, wait, part, total_ns);
 }
 
 /* `prev` is NULL if it is not known. */
@@ -106,58 +133,52 @@ static __always_inline void wait_end(struct cpu_state *cpu, struct task_struct *
 				     struct task_struct *next, __u64 now_ns)
 {
 	struct task_wait *wait = wait_of(next);
-	struct observation *seen = &cpu->seen;
-	__u64 parts_ns[MAX_PARTS];
+	struct ending *ending = &cpu->ending;
 
 	if (!wait || !wait->start_ns)
 		return;
 
-	__u64 start_ns = wait->start_ns;
+	__u64 key = ending->series = wait->series;
 
+	ending->start_ns = wait->start_ns;
+	ending->end_ns = now_ns;
 	wait->start_ns = 0;
-	seen->series = wait->series;
 
 	/* Missing if the thread was moved while it waited, and its old cgroup was then removed. */
-	struct cgroup_waits *series = bpf_map_lookup_elem(&waits, &seen->series);
+	struct cgroup_waits *series = bpf_map_lookup_elem(&waits, &key);
 
 	if (!series)
 		return;
 
-	seen->now_ns = now_ns;
-	seen->cpu_over_budget = cpu->taken > CPU_BUDGET;
-	wait_split(wait, next, start_ns, now_ns, parts_ns);
-
+	wait_split(wait, next, ending->start_ns, now_ns, ending->parts_ns);
 	if (wait->blocked) {
-		observe_part(cpu, series, wait, start_ns, PART_BLOCKED, parts_ns);
-		if (seen->weight_ns)
-			want_stack(cpu, PART_BLOCKED, start_ns + parts_ns[PART_BLOCKED], next->pid);
+		ending->unusual = !is_stall_reason(wait->reason) &&
+				  thread_finds_unusual(wait, ending->parts_ns[PART_BLOCKED]);
+		end_part(cpu, series, wait, PART_BLOCKED);
 		/* It may find the kernel lock taken again, and no probe tells of that. */
-		if (wait->reason == REASON_LOCK && start_ns - wait->contended_ns < CONTENTION_NS)
+		if (wait->reason == REASON_LOCK &&
+		    ending->start_ns - wait->contended_ns < CONTENTION_NS)
 			wait->contended_ns = now_ns;
 	}
-	if (parts_ns[PART_THROTTLED]) {
-		observe_part(cpu, series, wait, start_ns, PART_THROTTLED, parts_ns);
-		if (seen->weight_ns)
-			want_stack(cpu, PART_THROTTLED, now_ns, next->pid);
-	}
+	if (unlikely(ending->parts_ns[PART_THROTTLED]))
+		end_part(cpu, series, wait, PART_THROTTLED);
 
-	observe_part(cpu, series, wait, start_ns, PART_RUNQUEUE, parts_ns);
+	bool sampled = end_part(cpu, series, wait, PART_RUNQUEUE);
+
 	if (prev)
-		holder_find(&cpu->stints, wait, prev, next, now_ns, seen->weight_ns, &cpu->holder);
+		holder_find(&cpu->stints, wait, prev, next, now_ns, sampled, &cpu->holder);
 	else
 		cpu->holder.cgroup_id = 0;
-	if (seen->weight_ns)
-		want_stack(cpu, PART_RUNQUEUE, now_ns, next->pid);
 	if (cpu->holder.cgroup_id)
 		__sync_fetch_and_add(&series->held_ns[holder_kind(&cpu->holder, wait->cgroup_id)],
-				     parts_ns[PART_RUNQUEUE]);
+				     ending->parts_ns[PART_RUNQUEUE]);
 }
 
 static __always_inline void wait_begin(struct task_struct *task, bool runnable, __u64 now_ns)
 {
 	struct task_wait *wait = wait_of(task);
 
-	if (!wait) {
+	if (unlikely(!wait)) {
 		if (all_adopted && task_is_target(task, CONTEXT_EVENT))
 			count_loss(SAMPLE_OFFCPU, LOSS_TASK_STATE);
 		return;
@@ -191,9 +212,10 @@ __noinline int switch_out(bool preempted, __u64 now_ns)
 
 static __always_inline void drop_untaken_stack(struct cpu_state *cpu)
 {
-	if (cpu->stack_wanted)
+	if (unlikely(cpu->stack_wanted)) {
 		count_loss(SAMPLE_OFFCPU, LOSS_PROBE_MISSED);
-	cpu->stack_wanted = false;
+		cpu->stack_wanted = false;
+	}
 }
 
 SEC("tp_btf/sched_switch")
@@ -206,11 +228,6 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *prev, struct task_st
 		return 0;
 
 	drop_untaken_stack(cpu);
-	if (cpu->period != now_ns >> PERIOD_SHIFT) {
-		cpu->period = now_ns >> PERIOD_SHIFT;
-		cpu->taken = 0;
-	}
-
 	switch_out(preempted, now_ns);
 	if (next->pid)
 		wait_end(cpu, prev, next, now_ns);
@@ -289,6 +306,33 @@ __noinline int catch_up(void)
 	return 0;
 }
 
+/* A function of its own, so that the probe does not set up its large frame at every switch. */
+static __noinline int take_stack(void *ctx, struct cpu_state *cpu)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct capture *capture = map_element(&captures, 0);
+
+	cpu->stack_wanted = false;
+	/* It can have been moved out of the targets while it waited. */
+	if (!capture || !task_is_target(task, CONTEXT_EVENT))
+		return 0;
+
+	struct record_copy_start *sample = &capture->copy.start;
+	struct thread_state *thread = &sample->thread;
+	__u64 start_ns = bpf_ktime_get_ns();
+
+	for (int part = 0; part < MAX_PARTS; part++)
+		sample->parts.counts[part].longest.tid = task->pid;
+	sample->parts.counts[PART_RUNQUEUE].longest.holder = cpu->holder;
+	origin_fill(&sample->origin, task, SAMPLE_OFFCPU);
+	thread_state_fill(thread, task);
+	thread_state_set_frames(thread, bpf_get_stack(ctx, thread->kernel_frames,
+						      sizeof(thread->kernel_frames), 0));
+	capture_finish(capture, SAMPLE_OFFCPU);
+	cost_of_sample(SAMPLE_OFFCPU, start_ns);
+	return 0;
+}
+
 /*
  * At sched_switch the next thread's memory is not yet in reach. These probes come just after, in
  * that thread, while its stack is still the one that waited.
@@ -300,27 +344,10 @@ static __always_inline int after_switch(void *ctx)
 
 	if (!cpu)
 		return 0;
-	if (cpu->running != task->pid)
+	if (unlikely(cpu->running != task->pid))
 		catch_up();
-	if (!cpu->stack_wanted)
-		return 0;
-	cpu->stack_wanted = false;
-
-	struct capture *capture = map_element(&captures, 0);
-
-	/* It can have been moved out of the targets while it waited. */
-	if (!capture || !task_is_target(task, CONTEXT_EVENT))
-		return 0;
-
-	struct thread_state *thread = &capture->copy.start.thread;
-	__u64 start_ns = bpf_ktime_get_ns();
-
-	origin_fill(&capture->copy.start.origin, task, SAMPLE_OFFCPU);
-	thread_state_fill(thread, task);
-	thread_state_set_frames(thread, bpf_get_stack(ctx, thread->kernel_frames,
-						      sizeof(thread->kernel_frames), 0));
-	capture_finish(capture, SAMPLE_OFFCPU);
-	cost_of_sample(SAMPLE_OFFCPU, start_ns);
+	if (unlikely(cpu->stack_wanted))
+		take_stack(ctx, cpu);
 	return 0;
 }
 

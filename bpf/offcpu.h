@@ -11,12 +11,19 @@
 #define WAIT_BUCKETS 44
 #define WAIT_MIN_EXPONENT (-20)
 
-/* Bucket i ends at 2^(i + WAIT_MIN_EXPONENT) seconds, and includes that bound. */
+/* Bucket i ends at 2^(i + WAIT_MIN_EXPONENT) seconds, inclusive. A second is 2^9 * 5^9 ns. */
+#define WAIT_BOUND_NS(i) (1953125ULL << (i) >> (-WAIT_MIN_EXPONENT - 9))
+
 static inline __attribute__((always_inline)) __u32 wait_bucket(__u64 ns)
 {
 	/* The bound of bucket i lies a little below 2^(i + 10) ns. */
 	__u64 high = ns >> 10, bucket;
 
+	/* Waits can be frequent only if they are short, so those have a short way. */
+	if (ns <= WAIT_BOUND_NS(2))
+		return ns <= WAIT_BOUND_NS(1) ? ns > WAIT_BOUND_NS(0) : 2;
+	if (ns <= WAIT_BOUND_NS(4))
+		return ns <= WAIT_BOUND_NS(3) ? 3 : 4;
 	if (high >> (WAIT_BUCKETS - 2))
 		return WAIT_BUCKETS - 1;
 	/* Its length in bits. Without branches, which would multiply the verifier's work. */
@@ -26,10 +33,7 @@ static inline __attribute__((always_inline)) __u32 wait_bucket(__u64 ns)
 	high = (high & 0x3333333333333333) + (high >> 2 & 0x3333333333333333);
 	bucket = ((high + (high >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
 
-	/* A second is 2^9 * 5^9 ns. */
-	__u64 beyond = (1953125ULL << bucket >> (-WAIT_MIN_EXPONENT - 9)) - ns;
-
-	return bucket + (beyond >> 63);
+	return bucket + ((WAIT_BOUND_NS(bucket) - ns) >> 63);
 }
 
 /* Who had the CPU while a thread was in the run queue. */
@@ -42,7 +46,8 @@ enum holder_kind {
 
 /* How the waits of one cgroup and reason are being sampled. */
 struct wait_sampler {
-	__u64 longest_ns; /* in `window` */
+	__u64 quiet_until_ns; /* no wait is taken before the running total has passed this */
+	__u64 longest_ns;     /* in `window` */
 	__u32 window;
 	__u32 period;
 	__u16 taken; /* in `period` */

@@ -35,7 +35,7 @@ __noinline int holder_fill(struct holder *ret, __u64 address)
 static __always_inline void stints_advance(struct stints *stints, struct task_struct *prev,
 					   __u64 now_ns)
 {
-	if (prev->pid && now_ns - stints->switch_ns >= LONG_STINT_NS) {
+	if (unlikely(now_ns - stints->switch_ns >= LONG_STINT_NS) && prev->pid) {
 		stints->long_start_ns = stints->switch_ns;
 		stints->long_end_ns = now_ns;
 		holder_fill(&stints->long_holder, bpf_get_current_task());
@@ -57,13 +57,14 @@ static __always_inline void holder_find(const struct stints *stints, const struc
 	struct cfs_rq *queue = (void *)wait->queue;
 	__u64 since_ns = wait->runnable_ns;
 
-	if (queue != next->se.cfs_rq) {
+	if (unlikely(queue != next->se.cfs_rq)) {
 		/* It was pulled over from another CPU, which is most likely still held. */
 		holder_fill(ret, (__u64)BPF_CORE_READ(queue, rq, curr));
-	} else if (overlap_ns(since_ns, stints->long_start_ns, stints->long_end_ns) >
-		   overlap_ns(since_ns, stints->switch_ns, now_ns)) {
+	} else if (unlikely(stints->long_end_ns > since_ns) &&
+		   overlap_ns(since_ns, stints->long_start_ns, stints->long_end_ns) >
+			   overlap_ns(since_ns, stints->switch_ns, now_ns)) {
 		*ret = stints->long_holder;
-	} else if (with_names) {
+	} else if (unlikely(with_names)) {
 		holder_fill(ret, bpf_get_current_task());
 	} else {
 		ret->cgroup_id = prev->pid ? task_cgroup(prev)->kn->id : 0;

@@ -32,10 +32,10 @@ struct observation {
 	__u64 now_ns;
 	__u64 length_ns;
 	__u64 unbooked_ns;
+	__u64 total_before_ns; /* of its cgroup and reason */
 	__u32 reason;
 	bool unusual;
 	bool cpu_over_budget;
-	__u64 weight_ns; /* out: what its stack stands for, or 0 if none is to be taken */
 };
 
 static __always_inline bool is_stall_reason(__u32 reason)
@@ -94,9 +94,9 @@ static __always_inline __u64 cell_point_ns(__u64 series, __u64 cell, __u32 shift
 }
 
 /* For a wait that is shorter than a cell, and so lies in one or two. */
-static __always_inline __u64 points_covered(const struct observation *seen, __u64 start_ns,
-					    __u32 shift)
+static __always_inline __u64 points_covered(const struct observation *seen, __u32 shift)
 {
+	__u64 start_ns = seen->total_before_ns;
 	__u64 first = start_ns >> shift, last = (start_ns + seen->unbooked_ns) >> shift;
 	__u64 points = cell_point_ns(seen->series, first, shift) - start_ns < seen->unbooked_ns;
 
@@ -105,12 +105,26 @@ static __always_inline __u64 points_covered(const struct observation *seen, __u6
 	return points;
 }
 
+/* Lets the short waits up to the next point pass unseen. It stops in time to adjust the level. */
+static __always_inline void sampler_rest(struct wait_sampler *sampler,
+					 const struct observation *seen)
+{
+	__u64 total_ns = seen->total_before_ns + seen->length_ns;
+	__u32 shift = THRESHOLD_MIN_SHIFT + sampler->level;
+	__u64 point_ns = cell_point_ns(seen->series, total_ns >> shift, shift);
+	__u64 limit_ns = (total_ns | ((1 << THRESHOLD_MIN_SHIFT) - 1)) + 1;
+
+	sampler->quiet_until_ns = point_ns >= total_ns && point_ns < limit_ns ? point_ns : limit_ns;
+}
+
 /*
+ * Returns what the wait's stack stands for, or 0 if none is to be taken.
+ *
  * CPUs share a sampler without a lock. A lost update moves a threshold a little, and each weight
  * still follows from the threshold that was used.
  */
 static __always_inline __u64 sampler_weigh(struct wait_sampler *sampler,
-					   const struct observation *seen, __u64 total_before_ns)
+					   const struct observation *seen)
 {
 	struct control *shared = map_element(&control, 0);
 	__u32 period = seen->now_ns >> PERIOD_SHIFT;
@@ -131,17 +145,14 @@ static __always_inline __u64 sampler_weigh(struct wait_sampler *sampler,
 		return seen->unbooked_ns;
 
 	__u32 shift = THRESHOLD_MIN_SHIFT + sampler->level;
-	__u64 weight_ns = seen->unbooked_ns >> shift ?
-				  seen->unbooked_ns :
-				  points_covered(seen, total_before_ns, shift) << shift;
+	__u64 weight_ns = seen->unbooked_ns >> shift ? seen->unbooked_ns :
+						       points_covered(seen, shift) << shift;
 
-	if (!weight_ns)
-		return 0;
-
-	if ((++sampler->taken > budget || seen->cpu_over_budget) &&
+	if (weight_ns && (++sampler->taken > budget || seen->cpu_over_budget) &&
 	    sampler->level < THRESHOLD_MAX_LEVEL) {
 		sampler->level++;
 		sampler->taken = budget / 2;
 	}
+	sampler_rest(sampler, seen);
 	return weight_ns;
 }

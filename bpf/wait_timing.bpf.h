@@ -79,7 +79,7 @@ static __always_inline void wait_follow_cgroup(struct task_wait *wait, struct ta
 
 	/* A cgroup can be removed while a task exits, and a series made then would stay for ever.
 	 */
-	if (wait->cgroup_id == id || task->flags & PF_EXITING)
+	if (likely(wait->cgroup_id == id) || task->flags & PF_EXITING)
 		return;
 
 	int verdict = cgroup_verdict(cgroup, context);
@@ -94,7 +94,7 @@ static __always_inline void wait_join_series(struct task_wait *wait, struct task
 {
 	__u64 id = wait->cgroup_id;
 
-	if (wait->series != OVERFLOW_SERIES || !id || task->flags & PF_EXITING)
+	if (likely(wait->series != OVERFLOW_SERIES) || !id || task->flags & PF_EXITING)
 		return;
 	if (bpf_map_lookup_elem(&waits, &id) ||
 	    !bpf_map_update_elem(&waits, &id, (void *)&no_waits, BPF_NOEXIST))
@@ -155,7 +155,7 @@ static __always_inline void wait_set_runnable(struct task_wait *wait, struct tas
 	barrier();
 	wait->may_be_throttled =
 		THROTTLES_BY_TASK ? task->throttled : queue_was_ever_throttled(task);
-	wait->throttle_ns = wait->may_be_throttled ? throttle_clock(wait->queue) : 0;
+	wait->throttle_ns = unlikely(wait->may_be_throttled) ? throttle_clock(wait->queue) : 0;
 }
 
 static __always_inline __u64 saturating_sub(__u64 a, __u64 b)
@@ -170,10 +170,12 @@ static __always_inline void wait_split(const struct task_wait *wait, struct task
 	__u64 runnable_since_ns = wait->runnable_ns ?: now_ns;
 	__u64 runnable_ns = saturating_sub(now_ns, runnable_since_ns), throttled_ns = 0;
 
-	if (wait->may_be_throttled || (!THROTTLES_BY_TASK && queue_was_ever_throttled(task)))
+	if (unlikely(wait->may_be_throttled ||
+		     (!THROTTLES_BY_TASK && queue_was_ever_throttled(task)))) {
 		throttled_ns = saturating_sub(throttle_clock(wait->queue), wait->throttle_ns);
-	if (throttled_ns > runnable_ns)
-		throttled_ns = runnable_ns;
+		if (throttled_ns > runnable_ns)
+			throttled_ns = runnable_ns;
+	}
 
 	ret_ns[PART_BLOCKED] = saturating_sub(runnable_since_ns, start_ns);
 	ret_ns[PART_THROTTLED] = throttled_ns;
