@@ -147,7 +147,12 @@ __noinline int capture_interpret(struct capture *capture)
 
 	*interleaving = (struct interleaving){};
 	bpf_loop(INTERLEAVE_MAX_STEPS, capture_interleave_callback, &capture, 0);
-	bpf_probe_read_kernel(walk->frames, sizeof(walk->frames), capture->stack.frames);
+
+	__u64 n_frames = interleaving->n_frames;
+
+	barrier_var(n_frames);
+	if (n_frames <= UNWIND_MAX_FRAMES)
+		bpf_probe_read_kernel(walk->frames, n_frames * 8, capture->stack.frames);
 	walk->n_frames = interleaving->n_frames;
 	walk->status = interleaving->status;
 	return 0;
@@ -185,11 +190,13 @@ __noinline int capture_add_process(struct capture *capture)
 		return false;
 
 	struct record_stack *stack = &capture->stack;
-	struct jit_slot *slot = &shared->jit[capture->copy.start.thread.process.pid % JIT_SLOTS];
+
+	process_fill(&stack->process, bpf_get_current_task_btf());
+
+	struct jit_slot *slot = &shared->jit[stack->process.pid % JIT_SLOTS];
 	__u64 tick = bpf_ktime_get_ns() >> JIT_TICK_SHIFT;
 	bool wake = slot->tick != tick;
 
-	stack->process = capture->copy.start.thread.process;
 	stack_id_add(&stack->id, stack->process.pid);
 	stack_id_add(&stack->id, stack->process.start_ns);
 	stack_id_add(&stack->id, stack->process.start_stack);

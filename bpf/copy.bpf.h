@@ -6,6 +6,7 @@
 
 #include "bpf/interpreter.bpf.h"
 #include "bpf/mappings.bpf.h"
+#include "bpf/thread_state.bpf.h"
 
 /*
  * A process with more mappings than this sends none, as listing them would hold up the CPU. Such a
@@ -100,6 +101,7 @@ __noinline int copy_to_daemon(struct copy *copy)
 			     bpf_ringbuf_query(&records, BPF_RB_RING_SIZE) / 4 * 3)
 		return false;
 
+	thread_state_identify(&copy->start.thread, bpf_get_current_task_btf());
 	copy->failed = false;
 	copy->start.header.type = copy->start.origin.type;
 	copy->start.header.cpu = bpf_get_smp_processor_id();

@@ -89,8 +89,6 @@ struct python_walk {
 /* Gives the name of a frame to whoever lacks it. `size_bytes` of the record are in use. */
 static void python_announce(void *env, struct record_python *record, __u64 size_bytes);
 
-/* Keeps clang from checking one copy of an index and using another. */
-#define PYTHON_PIN(value) __asm__ volatile("" : "+r"(value))
 #define PYTHON_OFFSET(type, member) __builtin_offsetof(struct type, member)
 
 UNWIND_INLINE const struct python_facts *python_facts_of(const struct interpreter_site *site)
@@ -158,7 +156,7 @@ UNWIND_INLINE void python_append(struct python_walk *walk, enum python_part part
 	code->size_bytes[part] = 0;
 	if (size_bytes > limit_bytes)
 		size_bytes = limit_bytes;
-	PYTHON_PIN(at);
+	UNWIND_PIN(at);
 	if (at > PYTHON_NAME_BYTES + PYTHON_FILE_BYTES ||
 	    !unwind_read(env, address, code->bytes + at, size_bytes))
 		return;
@@ -203,7 +201,7 @@ UNWIND_INLINE void python_read_code(struct python_walk *walk, const struct pytho
 
 	UNWIND_FORGET();
 	end = walk->n_bytes;
-	PYTHON_PIN(end);
+	UNWIND_PIN(end);
 	if (end <= sizeof(code->bytes) - PYTHON_HASH_BYTES)
 		__builtin_memset(code->bytes + end, 0, PYTHON_HASH_BYTES);
 	walk->n_bytes += PYTHON_OFFSET(python_code, bytes);
@@ -261,7 +259,7 @@ UNWIND_INLINE __u32 python_hash_code(struct python_walk *walk, struct interprete
 	struct stack_id hash = walk->hash;
 	__u64 at = walk->hashed_bytes;
 
-	PYTHON_PIN(at);
+	UNWIND_PIN(at);
 	if (at < walk->n_bytes && at <= sizeof(record->code) - PYTHON_HASH_BYTES) {
 		const __u64 __attribute__((may_alias)) *words =
 			(void *)((__u8 *)&record->code + at);

@@ -112,11 +112,10 @@ static __always_inline int cgroup_verdict(struct cgroup *cgroup, enum context co
 	return cgroup_judge(address_of(cgroup), context);
 }
 
-/* Names are compared and hashed whole, so what lies behind their end is cleared. */
+/* Names are compared and hashed whole. The kernel pads them with zeros. */
 static __always_inline void comm_copy(char *ret, const char *comm)
 {
-	__builtin_memset(ret, 0, COMM_BYTES);
-	bpf_probe_read_kernel_str(ret, COMM_BYTES, comm);
+	bpf_probe_read_kernel(ret, COMM_BYTES, comm);
 }
 
 static __always_inline bool comm_is_target(struct task_struct *task)

@@ -38,16 +38,27 @@ static __always_inline bool shares_root(struct task_struct *task, struct task_st
 	       BPF_CORE_READ(task, fs, root.dentry) == BPF_CORE_READ(other, fs, root.dentry);
 }
 
-static __always_inline void thread_state_fill(struct thread_state *ret, struct task_struct *task)
+static __always_inline void process_fill(struct process_ref *ret, struct task_struct *task)
+{
+	ret->pid = task->tgid;
+	ret->start_ns = task->group_leader->start_boottime;
+	ret->start_stack = task->mm->start_stack;
+	ret->cgroup_id = task_cgroup(task)->kn->id;
+}
+
+/* The part that only a walk in the daemon needs. */
+static __always_inline void thread_state_identify(struct thread_state *ret,
+						  struct task_struct *task)
 {
 	ret->task.address = address_of(task);
 	ret->task.tid = task->pid;
 	ret->task.exec_id = task->self_exec_id;
-	ret->process.pid = task->tgid;
-	ret->process.start_ns = task->group_leader->start_boottime;
-	ret->process.start_stack = task->mm->start_stack;
-	ret->process.cgroup_id = task_cgroup(task)->kn->id;
+	process_fill(&ret->process, task);
 	ret->parent_pid = shares_root(task, task->real_parent) ? task->real_parent->tgid : 0;
+}
+
+static __always_inline void thread_state_fill(struct thread_state *ret, struct task_struct *task)
+{
 	ret->thread_pointer = thread_pointer(task);
 
 	/* During exec the old stack has gone, and the new program has no code until the end. */

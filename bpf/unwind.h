@@ -78,7 +78,9 @@ struct unwind_walk {
 	 */
 	__u8 knowledge[UNWIND_REGISTERS] __attribute__((aligned(8)));
 	struct unwind_rule rule;
-	__u32 found;
+	__u64 file_key; /* the last whose table was looked up */
+	__u32 file_id;
+	__u32 found, last; /* the row blocks that a search has left */
 	__u64 cfa, word;
 	__u64 recovered[UNWIND_SLOTS];
 	__u8 recovered_knowledge[UNWIND_SLOTS];
@@ -100,6 +102,9 @@ struct unwind_known_rule {
  */
 #define UNWIND_FORGET() __asm__ volatile("" ::: "memory")
 
+/* Keeps clang from checking one copy of an index and using another. */
+#define UNWIND_PIN(value) __asm__ volatile("" : "+r"(value))
+
 static bool unwind_read(void *env, __u64 address, void *ret, __u32 size_bytes);
 /* False if nothing executable is mapped at `address`. */
 static bool unwind_find_code(void *env, __u64 address, struct unwind_code *ret);
@@ -112,37 +117,61 @@ static const union unwind_block *unwind_table_block(void *table, __u32 index);
 /* The frame's place in the cache, which may hold another. */
 static struct unwind_known_rule *unwind_rule_place(__u64 frame);
 #else
-#define unwind_rule_place(frame) 0
+#define unwind_rule_place(frame) ((void *)0)
 #endif
 
 #include "bpf/unwind_caller.h"
 
 UNWIND_INLINE void unwind_begin(struct unwind_walk *walk)
 {
-	walk->code.start = walk->code.end = 0;
+	walk->code.start = walk->code.end = walk->file_key = 0;
 	walk->status = UNWIND_GOING;
 	walk->interrupted = true;
 	walk->n_frames = 0;
 	unwind_know_all(walk, UNWIND_HAS_VALUE);
 }
 
-/* Sets `rule` to the one for a file offset. */
-UNWIND_INLINE void unwind_find_rule(struct unwind_walk *walk, void *table, __u32 n_blocks,
-				    __u32 offset)
+UNWIND_INLINE void unwind_follow_guide(struct unwind_walk *walk, void *table,
+				       const union unwind_block *first, __u32 offset)
+{
+	__u32 stretch = (offset - first->header.guide_offset) >> first->header.stretch_shift % 32;
+	__u32 index = stretch / UNWIND_BLOCK_STRETCHES;
+	const union unwind_block *block;
+	__u64 place = stretch % UNWIND_BLOCK_STRETCHES;
+
+	walk->found = 0;
+	walk->last = first->header.n_row_blocks;
+	if (offset < first->header.guide_offset || index >= first->header.n_guide_blocks)
+		return;
+	block = unwind_table_block(table, unwind_guide_start(first) + index);
+	UNWIND_PIN(place);
+	if (block && place < UNWIND_BLOCK_STRETCHES) {
+		walk->found = block->guide[place];
+		walk->last = block->guide[place + 1];
+	}
+}
+
+/* Sets `rule` to the one for a file offset. `first` is the table's header. */
+UNWIND_INLINE void unwind_find_rule(struct unwind_walk *walk, void *table,
+				    const union unwind_block *first, __u32 offset)
 {
 	const union unwind_block *block;
 	__u32 rule;
 
 	walk->rule.kind = UNWIND_NO_RULE;
-	walk->found = 0;
-	for (int bit = UNWIND_SEARCH_BITS - 1; bit >= 0; bit--) {
-		__u32 probe;
-
+	unwind_follow_guide(walk, table, first, offset);
+	for (int step = 0; step < UNWIND_SEARCH_BITS; step++) {
 		UNWIND_FORGET();
-		probe = walk->found + (1U << bit);
-		block = probe <= n_blocks ? unwind_table_block(table, probe) : 0;
+		if (walk->found >= walk->last)
+			break;
+
+		__u32 middle = (walk->found + walk->last + 1) / 2;
+
+		block = unwind_table_block(table, middle);
 		if (block && block->rows.base <= offset)
-			walk->found += 1U << bit;
+			walk->found = middle;
+		else
+			walk->last = middle - 1;
 	}
 	UNWIND_FORGET();
 	block = walk->found ? unwind_table_block(table, walk->found) : 0;
@@ -156,25 +185,50 @@ UNWIND_INLINE void unwind_find_rule(struct unwind_walk *walk, void *table, __u32
 		walk->found = block->rows.rule[i];
 	UNWIND_FORGET();
 	rule = walk->found;
-	block = unwind_table_block(table, 1 + n_blocks + rule / UNWIND_BLOCK_RULES);
+	block = unwind_table_block(table,
+				   1 + first->header.n_row_blocks + rule / UNWIND_BLOCK_RULES);
 	if (block)
 		walk->rule = block->rules[rule % UNWIND_BLOCK_RULES];
 }
 
-/* Only callers are cached: they come again and again, and an interrupted instruction seldom does.
- */
-UNWIND_INLINE void unwind_recall_rule(struct unwind_walk *walk, void *table, __u32 n_blocks,
-				      __u64 frame)
+/* Sets `file_id` to that of the latest frame's file. Returns false if it has no table yet. */
+UNWIND_INLINE bool unwind_find_file(struct unwind_walk *walk, void *env)
 {
-	struct unwind_known_rule *known = unwind_rule_place(frame);
+	if (walk->file_key == walk->code.key)
+		return true;
+
+	void *table = unwind_find_table(env, walk->code.key);
+	const union unwind_block *first = table ? unwind_table_block(table, 0) : 0;
+
+	if (!first)
+		return false;
+	walk->file_key = walk->code.key;
+	walk->file_id = first->header.file_id;
+	return true;
+}
+
+/*
+ * Returns false if the table has just been taken away. Only callers are cached: they come again and
+ * again, and an interrupted instruction seldom does.
+ */
+UNWIND_INLINE bool unwind_recall_rule(struct unwind_walk *walk, void *env, __u64 frame)
+{
+	struct unwind_known_rule *known = walk->interrupted ? 0 : unwind_rule_place(frame);
 
 	if (known && known->frame == frame) {
 		walk->rule = known->rule;
-		return;
+		return true;
 	}
-	unwind_find_rule(walk, table, n_blocks, (__u32)frame);
-	if (known && !walk->interrupted)
+
+	void *table = unwind_find_table(env, walk->code.key);
+	const union unwind_block *first = table ? unwind_table_block(table, 0) : 0;
+
+	if (!first)
+		return false;
+	unwind_find_rule(walk, table, first, (__u32)frame);
+	if (known)
 		*known = (struct unwind_known_rule){ frame, walk->rule };
+	return true;
 }
 
 UNWIND_INLINE __u32 unwind_frame(struct unwind_walk *walk, void *env)
@@ -190,14 +244,13 @@ UNWIND_INLINE __u32 unwind_frame(struct unwind_walk *walk, void *env)
 	if (n >= UNWIND_MAX_FRAMES)
 		return UNWIND_TRUNCATED;
 	if (walk->code.key) {
-		void *table = unwind_find_table(env, walk->code.key);
-		const union unwind_block *first = table ? unwind_table_block(table, 0) : 0;
-		__u32 offset = pc - walk->code.start + walk->code.offset;
-
-		if (!first)
+		if (!unwind_find_file(walk, env))
 			return UNWIND_NEEDS_TABLE;
-		walk->frames[n] = FRAME_IN_FILE(first->header.file_id, offset);
-		unwind_recall_rule(walk, table, first->header.n_row_blocks, walk->frames[n]);
+		UNWIND_FORGET();
+		walk->frames[n] =
+			FRAME_IN_FILE(walk->file_id, pc - walk->code.start + walk->code.offset);
+		if (!unwind_recall_rule(walk, env, walk->frames[n]))
+			return UNWIND_NEEDS_TABLE;
 	} else {
 		walk->frames[n] = FRAME_ANONYMOUS | pc;
 		walk->rule.kind = UNWIND_NO_RULE;

@@ -2,8 +2,12 @@
  * An unwind table: for each instruction of one file, how to find the caller's frame.
  *
  * It is an array of 64-byte blocks, so that it can be a BPF array as it stands: one header, then
- * the rows in order of file offset, then the distinct rules that the rows name. A row holds until
- * the next row. Offsets before the first row have no rule.
+ * the rows in order of file offset, then the distinct rules that the rows name, then a guide. A row
+ * holds until the next row. Offsets before the first row have no rule.
+ *
+ * A probe runs with cold caches, where each step of a search takes as long as a whole frame does
+ * otherwise. The guide leaves it two or three: it cuts the code into equal stretches, and has the
+ * row block in which each begins. A small table has none.
  */
 #pragma once
 
@@ -61,6 +65,7 @@ struct unwind_rule {
 
 #define UNWIND_BLOCK_ROWS 15
 #define UNWIND_BLOCK_RULES 2
+#define UNWIND_BLOCK_STRETCHES 15
 #define UNWIND_NO_ROW 0xffff /* the delta of the unused rows at the end of a block */
 
 union unwind_block {
@@ -68,6 +73,9 @@ union unwind_block {
 		__u32 file_id; /* set by the daemon; frames carry it */
 		__u32 n_row_blocks;
 		__u32 n_rules;
+		__u32 n_guide_blocks;
+		__u32 guide_offset;  /* where the first stretch begins */
+		__u32 stretch_shift; /* of each one's length */
 	} header;
 	struct {
 		__u32 base; /* a row's file offset is base + delta; the first delta is 0 */
@@ -75,6 +83,14 @@ union unwind_block {
 		__u16 rule[UNWIND_BLOCK_ROWS];
 	} rows;
 	struct unwind_rule rules[UNWIND_BLOCK_RULES];
+	__u32 guide[UNWIND_BLOCK_STRETCHES + 1]; /* the last is also the next block's first */
 };
+
+static inline __attribute__((always_inline)) __u64
+unwind_guide_start(const union unwind_block *first)
+{
+	return 1ULL + first->header.n_row_blocks +
+	       (first->header.n_rules + (UNWIND_BLOCK_RULES - 1ULL)) / UNWIND_BLOCK_RULES;
+}
 
 _Static_assert(sizeof(union unwind_block) == 64, "a block is one cache line");

@@ -149,6 +149,7 @@ int sweep_waiting(struct bpf_iter__task *ctx)
 			part_unbooked_ns(wait, out->start_ns, part, parts_ns[part]);
 	}
 	if (out->first) {
+		thread_state_identify(&swept.thread, task);
 		thread_state_fill(&swept.thread, task);
 		thread_state_set_frames(&swept.thread,
 					bpf_get_task_stack(task, swept.thread.kernel_frames,

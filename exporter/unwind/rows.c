@@ -3,6 +3,9 @@
 /* Rows name their rules in 16 bits. Code that needs yet another rule is marked as unsupported. */
 #define MAX_RULES 65536
 
+/* A guide saves too little below this many row blocks. */
+#define MIN_GUIDED_BLOCKS 16
+
 G_STATIC_ASSERT(ROWS_MAX / UNWIND_BLOCK_ROWS + (UINT32_MAX >> 15) < 1 << UNWIND_SEARCH_BITS);
 
 struct row {
@@ -127,23 +130,58 @@ static guint pack_block(const GArray *rows, guint first, union unwind_block *blo
 	return next;
 }
 
+/* Gives it about one stretch for each two row blocks. */
+static void plan_guide(const GArray *rows, union unwind_block *first)
+{
+	const struct row *all = (const struct row *)rows->data;
+
+	if (first->header.n_row_blocks < MIN_GUIDED_BLOCKS)
+		return;
+
+	uint32_t length = all[rows->len - 1].offset - all[0].offset;
+
+	first->header.guide_offset = all[0].offset;
+	first->header.stretch_shift = g_bit_storage(length / first->header.n_row_blocks);
+	first->header.n_guide_blocks =
+		(length >> first->header.stretch_shift) / UNWIND_BLOCK_STRETCHES + 1;
+}
+
+static void fill_guide(union unwind_block *blocks)
+{
+	union unwind_block *guide = blocks + unwind_guide_start(blocks);
+	uint32_t found = 1;
+
+	for (uint64_t index = 0; index < blocks->header.n_guide_blocks; index++) {
+		for (int place = 0; place <= UNWIND_BLOCK_STRETCHES; place++) {
+			uint64_t stretch = index * UNWIND_BLOCK_STRETCHES + place;
+			uint64_t offset = blocks->header.guide_offset +
+					  (stretch << blocks->header.stretch_shift);
+
+			while (found < blocks->header.n_row_blocks &&
+			       blocks[found + 1].rows.base <= offset)
+				found++;
+			guide[index].guide[place] = found;
+		}
+	}
+}
+
 GBytes *rows_pack(const struct rows *rows)
 {
-	guint n_rules = rows->rules->len, n_row_blocks = 0;
-	union unwind_block *blocks, *block, scratch;
-	size_t n_blocks;
+	union unwind_block first = { .guide = {} }, scratch;
 
-	for (guint next = 0; next < rows->rows->len; n_row_blocks++)
+	first.header.n_rules = rows->rules->len;
+	for (guint next = 0; next < rows->rows->len; first.header.n_row_blocks++)
 		next = pack_block(rows->rows, next, &scratch);
-	n_blocks = 1 + n_row_blocks + (n_rules + UNWIND_BLOCK_RULES - 1) / UNWIND_BLOCK_RULES;
+	plan_guide(rows->rows, &first);
 
-	blocks = g_new0(union unwind_block, n_blocks);
-	blocks->header.n_row_blocks = n_row_blocks;
-	blocks->header.n_rules = n_rules;
-	block = blocks + 1;
+	size_t n_blocks = unwind_guide_start(&first) + first.header.n_guide_blocks;
+	union unwind_block *blocks = g_new0(union unwind_block, n_blocks), *block = blocks + 1;
+
+	blocks[0] = first;
 	for (guint next = 0; next < rows->rows->len; block++)
 		next = pack_block(rows->rows, next, block);
-	for (guint i = 0; i < n_rules; i++)
+	for (guint i = 0; i < rows->rules->len; i++)
 		block[i / UNWIND_BLOCK_RULES].rules[i % UNWIND_BLOCK_RULES] = *rule_at(rows, i);
+	fill_guide(blocks);
 	return g_bytes_new_take(blocks, n_blocks * sizeof(*blocks));
 }

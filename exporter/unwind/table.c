@@ -162,8 +162,7 @@ bool unwind_table_is_valid(GBytes *table)
 	n_row_blocks = blocks->header.n_row_blocks;
 	n_rules = blocks->header.n_rules;
 	if (n_row_blocks >= 1 << UNWIND_SEARCH_BITS ||
-	    size != sizeof(*blocks) * (1 + n_row_blocks +
-				       (n_rules + UNWIND_BLOCK_RULES - 1) / UNWIND_BLOCK_RULES))
+	    size != sizeof(*blocks) * (unwind_guide_start(blocks) + blocks->header.n_guide_blocks))
 		return false;
 	for (uint64_t i = 1; i <= n_row_blocks; i++)
 		if (!rows_are_valid(&blocks[i], n_rules, &next_offset))

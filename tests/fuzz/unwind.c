@@ -10,6 +10,65 @@
 #define CODE_ADDRESS 0x10000
 #define MAX_LINES 8
 
+/* In a walk the input is the one table, and also the process's memory from address 0. */
+
+static bool unwind_read(void *env, __u64 address, void *ret, __u32 size_bytes)
+{
+	const struct input *input = env;
+
+	return address <= input->size && size_bytes <= input->size - address &&
+	       memcpy(ret, input->bytes + address, size_bytes);
+}
+
+/* The first mapping has no file, the second has the table, and the third's is not loaded. */
+static bool unwind_find_code(G_GNUC_UNUSED void *env, __u64 address, struct unwind_code *ret)
+{
+	__u64 key = address / CODE_ADDRESS;
+
+	*ret = (struct unwind_code){ key * CODE_ADDRESS, (key + 1) * CODE_ADDRESS, .key = key };
+	return key < 3;
+}
+
+static void *unwind_find_table(void *env, __u64 key)
+{
+	return key == 1 ? env : NULL;
+}
+
+static const union unwind_block *unwind_table_block(void *table, __u32 index)
+{
+	const struct input *input = table;
+	const union unwind_block *blocks = (const void *)input->bytes;
+
+	return index < input->size / sizeof(*blocks) ? &blocks[index] : NULL;
+}
+
+/* The search must find what reading a valid table from its start finds. */
+static void check_search(struct input *input, __u32 offset)
+{
+	const union unwind_block *blocks = unwind_table_block(input, 0);
+	size_t n_row_blocks = blocks->header.n_row_blocks;
+	size_t size =
+		sizeof(*blocks) * (unwind_guide_start(blocks) + blocks->header.n_guide_blocks);
+	g_autoptr(GBytes) table = g_bytes_new_static(blocks, MIN(size, input->size));
+	const struct unwind_rule *expected = NULL;
+	struct unwind_walk walk;
+
+	if (!unwind_table_is_valid(table))
+		return;
+
+	const struct unwind_rule *rules = (const void *)&blocks[1 + n_row_blocks];
+
+	for (const union unwind_block *block = blocks + 1; block <= blocks + n_row_blocks; block++)
+		for (int i = 0; i < UNWIND_BLOCK_ROWS && block->rows.delta[i] != UNWIND_NO_ROW; i++)
+			if ((__u64)block->rows.base + block->rows.delta[i] <= offset)
+				expected = &rules[block->rows.rule[i]];
+	unwind_find_rule(&walk, input, blocks, offset);
+	if (expected)
+		g_assert_cmpmem(&walk.rule, sizeof(walk.rule), expected, sizeof(*expected));
+	else
+		g_assert_cmpuint(walk.rule.kind, ==, UNWIND_NO_RULE);
+}
+
 /* Besides being well formed, a table holds only rules that the walk understands. */
 static void check_table(Elf *elf)
 {
@@ -22,7 +81,11 @@ static void check_table(Elf *elf)
 
 	const union unwind_block *blocks = g_bytes_get_data(table, NULL);
 	const struct unwind_rule *rules = (const void *)&blocks[1 + blocks->header.n_row_blocks];
+	struct input input = { (const void *)blocks, g_bytes_get_size(table) };
 
+	for (uint32_t i = 1; i <= blocks->header.n_row_blocks; i += i / 2 + 1)
+		for (int near = -1; near <= 1; near++)
+			check_search(&input, blocks[i].rows.base + near);
 	for (const struct unwind_rule *rule = rules; rule < rules + blocks->header.n_rules;
 	     rule++) {
 		g_assert_cmpuint(rule->kind, <=, UNWIND_GO_INJECTED);
@@ -118,64 +181,6 @@ FUZZ(inference)
 	}
 }
 
-/* In a walk the input is the one table, and also the process's memory from address 0. */
-
-static bool unwind_read(void *env, __u64 address, void *ret, __u32 size_bytes)
-{
-	const struct input *input = env;
-
-	return address <= input->size && size_bytes <= input->size - address &&
-	       memcpy(ret, input->bytes + address, size_bytes);
-}
-
-/* The first mapping has no file, the second has the table, and the third's is not loaded. */
-static bool unwind_find_code(G_GNUC_UNUSED void *env, __u64 address, struct unwind_code *ret)
-{
-	__u64 key = address / CODE_ADDRESS;
-
-	*ret = (struct unwind_code){ key * CODE_ADDRESS, (key + 1) * CODE_ADDRESS, .key = key };
-	return key < 3;
-}
-
-static void *unwind_find_table(void *env, __u64 key)
-{
-	return key == 1 ? env : NULL;
-}
-
-static const union unwind_block *unwind_table_block(void *table, __u32 index)
-{
-	const struct input *input = table;
-	const union unwind_block *blocks = (const void *)input->bytes;
-
-	return index < input->size / sizeof(*blocks) ? &blocks[index] : NULL;
-}
-
-/* The search must find what reading a valid table from its start finds. */
-static void check_search(struct input *input, __u32 offset)
-{
-	const union unwind_block *blocks = unwind_table_block(input, 0);
-	size_t n_row_blocks = blocks->header.n_row_blocks;
-	size_t size = sizeof(*blocks) * (1 + n_row_blocks + (blocks->header.n_rules + 1UL) / 2);
-	g_autoptr(GBytes) table = g_bytes_new_static(blocks, MIN(size, input->size));
-	const struct unwind_rule *expected = NULL;
-	struct unwind_walk walk;
-
-	if (!unwind_table_is_valid(table))
-		return;
-
-	const struct unwind_rule *rules = (const void *)&blocks[1 + n_row_blocks];
-
-	for (const union unwind_block *block = blocks + 1; block <= blocks + n_row_blocks; block++)
-		for (int i = 0; i < UNWIND_BLOCK_ROWS && block->rows.delta[i] != UNWIND_NO_ROW; i++)
-			if ((__u64)block->rows.base + block->rows.delta[i] <= offset)
-				expected = &rules[block->rows.rule[i]];
-	unwind_find_rule(&walk, input, n_row_blocks, offset);
-	if (expected)
-		g_assert_cmpmem(&walk.rule, sizeof(walk.rule), expected, sizeof(*expected));
-	else
-		g_assert_cmpuint(walk.rule.kind, ==, UNWIND_NO_RULE);
-}
-
 /* The input ends with the program counter and the registers. */
 FUZZ(walk)
 {
@@ -185,7 +190,9 @@ FUZZ(walk)
 	if (!unwind_read(&input, registers_at - sizeof(walk.pc), &walk.pc, sizeof(walk.pc)))
 		return;
 	unwind_read(&input, registers_at, walk.registers, sizeof(walk.registers));
-	check_search(&input, walk.pc - CODE_ADDRESS);
+	/* Nothing checks a guide, which can mislead no more than the rules themselves can. */
+	if (!unwind_table_block(&input, 0)->header.n_guide_blocks)
+		check_search(&input, walk.pc - CODE_ADDRESS);
 
 	/* Each step that goes on has found a frame, so the limit on frames ends every walk. */
 	unwind_begin(&walk);

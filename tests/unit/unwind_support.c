@@ -42,7 +42,7 @@ struct unwind_rule table_rule_at(GBytes *table, uint32_t offset)
 {
 	struct unwind_walk walk;
 
-	unwind_find_rule(&walk, table, unwind_table_block(table, 0)->header.n_row_blocks, offset);
+	unwind_find_rule(&walk, table, unwind_table_block(table, 0), offset);
 	return walk.rule;
 }
 
