@@ -16,7 +16,6 @@
 enum kind {
 	KERNEL_CODE,
 	MODULE_CODE,
-	BPF_CODE,
 	NOT_CODE
 };
 
@@ -50,11 +49,9 @@ static enum kind kind_of(char type, const char *name, const char *owner)
 {
 	/* __pfx_ marks the padding before a function. */
 	if (!strchr("tTwW", type) || g_str_has_prefix(name, "__pfx_") ||
-	    g_str_equal(name, "_etext"))
+	    g_str_equal(name, "_etext") || g_str_equal(owner, "[bpf]"))
 		return NOT_CODE;
-	if (!*owner)
-		return KERNEL_CODE;
-	return g_str_equal(owner, "[bpf]") ? BPF_CODE : MODULE_CODE;
+	return *owner ? MODULE_CODE : KERNEL_CODE;
 }
 
 /* Each line is "ADDRESS TYPE NAME", and outside the kernel proper "\t[OWNER]". */

@@ -1,7 +1,8 @@
 /*
- * Reading /proc/kallsyms takes a tenth of a second, while listing the modules and BPF programs is
- * cheap. So a name outside the kernel proper is trusted for as long as the same code is listed at
- * its address, and the symbols are read again only when a sample lands in code that is new.
+ * Reading /proc/kallsyms takes tenths of a second, while listing the modules and BPF programs is
+ * cheap. So a module's names are trusted for as long as it is listed at its address, and the
+ * symbols are read again only when a sample lands in a new one. BPF programs come and go far more
+ * often, and are asked for their own names.
  */
 #include "exporter/stacks/kernel_names.h"
 
@@ -17,8 +18,6 @@
 #define LIST_INTERVAL_NS (100 * NS_PER_MS)
 #define READ_INTERVAL_NS (5 * NS_PER_SECOND)
 #define MAX_CACHED 8192
-#define BPF_PREFIX "bpf_prog_"
-#define BPF_TAG_DIGITS 16
 
 struct kernel_names {
 	char *procfs, *build_id;
@@ -27,7 +26,7 @@ struct kernel_names {
 	GArray *loaded_then;	  /* when the symbols were read */
 	GArray *loaded_now;
 	int64_t next_list_ns, next_read_ns;
-	GHashTable *cache; /* from an address to its frame */
+	GHashTable *cache; /* frames, by their addresses or by a BPF function's identity */
 	struct frame *unknown;
 };
 
@@ -113,62 +112,61 @@ void kernel_names_free(struct kernel_names *names)
 	g_free(names);
 }
 
-/* A program's symbol is bpf_prog_TAG_NAME, and its tag changes with every build. */
-static char *function_of(const char *symbol)
+static const struct loaded_code *code_at(struct kernel_names *names, uint64_t address)
 {
-	if (g_str_has_prefix(symbol, BPF_PREFIX)) {
-		const char *tag = symbol + strlen(BPF_PREFIX);
-
-		if (strspn(tag, "0123456789abcdef") == BPF_TAG_DIGITS)
-			return g_strconcat("bpf_prog", tag + BPF_TAG_DIGITS, NULL);
-	}
-	return symbol_demangle(symbol);
-}
-
-/* The module or program at the address, if the symbols are or can now be brought up to date for it.
- */
-static const struct loaded_code *known_code_at(struct kernel_names *names, uint64_t address)
-{
-	int64_t now_ns = clock_monotonic_ns();
-
-	if (now_ns >= names->next_list_ns) {
+	if (clock_monotonic_ns() >= names->next_list_ns) {
 		g_array_unref(names->loaded_now);
 		names->loaded_now = loaded_code_list(names->procfs);
 		names->next_list_ns = clock_monotonic_ns() + LIST_INTERVAL_NS;
 	}
-
-	const struct loaded_code *code = loaded_code_at(names->loaded_now, address);
-	const struct loaded_code *then = loaded_code_at(names->loaded_then, address);
-
-	if (!code || (then && memcmp(code, then, sizeof(*code)) == 0))
-		return code;
-	if (now_ns < names->next_read_ns)
-		return NULL;
-	read_symbols_again(names);
-	names->next_read_ns = now_ns + READ_INTERVAL_NS;
-	return code;
+	return loaded_code_at(names->loaded_now, address);
 }
 
-/* `code` is NULL for the kernel proper. */
+/* Returns whether the symbols are, or could now be brought, up to date for a module. */
+static bool know_module(struct kernel_names *names, const struct loaded_code *module)
+{
+	const struct loaded_code *then = loaded_code_at(names->loaded_then, module->start);
+	int64_t now_ns = clock_monotonic_ns();
+
+	if (then && then->start == module->start && then->end == module->end &&
+	    then->identity == module->identity)
+		return true;
+	if (now_ns < names->next_read_ns)
+		return false;
+	read_symbols_again(names);
+	names->next_read_ns = now_ns + READ_INTERVAL_NS;
+	return true;
+}
+
+/* NULL if it has no name. `code` is NULL for the kernel proper. */
+static char *function_at(struct kernel_names *names, uint64_t address,
+			 const struct loaded_code *code)
+{
+	struct kallsym symbol;
+
+	if (code && code->is_bpf)
+		return loaded_code_bpf_name(code);
+	if (!kallsyms_at(symbols_of(names), address, &symbol) ||
+	    (code && symbol.start < code->start))
+		return NULL;
+	return symbol_demangle(symbol.name);
+}
+
 static struct frame *look_up(struct kernel_names *names, uint64_t address,
 			     const struct loaded_code *code)
 {
-	struct frame *frame = g_hash_table_lookup(names->cache, GSIZE_TO_POINTER(address));
-	struct kallsym symbol;
+	gpointer key = GSIZE_TO_POINTER(code && code->is_bpf ? code->identity : address);
+	struct frame *frame = g_hash_table_lookup(names->cache, key);
 
 	if (frame)
 		return frame;
-	if (kallsyms_at(symbols_of(names), address, &symbol) &&
-	    (!code || symbol.start >= code->start)) {
-		g_autofree char *function = function_of(symbol.name);
 
-		frame = frame_of(names, function);
-	} else {
-		frame = frame_ref(names->unknown);
-	}
+	g_autofree char *function = function_at(names, address, code);
+
+	frame = function ? frame_of(names, function) : frame_ref(names->unknown);
 	if (g_hash_table_size(names->cache) >= MAX_CACHED)
 		g_hash_table_remove_all(names->cache);
-	g_hash_table_insert(names->cache, GSIZE_TO_POINTER(address), frame);
+	g_hash_table_insert(names->cache, key, frame);
 	return frame;
 }
 
@@ -182,9 +180,10 @@ struct frame *kernel_names_frame(struct kernel_names *names, uint64_t address)
 	if (kernel_names_is_proper(names, address))
 		return frame_ref(look_up(names, address, NULL));
 
-	const struct loaded_code *code = known_code_at(names, address);
+	const struct loaded_code *code = code_at(names, address);
+	bool known = code && (code->is_bpf || know_module(names, code));
 
-	return frame_ref(code ? look_up(names, address, code) : names->unknown);
+	return frame_ref(known ? look_up(names, address, code) : names->unknown);
 }
 
 bool kernel_names_range(struct kernel_names *names, const char *function, uint64_t *ret_start,

@@ -217,7 +217,7 @@ static uint32_t count_probe_frames(struct namer *namer, const struct trace *trac
 	for (uint32_t i = 0; i < PROBE_FRAMES && i + 1 < trace->n_frames; i++) {
 		uint64_t address = trace->frames[i] - (i > 0);
 
-		/* To name the probe itself, the kernel's symbols would have to be read again. */
+		/* To name the probe itself, the kernel's programs would have to be listed. */
 		if (!kernel_names_is_proper(namer->kernel, address))
 			continue;
 
