@@ -23,7 +23,7 @@ static const char *const body_types[N_MESSAGE_KINDS] = {
 	[MESSAGE_GET_TABLE] = "()",
 	[MESSAGE_GET_NAMES] = "(tubat)",
 	[MESSAGE_TABLE] = "ay",
-	[MESSAGE_NAMES] = "(aya(ta(ayayu)))",
+	[MESSAGE_NAMES] = "(ayaya" NAMED_LINE_TYPE ")",
 	[MESSAGE_FAILED] = "ay",
 	[MESSAGE_QUERY] = "(bbayay)",
 	[MESSAGE_FILE] = "()",
@@ -70,6 +70,14 @@ int message_wait(const struct channel *channel)
 	return wait_for(channel, POLLIN);
 }
 
+/* After a call on the socket has failed: returns 0 once it is worth making again. */
+static int await_retry(const struct channel *channel, short events)
+{
+	if (errno == EAGAIN)
+		return wait_for(channel, events);
+	return errno == ECONNRESET ? -EPIPE : -errno;
+}
+
 static int send_all(const struct channel *channel, const void *data, size_t size_bytes,
 		    const int *fds, size_t n_fds)
 {
@@ -86,15 +94,13 @@ static int send_all(const struct channel *channel, const void *data, size_t size
 		packet.msg_controllen = CMSG_SPACE(n_fds * sizeof(int));
 	}
 	while (rest.iov_len > 0) {
-		int r = wait_for(channel, POLLOUT);
+		ssize_t n = sendmsg(channel->socket, &packet, MSG_DONTWAIT | MSG_NOSIGNAL);
+		int r = n < 0 ? await_retry(channel, POLLOUT) : 0;
+
 		if (r < 0)
 			return r;
-
-		ssize_t n = sendmsg(channel->socket, &packet, MSG_DONTWAIT | MSG_NOSIGNAL);
-		if (n < 0 && errno == EAGAIN)
-			continue;
 		if (n < 0)
-			return errno == ECONNRESET ? -EPIPE : -errno;
+			continue;
 		rest = (struct iovec){ (char *)rest.iov_base + n, rest.iov_len - n };
 		packet.msg_controllen = 0;
 	}
@@ -105,11 +111,12 @@ int message_send(const struct channel *channel, const struct message *message)
 {
 	g_autoptr(GVariant) body = g_variant_ref_sink(message->body ?: g_variant_new("()"));
 	struct header header = { message->kind, g_variant_get_size(body) };
+	/* In one piece, so that the other side is woken once. */
+	g_autofree char *whole = g_malloc(sizeof(header) + header.size_bytes);
 
-	int r = send_all(channel, &header, sizeof(header), message->fds, message->n_fds);
-	if (r < 0)
-		return r;
-	return send_all(channel, g_variant_get_data(body), header.size_bytes, NULL, 0);
+	g_variant_store(body, mempcpy(whole, &header, sizeof(header)));
+	return send_all(channel, whole, sizeof(header) + header.size_bytes, message->fds,
+			message->n_fds);
 }
 
 static void take_fds(const struct msghdr *packet, struct message *message)
@@ -137,15 +144,13 @@ static int receive_all(const struct channel *channel, void *data, size_t size_by
 			.msg_controllen = message->n_fds > 0 ? 0 : sizeof(control),
 		};
 
-		int r = wait_for(channel, POLLIN);
-		if (r < 0)
-			return r;
-
 		ssize_t n = recvmsg(channel->socket, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-		if (n < 0 && errno == EAGAIN)
+		int r = n < 0 ? await_retry(channel, POLLIN) : 0;
+
+		if (r < 0 || n == 0)
+			return r ?: -EPIPE;
+		if (n < 0)
 			continue;
-		if (n <= 0)
-			return n == 0 || errno == ECONNRESET ? -EPIPE : -errno;
 		take_fds(&packet, message);
 		rest = (struct iovec){ (char *)rest.iov_base + n, rest.iov_len - n };
 	}
@@ -157,7 +162,7 @@ int message_receive(const struct channel *channel, struct message *ret)
 	AUTO_MESSAGE struct message message = {};
 	struct header header;
 
-	int r = receive_all(channel, &header, sizeof(header), &message);
+	int r = message_wait(channel) ?: receive_all(channel, &header, sizeof(header), &message);
 	if (r < 0)
 		return r;
 	if (header.kind >= N_MESSAGE_KINDS || header.size_bytes > MESSAGE_MAX_BYTES)

@@ -35,7 +35,7 @@ enum message_kind {
 	MESSAGE_TABLE,	     /* ay */
 	MESSAGE_INTERPRETER, /* (ayay): a struct interpreter; why it cannot be walked, or nothing */
 	MESSAGE_JIT_NAMES,   /* a(ayayu): each one's function, or nothing, and its file and line */
-	MESSAGE_NAMES,	     /* (aya(ta(ayayu))): build id; each frame's function start and lines */
+	MESSAGE_NAMES,	     /* (ayaya(tuuuu)): build id; texts, each with its NUL; named_lines */
 	MESSAGE_FAILED,	     /* ay: why */
 	MESSAGE_QUERY, /* (bbayay): a struct debug_query, asked before the reply to GET_NAMES */
 
@@ -43,6 +43,15 @@ enum message_kind {
 		       */
 	N_MESSAGE_KINDS,
 };
+
+/* A variant for each text would cost more than finding it does, so these point into one array. */
+struct named_line {
+	uint64_t start; /* the offset by which a function that has no name is known */
+	uint32_t frame; /* counts the offsets that were asked for, each of which has some lines */
+	uint32_t function, file, line;
+};
+
+#define NAMED_LINE_TYPE "(tuuuu)"
 
 struct message {
 	enum message_kind kind;

@@ -124,33 +124,43 @@ struct frame *worker_unnamed_frame(const char *path, uint64_t offset)
 	return frame_new(path, "", offset, &(struct frame_line){ .function = name }, 1);
 }
 
+/* A reply of names, from the first line that has not been read. */
+struct names {
+	const char *build_id, *texts;
+	size_t text_bytes;
+	const struct named_line *lines;
+	size_t n_lines;
+};
+
+static const char *text_at(const struct names *names, uint32_t at)
+{
+	size_t room = at < names->text_bytes ? names->text_bytes - at : 0;
+
+	if (!room || !memchr(names->texts + at, '\0', MIN(room, NAMES_MAX_TEXT_BYTES + 1)))
+		return NULL;
+	return names->texts + at;
+}
+
 /* NULL if the worker has broken a limit. */
-static struct frame *read_frame(GVariantIter *frames, const char *path, const char *build_id,
+static struct frame *read_frame(struct names *names, uint32_t index, const char *path,
 				uint64_t offset)
 {
 	struct frame_line lines[NAMES_MAX_LINES];
-	g_autoptr(GVariant) list = NULL;
 	g_autofree char *unnamed = NULL;
-	uint64_t start;
+	size_t n_lines = 0;
 
-	if (!g_variant_iter_next(frames, "(t@a(ayayu))", &start, &list))
-		return NULL;
+	for (; names->n_lines && names->lines->frame == index; names->lines++, names->n_lines--) {
+		struct frame_line line = { text_at(names, names->lines->function),
+					   text_at(names, names->lines->file), names->lines->line };
 
-	size_t n_lines = g_variant_n_children(list);
-
-	if (n_lines == 0 || n_lines > NAMES_MAX_LINES)
-		return NULL;
-	for (size_t i = 0; i < n_lines; i++) {
-		struct frame_line *line = &lines[i];
-
-		g_variant_get_child(list, i, "(^&ay^&ayu)", &line->function, &line->file,
-				    &line->line);
-		if (MAX(strlen(line->function), strlen(line->file)) > NAMES_MAX_TEXT_BYTES)
+		if (n_lines == NAMES_MAX_LINES || !line.function || !line.file)
 			return NULL;
-		if (!*line->function)
-			line->function = unnamed = unnamed ?: name_by_offset(path, start);
+		if (!*line.function)
+			line.function = unnamed =
+				unnamed ?: name_by_offset(path, names->lines->start);
+		lines[n_lines++] = line;
 	}
-	return frame_new(path, build_id, offset, lines, n_lines);
+	return n_lines ? frame_new(path, names->build_id, offset, lines, n_lines) : NULL;
 }
 
 static int name_batch(struct worker *worker, const struct call *call, const uint64_t *offsets,
@@ -160,19 +170,20 @@ static int name_batch(struct worker *worker, const struct call *call, const uint
 		"(tub@at)", call->file->key, downloads_epoch(worker->downloads), call->use_dwarf,
 		g_variant_new_fixed_array(G_VARIANT_TYPE_UINT64, offsets, n_offsets,
 					  sizeof(*offsets))));
-	g_autoptr(GVariantIter) frames = NULL;
-	g_autoptr(GVariant) reply = NULL;
-	const char *build_id;
+	g_autoptr(GVariant) reply = NULL, texts = NULL, lines = NULL;
+	struct names names;
 
 	int r = call_request(worker, call, MESSAGE_GET_NAMES, body, MESSAGE_NAMES, &reply, err);
 	if (r < 0)
 		return r;
 
-	g_variant_get(reply, "(^&aya(ta(ayayu)))", &build_id, &frames);
-	if (!build_id_is_valid(build_id))
-		build_id = "";
+	g_variant_get(reply, "(^&ay@ay@a" NAMED_LINE_TYPE ")", &names.build_id, &texts, &lines);
+	names.texts = g_variant_get_fixed_array(texts, &names.text_bytes, 1);
+	names.lines = g_variant_get_fixed_array(lines, &names.n_lines, sizeof(*names.lines));
+	if (!build_id_is_valid(names.build_id))
+		names.build_id = "";
 	for (size_t i = 0; i < n_offsets; i++) {
-		struct frame *frame = read_frame(frames, call->file->path, build_id, offsets[i]);
+		struct frame *frame = read_frame(&names, i, call->file->path, offsets[i]);
 
 		if (!frame)
 			return call_give_up(worker, call, -EBADMSG, err);

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/base/heap.h"
 #include "exporter/runtimes/runtime.h"
 #include "exporter/unwind/table.h"
 #include "exporter/worker/binary.h"
@@ -18,7 +19,7 @@
 /* Files that are asked about in every window may take more, or each window would parse them again.
  */
 #define BUSY_MAX_BYTES (SANDBOX_MEMORY_BYTES / 2)
-#define WEIGH_AFTER_CLOCKS (CLOCKS_PER_SEC / 200)
+#define WEIGH_AFTER_CLOCKS (CLOCKS_PER_SEC / 50)
 #define MMAP_THRESHOLD_BYTES (128 << 10)
 
 struct kept {
@@ -126,30 +127,51 @@ static struct kept *take_kept(struct server *server, uint64_t key, uint32_t epoc
 	return g_memdup2(&(struct kept){ .key = key, .epoch = epoch }, sizeof(struct kept));
 }
 
-static GVariant *name_frame(struct binary *binary, uint64_t offset)
+static uint32_t add_text(GString *texts, const char *text)
 {
-	GVariant *lines[NAMES_MAX_LINES];
-	struct binary_frame frame;
+	uint32_t at = texts->len;
 
-	binary_name(binary, offset, &frame);
-	for (size_t i = 0; i < frame.n_lines; i++)
-		lines[i] = g_variant_new("(@ay@ayu)", message_text(frame.lines[i].function),
-					 message_text(frame.lines[i].file), frame.lines[i].line);
-	return g_variant_new("(t@a(ayayu))", frame.start,
-			     g_variant_new_array(NULL, lines, frame.n_lines));
+	g_string_append_len(texts, text ?: "", text ? strnlen(text, NAMES_MAX_TEXT_BYTES) : 0);
+	g_string_append_c(texts, '\0');
+	return at;
+}
+
+static GVariant *name_frames(struct binary *binary, GVariant *request)
+{
+	g_autoptr(GArray) lines = g_array_new(false, false, sizeof(struct named_line));
+	g_autoptr(GString) texts = g_string_new(NULL);
+	struct binary_frame frame;
+	size_t n_offsets;
+	const uint64_t *offsets = g_variant_get_fixed_array(request, &n_offsets, sizeof(*offsets));
+
+	for (uint32_t index = 0; index < n_offsets; index++) {
+		binary_name(binary, offsets[index], &frame);
+		for (size_t i = 0; i < frame.n_lines; i++) {
+			struct named_line line = { frame.start, index,
+						   .line = frame.lines[i].line };
+
+			line.function = add_text(texts, frame.lines[i].function);
+			line.file = add_text(texts, frame.lines[i].file);
+			g_array_append_val(lines, line);
+		}
+	}
+	return g_variant_new(
+		"(^ay@ay@a" NAMED_LINE_TYPE ")", binary_build_id(binary),
+		g_variant_new_fixed_array(G_VARIANT_TYPE_BYTE, texts->str, texts->len, 1),
+		g_variant_new_fixed_array(G_VARIANT_TYPE(NAMED_LINE_TYPE), lines->data, lines->len,
+					  sizeof(struct named_line)));
 }
 
 static struct message get_names(struct server *server, const struct message *request)
 {
 	struct debug_finder finder = { ask_daemon, &server->channel };
-	g_autoptr(GVariantIter) offsets = NULL;
-	GVariantBuilder frames;
-	uint64_t key, offset;
+	g_autoptr(GVariant) offsets = NULL;
+	uint64_t key;
 	gboolean use_dwarf;
 	struct error err;
 	uint32_t epoch;
 
-	g_variant_get(request->body, "(tubat)", &key, &epoch, &use_dwarf, &offsets);
+	g_variant_get(request->body, "(tub@at)", &key, &epoch, &use_dwarf, &offsets);
 
 	struct kept *kept = take_kept(server, key, epoch);
 
@@ -161,14 +183,10 @@ static struct message get_names(struct server *server, const struct message *req
 	kept->used_ns = clock_monotonic_ns();
 	g_queue_push_head(&server->kept, kept);
 
-	g_variant_builder_init(&frames, G_VARIANT_TYPE("a(ta(ayayu))"));
-	while (g_variant_iter_next(offsets, "t", &offset))
-		g_variant_builder_add_value(&frames, name_frame(kept->binary, offset));
+	struct message reply = { MESSAGE_NAMES, .body = name_frames(kept->binary, offsets) };
+
 	binary_release_pages(kept->binary);
-	return (struct message){
-		MESSAGE_NAMES,
-		.body = g_variant_new("(^aya(ta(ayayu)))", binary_build_id(kept->binary), &frames),
-	};
+	return reply;
 }
 
 static struct message get_jit_names(struct server *server, const struct message *request)
@@ -216,7 +234,7 @@ static void tidy(struct server *server)
 	while (server->kept.length > 0 && keeps_too_much(server, weigh))
 		kept_free(g_queue_pop_tail(&server->kept));
 	if (weigh) {
-		malloc_trim(0);
+		heap_trim();
 		server->weighed = clock();
 	}
 }
