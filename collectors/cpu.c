@@ -81,8 +81,6 @@ struct cpu_state {
 	GArray *cpus; /* by number; one that goes offline keeps its counters for its return */
 };
 
-DEFINE_AUTO(FILE, fclose)
-
 static void cpu_update(struct cpu *cpu, const uint64_t *ticks, unsigned int columns)
 {
 	if (ticks[IDLE] + RESET_TICKS <= cpu->ticks[IDLE])

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include <stdio.h>
 #include <unistd.h>
 
 #define DEFINE_AUTO(type, release)                                                                \
@@ -18,6 +19,8 @@
 	}
 
 #define AUTO(release) __attribute__((cleanup(release##_auto)))
+
+DEFINE_AUTO(FILE, fclose)
 
 static inline void fd_clear(int *fd)
 {

@@ -13,8 +13,6 @@
 #define JSON_SPACE " \t\r\n"
 
 DEFINE_AUTO(cJSON, cJSON_Delete)
-DEFINE_AUTO(FILE, fclose)
-
 struct source {
 	const char *path;
 	const char *text;

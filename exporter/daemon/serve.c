@@ -153,8 +153,12 @@ static void wait_for_stop_signal(const sigset_t *signals)
 {
 	int number;
 
-	while (sigwait(signals, &number) == 0 && number == SIGHUP)
-		log_warn("ignoring SIGHUP: restart cpulens to change its configuration");
+	while (sigwait(signals, &number) == 0 && number != SIGTERM && number != SIGINT) {
+		if (number == HEAP_TRIM_SIGNAL)
+			heap_trim();
+		else
+			log_warn("ignoring SIGHUP: restart cpulens to change its configuration");
+	}
 	log_info("stopping on SIG%s", sigabbrev_np(number));
 	notify_manager("STOPPING=1");
 }
@@ -170,6 +174,7 @@ int serve_main(struct setup *setup)
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGINT);
 	sigaddset(&signals, SIGHUP);
+	sigaddset(&signals, HEAP_TRIM_SIGNAL);
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
 
 	int r = start(&daemon, setup, &err);

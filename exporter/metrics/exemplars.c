@@ -7,6 +7,8 @@
 
 /* Readings that wait for their windows, as when the disk is slow. The oldest are given up. */
 #define MAX_PENDING_READINGS 32
+/* Windows that wait for their readings, as when a stall holds up a collector too. */
+#define MAX_KEPT_WINDOWS 3
 
 struct exemplars {
 	char *url_prefix;
@@ -14,8 +16,8 @@ struct exemplars {
 	GMutex lock;
 	GHashTable *ledger;
 	struct budget *budget;
-	GPtrArray *pending;    /* struct snapshot, in the order of arrival */
-	struct window *window; /* the last one kept, or NULL */
+	GPtrArray *pending; /* struct snapshot, in the order of arrival */
+	GQueue windows;	    /* the last ones kept, the oldest first */
 	int64_t now_ns;
 };
 
@@ -55,7 +57,7 @@ void exemplars_free(struct exemplars *exemplars)
 {
 	if (!exemplars)
 		return;
-	window_unref(exemplars->window);
+	g_queue_clear_full(&exemplars->windows, (GDestroyNotify)window_unref);
 	g_ptr_array_unref(exemplars->pending);
 	budget_free(exemplars->budget);
 	g_hash_table_unref(exemplars->ledger);
@@ -64,29 +66,26 @@ void exemplars_free(struct exemplars *exemplars)
 	g_free(exemplars);
 }
 
-/* Readings and windows are cut by different threads, so their ends differ a little. */
-static int64_t middle_ns(const struct snapshot *reading)
+/*
+ * Readings and windows are cut by different threads, so their ends differ a little. Of each
+ * collector's readings, a window has the one that holds its middle. A late one can serve two.
+ */
+static bool serves(const struct snapshot *reading, const struct window *window)
 {
-	return reading->start_ns + (reading->end_ns - reading->start_ns) / 2;
+	int64_t middle_ns = window->start_ns + (window->end_ns - window->start_ns) / 2;
+
+	return reading->start_ns <= middle_ns && middle_ns < reading->end_ns;
 }
 
-/* Uses up the pending readings of the last window, and drops older ones. */
-static void choose(struct exemplars *exemplars, int64_t now_ns)
+/* Offers a window the pending readings from `first` on. */
+static void choose(struct exemplars *exemplars, const struct window *window, guint first,
+		   int64_t now_ns)
 {
-	g_autoptr(GPtrArray) readings = g_ptr_array_new_with_free_func(release_reading);
-	const struct window *window = exemplars->window;
+	g_autoptr(GPtrArray) readings = g_ptr_array_new();
 
-	for (guint i = 0; window && i < exemplars->pending->len;) {
-		struct snapshot *reading = exemplars->pending->pdata[i];
-
-		if (middle_ns(reading) >= window->end_ns) {
-			i++;
-			continue;
-		}
-		if (middle_ns(reading) >= window->start_ns)
-			g_ptr_array_add(readings, snapshot_ref(reading));
-		g_ptr_array_remove_index(exemplars->pending, i);
-	}
+	for (guint i = first; i < exemplars->pending->len; i++)
+		if (serves(exemplars->pending->pdata[i], window))
+			g_ptr_array_add(readings, exemplars->pending->pdata[i]);
 	if (!readings->len)
 		return;
 
@@ -96,23 +95,40 @@ static void choose(struct exemplars *exemplars, int64_t now_ns)
 					exemplars->now_ns });
 }
 
+/* Drops those that end before the middle of the next window. */
+static void drop_used_readings(struct exemplars *exemplars)
+{
+	const struct window *last = g_queue_peek_tail(&exemplars->windows);
+
+	for (guint i = exemplars->pending->len; last && i--;) {
+		const struct snapshot *reading = exemplars->pending->pdata[i];
+
+		if (reading->end_ns <= last->end_ns + (last->end_ns - last->start_ns) / 2)
+			g_ptr_array_remove_index(exemplars->pending, i);
+	}
+}
+
 void exemplars_add_reading(struct exemplars *exemplars, struct snapshot *reading, int64_t now_ns)
 {
-	g_mutex_lock(&exemplars->lock);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&exemplars->lock);
+
 	if (exemplars->pending->len == MAX_PENDING_READINGS)
 		g_ptr_array_remove_index(exemplars->pending, 0);
 	g_ptr_array_add(exemplars->pending, snapshot_ref(reading));
-	choose(exemplars, now_ns);
-	g_mutex_unlock(&exemplars->lock);
+	for (const GList *link = exemplars->windows.head; link; link = link->next)
+		choose(exemplars, link->data, exemplars->pending->len - 1, now_ns);
+	drop_used_readings(exemplars);
 }
 
 void exemplars_add_window(struct exemplars *exemplars, struct window *window, int64_t now_ns)
 {
-	g_mutex_lock(&exemplars->lock);
-	window_unref(exemplars->window);
-	exemplars->window = window_ref(window);
-	choose(exemplars, now_ns);
-	g_mutex_unlock(&exemplars->lock);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&exemplars->lock);
+
+	if (exemplars->windows.length == MAX_KEPT_WINDOWS)
+		window_unref(g_queue_pop_head(&exemplars->windows));
+	g_queue_push_tail(&exemplars->windows, window_ref(window));
+	choose(exemplars, window, 0, now_ns);
+	drop_used_readings(exemplars);
 }
 
 GHashTable *exemplars_shown(struct exemplars *exemplars, int64_t now_ns)

@@ -96,11 +96,18 @@ gboolean frame_equal(gconstpointer a, gconstpointer b)
 
 struct stack *stack_new(struct frame *const *frames, uint32_t n_frames)
 {
+	for (uint32_t i = 0; i < n_frames; i++)
+		frame_ref(frames[i]);
+	return stack_new_take(frames, n_frames);
+}
+
+struct stack *stack_new_take(struct frame *const *frames, uint32_t n_frames)
+{
 	struct stack *stack = g_atomic_rc_box_alloc0(sizeof(*stack) + n_frames * sizeof(void *));
 
 	stack->n_frames = n_frames;
 	for (uint32_t i = 0; i < n_frames; i++) {
-		stack->frames[i] = frame_ref(frames[i]);
+		stack->frames[i] = frames[i];
 		stack->hash = hash_mix(stack->hash, frames[i]->hash);
 	}
 	return stack;

@@ -68,6 +68,8 @@ struct stack {
 
 /* Takes references of its own to the frames. */
 struct stack *stack_new(struct frame *const *frames, uint32_t n_frames);
+/* Takes over the caller's. */
+struct stack *stack_new_take(struct frame *const *frames, uint32_t n_frames);
 struct stack *stack_ref(struct stack *stack);
 void stack_unref(struct stack *stack);
 guint stack_hash(gconstpointer stack);

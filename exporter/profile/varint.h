@@ -31,6 +31,13 @@ static inline void varint_append(GString *out, uint64_t number)
 	size_t length = make_room(out, VARINT_MAX_BYTES);
 	char *bytes = out->str;
 
+	/* Most take one byte or two, and no branch predictor can tell which. */
+	if (G_LIKELY(number < 0x4000)) {
+		bytes[length] = (char)(number | (number >= 0x80) << 7);
+		bytes[length + 1] = (char)(number >> 7);
+		out->len = length + 1 + (number >= 0x80);
+		return;
+	}
 	for (; number >= 0x80; number >>= 7)
 		bytes[length++] = (char)(number | 0x80);
 	bytes[length++] = (char)number;

@@ -95,7 +95,7 @@ static void collect(void *recorder, struct metric_sink *sink)
 				   counters.lost[type][cause]);
 		metric_add(sink, PROBE_CPU, METRIC_LABELS(name), control->sampling_ns[type] / 1e9);
 	}
-	if (control->scheduler_ns)
+	if (control->scheduler_ns || recorder_has_type(recorder, TYPE_OFFCPU))
 		metric_add(sink, PROBE_CPU, METRIC_LABELS("scheduler"),
 			   control->scheduler_ns / 1e9);
 	metric_add(sink, FILES, NULL, counters.files.files);

@@ -105,14 +105,22 @@ bool recorder_is_running(struct recorder *recorder)
 	return recorder->running;
 }
 
+const char **recorder_types(struct recorder *recorder)
+{
+	const char **names = g_new0(const char *, SAMPLE_TYPES + 1), **next = names;
+	bool running = recorder_is_running(recorder);
+
+	for (int type = 0; running && type < SAMPLE_TYPES; type++)
+		if ((*next = stream_type_name(recorder->stream, type)))
+			next++;
+	return names;
+}
+
 bool recorder_has_type(struct recorder *recorder, const char *type)
 {
-	if (!recorder_is_running(recorder))
-		return false;
-	for (int known = 0; known < SAMPLE_TYPES; known++)
-		if (g_strcmp0(type, stream_type_name(recorder->stream, known)) == 0)
-			return true;
-	return false;
+	g_autofree const char **names = recorder_types(recorder);
+
+	return type && g_strv_contains(names, type);
 }
 
 static struct moment moment_now(void)

@@ -37,6 +37,8 @@ bool recorder_is_running(struct recorder *recorder);
 
 /* Whether TYPE_CPU, TYPE_OFFCPU or another type is being recorded. */
 bool recorder_has_type(struct recorder *recorder, const char *type);
+/* All such, ending with NULL. The caller frees the array alone. */
+const char **recorder_types(struct recorder *recorder);
 
 /*
  * Returns, as one window, all from the end of the last window handed on up to this moment. That

@@ -175,12 +175,19 @@ static bool ask(struct namer *namer, uint64_t raw)
 bool namer_prepare(struct namer *namer, struct trace *trace)
 {
 	bool ready = jit_names_prepare(namer->jit, trace);
+	/* Most often only the leaf is new, so the callers are looked up once. */
+	uint32_t n_unsure = trace->stack ? 0 : trace->n_frames - trace->n_named;
+	bool named = true;
 
-	for (uint32_t i = 0; !trace->stack && i < trace->n_frames; i++)
-		if (raw_frame_file_id(trace->frames[i]) &&
-		    !generations_find(&namer->names, trace->frames[i]) &&
-		    ask(namer, trace->frames[i]))
-			ready = false;
+	for (uint32_t i = n_unsure; i--;) {
+		uint64_t raw = trace->frames[i];
+
+		if (raw_frame_file_id(raw) && !generations_find(&namer->names, raw)) {
+			ready &= !ask(namer, raw);
+			named = false;
+		}
+		trace->n_named += named;
+	}
 	return ready;
 }
 
@@ -231,7 +238,7 @@ static uint32_t count_probe_frames(struct namer *namer, const struct trace *trac
 
 struct stack *namer_stack(struct namer *namer, struct trace *trace)
 {
-	struct frame *frames[MAX_FRAMES + 1] = {};
+	struct frame *frames[MAX_FRAMES + 1];
 	bool provisional = trace->jit_state != JIT_DONE;
 	uint32_t n = 0;
 
@@ -247,10 +254,8 @@ struct stack *namer_stack(struct namer *namer, struct trace *trace)
 		frames[n++] = frame_ref(trace->status == UNWIND_TRUNCATED ? namer->truncated :
 									    namer->broken);
 
-	struct stack *stack = stack_new(frames, n);
+	struct stack *stack = stack_new_take(frames, n);
 
-	while (n)
-		frame_unref(frames[--n]);
 	if (!provisional)
 		trace_set_stack(trace, stack);
 	return stack;

@@ -15,6 +15,7 @@ struct trace {
 	/* UNWIND_GOING while the daemon has yet to walk it; then complete, truncated or broken. */
 	enum unwind_status status;
 	uint32_t n_frames;
+	uint32_t n_named;    /* from the root on, so many frames need nothing of a worker */
 	uint64_t *frames;    /* as in bpf/unwind.h, the leaf first; NULL once it has its names */
 	struct stack *stack; /* NULL until then */
 

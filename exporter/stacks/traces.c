@@ -122,6 +122,8 @@ static gboolean expire(gpointer key, gpointer value G_GNUC_UNUSED, gpointer data
 
 void traces_sweep(struct traces *traces, int64_t now_ns)
 {
+	if (now_ns - traces->sweep_ns < IDLE_NS / 4 && traces->total_frames <= KEEP_TOTAL_FRAMES)
+		return;
 	traces->sweep_ns = now_ns;
 	g_hash_table_foreach_remove(traces->entries, expire, traces);
 }

@@ -105,7 +105,7 @@ static const char *own_string(void *dictionary, uint64_t id)
 
 struct stack *dictionary_stack(struct dictionary *dictionary, uint64_t node)
 {
-	g_autoptr(GPtrArray) frames = g_ptr_array_new_with_free_func((GDestroyNotify)frame_unref);
+	g_autoptr(GPtrArray) frames = g_ptr_array_new();
 
 	do {
 		uint64_t key = dictionary_node(dictionary, node);
@@ -116,5 +116,5 @@ struct stack *dictionary_stack(struct dictionary *dictionary, uint64_t node)
 						  model->lines, model->n_lines));
 		node = pair_first(key);
 	} while (node);
-	return stack_new((void *)frames->pdata, frames->len);
+	return stack_new_take((void *)frames->pdata, frames->len);
 }

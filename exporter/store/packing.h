@@ -46,8 +46,14 @@ static inline uint64_t unpack_number(struct unpacker *in)
 {
 	uint64_t number = 0;
 
-	if (G_LIKELY(!unpacker_done(in) && *in->at < 0x80))
-		return *in->at++;
+	/* Most take one byte or two, and no branch predictor can tell which. */
+	if (G_LIKELY(unpacker_left(in) >= 2 && (in->at[0] & in->at[1]) < 0x80)) {
+		uint64_t more = in->at[0] >> 7;
+
+		number = (in->at[0] & 0x7f) | (in->at[1] << 7 & -more);
+		in->at += 1 + more;
+		return number;
+	}
 	for (unsigned int shift = 0; !unpacker_done(in); shift += 7) {
 		uint8_t byte = *in->at++;
 

@@ -62,12 +62,12 @@ static struct stack *share_stack(struct recent *recent, struct stack *stack)
 	if (g_hash_table_contains(recent->stacks, stack))
 		return share(recent, recent->stacks, stack);
 
-	g_autoptr(GPtrArray) frames = g_ptr_array_new_with_free_func((GDestroyNotify)frame_unref);
+	g_autoptr(GPtrArray) frames = g_ptr_array_new();
 
 	for (uint32_t i = 0; i < stack->n_frames; i++)
 		g_ptr_array_add(frames, share(recent, recent->frames, stack->frames[i]));
 
-	AUTO(stack_unref) struct stack *copy = stack_new((void *)frames->pdata, frames->len);
+	AUTO(stack_unref) struct stack *copy = stack_new_take((void *)frames->pdata, frames->len);
 
 	return share(recent, recent->stacks, copy);
 }

@@ -104,7 +104,11 @@ static struct table_row read_row(struct table_reader *table, uint32_t id)
 				 g_new(uint32_t, count + 1) };
 
 	for (row.starts[0] = 0; row.count < count && !unpacker_done(&in);) {
-		unpack_entry(&in);
+		/* Each length is needed to find the next, so this is worth a short way. */
+		if (G_LIKELY(*in.at < MIN(unpacker_left(&in), 0x80)))
+			in.at += 1 + *in.at;
+		else
+			unpack_entry(&in);
 		row.starts[++row.count] = in.at - row.bytes;
 	}
 	return row;

@@ -108,24 +108,16 @@ static int add_points(const struct query_sources *sources, struct profile_reques
 
 static void add_types(cJSON *array, struct recorder *recorder)
 {
-	static const char *const others[] = {
-		"faults",   "alloc",	     "cycles",		 "instructions",
-		"branches", "branch-misses", "cache-references", "cache-misses",
-	};
-	bool cpu = recorder_has_type(recorder, TYPE_CPU);
-	bool offcpu = recorder_has_type(recorder, TYPE_OFFCPU);
+	g_autofree const char **types = recorder_types(recorder);
 
-	if (cpu)
-		cJSON_AddItemToArray(array, cJSON_CreateString(TYPE_CPU));
-	if (offcpu) {
-		cJSON_AddItemToArray(array, cJSON_CreateString(TYPE_OFFCPU));
+	for (const char **type = types; *type; type++) {
+		cJSON_AddItemToArray(array, cJSON_CreateString(*type));
+		if (!g_str_equal(*type, TYPE_OFFCPU))
+			continue;
 		cJSON_AddItemToArray(array, cJSON_CreateString(TYPE_LOCK));
+		if (g_strv_contains(types, TYPE_CPU))
+			cJSON_AddItemToArray(array, cJSON_CreateString(TYPE_WALL));
 	}
-	if (cpu && offcpu)
-		cJSON_AddItemToArray(array, cJSON_CreateString(TYPE_WALL));
-	for (size_t i = 0; i < G_N_ELEMENTS(others); i++)
-		if (recorder_has_type(recorder, others[i]))
-			cJSON_AddItemToArray(array, cJSON_CreateString(others[i]));
 }
 
 int api_timeline(const struct query_sources *sources, struct profile_request *request, cJSON *json,

@@ -49,9 +49,11 @@ static int run_limited(struct exchange *exchange, int (*reply)(struct exchange *
 
 	exchange->deadline_ns = clock_monotonic_ns() + live_ns + TIME_LIMIT_SECONDS * NS_PER_SECOND;
 	if (atomic_fetch_add(running, 1) < limit) {
-		r = reply(exchange);
 		/* A merge can take many times the daemon's usual memory. */
-		heap_trim();
+		if (!live_ns)
+			heap_hold();
+		r = reply(exchange);
+		heap_trim_soon();
 	} else {
 		http_add_header(exchange->http, "Retry-After", "1");
 		r = error_set(&exchange->err, -EBUSY,

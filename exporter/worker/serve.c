@@ -4,7 +4,6 @@
 #include <sys/prctl.h>
 
 #include "exporter/base/clock.h"
-#include "exporter/base/heap.h"
 #include "exporter/runtimes/runtime.h"
 #include "exporter/unwind/table.h"
 #include "exporter/worker/binary.h"
@@ -234,7 +233,7 @@ static void tidy(struct server *server)
 	while (server->kept.length > 0 && keeps_too_much(server, weigh))
 		kept_free(g_queue_pop_tail(&server->kept));
 	if (weigh) {
-		heap_trim();
+		malloc_trim(0);
 		server->weighed = clock();
 	}
 }

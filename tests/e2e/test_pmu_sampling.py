@@ -101,6 +101,7 @@ def test_faults_are_credited_to_their_cgroup_and_function(cgroup, sample, tmp_pa
     assert {series.labels["cgroup"] for series in after.select(BY_CGROUP)} == {cgroup.path}
     assert daemon.folded(type="page-faults").share_under("main", "touch") > 0.9
     assert b"page_faults" in gzip.decompress(daemon.get("/profile", type="page-faults").ok().body)
+    assert daemon.get("/api/v1/timeline").ok().json()["types"] == ["page-faults"]
     check_exemplars(daemon, cgroup, "page-faults", "touch")
 
     daemon.stop()

@@ -194,6 +194,23 @@ UNIT_TEST(an_exemplar_waits_for_its_reading_and_its_window_in_either_order)
 	assert_int_equal(series_shown(host), 2);
 }
 
+UNIT_TEST(a_late_reading_serves_every_window_that_it_covers)
+{
+	HOST(12);
+	int64_t start_ns = host->now_ns;
+
+	for (int cgroup = 0; cgroup < 2; cgroup++) {
+		stall(host, cgroup, 300);
+		finish_window(host);
+		exemplars_add_window(host->exemplars, host->window, host->now_ns);
+		begin_window(host);
+	}
+	host->reading->start_ns = start_ns;
+	exemplars_add_reading(host->exemplars, host->reading, host->now_ns);
+	assert_true(shown_stall(host, 0, 300).value == 0.3);
+	assert_true(shown_stall(host, 1, 300).value == 0.3);
+}
+
 UNIT_TEST(a_profile_is_never_empty_and_rarely_thin)
 {
 	HOST(12);
@@ -381,6 +398,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(an_exemplar_waits_for_its_reading_and_its_window_in_either_order),
+		cmocka_unit_test(a_late_reading_serves_every_window_that_it_covers),
 		cmocka_unit_test(a_profile_is_never_empty_and_rarely_thin),
 		cmocka_unit_test(a_steady_counter_is_frozen_then_withdrawn_then_refreshed),
 		cmocka_unit_test(a_spike_is_held_for_two_minutes),
