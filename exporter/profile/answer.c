@@ -26,13 +26,16 @@ double profile_answer_base_scale(const struct profile_answer *answer)
 
 int64_t round_carrying(double value, double *carry)
 {
-	int64_t rounded = value == floor(value) ? llround(value) : llround(value + *carry);
+	int64_t rounded = fabs(value) < 0x1p62 ? (int64_t)value : 0;
 
+	if (rounded == value)
+		return rounded;
+	rounded = llround(value + *carry);
 	*carry += value - rounded;
 	return rounded;
 }
 
-char *nanoseconds_text(double ns)
+static char *nanoseconds_text(double ns)
 {
 	if (fabs(ns) >= 999.5 * NS_PER_SECOND)
 		return g_strdup_printf("%.0f s", ns / NS_PER_SECOND);

@@ -26,8 +26,6 @@ char **profile_answer_notes(const struct profile_answer *answer);
 
 /* The gaps as "FROM/TO, FROM/TO", the first few of them if there are many. "" for none. */
 char *profile_gaps_text(const struct profile *profile);
-/* Such as "1.25 s" or "300 ms". */
-char *nanoseconds_text(double ns);
 /* An amount in the profile's unit. */
 char *amount_text(const struct profile *profile, double amount);
 /* Appends `text` with `_` for each control character, and `:` for each `separator`. */

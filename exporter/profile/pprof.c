@@ -281,11 +281,20 @@ static uint32_t group_location(struct writer *writer, const struct side *side, c
 static void append_stack(struct writer *writer, const struct side *side,
 			 const struct profile_sample *sample)
 {
-	const struct profile *profile = side->profile;
+	const uint64_t *nodes = side->profile->nodes.keys;
+	const uint32_t *locations = side->locations;
 	size_t start = begin_field(writer->sample, SAMPLE_LOCATIONS);
+	char run[256];
 
-	for (uint32_t node = sample->node; node; node = profile_caller(profile, node))
-		varint_append(writer->sample, side->locations[profile_frame_number(profile, node)]);
+	/* Most of a profile is these, so they are gathered where nothing can alias them. */
+	for (uint32_t node = sample->node; node;) {
+		char *at = run;
+
+		for (; node && at <= run + sizeof(run) - VARINT_MAX_BYTES;
+		     node = pair_first(nodes[node]))
+			at = varint_put(at, locations[pair_second(nodes[node])]);
+		bytes_append(writer->sample, run, at - run);
+	}
 	if (sample->group)
 		varint_append(writer->sample, group_location(writer, side, sample->group));
 	delimited_end(writer->sample, start);

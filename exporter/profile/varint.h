@@ -26,22 +26,27 @@ static inline void bytes_append(GString *out, const void *bytes, size_t size)
 	out->len = length + size;
 }
 
+/* Needs room for VARINT_MAX_BYTES. Returns the number's end. */
+static inline char *varint_put(char *at, uint64_t number)
+{
+	/* Most take one byte or two, and no branch predictor can tell which. */
+	if (G_LIKELY(number < 0x4000)) {
+		at[0] = (char)(number | (number >= 0x80) << 7);
+		at[1] = (char)(number >> 7);
+		return at + 1 + (number >= 0x80);
+	}
+	for (; number >= 0x80; number >>= 7)
+		*at++ = (char)(number | 0x80);
+	*at++ = (char)number;
+	return at;
+}
+
 static inline void varint_append(GString *out, uint64_t number)
 {
 	size_t length = make_room(out, VARINT_MAX_BYTES);
 	char *bytes = out->str;
 
-	/* Most take one byte or two, and no branch predictor can tell which. */
-	if (G_LIKELY(number < 0x4000)) {
-		bytes[length] = (char)(number | (number >= 0x80) << 7);
-		bytes[length + 1] = (char)(number >> 7);
-		out->len = length + 1 + (number >= 0x80);
-		return;
-	}
-	for (; number >= 0x80; number >>= 7)
-		bytes[length++] = (char)(number | 0x80);
-	bytes[length++] = (char)number;
-	out->len = length;
+	out->len = varint_put(bytes + length, number) - bytes;
 }
 
 /* What is appended between these two is preceded by its length. They nest. */

@@ -8,6 +8,9 @@
 /* Binds a parameter, counted from 1, until the statement has run. */
 void bind_packed(struct database *database, sqlite3_stmt *statement, int parameter,
 		 const GString *numbers);
+/* A quarter larger, and read in half the time. For what every query reads, however short it is. */
+void bind_packed_quickly(struct database *database, sqlite3_stmt *statement, int parameter,
+			 const GString *numbers);
 
 /* Reads a start and, from the next column, an end. */
 static inline struct span column_span(sqlite3_stmt *statement, int column)

@@ -58,7 +58,7 @@ void table_save(struct table_writer *table)
 	sqlite3_stmt *save = database_start(table->database, statements[table->kind].save,
 					    table->first, table->ids.count + 1 - table->first);
 
-	bind_packed(table->database, save, 3, table->row);
+	bind_packed_quickly(table->database, save, 3, table->row);
 	database_finish(table->database, save);
 	table->last_saved = table->ids.count;
 }

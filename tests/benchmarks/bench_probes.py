@@ -1,12 +1,16 @@
 """What the probes cost the threads that they watch. Rounds are interleaved."""
 
 import os
+import re
 import signal
+import socket
 import subprocess
-from contextlib import contextmanager
-from math import sqrt
+import time
+from collections import defaultdict
+from contextlib import contextmanager, nullcontext
+from math import log, sqrt
 from pathlib import Path
-from statistics import mean, median, stdev
+from statistics import median
 
 import pytest
 
@@ -15,8 +19,7 @@ from harness.paths import WORKLOADS
 from harness.programs import QUIET, redis_server
 from harness.waiting import wait_for
 
-ROUNDS = 7
-REDIS_ROUNDS = 30
+ROUNDS, SWITCH_ROUNDS, REDIS_ROUNDS = 7, 15, 75
 DEPTHS = (10, 100, 500)
 COSTS = ("taskset", "-c", "1", WORKLOADS / "costs")
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -37,44 +40,58 @@ def running_tool(name, pid, n_probes):
             tool.send_signal(signal.SIGKILL)
 
 
+def by_speed(pairs):
+    """Groups the switches by the time of their system calls alone, in steps of 4%."""
+    groups = defaultdict(list)
+    for alone_ns, switch_ns in pairs:
+        groups[round(log(alone_ns) / 0.04)].append(switch_ns)
+    return groups
+
+
 def bench_context_switch(target, metered):
+    """A virtual CPU's speed can change twofold, so only switches at the same speed are compared."""
     target.favour()
     workload = target.spawn(*COSTS, "switch", **PIPES)
 
     def measure():
-        """A switch relative to its system calls, and in nanoseconds."""
-        print("\n" * 2, file=workload.stdin, flush=True)
-        readings = [map(int, workload.stdout.readline().split()) for _ in range(3)]
-        return [median(column) for column in zip(*readings)]
+        print(file=workload.stdin, flush=True)
+        return [tuple(map(int, pair.split(","))) for pair in workload.stdout.readline().split()]
 
     @contextmanager
     def cpulens():
         daemon = metered().daemon
         yield
-        assert daemon.metrics().total("cpulens_offcpu_seconds_count") > 100_000
+        assert daemon.metrics().total("cpulens_offcpu_seconds_count") > 50_000
         daemon.stop()
 
     watchers = {
+        "nothing": nullcontext,
         "cpulens": cpulens,
         "runqlat": lambda: running_tool("runqlat", workload.pid, 3),
         "offcputime": lambda: running_tool("offcputime", workload.pid, 1),
     }
-    alone, slower = [measure()], {name: [] for name in watchers}
-    for _ in range(ROUNDS):
+    pairs = {name: [] for name in watchers}
+    for _ in range(SWITCH_ROUNDS):
         for name, watcher in watchers.items():
             with watcher():
-                watched = measure()
-            alone.append(measure())
-            slower[name].append(watched[0] / mean(relative for relative, _ in alone[-2:]) - 1)
+                pairs[name] += measure()
 
-    alone_ns = [ns for _, ns in alone]
-    added = {name: [share * median(alone_ns) for share in slower[name]] for name in slower}
-    print(f"\na context switch takes {spread(alone_ns, ' ns')}")
-    for name, values in added.items():
-        print(f"{name} adds {spread(values, ' ns')}")
-    ours, runqlat, offcputime = map(median, added.values())
-    print(f"that is {ours / runqlat:.2f} of runqlat's, and {ours / offcputime:.2f} of offcputime's")
-    assert ours <= 0.6 * runqlat and ours <= 0.15 * offcputime
+    groups = [by_speed(its_own) for its_own in pairs.values()]
+    weights = {speed: min(len(group[speed]) for group in groups) for speed in sorted(groups[0])}
+    ratios = []
+    print("\n  runs    a switch   cpulens adds   runqlat   offcputime   (ns)")
+    for speed, weight in weights.items():
+        if weight < max(weights.values()) / 5:
+            continue
+        alone, *watched = (median(group[speed]) for group in groups)
+        ours, runqlat, offcputime = (switch_ns - alone for switch_ns in watched)
+        print(f"{weight:6} {alone:11.0f} {ours:14.0f} {runqlat:9.0f} {offcputime:12.0f}")
+        ratios += [(ours / runqlat, ours / offcputime)] * weight
+
+    of_runqlat, of_offcputime = zip(*ratios)
+    print(f"that is {spread(of_runqlat, digits=2)} of runqlat's")
+    print(f"and {spread(of_offcputime, digits=2)} of offcputime's")
+    assert median(of_runqlat) <= 0.6 and median(of_offcputime) <= 0.15
 
 
 def bench_sample(cgroup, target, metered):
@@ -98,28 +115,43 @@ def bench_sample(cgroup, target, metered):
 
 
 def bench_redis_throughput(target, metered, tmp_path):
-    """The server and the client have a CPU each, and both are targets."""
+    """The server and the client have a CPU each, and both are targets.
+
+    The machine's speed holds only for moments, so each round compares the one before a daemon is
+    killed with the one after.
+    """
     port = redis_server(target, tmp_path, "taskset", "-c", "0")
-    client = ("taskset", "-c", "1", "redis-benchmark", "-p", port, "-t", "get", "--csv", "-n")
+    load = ("redis-benchmark", "-p", port, "-t", "get", "-n", 2 * 10**9)
+    target.spawn("taskset", "-c", "1", *load, **QUIET)
 
-    def requests_a_second(count=60_000):
-        report = target.spawn(*client, count, **PIPES).communicate()[0]
-        return float(report.splitlines()[-1].split(",")[1].strip('"'))
+    def served():
+        with socket.create_connection(("127.0.0.1", port)) as redis:
+            redis.sendall(b"INFO stats\r\n")
+            count = re.search(rb"total_commands_processed:(\d+)", redis.recv(1 << 16))[1]
+            return int(count), time.monotonic()
 
-    alone, changes = [requests_a_second()], []
+    def requests_a_second():
+        count, start = served()
+        time.sleep(0.2)
+        later, end = served()
+        return (later - count) / (end - start)
+
+    alone, changes = [], []
     for _ in range(REDIS_ROUNDS):
         daemon = metered().daemon
-        requests_a_second(10_000)
-        assert daemon.folded(type="wall").under("aeMain")
+        assert daemon.folded(type="wall", seconds=1).under("aeMain")
+        time.sleep(1)
         watched = requests_a_second()
-        daemon.process.kill()
-        daemon.process.wait()
+        daemon.kill()
+        time.sleep(0.1)
         alone.append(requests_a_second())
-        changes.append(100 * (watched / mean(alone[-2:]) - 1))
+        changes.append(100 * (watched / alone[-1] - 1))
 
-    change, error = mean(changes), 2 * stdev(changes) / sqrt(len(changes))
+    # The true median lies between these two, 19 times in 20.
+    changes.sort()
+    low, high = (changes[round(REDIS_ROUNDS / 2 + side * sqrt(REDIS_ROUNDS))] for side in (-1, 1))
     print(f"\nredis serves {spread(alone, ' requests a second')}")
-    print(f"the daemon changes that by {change:+.1f}%, give or take {error:.1f}% (2 sigma)")
-    if error > 1 and change + error >= -1:
+    print(f"the daemon changes that by {median(changes):+.1f}% ({low:+.1f} to {high:+.1f})")
+    if low < -1 <= high:
         pytest.skip("this machine is too noisy to resolve 1%")
-    assert change >= -1
+    assert low >= -1

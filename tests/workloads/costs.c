@@ -1,11 +1,11 @@
 /*
- * Measures, from inside, what being watched costs a thread. Each mode prints nanoseconds: the
- * median of many short runs, which leaves out what else the machine does.
+ * Measures, from inside, what being watched costs a thread. Each mode prints nanoseconds.
  *
- *   costs switch        for each line of its input: one context switch, between two threads that
- *                       share a pipe and a CPU; and before that, the same in thousandths of what
- *                       its system calls take alone, which holds still as a CPU's speed drifts
- *   costs sample DEPTH  what interruptions take from each millisecond of a loop DEPTH calls deep
+ *   costs switch        for each line of its input, a line of many pairs: a write and a read of a
+ *                       pipe, which tell the CPU's speed at that moment; and the same with one
+ *                       context switch, between two threads that share a CPU
+ *   costs sample DEPTH  what interruptions take from each millisecond of a loop DEPTH calls deep:
+ *                       the median of many short runs, which leaves out what else the machine does
  */
 #include <pthread.h>
 #include <stdio.h>
@@ -16,7 +16,8 @@
 #include "workload.h"
 
 #define RUNS 101
-#define ROUND_TRIPS 100
+#define PAIRS 1500
+#define ROUND_TRIPS 25
 #define RUN_MS 10
 #define INTERRUPTION_NS 500
 
@@ -61,16 +62,6 @@ static int64_t time_passes(int from, int to)
 	return now_ns(CLOCK_MONOTONIC) - start_ns;
 }
 
-static int64_t time_switches(void)
-{
-	return time_passes(back[0], there[1]) / (2 * ROUND_TRIPS);
-}
-
-static int64_t compare_switches(void)
-{
-	return 500 * time_passes(back[0], there[1]) / time_passes(own[0], own[1]);
-}
-
 static int print_switches(void)
 {
 	pthread_t thread;
@@ -80,8 +71,13 @@ static int print_switches(void)
 	    pthread_create(&thread, NULL, echo, NULL) != 0 || read(back[0], &byte, 1) != 1)
 		return 1;
 	while (getchar() == '\n') {
-		printf("%ld ", (long)median_of(compare_switches));
-		printf("%ld\n", (long)median_of(time_switches));
+		for (int i = 0; i < PAIRS; i++) {
+			long alone_ns = time_passes(own[0], own[1]) / ROUND_TRIPS;
+
+			printf("%ld,%ld ", alone_ns,
+			       (long)time_passes(back[0], there[1]) / (2 * ROUND_TRIPS));
+		}
+		putchar('\n');
 		fflush(stdout);
 	}
 	return 0;
