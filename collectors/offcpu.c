@@ -173,8 +173,6 @@ static void add_reason(const struct offcpu *offcpu, struct series *series, enum 
 {
 	const struct reason_waits *ended = &series->ended.reasons[reason];
 	const char *const *labels = METRIC_LABELS(series->path, reason_name(reason));
-	struct metric_histogram histogram = { .sum_seconds =
-						      (double)ended->total_ns / NS_PER_SECOND };
 	struct profile_link link = {
 		.type = TYPE_OFFCPU,
 		.cgroup = series->path,
@@ -194,6 +192,10 @@ static void add_reason(const struct offcpu *offcpu, struct series *series, enum 
 	if (!(offcpu->histogram_reasons >> reason & 1) ||
 	    (reason == REASON_THROTTLED && !series->ended.has_quota && !ended->total_ns))
 		return;
+
+	struct metric_histogram histogram = { .sum_seconds =
+						      (double)ended->total_ns / NS_PER_SECOND };
+
 	memcpy(histogram.buckets, ended->buckets, sizeof(histogram.buckets));
 	metric_add_histogram(sink, HISTOGRAM, labels, &histogram, &link);
 }

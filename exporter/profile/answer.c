@@ -56,7 +56,13 @@ char *amount_text(const struct profile *profile, double amount)
 
 void append_harmless(GString *out, const char *text, char separator)
 {
-	for (const char *c = text; *c; c = g_utf8_next_char(c)) {
+	const char *c = text;
+
+	/* Nearly every name is plain to its end. */
+	while (*c >= ' ' && *c <= '~' && *c != separator)
+		c++;
+	g_string_append_len(out, text, c - text);
+	for (; *c; c = g_utf8_next_char(c)) {
 		gunichar character = g_utf8_get_char(c);
 
 		if (g_unichar_iscntrl(character) || character == 0x2028 || character == 0x2029)

@@ -12,15 +12,21 @@ ONLY_PROFILER = ("--collector.disable-defaults", "--collector.profiler")
 
 
 def perf_us(group, pids, data):
-    """Leaves out the kernel's copying of each stack, which the workload pays, and inlined calls."""
-    before = group.usage_seconds()
-    record = ["perf", "record", "-e", "cpu-clock", "-F", HZ, "--call-graph", "dwarf", "-o", data]
-    record += ["--no-buildid-cache", "-p", ",".join(map(str, pids)), "sleep", SECONDS]
-    assert group.spawn(*record, **QUIET).wait() == 0
-    script = ["perf", "script", "-i", data, "--no-inline", "-F", "comm,ip,sym"]
-    text = group.spawn(*script, stdout=subprocess.PIPE, text=True).communicate()[0]
-    whole = sum("__libc_start" in stack for stack in text.split("\n\n"))
-    return 1e6 * (group.usage_seconds() - before) / whole
+    """As it comes, and without inlined calls. Leaves out the kernel's copying of each stack."""
+
+    def run(*command, **popen):
+        before = group.usage_seconds()
+        process = group.spawn("perf", *command, **{**QUIET, **popen})
+        text = process.communicate()[0]
+        assert process.returncode == 0
+        return group.usage_seconds() - before, text
+
+    options = ["-e", "cpu-clock", "-F", HZ, "--call-graph", "dwarf", "--no-buildid-cache"]
+    recording, _ = run("record", *options, "-o", data, "-p", ",".join(pids), "sleep", SECONDS)
+    for more in ([], ["--no-inline"]):
+        seconds, text = run("script", "-i", data, *more, stdout=subprocess.PIPE, text=True)
+        whole = sum("__libc_start" in stack for stack in text.split("\n\n"))
+        yield 1e6 * (recording + seconds) / whole
 
 
 def cpulens_us(ours):
@@ -38,13 +44,14 @@ def bench_cpu_for_each_stack(cgroup, target, metered, tmp_path):
 
     peer, ours = cgroup.child("perf"), metered(*ONLY_PROFILER, f"--profile.frequency={HZ}")
     first_us = cpulens_us(ours)
+    pids = [str(pid) for pid in target.pids()]
     rounds = [
-        (perf_us(peer, target.pids(), tmp_path / "perf.data"), cpulens_us(ours))
-        for _ in range(ROUNDS)
+        (cpulens_us(ours), *perf_us(peer, pids, tmp_path / "perf.data")) for _ in range(ROUNDS)
     ]
 
-    their_us, our_us = zip(*rounds)
-    print(f"\nCPU for a stack: {spread(our_us, ' us')}; perf {spread(their_us, ' us')}")
-    print(f"ratio {median(our_us) / median(their_us):.2f}")
+    our_us, their_us, plain_us = zip(*rounds)
+    print(f"\nCPU for a stack: {spread(our_us, ' us')}")
+    for name, us in (("perf", their_us), ("perf, with no inlined calls", plain_us)):
+        print(f"{name}: {spread(us, ' us')}; ratio {median(our_us) / median(us):.3f}")
     print(f"in the daemon's first {SECONDS} s, as it loads tables and names: {first_us:.0f} us")
     assert median(our_us) <= 0.1 * median(their_us)

@@ -81,7 +81,7 @@ static void check_table(Elf *elf)
 
 	const union unwind_block *blocks = g_bytes_get_data(table, NULL);
 	const struct unwind_rule *rules = (const void *)&blocks[1 + blocks->header.n_row_blocks];
-	struct input input = { (const void *)blocks, g_bytes_get_size(table) };
+	struct input input = { (const void *)blocks, g_bytes_get_size(table), NULL };
 
 	for (uint32_t i = 1; i <= blocks->header.n_row_blocks; i += i / 2 + 1)
 		for (int near = -1; near <= 1; near++)
