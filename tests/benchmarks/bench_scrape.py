@@ -58,9 +58,9 @@ def bench_scrape_of_a_thousand_cgroups(target, metered):
     def compare(what):
         with closing(Scraper(ours.daemon.port)) as scrape:
             scrape()
-            rounds = [(us_per_scrape(ours.own, scrape, 5), bare_us()) for _ in range(ROUNDS)]
+            rounds = [(us_per_scrape(ours.own, scrape, 1), bare_us()) for _ in range(5 * ROUNDS)]
         scrape_ms, bare_ms = ([us / 1000 for us in column] for column in zip(*rounds))
-        ratio = median(scrape_ms) / median(bare_ms)
+        ratio = median(scraping / reading for scraping, reading in rounds)
         print(f"\n{what}, {len(ours.daemon.metrics().series):,} series: ratio {ratio:.2f}")
         print(f"a scrape {spread(scrape_ms, ' ms')}; reading their files {spread(bare_ms, ' ms')}")
         return ratio

@@ -5,7 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define PASSES 5
+#define PASSES 2
 
 int main(void)
 {
