@@ -13,7 +13,8 @@
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_tracing.h>
 
-/* What runs at every switch costs by the lines of code that it touches, so the rest is set apart.
+/*
+ * What runs at every switch costs by the lines of code that it touches, so the rest is set apart.
  */
 #ifndef unlikely
 #define likely(condition) __builtin_expect(!!(condition), 1)

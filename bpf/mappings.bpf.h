@@ -131,7 +131,8 @@ __noinline int vma_code(__u64 vma_address, struct unwind_code *ret)
 	ret->end = BPF_CORE_READ(vma, vm_end);
 	ret->offset = ret->key = 0;
 
-	/* Loaders map programs privately. A shared mapping is a JIT's, and its file keeps changing.
+	/*
+	 * Loaders map programs privately. A shared mapping is a JIT's, and its file keeps changing.
 	 */
 	if (inode && !(flags & VM_MAYSHARE)) {
 		ret->key = file_key(inode);

@@ -2,7 +2,7 @@
  * Times every wait of every targeted thread, and takes the stacks of some.
  *
  * This runs at each context switch, so the common path is two lookups of task storage, one of a
- * hash map, one reading of the clock and a few atomic additions.
+ * hash map, one reading of the clock and five atomic additions.
  */
 #include "bpf/capture.bpf.h"
 #include "bpf/cost.bpf.h"

@@ -7,7 +7,8 @@
 #define PATH_CLIMB 4096 /* the most steps towards the root */
 #define NAME_BYTES 256
 
-/* Programs that can interrupt or preempt each other on one CPU each have their own scratch space.
+/*
+ * Programs that can interrupt or preempt each other on one CPU each have their own scratch space.
  */
 enum context {
 	CONTEXT_EVENT,
@@ -16,7 +17,8 @@ enum context {
 	CONTEXTS,
 };
 
-/* All the state lies in a map, where the verifier does not track it, so the loops cost it little.
+/*
+ * All the state lies in a map, where the verifier does not track it, so the loops cost it little.
  */
 struct path_builder {
 	__u64 node, mount; /* where the climb stands */

@@ -39,7 +39,8 @@ static long find_softirq(__u32 i, struct capture **ctx)
 	return 0;
 }
 
-/* An idle CPU can still be handling softirqs. That is work, so it is kept, without the idle loop.
+/*
+ * An idle CPU can still be handling softirqs. That is work, so it is kept, without the idle loop.
  */
 static __always_inline bool keep_softirq_work(struct capture *capture)
 {

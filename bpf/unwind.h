@@ -98,7 +98,8 @@ struct unwind_known_rule {
 
 #ifdef UNWIND_IMPLEMENTATION
 
-/* Keeps the compiler from carrying the walk's fields in registers, where the verifier tracks them.
+/*
+ * Keeps the compiler from carrying the walk's fields in registers, where the verifier tracks them.
  */
 #define UNWIND_FORGET() __asm__ volatile("" ::: "memory")
 

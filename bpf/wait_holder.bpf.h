@@ -48,7 +48,8 @@ static __always_inline __u64 overlap_ns(__u64 since_ns, __u64 start_ns, __u64 en
 	return saturating_sub(end_ns, start_ns > since_ns ? start_ns : since_ns);
 }
 
-/* Only the names of a holder are slow to read, so the leaving thread's are left out unless wanted.
+/*
+ * Only the names of a holder are slow to read, so the leaving thread's are left out unless wanted.
  */
 static __always_inline void holder_find(const struct stints *stints, const struct task_wait *wait,
 					struct task_struct *prev, struct task_struct *next,

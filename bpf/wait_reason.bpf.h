@@ -1,4 +1,5 @@
-/* Why a thread blocks, from what the kernel already holds: no probe on any system call is needed.
+/*
+ * Why a thread blocks, from what the kernel already holds: no probe on any system call is needed.
  */
 #pragma once
 

@@ -75,7 +75,8 @@ static __always_inline void sampler_begin_period(struct wait_sampler *sampler, _
 static __always_inline bool sampler_sets_record(struct wait_sampler *sampler, __u32 window,
 						__u64 length_ns)
 {
-	/* The margin stops a convoy, whose every wait is a little longer, from setting thousands.
+	/*
+	 * The margin stops a convoy, whose every wait is a little longer, from setting thousands.
 	 */
 	if (sampler->window == window && length_ns < sampler->longest_ns + sampler->longest_ns / 16)
 		return false;

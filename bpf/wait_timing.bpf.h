@@ -77,7 +77,8 @@ static __always_inline void wait_follow_cgroup(struct task_wait *wait, struct ta
 	struct cgroup *cgroup = task_cgroup(task);
 	__u64 id = cgroup->kn->id;
 
-	/* A cgroup can be removed while a task exits, and a series made then would stay for ever.
+	/*
+	 * A cgroup can be removed while a task exits, and a series made then would stay for ever.
 	 */
 	if (likely(wait->cgroup_id == id) || task->flags & PF_EXITING)
 		return;

@@ -26,7 +26,8 @@ int sampling_explain(struct error *err, int r, const char *what);
 /* The rest work once sampling_share() has. The next three are for `open` only. */
 struct kernel_names *sampling_kernel_names(const struct collector_host *host);
 
-/* The callbacks are optional. They run on the recorder's thread, and never once `close` has begun.
+/*
+ * The callbacks are optional. They run on the recorder's thread, and never once `close` has begun.
  */
 struct sample_source {
 	enum sample_type type;
@@ -34,7 +35,8 @@ struct sample_source {
 	/* Also called as each window begins, to take up the CPUs that are online. */
 	void (*set_frequency)(void *context, unsigned int hz);
 
-	/* Returns a descriptor that gives `struct swept_wait`s of at least that age, or an errno.
+	/*
+	 * Returns a descriptor that gives `struct swept_wait`s of at least that age, or an errno.
 	 */
 	int (*open_sweep)(void *context, int64_t min_age_ns);
 

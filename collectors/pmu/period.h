@@ -10,8 +10,8 @@
 #include <stdint.h>
 
 /*
- * Overflows a second on one CPU, for all events together. In a virtual machine one costs up to
- * 60 us with its stack, and a rate may run a quarter above this, which makes 0.23% of the CPU.
+ * Overflows a second on one CPU, for all events together. In a virtual machine one costs tens of
+ * microseconds with its stack. A rate may run a quarter above this.
  */
 #define PERIOD_BUDGET_HZ 30.0
 

@@ -28,6 +28,12 @@ void *generations_add(struct generations *cache, uint64_t key, void *value)
 	return value;
 }
 
+void generations_prune(struct generations *cache, GHRFunc unwanted, void *context)
+{
+	g_hash_table_foreach_remove(cache->recent, unwanted, context);
+	g_hash_table_foreach_remove(cache->older, unwanted, context);
+}
+
 bool generations_turn(struct generations *cache, unsigned int size)
 {
 	if (g_hash_table_size(cache->recent) < size)

@@ -17,5 +17,8 @@ void *generations_find(struct generations *cache, uint64_t key);
 /* Takes over `value`, and returns it. */
 void *generations_add(struct generations *cache, uint64_t key, void *value);
 
+/* Drops the entries for which `unwanted` returns true. */
+void generations_prune(struct generations *cache, GHRFunc unwanted, void *context);
+
 /* If the recent generation has `size` entries, drops the older one and returns true. */
 bool generations_turn(struct generations *cache, unsigned int size);

@@ -1,4 +1,5 @@
-/* Durations and sizes, as Prometheus spells them. Both fail with -EINVAL, or -ERANGE if too large.
+/*
+ * Durations and sizes, as Prometheus spells them. Both fail with -EINVAL, or -ERANGE if too large.
  */
 #pragma once
 

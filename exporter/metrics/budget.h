@@ -1,4 +1,5 @@
-/* The limit on new exemplars in any minute, and the shares of it that keep room for what matters.
+/*
+ * The limit on new exemplars in any minute, and the shares of it that keep room for what matters.
  */
 #pragma once
 

@@ -4,7 +4,8 @@
 #include "exporter/base/clock.h"
 #include "exporter/metrics/exposition.h"
 
-/* So that a spike survives until it is scraped, only a larger exemplar replaces it for this long.
+/*
+ * So that a spike survives until it is scraped, only a larger exemplar replaces it for this long.
  */
 #define EXEMPLAR_HOLD_NS (120 * NS_PER_SECOND)
 /* Then it is withdrawn: Prometheus would store it again and again once it has evicted it. */

@@ -331,7 +331,8 @@ static void write_samples(struct writer *writer, const struct profile_answer *an
 	}
 }
 
-/* pprof takes the first mapping for the program, so that is the file of the heaviest stack's root.
+/*
+ * pprof takes the first mapping for the program, so that is the file of the heaviest stack's root.
  */
 static void write_main_mapping(struct writer *writer, const struct profile *profile)
 {

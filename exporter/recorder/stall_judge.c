@@ -8,7 +8,8 @@
 
 /* A wait this long is felt on its own. */
 #define STALL_NS (10 * NS_PER_MS)
-/* A shorter one counts if waits like it took this share of the time, as between two busy threads.
+/*
+ * A shorter one counts if waits like it took this share of the time, as between two busy threads.
  */
 #define FREQUENT_STALL_NS NS_PER_MS
 #define FREQUENT_SHARE 0.02
@@ -58,7 +59,8 @@ static struct pattern *pattern_of(struct stall_judge *judge, const struct sample
 static bool is_unusual(struct pattern *pattern, const struct count *count, int64_t now_ns)
 {
 	double length_ns = count->longest.length_ns;
-	/* A thread that has been asleep since its last wait has had no chance to change its ways.
+	/*
+	 * A thread that has been asleep since its last wait has had no chance to change its ways.
 	 */
 	double awake_ns = MAX(now_ns - pattern->updated_ns - length_ns, 0);
 	double usual_ns = pattern->longest_ns * exp2(-awake_ns / HALF_LIFE_NS);

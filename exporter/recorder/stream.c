@@ -152,7 +152,8 @@ void stream_cut(struct stream *stream, int64_t wall_ns, bool ends_window)
 	slice->deadline_ns = slice->cut_ns + PATIENCE_NS;
 	stream->cut_wall_ns = slice->span.to_ns;
 
-	/* The sweep comes first, or a long wait that ended just after the cut would fall behind it.
+	/*
+	 * The sweep comes first, or a long wait that ended just after the cut would fall behind it.
 	 */
 	sweep_waits(stream, ends_window);
 	slice->samples = stacks_cut(stream->stacks, ends_window);

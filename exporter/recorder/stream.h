@@ -51,7 +51,8 @@ void stream_remove_reader(struct stream *stream, struct reader *reader);
 /* Gives the slices that have been cut only as long as a stop can wait. */
 void stream_hurry(struct stream *stream);
 
-/* Passes on the slices that are done. Returns when the next must be, or INT64_MAX if there is none.
+/*
+ * Passes on the slices that are done. Returns when the next must be, or INT64_MAX if there is none.
  */
 int64_t stream_advance(struct stream *stream, int64_t now_ns);
 

@@ -1,4 +1,5 @@
-/* What the daemon needs in order to read other processes. Each returns cause and remedy, or NULL.
+/*
+ * What the daemon needs in order to read other processes. Each returns cause and remedy, or NULL.
  */
 #pragma once
 

@@ -14,6 +14,7 @@ struct copies;
 struct copies *copies_new(void);
 void copies_free(struct copies *copies);
 
-/* Takes any RECORD_COPY_*. Returns true when it completes a copy, whose walk is then the caller's.
+/*
+ * Takes any RECORD_COPY_*. Returns true when it completes a copy, whose walk is then the caller's.
  */
 bool copies_add(struct copies *copies, const struct record *record, struct copy *ret);

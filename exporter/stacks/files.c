@@ -29,7 +29,8 @@ struct files {
 	bool told_of_access;
 	GHashTable *told_of_interpreters; /* the keys of those that cannot be walked */
 	struct lane *loading;
-	/* Each change to the map of tables waits out an RCU grace period, so these have a lane too.
+	/*
+	 * Each change to the map of tables waits out an RCU grace period, so these have a lane too.
 	 */
 	struct lane *installing;
 };
@@ -396,5 +397,7 @@ void files_sweep(struct files *files, int64_t now_ns)
 
 struct files_usage files_usage(const struct files *files)
 {
-	return (struct files_usage){ g_hash_table_size(files->by_key), files->table_bytes };
+	uint64_t n_files = g_hash_table_size(files->by_key);
+
+	return (struct files_usage){ n_files, files->table_bytes, files->last_id - n_files };
 }

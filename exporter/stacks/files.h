@@ -17,7 +17,8 @@ enum file_state {
 struct file {
 	uint32_t id; /* never used again */
 	enum file_state state;
-	/* Does not change once the file is ready. The descriptor is -1 if it could not be opened.
+	/*
+	 * Does not change once the file is ready. The descriptor is -1 if it could not be opened.
 	 */
 	struct worker_file opened;
 
@@ -67,6 +68,7 @@ void files_sweep(struct files *files, int64_t now_ns);
 struct files_usage {
 	uint64_t files;
 	uint64_t table_bytes;
+	uint64_t evicted; /* since the start */
 };
 
 struct files_usage files_usage(const struct files *files);

@@ -9,8 +9,8 @@
 #define REFRESH_NS (60 * NS_PER_SECOND)
 
 struct kernel_memory {
-	GHashTable *
-		paths; /* by the object's id, since objects share maps through copied descriptors */
+	/* By the object's id, since objects share maps through copied descriptors. */
+	GHashTable *paths;
 	uint64_t bytes;
 	int64_t due_ns;
 };

@@ -11,6 +11,7 @@
 #define GENERATION_NAMES 32768
 #define BATCH_NAMES 2048
 #define RETRY_NS (60 * NS_PER_SECOND)
+#define PRUNE_INTERVAL_NS (30 * NS_PER_SECOND)
 
 /* A wait's stack is taken inside the scheduler, by a probe: so many frames can be theirs. */
 #define PROBE_FRAMES 12
@@ -26,6 +27,8 @@ struct namer {
 	struct generations names; /* struct frame, by raw frame */
 	GHashTable *asked;	  /* the raw frames that are in a batch */
 	GHashTable *batches;	  /* by file: the struct name_job that is being filled */
+	int64_t pruned_ns;
+	uint64_t evicted_then; /* files */
 
 	struct frame *truncated, *broken, *unknown;
 };
@@ -194,7 +197,8 @@ bool namer_prepare(struct namer *namer, struct trace *trace)
 /* Returns a reference. Sets `ret_provisional` if a better name may yet be found. */
 static struct frame *name_frame(struct namer *namer, uint64_t raw, bool leaf, bool *ret_provisional)
 {
-	/* A return address can lie just past its function, if the call was one that never returns.
+	/*
+	 * A return address can lie just past its function, if the call was one that never returns.
 	 */
 	if (raw & FRAME_KERNEL)
 		return kernel_names_frame(namer->kernel, raw - !leaf);
@@ -261,9 +265,30 @@ struct stack *namer_stack(struct namer *namer, struct trace *trace)
 	return stack;
 }
 
+static gboolean is_of_evicted_file(gpointer raw, gpointer frame G_GNUC_UNUSED, gpointer files)
+{
+	uint32_t id = raw_frame_file_id(GPOINTER_TO_SIZE(raw));
+
+	return id && !files_by_id(files, id);
+}
+
+/* A file that returns has another id, so its old names would never be used again. */
+static void prune(struct namer *namer)
+{
+	uint64_t evicted = files_usage(namer->files).evicted;
+	int64_t now_ns = clock_monotonic_ns();
+
+	if (evicted == namer->evicted_then || now_ns - namer->pruned_ns < PRUNE_INTERVAL_NS)
+		return;
+	generations_prune(&namer->names, is_of_evicted_file, namer->files);
+	namer->evicted_then = evicted;
+	namer->pruned_ns = now_ns;
+}
+
 void namer_sweep(struct namer *namer)
 {
 	jit_names_sweep(namer->jit);
+	prune(namer);
 	if (!generations_turn(&namer->names, GENERATION_NAMES))
 		return;
 

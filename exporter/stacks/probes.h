@@ -18,7 +18,8 @@ DEFINE_AUTO(struct probes, probes_free)
 int probes_share(struct probes *probes, struct bpf_object *object, struct settings *ret_settings,
 		 struct error *err);
 
-/* Words libbpf's failure to load or attach `what`. Returns an errno that fits a collector's open.
+/*
+ * Words libbpf's failure to load or attach `what`. Returns an errno that fits a collector's open.
  */
 int probes_explain(struct error *err, int r, const char *what);
 

@@ -16,7 +16,8 @@ struct raw_samples;
 struct raw_samples *raw_samples_new(struct probes *probes, struct cgroup_paths *cgroups);
 void raw_samples_free(struct raw_samples *samples);
 
-/* Takes a reference to the trace. Without one, or beyond the limit, the sample is counted as lost.
+/*
+ * Takes a reference to the trace. Without one, or beyond the limit, the sample is counted as lost.
  */
 void raw_samples_add(struct raw_samples *samples, const struct origin *origin, struct trace *trace,
 		     const struct count *count);

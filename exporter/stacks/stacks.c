@@ -215,8 +215,9 @@ static void sweep(struct stacks *stacks)
 {
 	walks_resume(stacks->walks); /* those whose files are overdue */
 	traces_sweep(stacks->traces, stacks->now_ns);
-	files_sweep(stacks->files, stacks->now_ns);
+	/* Before the files go, as the samples of this window may still need their names. */
 	namer_sweep(stacks->namer);
+	files_sweep(stacks->files, stacks->now_ns);
 	cgroup_paths_sweep(stacks->cgroups);
 	probes_control(stacks->probes)->window++;
 }

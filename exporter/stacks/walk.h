@@ -10,7 +10,8 @@ struct walk {
 	GArray *pages;	     /* struct record_copy_page */
 	struct interpreted_stack *interpreted; /* as the probe found it, or NULL */
 
-	/* The thread is still blocked: its memory is read in place, for as long as it has not run.
+	/*
+	 * The thread is still blocked: its memory is read in place, for as long as it has not run.
 	 */
 	bool in_place;
 	uint64_t switches;

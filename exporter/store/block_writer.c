@@ -19,7 +19,8 @@ struct block_writer {
 	struct database *database;
 	int64_t pages, full_bytes;
 
-	/* All but nodes are known by 64-bit hashes alone, so that the writer keeps nothing alive.
+	/*
+	 * All but nodes are known by 64-bit hashes alone, so that the writer keeps nothing alive.
 	 */
 	struct table_writer tables[TABLE_KINDS];
 };

@@ -20,6 +20,7 @@ int block_writer_stage(struct block_writer *writer, const struct window *window,
 		       struct error *err);
 int block_writer_commit(struct block_writer *writer, struct error *err);
 
-/* Whether the block is large enough, or the writer's index of it has taken all the memory it may.
+/*
+ * Whether the block is large enough, or the writer's index of it has taken all the memory it may.
  */
 bool block_writer_is_full(const struct block_writer *writer);

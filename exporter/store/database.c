@@ -49,7 +49,8 @@ static struct database *connect_to(const char *path, enum database_mode mode)
 {
 	struct database *database = g_new0(struct database, 1);
 	g_autofree char *log = g_strconcat(path, "-wal", NULL);
-	/* A file with no log will never change, and SQLite could not make one on a read-only disk.
+	/*
+	 * A file with no log will never change, and SQLite could not make one on a read-only disk.
 	 */
 	bool alone = mode == DATABASE_PEEK || (mode == DATABASE_READ && access(log, F_OK) < 0);
 	g_autofree char *escaped = g_uri_escape_string(path, NULL, false);

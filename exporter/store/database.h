@@ -11,7 +11,8 @@
 
 #include "exporter/base/cleanup.h"
 
-/* Rises only when an earlier release could misread a file. A new table or column does not do that.
+/*
+ * Rises only when an earlier release could misread a file. A new table or column does not do that.
  */
 #define STORE_FORMAT 1
 #define DATABASE_PAGE_BYTES 2048
@@ -48,7 +49,8 @@ int database_check(const struct database *database, struct error *err);
 /* For what SQLite finds in order, but is not. */
 void database_set_damaged(struct database *database, const char *what);
 
-/* Binds integers to the first parameters. `sql` is a literal: statements are cached by its address.
+/*
+ * Binds integers to the first parameters. `sql` is a literal: statements are cached by its address.
  */
 #define database_start(database, sql, ...)                                          \
 	database_start_with((database), (sql), (int64_t[]){ 0, ##__VA_ARGS__ } + 1, \

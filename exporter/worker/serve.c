@@ -15,7 +15,8 @@
 
 #define KEPT_MAX_FILES 64
 #define KEPT_MAX_BYTES (16 << 20)
-/* Files that are asked about in every window may take more, or each window would parse them again.
+/*
+ * Files that are asked about in every window may take more, or each window would parse them again.
  */
 #define BUSY_MAX_BYTES (SANDBOX_MEMORY_BYTES / 2)
 #define WEIGH_AFTER_CLOCKS (CLOCKS_PER_SEC / 50)

@@ -28,7 +28,8 @@ FUZZ(jit_map)
 	}
 }
 
-/* A version, a width and an instruction, a byte each; then a name, a file and a table, in thirds.
+/*
+ * A version, a width and an instruction, a byte each; then a name, a file and a table, in thirds.
  */
 FUZZ(python_code)
 {

@@ -42,7 +42,8 @@ UNIT_TEST(a_file_written_anew_does_not_fit)
 
 UNIT_TEST(a_jitdump_loads_and_moves_code)
 {
-	/* In words of 8 bytes: the header; a load of "f", with its code; some other record; a move.
+	/*
+	 * In words of 8 bytes: the header; a load of "f", with its code; some other record; a move.
 	 */
 	static const uint64_t header[] = { 0x14a695444, 40, 0, 0, 0 };
 	static const uint64_t load[] = {
