@@ -23,7 +23,7 @@ static const char *const body_types[N_MESSAGE_KINDS] = {
 	[MESSAGE_GET_TABLE] = "()",
 	[MESSAGE_GET_NAMES] = "(tubat)",
 	[MESSAGE_TABLE] = "ay",
-	[MESSAGE_NAMES] = "(ayaya" NAMED_LINE_TYPE ")",
+	[MESSAGE_NAMES] = ("(ayaya" NAMED_LINE_TYPE ")"),
 	[MESSAGE_FAILED] = "ay",
 	[MESSAGE_QUERY] = "(bbayay)",
 	[MESSAGE_FILE] = "()",
@@ -160,7 +160,7 @@ static int receive_all(const struct channel *channel, void *data, size_t size_by
 int message_receive(const struct channel *channel, struct message *ret)
 {
 	AUTO_MESSAGE struct message message = {};
-	struct header header;
+	struct header header = {};
 
 	int r = message_wait(channel) ?: receive_all(channel, &header, sizeof(header), &message);
 	if (r < 0)

@@ -21,7 +21,7 @@ from harness.sampling import (
 from harness.waiting import wait_for
 
 HZ = 499
-FAST = f"--profile.frequency={HZ}"
+FAST = (f"--profile.frequency={HZ}", "--no-collector.offcpu")
 LIVES, SPIN, SPLIT = (WORKLOADS / name for name in ("lives", "spin", "split"))
 FIRST, SECOND = (WORKLOADS / f"{name}_library.so" for name in ("first", "second"))
 
@@ -45,7 +45,7 @@ def test_a_binary_that_was_deleted_or_replaced(cgroup, watch, tmp_path):
     os.rename(shutil.copy(SPLIT, tmp_path / "new"), tmp_path / "replaced")
     successor = cgroup.spawn(tmp_path / "replaced", 100)
 
-    daemon = watch(FAST)
+    daemon = watch(*FAST)
     assert_runs(daemon, "burn_the_quota", pid=deleted.pid)
     assert_runs(daemon, "burn_the_quota", pid=replaced.pid)
     assert steady(daemon, 1, "seventy", pid=successor.pid).under("burn_the_quota") == 0
@@ -53,7 +53,7 @@ def test_a_binary_that_was_deleted_or_replaced(cgroup, watch, tmp_path):
 
 def test_a_binary_that_is_written_over_between_runs(cgroup, watch, tmp_path):
     """The same inode, size and modification time, as `cp -p` can leave them."""
-    daemon = watch(FAST)
+    daemon = watch(*FAST)
     path = tmp_path / "program.so"
     size = max(FIRST.stat().st_size, SECOND.stat().st_size)
     for library, function in ((FIRST, "first_library"), (SECOND, "second_library")):
@@ -66,7 +66,7 @@ def test_a_binary_that_is_written_over_between_runs(cgroup, watch, tmp_path):
 
 
 def test_another_binary_at_the_same_path_in_a_namespace_or_chroot(cgroup, watch, tmp_path):
-    daemon = watch(FAST)
+    daemon = watch(*FAST)
     script = 'mount --bind "$0" "$1" && exec "$1"'
     in_namespace = spinning(
         cgroup, "unshare", "-m", "sh", "-c", script, SPIN, SPLIT, program="split"
@@ -84,7 +84,7 @@ def test_another_binary_at_the_same_path_in_a_namespace_or_chroot(cgroup, watch,
 
 @pytest.mark.long
 def test_samples_split_at_an_exec(cgroup, watch):
-    daemon = watch(FAST)
+    daemon = watch(*FAST)
     cpu_seconds_at_exit(cgroup.spawn(LIVES, "exec", SPLIT, 1))
     before, after = (daemon.folded(comm=comm) for comm in ("lives", "split"))
 
@@ -96,7 +96,7 @@ def test_samples_split_at_an_exec(cgroup, watch):
 
 @pytest.mark.long
 def test_another_library_at_the_same_address(cgroup, watch):
-    daemon = watch(FAST)
+    daemon = watch(*FAST)
     process = cgroup.spawn(LIVES, "swap", FIRST, SECOND, stdout=subprocess.PIPE)
     first, second = process.stdout.read().split()
     assert first == second
@@ -108,7 +108,7 @@ def test_another_library_at_the_same_address(cgroup, watch):
 
 
 def test_a_pid_that_is_used_again(cgroup, watch):
-    daemon = watch(FAST)
+    daemon = watch(*FAST)
     first = cgroup.spawn(SPIN)
     profile_of(daemon, 50)
     cgroup.kill()
@@ -120,7 +120,7 @@ def test_a_pid_that_is_used_again(cgroup, watch):
 
 @pytest.mark.long
 def test_processes_that_live_twenty_milliseconds(cgroup, watch):
-    daemon = watch(FAST)
+    daemon = watch(*FAST)
     seconds = cpu_seconds_at_exit(cgroup.spawn(LIVES, "brief", 200))
     profile = daemon.folded()
     print(f"{profile.whole_share():.2%} of {profile.total} samples are whole")
@@ -130,7 +130,7 @@ def test_processes_that_live_twenty_milliseconds(cgroup, watch):
 
 
 def test_a_program_that_has_exited_before_its_samples_are_read(cgroup, watch, tmp_path):
-    daemon = watch(FAST)
+    daemon = watch(*FAST)
     daemon.process.send_signal(signal.SIGSTOP)
     try:
         cpu_seconds_at_exit(cgroup.spawn(shutil.copy(LIVES, tmp_path / "once"), "live"))
@@ -140,13 +140,13 @@ def test_a_program_that_has_exited_before_its_samples_are_read(cgroup, watch, tm
 
 
 def test_a_process_with_thousands_of_mappings(cgroup, watch):
-    daemon = watch(FAST)
+    daemon = watch(*FAST)
     cgroup.spawn(LIVES, "crowded", FIRST, "first_library", stdout=subprocess.DEVNULL)
     assert_runs(daemon, "first_library")
 
 
 def test_a_hot_function_with_no_symbol(cgroup, watch, tmp_path):
-    daemon = watch(FAST)
+    daemon = watch(*FAST)
     subprocess.run(["strip", "-o", tmp_path / "bare.so", FIRST], check=True)
     cgroup.spawn(LIVES, "library", tmp_path / "bare.so", "first_library", stdout=subprocess.DEVNULL)
 
@@ -157,7 +157,7 @@ def test_a_hot_function_with_no_symbol(cgroup, watch, tmp_path):
 
 
 def test_a_name_that_is_cut_inside_a_character(cgroup, watch):
-    daemon = watch(FAST)
+    daemon = watch(*FAST)
     cgroup.spawn(LIVES, "name")
     wait_for(lambda: daemon.folded(group_by="thread").under("fourteen bytes\ufffd"), "the name")
     daemon.get("/profile", format="top", group_by="comm").ok().body.decode()
@@ -209,7 +209,7 @@ def test_files_that_cannot_be_read_cost_only_their_own_names(cgroup, watch, tmp_
     os.mkfifo(tmp_path / "fifo.so")
     healthy = cgroup.spawn(SPIN)
 
-    daemon = watch(FAST)
+    daemon = watch(*FAST)
     assert_runs(daemon, "burn_the_quota", pid=healthy.pid)
     for name in ("fifo", "huge"):
         assert_runs(daemon, "first_library", pid=pids[name])

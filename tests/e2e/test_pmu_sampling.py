@@ -187,7 +187,7 @@ def test_a_stopped_daemon_loses_stacks_and_no_counts(cgroup, sample):
     assert metrics.value(BY_CGROUP) == pytest.approx(minor_faults(process), rel=0.15)
 
 
-@pytest.mark.guest
+@pytest.mark.guest("amd64-6.12")
 def test_cgroups_are_limited_and_forgotten(cgroup, sample):
     def cgroups():
         return {series.labels["cgroup"] for series in daemon.metrics().select(BY_CGROUP)}

@@ -145,7 +145,7 @@ def test_nothing_stays_in_the_kernel(cgroup, watch, ending):
         wait_for(lambda: not os.path.exists(f"/proc/{worker}/exe"), "a worker to go")
 
 
-@pytest.mark.guest_only
+@pytest.mark.guest_only("amd64-6.1")
 def test_idle_cpus_and_cpus_that_come_and_go(second_cpu, start_daemon):
     """The idle task is a target here, and yet only its softirqs are recorded."""
     comms = [f"--target.comm={comm}" for comm in ("swapper/0", "swapper/1", "spin")]

@@ -77,7 +77,7 @@ def test_a_wait_that_is_unusual_for_its_stack_is_a_stall(cgroup, watch):
     assert stall["seconds"] == pytest.approx(2, abs=0.2)
 
 
-@pytest.mark.guest("amd64", "arm64")
+@pytest.mark.guest("amd64-6.1", "arm64")
 def test_both_sides_of_a_deadlock_are_in_every_window(cgroup, watch):
     early, late = cgroup.child("early"), cgroup.child("late")
     early.spawn(WORKLOADS / "stalls", "deadlock", stdout=subprocess.PIPE).stdout.readline()

@@ -9,8 +9,10 @@ import pytest
 
 from harness.paths import BUILD, ROOT
 
+# Its parser is also a fuzz target, and so is under the sanitizers in any case.
+LONG = {"test_unwind_go": pytest.mark.long}
 CASES = [
-    (source.stem, case)
+    pytest.param(source.stem, case, marks=LONG.get(source.stem, ()))
     for source in sorted(Path(__file__).parent.glob("test_*.c"))
     for case in re.findall(r"cmocka_unit_test\w*\(\s*(\w+)", source.read_text())
 ]
