@@ -82,6 +82,8 @@ def run(tmp_path_factory):
             f"--profile.frequency={HZ}",
             "--profile.window=5s",
             f"--storage.path={directory}/history",
+            # The writer's index grows until its block ends. With this, one ends in minutes.
+            "--storage.retention.size=16MB",
         ]
         daemon = Daemon(flags, directory / "daemon.log")
         stack.callback(daemon.stop)
