@@ -1,8 +1,6 @@
 #include "exporter/base/heap.h"
 
 #include <malloc.h>
-#include <stdint.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #define THRESHOLD_BYTES (1 << 20)
@@ -22,14 +20,6 @@ void heap_configure(void)
 {
 	mallopt(M_ARENA_MAX, 1);
 	set_thresholds(THRESHOLD_BYTES);
-}
-
-void heap_populate(void *block, size_t size_bytes)
-{
-	size_t lead_bytes = (uintptr_t)block % getpagesize();
-
-	if (size_bytes >= THRESHOLD_BYTES)
-		madvise((char *)block - lead_bytes, lead_bytes + size_bytes, MADV_POPULATE_WRITE);
 }
 
 void heap_trim(void)

@@ -2,15 +2,11 @@
 #pragma once
 
 #include <signal.h>
-#include <stddef.h>
 
 #define HEAP_TRIM_SIGNAL SIGALRM
 
 /* Before any thread starts. */
 void heap_configure(void);
-
-/* For a large block that is about to be written: one call costs less than a fault for each page. */
-void heap_populate(void *block, size_t size_bytes);
 
 /* After a burst of work. */
 void heap_trim(void);

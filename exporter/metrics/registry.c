@@ -4,7 +4,6 @@
 #include <stdatomic.h>
 
 #include "exporter/base/clock.h"
-#include "exporter/base/heap.h"
 #include "exporter/metrics/catalog.h"
 
 /* Each holds a reply in memory. The rest wait, since a scrape is better late than refused. */
@@ -170,15 +169,13 @@ static GBytes *scrape(struct registry *registry, const struct scrape_request *re
 		request->format == EXPOSITION_TEXT ?
 			NULL :
 			exemplars_shown(registry->exemplars, clock_monotonic_ns());
-	size_t expected_bytes = registry->last_reply_bytes;
 	struct exposition exposition = {
 		.format = request->format,
-		.out = g_string_sized_new(expected_bytes),
+		.out = g_string_sized_new(registry->last_reply_bytes),
 		.exemplars = shown,
 		.url_prefix = exemplars_url_prefix(registry->exemplars),
 	};
 
-	heap_populate(exposition.out->str, expected_bytes);
 	for (guint i = 0; i < outcomes->len; i++) {
 		const struct snapshot *snapshot =
 			g_array_index(outcomes, struct outcome, i).snapshot;

@@ -4,9 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "exporter/profile/stack.h"
-#include "exporter/profile/varint.h"
-
 #define BLOCK_BYTES (16 << 10)
 
 struct metric_sink {
@@ -121,25 +118,13 @@ static const struct profile_link *keep_link(struct metric_sink *sink,
 	return copy;
 }
 
-/* Goes a word at a time, and so pads them. */
-static guint hash_labels(uint64_t hash, GString *labels)
-{
-	uint64_t word = 0;
-
-	bytes_append(labels, &word, sizeof(word));
-	for (size_t at = 0; at + sizeof(word) <= labels->len; at += sizeof(word)) {
-		memcpy(&word, labels->str + at, sizeof(word));
-		hash = hash_mix(hash, word);
-	}
-	return hash;
-}
-
 /* Makes a key whose labels are the sink's, until the next call. Fails if a label is missing. */
 static bool make_key(struct metric_sink *sink, unsigned int family, const char *const *labels,
 		     struct series_key *ret)
 {
-	*ret = (struct series_key){ .family = &sink->snapshot->families[family] };
-	sink->labels->len = 0;
+	*ret = (struct series_key){ .family = &sink->snapshot->families[family],
+				    .hash = family << 8 };
+	g_string_truncate(sink->labels, 0);
 
 	for (unsigned int i = 0; ret->family->labels[i]; i++) {
 		const char *end;
@@ -147,16 +132,17 @@ static bool make_key(struct metric_sink *sink, unsigned int family, const char *
 		if (!labels || !labels[i])
 			return false;
 		if (g_utf8_validate(labels[i], -1, &end)) {
-			bytes_append(sink->labels, labels[i], end - labels[i] + 1);
+			g_string_append_len(sink->labels, labels[i], end - labels[i] + 1);
 		} else {
 			g_autofree char *mended = g_utf8_make_valid(labels[i], -1);
 
-			bytes_append(sink->labels, mended, strlen(mended) + 1);
+			g_string_append_len(sink->labels, mended, strlen(mended) + 1);
 		}
 	}
-	ret->labels_bytes = sink->labels->len;
-	ret->hash = hash_labels(family, sink->labels);
 	ret->labels = sink->labels->str;
+	ret->labels_bytes = sink->labels->len;
+	for (uint32_t i = 0; i < ret->labels_bytes; i++) /* FNV-1a */
+		ret->hash = (ret->hash ^ (guchar)ret->labels[i]) * 16777619;
 	return true;
 }
 
