@@ -13,14 +13,6 @@
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_tracing.h>
 
-/*
- * What runs at every switch costs by the lines of code that it touches, so the rest is set apart.
- */
-#ifndef unlikely
-#define likely(condition) __builtin_expect(!!(condition), 1)
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
-#endif
-
 #define PF_EXITING 0x4
 #define PF_KTHREAD 0x200000
 
@@ -51,7 +43,8 @@ struct pt_regs {
 #else
 struct pt_regs {
 	unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
-	unsigned long orig_ax, ip, cs, sp;
+	unsigned long orig_ax, ip, sp;
+	unsigned short cs; /* a word in older kernels, and libbpf then widens the load */
 };
 #endif
 
@@ -261,8 +254,7 @@ static __always_inline bool regs_are_32_bit(struct pt_regs *regs)
 #ifdef __TARGET_ARCH_arm64
 	return regs->pstate & 0x10; /* PSR_MODE32_BIT */
 #else
-	/* The field is a word on some kernels and a short on others. */
-	return (__u16)BPF_CORE_READ_BITFIELD(regs, cs) == 0x23; /* __USER32_CS */
+	return regs->cs == 0x23; /* __USER32_CS */
 #endif
 }
 

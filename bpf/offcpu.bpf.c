@@ -2,7 +2,8 @@
  * Times every wait of every targeted thread, and takes the stacks of some.
  *
  * This runs at each context switch, so the common path is two lookups of task storage, one of a
- * hash map, one reading of the clock and five atomic additions.
+ * hash map, one reading of the clock and five atomic additions. It costs by the lines of code that
+ * it touches, and clang leaves a rare branch where it stands, so those are functions of their own.
  */
 #include "bpf/capture.bpf.h"
 #include "bpf/cost.bpf.h"
@@ -21,9 +22,8 @@ bool all_adopted;
 
 /* The wait that has just ended. */
 struct ending {
-	__u64 series;
 	__u64 start_ns, end_ns;
-	__u64 parts_ns[MAX_PARTS];
+	struct wait_parts parts;
 	bool unusual; /* of its blocked part */
 };
 
@@ -32,7 +32,7 @@ struct cpu_state {
 	bool stack_wanted; /* of the thread that is being switched to */
 	struct ending ending;
 	struct stints stints;
-	struct holder holder;
+	struct holder holder; /* for that stack */
 	__u32 period, taken;
 };
 
@@ -43,25 +43,20 @@ struct {
 	__type(value, struct cpu_state);
 } cpu_states SEC(".maps");
 
-/*
- * Returns 0 if the sampler has no use for this wait, and otherwise the running total with it. This
- * and the next are global, so that the verifier checks each once for the three parts.
- */
-__noinline __u64 count_part(struct cgroup_waits *series, __u64 reason, __u64 length_ns)
+/* Returns whether the sampler has a use for this wait. The running total includes it. */
+static __always_inline bool count_wait(struct reason_waits *counted, __u64 length_ns,
+				       __u64 *ret_total_ns)
 {
 	__u64 bucket = wait_bucket(length_ns);
 
-	barrier_var(bucket);
-	if (!series || reason >= REASON_COUNT || bucket >= WAIT_BUCKETS)
-		return 0;
+	if (bucket < WAIT_BUCKETS)
+		__sync_fetch_and_add(&counted->buckets[bucket], 1);
 
-	struct reason_waits *counted = &series->reasons[reason];
 	/* Read first, it was set by a wait that lies before this one in the total. */
 	__u64 quiet_ns = *(volatile __u64 *)&counted->sampler.quiet_until_ns;
-	__u64 total_ns = __sync_fetch_and_add(&counted->total_ns, length_ns) + length_ns;
 
-	__sync_fetch_and_add(&counted->buckets[bucket], 1);
-	return total_ns > quiet_ns ? total_ns : 0;
+	*ret_total_ns = __sync_fetch_and_add(&counted->total_ns, length_ns) + length_ns;
+	return *ret_total_ns > quiet_ns;
 }
 
 static __always_inline void want_stack(struct cpu_state *cpu, struct parts *parts, __u64 part,
@@ -93,7 +88,7 @@ __noinline int sample_part(struct cpu_state *cpu, struct cgroup_waits *series,
 		return false;
 
 	const struct ending *ending = &cpu->ending;
-	__u64 reason = part_reason(wait, part), length_ns = ending->parts_ns[part];
+	__u64 reason = part_reason(wait, part), length_ns = ending->parts.ns[part];
 
 	barrier_var(reason);
 	if (reason >= REASON_COUNT)
@@ -104,7 +99,7 @@ __noinline int sample_part(struct cpu_state *cpu, struct cgroup_waits *series,
 	}
 
 	struct observation seen = {
-		.series = ending->series,
+		.series = wait->series,
 		.now_ns = ending->end_ns,
 		.length_ns = length_ns,
 		.unbooked_ns = part_unbooked_ns(wait, ending->start_ns, part, length_ns),
@@ -123,117 +118,142 @@ __noinline int sample_part(struct cpu_state *cpu, struct cgroup_waits *series,
 static __always_inline bool end_part(struct cpu_state *cpu, struct cgroup_waits *series,
 				     struct task_wait *wait, enum part part)
 {
-	__u64 total_ns = count_part(series, part_reason(wait, part), cpu->ending.parts_ns[part]);
+	__u64 reason = part_reason(wait, part), total_ns;
 
-	return unlikely(total_ns) && sample_part(cpu, series, wait, part, total_ns);
+	if (part == PART_BLOCKED)
+		barrier_var(reason);
+	return reason < REASON_COUNT &&
+	       count_wait(&series->reasons[reason], cpu->ending.parts.ns[part], &total_ns) &&
+	       sample_part(cpu, series, wait, part, total_ns);
 }
 
-/* `prev` is NULL if it is not known. */
-static __always_inline void wait_end(struct cpu_state *cpu, struct task_struct *prev,
-				     struct task_struct *next, __u64 now_ns)
+static __always_inline void end_blocked_part(struct cpu_state *cpu, struct cgroup_waits *series,
+					     struct task_wait *wait)
 {
-	struct task_wait *wait = wait_of(next);
+	struct ending *ending = &cpu->ending;
+
+	ending->unusual = !is_stall_reason(wait->reason) &&
+			  thread_finds_unusual(wait, ending->parts.ns[PART_BLOCKED]);
+	/* It may find the kernel lock taken again, and no probe tells of that. */
+	if (wait->reason == REASON_LOCK && ending->start_ns - wait->contended_ns < CONTENTION_NS)
+		wait->contended_ns = ending->end_ns;
+	end_part(cpu, series, wait, PART_BLOCKED);
+}
+
+__noinline int end_throttled_part(struct cpu_state *cpu, struct cgroup_waits *series,
+				  struct task_wait *wait)
+{
+	return cpu && series && wait && end_part(cpu, series, wait, PART_THROTTLED);
+}
+
+static __always_inline void end_queued_part(struct cpu_state *cpu, struct cgroup_waits *series,
+					    struct task_wait *wait, struct task_struct *task)
+{
+	const struct holder *holder = &cpu->stints.leaving;
+
+	if (end_part(cpu, series, wait, PART_RUNQUEUE) || wait_was_moved(wait, task) ||
+	    cpu->stints.long_end_ns > wait->runnable_ns) {
+		holder_find(&cpu->stints, wait, wait_was_moved(wait, task), cpu->ending.end_ns,
+			    &cpu->holder);
+		holder = &cpu->holder;
+	}
+	holder_count(series, holder, wait->cgroup_id, cpu->ending.parts.ns[PART_RUNQUEUE]);
+}
+
+/* The caller has set the `end_ns` of the CPU's ending. */
+static __always_inline void wait_end(struct cpu_state *cpu, struct task_struct *task)
+{
+	struct task_wait *wait = wait_of(task);
 	struct ending *ending = &cpu->ending;
 
 	if (!wait || !wait->start_ns)
 		return;
 
-	__u64 key = ending->series = wait->series;
+	__u64 key = wait->series;
 
 	ending->start_ns = wait->start_ns;
-	ending->end_ns = now_ns;
 	wait->start_ns = 0;
+	wait_split(wait, task, ending->start_ns, ending->end_ns, &ending->parts);
 
 	/* Missing if the thread was moved while it waited, and its old cgroup was then removed. */
 	struct cgroup_waits *series = bpf_map_lookup_elem(&waits, &key);
 
 	if (!series)
 		return;
-
-	wait_split(wait, next, ending->start_ns, now_ns, ending->parts_ns);
-	if (wait->blocked) {
-		ending->unusual = !is_stall_reason(wait->reason) &&
-				  thread_finds_unusual(wait, ending->parts_ns[PART_BLOCKED]);
-		end_part(cpu, series, wait, PART_BLOCKED);
-		/* It may find the kernel lock taken again, and no probe tells of that. */
-		if (wait->reason == REASON_LOCK &&
-		    ending->start_ns - wait->contended_ns < CONTENTION_NS)
-			wait->contended_ns = now_ns;
-	}
-	if (unlikely(ending->parts_ns[PART_THROTTLED]))
-		end_part(cpu, series, wait, PART_THROTTLED);
-
-	bool sampled = end_part(cpu, series, wait, PART_RUNQUEUE);
-
-	if (prev)
-		holder_find(&cpu->stints, wait, prev, next, now_ns, sampled, &cpu->holder);
-	else
-		cpu->holder.cgroup_id = 0;
-	if (cpu->holder.cgroup_id)
-		__sync_fetch_and_add(&series->held_ns[holder_kind(&cpu->holder, wait->cgroup_id)],
-				     ending->parts_ns[PART_RUNQUEUE]);
+	if (wait->blocked)
+		end_blocked_part(cpu, series, wait);
+	if (ending->parts.ns[PART_THROTTLED])
+		end_throttled_part(cpu, series, wait);
+	end_queued_part(cpu, series, wait, task);
 }
 
-static __always_inline void wait_begin(struct task_struct *task, bool runnable, __u64 now_ns)
+/* Returns whether the thread's next wait is to be timed. `wait` is its state, or NULL. */
+static __always_inline bool wait_prepare(struct task_wait *wait, struct task_struct *task)
 {
-	struct task_wait *wait = wait_of(task);
-
-	if (unlikely(!wait)) {
-		if (all_adopted && task_is_target(task, CONTEXT_EVENT))
-			count_loss(SAMPLE_OFFCPU, LOSS_TASK_STATE);
-		return;
-	}
-	wait_follow_cgroup(wait, task, CONTEXT_EVENT);
-	if (!wait->targeted || !comm_is_target(task)) {
+	if (wait) {
 		wait->start_ns = 0;
+		return wait_follow(wait, task, CONTEXT_EVENT);
+	}
+	if (all_adopted && task->__state != TASK_DEAD && task_is_target(task, CONTEXT_EVENT))
+		count_loss(SAMPLE_OFFCPU, LOSS_TASK_STATE);
+	return false;
+}
+
+/* Global, or the verifier would check every path of the switch after every path of this. */
+__noinline int wait_prepare_current(struct task_wait *wait)
+{
+	return wait_prepare(wait, bpf_get_current_task_btf());
+}
+
+static __always_inline void switch_out(struct cpu_state *cpu, struct task_struct *prev,
+				       bool preempted)
+{
+	__u64 cgroup_id = task_cgroup(prev)->kn->id;
+
+	cpu->stints.leaving.cgroup_id = cgroup_id;
+	cpu->stints.leaving.kernel_thread = prev->flags & PF_KTHREAD;
+
+	struct task_wait *wait = wait_of(prev);
+	bool as_before = wait && wait->series == cgroup_id && comm_is_target(prev);
+
+	if ((!as_before && !wait_prepare_current(wait)) || !wait)
 		return;
-	}
 
-	wait_join_series(wait, task);
-	wait->start_ns = now_ns;
-	wait->blocked = !runnable;
-	if (runnable) {
-		wait_set_runnable(wait, task, now_ns);
-	} else {
-		wait->runnable_ns = 0;
-		wait->reason = blocked_reason(task, wait, now_ns);
-	}
+	wait->start_ns = cpu->ending.end_ns;
+	wait_begin(wait, prev, preempted || prev->__state == TASK_RUNNING, wait->start_ns);
 }
 
-/* Global, or the verifier would check every path of wait_end() after every path of this. */
-__noinline int switch_out(bool preempted, __u64 now_ns)
+static __noinline void drop_untaken_stack(struct cpu_state *cpu)
 {
-	struct task_struct *prev = bpf_get_current_task_btf();
-
-	if (prev->pid && prev->__state != TASK_DEAD)
-		wait_begin(prev, preempted || prev->__state == TASK_RUNNING, now_ns);
-	return 0;
+	count_loss(SAMPLE_OFFCPU, LOSS_PROBE_MISSED);
+	cpu->stack_wanted = false;
 }
 
-static __always_inline void drop_untaken_stack(struct cpu_state *cpu)
+/* Starts on a switch to the thread. Which one leaves is for the caller to add, if it knows. */
+static __always_inline void switch_begin(struct cpu_state *cpu, struct task_struct *next)
 {
-	if (unlikely(cpu->stack_wanted)) {
-		count_loss(SAMPLE_OFFCPU, LOSS_PROBE_MISSED);
-		cpu->stack_wanted = false;
-	}
+	cpu->ending.end_ns = bpf_ktime_get_ns();
+	cpu->running = next->pid;
+	cpu->stints.leaving.cgroup_id = 0;
+	if (cpu->stack_wanted)
+		drop_untaken_stack(cpu);
 }
 
 SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool preempted, struct task_struct *prev, struct task_struct *next)
 {
 	struct cpu_state *cpu = map_element(&cpu_states, 0);
-	__u64 now_ns = bpf_ktime_get_ns();
 
 	if (!cpu)
 		return 0;
 
-	drop_untaken_stack(cpu);
-	switch_out(preempted, now_ns);
+	switch_begin(cpu, next);
+	if (prev->pid)
+		switch_out(cpu, prev, preempted);
 	if (next->pid)
-		wait_end(cpu, prev, next, now_ns);
-	stints_advance(&cpu->stints, prev, now_ns);
-	cpu->running = next->pid;
-	cost_of_scheduling(now_ns);
+		wait_end(cpu, next);
+	stints_advance(&cpu->stints, cpu->ending.end_ns);
+	cost_of_scheduling(cpu->ending.end_ns);
 	return 0;
 }
 
@@ -262,7 +282,12 @@ int BPF_PROG(on_new_task, struct task_struct *task)
 SEC("tp_btf/sched_wakeup_new")
 int BPF_PROG(on_first_wakeup, struct task_struct *task)
 {
-	wait_begin(task, true, bpf_ktime_get_ns());
+	struct task_wait *wait = wait_of(task);
+
+	if (wait_prepare(wait, task)) {
+		wait->start_ns = bpf_ktime_get_ns();
+		wait_begin(wait, task, true, wait->start_ns);
+	}
 	return 0;
 }
 
@@ -295,14 +320,12 @@ __noinline int catch_up(void)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct cpu_state *cpu = map_element(&cpu_states, 0);
-	__u64 now_ns = bpf_ktime_get_ns();
 
 	if (!cpu)
 		return 0;
-	cpu->running = task->pid;
-	cpu->stints.switch_ns = now_ns;
-	drop_untaken_stack(cpu);
-	wait_end(cpu, NULL, task, now_ns);
+	switch_begin(cpu, task);
+	cpu->stints.switch_ns = cpu->ending.end_ns;
+	wait_end(cpu, task);
 	return 0;
 }
 
@@ -344,9 +367,9 @@ static __always_inline int after_switch(void *ctx)
 
 	if (!cpu)
 		return 0;
-	if (unlikely(cpu->running != task->pid))
+	if (cpu->running != task->pid)
 		catch_up();
-	if (unlikely(cpu->stack_wanted))
+	if (cpu->stack_wanted)
 		take_stack(ctx, cpu);
 	return 0;
 }

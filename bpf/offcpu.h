@@ -14,16 +14,11 @@
 /* Bucket i ends at 2^(i + WAIT_MIN_EXPONENT) seconds, inclusive. A second is 2^9 * 5^9 ns. */
 #define WAIT_BOUND_NS(i) (1953125ULL << (i) >> (-WAIT_MIN_EXPONENT - 9))
 
-static inline __attribute__((always_inline)) __u32 wait_bucket(__u64 ns)
+static __attribute__((noinline, unused)) __u64 long_wait_bucket(__u64 ns)
 {
 	/* The bound of bucket i lies a little below 2^(i + 10) ns. */
 	__u64 high = ns >> 10, bucket;
 
-	/* Waits can be frequent only if they are short, so those have a short way. */
-	if (ns <= WAIT_BOUND_NS(2))
-		return ns <= WAIT_BOUND_NS(1) ? ns > WAIT_BOUND_NS(0) : 2;
-	if (ns <= WAIT_BOUND_NS(4))
-		return ns <= WAIT_BOUND_NS(3) ? 3 : 4;
 	if (high >> (WAIT_BUCKETS - 2))
 		return WAIT_BUCKETS - 1;
 	/* Its length in bits. Without branches, which would multiply the verifier's work. */
@@ -34,6 +29,18 @@ static inline __attribute__((always_inline)) __u32 wait_bucket(__u64 ns)
 	bucket = ((high + (high >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
 
 	return bucket + ((WAIT_BOUND_NS(bucket) - ns) >> 63);
+}
+
+/* Waits can be frequent only if they are short, so those have a short way. */
+static inline __attribute__((always_inline)) __u64 wait_bucket(__u64 ns)
+{
+	if (ns > WAIT_BOUND_NS(4))
+		return long_wait_bucket(ns);
+
+	/* How many times 2^-20 s has passed, from 0 to 15, picks a digit. */
+	__u64 steps = ns * ((1ULL << 60) / 1000000000) >> 40;
+
+	return 0x4444444433332210 >> steps * 4 & 7;
 }
 
 /* Who had the CPU while a thread was in the run queue. */

@@ -15,6 +15,7 @@ struct stints {
 	__u64 switch_ns; /* when the thread that is on the CPU got there */
 	__u64 long_start_ns, long_end_ns;
 	struct holder long_holder;
+	struct holder leaving; /* during a switch; without its names, which are slow to read */
 };
 
 __noinline int holder_fill(struct holder *ret, __u64 address)
@@ -32,10 +33,9 @@ __noinline int holder_fill(struct holder *ret, __u64 address)
 }
 
 /* At each switch, once the wait that ends has been dealt with. */
-static __always_inline void stints_advance(struct stints *stints, struct task_struct *prev,
-					   __u64 now_ns)
+static __always_inline void stints_advance(struct stints *stints, __u64 now_ns)
 {
-	if (unlikely(now_ns - stints->switch_ns >= LONG_STINT_NS) && prev->pid) {
+	if (now_ns - stints->switch_ns >= LONG_STINT_NS && stints->leaving.cgroup_id) {
 		stints->long_start_ns = stints->switch_ns;
 		stints->long_end_ns = now_ns;
 		holder_fill(&stints->long_holder, bpf_get_current_task());
@@ -48,34 +48,42 @@ static __always_inline __u64 overlap_ns(__u64 since_ns, __u64 start_ns, __u64 en
 	return saturating_sub(end_ns, start_ns > since_ns ? start_ns : since_ns);
 }
 
-/*
- * Only the names of a holder are slow to read, so the leaving thread's are left out unless wanted.
- */
-static __always_inline void holder_find(const struct stints *stints, const struct task_wait *wait,
-					struct task_struct *prev, struct task_struct *next,
-					__u64 now_ns, bool with_names, struct holder *ret)
+static __always_inline bool wait_was_moved(const struct task_wait *wait, struct task_struct *task)
 {
+	return (void *)wait->queue != task->se.cfs_rq;
+}
+
+/* With its names. It is the leaving thread, unless the wait was moved or met a long stint. */
+__noinline int holder_find(const struct stints *stints, const struct task_wait *wait, bool moved,
+			   __u64 now_ns, struct holder *ret)
+{
+	if (!stints || !wait || !ret)
+		return 0;
+
 	struct cfs_rq *queue = (void *)wait->queue;
 	__u64 since_ns = wait->runnable_ns;
 
-	if (unlikely(queue != next->se.cfs_rq)) {
-		/* It was pulled over from another CPU, which is most likely still held. */
+	if (moved) /* from another CPU, which is most likely still held */
 		holder_fill(ret, (__u64)BPF_CORE_READ(queue, rq, curr));
-	} else if (unlikely(stints->long_end_ns > since_ns) &&
-		   overlap_ns(since_ns, stints->long_start_ns, stints->long_end_ns) >
-			   overlap_ns(since_ns, stints->switch_ns, now_ns)) {
+	else if (overlap_ns(since_ns, stints->long_start_ns, stints->long_end_ns) >
+		 overlap_ns(since_ns, stints->switch_ns, now_ns))
 		*ret = stints->long_holder;
-	} else if (unlikely(with_names)) {
+	else if (stints->leaving.cgroup_id)
 		holder_fill(ret, bpf_get_current_task());
-	} else {
-		ret->cgroup_id = prev->pid ? task_cgroup(prev)->kn->id : 0;
-		ret->kernel_thread = prev->flags & PF_KTHREAD;
-	}
+	else
+		*ret = (struct holder){};
+	return 0;
 }
 
-static __always_inline enum holder_kind holder_kind(const struct holder *holder, __u64 cgroup_id)
+static __always_inline void holder_count(struct cgroup_waits *series, const struct holder *holder,
+					 __u64 cgroup_id, __u64 length_ns)
 {
+	if (!holder->cgroup_id)
+		return;
 	if (holder->kernel_thread)
-		return HOLDER_KERNEL;
-	return holder->cgroup_id == cgroup_id ? HOLDER_SAME_CGROUP : HOLDER_OTHER_CGROUP;
+		__sync_fetch_and_add(&series->held_ns[HOLDER_KERNEL], length_ns);
+	else if (holder->cgroup_id != cgroup_id)
+		__sync_fetch_and_add(&series->held_ns[HOLDER_OTHER_CGROUP], length_ns);
+	else
+		__sync_fetch_and_add(&series->held_ns[HOLDER_SAME_CGROUP], length_ns);
 }

@@ -15,20 +15,27 @@ const volatile __u8 syscall_classes[MAX_SYSCALLS];
 /* What glibc, Go and Rust store in a mutex that has waiters. */
 #define FUTEX_CONTENDED 2
 
-struct syscall {
-	long number; /* negative if the thread entered the kernel by a fault or an interrupt */
-	__u64 args[3];
-	__u64 sp;
-};
-
-static __always_inline struct syscall syscall_of(struct pt_regs *regs)
+/* Negative if the thread entered the kernel by a fault or an interrupt. */
+static __always_inline long syscall_number(struct pt_regs *regs)
 {
 #ifdef __TARGET_ARCH_arm64
-	return (struct syscall){ regs->syscallno,
-				 { regs->orig_x0, regs->regs[1], regs->regs[2] },
-				 regs->sp };
+	return regs->syscallno;
 #else
-	return (struct syscall){ regs->orig_ax, { regs->di, regs->si, regs->dx }, regs->sp };
+	return regs->orig_ax;
+#endif
+}
+
+struct futex_call {
+	__u64 address;
+	__u32 operation, value;
+};
+
+static __always_inline struct futex_call futex_call_of(struct pt_regs *regs)
+{
+#ifdef __TARGET_ARCH_arm64
+	return (struct futex_call){ regs->orig_x0, regs->regs[1], regs->regs[2] };
+#else
+	return (struct futex_call){ regs->di, regs->si, regs->dx };
 #endif
 }
 
@@ -36,23 +43,23 @@ static __always_inline struct syscall syscall_of(struct pt_regs *regs)
  * musl's condition variables wait as a mutex does, but on a word in the waiter's own frame. A mutex
  * can be that near too, and glibc's then has its owner behind it.
  */
-static __always_inline bool is_musl_condition(struct task_struct *task, const struct syscall *call)
+static __always_inline bool is_musl_condition(struct task_struct *task, __u64 address, __u64 sp)
 {
 	__u32 owner = 0;
 
-	if (call->args[0] - call->sp > 512)
+	if (address - sp > 512)
 		return false;
 	if (task == bpf_get_current_task_btf())
-		bpf_probe_read_user(&owner, sizeof(owner), (void *)(call->args[0] + 8));
+		bpf_probe_read_user(&owner, sizeof(owner), (void *)(address + 8));
 	return !owner;
 }
 
-static __always_inline enum wait_reason futex_reason(struct task_struct *task,
-						     const struct syscall *call)
+static __noinline enum wait_reason futex_reason(struct task_struct *task, struct pt_regs *regs)
 {
-	__u32 operation = call->args[1] & ~FUTEX_PRIVATE_FLAG, value = call->args[2];
+	struct futex_call call = futex_call_of(regs);
+	__u32 value = call.value;
 
-	switch (operation) {
+	switch (call.operation & ~FUTEX_PRIVATE_FLAG) {
 	case FUTEX_LOCK_PI:
 	case FUTEX_LOCK_PI2:
 	case FUTEX_LOCK_PI2 | FUTEX_CLOCK_REALTIME:
@@ -61,8 +68,9 @@ static __always_inline enum wait_reason futex_reason(struct task_struct *task,
 		/* Robust mutexes, and musl's, flag their waiters. All ones is a parked thread. */
 		if (value & FUTEX_WAITERS)
 			return value == ~0U ? REASON_PARK : REASON_LOCK;
-		return value == FUTEX_CONTENDED && !is_musl_condition(task, call) ? REASON_LOCK :
-										    REASON_PARK;
+		if (value != FUTEX_CONTENDED || is_musl_condition(task, call.address, regs->sp))
+			return REASON_PARK;
+		return REASON_LOCK;
 	case FUTEX_WAIT_BITSET:
 		return value == FUTEX_CONTENDED ? REASON_LOCK : REASON_PARK;
 	default:
@@ -72,44 +80,45 @@ static __always_inline enum wait_reason futex_reason(struct task_struct *task,
 
 static __always_inline enum wait_reason syscall_reason(struct task_struct *task,
 						       const struct task_wait *wait,
-						       const struct syscall *call, __u8 class)
+						       struct pt_regs *regs, __u64 class)
 {
-	switch (class) {
-	case SYSCALL_UNLISTED:
-		return REASON_OTHER;
-	case SYSCALL_FUTEX:
-		return futex_reason(task, call);
-	case SYSCALL_TRANSFER:
-		/* Only a file makes a thread wait where no signal can reach it. */
-		return task->__state & TASK_UNINTERRUPTIBLE ? REASON_DISK : REASON_IO;
-	case SYSCALL_RESTART:
-		return wait->syscall_reason ?: REASON_SLEEP;
-	default:
+	if (class >= SYSCALL_REASON)
 		return class - SYSCALL_REASON;
-	}
+	/* Only a file makes a thread wait where no signal can reach it. */
+	if (class == SYSCALL_TRANSFER)
+		return task->__state & TASK_UNINTERRUPTIBLE ? REASON_DISK : REASON_IO;
+	if (class == SYSCALL_FUTEX)
+		return futex_reason(task, regs);
+	return class == SYSCALL_RESTART ? wait->syscall_reason ?: REASON_SLEEP : REASON_OTHER;
 }
 
-#define TASK_BIT(task, bit) \
-	(bpf_core_field_exists((task)->bit) && BPF_CORE_READ_BITFIELD(task, bit))
+/* A one-bit field in a word of 32, or 0 where the kernel lacks it. libbpf's macro takes any size.
+ */
+#define TASK_BIT(task, bit)                                                                \
+	(bpf_core_field_exists((task)->bit) &&                                             \
+	 (__s64)((__u64) * (__u32 *)((char *)(task) + __CORE_RELO(task, bit, BYTE_OFFSET)) \
+		 << __CORE_RELO(task, bit, LSHIFT_U64)) < 0)
 
 /* For a task that is not runnable. */
 static __always_inline enum wait_reason blocked_reason(struct task_struct *task,
 						       struct task_wait *wait, __u64 now_ns)
 {
-	bool user = !(task->flags & (PF_KTHREAD | PF_EXITING));
 	struct pt_regs *regs = task_regs(task);
-	struct syscall call = syscall_of(regs);
-	__u8 class = SYSCALL_UNLISTED;
-	__u64 number = call.number;
+	__u64 class = SYSCALL_UNLISTED;
 
 	if (task->__state & TASK_STOPPED_OR_TRACED || TASK_BIT(task, frozen))
 		return REASON_OTHER;
-	if (TASK_BIT(task, in_memstall) || (user && call.number < 0))
+	if (TASK_BIT(task, in_memstall))
 		return REASON_MEMORY;
+	if (!(task->flags & (PF_KTHREAD | PF_EXITING))) {
+		__u64 number = syscall_number(regs);
 
-	barrier_var(number);
-	if (user && number < MAX_SYSCALLS && !regs_are_32_bit(regs))
-		class = syscall_classes[number];
+		barrier_var(number);
+		if (number < MAX_SYSCALLS && !regs_are_32_bit(regs))
+			class = syscall_classes[number];
+		else if ((long)number < 0)
+			return REASON_MEMORY;
+	}
 
 	/* io_uring counts its wait for completions as I/O, though it is how an event loop idles. */
 	if (TASK_BIT(task, in_iowait) && class != SYSCALL_REASON + REASON_POLL)
@@ -117,6 +126,20 @@ static __always_inline enum wait_reason blocked_reason(struct task_struct *task,
 	if (task->__state & TASK_UNINTERRUPTIBLE && now_ns - wait->contended_ns < CONTENTION_NS)
 		return REASON_LOCK;
 
-	wait->syscall_reason = syscall_reason(task, wait, &call, class);
+	wait->syscall_reason = syscall_reason(task, wait, regs, class);
 	return wait->syscall_reason;
+}
+
+/* Sets all but its `start_ns`. */
+static __always_inline void wait_begin(struct task_wait *wait, struct task_struct *task,
+				       bool runnable, __u64 now_ns)
+{
+	if (runnable) {
+		wait->blocked = false;
+		wait_set_runnable(wait, task, now_ns);
+	} else {
+		wait->blocked = true;
+		wait->runnable_ns = 0;
+		wait->reason = blocked_reason(task, wait, now_ns);
+	}
 }

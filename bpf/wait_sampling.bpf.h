@@ -43,17 +43,25 @@ static __always_inline bool is_stall_reason(__u32 reason)
 	return STALL_REASONS >> reason & 1;
 }
 
-/* Compares a wait with the longest of its thread's recent ones, and adds it to them. */
+static __noinline bool thread_ranks_wait(struct task_wait *wait, __u64 length_ns)
+{
+	__u64 usual_ns = wait->usual_idle_ns;
+
+	if (length_ns > usual_ns)
+		wait->usual_idle_ns = length_ns;
+	return wait->n_idle_waits > USUAL_AFTER_WAITS && length_ns >= NOTABLE_NS &&
+	       length_ns / UNUSUAL_FACTOR > usual_ns;
+}
+
+/*
+ * Compares a wait with the longest of its thread's recent ones, and adds it to them. One that is
+ * far from notable could never make another seem usual.
+ */
 static __always_inline bool thread_finds_unusual(struct task_wait *wait, __u64 length_ns)
 {
-	bool unusual = wait->n_idle_waits >= USUAL_AFTER_WAITS && length_ns >= NOTABLE_NS &&
-		       length_ns / UNUSUAL_FACTOR > wait->usual_idle_ns;
-
-	wait->n_idle_waits += wait->n_idle_waits < USUAL_AFTER_WAITS;
+	wait->n_idle_waits++;
 	wait->usual_idle_ns -= wait->usual_idle_ns / 64;
-	if (length_ns > wait->usual_idle_ns)
-		wait->usual_idle_ns = length_ns;
-	return unusual;
+	return length_ns >= NOTABLE_NS / UNUSUAL_FACTOR && thread_ranks_wait(wait, length_ns);
 }
 
 static __always_inline void sampler_begin_period(struct wait_sampler *sampler, __u32 period,

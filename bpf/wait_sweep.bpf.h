@@ -40,39 +40,32 @@ static __always_inline struct task_wait *wait_adopt(struct task_struct *task, en
 	if (!wait || wait->start_ns)
 		return wait;
 
-	wait_follow_cgroup(wait, task, context);
-	if (!wait->targeted || !comm_is_target(task))
+	if (!wait_follow(wait, task, context))
 		return NULL;
-	wait_join_series(wait, task);
 	if (task_on_cpu(task))
 		return wait;
 
 	__u64 now_ns = bpf_ktime_get_ns();
 
-	wait->blocked = task->__state != TASK_RUNNING;
-	wait->runnable_ns = 0;
-	if (wait->blocked)
-		wait->reason = blocked_reason(task, wait, now_ns);
-	else
-		wait_set_runnable(wait, task, now_ns);
+	wait_begin(wait, task, task->__state == TASK_RUNNING, now_ns);
 	__sync_val_compare_and_swap(&wait->start_ns, 0, now_ns);
 	return wait;
 }
 
 /* Returns when the thread's wait began, or 0 if it is running. */
 static __always_inline __u64 wait_so_far(const struct task_wait *wait, struct task_struct *task,
-					 __u64 *ret_ns)
+					 struct wait_parts *ret)
 {
 	__u64 start_ns = *(volatile __u64 *)&wait->start_ns;
 
 	if (!start_ns || task_on_cpu(task))
 		return 0;
-	wait_split(wait, task, start_ns, bpf_ktime_get_ns(), ret_ns);
+	wait_split(wait, task, start_ns, bpf_ktime_get_ns(), ret);
 
 	/* The throttle clock of an idle CPU stands still until the CPU wakes. */
 	if (task_is_throttled(task)) {
-		ret_ns[PART_THROTTLED] += ret_ns[PART_RUNQUEUE];
-		ret_ns[PART_RUNQUEUE] = 0;
+		ret->ns[PART_THROTTLED] += ret->ns[PART_RUNQUEUE];
+		ret->ns[PART_RUNQUEUE] = 0;
 	}
 	return start_ns;
 }
@@ -83,7 +76,7 @@ int list_waiting(struct bpf_iter__task *ctx)
 {
 	struct task_struct *task = ctx->task;
 	struct task_wait *wait = task ? wait_adopt(task, CONTEXT_SCRAPE) : NULL;
-	__u64 parts_ns[MAX_PARTS];
+	struct wait_parts parts = {};
 
 	if (!wait)
 		return 0;
@@ -93,12 +86,12 @@ int list_waiting(struct bpf_iter__task *ctx)
 
 	if (series && open.series != OVERFLOW_SERIES)
 		series->has_quota = task_has_quota(task);
-	if (!wait_so_far(wait, task, parts_ns))
+	if (!wait_so_far(wait, task, &parts))
 		return 0;
 
 	for (int part = 0; part < MAX_PARTS; part++) {
 		open.reason = part_reason(wait, part);
-		open.length_ns = parts_ns[part];
+		open.length_ns = parts.ns[part];
 		if (open.length_ns)
 			bpf_seq_write(ctx->meta->seq, &open, sizeof(open));
 	}
@@ -128,14 +121,14 @@ int sweep_waiting(struct bpf_iter__task *ctx)
 	struct task_struct *task = ctx->task;
 	struct task_wait *wait = task ? wait_adopt(task, CONTEXT_RECORDER) : NULL;
 	struct swept_wait *out = &swept.wait;
-	__u64 parts_ns[MAX_PARTS];
+	struct wait_parts parts = {};
 	long failed;
 
 	if (!wait)
 		return 0;
 
 	out->switches = task->nvcsw + task->nivcsw;
-	out->start_ns = wait_so_far(wait, task, parts_ns);
+	out->start_ns = wait_so_far(wait, task, &parts);
 	out->first = wait->swept_start_ns != out->start_ns;
 	if (!out->start_ns || !sweep_wants(wait, bpf_ktime_get_ns() - out->start_ns, out->first) ||
 	    !task_is_target(task, CONTEXT_RECORDER))
@@ -146,7 +139,7 @@ int sweep_waiting(struct bpf_iter__task *ctx)
 	for (int part = 0; part < MAX_PARTS; part++) {
 		out->reasons[part] = part_reason(wait, part);
 		out->unbooked_ns[part] =
-			part_unbooked_ns(wait, out->start_ns, part, parts_ns[part]);
+			part_unbooked_ns(wait, out->start_ns, part, parts.ns[part]);
 	}
 	if (out->first) {
 		thread_state_identify(&swept.thread, task);
@@ -167,7 +160,7 @@ int sweep_waiting(struct bpf_iter__task *ctx)
 		return 0;
 
 	for (int part = 0; part < MAX_PARTS; part++)
-		wait->swept_ns[part] = parts_ns[part];
+		wait->swept_ns[part] = parts.ns[part];
 	wait->swept_start_ns = out->start_ns;
 	return 0;
 }

@@ -15,6 +15,10 @@ enum part {
 	PART_RUNQUEUE,
 };
 
+struct wait_parts {
+	__u64 ns[MAX_PARTS];
+};
+
 struct task_wait {
 	__u64 cgroup_id; /* the cgroup for which `targeted` and `series` were worked out */
 	__u64 series;
@@ -29,7 +33,7 @@ struct task_wait {
 	__u8 reason;	     /* of the blocked part */
 	__u8 syscall_reason; /* of the last system call that blocked, in case it is restarted */
 
-	__u8 n_idle_waits; /* stops at its maximum */
+	__u64 n_idle_waits;
 	__u64 usual_idle_ns;
 
 	__u64 contended_ns; /* when it last met a held kernel lock */
@@ -80,7 +84,7 @@ static __always_inline void wait_follow_cgroup(struct task_wait *wait, struct ta
 	/*
 	 * A cgroup can be removed while a task exits, and a series made then would stay for ever.
 	 */
-	if (likely(wait->cgroup_id == id) || task->flags & PF_EXITING)
+	if (wait->cgroup_id == id || task->flags & PF_EXITING)
 		return;
 
 	int verdict = cgroup_verdict(cgroup, context);
@@ -90,16 +94,27 @@ static __always_inline void wait_follow_cgroup(struct task_wait *wait, struct ta
 	wait->series = OVERFLOW_SERIES;
 }
 
-/* Gives the task's cgroup its own series, if there is room. Then the wait can begin. */
+/* Gives the task's cgroup its own series, if there is room. */
 static __always_inline void wait_join_series(struct task_wait *wait, struct task_struct *task)
 {
 	__u64 id = wait->cgroup_id;
 
-	if (likely(wait->series != OVERFLOW_SERIES) || !id || task->flags & PF_EXITING)
+	if (wait->series != OVERFLOW_SERIES || !id || task->flags & PF_EXITING)
 		return;
 	if (bpf_map_lookup_elem(&waits, &id) ||
 	    !bpf_map_update_elem(&waits, &id, (void *)&no_waits, BPF_NOEXIST))
 		wait->series = id;
+}
+
+/* Returns whether the task is a target. If so, its wait can begin. */
+static __always_inline bool wait_follow(struct task_wait *wait, struct task_struct *task,
+					enum context context)
+{
+	wait_follow_cgroup(wait, task, context);
+	if (!wait->targeted || !comm_is_target(task))
+		return false;
+	wait_join_series(wait, task);
+	return true;
 }
 
 /*
@@ -156,7 +171,7 @@ static __always_inline void wait_set_runnable(struct task_wait *wait, struct tas
 	barrier();
 	wait->may_be_throttled =
 		THROTTLES_BY_TASK ? task->throttled : queue_was_ever_throttled(task);
-	wait->throttle_ns = unlikely(wait->may_be_throttled) ? throttle_clock(wait->queue) : 0;
+	wait->throttle_ns = wait->may_be_throttled ? throttle_clock(wait->queue) : 0;
 }
 
 static __always_inline __u64 saturating_sub(__u64 a, __u64 b)
@@ -164,23 +179,42 @@ static __always_inline __u64 saturating_sub(__u64 a, __u64 b)
 	return a > b ? a - b : 0;
 }
 
-/* The lengths of the parts of the wait that began at `start_ns`, up to now. */
-static __always_inline void wait_split(const struct task_wait *wait, struct task_struct *task,
-				       __u64 start_ns, __u64 now_ns, __u64 *ret_ns)
+/* For a thread that may have been throttled, or not been woken, or whose CPUs' clocks differ. */
+__noinline int wait_split_with_care(const struct task_wait *wait, bool may_be_throttled,
+				    __u64 start_ns, __u64 now_ns, struct wait_parts *ret)
 {
+	if (!wait || !ret)
+		return 0;
+
 	__u64 runnable_since_ns = wait->runnable_ns ?: now_ns;
 	__u64 runnable_ns = saturating_sub(now_ns, runnable_since_ns), throttled_ns = 0;
 
-	if (unlikely(wait->may_be_throttled ||
-		     (!THROTTLES_BY_TASK && queue_was_ever_throttled(task)))) {
+	if (may_be_throttled) {
 		throttled_ns = saturating_sub(throttle_clock(wait->queue), wait->throttle_ns);
 		if (throttled_ns > runnable_ns)
 			throttled_ns = runnable_ns;
 	}
 
-	ret_ns[PART_BLOCKED] = saturating_sub(runnable_since_ns, start_ns);
-	ret_ns[PART_THROTTLED] = throttled_ns;
-	ret_ns[PART_RUNQUEUE] = runnable_ns - throttled_ns;
+	ret->ns[PART_BLOCKED] = saturating_sub(runnable_since_ns, start_ns);
+	ret->ns[PART_THROTTLED] = throttled_ns;
+	ret->ns[PART_RUNQUEUE] = runnable_ns - throttled_ns;
+	return 0;
+}
+
+/* The lengths of the parts of the wait that began at `start_ns`, up to now. */
+static __always_inline void wait_split(const struct task_wait *wait, struct task_struct *task,
+				       __u64 start_ns, __u64 now_ns, struct wait_parts *ret)
+{
+	__s64 blocked_ns = wait->runnable_ns - start_ns, queued_ns = now_ns - wait->runnable_ns;
+	bool may_be_throttled =
+		wait->may_be_throttled || (!THROTTLES_BY_TASK && queue_was_ever_throttled(task));
+
+	if (may_be_throttled || (blocked_ns | queued_ns) < 0)
+		wait_split_with_care(wait, may_be_throttled, start_ns, now_ns, ret);
+	else
+		*ret = (struct wait_parts){
+			{ [PART_BLOCKED] = blocked_ns, [PART_RUNQUEUE] = queued_ns }
+		};
 }
 
 static __always_inline __u8 part_reason(const struct task_wait *wait, enum part part)

@@ -20,6 +20,7 @@ from harness.programs import QUIET, redis_server
 from harness.waiting import wait_for
 
 ROUNDS, SWITCH_ROUNDS, REDIS_ROUNDS = 7, 15, 75
+SETTLING_RUNS = 6
 DEPTHS = (10, 100, 500)
 COSTS = ("taskset", "-c", "1", WORKLOADS / "costs")
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -48,6 +49,11 @@ def by_speed(pairs):
     return groups
 
 
+def waits_and_stack_seconds(ours):
+    waits = ours.daemon.metrics().total("cpulens_offcpu_seconds_count", reason="runqueue")
+    return waits, ours.probe_seconds()["offcpu"]
+
+
 def bench_context_switch(target, metered):
     """A virtual CPU's speed can change twofold, so only switches at the same speed are compared."""
     target.favour()
@@ -57,12 +63,20 @@ def bench_context_switch(target, metered):
         print(file=workload.stdin, flush=True)
         return [tuple(map(int, pair.split(","))) for pair in workload.stdout.readline().split()]
 
+    stacks_ns = []
+
     @contextmanager
     def cpulens():
-        daemon = metered().daemon
+        """Its thresholds for stacks settle first. A median misses those that it takes later."""
+        ours = metered()
+        for _ in range(SETTLING_RUNS):
+            measure()
+        waits, seconds = waits_and_stack_seconds(ours)
         yield
-        assert daemon.metrics().total("cpulens_offcpu_seconds_count") > 50_000
-        daemon.stop()
+        later_waits, later_seconds = waits_and_stack_seconds(ours)
+        assert later_waits - waits > 50_000
+        stacks_ns.append(1e9 * (later_seconds - seconds) / (later_waits - waits))
+        ours.daemon.stop()
 
     watchers = {
         "nothing": nullcontext,
@@ -74,7 +88,7 @@ def bench_context_switch(target, metered):
     for _ in range(SWITCH_ROUNDS):
         for name, watcher in watchers.items():
             with watcher():
-                pairs[name] += measure()
+                pairs[name] += measure() + measure()
 
     groups = [by_speed(its_own) for its_own in pairs.values()]
     weights = {speed: min(len(group[speed]) for group in groups) for speed in sorted(groups[0])}
@@ -85,10 +99,12 @@ def bench_context_switch(target, metered):
             continue
         alone, *watched = (median(group[speed]) for group in groups)
         ours, runqlat, offcputime = (switch_ns - alone for switch_ns in watched)
+        ours += median(stacks_ns)
         print(f"{weight:6} {alone:11.0f} {ours:14.0f} {runqlat:9.0f} {offcputime:12.0f}")
         ratios += [(ours / runqlat, ours / offcputime)] * weight
 
     of_runqlat, of_offcputime = zip(*ratios)
+    print(f"cpulens's includes stacks, at {spread(stacks_ns, ' ns')} for each switch")
     print(f"that is {spread(of_runqlat, digits=2)} of runqlat's")
     print(f"and {spread(of_offcputime, digits=2)} of offcputime's")
     assert median(of_runqlat) <= 0.6 and median(of_offcputime) <= 0.15
