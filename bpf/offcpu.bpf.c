@@ -1,9 +1,9 @@
 /*
  * Times every wait of every targeted thread, and takes the stacks of some.
  *
- * This runs at each context switch, so the common path is two lookups of task storage, one of a
- * hash map, one reading of the clock and five atomic additions. It costs by the lines of code that
- * it touches, and clang leaves a rare branch where it stands, so those are functions of their own.
+ * This runs at each context switch, so the common path is one reading of the clock and five
+ * atomic additions, with no lookup in a map. It costs by the lines of code that it touches,
+ * and clang leaves a rare branch where it stands, so those are functions of their own.
  */
 #include "bpf/capture.bpf.h"
 #include "bpf/cost.bpf.h"
@@ -169,14 +169,12 @@ static __always_inline void wait_end(struct cpu_state *cpu, struct task_struct *
 	if (!wait || !wait->start_ns)
 		return;
 
-	__u64 key = wait->series;
-
 	ending->start_ns = wait->start_ns;
 	wait->start_ns = 0;
 	wait_split(wait, task, ending->start_ns, ending->end_ns, &ending->parts);
 
 	/* Missing if the thread was moved while it waited, and its old cgroup was then removed. */
-	struct cgroup_waits *series = bpf_map_lookup_elem(&waits, &key);
+	struct cgroup_waits *series = series_find(wait->series);
 
 	if (!series)
 		return;
@@ -279,6 +277,13 @@ int BPF_PROG(on_new_task, struct task_struct *task)
 	return 0;
 }
 
+SEC("tp_btf/sched_process_free")
+int BPF_PROG(on_free_task, struct task_struct *task)
+{
+	wait_free(task);
+	return 0;
+}
+
 SEC("tp_btf/sched_wakeup_new")
 int BPF_PROG(on_first_wakeup, struct task_struct *task)
 {
@@ -308,10 +313,8 @@ int BPF_PROG(on_contention, void *lock, unsigned int flags)
 SEC("tp_btf/cgroup_rmdir")
 int BPF_PROG(on_rmdir, struct cgroup *cgroup)
 {
-	__u64 id = cgroup->kn->id;
-
 	if (cgroup_in_our_hierarchy(cgroup))
-		bpf_map_delete_elem(&waits, &id);
+		series_remove(cgroup->kn->id);
 	return 0;
 }
 

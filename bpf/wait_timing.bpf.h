@@ -6,8 +6,9 @@
  */
 #pragma once
 
-#include "bpf/offcpu.h"
 #include "bpf/targets.bpf.h"
+#include "bpf/wait_series.bpf.h"
+#include "bpf/wait_state.bpf.h"
 
 enum part {
 	PART_BLOCKED,
@@ -18,61 +19,6 @@ enum part {
 struct wait_parts {
 	__u64 ns[MAX_PARTS];
 };
-
-struct task_wait {
-	__u64 cgroup_id; /* the cgroup for which `targeted` and `series` were worked out */
-	__u64 series;
-
-	__u64 start_ns;	   /* 0 while the thread runs, or is no target */
-	__u64 runnable_ns; /* 0 while it is blocked */
-	__u64 queue;	   /* the cfs_rq that it joined then */
-	__u64 throttle_ns; /* that queue's throttle clock then */
-	bool targeted;
-	bool blocked; /* whether the wait has that part */
-	bool may_be_throttled;
-	__u8 reason;	     /* of the blocked part */
-	__u8 syscall_reason; /* of the last system call that blocked, in case it is restarted */
-
-	__u64 n_idle_waits;
-	__u64 usual_idle_ns;
-
-	__u64 contended_ns; /* when it last met a held kernel lock */
-
-	/* What sweeps have already put in profiles, of the wait that began at `swept_start_ns`. */
-	__u64 swept_start_ns;
-	__u64 swept_ns[MAX_PARTS];
-};
-
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct task_wait);
-} task_waits SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, 1); /* the daemon sets it */
-	__type(key, __u64);
-	__type(value, struct cgroup_waits);
-} waits SEC(".maps");
-
-static const struct cgroup_waits no_waits;
-
-/*
- * Never call this from the scheduler's probes. On 6.1 the allocation can wake kswapd, which
- * would deadlock on the run queue's lock.
- */
-static __always_inline struct task_wait *wait_create(struct task_struct *task)
-{
-	return bpf_task_storage_get(&task_waits, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-}
-
-static __always_inline struct task_wait *wait_of(struct task_struct *task)
-{
-	return bpf_task_storage_get(&task_waits, task, NULL, 0);
-}
 
 /* Makes `targeted` and `series` true for the cgroup that the task is in now. */
 static __always_inline void wait_follow_cgroup(struct task_wait *wait, struct task_struct *task,
@@ -94,26 +40,16 @@ static __always_inline void wait_follow_cgroup(struct task_wait *wait, struct ta
 	wait->series = OVERFLOW_SERIES;
 }
 
-/* Gives the task's cgroup its own series, if there is room. */
-static __always_inline void wait_join_series(struct task_wait *wait, struct task_struct *task)
-{
-	__u64 id = wait->cgroup_id;
-
-	if (wait->series != OVERFLOW_SERIES || !id || task->flags & PF_EXITING)
-		return;
-	if (bpf_map_lookup_elem(&waits, &id) ||
-	    !bpf_map_update_elem(&waits, &id, (void *)&no_waits, BPF_NOEXIST))
-		wait->series = id;
-}
-
-/* Returns whether the task is a target. If so, its wait can begin. */
+/* Returns whether the task is a target. If so, its cgroup gets a series, if there is room. */
 static __always_inline bool wait_follow(struct task_wait *wait, struct task_struct *task,
 					enum context context)
 {
 	wait_follow_cgroup(wait, task, context);
 	if (!wait->targeted || !comm_is_target(task))
 		return false;
-	wait_join_series(wait, task);
+	if (wait->series == OVERFLOW_SERIES && wait->cgroup_id && !(task->flags & PF_EXITING) &&
+	    series_add(wait->cgroup_id))
+		wait->series = wait->cgroup_id;
 	return true;
 }
 
@@ -171,7 +107,8 @@ static __always_inline void wait_set_runnable(struct task_wait *wait, struct tas
 	barrier();
 	wait->may_be_throttled =
 		THROTTLES_BY_TASK ? task->throttled : queue_was_ever_throttled(task);
-	wait->throttle_ns = wait->may_be_throttled ? throttle_clock(wait->queue) : 0;
+	if (wait->may_be_throttled)
+		wait->throttle_ns = throttle_clock(wait->queue);
 }
 
 static __always_inline __u64 saturating_sub(__u64 a, __u64 b)
@@ -190,7 +127,8 @@ __noinline int wait_split_with_care(const struct task_wait *wait, bool may_be_th
 	__u64 runnable_ns = saturating_sub(now_ns, runnable_since_ns), throttled_ns = 0;
 
 	if (may_be_throttled) {
-		throttled_ns = saturating_sub(throttle_clock(wait->queue), wait->throttle_ns);
+		throttled_ns = saturating_sub(throttle_clock(wait->queue),
+					      wait->may_be_throttled ? wait->throttle_ns : 0);
 		if (throttled_ns > runnable_ns)
 			throttled_ns = runnable_ns;
 	}

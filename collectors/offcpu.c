@@ -104,9 +104,8 @@ static void series_free(gpointer data)
 	g_free(data);
 }
 
-static void take_ended(void *context, const void *series_key, const void *waits)
+static void take_ended(void *context, uint64_t key, const struct cgroup_waits *waits)
 {
-	uint64_t key = *(const uint64_t *)series_key;
 	struct offcpu *offcpu = context;
 	struct series *series = g_hash_table_lookup(offcpu->series, GSIZE_TO_POINTER(key));
 
@@ -121,7 +120,7 @@ static void take_ended(void *context, const void *series_key, const void *waits)
 		g_hash_table_insert(offcpu->series, GSIZE_TO_POINTER(key), series);
 	}
 	series->exists = true;
-	series->ended = *(const struct cgroup_waits *)waits;
+	series->ended = *waits;
 	memset(series->open_ns, 0, sizeof(series->open_ns));
 }
 

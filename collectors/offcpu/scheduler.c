@@ -148,15 +148,53 @@ const char *scheduler_probes_stack_problem(const struct scheduler_probes *probes
 	return probes->stack_problem;
 }
 
+struct ended_reading {
+	const struct near_series *near_series;
+	ended_callback *callback;
+	void *context;
+};
+
+static void waits_add(struct cgroup_waits *sum, const struct cgroup_waits *more)
+{
+	for (int kind = 0; kind < HOLDER_KINDS; kind++)
+		sum->held_ns[kind] += more->held_ns[kind];
+	for (int reason = 0; reason < REASON_COUNT; reason++) {
+		sum->reasons[reason].total_ns += more->reasons[reason].total_ns;
+		for (int i = 0; i < WAIT_BUCKETS; i++)
+			sum->reasons[reason].buckets[i] += more->reasons[reason].buckets[i];
+	}
+}
+
+static void take_series(void *context, const void *key, const void *value)
+{
+	const struct ended_reading *reading = context;
+	uint64_t id = *(const uint64_t *)key;
+	const struct near_series *near = &reading->near_series[near_place(id)];
+
+	if (__atomic_load_n(&near->claim, __ATOMIC_ACQUIRE) != NEAR_CLAIM(id)) {
+		reading->callback(reading->context, id, value);
+		return;
+	}
+
+	struct cgroup_waits sum = *(const struct cgroup_waits *)value;
+
+	waits_add(&sum, &near->waits);
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+	if (__atomic_load_n(&near->claim, __ATOMIC_RELAXED) == NEAR_CLAIM(id))
+		reading->callback(reading->context, id, &sum);
+}
+
 int scheduler_probes_read_ended(struct scheduler_probes *probes, ended_callback *callback,
 				void *context)
 {
+	struct ended_reading reading = { probes->skeleton->bss->near_series, callback, context };
+
 	return map_read(&(struct map_reading){
 		.fd = bpf_map__fd(probes->skeleton->maps.waits),
 		.key_bytes = sizeof(uint64_t),
 		.value_bytes = sizeof(struct cgroup_waits),
-		.take = callback,
-		.context = context,
+		.take = take_series,
+		.context = &reading,
 	});
 }
 

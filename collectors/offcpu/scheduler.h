@@ -17,8 +17,7 @@ void scheduler_probes_free(struct scheduler_probes *probes);
 const char *scheduler_probes_stack_problem(const struct scheduler_probes *probes);
 
 /* These return 0 or a negative errno. */
-/* Gets the key of a series, a uint64_t, and its `struct cgroup_waits`. */
-typedef void ended_callback(void *context, const void *key, const void *waits);
+typedef void ended_callback(void *context, uint64_t key, const struct cgroup_waits *waits);
 int scheduler_probes_read_ended(struct scheduler_probes *probes, ended_callback *callback,
 				void *context);
 
