@@ -16,7 +16,7 @@ BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 JOBS := -j$(shell nproc)
 SUBMAKE = $(MAKE) --no-print-directory $(JOBS)
 
-PACKAGES := glib-2.0 libbpf libcap libcjson libdeflate libdw libelf liblzma libmicrohttpd \
+PACKAGES := glib-2.0 libbpf libcap libcjson libdw libelf libisal liblzma libmicrohttpd \
 	gnutls libcrypt yaml-0.1 libprotobuf-c libseccomp libzstd sqlite3
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes $(if $(WERROR),-Werror)
 SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \

@@ -29,7 +29,7 @@ test-programs: all $(TEST_PROGRAMS)
 bench-programs: all $(BENCH_PROGRAMS)
 
 $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(UNIT_SUPPORT) $(LIBRARY)
-	@$(LINK) -o $@ $^ $(LIBS) -lcmocka
+	@$(LINK) -o $@ $^ $(LIBS) -lcmocka -lz
 
 $(BUILD)/tests/benchmarks/%: $(BUILD)/tests/benchmarks/%.o $(LIBRARY)
 	@$(LINK) -o $@ $^ $(LIBS)

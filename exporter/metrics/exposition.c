@@ -1,5 +1,8 @@
 #include "exporter/metrics/exposition.h"
 
+/* So the text stays in the CPU's cache, and a large scrape needs no fresh pages for it. */
+#define PIECE_BYTES (96 << 10)
+
 const char *exposition_content_type(enum exposition_format format)
 {
 	static const char *const types[] = {
@@ -13,11 +16,20 @@ const char *exposition_content_type(enum exposition_format format)
 	return types[format];
 }
 
+void exposition_flush(const struct exposition *exposition)
+{
+	if (!exposition->gzip || exposition->out->len < PIECE_BYTES)
+		return;
+	gzip_add(exposition->gzip, exposition->out->str, exposition->out->len);
+	g_string_truncate(exposition->out, 0);
+}
+
 void exposition_add(const struct exposition *exposition, const struct snapshot *snapshot)
 {
 	for (unsigned int i = 0; i < snapshot->n_families; i++) {
 		if (!snapshot->series[i]->len)
 			continue;
+		exposition_flush(exposition);
 		if (exposition->format == EXPOSITION_PROTOBUF)
 			protobuf_add_family(exposition, &snapshot->families[i],
 					    snapshot->series[i]);

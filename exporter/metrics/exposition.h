@@ -1,6 +1,7 @@
 /* Writes snapshots in the formats that Prometheus scrapes. */
 #pragma once
 
+#include "exporter/base/gzip.h"
 #include "exporter/metrics/buckets.h"
 #include "exporter/metrics/snapshot.h"
 #include "exporter/profile/id.h"
@@ -33,6 +34,7 @@ struct exposition {
 	GString *out;
 	GHashTable *exemplars;	/* from `struct series_key` to `struct series_exemplars`, or NULL */
 	const char *url_prefix; /* makes an id a profile_url, or NULL; it needs no escaping */
+	struct gzip *gzip;	/* takes what is in `out` from time to time, or NULL */
 };
 
 const char *exposition_content_type(enum exposition_format format);
@@ -46,6 +48,8 @@ void text_add_family(const struct exposition *exposition, const struct metric_fa
 		     const GPtrArray *series);
 void protobuf_add_family(const struct exposition *exposition, const struct metric_family *family,
 			 const GPtrArray *series);
+/* Where nothing that has been written will change. */
+void exposition_flush(const struct exposition *exposition);
 /* Never NULL. */
 const struct series_exemplars *exposition_exemplars(const struct exposition *exposition,
 						    const struct series *series);

@@ -22,7 +22,6 @@ struct registry {
 	GPtrArray *runners;
 	GPtrArray *names;    /* of the runners' collectors; ends with NULL */
 	GArray *attachments; /* struct attachment */
-	atomic_size_t last_reply_bytes;
 
 	GMutex lock;
 	GCond scrape_ended;
@@ -169,9 +168,11 @@ static GBytes *scrape(struct registry *registry, const struct scrape_request *re
 		request->format == EXPOSITION_TEXT ?
 			NULL :
 			exemplars_shown(registry->exemplars, clock_monotonic_ns());
+	g_autoptr(GString) out = g_string_new(NULL);
 	struct exposition exposition = {
 		.format = request->format,
-		.out = g_string_sized_new(registry->last_reply_bytes),
+		.out = out,
+		.gzip = request->gzip ? gzip_new() : NULL,
 		.exemplars = shown,
 		.url_prefix = exemplars_url_prefix(registry->exemplars),
 	};
@@ -191,9 +192,9 @@ static GBytes *scrape(struct registry *registry, const struct scrape_request *re
 		add_source(&exposition, attached->source, attached->state);
 	}
 	exposition_end(&exposition);
-
-	registry->last_reply_bytes = exposition.out->len;
-	return g_string_free_to_bytes(exposition.out);
+	if (exposition.gzip)
+		return gzip_finish(exposition.gzip, out->str, out->len);
+	return g_string_free_to_bytes(g_steal_pointer(&out));
 }
 
 static bool begin_scrape(struct registry *registry)

@@ -27,6 +27,7 @@ bool registry_close(struct registry *registry);
 
 struct scrape_request {
 	enum exposition_format format;
+	bool gzip;
 	const char *const *collectors; /* ends with NULL; or NULL for all */
 	int64_t patience_ns;	       /* shortens the registry's timeout */
 };

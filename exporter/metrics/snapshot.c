@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "exporter/base/bytes.h"
+
 #define BLOCK_BYTES (16 << 10)
 
 struct metric_sink {
@@ -124,7 +126,7 @@ static bool make_key(struct metric_sink *sink, unsigned int family, const char *
 {
 	*ret = (struct series_key){ .family = &sink->snapshot->families[family],
 				    .hash = family << 8 };
-	g_string_truncate(sink->labels, 0);
+	sink->labels->len = 0;
 
 	for (unsigned int i = 0; ret->family->labels[i]; i++) {
 		const char *end;
@@ -132,11 +134,11 @@ static bool make_key(struct metric_sink *sink, unsigned int family, const char *
 		if (!labels || !labels[i])
 			return false;
 		if (g_utf8_validate(labels[i], -1, &end)) {
-			g_string_append_len(sink->labels, labels[i], end - labels[i] + 1);
+			bytes_append(sink->labels, labels[i], end - labels[i] + 1);
 		} else {
 			g_autofree char *mended = g_utf8_make_valid(labels[i], -1);
 
-			g_string_append_len(sink->labels, mended, strlen(mended) + 1);
+			bytes_append(sink->labels, mended, strlen(mended) + 1);
 		}
 	}
 	ret->labels = sink->labels->str;

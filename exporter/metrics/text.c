@@ -1,8 +1,7 @@
 /* The two text formats: Prometheus's 0.0.4, and OpenMetrics 1.0, which adds exemplars. */
 #include "exporter/metrics/exposition.h"
 
-#include <string.h>
-
+#include "exporter/base/bytes.h"
 #include "exporter/metrics/family.h"
 #include "exporter/metrics/number.h"
 
@@ -15,20 +14,9 @@ struct writer {
 	GString *labels; /* of the current series: a="b",c="d" */
 };
 
-/* GLib's own append is a chain of calls, and a scrape makes several for each line. */
-static inline void put_bytes(GString *out, const char *text, size_t size_bytes)
-{
-	if (G_UNLIKELY(out->len + size_bytes >= out->allocated_len)) {
-		g_string_append_len(out, text, size_bytes);
-		return;
-	}
-	*(char *)mempcpy(out->str + out->len, text, size_bytes) = '\0';
-	out->len += size_bytes;
-}
-
 static inline void put(GString *out, const char *text)
 {
-	put_bytes(out, text, strlen(text));
+	bytes_append(out, text, strlen(text));
 }
 
 /* Returns the end of `text`. */
@@ -37,11 +25,11 @@ static const char *put_escaped(GString *out, const char *text, const char *speci
 	for (;; text++) {
 		size_t plain = strcspn(text, special);
 
-		put_bytes(out, text, plain);
+		bytes_append(out, text, plain);
 		text += plain;
 		if (!*text)
 			return text;
-		put_bytes(out, (char[]){ '\\', *text == '\n' ? 'n' : *text }, 2);
+		bytes_append(out, (char[]){ '\\', *text == '\n' ? 'n' : *text }, 2);
 	}
 }
 
@@ -49,14 +37,14 @@ static void put_double(GString *out, double value)
 {
 	char text[NUMBER_MAX_BYTES];
 
-	put_bytes(out, text, number_put_double(text, value) - text);
+	bytes_append(out, text, number_put_double(text, value) - text);
 }
 
 static void put_integer(GString *out, uint64_t value)
 {
 	char text[NUMBER_MAX_BYTES];
 
-	put_bytes(out, text, number_put_integer(text, value) - text);
+	bytes_append(out, text, number_put_integer(text, value) - text);
 }
 
 static void set_labels(struct writer *writer, const struct series_key *key)
@@ -75,18 +63,18 @@ static void set_labels(struct writer *writer, const struct series_key *key)
 }
 
 /* Writes a line up to its value. `le` is a bucket's bound, or NULL. */
-static void begin_line(struct writer *writer, const char *suffix, const char *le)
+static inline void begin_line(struct writer *writer, const char *suffix, const char *le)
 {
 	GString *out = writer->out, *labels = writer->labels;
 
-	put_bytes(out, writer->name, writer->name_bytes);
+	bytes_append(out, writer->name, writer->name_bytes);
 	put(out, suffix);
 	if (!labels->len && !le) {
 		put(out, " ");
 		return;
 	}
 	put(out, "{");
-	put_bytes(out, labels->str, labels->len);
+	bytes_append(out, labels->str, labels->len);
 	if (le) {
 		put(out, labels->len ? ",le=\"" : "le=\"");
 		put(out, le);
@@ -139,11 +127,11 @@ static void put_metadata(struct writer *writer, const struct metric_family *fami
 	GString *out = writer->out;
 
 	put(out, "# HELP ");
-	put_bytes(out, family->name, name_bytes);
+	bytes_append(out, family->name, name_bytes);
 	put(out, " ");
 	put_escaped(out, family->help, openmetrics ? "\\\n\"" : "\\\n");
 	put(out, "\n# TYPE ");
-	put_bytes(out, family->name, name_bytes);
+	bytes_append(out, family->name, name_bytes);
 	put(out, " ");
 	put(out, family_type_name(family));
 	put(out, "\n");
@@ -166,6 +154,7 @@ void text_add_family(const struct exposition *exposition, const struct metric_fa
 		const struct series *one = series->pdata[i];
 		const struct series_exemplars *exemplars = exposition_exemplars(exposition, one);
 
+		exposition_flush(exposition);
 		set_labels(&writer, &one->key);
 		if (one->histogram) {
 			put_histogram(&writer, one->histogram, exemplars);

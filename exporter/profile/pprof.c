@@ -5,8 +5,6 @@
  */
 #include "exporter/profile/pprof.h"
 
-#include <libdeflate.h>
-
 #include "exporter/base/gzip.h"
 #include "exporter/profile/format.h"
 #include "exporter/profile/varint.h"
@@ -14,7 +12,7 @@
 /* Addresses are offsets in their files, so each mapping begins at 0. This is past any offset. */
 #define MAPPING_LIMIT (UINT64_C(1) << 40)
 
-/* Compressing this much takes longer than sending it over a gigabit link does. */
+/* So little is sent in a moment, and its reader is most often on this host or near it. */
 #define MAX_UNCOMPRESSED_BYTES (1 << 20)
 
 /* The numbers of the fields in pprof's profile.proto, a message to a line. */
@@ -410,24 +408,13 @@ GString *pprof_encode(const struct profile_answer *answer)
 	return out;
 }
 
-/* Readers of pprof expect gzip's framing, whether or not anything in it is compressed. */
-static GBytes *gzip_frame(const GString *plain)
-{
-	struct libdeflate_compressor *framer = libdeflate_alloc_compressor(0);
-	size_t size = libdeflate_gzip_compress_bound(framer, plain->len);
-	void *out = g_malloc(size);
-
-	size = libdeflate_gzip_compress(framer, plain->str, plain->len, out, size);
-	libdeflate_free_compressor(framer);
-	return g_bytes_new_take(out, size);
-}
-
 static GBytes *pprof_write(const struct profile_answer *answer)
 {
 	g_autoptr(GString) plain = pprof_encode(answer);
 
+	/* Readers of pprof expect gzip's framing, whether or not anything in it is compressed. */
 	if (plain->len <= MAX_UNCOMPRESSED_BYTES)
-		return gzip_frame(plain);
+		return gzip_store(plain->str, plain->len);
 	return plain->len <= FORMAT_MAX_BYTES ? gzip_compress(plain->str, plain->len) : NULL;
 }
 

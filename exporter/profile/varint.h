@@ -1,30 +1,11 @@
 /* LEB128 numbers, of which both protobuf and the history's blobs are made. */
 #pragma once
 
-#include <glib.h>
 #include <stdint.h>
-#include <string.h>
+
+#include "exporter/base/bytes.h"
 
 #define VARINT_MAX_BYTES 10
-
-/* These are GString's appends without their cost. They leave `out` without its final NUL. */
-
-static inline size_t make_room(GString *out, size_t size)
-{
-	size_t length = out->len;
-
-	if (G_UNLIKELY(length + size >= out->allocated_len))
-		g_string_set_size(out, length + size);
-	return length;
-}
-
-static inline void bytes_append(GString *out, const void *bytes, size_t size)
-{
-	size_t length = make_room(out, size);
-
-	memcpy(out->str + length, bytes, size);
-	out->len = length + size;
-}
 
 /* Needs room for VARINT_MAX_BYTES. Returns the number's end. */
 static inline char *varint_put(char *at, uint64_t number)

@@ -1,6 +1,6 @@
 #include "exporter/runtimes/jit_map.h"
 
-#include <libdeflate.h>
+#include <isa-l/crc.h>
 
 #define MAX_SYMBOL_BYTES 2048
 
@@ -136,7 +136,7 @@ static uint32_t checksum(const char *file, size_t end)
 {
 	size_t size_bytes = MIN(end, CHECKED_BYTES);
 
-	return libdeflate_crc32(0, file + end - size_bytes, size_bytes);
+	return crc32_gzip_refl(0, (const uint8_t *)file + end - size_bytes, size_bytes);
 }
 
 bool jit_map_fits(const struct jit_map *map, const char *file, size_t size_bytes)

@@ -33,6 +33,7 @@ static void get_metrics(void *context, struct http_request *request)
 
 	struct scrape_request scrape = {
 		.format = accept_exposition(http_header(request, MHD_HTTP_HEADER_ACCEPT)),
+		.gzip = http_accepts_gzip(request),
 		.collectors = names->len ? (const char *const *)names->pdata : NULL,
 		.patience_ns = patience_ns(request),
 	};
@@ -45,7 +46,7 @@ static void get_metrics(void *context, struct http_request *request)
 		return;
 	}
 	http_add_header(request, MHD_HTTP_HEADER_VARY, MHD_HTTP_HEADER_ACCEPT);
-	http_reply(request, exposition_content_type(scrape.format), body);
+	http_reply_encoded(request, exposition_content_type(scrape.format), body);
 }
 
 const struct route metrics_route_table[] = {

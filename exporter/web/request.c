@@ -170,20 +170,32 @@ static void set_reply(struct http_request *request, unsigned int status, const c
 	request->reply = body;
 }
 
+bool http_accepts_gzip(const struct http_request *request)
+{
+	return accept_gzip(http_header(request, MHD_HTTP_HEADER_ACCEPT_ENCODING));
+}
+
+void http_reply_encoded(struct http_request *request, const char *content_type, GBytes *body)
+{
+	http_add_header(request, MHD_HTTP_HEADER_VARY, MHD_HTTP_HEADER_ACCEPT_ENCODING);
+	if (http_accepts_gzip(request))
+		http_add_header(request, MHD_HTTP_HEADER_CONTENT_ENCODING, "gzip");
+	set_reply(request, MHD_HTTP_OK, content_type, body);
+}
+
 void http_reply(struct http_request *request, const char *content_type, GBytes *body)
 {
 	/* The only opaque replies are pprof files, which are gzipped already. */
-	bool compressible = strcmp(content_type, "application/octet-stream") != 0;
-
-	if (compressible)
-		http_add_header(request, MHD_HTTP_HEADER_VARY, MHD_HTTP_HEADER_ACCEPT_ENCODING);
-	if (compressible && accept_gzip(http_header(request, MHD_HTTP_HEADER_ACCEPT_ENCODING))) {
+	if (g_str_equal(content_type, "application/octet-stream")) {
+		set_reply(request, MHD_HTTP_OK, content_type, body);
+		return;
+	}
+	if (http_accepts_gzip(request)) {
 		g_autoptr(GBytes) plain = body;
 
 		body = gzip_compress(g_bytes_get_data(plain, NULL), g_bytes_get_size(plain));
-		http_add_header(request, MHD_HTTP_HEADER_CONTENT_ENCODING, "gzip");
 	}
-	set_reply(request, MHD_HTTP_OK, content_type, body);
+	http_reply_encoded(request, content_type, body);
 }
 
 void http_fail(struct http_request *request, unsigned int status, const char *format, ...)

@@ -19,11 +19,14 @@ const char *http_header(const struct http_request *request, const char *name);
 const char *http_body(const struct http_request *request, size_t *ret_bytes);
 /* Whether the client has gone, or the daemon is stopping. */
 bool http_abandoned(const struct http_request *request);
+bool http_accepts_gzip(const struct http_request *request);
 
-/* A handler calls http_reply() or http_fail() once, after any http_add_header(). */
+/* A handler replies or fails once, after any http_add_header(). */
 void http_add_header(struct http_request *request, const char *name, const char *value);
 /* Takes over the reference to `body`. Text is gzipped for a client that accepts it. */
 void http_reply(struct http_request *request, const char *content_type, GBytes *body);
+/* The same for text that the caller has gzipped, if http_accepts_gzip(). */
+void http_reply_encoded(struct http_request *request, const char *content_type, GBytes *body);
 /* One line of plain text, whatever the arguments hold, in the form that pprof shows its user. */
 void http_fail(struct http_request *request, unsigned int status, const char *format, ...)
 	G_GNUC_PRINTF(3, 4);

@@ -1,7 +1,7 @@
 #include "exporter/worker/binary.h"
 
 #include <elfutils/libdwelf.h>
-#include <libdeflate.h>
+#include <isa-l/crc.h>
 
 #include "exporter/unwind/go.h"
 #include "exporter/unwind/table.h"
@@ -95,7 +95,7 @@ static bool answers(const struct elf_file *file, const struct debug_query *query
 		return false;
 	if (*query->build_id)
 		return g_str_equal(build_id, query->build_id);
-	return libdeflate_crc32(0, file->image, file->size_bytes) == crc;
+	return crc32_gzip_refl(0, (const uint8_t *)file->image, file->size_bytes) == crc;
 }
 
 static struct elf_file *ask(struct binary *binary, const struct debug_query *query, uint32_t crc)

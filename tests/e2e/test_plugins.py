@@ -1,5 +1,6 @@
 """No collector, however it misbehaves, fails or stalls a scrape, the start or the stop."""
 
+import gzip
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -86,7 +87,8 @@ def test_failures_are_contained_and_logged_once(tmp_path, start_daemon):
 
 def test_series_are_bounded(tmp_path, start_daemon):
     daemon = start_daemon(*only_plugins(tmp_path, "flood"), "--collector.timeout=1m")
-    assert daemon.get("/metrics").ok().text.count("\nflood_") == 250_000
+    zipped = daemon.get("/metrics", {"Accept-Encoding": "gzip"}).ok().body
+    assert gzip.decompress(zipped).count(b"\nflood_") == 250_000
     assert "a collector is limited to 250000 series" in daemon.log
 
 

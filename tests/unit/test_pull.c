@@ -1,9 +1,8 @@
 /* Fitting a profile within the limits of the servers that pull it. */
-#include <libdeflate.h>
-
 #include "exporter/profile/pull.h"
 #include "tests/store/pprof.pb-c.h"
 #include "tests/store/windows.h"
+#include "tests/unit/gunzip.h"
 #include "tests/unit/unit.h"
 
 static void pprof_free(Pprof__Profile *pprof)
@@ -25,18 +24,10 @@ static Pprof__Profile *pull(struct window *window)
 
 	g_autoptr(GBytes) zipped =
 		pull_format.write(&(struct profile_answer){ .profile = profile });
-	struct libdeflate_decompressor *gunzip = libdeflate_alloc_decompressor();
-	g_autofree uint8_t *bytes = g_malloc(PULL_MAX_BYTES);
-	size_t size_bytes;
+	g_autoptr(GBytes) plain = gunzip(zipped, PULL_MAX_BYTES);
+	Pprof__Profile *pprof = pprof__profile__unpack(NULL, g_bytes_get_size(plain),
+						       g_bytes_get_data(plain, NULL));
 	uint64_t count = 0, value = 0;
-
-	assert_int_equal(libdeflate_gzip_decompress(gunzip, g_bytes_get_data(zipped, NULL),
-						    g_bytes_get_size(zipped), bytes, PULL_MAX_BYTES,
-						    &size_bytes),
-			 LIBDEFLATE_SUCCESS);
-	libdeflate_free_decompressor(gunzip);
-
-	Pprof__Profile *pprof = pprof__profile__unpack(NULL, size_bytes, bytes);
 
 	assert_in_range(pprof->n_samples, 1, PULL_MAX_SAMPLES);
 	for (size_t i = 0; i < pprof->n_samples; i++) {
