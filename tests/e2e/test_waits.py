@@ -232,6 +232,26 @@ def test_cgroups_beyond_the_limit_share_one_series(cgroup, watch):
     assert len(daemon.metrics().select(TOTAL, reason="sleep")) == 3 + 1
 
 
+def test_each_of_many_cgroups_has_its_own_waits_alone(cgroup, watch):
+    """There are more than the probes have quick places for, and later ones inherit those."""
+    daemon = watch()
+
+    def n_with_time(reason):
+        return sum(series.value > 0 for series in daemon.metrics().select(TOTAL, reason=reason))
+
+    def start_many(reason, *command):
+        groups = [cgroup.child(f"{reason}-{number}") for number in range(140)]
+        for group in groups:
+            group.spawn(*command, stdin=subprocess.PIPE)
+        wait_for(lambda: n_with_time(reason) == len(groups), f"every cgroup's {reason}")
+        return groups
+
+    for group in start_many("sleep", "sleep", "1000"):
+        group.remove()
+    start_many("io", "cat")
+    assert n_with_time("sleep") == 0
+
+
 @pytest.mark.long
 def test_ten_thousand_threads_and_a_storm(cgroup, watch):
     daemon = watch()
