@@ -210,7 +210,10 @@ static __always_inline bool capture_identify(struct capture *capture)
 {
 	struct record_stack *stack = &capture->stack;
 	__u32 status = capture->walk.status;
-	bool sent = true;
+	struct control *shared = map_element(&control, 0);
+
+	if (!shared)
+		return false;
 
 	stack->header.kind = RECORD_STACK;
 	stack->header.type = capture->copy.start.origin.type;
@@ -222,8 +225,9 @@ static __always_inline bool capture_identify(struct capture *capture)
 	bpf_loop(stack->n_frames, capture_add_frame, &capture, 0);
 
 	bool urgent = capture->met_jit_code && capture_add_process(capture);
+	__u64 *sent = sent_place(shared, &stack->id);
 
-	if (bpf_map_lookup_elem(&sent_stacks, &stack->id))
+	if (*sent == stack->id.half[0])
 		return true;
 
 	__u64 size_bytes = __builtin_offsetof(struct record_stack, frames) + stack->n_frames * 8ULL;
@@ -232,7 +236,7 @@ static __always_inline bool capture_identify(struct capture *capture)
 	if (size_bytes > sizeof(*stack) ||
 	    !(urgent ? record_send_now(stack, size_bytes) : record_send(stack, size_bytes)))
 		return false;
-	bpf_map_update_elem(&sent_stacks, &stack->id, &sent, BPF_NOEXIST);
+	*sent = stack->id.half[0];
 	return true;
 }
 

@@ -72,15 +72,6 @@ struct {
 	__type(value, struct interpreter);
 } interpreters SEC(".maps");
 
-/* The stacks that the daemon knows. One that does not fit is just sent again. */
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, 1 << 15);
-	__type(key, struct stack_id);
-	__type(value, bool);
-} sent_stacks SEC(".maps");
-
 struct count_map {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 1);

@@ -44,6 +44,7 @@ enum loss {
 	LOSS_CAUSES,
 };
 
+#define SENT_STACKS 32768
 #define SENT_FRAMES 16384
 #define JIT_SLOTS 256
 
@@ -62,6 +63,9 @@ struct control {
 	/* The probes' own time: in taking each type's samples, and in timing waits. */
 	__u64 sampling_ns[SAMPLE_TYPES];
 	__u64 scheduler_ns;
+	/* The stacks that the daemon has: see sent_place(). One that loses its place is sent again.
+	 */
+	__u64 sent_stacks[SENT_STACKS];
 	/* Interpreted frames whose names the daemon has, by their low bits. It may clear any. */
 	__u64 sent_frames[SENT_FRAMES];
 	struct jit_slot jit[JIT_SLOTS];
@@ -91,6 +95,13 @@ UNWIND_INLINE void stack_id_add(struct stack_id *id, __u64 word)
 
 	id->half[0] = a ^ a >> 32;
 	id->half[1] = b ^ b >> 29;
+}
+
+/* Holds the id's first half while the daemon has the stack. A false match would be a counted loss.
+ */
+UNWIND_INLINE __u64 *sent_place(struct control *shared, const struct stack_id *id)
+{
+	return &shared->sent_stacks[id->half[1] % SENT_STACKS];
 }
 
 /* Whose sample it is. */

@@ -66,10 +66,12 @@ static __always_inline struct task_wait *wait_of(struct task_struct *task)
  */
 static __always_inline struct task_wait *wait_create(struct task_struct *task)
 {
-	if (!bpf_task_storage_get(&task_waits, task, NULL, 0)) {
-		__sync_val_compare_and_swap(&near_thread(task->pid)->tid, 0, task->pid);
-		bpf_task_storage_get(&task_waits, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	}
+	struct task_wait *wait = wait_of(task);
+
+	if (wait)
+		return wait;
+	__sync_val_compare_and_swap(&near_thread(task->pid)->tid, 0, task->pid);
+	bpf_task_storage_get(&task_waits, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	return wait_of(task);
 }
 

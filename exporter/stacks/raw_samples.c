@@ -4,12 +4,30 @@
 
 #define MAX_RAW_SAMPLES (1 << 18)
 
+/* In an origin that stands for who had the CPU. */
+#define HOLDER_TYPE SAMPLE_TYPES
+
 struct raw_samples {
 	struct probes *probes;
 	struct cgroup_paths *cgroups;
 	GArray *added;
 	GHashTable *labels; /* theirs, by struct origin */
 };
+
+static guint origin_hash(gconstpointer origin)
+{
+	uint64_t words[sizeof(struct origin) / sizeof(uint64_t)], hash = 0;
+
+	memcpy(words, origin, sizeof(words));
+	for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
+		hash = hash_mix(hash, words[i]);
+	return hash;
+}
+
+static gboolean origin_equal(gconstpointer a, gconstpointer b)
+{
+	return memcmp(a, b, sizeof(struct origin)) == 0;
+}
 
 static void raw_sample_clear(gpointer data)
 {
@@ -36,9 +54,8 @@ struct raw_samples *raw_samples_new(struct probes *probes, struct cgroup_paths *
 
 	samples->probes = probes;
 	samples->cgroups = cgroups;
-	samples->labels =
-		g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref,
-				      (GDestroyNotify)labels_unref);
+	samples->labels = g_hash_table_new_full(origin_hash, origin_equal, g_free,
+						(GDestroyNotify)labels_unref);
 	raw_samples_take(samples);
 	return samples;
 }
@@ -61,12 +78,13 @@ static const char *reason_of(const struct origin *origin)
 
 static struct labels *labels_of(struct raw_samples *samples, const struct origin *origin)
 {
-	g_autoptr(GBytes) key = g_bytes_new(origin, sizeof(*origin));
-	struct labels *labels = g_hash_table_lookup(samples->labels, key);
+	struct labels *labels = g_hash_table_lookup(samples->labels, origin);
 
 	if (!labels) {
 		labels = labels_new(&(struct labels){
-			.type = probes_type_name(samples->probes, origin->type),
+			.type = origin->type == HOLDER_TYPE ?
+					NULL :
+					probes_type_name(samples->probes, origin->type),
 			.cgroup = cgroup_paths_get(samples->cgroups, origin->cgroup_id),
 			.comm = origin->comm,
 			.thread = origin->thread,
@@ -74,20 +92,17 @@ static struct labels *labels_of(struct raw_samples *samples, const struct origin
 			.pid = origin->pid,
 			.cpu = origin->cpu,
 		});
-		g_hash_table_insert(samples->labels, g_steal_pointer(&key), labels);
+		g_hash_table_insert(samples->labels, g_memdup2(origin, sizeof(*origin)), labels);
 	}
 	return labels_ref(labels);
 }
 
 static struct labels *holder_labels(struct raw_samples *samples, const struct holder *holder)
 {
-	if (!holder->cgroup_id)
-		return NULL;
-	return labels_new(&(struct labels){
-		.cgroup = cgroup_paths_get(samples->cgroups, holder->cgroup_id),
-		.comm = holder->comm,
-		.pid = holder->pid,
-	});
+	struct origin origin = { holder->cgroup_id, holder->pid, .type = HOLDER_TYPE };
+
+	memcpy(origin.comm, holder->comm, sizeof(origin.comm));
+	return holder->cgroup_id ? labels_of(samples, &origin) : NULL;
 }
 
 void raw_samples_add(struct raw_samples *samples, const struct origin *origin, struct trace *trace,

@@ -1,7 +1,5 @@
 #include "exporter/stacks/traces.h"
 
-#include <bpf/bpf.h>
-
 #include "exporter/base/clock.h"
 
 /* Counting a trace as its frames plus this much, the limit comes to about 32 MB. */
@@ -20,7 +18,7 @@ struct entry {
 
 struct traces {
 	struct files *files;
-	int sent_fd;
+	struct control *control;
 	GHashTable *entries;
 	size_t total_frames;
 	int64_t sweep_ns;
@@ -47,7 +45,7 @@ struct traces *traces_new(struct probes *probes, struct files *files)
 	struct traces *traces = g_new0(struct traces, 1);
 
 	traces->files = files;
-	traces->sent_fd = probes_map_fd(probes, "sent_stacks");
+	traces->control = probes_control(probes);
 	traces->entries = g_hash_table_new_full(id_hash, id_equal, entry_free, NULL);
 	return traces;
 }
@@ -81,13 +79,18 @@ struct trace *traces_add(struct traces *traces, const struct record_stack *recor
 	return entry->trace;
 }
 
+static void withdraw(struct traces *traces, const struct stack_id *id)
+{
+	__sync_bool_compare_and_swap(sent_place(traces->control, id), id->half[0], 0);
+}
+
 struct trace *traces_use(struct traces *traces, const struct stack_id *id, int64_t now_ns)
 {
 	struct entry *entry = g_hash_table_lookup(traces->entries, id);
 
 	if (!entry) {
 		/* There was no room for it. Have it sent again, for when there is. */
-		bpf_map_delete_elem(traces->sent_fd, id);
+		withdraw(traces, id);
 		return NULL;
 	}
 
@@ -114,7 +117,7 @@ static gboolean expire(gpointer key, gpointer value G_GNUC_UNUSED, gpointer data
 		return true;
 	}
 	if (traces->sweep_ns - entry->used_ns > idle_ns) {
-		bpf_map_delete_elem(traces->sent_fd, &entry->id);
+		withdraw(traces, &entry->id);
 		entry->withdrawn = true;
 	}
 	return false;
