@@ -22,14 +22,19 @@ IDLE_PROGRAMS = [
 ]
 
 
-def start_busy_cores(target, directory):
+def start_xz(target, directory):
+    for cpu in os.sched_getaffinity(0):
+        target.spawn("taskset", "-c", cpu, "sh", "-c", "exec xz -3 </dev/urandom", **QUIET)
+
+
+def start_python(target, directory):
     for cpu in os.sched_getaffinity(0):
         target.spawn("taskset", "-c", cpu, sys.executable, "-c", PYTHON_WORK)
 
 
 def start_fifty_processes(target, directory):
     """Adds redis at a steady load, a service with a lock, and idle programs that poll."""
-    start_busy_cores(target, directory)
+    start_python(target, directory)
     port = redis_server(target, directory)
     target.spawn("redis-cli", "-p", port, "-r", 10**6, "-i", 0.002, "incr", "counter", **QUIET)
     target.spawn(WORKLOADS / "shop")
@@ -37,7 +42,7 @@ def start_fifty_processes(target, directory):
         target.spawn(*IDLE_PROGRAMS[n % len(IDLE_PROGRAMS)], **QUIET)
 
 
-@pytest.mark.parametrize("start", [start_busy_cores, start_fifty_processes])
+@pytest.mark.parametrize("start", [start_xz, start_python, start_fifty_processes])
 def bench_cpu_and_memory(target, metered, tmp_path, start):
     start(target, tmp_path)
     ours = metered()
