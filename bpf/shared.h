@@ -63,8 +63,7 @@ struct control {
 	/* The probes' own time: in taking each type's samples, and in timing waits. */
 	__u64 sampling_ns[SAMPLE_TYPES];
 	__u64 scheduler_ns;
-	/* The stacks that the daemon has: see sent_place(). One that loses its place is sent again.
-	 */
+	/* The daemon's stacks: see sent_place(). One that loses its place is sent again. */
 	__u64 sent_stacks[SENT_STACKS];
 	/* Interpreted frames whose names the daemon has, by their low bits. It may clear any. */
 	__u64 sent_frames[SENT_FRAMES];
@@ -97,8 +96,7 @@ UNWIND_INLINE void stack_id_add(struct stack_id *id, __u64 word)
 	id->half[1] = b ^ b >> 29;
 }
 
-/* Holds the id's first half while the daemon has the stack. A false match would be a counted loss.
- */
+/* Holds the id's first half while the daemon has the stack. A false match is a counted loss. */
 UNWIND_INLINE __u64 *sent_place(struct control *shared, const struct stack_id *id)
 {
 	return &shared->sent_stacks[id->half[1] % SENT_STACKS];
