@@ -76,6 +76,15 @@ def test_gzip(daemon):
         )
 
 
+@pytest.mark.guest("arm64")
+def test_gzip_on_each_architecture(start_daemon):
+    """The compressor has different code for each."""
+    daemon = start_daemon("--collector.disable-defaults", "--collector.cpu")
+    reply = daemon.get("/metrics", {"Accept-Encoding": "gzip"}).ok()
+    text = gzip.decompress(reply.body)
+    assert b"cpulens_build_info" in text and len(reply.body) < len(text) / 2
+
+
 def test_promtool_accepts_every_family(tmp_path, watch, cgroup):
     cgroup.set_quota(0.5)
     cgroup.spawn("sleep", 60)
