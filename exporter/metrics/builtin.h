@@ -18,4 +18,12 @@ struct metric_source {
 
 extern const struct metric_source *const builtin_sources[];
 
+/* The state of `process_source`. */
+struct process_state {
+	int64_t start_ns; /* by the wall clock */
+	int statm_fd;	  /* the owner closes it */
+};
+
+void process_state_init(struct process_state *state);
+
 extern const struct metric_source outcome_source, process_source, recorder_source;

@@ -1,11 +1,11 @@
-/* The daemon's build and its own use of the host. The state is its start, in wall-clock ns. */
+/* The daemon's build and its own use of the host. */
 #include <fcntl.h>
 #include <glib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
-#include "exporter/base/cleanup.h"
 #include "exporter/base/clock.h"
 #include "exporter/metrics/builtin.h"
 
@@ -59,14 +59,19 @@ static const struct metric_family process_families[] = {
 	{ 0 },
 };
 
-/* These read /proc and not --path.procfs, in which the daemon may have another pid or none. */
-static void add_memory(struct metric_sink *sink)
+/* This file reads /proc and not --path.procfs, in which the daemon may have another pid or none. */
+void process_state_init(struct process_state *state)
 {
-	AUTO_CLOSE int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+	state->start_ns = clock_wall_ns();
+	state->statm_fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+}
+
+static void add_memory(struct metric_sink *sink, int statm_fd)
+{
 	double page_bytes = sysconf(_SC_PAGESIZE);
 	char text[128] = "", *rest;
 
-	if (fd < 0 || read(fd, text, sizeof(text) - 1) <= 0)
+	if (pread(statm_fd, text, sizeof(text) - 1, 0) <= 0)
 		return;
 	metric_add(sink, VIRTUAL_MEMORY, NULL, g_ascii_strtoull(text, &rest, 10) * page_bytes);
 	metric_add(sink, RESIDENT_MEMORY, NULL, g_ascii_strtoull(rest, NULL, 10) * page_bytes);
@@ -92,15 +97,16 @@ static void add_open_fds(struct metric_sink *sink)
 	metric_add(sink, OPEN_FDS, NULL, count);
 }
 
-static void process_collect(void *state, struct metric_sink *sink)
+static void process_collect(void *data, struct metric_sink *sink)
 {
-	int64_t start_ms = *(const int64_t *)state / NS_PER_MS;
+	const struct process_state *state = data;
+	int64_t start_ms = state->start_ns / NS_PER_MS;
 	struct rlimit limit;
 
 	metric_add(sink, BUILD_INFO, METRIC_LABELS(CPULENS_VERSION, CPULENS_REVISION), 1);
 	metric_add(sink, CPU, NULL, (double)clock() / CLOCKS_PER_SEC);
 	metric_add(sink, START_TIME, NULL, start_ms / 1000.0);
-	add_memory(sink);
+	add_memory(sink, state->statm_fd);
 	add_open_fds(sink);
 	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
 		metric_add(sink, MAX_FDS, NULL, limit.rlim_cur);

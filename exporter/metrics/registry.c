@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdatomic.h>
 
+#include "exporter/base/cleanup.h"
 #include "exporter/base/clock.h"
 #include "exporter/metrics/catalog.h"
 
@@ -17,7 +18,7 @@ struct attachment {
 
 struct registry {
 	int64_t timeout_ns;
-	int64_t start_ns;
+	struct process_state process;
 	struct exemplars *exemplars;
 	GPtrArray *runners;
 	GPtrArray *names;    /* of the runners' collectors; ends with NULL */
@@ -34,13 +35,13 @@ struct registry *registry_new(int64_t timeout_ns, struct exemplars *exemplars)
 
 	registry->timeout_ns = timeout_ns;
 	registry->exemplars = exemplars;
-	registry->start_ns = clock_wall_ns();
+	process_state_init(&registry->process);
 	registry->runners = g_ptr_array_new();
 	registry->names = g_ptr_array_new_null_terminated(1, NULL, TRUE);
 	registry->attachments = g_array_new(FALSE, FALSE, sizeof(struct attachment));
 	g_mutex_init(&registry->lock);
 	g_cond_init(&registry->scrape_ended);
-	registry_attach(registry, &process_source, &registry->start_ns);
+	registry_attach(registry, &process_source, &registry->process);
 	return registry;
 }
 
@@ -92,6 +93,7 @@ bool registry_close(struct registry *registry)
 	g_ptr_array_unref(registry->runners);
 	g_ptr_array_unref(registry->names);
 	g_array_unref(registry->attachments);
+	fd_clear(&registry->process.statm_fd);
 	g_cond_clear(&registry->scrape_ended);
 	g_mutex_clear(&registry->lock);
 	g_free(registry);

@@ -234,14 +234,25 @@ static ssize_t next_piece(void *context, uint64_t offset, char *piece, size_t ro
 	return size_bytes;
 }
 
+/* From a buffer, the library sends the head and the body in one packet. */
+static struct MHD_Response *response_new(struct http_request *request)
+{
+	size_t size_bytes;
+	const void *reply = g_bytes_get_data(request->reply, &size_bytes);
+
+	if (size_bytes <= PIECE_BYTES)
+		return MHD_create_response_from_buffer(size_bytes, (void *)reply,
+						       MHD_RESPMEM_PERSISTENT);
+	return MHD_create_response_from_callback(size_bytes, PIECE_BYTES, next_piece, request,
+						 NULL);
+}
+
 enum MHD_Result http_request_send(struct http_request *request)
 {
 	if (!request->reply)
 		return MHD_NO;
 
-	size_t size_bytes = g_bytes_get_size(request->reply);
-	struct MHD_Response *response = MHD_create_response_from_callback(
-		size_bytes, CLAMP(size_bytes, 1, PIECE_BYTES), next_piece, request, NULL);
+	struct MHD_Response *response = response_new(request);
 
 	if (!response)
 		return MHD_NO;

@@ -19,8 +19,11 @@ struct service {
 	struct passwords *passwords;
 
 	GMutex lock;
-	GCond drained;
-	unsigned int n_handlers;
+	GCond drained, handed_over;
+	unsigned int n_threads;
+	/* One thread is kept for the next request, since to start one is much of a small scrape. */
+	bool has_spare;
+	struct call *for_spare;
 	atomic_bool stopping;
 };
 
@@ -51,6 +54,7 @@ struct service *service_new(struct router *router, struct renewal *renewal, bool
 	service->passwords = passwords_new();
 	g_mutex_init(&service->lock);
 	g_cond_init(&service->drained);
+	g_cond_init(&service->handed_over);
 	return service;
 }
 
@@ -59,7 +63,8 @@ void service_drain(struct service *service)
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&service->lock);
 
 	service->stopping = true;
-	while (service->n_handlers)
+	g_cond_signal(&service->handed_over);
+	while (service->n_threads)
 		g_cond_wait(&service->drained, &service->lock);
 }
 
@@ -70,6 +75,7 @@ void service_free(struct service *service)
 	connections_free(service->connections);
 	passwords_free(service->passwords);
 	g_cond_clear(&service->drained);
+	g_cond_clear(&service->handed_over);
 	g_mutex_clear(&service->lock);
 	g_free(service);
 }
@@ -144,23 +150,52 @@ static void on_completed(void *context G_GNUC_UNUSED, struct MHD_Connection *han
 	g_free(call);
 }
 
-static void *run_handler(void *data)
+/* Lets the reply go. Returns the thread's next call, or NULL if it is to end. */
+static struct call *finish_call(struct service *service, struct call *call)
 {
-	struct call *call = data;
-	struct service *service = call->service;
-
-	if (passwords_admit(service->passwords, call->settings->users, call->request))
-		router_dispatch(service->router, call->method, call->path, call->request);
-	/* Counts the reply at once: the address's thread may be slow to take it. */
-	advance(call, CONNECTION_REPLY);
-
 	/* The lock holds this back until start_handler() has suspended the connection. */
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&service->lock);
 
 	MHD_resume_connection(call->handle);
-	if (--service->n_handlers == 0)
+	if (!service->has_spare) {
+		service->has_spare = true;
+		while (!service->for_spare && !service->stopping)
+			g_cond_wait(&service->handed_over, &service->lock);
+		service->has_spare = false;
+		if (service->for_spare)
+			return g_steal_pointer(&service->for_spare);
+	}
+	if (--service->n_threads == 0)
 		g_cond_signal(&service->drained);
 	return NULL;
+}
+
+static void *run_handlers(void *first)
+{
+	struct service *service = ((struct call *)first)->service;
+
+	for (struct call *call = first; call; call = finish_call(service, call)) {
+		if (passwords_admit(service->passwords, call->settings->users, call->request))
+			router_dispatch(service->router, call->method, call->path, call->request);
+		/* Counts the reply at once: the address's thread may be slow to take it. */
+		advance(call, CONNECTION_REPLY);
+	}
+	return NULL;
+}
+
+/* Under the lock. */
+static bool give_to_a_thread(struct service *service, struct call *call)
+{
+	if (service->has_spare && !service->for_spare) {
+		service->for_spare = call;
+		g_cond_signal(&service->handed_over);
+		return true;
+	}
+
+	g_autoptr(GThread) thread = g_thread_try_new("http-handler", run_handlers, call, NULL);
+
+	service->n_threads += thread != NULL;
+	return thread;
 }
 
 /* Fails the request if it cannot. */
@@ -175,15 +210,11 @@ static bool start_handler(struct call *call)
 	}
 	call->handled = true;
 	advance(call, CONNECTION_HANDLER);
-
-	g_autoptr(GThread) thread = g_thread_try_new("http-handler", run_handler, call, NULL);
-
-	if (!thread) {
+	if (!give_to_a_thread(service, call)) {
 		http_fail(call->request, MHD_HTTP_SERVICE_UNAVAILABLE,
 			  "cpulens is at its limit of tasks, and cannot start a thread");
 		return false;
 	}
-	service->n_handlers++;
 	MHD_suspend_connection(call->handle);
 	return true;
 }
