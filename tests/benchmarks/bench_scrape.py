@@ -12,7 +12,7 @@ from harness.programs import QUIET
 from harness.waiting import free_port, wait_for
 
 ONLY_CPU = ["--collector.disable-defaults", "--collector.cpu"]
-ROUNDS = 7
+ROUNDS = 35
 PRESSURES = ["cpu.pressure", "memory.pressure", "io.pressure"]
 CGROUP_FILES = ["cpu.stat", *PRESSURES] + (
     ["cpu.max"] if VERSION == 2 else ["cpu.cfs_quota_us", "cpuacct.usage"]
@@ -34,14 +34,15 @@ def bench_scrape_of_the_cpu_collector(cgroup, metered):
     wait_for(lambda: http.answers(port, "/"), "node_exporter")
     with closing(Scraper(ours.daemon.port)) as of_ours, closing(Scraper(port)) as of_theirs:
         rounds = [
-            (us_per_scrape(ours.own, of_ours, 200), us_per_scrape(peer, of_theirs, 200))
-            for _ in range(ROUNDS)
+            (us_per_scrape(ours.own, of_ours, 100), us_per_scrape(peer, of_theirs, 100))
+            for _ in range(3 * ROUNDS)
         ]
 
     our_us, their_us = zip(*rounds)
     print(f"\nCPU for a scrape: {spread(our_us, ' us')}; node_exporter {spread(their_us, ' us')}")
-    print(f"ratio {median(our_us) / median(their_us):.2f}")
-    assert median(our_us) <= 0.25 * median(their_us)
+    ratios = [mine / theirs for mine, theirs in rounds]
+    print(f"ratio {spread(ratios, digits=3)}")
+    assert median(ratios) <= 0.25
 
 
 def bench_scrape_of_a_thousand_cgroups(target, metered):
@@ -58,7 +59,7 @@ def bench_scrape_of_a_thousand_cgroups(target, metered):
     def compare(what):
         with closing(Scraper(ours.daemon.port)) as scrape:
             scrape()
-            rounds = [(us_per_scrape(ours.own, scrape, 1), bare_us()) for _ in range(5 * ROUNDS)]
+            rounds = [(us_per_scrape(ours.own, scrape, 1), bare_us()) for _ in range(ROUNDS)]
         scrape_ms, bare_ms = ([us / 1000 for us in column] for column in zip(*rounds))
         ratio = median(scraping / reading for scraping, reading in rounds)
         print(f"\n{what}, {len(ours.daemon.metrics().series):,} series: ratio {ratio:.2f}")
