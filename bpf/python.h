@@ -14,13 +14,19 @@
 #define PYTHON_LINES_BYTES 8192
 #define PYTHON_HASH_BYTES 64 /* in each step */
 
+/* The start of a frame, code or string is read in one piece, which holds the fields in use. */
+#define PYTHON_HEAD_WORDS 32
+
 /* A step is one thread passed over, one frame, or one piece of hashing. */
 #define PYTHON_MAX_STEPS 8192
 
 /* A thread's id is the address of libc's record of it, at most this far below its TLS. */
 #define PYTHON_PTHREAD_BYTES 4096
 
-/* Offsets in one version's structures. Those that it lacks are 0. */
+/*
+ * Offsets in one version's structures. Those that it lacks are 0. Of those in use, the last in a
+ * frame is its entry or else its instruction; in a code, its lines; and in a string, its state.
+ */
 struct python_layout {
 	__u16 minor;
 	__u16 runtime_interpreters, interpreter_next, interpreter_threads;
@@ -81,6 +87,8 @@ struct python_walk {
 	__u8 entry;
 	__u64 interpreter, thread, frame, code;
 	struct stack_id hash;
+	__u64 head[PYTHON_HEAD_WORDS]; /* of the object that was fetched last */
+	__u64 name, file, lines;       /* the objects that `code` refers to */
 	struct record_python record;
 };
 
@@ -103,6 +111,19 @@ UNWIND_INLINE __u64 python_read(void *env, __u64 address, __u32 size_bytes)
 
 	unwind_read(env, address, &value, size_bytes);
 	return value;
+}
+
+/* Reads an object as far as the word in which its field at `last` lies. */
+UNWIND_INLINE bool python_fetch(struct python_walk *walk, __u64 object, __u64 last, void *env)
+{
+	UNWIND_PIN(last);
+	return unwind_read(env, object, walk->head, (last / 8 % PYTHON_HEAD_WORDS + 1) * 8);
+}
+
+/* One of less than a word is in the low bits. */
+UNWIND_INLINE __u64 python_field(const struct python_walk *walk, __u16 offset)
+{
+	return walk->head[offset / 8 % PYTHON_HEAD_WORDS] >> offset % 8 * 8;
 }
 
 UNWIND_INLINE void python_begin(struct python_walk *walk, const struct interpreter_site *site,
@@ -168,8 +189,9 @@ UNWIND_INLINE void python_append_text(struct python_walk *walk, const struct pyt
 				      enum python_part part, __u64 text, __u64 limit_bytes,
 				      void *env)
 {
-	__u64 length = python_read(env, text + layout->text_length, 8);
-	__u64 state = python_read(env, text + layout->text_state, 1);
+	bool found = python_fetch(walk, text, layout->text_state, env);
+	__u64 length = python_field(walk, layout->text_length);
+	__u64 state = found ? python_field(walk, layout->text_state) : 0;
 	__u64 width_bytes = state >> (layout->state_width_shift & 7) & 7;
 
 	walk->record.code.width_bytes[part] = width_bytes;
@@ -179,25 +201,26 @@ UNWIND_INLINE void python_append_text(struct python_walk *walk, const struct pyt
 	UNWIND_FORGET();
 }
 
+/* The code object has just been fetched. */
 UNWIND_INLINE void python_read_code(struct python_walk *walk, const struct python_layout *layout,
 				    void *env)
 {
 	struct python_code *code = &walk->record.code;
-	__u64 lines, end;
+	__u64 end;
 
 	walk->n_bytes = walk->hashed_bytes = 0;
 	walk->hash = walk->seed;
 	code->minor = layout->minor;
-	code->first_line = python_read(env, walk->code + layout->code_first_line, 4);
-	python_append_text(walk, layout, PYTHON_NAME,
-			   python_read(env, walk->code + layout->code_name, 8), PYTHON_NAME_BYTES,
-			   env);
-	python_append_text(walk, layout, PYTHON_FILE,
-			   python_read(env, walk->code + layout->code_file, 8), PYTHON_FILE_BYTES,
-			   env);
-	lines = python_read(env, walk->code + layout->code_lines, 8);
-	python_append(walk, PYTHON_LINES, lines + layout->bytes_data,
-		      python_read(env, lines + layout->bytes_size, 8), PYTHON_LINES_BYTES, env);
+	code->first_line = python_field(walk, layout->code_first_line);
+	walk->name = python_field(walk, layout->code_name);
+	walk->file = python_field(walk, layout->code_file);
+	walk->lines = python_field(walk, layout->code_lines);
+	UNWIND_FORGET();
+	python_append_text(walk, layout, PYTHON_NAME, walk->name, PYTHON_NAME_BYTES, env);
+	python_append_text(walk, layout, PYTHON_FILE, walk->file, PYTHON_FILE_BYTES, env);
+	python_append(walk, PYTHON_LINES, walk->lines + layout->bytes_data,
+		      python_read(env, walk->lines + layout->bytes_size, 8), PYTHON_LINES_BYTES,
+		      env);
 
 	UNWIND_FORGET();
 	end = walk->n_bytes;
@@ -212,43 +235,44 @@ UNWIND_INLINE __u32 python_read_frame(struct python_walk *walk, const struct int
 {
 	const struct python_facts *facts = python_facts_of(site);
 	const struct python_layout *layout = &facts->layout;
-	__u64 frame = walk->frame, code;
+	__u64 code;
 
-	if (!frame)
+	if (!walk->frame)
 		return UNWIND_COMPLETE;
-	if (!unwind_read_word(env, frame + layout->frame_previous, &walk->frame))
+	if (!python_fetch(walk, walk->frame, layout->frame_entry ?: layout->frame_instruction, env))
 		return UNWIND_BROKEN;
+	walk->frame = python_field(walk, layout->frame_previous);
 
 	/* Before 3.11 each frame is a run. From 3.12 a run's entry is a frame that has no code. */
 	walk->entry = layout->minor < 11 ||
-		      python_read(env, frame + layout->frame_entry, 1) == layout->entry_value;
+		      (__u8)python_field(walk, layout->frame_entry) == layout->entry_value;
 	if (walk->entry && layout->minor >= 12)
 		return interpreted_add(stack, RUN_END);
 
 	UNWIND_FORGET();
-	code = python_read(env, frame + layout->frame_code, 8);
-	if (python_read(env, code + layout->object_type, 8) !=
-	    site->loop_address + facts->code_type)
-		return UNWIND_BROKEN;
-	/* 3.13 returns from __init__ through a frame that tracebacks hide, named as its file is. */
-	if (layout->minor >= 13 && python_read(env, code + layout->code_name, 8) ==
-					   python_read(env, code + layout->code_file, 8))
-		return UNWIND_GOING;
-
-	walk->record.instruction = python_read(env, frame + layout->frame_instruction, 8);
+	code = python_field(walk, layout->frame_code);
+	walk->record.instruction = python_field(walk, layout->frame_instruction);
 	if (layout->minor < 11)
 		walk->record.instruction = (__s32)walk->record.instruction;
 	else
 		walk->record.instruction =
 			(__u64)walk->record.instruction - code - layout->code_instructions;
-	walk->phase = PYTHON_HASHING_CODE;
 
 	/* In a recursion the record still holds this code, which its frames keep alive. */
-	if (code != walk->code) {
+	if (!code || code != walk->code) {
+		if (!python_fetch(walk, code, layout->code_lines, env) ||
+		    python_field(walk, layout->object_type) !=
+			    site->loop_address + facts->code_type)
+			return UNWIND_BROKEN;
+		/* 3.13 returns from __init__ through a hidden frame, named as its file is. */
+		if (layout->minor >= 13 &&
+		    python_field(walk, layout->code_name) == python_field(walk, layout->code_file))
+			return UNWIND_GOING;
 		walk->code = code;
 		UNWIND_FORGET();
 		python_read_code(walk, layout, env);
 	}
+	walk->phase = PYTHON_HASHING_CODE;
 	return UNWIND_GOING;
 }
 
