@@ -152,6 +152,14 @@ def bench_redis_throughput(target, metered, tmp_path):
         later, end = served()
         return (later - count) / (end - start)
 
+    ours = metered()
+    ours.serve(15)
+    before = ours.cpu_seconds()
+    ours.serve(30)
+    share = (ours.cpu_seconds() - before) / 30 / 2
+    print(f"\nunder this load the daemon and its probes take {share:.2%} of the two CPUs")
+    ours.daemon.stop()
+
     alone, changes = [], []
     for _ in range(REDIS_ROUNDS):
         daemon = metered().daemon
@@ -166,7 +174,7 @@ def bench_redis_throughput(target, metered, tmp_path):
     # The true median lies between these two, 19 times in 20.
     changes.sort()
     low, high = (changes[round(REDIS_ROUNDS / 2 + side * sqrt(REDIS_ROUNDS))] for side in (-1, 1))
-    print(f"\nredis serves {spread(alone, ' requests a second')}")
+    print(f"redis serves {spread(alone, ' requests a second')}")
     print(f"the daemon changes that by {median(changes):+.1f}% ({low:+.1f} to {high:+.1f})")
     if low < -1 <= high:
         pytest.skip("this machine is too noisy to resolve 1%")
