@@ -92,8 +92,7 @@ static __always_inline enum wait_reason syscall_reason(struct task_struct *task,
 	return class == SYSCALL_RESTART ? wait->syscall_reason ?: REASON_SLEEP : REASON_OTHER;
 }
 
-/* A one-bit field in a word of 32, or 0 where the kernel lacks it. libbpf's macro takes any size.
- */
+/* A bit in a word of 32, or 0 where the kernel lacks it. libbpf's macro takes any size. */
 #define TASK_BIT(task, bit)                                                                \
 	(bpf_core_field_exists((task)->bit) &&                                             \
 	 (__s64)((__u64) * (__u32 *)((char *)(task) + __CORE_RELO(task, bit, BYTE_OFFSET)) \

@@ -20,8 +20,7 @@ int capabilities_restrict(uint64_t mask)
 	for (cap_value_t capability = 0; capability < cap_max_bits(); capability++) {
 		if (mask >> capability & 1)
 			continue;
-		/* This needs CAP_SETPCAP. Without it, no_new_privs alone stops exec from adding
-		 * any. */
+		/* Without CAP_SETPCAP this fails, and no_new_privs alone restricts exec. */
 		cap_drop_bound(capability);
 		cap_set_flag(own, CAP_EFFECTIVE, 1, &capability, CAP_CLEAR);
 		cap_set_flag(own, CAP_PERMITTED, 1, &capability, CAP_CLEAR);

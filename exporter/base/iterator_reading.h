@@ -7,8 +7,7 @@
 struct iterator_reading {
 	int fd;
 	size_t at, held;
-	/* The kernel runs the iterator only until this is full, so no record is old when it is
-	 * used. */
+	/* The iterator runs only until this is full, so no record is old when it is used. */
 	char buffer[8192];
 };
 

@@ -64,6 +64,8 @@ struct live_request {
 	struct error *err;
 };
 
-/* Waits, and returns the next stretch of time as a window, at most 2 s after its end. For
- * TYPE_ALLOC, once recorder_has_type() has said yes, it also fails as alloc_begin() does. */
+/*
+ * Waits, and returns the next stretch of time as a window, at most 2 s after its end. For
+ * TYPE_ALLOC, once recorder_has_type() has said yes, it also fails as alloc_begin() does.
+ */
 int recorder_live(struct recorder *recorder, const struct live_request *live, struct window **ret);

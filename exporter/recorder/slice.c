@@ -44,8 +44,7 @@ struct stall slice_stall(const struct slice *slice, const struct raw_sample *raw
 	int64_t end_ns = span->to_ns - (slice->cut_ns - (int64_t)raw->count.longest.end_ns);
 
 	return (struct stall){
-		/* A thread can be woken just before a cut, and run, and so be counted, just after
-		   it. */
+		/* A thread can be woken just before a cut, and be counted just after it. */
 		.end_ns = MAX(MIN(end_ns, span->to_ns - NS_PER_MS), span->from_ns),
 		.duration_ns = raw->count.longest.length_ns,
 		.tid = raw->count.longest.tid,

@@ -23,8 +23,7 @@ struct runtime {
 	/* An interpreter, whose frames the probes walk. */
 	enum interpreter_kind kind;
 	const char *mapping; /* of its frames */
-	/* In a worker. 1 if the file holds it, 0 if not, and an error for one that cannot be
-	 * walked. */
+	/* In a worker. 1 if the file holds it, 0 if not, and an error if it cannot be walked. */
 	int (*find_interpreter)(const struct elf_file *file, struct interpreter *ret,
 				struct error *err);
 	/* The record holds what the process had in its memory, so nothing in it can be trusted. */

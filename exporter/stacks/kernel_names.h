@@ -11,8 +11,7 @@
 
 struct kernel_names;
 
-/* Never fails: if the symbols cannot be read, it logs why and names everything
- * FRAME_UNNAMED_KERNEL. */
+/* If the symbols cannot be read, it logs why and names everything FRAME_UNNAMED_KERNEL. */
 struct kernel_names *kernel_names_new(const char *procfs, const char *sysfs);
 void kernel_names_free(struct kernel_names *names);
 DEFINE_AUTO(struct kernel_names, kernel_names_free)

@@ -16,9 +16,7 @@
 
 /* The first member of each kind of job. */
 struct job {
-	/* On a thread of the lane. It is skipped if its cgroup is stuck, or the lane is freed
-	 * first.
-	 */
+	/* On a thread of the lane. Skipped if its cgroup is stuck, or the lane is freed first. */
 	void (*run)(struct job *job, struct worker *worker);
 	/* On the owner's thread. Frees the job. */
 	void (*finish)(struct job *job);

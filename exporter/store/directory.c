@@ -221,8 +221,7 @@ int directory_open(struct directory *directory, struct error *err)
 
 	if (r < 0)
 		return r;
-	/* A crash while a block was being thinned leaves it in two states, and the later one
-	 * counts. */
+	/* A crash while thinning leaves a block in two states, and the later one counts. */
 	for (guint i = blocks->len; i > 0; i--) {
 		struct block *block = &g_array_index(blocks, struct block, i - 1);
 

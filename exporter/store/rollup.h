@@ -21,8 +21,7 @@ enum block_state {
 /* Whether `pins`, an array of `struct span`, would keep any of `span`. */
 bool pins_overlap(const GArray *pins, struct span span);
 
-/* Writes what `state` keeps of a block to a new file. At its largest that is a little above the
- * old. */
+/* Writes what `state` keeps of a block to a new file, at most a little larger than the old. */
 int block_thin(const char *path, const char *new_path, enum block_state state, const GArray *pins,
 	       struct error *err);
 

@@ -337,8 +337,7 @@ static void add_rows(struct inference *in)
 			continue;
 		visit = visit_at(in, in->visit_numbers[offset] - 1);
 		rule = trace_rule(&visit->trace, in->machine);
-		/* A handler returns to the trampoline's start, and callers are looked up a byte
-		 * back. */
+		/* A handler returns to the trampoline's start; callers are sought a byte back. */
 		rows_add(in->rows, address - (rule.kind == UNWIND_SIGNAL), &rule);
 		rows_add_kind(in->rows, address + visit->size, UNWIND_NO_RULE);
 		offset += visit->size - 1;

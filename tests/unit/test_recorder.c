@@ -13,8 +13,7 @@ UNIT_TEST(a_wait_on_a_bound_is_in_that_bucket)
 {
 	for (int bucket = 0; bucket < WAIT_BUCKETS - 1; bucket++) {
 		int exponent = bucket + WAIT_MIN_EXPONENT;
-		/* Below 2^-9 s a bound is no whole number, and this is the last nanosecond within
-		 * it. */
+		/* Below 2^-9 s a bound is no whole number. This is its last nanosecond. */
 		uint64_t bound_ns =
 			exponent < 0 ? NS_PER_SECOND >> -exponent : NS_PER_SECOND << exponent;
 
