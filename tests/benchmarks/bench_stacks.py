@@ -7,7 +7,7 @@ from statistics import median
 from harness.cost import spread
 from harness.programs import PYTHON_WORK, QUIET, redis_server
 
-ROUNDS, SECONDS, HZ = 3, 20, 99
+ROUNDS, SECONDS, HZ = 7, 20, 99
 ONLY_PROFILER = ("--collector.disable-defaults", "--collector.profiler")
 
 
