@@ -352,6 +352,22 @@ def test_hostile_names_stay_text(browser, story):
     assert "default-src 'none'" in policy and "unsafe" not in policy
 
 
+def test_the_graph_is_drawn_again_when_the_system_turns_dark(browser, story):
+    def looks():
+        return browser.run(
+            "return [getComputedStyle(document.body).backgroundColor,"
+            " document.querySelector('#flame canvas').toDataURL()]"
+        )
+
+    browser.open(page(story, **story.split_range))
+    light = looks()
+    browser.use_scheme("dark")
+    try:
+        wait_for(lambda: all(map(str.__ne__, looks(), light)), "the page and the graph to change")
+    finally:
+        browser.use_scheme("light")
+
+
 def test_empty_and_error_states(browser, story):
     browser.open(page(story, comm="nobody"))
     assert "No samples" in browser.text("#message")
