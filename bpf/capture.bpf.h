@@ -108,7 +108,7 @@ static __always_inline void capture_walk(struct capture *capture)
 		return;
 	}
 
-	capture->mm = (__u64)KERNEL_FIELD(task, mm);
+	capture->mm = (__u64)BPF_CORE_READ(task, mm);
 	capture->n_known = 0;
 	walk->pc = thread->pc;
 	__builtin_memcpy(walk->registers, thread->registers, sizeof(walk->registers));

@@ -2,6 +2,9 @@
  * The kernel's types, reduced to the fields that the programs read. CO-RE finds their real offsets
  * at load time, so the build needs nothing from any kernel. A name with three underscores is one
  * form that a type has had; the code asks which one exists.
+ *
+ * Use no type or kernel function that 6.1 lacks altogether. libbpf would look for it among the
+ * modules, and version 1.1 fails there without CAP_SYS_ADMIN.
  */
 #pragma once
 

@@ -10,7 +10,6 @@
  */
 #pragma once
 
-#include "bpf/kernel_read.bpf.h"
 #include "bpf/path.bpf.h"
 
 /* From the kernel's maple_tree.h. A node is a parent word, its pivots, and then its slots. */
@@ -27,6 +26,14 @@ struct maple_cursor {
 	__u64 last;  /* the last address that `entry` covers */
 };
 
+static __always_inline __u64 kernel_word(__u64 address)
+{
+	__u64 word = 0;
+
+	bpf_probe_read_kernel(&word, sizeof(word), (void *)address);
+	return word;
+}
+
 /* Moves to the child that covers the address. Returns whether that is another node. */
 __noinline int maple_descend(struct maple_cursor *cursor)
 {
@@ -34,7 +41,7 @@ __noinline int maple_descend(struct maple_cursor *cursor)
 		return false;
 
 	__u64 type = MAPLE_TYPE(cursor->entry);
-	const __u64 *pivots = (__u64 *)(cursor->entry & ~MAPLE_NODE_MASK) + 1;
+	__u64 pivots = (cursor->entry & ~MAPLE_NODE_MASK) + 8;
 	__u64 n_pivots = MAPLE_PIVOTS(type), slot = 0;
 
 	for (__u64 step = 8; step; step /= 2) {
@@ -42,14 +49,14 @@ __noinline int maple_descend(struct maple_cursor *cursor)
 			continue;
 
 		/* A pivot is the last address of its slot. Those past the node's end are 0. */
-		__u64 pivot = kernel_word(&pivots[slot + step - 1]);
+		__u64 pivot = kernel_word(pivots + (slot + step - 1) * 8);
 
 		if (pivot && pivot < cursor->address)
 			slot += step;
 		else if (pivot)
 			cursor->last = pivot;
 	}
-	cursor->entry = kernel_word(&pivots[n_pivots + slot]);
+	cursor->entry = kernel_word(pivots + (n_pivots + slot) * 8);
 	return type != MAPLE_LEAF && cursor->entry;
 }
 
@@ -61,7 +68,7 @@ __noinline int vma_find(__u64 mm_address, struct maple_cursor *cursor)
 	if (!cursor)
 		return false;
 
-	cursor->entry = (__u64)KERNEL_FIELD(mm, mm_mt.ma_root);
+	cursor->entry = (__u64)BPF_CORE_READ(mm, mm_mt.ma_root);
 	cursor->last = ~0ULL;
 	for (int level = 0; level < MAPLE_HEIGHT; level++)
 		if (!maple_descend(cursor))
@@ -69,30 +76,30 @@ __noinline int vma_find(__u64 mm_address, struct maple_cursor *cursor)
 
 	struct vm_area_struct *vma = (void *)cursor->entry;
 
-	return vma && KERNEL_FIELD(vma, vm_mm) == mm &&
-	       KERNEL_FIELD(vma, vm_start) <= cursor->address &&
-	       KERNEL_FIELD(vma, vm_end) > cursor->address;
+	return vma && BPF_CORE_READ(vma, vm_mm) == mm &&
+	       BPF_CORE_READ(vma, vm_start) <= cursor->address &&
+	       BPF_CORE_READ(vma, vm_end) > cursor->address;
 }
 
 /* From 6.13, the first stat() after a change sets this among the nanoseconds. */
 #define I_CTIME_QUERIED (1U << 31)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `time` is the name of a field */
-#define INODE_TIME_NS(inode, time)                                                  \
-	({                                                                          \
-		struct inode___timespec *plain = (void *)(inode);                   \
-		struct inode___private_timespec *hidden = (void *)(inode);          \
-		__s64 ns;                                                           \
-		if (bpf_core_field_exists(plain->time))                             \
-			ns = KERNEL_FIELD(plain, time.tv_sec) * 1000000000 +        \
-			     KERNEL_FIELD(plain, time.tv_nsec);                     \
-		else if (bpf_core_field_exists(hidden->__##time))                   \
-			ns = KERNEL_FIELD(hidden, __##time.tv_sec) * 1000000000 +   \
-			     KERNEL_FIELD(hidden, __##time.tv_nsec);                \
-		else                                                                \
-			ns = KERNEL_FIELD(inode, time##_sec) * 1000000000 +         \
-			     (KERNEL_FIELD(inode, time##_nsec) & ~I_CTIME_QUERIED); \
-		ns;                                                                 \
+#define INODE_TIME_NS(inode, time)                                                   \
+	({                                                                           \
+		struct inode___timespec *plain = (void *)(inode);                    \
+		struct inode___private_timespec *hidden = (void *)(inode);           \
+		__s64 ns;                                                            \
+		if (bpf_core_field_exists(plain->time))                              \
+			ns = BPF_CORE_READ(plain, time.tv_sec) * 1000000000 +        \
+			     BPF_CORE_READ(plain, time.tv_nsec);                     \
+		else if (bpf_core_field_exists(hidden->__##time))                    \
+			ns = BPF_CORE_READ(hidden, __##time.tv_sec) * 1000000000 +   \
+			     BPF_CORE_READ(hidden, __##time.tv_nsec);                \
+		else                                                                 \
+			ns = BPF_CORE_READ(inode, time##_sec) * 1000000000 +         \
+			     (BPF_CORE_READ(inode, time##_nsec) & ~I_CTIME_QUERIED); \
+		ns;                                                                  \
 	})
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -100,12 +107,11 @@ __noinline int vma_find(__u64 mm_address, struct maple_cursor *cursor)
 static __always_inline __u64 file_key(struct inode *inode)
 {
 	struct stack_id hash = { { settings.seed[0], settings.seed[1] } };
-	struct super_block *sb = KERNEL_FIELD(inode, i_sb);
 
-	stack_id_add(&hash, KERNEL_FIELD(sb, s_dev));
-	stack_id_add(&hash, KERNEL_FIELD(inode, i_ino));
-	stack_id_add(&hash, KERNEL_FIELD(inode, i_generation));
-	stack_id_add(&hash, KERNEL_FIELD(inode, i_size));
+	stack_id_add(&hash, BPF_CORE_READ(inode, i_sb, s_dev));
+	stack_id_add(&hash, BPF_CORE_READ(inode, i_ino));
+	stack_id_add(&hash, BPF_CORE_READ(inode, i_generation));
+	stack_id_add(&hash, BPF_CORE_READ(inode, i_size));
 	stack_id_add(&hash, INODE_TIME_NS(inode, i_ctime));
 	return (hash.half[0] ^ hash.half[1]) | 1ULL << 63;
 }
@@ -114,16 +120,15 @@ static __always_inline __u64 file_key(struct inode *inode)
 __noinline int vma_code(__u64 vma_address, struct unwind_code *ret)
 {
 	struct vm_area_struct *vma = (void *)vma_address;
-	unsigned long flags = KERNEL_FIELD(vma, vm_flags);
+	unsigned long flags = BPF_CORE_READ(vma, vm_flags);
 
 	if (!ret || !(flags & VM_EXEC))
 		return false;
 
-	struct file *file = KERNEL_FIELD(vma, vm_file);
-	struct inode *inode = file ? KERNEL_FIELD(file, f_inode) : NULL;
+	struct inode *inode = BPF_CORE_READ(vma, vm_file, f_inode);
 
-	ret->start = KERNEL_FIELD(vma, vm_start);
-	ret->end = KERNEL_FIELD(vma, vm_end);
+	ret->start = BPF_CORE_READ(vma, vm_start);
+	ret->end = BPF_CORE_READ(vma, vm_end);
 	ret->offset = ret->key = 0;
 
 	/*
@@ -131,7 +136,7 @@ __noinline int vma_code(__u64 vma_address, struct unwind_code *ret)
 	 */
 	if (inode && !(flags & VM_MAYSHARE)) {
 		ret->key = file_key(inode);
-		ret->offset = KERNEL_FIELD(vma, vm_pgoff) << settings.page_shift;
+		ret->offset = BPF_CORE_READ(vma, vm_pgoff) << settings.page_shift;
 	} else if (ret->start == (__u64)BPF_CORE_READ(vma, vm_mm, context.vdso)) {
 		ret->key = VDSO_KEY;
 	}

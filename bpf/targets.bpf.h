@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "bpf/kernel_read.bpf.h"
 #include "bpf/path.bpf.h"
 
 #define CPU_CONTROLLER bpf_core_enum_value(enum cgroup_subsys_id, cpu_cgrp_id)
@@ -19,14 +18,13 @@ static __always_inline struct cgroup *task_cgroup(struct task_struct *task)
 /* The same for a task that is only known by its address. */
 static __always_inline __u64 task_cgroup_id_probed(struct task_struct *task)
 {
-	struct css_set *set = KERNEL_FIELD(task, cgroups);
-	struct cgroup *cgroup;
+	struct css_set *set = BPF_CORE_READ(task, cgroups);
+	struct cgroup_subsys_state *state = NULL;
 
 	if (settings.cgroup_v2 || !bpf_core_enum_value_exists(enum cgroup_subsys_id, cpu_cgrp_id))
-		cgroup = KERNEL_FIELD(set, dfl_cgrp);
-	else
-		cgroup = KERNEL_FIELD(KERNEL_FIELD(set, subsys[CPU_CONTROLLER]), cgroup);
-	return KERNEL_FIELD(KERNEL_FIELD(cgroup, kn), id);
+		return BPF_CORE_READ(set, dfl_cgrp, kn, id);
+	bpf_probe_read_kernel(&state, sizeof(void *), &set->subsys[CPU_CONTROLLER]);
+	return BPF_CORE_READ(state, cgroup, kn, id);
 }
 
 /* Ids are unique only within one hierarchy, and events come from all of them. */
@@ -117,12 +115,7 @@ static __always_inline int cgroup_verdict(struct cgroup *cgroup, enum context co
 /* Names are compared and hashed whole. The kernel pads them with zeros. */
 static __always_inline void comm_copy(char *ret, const char *comm)
 {
-	for (int at = 0; at < COMM_BYTES; at += sizeof(__u64)) {
-		__u64 word = kernel_word(comm + at);
-
-		__builtin_memcpy(__builtin_assume_aligned(ret + at, sizeof(word)), &word,
-				 sizeof(word));
-	}
+	bpf_probe_read_kernel(ret, COMM_BYTES, comm);
 }
 
 static __always_inline bool comm_is_target(struct task_struct *task)

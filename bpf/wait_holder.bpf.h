@@ -21,13 +21,13 @@ struct stints {
 __noinline int holder_fill(struct holder *ret, __u64 address)
 {
 	struct task_struct *task = (void *)address;
-	struct task_struct *leader = KERNEL_FIELD(task, group_leader);
+	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
 
 	if (!ret)
 		return 0;
-	ret->pid = KERNEL_FIELD(task, tgid);
+	ret->pid = BPF_CORE_READ(task, tgid);
 	ret->cgroup_id = ret->pid ? task_cgroup_id_probed(task) : 0;
-	ret->kernel_thread = KERNEL_FIELD(task, flags) & PF_KTHREAD;
+	ret->kernel_thread = BPF_CORE_READ(task, flags) & PF_KTHREAD;
 	comm_copy(ret->comm, leader->comm);
 	return 0;
 }

@@ -62,23 +62,23 @@ __noinline __u64 throttle_clock(__u64 address)
 	struct cfs_rq *queue = (void *)address;
 
 	if (bpf_core_field_exists(queue->throttled_clock_self)) {
-		__u64 since = KERNEL_FIELD(queue, throttled_clock_self);
+		__u64 since = BPF_CORE_READ(queue, throttled_clock_self);
 
-		return KERNEL_FIELD(queue, throttled_clock_self_time) +
-		       (since ? KERNEL_FIELD(KERNEL_FIELD(queue, rq), clock) - since : 0);
+		return BPF_CORE_READ(queue, throttled_clock_self_time) +
+		       (since ? BPF_CORE_READ(queue, rq, clock) - since : 0);
 	}
 	if (!bpf_core_field_exists(queue->throttled_clock_pelt_time))
 		return 0;
 
-	__u64 total = KERNEL_FIELD(queue, throttled_clock_pelt_time);
+	__u64 total = BPF_CORE_READ(queue, throttled_clock_pelt_time);
 
-	if (!KERNEL_FIELD(queue, throttle_count))
+	if (!BPF_CORE_READ(queue, throttle_count))
 		return total;
 
-	struct rq *rq = KERNEL_FIELD(queue, rq);
+	struct rq *rq = BPF_CORE_READ(queue, rq);
 
-	return total + KERNEL_FIELD(rq, clock_pelt) - KERNEL_FIELD(rq, lost_idle_time) -
-	       KERNEL_FIELD(queue, throttled_clock_pelt);
+	return total + BPF_CORE_READ(rq, clock_pelt) - BPF_CORE_READ(rq, lost_idle_time) -
+	       BPF_CORE_READ(queue, throttled_clock_pelt);
 }
 
 /* From 6.18 a thread throttles itself on its way to user space. Before, its whole queue stops. */

@@ -27,22 +27,6 @@ LOST_WITHOUT = {
 
 
 @pytest.fixture
-def set_paranoid(machine):
-    """Sets the level in a guest. The host's must do as it is."""
-    before = PARANOID.read_text()
-
-    def set_level(level):
-        if machine != "host":
-            PARANOID.write_text(str(level))
-        elif int(before) != level:
-            pytest.skip(f"kernel.perf_event_paranoid is not {level} here")
-
-    yield set_level
-    if machine != "host":
-        PARANOID.write_text(before)
-
-
-@pytest.fixture
 def watch_with(watch, public):
     def start(capabilities):
         program = launcher(public, *as_daemon_user(capabilities), shutil.copy(CPULENS, public))

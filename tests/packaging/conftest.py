@@ -7,6 +7,7 @@ import pytest
 
 pytest.register_assert_rewrite("main_job")
 
+from capabilities import PARANOID  # noqa: E402
 from harness.paths import ROOT  # noqa: E402
 from main_job import make, run  # noqa: E402
 
@@ -50,3 +51,19 @@ def system(tree, deb, tmp_path_factory):
     run("chroot", path, "apt-get", "install", "-y", "--no-install-recommends", "/cpulens.deb")
     yield path
     shutil.rmtree(path)
+
+
+@pytest.fixture
+def set_paranoid(machine):
+    """Sets the level in a guest. The host's must do as it is."""
+    before = PARANOID.read_text()
+
+    def set_level(level):
+        if machine != "host":
+            PARANOID.write_text(str(level))
+        elif int(before) != level:
+            pytest.skip(f"kernel.perf_event_paranoid is not {level} here")
+
+    yield set_level
+    if machine != "host":
+        PARANOID.write_text(before)

@@ -1,12 +1,14 @@
 """The daemon as a service: readiness, and the privileges that it keeps."""
 
 import os
+import shutil
 import socket
 from pathlib import Path
 
 import pytest
 
-from capabilities import DAEMON_USER, as_daemon_user, field, held, needed_here, thread_statuses
+from capabilities import DAEMON_USER, DOCUMENTED, as_daemon_user
+from capabilities import field, held, needed_here, thread_statuses
 from harness.command import cpulens
 from harness.paths import CPULENS
 from harness.waiting import wait_for
@@ -61,3 +63,13 @@ def test_the_main_job_as_another_user_with_only_the_documented_set(cgroup, watch
     for pid in daemon.workers():
         status = Path(f"/proc/{pid}/status").read_text()
         assert (held(status), field(status, "Seccomp")) == (set(), "2")
+
+
+@pytest.mark.guest_only("amd64-6.1")
+def test_the_oldest_kernel_takes_the_probes_without_sys_admin(watch, public, set_paranoid):
+    """libbpf looks among the modules for a name that the kernel lacks, which would need it."""
+    set_paranoid(2)
+    program = launcher(public, *as_daemon_user(DOCUMENTED), shutil.copy(CPULENS, public))
+    daemon = watch(*FLAGS, program=program)
+    for collector in ("offcpu", "profiler"):
+        assert daemon.metrics().value("cpulens_collector_success", collector=collector), daemon.log
