@@ -107,8 +107,13 @@ def guest(request, system, tmp_path):
 
 
 def assert_confined(service, capabilities):
-    threads, workers = service.statuses()
-    assert threads and workers
+    def with_a_worker():
+        """An idle one leaves, and a program that has changed brings it back."""
+        service.guest.run("touch /home/nobody/spin")
+        statuses = service.statuses()
+        return all(statuses) and statuses
+
+    threads, workers = wait_for(with_a_worker, "a worker", timeout=300)
     for status in threads:
         assert held(status) == capabilities
         assert field(status, "Uid") != "0"
