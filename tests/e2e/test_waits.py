@@ -44,12 +44,13 @@ def start_waiting(cgroup, mode, directory):
     return group
 
 
-def check_reasons(daemon, expected):
+def check_reasons(daemon, expected, ignored=None):
     """`expected` maps each cgroup to its reason, and to the function that waits."""
     start, before = time.time(), {group: waited(daemon, group) for group in expected}
 
     def growth(group):
-        return {r: s - before[group].get(r, 0) for r, s in waited(daemon, group).items()}
+        now = waited(daemon, group)
+        return {r: s - before[group].get(r, 0) for r, s in now.items() if r != ignored}
 
     for group, (reason, function) in expected.items():
         wait_for(lambda: sum(growth(group).values()) > 1.5, f"{group.path} to wait")
@@ -76,11 +77,12 @@ def test_reasons_for_blocking(cgroup, watch, tmp_path, undisturbed):
 @pytest.mark.parametrize("mode", DISK_REASONS)
 @pytest.mark.long
 def test_reasons_for_waiting_on_a_disk(cgroup, watch, tmp_path, mode, undisturbed):
+    """A fast disk answers about as soon as a busy CPU is free, so only blocked time is judged."""
     if subprocess.check_output(["stat", "-fc", "%T", tmp_path], text=True).strip() == "tmpfs":
         pytest.skip("the temporary directory is on no disk")
     daemon = watch()
     group = start_waiting(cgroup, mode, tmp_path / mode)
-    check_reasons(daemon, {group: (DISK_REASONS[mode], f"wait_for_{mode}")})
+    check_reasons(daemon, {group: (DISK_REASONS[mode], f"wait_for_{mode}")}, ignored="runqueue")
 
 
 def test_a_kernel_lock(cgroup, watch, tmp_path):
