@@ -91,7 +91,7 @@ __noinline int capture_step(void)
 
 static long capture_step_callback(__u32 i, void *ctx)
 {
-	return capture_step() ? 1 : 0;
+	return loop_verdict(capture_step());
 }
 
 static __always_inline void capture_walk(struct capture *capture)
@@ -132,7 +132,7 @@ __noinline int capture_interleave_step(struct capture *capture)
 
 static long capture_interleave_callback(__u32 i, struct capture **ctx)
 {
-	return capture_interleave_step(*ctx) ? 1 : 0;
+	return loop_verdict(capture_interleave_step(*ctx));
 }
 
 /* Adds to the walk the frames of the interpreter that it met. */

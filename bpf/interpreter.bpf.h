@@ -47,7 +47,7 @@ __noinline int interpreting_step(struct interpreting *interpreting)
 
 static long interpreting_step_callback(__u32 i, struct interpreting **ctx)
 {
-	return interpreting_step(*ctx) ? 1 : 0;
+	return loop_verdict(interpreting_step(*ctx));
 }
 
 /* Fills `result.stack` with the current thread's frames, and returns whether it has any. */

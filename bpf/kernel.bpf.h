@@ -238,6 +238,16 @@ struct bpf_iter__task {
 
 #pragma clang attribute pop
 
+/*
+ * What a bpf_loop() callback returns for a global function's result, which is 0 or 1. The verifier
+ * does not know that range, and newer clangs do, so they would drop a plain test of it.
+ */
+static __always_inline long loop_verdict(int stop)
+{
+	barrier_var(stop);
+	return stop & 1;
+}
+
 /* A pointer as a plain number, which the verifier lets us keep, and pass to global functions. */
 static __always_inline __u64 address_of(const void *pointer)
 {

@@ -38,6 +38,7 @@ static __always_inline bool count_wait(struct reason_waits *counted, __u64 lengt
 {
 	__u64 bucket = wait_bucket(length_ns);
 
+	barrier_var(bucket);
 	if (bucket < WAIT_BUCKETS)
 		__sync_fetch_and_add(&counted->buckets[bucket], 1);
 
