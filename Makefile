@@ -12,7 +12,9 @@ LDFLAGS ?= -Wl,-z,relro,-z,now
 CLANG ?= clang
 PKG_CONFIG ?= pkg-config
 PYTHON ?= /usr/bin/python3
-BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+# Ubuntu's command is a wrapper that wants the running kernel's package, though any kernel's will do.
+BPFTOOL ?= $(lastword /usr/sbin/bpftool $(shell command -v bpftool; \
+	ls -v /usr/lib/linux-tools/*/bpftool 2>/dev/null))
 JOBS := -j$(shell nproc)
 SUBMAKE = $(MAKE) --no-print-directory $(JOBS)
 
@@ -22,15 +24,18 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes $(if $(WERROR
 SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer)
 PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null))
+# The compiler warns of any call that is newer than Ubuntu 22.04's GLib.
+GLIB_FLAGS := $(addsuffix =GLIB_VERSION_2_72,-DGLIB_VERSION_MIN_REQUIRED -DGLIB_VERSION_MAX_ALLOWED)
 C_FLAGS = -std=gnu17 -D_GNU_SOURCE -I. -Icollectors/include -isystem $(BUILD) $(PACKAGE_FLAGS) \
-	-DCPULENS_VERSION='"$(VERSION)"' -DCPULENS_REVISION='"$(REVISION)"' $(WARNINGS) $(CPPFLAGS)
+	-DCPULENS_VERSION='"$(VERSION)"' -DCPULENS_REVISION='"$(REVISION)"' $(GLIB_FLAGS) \
+	$(WARNINGS) $(CPPFLAGS)
 LINK = $(CC) $(SANITIZER_FLAGS) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed
 LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lpfm -liberty -lm $(LDLIBS)
 
 MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
 BPF_ARCH := $(if $(filter aarch64,$(MACHINE)),arm64,x86)
 BPF_FLAGS = -target bpf -mcpu=v3 -D__TARGET_ARCH_$(BPF_ARCH) -I. -O2 -g $(WARNINGS) \
-	-Wno-missing-prototypes -Wno-unused-parameter -idirafter /usr/include/$(shell $(CLANG) -print-multiarch)
+	-Wno-missing-prototypes -Wno-unused-parameter -idirafter /usr/include/$(shell uname -m)-linux-gnu
 
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 PROTOS := $(wildcard exporter/*/*.proto)

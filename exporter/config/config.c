@@ -84,7 +84,7 @@ const char *const *config_list(const struct config *config, const char *name)
 	static const char *const none[] = { NULL };
 	const struct setting *setting = find(config, name);
 
-	return setting ? (const char *const *)setting->values->pdata : none;
+	return setting ? (const char *const *)setting->values->data : none;
 }
 
 const char *config_text(const struct config *config, const char *name)

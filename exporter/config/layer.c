@@ -6,7 +6,7 @@ static void setting_free(void *data)
 {
 	struct setting *setting = data;
 
-	g_ptr_array_unref(setting->values);
+	g_strfreev((char **)g_array_free(setting->values, FALSE));
 	g_free(setting->place);
 	g_free(setting);
 }
@@ -27,7 +27,7 @@ struct setting *layer_ensure(GHashTable *layer, const char *name, const struct f
 	setting = g_new0(struct setting, 1);
 	setting->flag = flag;
 	setting->place = g_strdup(place);
-	setting->values = g_ptr_array_new_null_terminated(1, g_free, TRUE);
+	setting->values = g_array_new(TRUE, FALSE, sizeof(char *));
 	g_hash_table_insert(layer, g_strdup(name), setting);
 	return setting;
 }
@@ -49,7 +49,8 @@ int setting_add(struct setting *setting, const char *value, struct error *err)
 
 	if (r < 0)
 		return error_set(err, r, "%s: %s", setting->place, cause.message);
-	g_ptr_array_add(setting->values, g_steal_pointer(&normal));
+	g_array_append_val(setting->values, normal);
+	normal = NULL;
 	return 0;
 }
 

@@ -7,8 +7,8 @@
 
 struct setting {
 	const struct flag *flag;
-	char *place;	   /* where it was set, to begin a message with */
-	GPtrArray *values; /* of strings; ends with NULL */
+	char *place;	/* where it was set, to begin a message with */
+	GArray *values; /* of strings; ends with NULL */
 	int64_t number;
 };
 

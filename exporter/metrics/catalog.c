@@ -16,7 +16,7 @@
 struct loader {
 	const struct config *config;
 	GArray *entries;
-	GPtrArray *names; /* of the collectors; ends with NULL */
+	GArray *names; /* of the collectors; ends with NULL */
 	GHashTable *metric_names;
 };
 
@@ -34,7 +34,7 @@ static int check_descriptor(struct loader *loader, const struct collector *colle
 	g_autofree char *flag = g_strconcat(COLLECTOR_SWITCH_PREFIX, collector->name, NULL);
 
 	if (flag_find(flag, false) ||
-	    g_ptr_array_find_with_equal_func(loader->names, collector->name, g_str_equal, NULL))
+	    g_strv_contains((const char *const *)loader->names->data, collector->name))
 		return error_set(err, -EEXIST, "the name %s is taken", collector->name);
 	if (!collector->families || !collector->collect)
 		return error_set(err, -EINVAL, "it needs `families` and `collect`");
@@ -56,7 +56,7 @@ static int add(struct loader *loader, const struct collector *collector, bool pl
 		return r;
 	entry.enabled = config_collector_enabled(loader->config, collector->name, by_default);
 	g_array_append_val(loader->entries, entry);
-	g_ptr_array_add(loader->names, (char *)collector->name);
+	g_array_append_val(loader->names, collector->name);
 	return 0;
 }
 
@@ -96,14 +96,14 @@ static int add_all(struct loader *loader, struct error *err)
 			return error_set(err, r, "cannot load the plugin %s: %s", *path,
 					 cause.message);
 	}
-	return config_check_collectors(loader->config, (const char *const *)loader->names->pdata,
+	return config_check_collectors(loader->config, (const char *const *)loader->names->data,
 				       err);
 }
 
 int catalog_load(const struct config *config, GArray **ret, struct error *err)
 {
 	g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(struct catalog_entry));
-	g_autoptr(GPtrArray) names = g_ptr_array_new_null_terminated(1, NULL, TRUE);
+	g_autoptr(GArray) names = g_array_new(TRUE, FALSE, sizeof(char *));
 	g_autoptr(GHashTable) taken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	int r = add_all(&(struct loader){ config, entries, names, taken }, err);
 

@@ -21,7 +21,7 @@ struct registry {
 	struct process_state process;
 	struct exemplars *exemplars;
 	GPtrArray *runners;
-	GPtrArray *names;    /* of the runners' collectors; ends with NULL */
+	GArray *names;	     /* of the runners' collectors; ends with NULL */
 	GArray *attachments; /* struct attachment */
 
 	GMutex lock;
@@ -37,7 +37,7 @@ struct registry *registry_new(int64_t timeout_ns, struct exemplars *exemplars)
 	registry->exemplars = exemplars;
 	process_state_init(&registry->process);
 	registry->runners = g_ptr_array_new();
-	registry->names = g_ptr_array_new_null_terminated(1, NULL, TRUE);
+	registry->names = g_array_new(TRUE, FALSE, sizeof(char *));
 	registry->attachments = g_array_new(FALSE, FALSE, sizeof(struct attachment));
 	g_mutex_init(&registry->lock);
 	g_cond_init(&registry->scrape_ended);
@@ -63,7 +63,7 @@ void registry_open(struct registry *registry, const GArray *catalog,
 		if (!entry->enabled)
 			continue;
 		g_ptr_array_add(registry->runners, runner_open(&options, entry->open_timeout_ns));
-		g_ptr_array_add(registry->names, (char *)entry->collector->name);
+		g_array_append_val(registry->names, entry->collector->name);
 	}
 }
 
@@ -91,7 +91,7 @@ bool registry_close(struct registry *registry)
 	for (guint i = registry->runners->len; i-- > 0;)
 		closed &= runner_close(registry->runners->pdata[i], registry->timeout_ns);
 	g_ptr_array_unref(registry->runners);
-	g_ptr_array_unref(registry->names);
+	g_array_unref(registry->names);
 	g_array_unref(registry->attachments);
 	fd_clear(&registry->process.statm_fd);
 	g_cond_clear(&registry->scrape_ended);
@@ -103,7 +103,7 @@ bool registry_close(struct registry *registry)
 static int check_names(const struct registry *registry, const char *const *wanted,
 		       struct error *err)
 {
-	char **names = (char **)registry->names->pdata;
+	char **names = (char **)registry->names->data;
 
 	for (; wanted && *wanted; wanted++) {
 		if (g_strv_contains((const char *const *)names, *wanted))
@@ -135,7 +135,7 @@ static GArray *gather(struct registry *registry, const struct scrape_request *re
 	g_array_set_clear_func(outcomes, outcome_clear);
 	for (guint i = 0; i < n_runners; i++)
 		if (!request->collectors ||
-		    g_strv_contains(request->collectors, registry->names->pdata[i]))
+		    g_strv_contains(request->collectors, g_array_index(registry->names, char *, i)))
 			tickets[i] = runner_request(registry->runners->pdata[i]);
 
 	for (guint i = 0; i < n_runners; i++) {

@@ -136,7 +136,7 @@ static void install(struct files *files, struct file *file, bool remove)
 	struct install_job *job = g_new(struct install_job, 1);
 
 	*job = (struct install_job){
-		.job = { install_run, install_finish },
+		.job = { .run = install_run, .finish = install_finish },
 		.tables_fd = probes_map_fd(files->probes, "tables"),
 		.interpreters_fd = probes_map_fd(files->probes, "interpreters"),
 		.file = file_ref(file),

@@ -1,5 +1,8 @@
 #include "exporter/stacks/namer.h"
 
+#include <errno.h>
+#include <unistd.h>
+
 #include "exporter/base/clock.h"
 #include "exporter/base/generations.h"
 #include "exporter/base/log.h"
@@ -93,7 +96,8 @@ struct namer *namer_new(struct probes *probes, struct files *files, struct kerne
 		.broken = frame_new_named("", FRAME_BROKEN),
 		.unknown = frame_new_named("", "[unknown]"),
 	};
-	arc4random_buf(&namer->seed, sizeof(namer->seed));
+	if (getentropy(&namer->seed, sizeof(namer->seed)) < 0)
+		g_error("getentropy: %s", g_strerror(errno));
 	return namer;
 }
 

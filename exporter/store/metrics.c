@@ -14,22 +14,42 @@ enum {
 };
 
 static const struct metric_family storage_families[] = {
-	[OLDEST] = { "cpulens_storage_oldest_timestamp_seconds", METRIC_GAUGE,
-		     "When the oldest window in the history began, on disk or in memory." },
-	[SIZE] = { "cpulens_storage_size_bytes", METRIC_GAUGE,
-		   "Size of all files in --storage.path." },
-	[WRITTEN] = { "cpulens_storage_written_windows_total", METRIC_COUNTER,
-		      "Windows written to disk." },
-	[DROPPED] = { "cpulens_storage_dropped_windows_total", METRIC_COUNTER,
-		      "Windows that never reached the disk." },
-	[WRITE_SECONDS] = { "cpulens_storage_write_seconds_total", METRIC_COUNTER,
-			    "Time spent writing windows and applying retention." },
-	[ERRORS] = { "cpulens_storage_errors_total",
-		     METRIC_COUNTER,
-		     "Failed attempts to `read` or `write` the history on disk.",
-		     { "operation" } },
-	[DAMAGED] = { "cpulens_storage_damaged_files_total", METRIC_COUNTER,
-		      "Files found damaged and set aside." },
+	[OLDEST] = {
+		.name = "cpulens_storage_oldest_timestamp_seconds",
+		.type = METRIC_GAUGE,
+		.help = "When the oldest window in the history began, on disk or in memory.",
+	},
+	[SIZE] = {
+		.name = "cpulens_storage_size_bytes",
+		.type = METRIC_GAUGE,
+		.help = "Size of all files in --storage.path.",
+	},
+	[WRITTEN] = {
+		.name = "cpulens_storage_written_windows_total",
+		.type = METRIC_COUNTER,
+		.help = "Windows written to disk.",
+	},
+	[DROPPED] = {
+		.name = "cpulens_storage_dropped_windows_total",
+		.type = METRIC_COUNTER,
+		.help = "Windows that never reached the disk.",
+	},
+	[WRITE_SECONDS] = {
+		.name = "cpulens_storage_write_seconds_total",
+		.type = METRIC_COUNTER,
+		.help = "Time spent writing windows and applying retention.",
+	},
+	[ERRORS] = {
+		.name = "cpulens_storage_errors_total",
+		.type = METRIC_COUNTER,
+		.help = "Failed attempts to `read` or `write` the history on disk.",
+		.labels = { "operation" },
+	},
+	[DAMAGED] = {
+		.name = "cpulens_storage_damaged_files_total",
+		.type = METRIC_COUNTER,
+		.help = "Files found damaged and set aside.",
+	},
 	{},
 };
 

@@ -23,18 +23,18 @@ static int64_t patience_ns(const struct http_request *request)
 
 static void get_metrics(void *context, struct http_request *request)
 {
-	g_autoptr(GPtrArray) names = g_ptr_array_new_null_terminated(0, NULL, TRUE);
+	g_autoptr(GArray) names = g_array_new(TRUE, FALSE, sizeof(char *));
 	struct error err;
 	GBytes *body;
 
 	for (const struct http_parameter *p = http_parameters(request); p->name; p++)
 		if (g_str_equal(p->name, "collect[]"))
-			g_ptr_array_add(names, (char *)p->value);
+			g_array_append_val(names, p->value);
 
 	struct scrape_request scrape = {
 		.format = accept_exposition(http_header(request, MHD_HTTP_HEADER_ACCEPT)),
 		.gzip = http_accepts_gzip(request),
-		.collectors = names->len ? (const char *const *)names->pdata : NULL,
+		.collectors = names->len ? (const char *const *)names->data : NULL,
 		.patience_ns = patience_ns(request),
 	};
 	int r = registry_scrape(context, &scrape, &body, &err);

@@ -4,8 +4,8 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
-#include <sys/pidfd.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "exporter/base/cleanup.h"
@@ -60,7 +60,7 @@ static int start(struct child *child, const char *program)
 	if (r < 0)
 		return r;
 
-	AUTO_CLOSE int pidfd = pidfd_open(pid, 0);
+	AUTO_CLOSE int pidfd = syscall(SYS_pidfd_open, pid, 0);
 	GThread *reaper =
 		pidfd < 0 ? NULL : g_thread_try_new("reaper", reap, GINT_TO_POINTER(pid), NULL);
 
@@ -99,7 +99,7 @@ int child_stop(struct child *child, int grace_ms)
 
 	fd_clear(&child->socket);
 	if (!exits_within(child, grace_ms))
-		pidfd_send_signal(child->pidfd, SIGKILL, NULL, 0);
+		syscall(SYS_pidfd_send_signal, child->pidfd, SIGKILL, NULL, 0);
 	status = GPOINTER_TO_INT(g_thread_join(child->reaper));
 	fd_clear(&child->pidfd);
 	child->reaper = NULL;

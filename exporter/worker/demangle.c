@@ -1,8 +1,14 @@
 #include "exporter/worker/demangle.h"
 
 #include <glib.h>
-#include <libiberty/demangle.h>
 #include <stdbool.h>
+
+/* Debian and Arch give libiberty a folder, and Fedora does not. */
+#if __has_include(<libiberty/demangle.h>)
+#include <libiberty/demangle.h>
+#else
+#include <demangle.h>
+#endif
 
 /* The demangler's stack grows with the symbol. Its own limit of 1 kB is too low for real C++. */
 #define MANGLED_MAX_BYTES 8192
