@@ -207,6 +207,24 @@ struct signal_struct {
 	int nr_threads;
 };
 
+struct upid {
+	int nr;
+	struct pid_namespace *ns;
+};
+
+struct pid {
+	unsigned int level;
+	struct upid numbers[1];
+};
+
+typedef struct {
+	__u32 val;
+} kuid_t;
+
+struct cred {
+	kuid_t fsuid;
+};
+
 struct task_struct {
 	struct thread_info thread_info;
 	struct thread_struct thread;
@@ -222,6 +240,8 @@ struct task_struct {
 	unsigned long nvcsw, nivcsw;
 	__u64 self_exec_id, start_boottime;
 	struct task_struct *group_leader, *real_parent;
+	struct pid *thread_pid;
+	const struct cred *cred;
 	struct mm_struct *mm;
 	struct fs_struct *fs;
 	struct css_set *cgroups;

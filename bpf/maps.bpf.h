@@ -58,6 +58,7 @@ struct table_map {
 /* By a file's key: its unwind table. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH_OF_MAPS);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__uint(max_entries, MAX_FILES);
 	__type(key, __u64);
 	__array(values, struct table_map);
@@ -67,10 +68,19 @@ struct {
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, MAX_FILES);
+	__uint(max_entries, MAX_INTERPRETERS);
 	__type(key, __u64);
 	__type(value, struct interpreter);
 } interpreters SEC(".maps");
+
+/* By a file's key: see file_users.bpf.h. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, MAX_FILES);
+	__type(key, __u64);
+	__type(value, struct wanted_file);
+} wanted_files SEC(".maps");
 
 struct count_map {
 	__uint(type, BPF_MAP_TYPE_HASH);

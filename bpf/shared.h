@@ -8,7 +8,8 @@
 #define TARGET_BYTES 256
 #define MAX_TARGETS 512
 #define MAX_CGROUPS 16384
-#define MAX_FILES 2048
+#define MAX_FILES 16384
+#define MAX_INTERPRETERS 2048
 #define MAX_KERNEL_FRAMES 127
 #define MAX_FRAMES (MAX_KERNEL_FRAMES + UNWIND_MAX_FRAMES)
 
@@ -45,6 +46,7 @@ enum loss {
 };
 
 #define SENT_STACKS 32768
+#define SENT_JIT_STACKS 2048
 #define SENT_FRAMES 16384
 #define JIT_SLOTS 256
 
@@ -64,7 +66,7 @@ struct control {
 	__u64 sampling_ns[SAMPLE_TYPES];
 	__u64 scheduler_ns;
 	/* The daemon's stacks: see sent_place(). One that loses its place is sent again. */
-	__u64 sent_stacks[SENT_STACKS];
+	__u64 sent_stacks[SENT_STACKS + SENT_JIT_STACKS];
 	/* Interpreted frames whose names the daemon has, by their low bits. It may clear any. */
 	__u64 sent_frames[SENT_FRAMES];
 	struct jit_slot jit[JIT_SLOTS];
@@ -96,10 +98,23 @@ UNWIND_INLINE void stack_id_add(struct stack_id *id, __u64 word)
 	id->half[1] = b ^ b >> 29;
 }
 
-/* Holds the id's first half while the daemon has the stack. A false match is a counted loss. */
+/* The last step in making an id. */
+UNWIND_INLINE void stack_id_mark(struct stack_id *id, bool has_jit_code)
+{
+	id->half[1] = id->half[1] << 1 | has_jit_code;
+}
+
+/*
+ * Holds the id's first half while the daemon has the stack. A false match is a counted loss. The
+ * ids of JIT stacks last a second at most, so they have places of their own and displace no others.
+ */
 UNWIND_INLINE __u64 *sent_place(struct control *shared, const struct stack_id *id)
 {
-	return &shared->sent_stacks[id->half[1] % SENT_STACKS];
+	__u64 word = id->half[1];
+
+	if (word & 1)
+		return &shared->sent_stacks[SENT_STACKS + word / 2 % SENT_JIT_STACKS];
+	return &shared->sent_stacks[word / 2 % SENT_STACKS];
 }
 
 /* Whose sample it is. */
@@ -161,6 +176,11 @@ struct process_ref {
 	__u64 start_ns;	   /* since boot */
 	__u64 start_stack; /* each exec chooses it at random */
 	__u64 cgroup_id;   /* which answers for the time that its files take */
+
+	/* These lead to its perf map once it has gone. They can change while it lives. */
+	__u32 inner_pid; /* in its own pid namespace */
+	__u32 uid;
+	__u64 parent_pid; /* 0 unless that has the same root directory and pid namespace */
 };
 
 #define VDSO_KEY 1
@@ -174,12 +194,19 @@ struct mapping {
 	char path[PATH_BYTES]; /* below the process's root */
 };
 
+/* The daemon's wish to hear of a process that maps a file. */
+struct wanted_file {
+	__u64 except_cgroup_id; /* whose processes will not do, or 0 */
+	__u64 reported;		/* the probe sets it */
+};
+
 /* What comes through the ring buffer. */
 
 enum record_kind {
 	RECORD_STACK,
 	RECORD_COUNT,
 	RECORD_INTERPRETED,
+	RECORD_FILE_USER,
 	/* A sample that the daemon must finish: its start, mappings and pages, then its end. */
 	RECORD_COPY_START,
 	RECORD_COPY_MAPPING,
@@ -231,6 +258,13 @@ struct thread_state {
 	__u64 thread_pointer; /* to its TLS, or 0 if the process has no other thread */
 	__u64 registers[UNWIND_REGISTERS];
 	__u64 kernel_frames[MAX_KERNEL_FRAMES];
+};
+
+/* Answers a `struct wanted_file`. Of the thread, only its identity and its parent are filled in. */
+struct record_file_user {
+	struct record header;
+	struct unwind_code code;
+	struct thread_state thread;
 };
 
 struct record_copy_start {

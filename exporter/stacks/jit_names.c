@@ -48,7 +48,7 @@ static guint ref_hash(gconstpointer ref)
 
 static gboolean ref_equal(gconstpointer a, gconstpointer b)
 {
-	return memcmp(a, b, sizeof(struct process_ref)) == 0;
+	return memcmp(a, b, offsetof(struct process_ref, inner_pid)) == 0;
 }
 
 static void process_free(gpointer data)

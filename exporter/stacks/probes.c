@@ -27,8 +27,9 @@ struct probes {
 	unsigned int n_types;
 };
 
-static const char *const shared_maps[] = { "control", "records", "target_cgroups", "target_comms",
-					   "cgroups", "tables",	 "counts",	   "interpreters" };
+static const char *const shared_maps[] = { "control",	   "records",	   "target_cgroups",
+					   "target_comms", "cgroups",	   "tables",
+					   "counts",	   "interpreters", "wanted_files" };
 
 /* libbpf's lines come to hundreds for one refusal; probes_explain() says what they mean. */
 G_GNUC_PRINTF(2, 0)

@@ -85,6 +85,8 @@ static int take_record(void *context, void *data, size_t size_bytes)
 	case RECORD_INTERPRETED:
 		namer_learn(stacks->namer, data);
 		break;
+	case RECORD_FILE_USER:
+		break;
 	case RECORD_COUNT:
 		add_count(stacks, &counted->key, &counted->count);
 		break;
