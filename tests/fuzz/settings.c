@@ -58,7 +58,7 @@ static void check_setting(G_GNUC_UNUSED void *name, void *data, G_GNUC_UNUSED vo
 	const struct setting *setting = data;
 
 	g_assert_cmpuint(setting->values->len, <=, MAX(setting->flag->max_values, 1));
-	for (char **value = (char **)setting->values->pdata; *value; value++) {
+	for (char **value = (char **)setting->values->data; *value; value++) {
 		g_autofree char *again = g_strdup(*value);
 		struct error err;
 		int64_t number;
