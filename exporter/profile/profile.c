@@ -5,9 +5,12 @@
 #define MAX_FRAMES 75000
 #define MAX_LABELS 25000
 #define MAX_TEXT_BYTES (16 << 20)
+#define MAX_LABEL_BYTES (16 << 20)
 
-/* What a hash table's slot adds to a text, roughly. */
-#define TEXT_OVERHEAD_BYTES 24
+/* Roughly what a hash table's slot adds to an object, and what the rest take with theirs. */
+#define SLOT_BYTES 24
+#define NODE_BYTES 20
+#define SAMPLE_BYTES 44
 
 #define SLAB_BYTES 16384
 #define AMOUNTS_AT_ONCE 256
@@ -38,7 +41,7 @@ const char *profile_intern(struct profile *profile, const char *text)
 		return copy;
 	copy = keep(profile, text, strlen(text) + 1);
 	g_hash_table_add(profile->texts, copy);
-	profile->text_bytes += strlen(text) + TEXT_OVERHEAD_BYTES;
+	profile->text_bytes += strlen(text) + SLOT_BYTES;
 	return copy;
 }
 
@@ -60,6 +63,7 @@ static uint32_t append_frame(struct profile *profile, const struct frame *model,
 	struct frame *frame = keep(profile, model, frame_size(model->n_lines));
 
 	frame->hash = key;
+	profile->frame_bytes += frame_size(model->n_lines) + SLOT_BYTES;
 	g_ptr_array_add(profile->frames, frame);
 	return numbering_add(&profile->frame_numbers, key);
 }
@@ -157,15 +161,33 @@ void profile_end_window(struct profile *profile, struct span span)
 		profile->watcher.on_window(profile->watcher.context, profile, span);
 }
 
-void profile_expect(struct profile *profile, uint32_t n_frames, uint32_t n_nodes,
+static size_t held_bytes(const struct profile *profile)
+{
+	return profile->text_bytes + profile->label_bytes + profile->frame_bytes +
+	       (size_t)profile->nodes.count * NODE_BYTES +
+	       (size_t)profile->samples.count * SAMPLE_BYTES;
+}
+
+bool profile_fits(const struct profile *profile)
+{
+	return query_share_covers(profile->options.share, held_bytes(profile));
+}
+
+bool profile_expect(struct profile *profile, uint32_t n_frames, uint32_t n_nodes,
 		    uint32_t n_samples)
 {
+	size_t more_bytes = n_frames * (frame_size(1) + SLOT_BYTES) + (size_t)n_nodes * NODE_BYTES +
+			    (size_t)n_samples * SAMPLE_BYTES;
+
+	if (!query_share_covers(profile->options.share, held_bytes(profile) + more_bytes))
+		return false;
 	/* With less detail most of them turn out to be the same. */
 	if (profile->options.detail != DETAIL_FULL)
-		return;
+		return true;
 	numbering_reserve(&profile->frame_numbers, MIN(n_frames + 1, MAX_FRAMES));
 	numbering_reserve(&profile->nodes, MIN(n_nodes + 1, MAX_NODES));
 	numbering_reserve(&profile->samples, MIN(n_samples, profile->options.max_samples));
+	return true;
 }
 
 bool profile_wants_stacks(const struct profile *profile)
@@ -199,8 +221,10 @@ uint32_t profile_number_labels(struct profile *profile, const struct labels *lab
 	AUTO(labels_unref) struct labels *reduced = reduce_labels(&profile->options, labels);
 	uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(profile->label_numbers, reduced));
 
-	if (number || profile->labels->len > MAX_LABELS)
+	if (number || profile->labels->len > MAX_LABELS ||
+	    profile->label_bytes >= MAX_LABEL_BYTES || !profile_fits(profile))
 		return number ?: OMITTED;
+	profile->label_bytes += g_atomic_rc_box_get_size(reduced) + SLOT_BYTES;
 	number = profile->labels->len;
 	g_hash_table_insert(profile->label_numbers, reduced, GUINT_TO_POINTER(number));
 	g_ptr_array_add(profile->labels, labels_ref(reduced));
@@ -321,7 +345,7 @@ void profile_add_window(struct profile *profile, const struct window *window)
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 	bool stacks = profile_wants_stacks(profile);
 
-	for (guint i = 0; i < window->samples->len; i++) {
+	for (guint i = 0; i < window->samples->len && profile_fits(profile); i++) {
 		const struct sample *sample = &g_array_index(window->samples, struct sample, i);
 		gpointer labels;
 
@@ -382,6 +406,29 @@ struct profile_sample profile_sample(const struct profile *profile, uint32_t num
 	return (struct profile_sample){ labels,		  profile_group(profile, pair_first(key)),
 					pair_second(key), amount.count,
 					amount.value,	  amount.objects };
+}
+
+size_t profile_spelled_bytes(const struct profile *profile)
+{
+	g_autofree size_t *frames = g_new0(size_t, profile->frames->len);
+	g_autofree size_t *paths = g_new0(size_t, profile->nodes.count + 1);
+	size_t bytes = 0;
+
+	for (guint number = 1; number < profile->frames->len; number++) {
+		const struct frame *frame = profile->frames->pdata[number];
+
+		for (uint32_t i = 0; i < frame->n_lines; i++)
+			frames[number] += strlen(frame->lines[i].function) + NODE_BYTES;
+	}
+	for (uint32_t node = 1; node <= profile->nodes.count; node++)
+		paths[node] = paths[profile_caller(profile, node)] +
+			      frames[profile_frame_number(profile, node)];
+	for (uint32_t number = 1; number <= profile->samples.count; number++) {
+		struct profile_sample sample = profile_sample(profile, number);
+
+		bytes += paths[sample.node] + strlen(sample.group ?: "");
+	}
+	return bytes;
 }
 
 struct span profile_span(const struct profile *profile)

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "exporter/profile/budget.h"
 #include "exporter/profile/numbering.h"
 #include "exporter/profile/selection.h"
 #include "exporter/profile/window.h"
@@ -39,6 +40,8 @@ struct profile_options {
 	enum detail detail;
 	enum group_by group_by;
 	uint32_t max_samples;
+	/* Optional. Once it is outgrown the profile stops growing, and is only good for freeing. */
+	struct query_share *share;
 };
 
 struct profile;
@@ -51,6 +54,7 @@ struct profile_watcher {
 	int64_t step_ns;
 	void (*on_window)(void *context, const struct profile *profile, struct span span);
 	void *context;
+	void (*on_begin)(void *context);
 };
 
 struct profile_amount {
@@ -76,7 +80,7 @@ struct profile {
 	char *spare;
 	size_t spare_bytes;
 	GHashTable *texts;
-	size_t text_bytes;
+	size_t text_bytes, label_bytes, frame_bytes;
 	GPtrArray *frames, *labels;
 	struct numbering frame_numbers; /* by a hash of what tells frames apart */
 	GHashTable *label_numbers;
@@ -103,8 +107,10 @@ bool profile_wants_window(const struct profile *profile, const GArray *types);
 bool profile_cover(struct profile *profile, struct span span, const GArray *types);
 /* Returns 0 for labels that are not selected. */
 uint32_t profile_number_labels(struct profile *profile, const struct labels *labels);
-/* A hint that this many frames, nodes and samples are about to be numbered. */
-void profile_expect(struct profile *profile, uint32_t n_frames, uint32_t n_nodes,
+/* Whether its share covers what it holds. If not, the caller stops adding to it. */
+bool profile_fits(const struct profile *profile);
+/* Makes room for this many more frames, nodes and samples, if its share covers those too. */
+bool profile_expect(struct profile *profile, uint32_t n_frames, uint32_t n_nodes,
 		    uint32_t n_samples);
 /* If not, every sample's node is 0. */
 bool profile_wants_stacks(const struct profile *profile);
@@ -164,6 +170,9 @@ static inline const struct frame *profile_frame(const struct profile *profile, u
 {
 	return profile->frames->pdata[profile_frame_number(profile, node)];
 }
+
+/* The size of its stacks with every name spelled out, which no format exceeds by much. */
+size_t profile_spelled_bytes(const struct profile *profile);
 
 /* From the start of its first window to the end of its last. */
 struct span profile_span(const struct profile *profile);

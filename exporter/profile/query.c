@@ -150,6 +150,21 @@ static int fetch_live(struct query *query)
 			     &query->live);
 }
 
+static int take_share(const struct query *query, enum share_size size)
+{
+	const struct query_sources *sources = query->sources;
+
+	if (!sources->share)
+		return 0;
+	return query_share_take(sources->share, size, sources->abandoned, sources->context,
+				query->err);
+}
+
+static bool has_outgrown_share(const struct query *query)
+{
+	return query->sources->share && query->sources->share->outgrown;
+}
+
 /* Reads the history up to the window in progress, which may have joined it since, and then that. */
 static int read_span(const struct query *query, struct history_read read)
 {
@@ -175,7 +190,9 @@ static int merge_span(const struct query *query, struct span span, struct profil
 {
 	int r = read_span(query, (struct history_read){ .span = span, .profile = profile });
 
-	return r < 0 || profile->type ? r : fail_uncovered(query, profile, span);
+	return r < 0 || profile->type || has_outgrown_share(query) ?
+		       r :
+		       fail_uncovered(query, profile, span);
 }
 
 static int merge_stall(const struct query *query, struct profile_answer *answer)
@@ -225,7 +242,7 @@ static int merge(const struct query *query, enum detail detail, struct profile_a
 {
 	const struct profile_request *request = query->request;
 	struct profile_options options = { &request->selection, detail, request->group_by,
-					   .max_samples = request->max_samples };
+					   request->max_samples, query->sources->share };
 	AUTO(profile_answer_free) struct profile_answer *answer = g_new0(struct profile_answer, 1);
 	int r;
 
@@ -257,6 +274,31 @@ static bool overflowed(const struct profile_answer *answer)
 	return answer->profile->omitted || (answer->base && answer->base->omitted);
 }
 
+/* Whether the share has covered the merge, and will cover the reply. */
+static bool share_covers(const struct query *query, const struct profile_answer *answer)
+{
+	struct query_share *share = query->sources->share;
+
+	if (!share || share->size == SHARE_LARGE)
+		return true;
+	return !share->outgrown &&
+	       query_share_covers(share,
+				  profile_spelled_bytes(answer->profile) +
+					  (answer->base ? profile_spelled_bytes(answer->base) : 0));
+}
+
+/* Less detail for every sample is better than no stack for some. */
+static int merge_within_limits(const struct query *query, struct profile_answer **ret)
+{
+	enum detail detail = query->request->format->detail;
+	int r = merge(query, detail, ret);
+
+	if (r < 0 || has_outgrown_share(query) || !overflowed(*ret) || detail != DETAIL_FULL)
+		return r;
+	g_clear_pointer(ret, profile_answer_free);
+	return merge(query, DETAIL_FUNCTIONS, ret);
+}
+
 int query_profile(const struct query_sources *sources, const struct profile_request *request,
 		  struct profile_answer **ret, struct error *err)
 {
@@ -265,28 +307,45 @@ int query_profile(const struct query_sources *sources, const struct profile_requ
 	/* What the recorder and the history fail with has no message of its own. */
 	error_set(err, 0, "the request was given up");
 
+	/* These two wait for the recorder, so the share is taken after them. */
 	int r = fetch_live(&query) ?: fetch_present(&query);
 
 	if (r == 0)
-		r = merge(&query, request->format->detail, ret);
-
-	/* Less detail for every sample is better than no stack for some. */
-	if (r == 0 && overflowed(*ret) && request->format->detail == DETAIL_FULL) {
-		g_clear_pointer(ret, profile_answer_free);
-		r = merge(&query, DETAIL_FUNCTIONS, ret);
-	}
-	return r;
+		r = take_share(&query, SHARE_SMALL) ?: merge_within_limits(&query, ret);
+	if (r != 0 || share_covers(&query, *ret))
+		return r;
+	g_clear_pointer(ret, profile_answer_free);
+	return take_share(&query, SHARE_LARGE) ?: merge_within_limits(&query, ret);
 }
 
-int query_into(const struct query_sources *sources, const struct profile_request *request,
-	       struct profile *profile, struct error *err)
+int query_watched(const struct query_sources *sources, const struct profile_request *request,
+		  struct profile_options options, struct profile_watcher watcher,
+		  struct profile **ret, struct error *err)
 {
 	AUTO_QUERY struct query query = { .sources = sources, .request = request, .err = err };
 
 	error_set(err, 0, "the request was given up");
-	return fetch_present(&query) ?:
-				       read_span(&query, (struct history_read){ .span = request->span,
-										.profile = profile });
+	options.share = sources->share;
+
+	int r = fetch_present(&query);
+
+	for (enum share_size size = SHARE_SMALL; r == 0; size = SHARE_LARGE) {
+		r = take_share(&query, size);
+		if (r < 0)
+			break;
+
+		AUTO(profile_free) struct profile *profile = profile_new(&options);
+
+		profile->watcher = watcher;
+		watcher.on_begin(watcher.context);
+		r = read_span(&query,
+			      (struct history_read){ .span = request->span, .profile = profile });
+		if (r == 0 && !has_outgrown_share(&query)) {
+			*ret = g_steal_pointer(&profile);
+			break;
+		}
+	}
+	return r;
 }
 
 int query_stalls(const struct query_sources *sources, const struct profile_request *request,
@@ -299,10 +358,11 @@ int query_stalls(const struct query_sources *sources, const struct profile_reque
 
 	error_set(err, 0, "the request was given up");
 
-	int r = fetch_present(&query);
+	int r = fetch_present(&query) ?: take_share(&query, SHARE_SMALL);
 
 	if (r < 0)
 		return r;
+	list->drops_stacks = true;
 	if (query.present && !history_keep_stalls(sources->history, query.present))
 		g_clear_pointer(&query.present, window_unref);
 

@@ -4,6 +4,7 @@
  *	-EINVAL      no such type exists
  *	-ENOENT      the time or the id is outside the history
  *	-EOPNOTSUPP  this host does not record the type
+ *	-EBUSY       other queries kept the memory for too long
  *	-ECANCELED   the request was abandoned
  */
 #pragma once
@@ -21,14 +22,22 @@ struct query_sources {
 	/* Optional. Asked now and then. */
 	bool (*abandoned)(void *context);
 	void *context;
+
+	/* Optional. A query takes it, and the caller releases it once the reply is written. */
+	struct query_share *share;
 };
 
 /* What they return refers to `request`, which must outlive it. */
 int query_profile(const struct query_sources *sources, const struct profile_request *request,
 		  struct profile_answer **ret, struct error *err);
+/* Its stalls have no stacks. */
 int query_stalls(const struct query_sources *sources, const struct profile_request *request,
 		 struct stall_list **ret, struct error *err);
 
-/* Adds all that is kept of the request's range to `profile`. That may be nothing. */
-int query_into(const struct query_sources *sources, const struct profile_request *request,
-	       struct profile *profile, struct error *err);
+/*
+ * Merges all that is kept of the request's range, which may be nothing, under the eyes of
+ * `watcher`. The merge can begin more than once, and the watcher's `on_begin` is called each time.
+ */
+int query_watched(const struct query_sources *sources, const struct profile_request *request,
+		  struct profile_options options, struct profile_watcher watcher,
+		  struct profile **ret, struct error *err);

@@ -6,7 +6,8 @@ struct stall_list *stall_list_new(const struct selection *selection, struct span
 	struct stall_list *list = g_new(struct stall_list, 1);
 
 	*list = (struct stall_list){ selection, span, limit,
-				     g_array_new(false, false, sizeof(struct stall)), spans_new() };
+				     g_array_new(false, false, sizeof(struct stall)),
+				     .covered = spans_new() };
 	g_array_set_clear_func(list->stalls, (GDestroyNotify)stall_clear);
 	return list;
 }
@@ -60,6 +61,8 @@ void stall_list_offer(struct stall_list *list, const struct stall *stall)
 
 	struct stall copy = stall_copy(stall);
 
+	if (list->drops_stacks)
+		g_clear_pointer(&copy.stack, stack_unref);
 	g_array_insert_val(list->stalls, i, copy);
 	if (list->stalls->len > list->limit)
 		g_array_remove_index(list->stalls, list->limit);

@@ -10,6 +10,8 @@ struct stall_list {
 	unsigned int limit;
 	GArray *stalls;	 /* struct stall, the longest first */
 	GArray *covered; /* the parts of `span` that were recorded, for whoever knows them to add */
+	/* Set by the caller: its stalls get no stacks, which are most of their memory. */
+	bool drops_stacks;
 };
 
 struct stall_list *stall_list_new(const struct selection *selection, struct span span,

@@ -170,7 +170,7 @@ static size_t read_nodes(struct merger *merger, struct new_node *found)
 	return n_found;
 }
 
-static void number_frames(struct merger *merger)
+static bool number_frames(struct merger *merger)
 {
 	struct id_queue *unread = &merger->unread[TABLE_FRAMES];
 
@@ -179,10 +179,14 @@ static void number_frames(struct merger *merger)
 		merger->frames[id] = profile_number_interned(
 			merger->profile,
 			dictionary_frame(merger->dictionary, id, intern_string, merger));
+		if (!profile_fits(merger->profile))
+			return false;
 	}
+	return true;
 }
 
-static void number_series(struct merger *merger)
+/* Returns false if the database has failed, or the profile has outgrown its share. */
+static bool number_series(struct merger *merger)
 {
 	g_autofree struct new_node *found = g_new(struct new_node, n_ids(merger, TABLE_NODES));
 
@@ -190,11 +194,10 @@ static void number_series(struct merger *merger)
 
 	size_t n_found = read_nodes(merger, found);
 
-	profile_expect(merger->profile, merger->unread[TABLE_FRAMES].n_waiting, n_found,
-		       merger->n_series - merger->n_numbered);
-	number_frames(merger);
-	if (merger->database->error)
-		return;
+	if (!profile_expect(merger->profile, merger->unread[TABLE_FRAMES].n_waiting, n_found,
+			    merger->n_series - merger->n_numbered) ||
+	    !number_frames(merger) || merger->database->error)
+		return false;
 	while (n_found > 0) {
 		const struct new_node *node = &found[--n_found];
 
@@ -208,16 +211,14 @@ static void number_series(struct merger *merger)
 			series->sample = profile_number_sample(merger->profile, series->labels,
 							       merger->nodes[series->node]);
 	}
+	return true;
 }
 
 void merger_flush(struct merger *merger)
 {
 	struct span span = {};
 
-	if (!merger->windows->len || merger->database->error)
-		return;
-	number_series(merger);
-	if (merger->database->error)
+	if (!merger->windows->len || merger->database->error || !number_series(merger))
 		return;
 	for (guint i = 0; i < merger->windows->len; i++) {
 		const struct summed_window *window =
@@ -302,6 +303,9 @@ static GArray *read_types(struct merger *merger, sqlite3_stmt *window, int colum
 
 void merger_add_window(struct merger *merger, int64_t rowid, struct span span)
 {
+	if (!profile_fits(merger->profile))
+		return;
+
 	const char *sql = merger->profile->options.selection->has_cpu ?
 				  "SELECT types, " TOTAL_COLUMNS ", " SHARE_COLUMNS
 				  " FROM windows WHERE rowid = ?" :

@@ -79,30 +79,37 @@ static cJSON *point_json(const struct point *point, const struct profile *profil
 	return json;
 }
 
+static void timeline_reset(void *context)
+{
+	struct timeline *timeline = context;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(timeline->points); i++) {
+		g_clear_pointer(&timeline->points[i].values, g_array_unref);
+		timeline->points[i] = (struct point){};
+	}
+	g_array_set_size(timeline->taken, 0);
+}
+
 static int add_points(const struct query_sources *sources, struct profile_request *request,
 		      cJSON *points, struct error *err)
 {
 	int64_t step_ns = choose_step_ns(request->span);
 	g_autoptr(GArray) taken = g_array_new(false, true, sizeof(uint64_t));
 	struct timeline timeline = { request->span.from_ns / step_ns, step_ns, .taken = taken };
-	AUTO(profile_free)
-	struct profile *profile = profile_new(&(struct profile_options){
+	struct profile_watcher watcher = { step_ns, take_window, &timeline, timeline_reset };
+	struct profile_options options = {
 		.selection = &request->selection,
 		.detail = DETAIL_NONE,
 		.group_by = GROUP_REASON,
 		.max_samples = request->max_samples,
-	});
+	};
+	AUTO(profile_free) struct profile *profile = NULL;
+	int r = query_watched(sources, request, options, watcher, &profile, err);
 
-	profile->watcher = (struct profile_watcher){ step_ns, take_window, &timeline };
-
-	int r = query_into(sources, request, profile, err);
-
-	for (size_t i = 0; i < G_N_ELEMENTS(timeline.points); i++) {
-		g_autoptr(GArray) values = timeline.points[i].values;
-
-		if (values)
+	for (size_t i = 0; r == 0 && i < G_N_ELEMENTS(timeline.points); i++)
+		if (timeline.points[i].values)
 			cJSON_AddItemToArray(points, point_json(&timeline.points[i], profile));
-	}
+	timeline_reset(&timeline);
 	return r;
 }
 

@@ -19,8 +19,8 @@ static uint32_t add_node(struct profile *profile, uint32_t caller, const char *p
 static struct profile_answer *answer_new(void)
 {
 	struct profile_answer *answer = g_new0(struct profile_answer, 1);
-	struct profile *profile =
-		profile_new(&(struct profile_options){ &on_cpu, DETAIL_STACKS, GROUP_NONE, 1000 });
+	struct profile *profile = profile_new(&(struct profile_options){
+		&on_cpu, DETAIL_STACKS, GROUP_NONE, .max_samples = 1000 });
 	AUTO(labels_unref) struct labels *labels = labels_new(&(struct labels){ .type = TYPE_CPU });
 
 	for (int i = 0; i < CALLERS * CALLEES; i++) {

@@ -16,8 +16,9 @@ DEFINE_AUTO(Pprof__Profile, pprof_free)
 static Pprof__Profile *pull(struct window *window)
 {
 	AUTO(profile_free)
-	struct profile *profile = profile_new(&(struct profile_options){
-		&(struct selection){ .type = TYPE_CPU }, DETAIL_FULL, GROUP_NONE, 100000 });
+	struct profile *profile = profile_new(
+		&(struct profile_options){ &(struct selection){ .type = TYPE_CPU }, DETAIL_FULL,
+					   GROUP_NONE, .max_samples = 100000 });
 
 	profile_add_window(profile, window);
 	window_unref(window);

@@ -192,7 +192,7 @@ STORE_TEST(a_timeline_gets_the_coarsest_windows_that_fit_its_steps)
 	record(f, 0, HOUR + 300, 300, "work");
 	restart(f);
 	profile->watcher = (struct profile_watcher){ 1200 * NS_PER_SECOND, note_window,
-						     &(struct steps){ .text = text } };
+						     .context = &(struct steps){ .text = text } };
 	history_read(f->history, &(struct history_read){ .span = SPAN_ALL, .profile = profile });
 	assert_string_equal(text->str, "0:2 600:2 1200:2 1800:2 2400:2 3000:2 3600:1 ");
 }
