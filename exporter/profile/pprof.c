@@ -27,7 +27,7 @@ enum field {
 		HAS_FUNCTIONS, HAS_FILENAMES, HAS_LINE_NUMBERS, HAS_INLINE_FRAMES,
 	LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINE,
 	LINE_FUNCTION = 1, LINE_NUMBER,
-	FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILE = 4,
+	FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILE = 4, FUNCTION_START_LINE,
 };
 /* clang-format on */
 
@@ -71,7 +71,8 @@ struct writer {
 	GHashTable *frame_texts; /* while the base is written, those of the other profile */
 
 	struct numbering mappings;  /* pair(path, build id) */
-	struct numbering functions; /* pair(name, file) */
+	struct numbering names;	    /* pair(name, file) */
+	struct numbering functions; /* pair(number in `names`, start line) */
 	uint32_t n_locations;
 };
 
@@ -137,17 +138,23 @@ static uint32_t function_id(struct writer *writer, const struct frame_line *line
 {
 	uint32_t name = frame_string(writer, line->function),
 		 file = frame_string(writer, line->file);
-	uint32_t id = numbering_find(&writer->functions, pair(name, file));
+	uint32_t named = numbering_find(&writer->names, pair(name, file)) ?:
+				 numbering_add(&writer->names, pair(name, file));
+	/* Go's compiler finds a call by its distance from this line, which differs between builds.
+	 */
+	uint32_t start_line = writer->has_lines ? line->start_line : 0;
+	uint32_t id = numbering_find(&writer->functions, pair(named, start_line));
 
 	if (id)
 		return id;
-	id = numbering_add(&writer->functions, pair(name, file));
+	id = numbering_add(&writer->functions, pair(named, start_line));
 
 	size_t start = begin_field(writer->out, FUNCTION);
 
 	put_number(writer->out, FUNCTION_ID, id);
 	put_number(writer->out, FUNCTION_NAME, name);
 	put_number(writer->out, FUNCTION_FILE, file);
+	put_number(writer->out, FUNCTION_START_LINE, start_line);
 	delimited_end(writer->out, start);
 	return id;
 }
@@ -404,6 +411,7 @@ GString *pprof_encode(const struct profile_answer *answer)
 
 	numbering_clear(&writer.strings);
 	numbering_clear(&writer.mappings);
+	numbering_clear(&writer.names);
 	numbering_clear(&writer.functions);
 	return out;
 }

@@ -245,7 +245,8 @@ static uint64_t frame_key(const struct frame *model, bool with_lines)
 			return 0;
 		key = hash_mix(key, (uintptr_t)line->function);
 		if (with_lines)
-			key = hash_mix(hash_mix(key, (uintptr_t)line->file), line->line);
+			key = hash_mix(hash_mix(key, (uintptr_t)line->file),
+				       pair(line->line, line->start_line));
 	}
 	return with_lines ? hash_mix(key, model->offset) : key;
 }

@@ -51,7 +51,8 @@ struct frame *frame_new(const char *mapping, const char *build_id, uint64_t offs
 		frame->lines[i].function = text_put(&cursor, lines[i].function, &frame->hash);
 		frame->lines[i].file = text_put(&cursor, lines[i].file, &frame->hash);
 		frame->lines[i].line = lines[i].line;
-		frame->hash = hash_mix(frame->hash, lines[i].line);
+		frame->lines[i].start_line = lines[i].start_line;
+		frame->hash = hash_mix(hash_mix(frame->hash, lines[i].line), lines[i].start_line);
 	}
 	return frame;
 }
@@ -88,6 +89,7 @@ gboolean frame_equal(gconstpointer a, gconstpointer b)
 		return false;
 	for (uint32_t i = 0; i < x->n_lines; i++)
 		if (x->lines[i].line != y->lines[i].line ||
+		    x->lines[i].start_line != y->lines[i].start_line ||
 		    !g_str_equal(x->lines[i].function, y->lines[i].function) ||
 		    !g_str_equal(x->lines[i].file, y->lines[i].file))
 			return false;

@@ -33,6 +33,7 @@ struct frame_line {
 	const char *function; /* demangled; never empty */
 	const char *file;     /* "" if unknown */
 	uint32_t line;	      /* 0 if unknown */
+	uint32_t start_line;  /* of the function; 0 if unknown */
 };
 
 struct frame {

@@ -91,7 +91,8 @@ static struct frame *python_name_frame(const struct record_interpreted *head)
 	g_autofree char *name = read_text(&record->code, PYTHON_NAME);
 	g_autofree char *file = read_text(&record->code, PYTHON_FILE);
 	struct frame_line line = { *name ? name : "[unknown]", file,
-				   python_line(&record->code, record->instruction) };
+				   python_line(&record->code, record->instruction),
+				   MAX(record->code.first_line, 0) };
 
 	return frame_new(PYTHON_MAPPING, "", 0, &line, 1);
 }

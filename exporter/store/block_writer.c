@@ -92,6 +92,8 @@ static uint32_t frame_id(struct block_writer *writer, const struct frame *frame)
 		varint_append(entry, string_id(writer, frame->lines[i].file));
 		varint_append(entry, frame->lines[i].line);
 	}
+	for (uint32_t i = 0; i < frame->n_lines; i++)
+		varint_append(entry, frame->lines[i].start_line);
 	return table_end_entry(table, frame->hash);
 }
 

@@ -2,7 +2,8 @@
 
 #include "exporter/unwind/pclntab.h"
 
-/* The runtime's inlinedCall: its size, and where its name and then its call's offset are. */
+/* The runtime's inlinedCall: its size, and where its name, its call's offset and, from 1.20, its
+ * start line are. */
 #define INLINED_BYTES_1_18 20
 #define INLINED_NAME_1_18 12
 #define INLINED_BYTES 16
@@ -54,7 +55,7 @@ static int32_t find_value(const struct pclntab *table, const struct go_function 
 }
 
 static struct frame_line describe(const struct pclntab *table, const struct go_function *function,
-				  const char *name, uint64_t address)
+				  const char *name, uint32_t start_line, uint64_t address)
 {
 	int32_t file = find_value(table, function, function->files, address);
 	int32_t line = find_value(table, function, function->lines, address);
@@ -65,6 +66,7 @@ static struct frame_line describe(const struct pclntab *table, const struct go_f
 		.function = name,
 		.file = file < 0 || in_unit.failed ? "" : reader_string(&path),
 		.line = MAX(line, 0),
+		.start_line = start_line,
 	};
 }
 
@@ -88,12 +90,13 @@ size_t go_tables_name(struct go_tables *tables, uint64_t address, struct frame_l
 						   index * INLINED_BYTES + INLINED_NAME);
 		const char *name = pclntab_name(table, reader_unsigned(&call, 4));
 		uint64_t call_address = function.start + reader_unsigned(&call, 4);
+		uint32_t start_line = table->is_1_18 ? 0 : reader_unsigned(&call, 4);
 
 		if (index < 0 || call.failed || !name[0])
 			break;
-		ret_lines[n++] = describe(table, &function, name, address);
+		ret_lines[n++] = describe(table, &function, name, start_line, address);
 		address = call_address;
 	}
-	ret_lines[n++] = describe(table, &function, function.name, address);
+	ret_lines[n++] = describe(table, &function, function.name, function.start_line, address);
 	return n;
 }

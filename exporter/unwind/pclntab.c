@@ -121,7 +121,8 @@ bool pclntab_function(const struct pclntab *table, uint32_t index, struct go_fun
 	ret->lines = reader_unsigned(&record, 4);
 	n_tables = reader_unsigned(&record, 4);
 	ret->unit = reader_unsigned(&record, 4);
-	reader_skip(&record, table->is_1_18 ? 1 : 5); /* its first line, and its kind */
+	ret->start_line = table->is_1_18 ? 0 : reader_unsigned(&record, 4);
+	reader_skip(&record, 1); /* its kind */
 	ret->writes_sp = reader_unsigned(&record, 2) & FLAG_WRITES_SP;
 	n_data = reader_byte(&record);
 

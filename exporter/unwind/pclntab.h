@@ -15,7 +15,8 @@ struct go_function {
 	uint64_t start, end; /* the end is the next function's start */
 	const char *name;
 	uint32_t unit;
-	bool writes_sp; /* assembly whose stack pointer `frame_sizes` cannot follow */
+	uint32_t start_line; /* 0 before Go 1.20 */
+	bool writes_sp;	     /* assembly whose stack pointer `frame_sizes` cannot follow */
 
 	/* Tables of values by address; 0 if there is none. */
 	uint32_t frame_sizes, files, lines, inline_indexes;

@@ -267,8 +267,9 @@ static struct frame_line place_of_address(struct dwarf_names *names, Dwarf_Die *
 
 	if (dwarf_lineno(row, &line) != 0)
 		return (struct frame_line){};
-	return (struct frame_line){ NULL, source_path(names, unit, dwarf_linesrc(row, NULL, NULL)),
-				    line };
+	return (struct frame_line){
+		.file = source_path(names, unit, dwarf_linesrc(row, NULL, NULL)), .line = line
+	};
 }
 
 static struct frame_line place_of_call(struct dwarf_names *names, Dwarf_Die *unit, Dwarf_Die *call)
@@ -278,8 +279,15 @@ static struct frame_line place_of_call(struct dwarf_names *names, Dwarf_Die *uni
 
 	if (dwarf_hasattr(call, DW_AT_call_file) && dwarf_getsrcfiles(unit, &files, NULL) == 0)
 		file = dwarf_filesrc(files, number_of(call, DW_AT_call_file), NULL, NULL);
-	return (struct frame_line){ NULL, source_path(names, unit, file),
-				    number_of(call, DW_AT_call_line) };
+	return (struct frame_line){ .file = source_path(names, unit, file),
+				    .line = number_of(call, DW_AT_call_line) };
+}
+
+static uint32_t start_line(Dwarf_Die *function)
+{
+	int line;
+
+	return dwarf_decl_line(function, &line) == 0 ? line : 0;
 }
 
 /* Finds the inlined call directly within `scope` that holds the address. */
@@ -320,11 +328,13 @@ size_t dwarf_names_find(struct dwarf_names *names, uint64_t address, struct fram
 			depth++;
 		for (; depth > 0; depth--) {
 			line.function = function_name(names, &unit, &chain[depth]);
+			line.start_line = start_line(&chain[depth]);
 			if (line.function && *line.function && n_lines + 1 < max_lines)
 				ret_lines[n_lines++] = line;
 			line = place_of_call(names, &unit, &chain[depth]);
 		}
 		line.function = function_name(names, &unit, &chain[0]);
+		line.start_line = start_line(&chain[0]);
 	}
 	ret_lines[n_lines++] = line;
 	return n_lines;

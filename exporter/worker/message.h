@@ -35,7 +35,7 @@ enum message_kind {
 	MESSAGE_TABLE,	     /* ay */
 	MESSAGE_INTERPRETER, /* (ayay): a struct interpreter; why it cannot be walked, or nothing */
 	MESSAGE_JIT_NAMES,   /* a(ayayu): each one's function, or nothing, and its file and line */
-	MESSAGE_NAMES,	     /* (ayaya(tuuuu)): build id; texts, each with its NUL; named_lines */
+	MESSAGE_NAMES,	     /* (ayaya(tuuuuu)): build id; texts, each with its NUL; named_lines */
 	MESSAGE_FAILED,	     /* ay: why */
 	MESSAGE_QUERY, /* (bbayay): a struct debug_query, asked before the reply to GET_NAMES */
 
@@ -48,10 +48,10 @@ enum message_kind {
 struct named_line {
 	uint64_t start; /* the offset by which a function that has no name is known */
 	uint32_t frame; /* counts the offsets that were asked for, each of which has some lines */
-	uint32_t function, file, line;
+	uint32_t function, file, line, start_line;
 };
 
-#define NAMED_LINE_TYPE "(tuuuu)"
+#define NAMED_LINE_TYPE "(tuuuuu)"
 
 struct message {
 	enum message_kind kind;

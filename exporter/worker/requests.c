@@ -72,7 +72,7 @@ static bool read_jit_frames(GVariant *reply, gpointer *addresses, size_t n_addre
 	if (g_variant_n_children(reply) != n_addresses)
 		return false;
 	for (size_t i = 0; i < n_addresses; i++) {
-		struct frame_line line;
+		struct frame_line line = {};
 
 		g_variant_get_child(reply, i, "(^&ay^&ayu)", &line.function, &line.file,
 				    &line.line);
@@ -151,7 +151,8 @@ static struct frame *read_frame(struct names *names, uint32_t index, const char 
 
 	for (; names->n_lines && names->lines->frame == index; names->lines++, names->n_lines--) {
 		struct frame_line line = { text_at(names, names->lines->function),
-					   text_at(names, names->lines->file), names->lines->line };
+					   text_at(names, names->lines->file), names->lines->line,
+					   names->lines->start_line };
 
 		if (n_lines == NAMES_MAX_LINES || !line.function || !line.file)
 			return NULL;

@@ -147,8 +147,8 @@ static GVariant *name_frames(struct binary *binary, GVariant *request)
 	for (uint32_t index = 0; index < n_offsets; index++) {
 		binary_name(binary, offsets[index], &frame);
 		for (size_t i = 0; i < frame.n_lines; i++) {
-			struct named_line line = { frame.start, index,
-						   .line = frame.lines[i].line };
+			struct named_line line = { frame.start, index, .line = frame.lines[i].line,
+						   .start_line = frame.lines[i].start_line };
 
 			line.function = add_text(texts, frame.lines[i].function);
 			line.file = add_text(texts, frame.lines[i].file);

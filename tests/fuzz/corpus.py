@@ -104,8 +104,8 @@ def message(kind, body_type, body):
 
 def replies():
     texts = list(b"inner\0a.h\0outer\0")
-    lines = "[(16, 0, 0, 6, 1), (16, 0, 10, 6, 2), (32, 1, 5, 5, 0)]"
-    named = message("NAMES", b"(ayaya(tuuuu))", f"(b'abcd', {texts}, {lines})")
+    lines = "[(16, 0, 0, 6, 1, 1), (16, 0, 10, 6, 2, 1), (32, 1, 5, 5, 0, 0)]"
+    named = message("NAMES", b"(ayaya(tuuuuu))", f"(b'abcd', {texts}, {lines})")
     query = message("QUERY", b"(bbayay)", "(false, false, b'abcd', b'a.debug')")
     table = message("TABLE", b"ay", str(list(walk()[0][:192])))
     functions = message("FUNCTIONS", b"a(tt)", "[(16, 8)]")

@@ -20,11 +20,11 @@ static int64_t number(const char *text)
 /* What else the format can hold: inlined functions, a runtime's frames, and several CPUs. */
 static void add_spread(struct window *window)
 {
-	struct frame_line lines[] = { { "inner", "a.h", 3 }, { "outer", "a.c", 70000 } };
+	struct frame_line lines[] = { { "inner", "a.h", 3, 0 }, { "outer", "a.c", 70000, 0 } };
 	AUTO(frame_unref) struct frame *native = frame_new("/bin/app", "b2", 1 << 30, lines, 2);
 	AUTO(frame_unref)
 	struct frame *script =
-		frame_new("[python]", "", 0, &(struct frame_line){ "größe", "é.py", 5 }, 1);
+		frame_new("[python]", "", 0, &(struct frame_line){ "größe", "é.py", 5, 0 }, 1);
 
 	for (uint32_t cpu = 1; cpu < 300; cpu *= 16) {
 		struct labels labels = { .cgroup = "/spread", .cpu = cpu };

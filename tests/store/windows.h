@@ -35,7 +35,7 @@ static inline struct stack *make_stack(const char *folded, uint64_t offset)
 
 	for (guint i = g_strv_length(names); i > 0; i--) {
 		g_auto(GStrv) parts = g_strsplit(names[i - 1], "@", 2);
-		struct frame_line line = { parts[0], "app.c", i };
+		struct frame_line line = { parts[0], "app.c", i, 0 };
 
 		g_ptr_array_add(frames, frame_new("/bin/app", parts[1], offset + i, &line, 1));
 	}
