@@ -10,6 +10,7 @@
 #define UNWIND_CACHES_RULES
 
 #include "bpf/copy.bpf.h"
+#include "bpf/file_users.bpf.h"
 #include "bpf/rule_cache.bpf.h"
 #include "bpf/thread_state.bpf.h"
 
@@ -60,6 +61,7 @@ __noinline int capture_find_code(__u64 address, struct unwind_code *ret)
 	capture->known[capture->n_known++ % KNOWN_MAPPINGS] = *ret;
 	capture->met_jit_code |= !ret->key;
 	interpreting_note(&capture->copy.interpreting, ret);
+	file_user_report(ret);
 	return true;
 }
 
@@ -225,6 +227,9 @@ static __always_inline bool capture_identify(struct capture *capture)
 	bpf_loop(stack->n_frames, capture_add_frame, &capture, 0);
 
 	bool urgent = capture->met_jit_code && capture_add_process(capture);
+
+	stack_id_mark(&stack->id, capture->met_jit_code);
+
 	__u64 *sent = sent_place(shared, &stack->id);
 
 	if (*sent == stack->id.half[0])

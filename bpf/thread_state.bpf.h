@@ -38,12 +38,29 @@ static __always_inline bool shares_root(struct task_struct *task, struct task_st
 	       BPF_CORE_READ(task, fs, root.dentry) == BPF_CORE_READ(other, fs, root.dentry);
 }
 
+/* The process's pid as it sees it, which is the last of its numbers. */
+static __always_inline __u32 inner_pid(struct task_struct *task)
+{
+	struct pid *pid = BPF_CORE_READ(task, group_leader, thread_pid);
+	__u64 level = BPF_CORE_READ(pid, level);
+
+	pid = (void *)pid + level * bpf_core_type_size(struct upid);
+	return BPF_CORE_READ(pid, numbers[0].nr);
+}
+
 static __always_inline void process_fill(struct process_ref *ret, struct task_struct *task)
 {
+	struct task_struct *parent = task->real_parent;
+	bool alike = shares_root(task, parent) && BPF_CORE_READ(task, thread_pid, level) ==
+							  BPF_CORE_READ(parent, thread_pid, level);
+
 	ret->pid = task->tgid;
 	ret->start_ns = task->group_leader->start_boottime;
 	ret->start_stack = task->mm->start_stack;
 	ret->cgroup_id = task_cgroup(task)->kn->id;
+	ret->inner_pid = inner_pid(task);
+	ret->uid = BPF_CORE_READ(task, cred, fsuid.val);
+	ret->parent_pid = alike ? parent->tgid : 0;
 }
 
 /* The part that only a walk in the daemon needs. */
