@@ -30,6 +30,7 @@ struct daemon {
 	struct history *history;
 	struct recorder *recorder;
 	struct registry *registry;
+	struct query_budget *budget;
 	/* Apart, so that open pages cannot crowd out a scraper. */
 	struct query_desk profile_desk, page_desk;
 	struct router *router;
@@ -81,9 +82,11 @@ static int open_routes(struct daemon *daemon, struct error *err)
 {
 	const char *url = config_text(daemon->config, "web.external-url");
 
+	daemon->budget = query_budget_new(BUDGET_WAIT_SECONDS * NS_PER_SECOND);
 	daemon->profile_desk = daemon->page_desk = (struct query_desk){
 		.history = daemon->history,
 		.recorder = daemon->recorder,
+		.budget = daemon->budget,
 		.external_url = url,
 	};
 	daemon->router = router_new(url);
@@ -137,6 +140,7 @@ static void stop(struct daemon *daemon)
 		recorder_stop(daemon->recorder);
 	server_free(daemon->server);
 	router_free(daemon->router);
+	query_budget_free(daemon->budget);
 
 	bool stuck = daemon->registry && !registry_close(daemon->registry);
 

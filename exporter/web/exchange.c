@@ -14,7 +14,7 @@
 
 static bool is_late(const struct exchange *exchange)
 {
-	return clock_monotonic_ns() > exchange->deadline_ns;
+	return clock_monotonic_ns() > exchange->deadline_ns + exchange->share.waited_ns;
 }
 
 static bool abandoned(void *context)
@@ -40,6 +40,25 @@ static unsigned int status_of(int code)
 	}
 }
 
+/* The share lasts until the reply has been written and compressed. Then the reply itself counts. */
+static int run_in_budget(struct exchange *exchange, int (*reply)(struct exchange *exchange))
+{
+	struct query_budget *budget = exchange->desk->budget;
+
+	exchange->share = (struct query_share){ budget, .urgent = exchange->request->live_ns > 0 };
+	exchange->sources.share = &exchange->share;
+
+	int r = reply(exchange);
+
+	if (r == 0) {
+		GBytes **body = http_reply_body(exchange->http);
+
+		*body = query_budget_count_reply(budget, *body);
+	}
+	query_share_release(&exchange->share);
+	return r;
+}
+
 static int run_limited(struct exchange *exchange, int (*reply)(struct exchange *exchange))
 {
 	int64_t live_ns = exchange->request->live_ns;
@@ -52,15 +71,16 @@ static int run_limited(struct exchange *exchange, int (*reply)(struct exchange *
 		/* A merge can take many times the daemon's usual memory. */
 		if (!live_ns)
 			heap_hold();
-		r = reply(exchange);
+		r = run_in_budget(exchange, reply);
 		heap_trim_soon();
 	} else {
-		http_add_header(exchange->http, "Retry-After", "1");
 		r = error_set(&exchange->err, -EBUSY,
 			      "%u requests %s seconds= are running, which is the limit: try again",
 			      limit, live_ns ? "with" : "without");
 	}
 	atomic_fetch_sub(running, 1);
+	if (r == -EBUSY)
+		http_add_header(exchange->http, "Retry-After", "1");
 	if (r == -ECANCELED && is_late(exchange))
 		return error_set(&exchange->err, r, "no answer within %d s: shorten the range",
 				 TIME_LIMIT_SECONDS);

@@ -10,7 +10,8 @@
 struct query_desk {
 	struct history *history;
 	struct recorder *recorder;
-	const char *external_url; /* or "" */
+	struct query_budget *budget; /* one for all desks */
+	const char *external_url;    /* or "" */
 	atomic_uint n_live, n_past;
 };
 
@@ -19,7 +20,8 @@ struct exchange {
 	struct http_request *http;
 	struct profile_request *request;
 	struct query_sources sources;
-	int64_t deadline_ns;
+	struct query_share share;
+	int64_t deadline_ns; /* without the time that it waits for its share */
 	struct error err;
 };
 

@@ -198,6 +198,11 @@ void http_reply(struct http_request *request, const char *content_type, GBytes *
 	http_reply_encoded(request, content_type, body);
 }
 
+GBytes **http_reply_body(struct http_request *request)
+{
+	return &request->reply;
+}
+
 void http_fail(struct http_request *request, unsigned int status, const char *format, ...)
 {
 	va_list args;

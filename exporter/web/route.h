@@ -27,6 +27,9 @@ void http_add_header(struct http_request *request, const char *name, const char 
 void http_reply(struct http_request *request, const char *content_type, GBytes *body);
 /* The same for text that the caller has gzipped, if http_accepts_gzip(). */
 void http_reply_encoded(struct http_request *request, const char *content_type, GBytes *body);
+/* Once there is a reply: its bytes as they will be sent, which the caller may exchange for equal.
+ */
+GBytes **http_reply_body(struct http_request *request);
 /* One line of plain text, whatever the arguments hold, in the form that pprof shows its user. */
 void http_fail(struct http_request *request, unsigned int status, const char *format, ...)
 	G_GNUC_PRINTF(3, 4);
