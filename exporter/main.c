@@ -60,7 +60,7 @@ static const struct command commands[] = {
 	},
 	{
 		.name = "reference",
-		.help = "Print the reference of `flags` or of `metrics` as Markdown.",
+		.help = "Print the reference of `flags`, `metrics` or `routes` as Markdown.",
 		.run = reference_main,
 	},
 };

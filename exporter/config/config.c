@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "exporter/config/layer.h"
+#include "exporter/web/groups.h"
 #include "exporter/web/settings.h"
 
 /* In the order of precedence. */
@@ -64,6 +65,10 @@ int config_load(char *const *arguments, struct config **ret, struct error *err)
 	if (r < 0)
 		return r;
 	r = web_settings_check(config_text(config, "web.config.file"), err);
+	/* The daemon itself only warns, since a directory service may start later than it does. */
+	if (r == 0 && config_number(config, "config.check") &&
+	    config_is_given(config, "web.allow-group"))
+		r = groups_check(config_list(config, "web.allow-group"), err);
 	if (r < 0)
 		return r;
 	*ret = g_steal_pointer(&config);
@@ -97,6 +102,11 @@ int64_t config_number(const struct config *config, const char *name)
 	const struct setting *setting = find(config, name);
 
 	return setting ? setting->number : 0;
+}
+
+bool config_is_given(const struct config *config, const char *name)
+{
+	return find(config, name) != g_hash_table_lookup(config->layers[LAYER_DEFAULTS], name);
 }
 
 int config_check_collectors(const struct config *config, const char *const *collectors,

@@ -18,6 +18,8 @@ const char *config_text(const struct config *config, const char *name);
 int64_t config_number(const struct config *config, const char *name);
 /* Ends with NULL. */
 const char *const *config_list(const struct config *config, const char *name);
+/* Whether the command line or the file has it. */
+bool config_is_given(const struct config *config, const char *name);
 
 /* Refuses a --collector.NAME that names none of `collectors`, which ends with NULL. */
 int config_check_collectors(const struct config *config, const char *const *collectors,

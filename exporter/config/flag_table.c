@@ -1,6 +1,8 @@
 #include "exporter/config/flags.h"
 
 #include "exporter/config/refine.h"
+#include "exporter/web/hosts.h"
+#include "exporter/web/network.h"
 
 #define MAX_TARGETS 256
 
@@ -40,6 +42,30 @@ const struct flag flag_table[] = {
 		.placeholder = "URL",
 		.refine = refine_external_url,
 		.help = "This daemon's address as a browser reaches it, with any path prefix. Gives exemplars the label profile_url.",
+	},
+	{
+		.name = "web.allow-group",
+		.placeholder = "GROUP",
+		.preset = "cpulens,adm,sudo,wheel",
+		.max_values = 64,
+		.comma_separated = true,
+		.help = "Local users in this group, by name or number, may read profiles. Empty allows no group.",
+	},
+	{
+		.name = "web.trusted-network",
+		.placeholder = "CIDR",
+		.max_values = 256,
+		.comma_separated = true,
+		.refine = network_refine,
+		.help = "Every client in this network may read profiles with no password.",
+	},
+	{
+		.name = "web.allow-host",
+		.placeholder = "NAME",
+		.max_values = 64,
+		.comma_separated = true,
+		.refine = hosts_refine,
+		.help = "Another DNS name by which clients reach this daemon, or *.DOMAIN for all in a domain.",
 	},
 	{
 		.name = COLLECTOR_SWITCH,

@@ -18,6 +18,7 @@ struct flag {
 	const char *preset;	 /* the default; NULL is off, "" or an empty list */
 	const char *min, *max;	 /* of a number, spelled as its value is; either may be NULL */
 	unsigned int max_values; /* if it is repeatable */
+	bool comma_separated;	 /* one value may hold several, or none */
 	bool command_line_only;
 	const char *help;
 

@@ -96,7 +96,7 @@ static int read_setting(struct setting *setting, const cJSON *item, struct error
 
 	if (!setting->flag->max_values || !cJSON_IsArray(item))
 		return read_scalar(setting, item, err);
-	if (!item->child && setting->flag->preset)
+	if (!item->child && setting->flag->preset && !setting->flag->comma_separated)
 		return error_set(err, -EINVAL, "%s: needs at least one value", setting->place);
 
 	cJSON_ArrayForEach(element, item) {

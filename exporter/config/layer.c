@@ -32,7 +32,7 @@ struct setting *layer_ensure(GHashTable *layer, const char *name, const struct f
 	return setting;
 }
 
-int setting_add(struct setting *setting, const char *value, struct error *err)
+static int add_value(struct setting *setting, const char *value, struct error *err)
 {
 	const struct flag *flag = setting->flag;
 	g_autofree char *normal = g_strdup(value);
@@ -52,6 +52,20 @@ int setting_add(struct setting *setting, const char *value, struct error *err)
 	g_array_append_val(setting->values, normal);
 	normal = NULL;
 	return 0;
+}
+
+int setting_add(struct setting *setting, const char *value, struct error *err)
+{
+	if (!setting->flag->comma_separated)
+		return add_value(setting, value, err);
+
+	g_auto(GStrv) parts = g_strsplit(value, ",", -1);
+	int r = 0;
+
+	for (char **part = parts; *part && r == 0; part++)
+		if (*g_strstrip(*part))
+			r = add_value(setting, *part, err);
+	return r;
 }
 
 int layer_refuse_name(const char *place, const char *name, const char *dashes,

@@ -9,6 +9,9 @@
 #include "exporter/metrics/runner.h"
 #include "exporter/recorder/recorder.h"
 #include "exporter/runtimes/survey.h"
+#include "exporter/web/access.h"
+#include "exporter/web/file_set.h"
+#include "exporter/web/settings.h"
 
 struct collector_report {
 	GString *lines;
@@ -119,6 +122,24 @@ static void examine_storage(const char *path)
 	print_line(r < 0 ? "not working" : "working", feature, detail);
 }
 
+static void examine_access(const struct config *config)
+{
+	const char *feature = "access to profiles";
+	g_autoptr(GHashTable) files = file_set_new();
+	AUTO(web_settings_unref) struct web_settings *settings = NULL;
+	struct error err;
+
+	if (web_settings_load(config_text(config, "web.config.file"), files, &settings, &err) < 0 ||
+	    access_check_groups(config, &err) < 0) {
+		print_line("not working", feature, err.message);
+		return;
+	}
+
+	g_autofree char *readers = access_describe(config, web_settings_authenticate(settings));
+
+	print_line("working", feature, readers);
+}
+
 static void print_process(const char *process, const char *problem)
 {
 	print_line(problem ? "not working" : "working", process, problem ?: "");
@@ -157,6 +178,7 @@ int doctor_main(struct setup *setup)
 	if (takes_stacks(setup->catalog))
 		runtimes_survey(setup->host, print_process);
 	examine_storage(config_text(setup->config, "storage.path"));
+	examine_access(setup->config);
 
 	if (doctor.stuck)
 		_exit(EXIT_FAILURE);

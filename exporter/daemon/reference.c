@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "exporter/config/flags.h"
+#include "exporter/daemon/serve.h"
 #include "exporter/daemon/setup.h"
 #include "exporter/metrics/builtin.h"
 #include "exporter/metrics/family.h"
@@ -128,8 +129,10 @@ int reference_main(char **arguments)
 		print_flags();
 	} else if (strcmp(topic, "metrics") == 0) {
 		print_metrics();
+	} else if (strcmp(topic, "routes") == 0) {
+		serve_print_routes();
 	} else {
-		fputs("usage: cpulens reference flags|metrics\n", stderr);
+		fputs("usage: cpulens reference flags|metrics|routes\n", stderr);
 		return EXIT_USAGE;
 	}
 	return EXIT_SUCCESS;

@@ -4,5 +4,5 @@
 /* The flags and the collectors, for --help. */
 void reference_print_help(void);
 
-/* `cpulens reference flags|metrics`: the Markdown that `make docs` puts into the manual. */
+/* `cpulens reference flags|metrics|routes`: Markdown, for `make docs` and the tests. */
 int reference_main(char **arguments);

@@ -78,6 +78,24 @@ static void open_recorder(struct daemon *daemon, struct collector_host *host)
 	host_set_recorder(host, daemon->recorder);
 }
 
+static void mount_routes(struct daemon *daemon, const char *external_url)
+{
+	daemon->router = router_new(external_url);
+	router_add(daemon->router, ui_page_route_table, NULL);
+	router_add(daemon->router, ui_api_route_table, &daemon->page_desk);
+	router_add(daemon->router, metrics_route_table, daemon->registry);
+	router_add(daemon->router, profile_route_table, &daemon->profile_desk);
+}
+
+void serve_print_routes(void)
+{
+	struct daemon daemon = { 0 };
+
+	mount_routes(&daemon, "");
+	router_print(daemon.router);
+	router_free(daemon.router);
+}
+
 static int open_routes(struct daemon *daemon, struct error *err)
 {
 	const char *url = config_text(daemon->config, "web.external-url");
@@ -89,11 +107,7 @@ static int open_routes(struct daemon *daemon, struct error *err)
 		.budget = daemon->budget,
 		.external_url = url,
 	};
-	daemon->router = router_new(url);
-	router_add(daemon->router, ui_page_route_table, NULL);
-	router_add(daemon->router, ui_api_route_table, &daemon->page_desk);
-	router_add(daemon->router, metrics_route_table, daemon->registry);
-	router_add(daemon->router, profile_route_table, &daemon->profile_desk);
+	mount_routes(daemon, url);
 	return server_start(daemon->server, daemon->router, err);
 }
 

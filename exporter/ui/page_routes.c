@@ -38,7 +38,7 @@
 	}
 
 #define ROUTE(name, extension, content_type) \
-	{ .path = "/ui/" #name "." extension, .get = get_##name },
+	{ .path = "/ui/" #name "." extension, .asset = true, .get = get_##name },
 /* clang-format on */
 
 static void reply_file(struct http_request *http, const char *content_type, const char *start,

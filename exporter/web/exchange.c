@@ -4,6 +4,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/heap.h"
+#include "exporter/web/browser.h"
 
 /* Live requests only wait, while the others take CPU and memory. */
 #define MAX_LIVE_REQUESTS 16
@@ -92,6 +93,16 @@ void exchange_fail(struct http_request *http, int code, const struct error *err)
 	http_fail(http, status_of(code), "%s", err->message);
 }
 
+/* Fails the request, or returns true. */
+static bool admit_recording(const struct exchange *exchange)
+{
+	const struct profile_request *request = exchange->request;
+	bool passive = !request->hz && g_strcmp0(request->selection.type, TYPE_CPU) == 0;
+
+	return !request->live_ns ||
+	       browser_admit_recording(exchange->http, passive, exchange->desk->external_url);
+}
+
 void exchange_serve(struct query_desk *desk, struct http_request *http, struct exchange_steps steps)
 {
 	AUTO(profile_request_free)
@@ -110,7 +121,7 @@ void exchange_serve(struct query_desk *desk, struct http_request *http, struct e
 		r = steps.adjust(&exchange);
 	if (r == 0)
 		r = profile_request_finish(request, &exchange.err);
-	if (r == 0)
+	if (r == 0 && admit_recording(&exchange))
 		r = run_limited(&exchange, steps.reply);
 	if (r < 0)
 		exchange_fail(http, r, &exchange.err);

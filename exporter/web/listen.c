@@ -6,11 +6,6 @@
 #include <netinet/in.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/un.h>
-
-#include "exporter/base/cleanup.h"
-
-DEFINE_AUTO(struct addrinfo, freeaddrinfo)
 
 int listen_address_parse(const char *text, struct listen_address *ret, struct error *err)
 {
@@ -125,13 +120,6 @@ int listen_inherit(struct error *err)
 	}
 	return count;
 }
-
-union socket_address {
-	struct sockaddr any;
-	struct sockaddr_in inet;
-	struct sockaddr_in6 inet6;
-	struct sockaddr_un local;
-};
 
 char *listen_name(int fd)
 {

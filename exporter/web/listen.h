@@ -3,6 +3,18 @@
 
 #include <cpulens/collector.h>
 #include <netdb.h>
+#include <sys/un.h>
+
+#include "exporter/base/cleanup.h"
+
+DEFINE_AUTO(struct addrinfo, freeaddrinfo)
+
+union socket_address {
+	struct sockaddr any;
+	struct sockaddr_in inet;
+	struct sockaddr_in6 inet6;
+	struct sockaddr_un local;
+};
 
 struct listen_address {
 	char host[NI_MAXHOST]; /* without brackets; "" for every address */

@@ -50,6 +50,9 @@ static void get_metrics(void *context, struct http_request *request)
 }
 
 const struct route metrics_route_table[] = {
-	{ .path = "/metrics", .help = "the metrics, for Prometheus", .get = get_metrics },
+	{ .path = "/metrics",
+	  .help = "the metrics, for Prometheus",
+	  .open = true,
+	  .get = get_metrics },
 	{ 0 },
 };

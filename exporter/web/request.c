@@ -10,6 +10,8 @@
 #define MAX_HEAD_BYTES (32 << 10)
 #define MAX_BODY_BYTES (1 << 20)
 #define PIECE_BYTES (64 << 10)
+/* Stands before an IPv4 address on a socket of both families. */
+#define MAPPED_PREFIX "::ffff:"
 
 struct http_request {
 	struct MHD_Connection *connection;
@@ -113,7 +115,10 @@ bool http_request_refuse(struct http_request *request)
 
 const char *http_request_client(const struct http_request *request)
 {
-	return request->client;
+	bool is_ipv4 =
+		g_str_has_prefix(request->client, MAPPED_PREFIX) && strchr(request->client, '.');
+
+	return request->client + (is_ipv4 ? strlen(MAPPED_PREFIX) : 0);
 }
 
 size_t http_request_held_bytes(const struct http_request *request)

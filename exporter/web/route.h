@@ -37,6 +37,10 @@ void http_fail(struct http_request *request, unsigned int status, const char *fo
 struct route {
 	const char *path;
 	const char *help; /* its line on the landing page, or NULL for none */
+	/* Anyone who can connect may use it. So it must show no stack, and change nothing. */
+	bool open;
+	/* It is a fixed file of the page, which a proxy may serve under an origin of its own. */
+	bool asset;
 	void (*get)(void *context, struct http_request *request);
-	void (*post)(void *context, struct http_request *request);
+	void (*post)(void *context, struct http_request *request); /* its body is JSON */
 };

@@ -2,7 +2,10 @@
 
 #include <microhttpd.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
+
+#include "exporter/web/browser.h"
 
 struct mount {
 	const struct route *route;
@@ -32,6 +35,7 @@ static void get_ready(void *context G_GNUC_UNUSED, struct http_request *request)
 	reply_line(request, "cpulens is ready.\n");
 }
 
+/* It is open, so it must show nothing but the routes and what /metrics shows too. */
 static void get_landing_page(void *context, struct http_request *request)
 {
 	const struct router *router = context;
@@ -61,13 +65,19 @@ static void get_landing_page(void *context, struct http_request *request)
 }
 
 static const struct route early_routes[] = {
-	{ .path = "/", .get = get_landing_page },
-	{ .path = "/-/healthy", .help = "whether the daemon is up", .get = get_healthy },
+	{ .path = "/", .open = true, .get = get_landing_page },
+	{ .path = "/-/healthy",
+	  .help = "whether the daemon is up",
+	  .open = true,
+	  .get = get_healthy },
 	{ 0 },
 };
 
 static const struct route ready_routes[] = {
-	{ .path = "/-/ready", .help = "whether collection has begun", .get = get_ready },
+	{ .path = "/-/ready",
+	  .help = "whether collection has begun",
+	  .open = true,
+	  .get = get_ready },
 	{ 0 },
 };
 
@@ -125,17 +135,34 @@ static const struct mount *find_mount(const struct router *router, const char *p
 	return NULL;
 }
 
-static void refuse_method(const struct route *route, struct http_request *request)
+static const char *methods_of(const struct route *route)
 {
 	const char *with_get = route->post ? "GET, HEAD, POST" : "GET, HEAD";
-	const char *allowed = route->get ? with_get : "POST";
+
+	return route->get ? with_get : "POST";
+}
+
+void router_print(const struct router *router)
+{
+	puts("| Route | Methods | Access |\n|---|---|---|");
+	for (guint i = 0; i < router->mounts->len; i++) {
+		const struct route *route = g_array_index(router->mounts, struct mount, i).route;
+
+		printf("| `%s` | %s | %s |\n", route->path, methods_of(route),
+		       route->open ? "open" : "closed");
+	}
+}
+
+static void refuse_method(const struct route *route, struct http_request *request)
+{
+	const char *allowed = methods_of(route);
 
 	http_add_header(request, MHD_HTTP_HEADER_ALLOW, allowed);
 	http_fail(request, MHD_HTTP_METHOD_NOT_ALLOWED, "%s takes only %s", route->path, allowed);
 }
 
-void router_dispatch(struct router *router, const char *method, const char *path,
-		     struct http_request *request)
+void router_dispatch(struct router *router, struct access *access, const char *path,
+		     const struct visit *visit, struct http_request *request)
 {
 	const struct mount *mount = find_mount(router, path);
 
@@ -149,16 +176,19 @@ void router_dispatch(struct router *router, const char *method, const char *path
 
 	const struct route *route = mount->route;
 	void (*handler)(void *context, struct http_request *request) = NULL;
+	bool is_post = g_str_equal(visit->method, "POST");
 
-	if (g_str_equal(method, "GET") || g_str_equal(method, "HEAD"))
+	if (!access_admit(access, route, visit, request))
+		return;
+	if (g_str_equal(visit->method, "GET") || g_str_equal(visit->method, "HEAD"))
 		handler = route->get;
-	else if (g_str_equal(method, "POST"))
+	else if (is_post)
 		handler = route->post;
 
 	if (!handler)
 		refuse_method(route, request);
 	else if (mount->needs_ready && !router->ready)
 		http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "cpulens is starting");
-	else
+	else if (!is_post || browser_admit_body(request))
 		handler(mount->context, request);
 }

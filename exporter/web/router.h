@@ -1,7 +1,7 @@
 /* Which handler answers a path, and the pages about the daemon itself: `/` and the probes. */
 #pragma once
 
-#include "exporter/web/route.h"
+#include "exporter/web/access.h"
 
 struct router;
 
@@ -15,5 +15,9 @@ void router_add(struct router *router, const struct route *table, void *context)
 /* Until then, the added routes and /-/ready answer 503. */
 void router_set_ready(struct router *router);
 
-void router_dispatch(struct router *router, const char *method, const char *path,
-		     struct http_request *request);
+/* Prints every route as Markdown. */
+void router_print(const struct router *router);
+
+/* Runs the handler for `path`, if `access` admits the request to it. */
+void router_dispatch(struct router *router, struct access *access, const char *path,
+		     const struct visit *visit, struct http_request *request);

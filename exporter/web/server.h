@@ -11,7 +11,10 @@ struct config;
 struct router;
 struct server;
 
-/* Binds the addresses, or takes systemd's sockets, as the --web flags say. Accepts nothing yet. */
+/*
+ * Binds the addresses, or takes systemd's sockets, as the --web flags say. Accepts nothing yet.
+ * `config` must outlive the server.
+ */
 int server_open(const struct config *config, struct server **ret, struct error *err);
 
 /* `router` must outlive the server. */

@@ -13,6 +13,7 @@
 
 struct service {
 	struct router *router;
+	struct access *access;
 	struct renewal *renewal;
 	bool tls;
 	struct connections *connections;
@@ -39,15 +40,18 @@ struct call {
 	struct MHD_Connection *handle;
 	struct web_settings *settings;
 	struct http_request *request;
-	const char *method, *path;
+	const char *path;
+	struct visit visit;
 	bool handled;
 };
 
-struct service *service_new(struct router *router, struct renewal *renewal, bool tls)
+struct service *service_new(struct router *router, struct access *access, struct renewal *renewal,
+			    bool tls)
 {
 	struct service *service = g_new0(struct service, 1);
 
 	service->router = router;
+	service->access = access;
 	service->renewal = renewal;
 	service->tls = tls;
 	service->connections = connections_new(tls);
@@ -176,7 +180,8 @@ static void *run_handlers(void *first)
 
 	for (struct call *call = first; call; call = finish_call(service, call)) {
 		if (passwords_admit(service->passwords, call->settings->users, call->request))
-			router_dispatch(service->router, call->method, call->path, call->request);
+			router_dispatch(service->router, service->access, call->path, &call->visit,
+					call->request);
 		/* Counts the reply at once: the address's thread may be slow to take it. */
 		advance(call, CONNECTION_REPLY);
 	}
@@ -226,6 +231,23 @@ static bool is_still_admitted(const struct call *call)
 	       tls_admits(call->settings->tls, session_of(call->handle));
 }
 
+/* Its `authenticated` holds for a call that is still admitted, and whose password turns out right.
+ */
+static struct visit visit_of(const struct call *call, const char *method)
+{
+	bool tls = call->service->tls;
+
+	return (struct visit){
+		.method = method,
+		.fd = MHD_get_connection_info(call->handle, MHD_CONNECTION_INFO_CONNECTION_FD)
+			      ->connect_fd,
+		.tls = tls,
+		.authenticated =
+			call->settings->users->len ||
+			(tls && tls_identifies(call->settings->tls, session_of(call->handle))),
+	};
+}
+
 /*
  * Called once for the headers, once for each piece of the body, once at the end, and once more when
  * the handler has run. A reply before the end closes the connection.
@@ -238,7 +260,7 @@ static enum MHD_Result on_request(void *service, struct MHD_Connection *handle, 
 
 	if (!call) {
 		*state = call = call_new(service, handle);
-		call->method = method;
+		call->visit = visit_of(call, method);
 		call->path = path;
 		if (!is_still_admitted(call))
 			return MHD_NO;

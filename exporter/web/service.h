@@ -5,11 +5,13 @@
 
 #include "exporter/web/renewal.h"
 
+struct access;
 struct router;
 struct service;
 
-/* `router` and `renewal` must outlive it. */
-struct service *service_new(struct router *router, struct renewal *renewal, bool tls);
+/* `router`, `access` and `renewal` must outlive it. */
+struct service *service_new(struct router *router, struct access *access, struct renewal *renewal,
+			    bool tls);
 
 /* Serves a listening socket, which it takes over. NULL, with errno set, if it cannot. */
 struct MHD_Daemon *service_attach(struct service *service, int fd);

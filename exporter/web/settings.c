@@ -77,6 +77,15 @@ static void read_headers(struct web_settings *settings, struct node section)
 	}
 }
 
+/* No other site may show a reply in a frame, or load it as an image or a script. */
+static void add_own_headers(struct web_settings *settings)
+{
+	if (!g_ptr_array_find_with_equal_func(settings->headers, "X-Frame-Options", g_str_equal,
+					      NULL))
+		add_pair(settings->headers, "X-Frame-Options", "DENY");
+	add_pair(settings->headers, "Cross-Origin-Resource-Policy", "same-origin");
+}
+
 static void read_root(struct web_settings *settings, struct node root)
 {
 	struct node http = node_get(root, "http_server_config");
@@ -105,6 +114,7 @@ int web_settings_load(const char *path, GHashTable *files, struct web_settings *
 		read_root(settings, document_open(&document));
 		document_close(&document);
 	}
+	add_own_headers(settings);
 	if (document.result == 0)
 		*ret = g_steal_pointer(&settings);
 	return document.result;

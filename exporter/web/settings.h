@@ -6,11 +6,12 @@
 
 struct web_settings {
 	struct tls *tls;    /* NULL for plain HTTP */
-	GPtrArray *users;   /* a name, its bcrypt hash, the next name; empty lets anyone in */
+	GPtrArray *users;   /* a name, its bcrypt hash, the next name; empty asks for none */
 	GPtrArray *headers; /* for every reply: a name, its value, the next name */
 };
 
-/* A `path` of "" gives plain HTTP for anyone. `files` is a file set, and gets all that was read. */
+/* A `path` of "" gives plain HTTP, no password. `files` is a file set, and gets all that was read.
+ */
 int web_settings_load(const char *path, GHashTable *files, struct web_settings **ret,
 		      struct error *err);
 int web_settings_check(const char *path, struct error *err);

@@ -215,6 +215,14 @@ bool tls_admits(const struct tls *tls, gnutls_session_t session)
 	       (!tls->allowed_names->len || has_allowed_name(tls, chain));
 }
 
+bool tls_identifies(const struct tls *tls, gnutls_session_t session)
+{
+	unsigned int length = 0;
+
+	return tls->client_check >= CLIENT_VERIFIED_IF_GIVEN &&
+	       gnutls_certificate_get_peers(session, &length) && length;
+}
+
 static int verify_client(gnutls_session_t session)
 {
 	if (tls_admits(gnutls_session_get_ptr(session), session))

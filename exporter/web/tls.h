@@ -31,4 +31,7 @@ void tls_prepare(const struct tls *tls, gnutls_session_t session);
 /* Whether the session's client passes, even if another `tls` has prepared it. */
 bool tls_admits(const struct tls *tls, gnutls_session_t session);
 
+/* Whether a client that tls_admits() did so with a certificate that was verified. */
+bool tls_identifies(const struct tls *tls, gnutls_session_t session);
+
 bool tls_requires_certificate(const struct tls *tls);

@@ -22,12 +22,14 @@ TIMELINE_GUTTER = 104
 class Browser:
     """Use it in a `with`. Each action returns once the page has all its replies."""
 
-    def __init__(self, width=1400, height=860):
+    def __init__(self, width=1400, height=860, names=()):
+        """`names` are the only ones that resolve, and all lead to 127.0.0.1."""
         options = webdriver.ChromeOptions()
         options.binary_location = shutil.which("chromium")
         for flag in FLAGS + ["--no-sandbox"] * (os.geteuid() == 0):
             options.add_argument(flag)
-        options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+        rules = "".join(f"MAP {name} 127.0.0.1, " for name in names)
+        options.add_argument(f"--host-resolver-rules={rules}MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
         options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
         self.driver = webdriver.Chrome(
             service=Service(shutil.which("chromedriver")), options=options

@@ -5,6 +5,8 @@ import json
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
+JSON = {"Content-Type": "application/json"}
+
 
 @dataclass
 class Reply:
@@ -25,9 +27,11 @@ class Reply:
 
 
 def request(port, path, params=None, headers=None, body=None, timeout=90):
-    """A GET, or a POST if there is a body. `from_` in params stands for `from`."""
+    """A GET, or a POST of JSON if there is a body. `from_` in params stands for `from`."""
     if params:
         path += "?" + urlencode({k.rstrip("_"): v for k, v in params.items()}, doseq=True)
+    if body is not None:
+        headers = {**JSON, **(headers or {})}
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=timeout)
     try:
         connection.request("GET" if body is None else "POST", path, body, headers or {})

@@ -10,7 +10,7 @@ from contextlib import closing
 from http.client import HTTPConnection
 
 from harness.daemon import Daemon
-from harness.http import Reply
+from harness.http import JSON, Reply
 from harness.waiting import wait_for
 
 BARE = "--collector.disable-defaults"
@@ -61,7 +61,7 @@ def users(cost=4, **passwords):
 
 
 def ask(connection, path="/-/healthy", headers=None, method="GET", body=None):
-    connection.request(method, path, body, headers or {})
+    connection.request(method, path, body, {**(JSON if body else {}), **(headers or {})})
     reply = connection.getresponse()
     return Reply(reply.status, reply.headers, reply.read())
 

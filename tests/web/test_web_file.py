@@ -237,7 +237,8 @@ def test_a_broken_renewal_never_falls_open(serve):
 )
 def test_warning_beyond_loopback(serve, host, settings, warned):
     daemon = serve(settings, [BARE, f"--web.listen-address={host}:{free_port()}"])
-    assert daemon.log.count("can read profiles, which reveal") == warned
+    assert daemon.log.count("can read the metrics, which name") == warned
+    assert "can read profiles" not in daemon.log
 
 
 def test_curl(serve, certificates):

@@ -25,6 +25,8 @@ import { address } from "./state.js";
  */
 
 const RETRIES = 3;
+/** No other site can make a browser send this, so the daemon lets it start a recording. */
+const OWN_PAGE = { "X-Cpulens-Request": "1" };
 
 /**
  * Asks again while the daemon is busy, as it may be with requests that this page has given up.
@@ -35,7 +37,7 @@ async function fetchPatiently(url, signal) {
   // A page opened with a password in its address may not fetch relative to that address.
   const absolute = new URL(url, location.origin + location.pathname);
   for (let retries = 0; ; retries++) {
-    const response = await fetch(absolute, { signal });
+    const response = await fetch(absolute, { signal, headers: OWN_PAGE });
     if (response.status !== 429 || retries === RETRIES) return response;
     await new Promise((resume) => setTimeout(resume, 1000));
   }
@@ -88,6 +90,13 @@ class Source {
   /** Whether `reply` is the one that was wanted last, and is still good. */
   get settled() {
     return !this.loading && this.#url !== "";
+  }
+
+  /** Gives up the reply, and the request that is under way. */
+  clear() {
+    this.#aborter.abort();
+    Object.assign(this, { reply: undefined, error: "", loading: false });
+    this.expire();
   }
 
   /** Makes the next `want` ask again. */

@@ -38,6 +38,19 @@ const USUAL_VIEW_MS = 15 * 60_000;
 const AROUND_WAIT_MS = 30_000;
 const ALLOC_SECONDS = "5";
 
+/** @param {Parameters} state */
+const graphParameters = (state) => ({ ...state, ...unset(OWN), format: undefined });
+
+/** The recordings that the user asked for on this page. Any site can link to one that is not here. */
+const agreed = new Set();
+
+/** @param {Parameters} state */
+const agreeTo = (state) => agreed.add(address("", graphParameters(state)));
+
+/** @param {Parameters} state */
+const needsAgreement = (state) =>
+  Boolean(state.seconds) && !agreed.has(address("", graphParameters(state)));
+
 /** The ranges that the profile covers, as parameters. */
 function covered() {
   const graph = sources.graph.reply;
@@ -69,9 +82,10 @@ function speltOut() {
 function filter(changes) {
   const state = { ...speltOut(), ...changes };
   const { type, seconds } = current();
-  if (state.type === "alloc")
-    go({ ...state, ...unset([...TIME, ...BASE]), seconds: seconds ?? ALLOC_SECONDS });
-  else go(type === "alloc" ? { ...state, seconds: undefined } : state);
+  if (state.type !== "alloc") return go(type === "alloc" ? { ...state, seconds: undefined } : state);
+  const recording = { ...state, ...unset([...TIME, ...BASE]), seconds: seconds ?? ALLOC_SECONDS };
+  if (!needsAgreement(current())) agreeTo(recording);
+  go(recording);
 }
 
 /** Keeps the timeline where it is. */
@@ -166,6 +180,11 @@ function wantContext(state, graph) {
  * @param {Graph | undefined} graph
  */
 function showProfile(state, graph) {
+  if (needsAgreement(state))
+    return pane.offerRecording(state, () => {
+      agreeTo(state);
+      render();
+    });
   if (!graph) return pane.showProblem("No profile", sources.graph.error);
   pane.show(graph, state);
   if (!graph.stack) return;
@@ -223,7 +242,8 @@ function onNavigation() {
 function render() {
   const state = current();
   rendered = withoutZoom(state);
-  sources.graph.want({ ...state, ...unset(OWN), format: undefined }, render);
+  if (needsAgreement(state)) sources.graph.clear();
+  else sources.graph.want(graphParameters(state), render);
 
   const { reply: graph, loading } = sources.graph;
   if (!loading) {

@@ -96,6 +96,21 @@ export class ProfilePane {
   }
 
   /**
+   * @param {Parameters} state whose `seconds` asks for a recording
+   * @param {() => void} record
+   */
+  offerRecording(state, record) {
+    const rate = state.hz ? ` at ${state.hz} Hz` : "";
+    const cost = state.type === "alloc" ? " Its probes slow the processes meanwhile." : "";
+    find("#summary").replaceChildren();
+    showMessage(
+      "Start a recording?",
+      `This address records ${state.type ?? "cpu"} for the next ${state.seconds} s${rate}.${cost}`,
+      element("button", { id: "record", onclick: record }, "Record"),
+    );
+  }
+
+  /**
    * @param {Graph} graph
    * @param {Parameters} state
    */
