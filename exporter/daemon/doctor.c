@@ -173,12 +173,12 @@ int doctor_main(struct setup *setup)
 
 	host_set_recorder(setup->host, recorder);
 	setvbuf(stdout, NULL, _IOLBF, 0);
+	examine_access(setup->config);
 	for (guint i = 0; i < setup->catalog->len; i++)
 		examine_collector(&doctor, &g_array_index(setup->catalog, struct catalog_entry, i));
 	if (takes_stacks(setup->catalog))
 		runtimes_survey(setup->host, print_process);
 	examine_storage(config_text(setup->config, "storage.path"));
-	examine_access(setup->config);
 
 	if (doctor.stuck)
 		_exit(EXIT_FAILURE);

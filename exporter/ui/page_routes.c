@@ -1,6 +1,8 @@
 /* The files of exporter/ui/page/, which the assembler copies into the binary. */
 #include "exporter/ui/routes.h"
 
+#include "exporter/web/browser.h"
+
 #define POLICY                                                                      \
 	"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " \
 	"connect-src 'self'; base-uri 'none'; form-action 'none'; "                 \
@@ -53,9 +55,17 @@ static void reply_file(struct http_request *http, const char *content_type, cons
 EMBED(index, "html", "text/html; charset=utf-8")
 FILES(EMBED)
 
+/* Server-Timing is the one header of the page itself that its script can read. */
+static void get_page(void *context, struct http_request *http)
+{
+	if (browser_typed(http))
+		http_add_header(http, "Server-Timing", "typed");
+	get_index(context, http);
+}
+
 const struct route ui_page_route_table[] = {
 	{ .path = "/ui",
 	  .help = "Flame graphs, a timeline and the longest stalls",
-	  .get = get_index },
+	  .get = get_page },
 	FILES(ROUTE){},
 };

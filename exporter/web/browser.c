@@ -30,8 +30,13 @@ bool browser_sent(const struct http_request *request)
 	       !http_header(request, "Sec-Fetch-Mode");
 }
 
-/* A URL's host and port in lower case, without a port that its scheme implies. NULL if it has none.
- */
+bool browser_typed(const struct http_request *request)
+{
+	/* A page's prefetch can claim to come from no site. */
+	return header_is(request, "Sec-Fetch-Site", "none") && !http_header(request, "Sec-Purpose");
+}
+
+/* A URL's host and port in lower case, without a port that its scheme implies. Or NULL. */
 static char *authority_of(const char *url)
 {
 	const char *start = strstr(url, "://");
@@ -115,7 +120,7 @@ static bool may_record(const struct http_request *request, bool passive, const c
 	/* The user asked, but perhaps for another site's address, which redirected the browser
 	 * here. */
 	if (header_is(request, "Sec-Fetch-Site", "none"))
-		return passive && !http_header(request, "Sec-Purpose");
+		return passive && browser_typed(request);
 	if (http_header(request, "Sec-Fetch-Site"))
 		return !is_from_another_site(request);
 	if (http_header(request, OWN_PAGE_HEADER))

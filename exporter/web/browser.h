@@ -9,6 +9,9 @@
 /* Whether the request has a header that browsers always send, and that no script can take away. */
 bool browser_sent(const struct http_request *request);
 
+/* Whether the browser says that its user gave it this address, and no page did. */
+bool browser_typed(const struct http_request *request);
+
 /* Admits all that another site makes a browser ask, if it is only to follow a link. */
 bool browser_admit_site(struct http_request *request, const char *method, const char *external_url);
 

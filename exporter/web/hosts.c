@@ -88,8 +88,7 @@ static bool is_full_name(const char *name, const char *const *arguments G_GNUC_U
 		g_ascii_strcasecmp(list->ai_canonname, name) == 0);
 }
 
-/* The host's name is read each time, since DHCP or cloud-init may set it after the daemon starts.
- */
+/* The host's name is read each time, since DHCP may set it after the daemon starts. */
 static int is_own_name(struct hosts *hosts, const char *name)
 {
 	char own[HOST_NAME_MAX + 1] = "";

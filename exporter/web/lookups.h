@@ -15,7 +15,7 @@ typedef bool (*lookup_function)(const char *key, const char *const *arguments);
 
 /* Copies `arguments`, which ends with NULL. */
 struct lookups *lookups_new(lookup_function function, const char *const *arguments);
-void lookups_free(struct lookups *lookups);
+void lookups_free(struct lookups *all);
 
 /* Returns the answer as 0 or 1, -ETIMEDOUT, or -EBUSY if too many are waiting. Any thread. */
-int lookups_ask(struct lookups *lookups, const char *key);
+int lookups_ask(struct lookups *all, const char *key);

@@ -85,8 +85,7 @@ struct diag_reply {
 	};
 };
 
-/* Reads the start of the first reply, which the kernel has queued by the time that send() returns.
- */
+/* Reads the start of the first reply, which the kernel queues before send() returns. */
 static bool ask_sock_diag(uint16_t flags, struct inet_diag_req_v2 request, struct diag_reply *ret)
 {
 	AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);

@@ -231,8 +231,7 @@ static bool is_still_admitted(const struct call *call)
 	       tls_admits(call->settings->tls, session_of(call->handle));
 }
 
-/* Its `authenticated` holds for a call that is still admitted, and whose password turns out right.
- */
+/* It is used only if the call is still admitted, and any password has turned out right. */
 static struct visit visit_of(const struct call *call, const char *method)
 {
 	bool tls = call->service->tls;

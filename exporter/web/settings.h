@@ -10,8 +10,7 @@ struct web_settings {
 	GPtrArray *headers; /* for every reply: a name, its value, the next name */
 };
 
-/* A `path` of "" gives plain HTTP, no password. `files` is a file set, and gets all that was read.
- */
+/* A `path` of "" gives plain HTTP. `files` is a file set, and gets all that was read. */
 int web_settings_load(const char *path, GHashTable *files, struct web_settings **ret,
 		      struct error *err);
 int web_settings_check(const char *path, struct error *err);

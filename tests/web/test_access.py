@@ -413,7 +413,7 @@ def test_bad_values(flag, message):
 
 def test_the_doctor_says_who_may_read():
     def verdict(*flags):
-        return command.cpulens("doctor", BARE, *flags, env={}).stdout.splitlines()[-1]
+        return command.cpulens("doctor", BARE, *flags, env={}).stdout.splitlines()[0]
 
     networks = "--web.trusted-network=[::1],10.1.2.3/8,::ffff:192.0.2.0/120"
     assert verdict(networks) == (

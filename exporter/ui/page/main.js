@@ -51,6 +51,16 @@ const agreeTo = (state) => agreed.add(address("", graphParameters(state)));
 const needsAgreement = (state) =>
   Boolean(state.seconds) && !agreed.has(address("", graphParameters(state)));
 
+/** An address that the user typed needs no click, if it only waits for the usual CPU samples. */
+function agreeToTypedAddress() {
+  const state = current();
+  const [load] = /** @type {PerformanceNavigationTiming[]} */ (
+    performance.getEntriesByType("navigation")
+  );
+  const typed = load?.serverTiming?.some(({ name }) => name === "typed");
+  if (typed && !state.hz && (state.type ?? "cpu") === "cpu") agreeTo(state);
+}
+
 /** The ranges that the profile covers, as parameters. */
 function covered() {
   const graph = sources.graph.reply;
@@ -82,7 +92,8 @@ function speltOut() {
 function filter(changes) {
   const state = { ...speltOut(), ...changes };
   const { type, seconds } = current();
-  if (state.type !== "alloc") return go(type === "alloc" ? { ...state, seconds: undefined } : state);
+  if (state.type !== "alloc")
+    return go(type === "alloc" ? { ...state, seconds: undefined } : state);
   const recording = { ...state, ...unset([...TIME, ...BASE]), seconds: seconds ?? ALLOC_SECONDS };
   if (!needsAgreement(current())) agreeTo(recording);
   go(recording);
@@ -279,4 +290,5 @@ find("#later").onclick = () => moveView(0.5, 1);
 find("#wider").onclick = () => moveView(0, 3);
 find("#narrower").onclick = () => moveView(0, 1 / 3);
 addEventListener("popstate", onNavigation);
+agreeToTypedAddress();
 render();
