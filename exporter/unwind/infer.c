@@ -313,6 +313,11 @@ static void guess_all(struct inference *in)
 		struct reader code = reader_at(in->code, offset);
 		struct instruction instruction = instruction_read(in->machine, &code);
 
+		/* The decoder cannot tell a single zero of padding from an instruction's start. */
+		next = offset + 1;
+		if (may_begin && !in->machine->is_arm64 && !in->visit_numbers[offset] &&
+		    !in->code.next[offset] && (in->code.address + next) % FUNCTION_ALIGNMENT == 0)
+			continue;
 		if (!in->visit_numbers[offset] && !instruction.is_padding &&
 		    (may_begin || in->entries[offset]))
 			guess_at(in, offset, &instruction);
@@ -320,7 +325,7 @@ static void guess_all(struct inference *in)
 			may_begin = instruction.flow >= FLOW_JUMP || in->visit_numbers[offset];
 
 		/* Data among the code can put the decoder out of step. */
-		for (next = offset + 1; next < in->code.left - code.left; next++)
+		for (; next < in->code.left - code.left; next++)
 			if (in->entries[next] && !in->visit_numbers[offset])
 				break;
 	}

@@ -1,9 +1,8 @@
 /* Rules for code that has no call frame information, from its instructions. */
 #pragma once
 
+#include "exporter/unwind/instruction.h"
 #include "exporter/unwind/rows.h"
-
-#define FUNCTION_ALIGNMENT 16 /* as compilers have it by default */
 
 struct inference;
 

@@ -4,6 +4,7 @@
 #include "exporter/unwind/image.h"
 
 #define NO_REGISTER 0xff
+#define FUNCTION_ALIGNMENT 16 /* as compilers have it by default */
 
 enum flow {
 	FLOW_NEXT,

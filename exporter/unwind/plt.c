@@ -5,6 +5,7 @@
 #define X86_PUSH_FROM_GOT_BYTES 6
 #define X86_PUSHED 11	 /* jmp *slot; push $n */
 #define X86_IBT_PUSHED 9 /* endbr64; push $n */
+#define X86_PUSH_R11 0x5341
 
 #define ARM64_BTI_C 0xd503245f
 #define ARM64_PUSH_X16_X30 0xa9bf7bf0
@@ -29,6 +30,18 @@ static void add_depth(struct rows *rows, const struct machine *machine, uint64_t
 	struct unwind_rule rule = machine_entry_rule(machine, pushed_bytes);
 
 	rows_add(rows, address, &rule);
+}
+
+/* mold's stubs push nothing. They leave their index in r11, and the header pushes both words. */
+static void add_mold_header(struct rows *rows, const struct machine *machine, struct reader plt)
+{
+	uint64_t entries = plt.address + 2 * PLT_ENTRY_BYTES;
+
+	if (reader_unsigned(&plt, 4) != X86_ENDBR64 || reader_unsigned(&plt, 2) != X86_PUSH_R11)
+		return;
+	add_depth(rows, machine, plt.address, 8);
+	add_depth(rows, machine, plt.address + X86_PUSH_FROM_GOT_BYTES, 16);
+	add_depth(rows, machine, entries, 0);
 }
 
 /* The header is entered from a stub, and pushes one more word for the dynamic linker. */
@@ -64,8 +77,10 @@ void plt_add_rows(struct rows *rows, const struct machine *machine, struct reade
 {
 	/* Without a header, as in a static program, every stub only jumps. */
 	add_depth(rows, machine, plt.address, 0);
-	if (machine->is_arm64)
+	if (machine->is_arm64) {
 		add_arm64(rows, machine, plt);
-	else
+	} else {
 		add_x86(rows, machine, plt);
+		add_mold_header(rows, machine, plt);
+	}
 }

@@ -254,7 +254,17 @@ static void find_arithmetic(const struct fields *fields, struct instruction *ret
 	}
 }
 
-void x86_decode(struct reader *code, struct instruction *ret)
+/* mold fills the space between object files with zeros, which no compiler writes as code. */
+static bool skip_zeros(struct reader *code)
+{
+	static const uint8_t zeros[FUNCTION_ALIGNMENT];
+	size_t size = FUNCTION_ALIGNMENT - code->address % FUNCTION_ALIGNMENT;
+
+	return size > 1 && size <= code->left && memcmp(code->next, zeros, size) == 0 &&
+	       reader_skip(code, size);
+}
+
+static void decode(struct reader *code, struct instruction *ret)
 {
 	struct fields fields = { .reg = NO_REGISTER, .rm = NO_REGISTER, .base = NO_REGISTER };
 	char form = read_opcode(code, &fields);
@@ -279,4 +289,11 @@ void x86_decode(struct reader *code, struct instruction *ret)
 		ret->target = code->address + fields.displacement;
 	find_push_or_pop(&fields, ret);
 	find_arithmetic(&fields, ret);
+}
+
+void x86_decode(struct reader *code, struct instruction *ret)
+{
+	ret->is_padding = skip_zeros(code);
+	if (!ret->is_padding)
+		decode(code, ret);
 }

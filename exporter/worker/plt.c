@@ -5,6 +5,7 @@
 #include "exporter/worker/plt.h"
 
 #define X86_STUB_BYTES 16
+#define X86_SHORT_STUB_BYTES 8
 #define ARM64_STUB_WORDS 6
 #define ARM64_BTI_C 0xd503245f
 
@@ -50,12 +51,24 @@ static uint32_t word_at(const struct stubs *stubs, size_t at)
 	return GUINT32_FROM_LE(word);
 }
 
-/* [endbr64] [bnd] jmp *slot(%rip) */
+/* jmp *slot(%rip), and two bytes of padding */
+static bool is_short_x86_stub(const struct stubs *stubs, size_t at)
+{
+	uint32_t padding = word_at(stubs, at + 4) >> 16;
+
+	return (word_at(stubs, at) & 0xffff) == 0x25ff && (padding == 0x9066 || padding == 0xcccc);
+}
+
+/* [endbr64] [mov $index, %r11d] [bnd] jmp *slot(%rip) */
 static uint64_t x86_slot(const struct stubs *stubs, size_t at)
 {
-	at -= at % (stubs->stub_bytes ?: X86_STUB_BYTES);
+	size_t unstated_bytes = is_short_x86_stub(stubs, 0) ? X86_SHORT_STUB_BYTES : X86_STUB_BYTES;
+
+	at -= at % (stubs->stub_bytes ?: unstated_bytes);
 	if (word_at(stubs, at) == 0xfa1e0ff3)
 		at += 4;
+	if ((word_at(stubs, at) & 0xffff) == 0xbb41)
+		at += 6;
 	if ((word_at(stubs, at) & 0xff) == 0xf2)
 		at++;
 	if ((word_at(stubs, at) & 0xffff) != 0x25ff)

@@ -99,6 +99,11 @@ UNIT_TEST(every_instruction_with_lld)
 	take_tour(WORKLOAD("shapes-lld tour"), 0);
 }
 
+UNIT_TEST(every_instruction_with_mold)
+{
+	take_tour(WORKLOAD("shapes-mold tour"), 0);
+}
+
 UNIT_TEST(every_instruction_with_branch_protection)
 {
 	take_tour(WORKLOAD("shapes-hardened tour"), 0);
@@ -294,6 +299,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_instruction_with_gnu_ld),
 		cmocka_unit_test(every_instruction_with_lld),
+		cmocka_unit_test(every_instruction_with_mold),
 		cmocka_unit_test(every_instruction_with_branch_protection),
 		cmocka_unit_test(every_instruction_of_a_static_program),
 		cmocka_unit_test(every_instruction_with_musl),

@@ -68,6 +68,41 @@ def test_plt_stubs(worker, build, flags):
         assert worker.chains(library.path, [start, start + 4]) == {(name,)}
 
 
+@pytest.mark.parametrize(
+    "compiler",
+    [
+        "gcc -fuse-ld=mold",
+        "gcc -fuse-ld=mold -static",
+        "gcc -fuse-ld=mold -fcf-protection -Wl,-z,now",
+        "gcc -fuse-ld=lld -fcf-protection -Wl,-z,force-ibt,--noinhibit-exec",
+        "gcc -fuse-ld=lld -static",
+        "gcc -fuse-ld=gold",
+        "gcc -fcf-protection -Wl,-z,ibtplt",
+        "gcc -static",
+        "aarch64-linux-gnu-gcc",
+        "aarch64-linux-gnu-gcc -mbranch-protection=standard -Wl,-z,force-bti,-z,pac-plt",
+        "aarch64-linux-gnu-gcc -B/usr/libexec/mold",
+    ],
+)
+def test_each_call_leads_to_a_stub_of_its_own_name(worker, tmp_path, compiler):
+    """Tools do not know all these stubs, so each is found by the call that leads to it."""
+    called = ["strlen", "strchr", "strspn", "strcspn", "strpbrk"]
+    path = tmp_path / "program"
+    source = "".join(f"void {name}(void);" for name in called)
+    # A function whose address is taken gets its stub in .plt.got.
+    source += "void (*volatile taken)(void); int main(void) { taken = strchr; taken = strspn;"
+    source += "".join(f"{name}();" for name in called) + "}"
+    run(*compiler.split(), "-w", "-fno-builtin", "-xc", "-", "-o", path, input=source)
+    main = run("llvm-objdump", "--disassemble-symbols=main", path)
+    stubs = re.findall(r"\t(?:callq|bl)\t0x(\w+)", main)
+    assert len(stubs) == len(called)
+    binary = Binary(path)
+    for address, name in zip(stubs, called):
+        start = binary.offset(int(address, 16))
+        aliases = [{(f"{name}@plt",)}, {("index@plt",)} if name == "strchr" else None]
+        assert worker.chains(path, [start, start + 4]) in aliases
+
+
 def test_plt_stubs_of_arm64(worker, tmp_path):
     path = tmp_path / "libarm.so"
     compiler = "clang --target=aarch64-linux-gnu -shared -nostdlib -fuse-ld=lld -xc - -o".split()

@@ -1,15 +1,17 @@
 # The workloads of the unwinding tests, in each way that programs are really built and shipped.
 
 GO ?= go
+DEBIAN_GO ?= /usr/bin/go
 RUSTC ?= /usr/bin/rustc
 
-SHAPES := $(addprefix $(WORKLOADS)/shapes,-lld -hardened -static -musl -debug-frame)
-GOPHERS := $(addprefix $(WORKLOADS)/gopher,-pure -cgo -pie)
+SHAPES := $(addprefix $(WORKLOADS)/shapes,-lld -mold -hardened -static -musl -debug-frame)
+GOPHERS := $(addprefix $(WORKLOADS)/gopher,-pure -cgo -pie -debian)
 TEST_PROGRAMS += $(SHAPES) $(GOPHERS) $(WORKLOADS)/crab
 
 SHAPES_CC = $(CC)
 $(WORKLOADS)/shapes $(SHAPES): WORKLOAD_FLAGS += -fomit-frame-pointer -Wl,-z,lazy
 $(WORKLOADS)/shapes-lld: WORKLOAD_FLAGS += -fuse-ld=lld
+$(WORKLOADS)/shapes-mold: WORKLOAD_FLAGS += -fuse-ld=mold
 $(WORKLOADS)/shapes-hardened: WORKLOAD_FLAGS += -fstack-clash-protection \
 	$(if $(filter aarch64,$(MACHINE)),-mbranch-protection=standard,-fcf-protection -Xlinker -zibtplt)
 $(WORKLOADS)/shapes-static: WORKLOAD_FLAGS += -static
@@ -22,16 +24,24 @@ $(SHAPES): tests/workloads/shapes.c $(wildcard tests/workloads/*.h)
 	@echo "CC $@"
 	@$(SHAPES_CC) $(WORKLOAD_FLAGS) -o $@ $<
 
-# Only the last keeps its symbols, so that its C functions have names.
+# The last two keep their symbols, so that their C functions have names.
 $(WORKLOADS)/gopher-pure: GO_BUILD = CGO_ENABLED=0 $(GO) build -ldflags='-s -w'
 $(WORKLOADS)/gopher-cgo: GO_BUILD = CGO_ENABLED=1 $(GO) build -ldflags='-s -w'
 $(WORKLOADS)/gopher-pie: GO_BUILD = CGO_ENABLED=1 $(GO) build -buildmode=pie \
 	-ldflags='-w -extldflags=-fuse-ld=lld'
+# The runtime's assembly and tables change between releases, and a distribution's is an older one.
+$(WORKLOADS)/gopher-debian: GO_BUILD = CGO_ENABLED=1 GOROOT= $(DEBIAN_GO) build -ldflags=-w
 
 $(GOPHERS): $(wildcard tests/workloads/gopher/*)
 	@echo "GO $@"
 	@cd tests/workloads/gopher && GOCACHE=$(abspath build/go-cache) GOFLAGS=-buildvcs=false \
 		$(GO_BUILD) -o $(abspath $@)
+
+# Only for the arm64 guest, whose C compiler is $(CC).
+$(WORKLOADS)/gopher-arm64: $(wildcard tests/workloads/gopher/*)
+	@echo "GO $@"
+	@cd tests/workloads/gopher && GOCACHE=$(abspath build/go-cache) GOFLAGS=-buildvcs=false \
+		GOARCH=arm64 CGO_ENABLED=1 CC=aarch64-linux-gnu-gcc $(GO) build -ldflags=-w -o $(abspath $@)
 
 $(WORKLOADS)/crab: tests/workloads/crab.rs
 	@mkdir -p $(@D)
