@@ -84,6 +84,8 @@ struct unwind_walk {
 	__u64 cfa, word;
 	__u64 recovered[UNWIND_SLOTS];
 	__u8 recovered_knowledge[UNWIND_SLOTS];
+	/* Where a walk through Go's two stacks left each, and the next callback's frame; or 0. */
+	__u64 goroutine_sp, system_sp, callback_sp;
 
 	__u64 frames[UNWIND_MAX_FRAMES]; /* the leaf first */
 };
@@ -126,6 +128,7 @@ static struct unwind_known_rule *unwind_rule_place(__u64 frame);
 UNWIND_INLINE void unwind_begin(struct unwind_walk *walk)
 {
 	walk->code.start = walk->code.end = walk->file_key = 0;
+	walk->goroutine_sp = walk->system_sp = walk->callback_sp = 0;
 	walk->status = UNWIND_GOING;
 	walk->interrupted = true;
 	walk->n_frames = 0;

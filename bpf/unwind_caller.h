@@ -16,6 +16,8 @@
 #define GO_G_M 48
 #define GO_G_SAVED_SP 56
 #define GO_G_SAVED_PC 64
+/* In its struct m, the g of the system stack. */
+#define GO_M_G0 0
 
 UNWIND_INLINE void unwind_know_all(struct unwind_walk *walk, __u8 knowledge)
 {
@@ -150,6 +152,50 @@ UNWIND_INLINE bool unwind_find_cfa(struct unwind_walk *walk, void *env)
 	return true;
 }
 
+/* Moves the stack pointer from the system stack to the frame's place on the goroutine's. */
+UNWIND_INLINE bool unwind_to_goroutine(struct unwind_walk *walk, void *env)
+{
+	__u64 *sp = &walk->registers[UNWIND_SP];
+
+	walk->system_sp = *sp;
+	*sp = walk->goroutine_sp;
+	walk->goroutine_sp = 0;
+	return *sp || (unwind_find_goroutine(walk, env) && walk->word &&
+		       unwind_read_word(env, walk->word + GO_G_SAVED_SP, sp));
+}
+
+/* Sets `callback_sp` to the frame of the thread's innermost callback. */
+UNWIND_INLINE bool unwind_find_callback(struct unwind_walk *walk, void *env)
+{
+	__u64 m, its_m;
+
+	return unwind_register(walk, env, UNWIND_G, &walk->word) &&
+	       unwind_read_word(env, walk->word + GO_G_M, &m) &&
+	       unwind_read_word(env, m + GO_M_G0, &walk->word) &&
+	       unwind_read_word(env, walk->word + GO_G_M, &its_m) && its_m == m &&
+	       unwind_read_word(env, walk->word + GO_G_SAVED_SP, &walk->callback_sp);
+}
+
+/*
+ * A callback from C has a frame on each stack. The one on the goroutine's lies just below the Go
+ * that called C. The one on the system stack returns to C, and links to the next callback out.
+ */
+UNWIND_INLINE bool unwind_to_system_stack(struct unwind_walk *walk, void *env)
+{
+	__u64 *sp = &walk->registers[UNWIND_SP], *callback = &walk->callback_sp;
+
+	if (!*callback && !unwind_find_callback(walk, env))
+		return false;
+	UNWIND_FORGET();
+	/* The walk has already passed one that is just beginning or ending. */
+	if (*callback < walk->system_sp &&
+	    !unwind_read_word(env, *callback + walk->rule.operand, callback))
+		return false;
+	walk->goroutine_sp = *sp + walk->rule.cfa_offset;
+	*sp = *callback;
+	return *sp > walk->system_sp && unwind_read_word(env, *sp + walk->rule.operand, callback);
+}
+
 /* Sets a slot of `recovered`. `number` is the slot's own register. */
 UNWIND_INLINE void unwind_recover(struct unwind_walk *walk, void *env, int slot, __u32 number)
 {
@@ -239,17 +285,19 @@ UNWIND_INLINE __u32 unwind_to_caller(struct unwind_walk *walk, void *env)
 			return UNWIND_COMPLETE;
 		break;
 	case UNWIND_GO_SYSTEM:
+		if (!unwind_to_goroutine(walk, env))
+			return UNWIND_BROKEN;
+		break;
+	case UNWIND_GO_CALLBACK:
+		if (!unwind_to_system_stack(walk, env))
+			return UNWIND_BROKEN;
+		break;
 	case UNWIND_GO_MORESTACK:
 		if (!unwind_find_goroutine(walk, env))
 			return UNWIND_BROKEN;
 		UNWIND_FORGET();
 		/* A goroutine that morestack has preempted is no longer this thread's. */
-		if (walk->rule.kind == UNWIND_GO_MORESTACK)
-			return walk->word ? unwind_morestack(walk, env) : UNWIND_COMPLETE;
-		if (!walk->word ||
-		    !unwind_read_word(env, walk->word + GO_G_SAVED_SP, &walk->registers[UNWIND_SP]))
-			return UNWIND_BROKEN;
-		break;
+		return walk->word ? unwind_morestack(walk, env) : UNWIND_COMPLETE;
 	}
 	UNWIND_FORGET();
 	return unwind_by_rule(walk, env);

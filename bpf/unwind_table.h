@@ -28,6 +28,8 @@ enum unwind_kind {
 	UNWIND_GO_SYSTEM,    /* the frame itself is where the thread's goroutine was left */
 	UNWIND_GO_MORESTACK, /* the caller is the goroutine's saved state */
 	UNWIND_GO_INJECTED,  /* the call is faked, and returns to an instruction after no call */
+	/* The frame is on the system stack, with the outer callback's place `operand` bytes in. */
+	UNWIND_GO_CALLBACK,
 };
 
 /* What a walk recovers of each caller, beside its stack pointer. */

@@ -1,8 +1,9 @@
 #include "exporter/runtimes/runtime.h"
 
-extern const struct runtime python_runtime, java_runtime, node_runtime;
+extern const struct runtime python_runtime, java_runtime, node_runtime, go_runtime;
 
-const struct runtime *const runtimes[] = { &python_runtime, &java_runtime, &node_runtime, NULL };
+const struct runtime *const runtimes[] = { &python_runtime, &java_runtime, &node_runtime,
+					   &go_runtime, NULL };
 
 int runtimes_find_interpreter(const struct elf_file *file, struct interpreter *ret,
 			      struct error *err)
@@ -11,7 +12,7 @@ int runtimes_find_interpreter(const struct elf_file *file, struct interpreter *r
 
 	*ret = (struct interpreter){};
 	for (const struct runtime *const *runtime = runtimes; *runtime && r == 0; runtime++) {
-		if ((*runtime)->kind)
+		if ((*runtime)->find_interpreter)
 			r = (*runtime)->find_interpreter(file, ret, err);
 		if (r > 0)
 			ret->kind = (*runtime)->kind;

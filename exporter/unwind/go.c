@@ -2,13 +2,6 @@
 
 #include "exporter/unwind/pclntab.h"
 
-/* The runtime's inlinedCall: its size, and where its name, its call's offset and, from 1.20, its
- * start line are. */
-#define INLINED_BYTES_1_18 20
-#define INLINED_NAME_1_18 12
-#define INLINED_BYTES 16
-#define INLINED_NAME 4
-
 struct go_tables {
 	struct pclntab table;
 };
@@ -43,22 +36,11 @@ static bool find_function(const struct pclntab *table, uint64_t address, struct 
 	return low && pclntab_function(table, low - 1, ret) && address < ret->end;
 }
 
-/* -1 if the table has none for the address. */
-static int32_t find_value(const struct pclntab *table, const struct go_function *function,
-			  uint32_t offset, uint64_t address)
-{
-	for (struct go_values values = go_values_begin(table, function, offset);
-	     go_values_next(&values);)
-		if (address < values.end)
-			return values.value;
-	return -1;
-}
-
 static struct frame_line describe(const struct pclntab *table, const struct go_function *function,
 				  const char *name, uint32_t start_line, uint64_t address)
 {
-	int32_t file = find_value(table, function, function->files, address);
-	int32_t line = find_value(table, function, function->lines, address);
+	int32_t file = pclntab_value(table, function, function->files, address);
+	int32_t line = pclntab_value(table, function, function->lines, address);
 	struct reader in_unit = reader_at(table->units, 4 * ((uint64_t)function->unit + file));
 	struct reader path = reader_at(table->files, reader_unsigned(&in_unit, 4));
 
@@ -79,23 +61,24 @@ size_t go_tables_name(struct go_tables *tables, uint64_t address, struct frame_l
 
 	/* C that Go's own linker placed among the functions has no frame sizes. */
 	if (!max_lines || !find_function(table, address, &function) || !function.name[0] ||
-	    find_value(table, &function, function.frame_sizes, address) < 0)
+	    pclntab_value(table, &function, function.frame_sizes, address) < 0)
 		return 0;
 
 	while (n + 1 < max_lines) {
-		int64_t index = find_value(table, &function, function.inline_indexes, address);
-		struct reader call =
-			reader_at(function.inline_tree,
-				  table->is_1_18 ? index * INLINED_BYTES_1_18 + INLINED_NAME_1_18 :
-						   index * INLINED_BYTES + INLINED_NAME);
-		const char *name = pclntab_name(table, reader_unsigned(&call, 4));
-		uint64_t call_address = function.start + reader_unsigned(&call, 4);
-		uint32_t start_line = table->is_1_18 ? 0 : reader_unsigned(&call, 4);
+		int64_t index = pclntab_value(table, &function, function.inline_indexes, address);
+		struct go_inlined_call call;
 
-		if (index < 0 || call.failed || !name[0])
+		if (index < 0)
 			break;
-		ret_lines[n++] = describe(table, &function, name, start_line, address);
-		address = call_address;
+		if (!pclntab_inlined_call(table, &function, index, &call)) {
+			/* The line is some callee's, and where that was called is unknown. */
+			ret_lines[n++] = describe(table, &function, "[unknown]", 0, address);
+			ret_lines[n++] =
+				(struct frame_line){ function.name, "", 0, function.start_line };
+			return n;
+		}
+		ret_lines[n++] = describe(table, &function, call.name, call.start_line, address);
+		address = call.address;
 	}
 	ret_lines[n++] = describe(table, &function, function.name, function.start_line, address);
 	return n;

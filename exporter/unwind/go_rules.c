@@ -29,8 +29,7 @@ static const struct routine {
 	{ "systemstack", UNWIND_GO_SYSTEM },
 	{ "asmcgocall", UNWIND_GO_SYSTEM },
 	{ "morestack", UNWIND_GO_MORESTACK },
-	/* It builds a frame that returns to the very start of a placeholder above cgocall. */
-	{ "cgocallback", UNWIND_GO_INJECTED },
+	{ "cgocallback", UNWIND_GO_CALLBACK },
 };
 
 struct writer {
@@ -143,6 +142,10 @@ static struct unwind_rule make_rule(const struct writer *writer, enum unwind_kin
 	case UNWIND_GO_SYSTEM:
 		rule.operand = writer->layout->m_curg;
 		return rule.operand ? rule : unsupported;
+	case UNWIND_GO_CALLBACK:
+		/* The runtime's unwindm() depends on this place too. */
+		rule.operand = writer->machine->is_arm64 ? 16 : 0;
+		return rule;
 	default:
 		return rule;
 	}
@@ -214,6 +217,11 @@ static enum unwind_kind classify(const struct go_function *function)
 	return function->writes_sp ? UNWIND_SWITCH : UNWIND_REGISTER;
 }
 
+bool go_is_called_from_c(const struct go_function *function)
+{
+	return g_str_equal(function->name, "crosscall2");
+}
+
 uint64_t go_add_rows(const struct pclntab *table, const struct go_layout *layout,
 		     const struct go_function *function, const struct image *image,
 		     struct rows *rows)
@@ -234,15 +242,11 @@ uint64_t go_add_rows(const struct pclntab *table, const struct go_layout *layout
 	case UNWIND_SWITCH:
 	case UNWIND_GO_SYSTEM:
 	case UNWIND_GO_MORESTACK:
+	case UNWIND_GO_CALLBACK:
 		/* A routine's wrapper for the other calling convention has the same name. */
 		if (function->writes_sp)
 			add_switching(&writer, read_code(image, function), kind);
 		kind = UNWIND_REGISTER;
-		break;
-	case UNWIND_GO_INJECTED:
-		/* On arm64 cgocallback's frame is ordinary, with no link register pushed. */
-		if (image->machine.is_arm64 && g_str_equal(function->name, RUNTIME "cgocallback"))
-			kind = UNWIND_REGISTER;
 		break;
 	default:
 		break;

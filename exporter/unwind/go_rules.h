@@ -12,6 +12,9 @@ struct go_layout {
 
 struct go_layout go_find_layout(const struct pclntab *table, const struct image *image);
 
+/* Such a function saves C's registers, and Go's table does not say where. */
+bool go_is_called_from_c(const struct go_function *function);
+
 /* Adds rows from the function's start on, and returns where they end. */
 uint64_t go_add_rows(const struct pclntab *table, const struct go_layout *layout,
 		     const struct go_function *function, const struct image *image,

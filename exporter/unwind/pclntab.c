@@ -7,10 +7,19 @@
 /* Indexes of words in moduledata. */
 #define MODULE_HEADER 0
 #define MODULE_NAMES 1
+#define MODULE_FIRST_PC 20
 #define MODULE_TEXT 22
-#define MODULE_FUNCTION_DATA_1_18 38
-#define MODULE_FUNCTION_DATA 40
-#define MODULE_WORDS 41
+#define MODULE_MIN_WORDS 41
+#define MODULE_MAX_WORDS 64
+
+/* The runtime's inlinedCall: its size, and where its name and then its call's offset are. */
+#define INLINED_BYTES_1_18 20
+#define INLINED_NAME_1_18 12
+#define INLINED_BYTES 16
+#define INLINED_NAME 4
+
+/* So many functions' inlined calls decide where those of all functions lie. */
+#define SAMPLED_FUNCTIONS 32
 
 #define MAX_HEADER_BYTES 256
 
@@ -39,9 +48,49 @@ static bool read_module(struct pclntab *table, const struct image *image, const 
 
 	table->n_functions = n_functions;
 	table->text = module[MODULE_TEXT];
-	table->function_data = image_at(
-		image, module[table->is_1_18 ? MODULE_FUNCTION_DATA_1_18 : MODULE_FUNCTION_DATA]);
-	return true;
+	return pclntab_function_start(table, 0) == module[MODULE_FIRST_PC];
+}
+
+/* Whether the function's last inlined call has a whole name, and is made from an earlier one. */
+static bool has_sound_calls(const struct pclntab *table, const struct go_function *function)
+{
+	struct go_values indexes = go_values_begin(table, function, function->inline_indexes);
+	struct go_inlined_call call;
+	int32_t last = -1;
+
+	while (go_values_next(&indexes))
+		last = MAX(last, indexes.value);
+	return pclntab_inlined_call(table, function, last, &call) &&
+	       call.name > (const char *)table->names.next && !call.name[-1] &&
+	       call.address < function->end &&
+	       pclntab_value(table, function, function->inline_indexes, call.address) < last;
+}
+
+/*
+ * The pointer to the functions' data is word 38 in Go 1.18, 40 from 1.20 and 43 in 1.27, and no
+ * magic number marks the last move. So it is known by what it points to.
+ */
+static void find_function_data(struct pclntab *table, const struct image *image,
+			       const uint64_t *module, size_t n_words)
+{
+	uint32_t sample[SAMPLED_FUNCTIONS], n_sampled = 0;
+	struct go_function function;
+
+	for (uint32_t i = 0; i < table->n_functions && n_sampled < SAMPLED_FUNCTIONS; i++)
+		if (pclntab_function(table, i, &function) && function.inline_indexes)
+			sample[n_sampled++] = i;
+
+	for (size_t word = MODULE_TEXT; word < MIN(n_words, MODULE_MAX_WORDS); word++) {
+		uint32_t n_sound = 0;
+
+		table->function_data = image_at(image, module[word]);
+		for (uint32_t i = 0; i < n_sampled; i++)
+			n_sound += pclntab_function(table, sample[i], &function) &&
+				   has_sound_calls(table, &function);
+		if (4 * n_sound >= 3 * n_sampled)
+			return;
+	}
+	table->function_data = (struct reader){ .failed = true };
 }
 
 /* lld leaves the pointers of a position-independent program for the dynamic linker to fill in. */
@@ -68,17 +117,26 @@ static bool find_module(struct pclntab *table, const struct image *image, struct
 	n_words = data.left / 8;
 	words = g_memdup2(data.next, n_words * 8);
 	relocate(image, data.address, words, n_words);
-	for (size_t i = 0; i + MODULE_WORDS <= n_words; i++)
+	for (size_t i = 0; i + MODULE_MIN_WORDS <= n_words; i++) {
 		if (words[i + MODULE_NAMES] - words[i + MODULE_HEADER] - 1 < MAX_HEADER_BYTES &&
-		    read_module(table, image, &words[i]))
+		    read_module(table, image, &words[i])) {
+			find_function_data(table, image, &words[i], n_words - i);
 			return true;
+		}
+	}
+	*table = (struct pclntab){};
 	return false;
+}
+
+bool pclntab_is_expected(const struct image *image)
+{
+	return !image_section(image, ".go.buildinfo").failed;
 }
 
 bool pclntab_init(struct pclntab *table, const struct image *image)
 {
 	*table = (struct pclntab){};
-	if (image_section(image, ".go.buildinfo").failed)
+	if (!pclntab_is_expected(image))
 		return false;
 	/* It has had a section of its own since Go 1.26. */
 	return find_module(table, image, image_section(image, ".go.module")) ||
@@ -157,4 +215,28 @@ bool go_values_next(struct go_values *values)
 	values->start = values->end;
 	values->end += (uint32_t)reader_uleb(&values->encoded) * (uint64_t)values->quantum;
 	return !values->encoded.failed;
+}
+
+int32_t pclntab_value(const struct pclntab *table, const struct go_function *function,
+		      uint32_t offset, uint64_t address)
+{
+	for (struct go_values values = go_values_begin(table, function, offset);
+	     go_values_next(&values);)
+		if (address < values.end)
+			return values.value;
+	return -1;
+}
+
+bool pclntab_inlined_call(const struct pclntab *table, const struct go_function *function,
+			  int64_t index, struct go_inlined_call *ret)
+{
+	struct reader call =
+		reader_at(function->inline_tree,
+			  table->is_1_18 ? index * INLINED_BYTES_1_18 + INLINED_NAME_1_18 :
+					   index * INLINED_BYTES + INLINED_NAME);
+
+	ret->name = pclntab_name(table, reader_unsigned(&call, 4));
+	ret->address = function->start + reader_unsigned(&call, 4);
+	ret->start_line = table->is_1_18 ? 0 : reader_unsigned(&call, 4);
+	return index >= 0 && !call.failed && ret->name[0];
 }

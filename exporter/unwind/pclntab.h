@@ -8,7 +8,8 @@ struct pclntab {
 	uint32_t n_functions;
 	uint8_t quantum; /* instructions are multiples of this size */
 	bool is_1_18;
-	struct reader names, units, files, values, functions, function_data;
+	struct reader names, units, files, values, functions;
+	struct reader function_data; /* failed if it was not found */
 };
 
 struct go_function {
@@ -23,6 +24,12 @@ struct go_function {
 	struct reader inline_tree;
 };
 
+struct go_inlined_call {
+	const char *name;    /* of the function that is called */
+	uint64_t address;    /* of an instruction that has the line of the call */
+	uint32_t start_line; /* 0 before Go 1.20 */
+};
+
 /* Goes through a table of values: `value` holds from `start` to `end`. */
 struct go_values {
 	struct reader encoded;
@@ -31,6 +38,9 @@ struct go_values {
 	uint64_t start, end;
 	int32_t value;
 };
+
+/* Whether Go built the image. */
+bool pclntab_is_expected(const struct image *image);
 
 /* False, with no functions, unless the image is a Go program with such a table. */
 bool pclntab_init(struct pclntab *table, const struct image *image);
@@ -45,3 +55,11 @@ const char *pclntab_name(const struct pclntab *table, uint32_t offset);
 struct go_values go_values_begin(const struct pclntab *table, const struct go_function *function,
 				 uint32_t offset);
 bool go_values_next(struct go_values *values);
+
+/* -1 if the table of values at `offset` has none for the address. */
+int32_t pclntab_value(const struct pclntab *table, const struct go_function *function,
+		      uint32_t offset, uint64_t address);
+
+/* `index` is a value of the function's `inline_indexes`. */
+bool pclntab_inlined_call(const struct pclntab *table, const struct go_function *function,
+			  int64_t index, struct go_inlined_call *ret);

@@ -85,8 +85,11 @@ static void add_section(struct builder *builder, const struct segment *section)
 			continue;
 		function.end = MIN(function.end, end);
 		add_described(builder, function.start);
-		builder->done = go_add_rows(&builder->go, &builder->go_layout, &function,
-					    builder->image, builder->rows);
+		if (go_is_called_from_c(&function))
+			add_gap(builder, function.end);
+		else
+			builder->done = go_add_rows(&builder->go, &builder->go_layout, &function,
+						    builder->image, builder->rows);
 	}
 	add_described(builder, end);
 	rows_add_kind(builder->rows, end, UNWIND_NO_RULE);

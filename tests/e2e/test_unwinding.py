@@ -15,6 +15,8 @@ from harness.waiting import wait_for
 
 PROFILER_ONLY = ["--collector.disable-defaults", "--collector.profiler"]
 GO_MAIN = "runtime.goexit;runtime.main;main.main"
+CALLBACK = "call_back_into_go;spinInCallback;crosscall2;runtime.cgocallback;*;main.spinPlainly"
+C_CALLS_GO = f"*;runtime.cgocall;runtime.asmcgocall;*{CALLBACK};main.mix"
 
 # A command, and how the stacks of some of its samples must begin, root first.
 CASES = {
@@ -31,13 +33,16 @@ CASES = {
     "shapes thread": "*;spin_in_thread",
     "shapes plt": "_start;*;main;spin_through_plt;",
     "shapes-lld plt": "_start;*;main;spin_through_plt;",
+    "shapes-mold plt": "_start;*;main;spin_through_plt;",
     "shapes-musl signal": "*;main;signal_on_same_stack;raise_signal;*;spin_in_handler",
     "gopher-pure allocate": "runtime.goexit;*runtime.gcBgMarkWorker;runtime.systemstack;",
     "gopher-pure system": f"{GO_MAIN};main.spinOnSystemStack;runtime.Stack;runtime.systemstack;",
     "gopher-pure vdso": f"{GO_MAIN};main.readTheClock;*runtime.nanotime1;",
     "gopher-pure signal": f"{GO_MAIN};main.handleSignals;*;runtime.sigtramp;",
     "gopher-pie cgo": f"{GO_MAIN};main.callC;*;runtime.cgocall;runtime.asmcgocall;*spin_in_c",
-    "gopher-cgo callback": f"{GO_MAIN};main.callCThatCallsBack;*;main.spinPlainly;main.mix",
+    "gopher-pie callback": f"{GO_MAIN};main.callCThatCallsBack;{C_CALLS_GO}",
+    "gopher-debian callback": f"{GO_MAIN};main.callCThatCallsBack;{C_CALLS_GO}",
+    "gopher-pie thread": f"*clone*;start_thread;run_c_thread;{CALLBACK}",
     "crab": "_start;*;crab::main;*crab::count_words;",
 }
 TOO_DEEP = "shapes recurse 5000"

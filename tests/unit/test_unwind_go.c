@@ -1,6 +1,7 @@
 /* Go's stacks and names, on real processes. GOPHER names a program to use in place of each. */
+#include "exporter/runtimes/runtime.h"
 #include "exporter/unwind/go.h"
-#include "exporter/unwind/image.h"
+#include "exporter/unwind/pclntab.h"
 #include "tests/unit/unit.h"
 #include "tests/unit/unwind_support.h"
 
@@ -37,9 +38,8 @@ static void program_close(struct program *program)
 	g_free(program->binary.bytes);
 }
 
-UNIT_TEST(names_files_and_lines_are_the_runtimes)
+static void compare_with_the_runtime(struct program program)
 {
-	struct program program = program_open(WORKLOAD("gopher-pure"));
 	g_autofree char *command = g_strconcat(program.path, " frames", NULL), *printed = NULL;
 	g_autoptr(GString) named = g_string_new("");
 	size_t n_lines = 0, most_lines = 0;
@@ -62,7 +62,90 @@ UNIT_TEST(names_files_and_lines_are_the_runtimes)
 	assert_string_equal(named->str, printed);
 	assert_int_equal(most_lines, 2);
 	assert_int_equal(go_tables_name(program.tables, 1, &(struct frame_line){}, 1), 0);
+}
+
+UNIT_TEST(names_files_and_lines_are_the_runtimes)
+{
+	const char *paths[] = { WORKLOAD("gopher-pure"), WORKLOAD("gopher-debian") };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(paths); i++) {
+		struct program program = program_open(paths[i]);
+
+		compare_with_the_runtime(program);
+		program_close(&program);
+	}
+}
+
+/* Returns the words of moduledata, from the pointer to the functions' data on. */
+static uint64_t *find_function_data(const struct program *program)
+{
+	struct pclntab table;
+	struct image image;
+
+	assert_true(image_init(&image, program->elf) && pclntab_init(&table, &image));
+	for (uint64_t *word = (uint64_t *)program->binary.bytes;; word++)
+		if (word[1] == table.names.address && word[22] == table.text)
+			return word + (word[38] == table.function_data.address ? 38 :
+				       word[43] == table.function_data.address ? 43 :
+										 40);
+}
+
+/* Reads the changed program again, and returns what the log would say of it. */
+static struct error reread(struct program *program)
+{
+	struct interpreter interpreter;
+	struct error err = {};
+
+	go_tables_free(program->tables);
+	program->tables = go_tables_new(program->elf);
+	runtimes_find_interpreter(&(struct elf_file){ .elf = program->elf }, &interpreter, &err);
+	return err;
+}
+
+/* Go 1.27 has three more words before the pointer, and a small number where that was. */
+UNIT_TEST(inlined_calls_are_named_wherever_moduledata_points_to_them)
+{
+	struct program program = program_open(WORKLOAD("gopher-pure"));
+	uint64_t *pointer = find_function_data(&program);
+
+	pointer[3] = pointer[0];
+	pointer[2] = pointer[-1];
+	pointer[1] = pointer[0] = 0x2000;
+	assert_string_equal(reread(&program).message, "");
+	compare_with_the_runtime(program);
 	program_close(&program);
+}
+
+UNIT_TEST(an_unknown_layout_is_told_of_and_gives_no_wrong_name)
+{
+	struct program known = program_open(WORKLOAD("gopher-pure"));
+	struct program program = program_open(WORKLOAD("gopher-pure"));
+	uint64_t *pointer = find_function_data(&program);
+	struct frame_line right[MAX_LINES], lines[MAX_LINES];
+	struct image image;
+
+	*pointer += 16; /* by one inlined call, so that all that it leads to looks like one */
+	assert_non_null(strstr(reread(&program).message, "inlined Go calls has an unknown layout"));
+	assert_true(image_init(&image, program.elf));
+	for (uint64_t address = image.entry - 200000; address < image.entry; address += 101) {
+		size_t n_right = go_tables_name(known.tables, address, right, MAX_LINES);
+
+		assert_int_equal(go_tables_name(program.tables, address, lines, MAX_LINES),
+				 MIN(n_right, 2));
+		if (n_right < 2)
+			continue;
+		assert_string_equal(lines[0].function, "[unknown]");
+		assert_int_equal(lines[0].line, right[0].line);
+		assert_string_equal(lines[1].function, right[n_right - 1].function);
+		assert_int_equal(lines[1].line, 0);
+	}
+
+	/* Now the words before it have moved too. */
+	memmove(pointer - 29, pointer - 30, 30 * sizeof(*pointer));
+	assert_non_null(strstr(reread(&program).message, "Go functions has an unknown layout"));
+	assert_null(program.tables);
+	program_close(&program);
+	program_close(&known);
 }
 
 UNIT_TEST(a_c_program_has_no_go_tables)
@@ -196,12 +279,82 @@ UNIT_TEST(c_leads_back_to_the_goroutine)
 
 	check(WORKLOAD("gopher-cgo"), "cgo", pattern);
 	check(WORKLOAD("gopher-pie"), "cgo", pattern);
+	check(WORKLOAD("gopher-debian"), "cgo", pattern);
 }
 
-UNIT_TEST(a_callback_leads_back_to_the_goroutine)
+#define INTO_C "runtime.cgocallback crosscall2 C C "
+#define FROM_GO "*runtime.asmcgocall runtime.cgocall *"
+
+UNIT_TEST(a_callback_leads_through_c_to_the_goroutine)
 {
 	check(WORKLOAD("gopher-cgo"), "callback",
-	      "main.spinPlainly * runtime.cgocallback * main.callCThatCallsBack" TO_ROOT);
+	      "main.spinPlainly * " INTO_C FROM_GO " main.callCThatCallsBack" TO_ROOT);
+}
+
+UNIT_TEST(a_thread_of_c_leads_to_its_own_root)
+{
+	check(WORKLOAD("gopher-cgo"), "thread", "main.spinPlainly * " INTO_C "C C C ");
+	check(WORKLOAD("gopher-debian"), "thread", "main.spinPlainly * " INTO_C "C C C ");
+}
+
+/* How many callbacks the stack is in, after checking that each has its C and its Go around it. */
+static guint count_callbacks(const char *names)
+{
+	g_auto(GStrv) parts = g_strsplit(names, "crosscall2 C C ", 0);
+
+	assert_true(g_str_has_suffix(names, " main.nestForEver" TO_ROOT) ||
+		    g_str_equal(names, "main.nestForEver" TO_ROOT));
+	for (char **part = parts + 1; *part; part++)
+		if (!g_pattern_match_simple(part[1] ? FROM_GO "nestInGo *runtime.cgocallback " :
+						      FROM_GO " main.nestForEver" TO_ROOT,
+					    *part))
+			fail_msg("out of order: %s", names);
+	return g_strv_length(parts) - 1;
+}
+
+/* Steps from the outermost Go, through two callbacks and back, and counts the walks that fail. */
+static bool follow_callbacks(struct tracee *tracee, pid_t thread, void *data)
+{
+	struct sampling *sampling = data;
+	struct unwind_walk walk;
+
+	for (guint depth = 0, deepest = 0; deepest < 2 || depth; tracee_step(thread, 0)) {
+		g_autofree char *names = NULL;
+
+		tracee_walk(tracee, thread, &walk);
+		names = name_stack(sampling, tracee, &walk);
+		if (!sampling->n_samples && !g_str_has_suffix(names, " main.nestForEver" TO_ROOT))
+			return true;
+		sampling->n_samples++;
+		if (walk.status != UNWIND_COMPLETE)
+			continue;
+
+		guint now = count_callbacks(names);
+
+		assert_true(now <= 2 &&
+			    (!sampling->n_whole || (now + 1 >= depth && now <= depth + 1)));
+		sampling->n_whole++;
+		depth = now;
+		deepest = MAX(deepest, depth);
+	}
+	return false;
+}
+
+UNIT_TEST(nested_callbacks_are_in_order_at_every_instruction)
+{
+	const char *paths[] = { WORKLOAD("gopher-cgo"), WORKLOAD("gopher-debian") };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(paths); i++) {
+		struct sampling sampling = { .program = program_open(paths[i]) };
+		g_autofree char *command = g_strconcat(sampling.program.path, " nested", NULL);
+		struct tracee *tracee = tracee_start(command);
+
+		tracee_sample(tracee, follow_callbacks, &sampling);
+		tracee_free(tracee);
+		program_close(&sampling.program);
+		print_message("%u of %u whole\n", sampling.n_whole, sampling.n_samples);
+		assert_true(sampling.n_whole >= sampling.n_samples * 0.95);
+	}
 }
 
 /* Steps a spinning thread through the scheduler's signal, and on into the call that it fakes. */
@@ -250,6 +403,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(names_files_and_lines_are_the_runtimes),
+		cmocka_unit_test(inlined_calls_are_named_wherever_moduledata_points_to_them),
+		cmocka_unit_test(an_unknown_layout_is_told_of_and_gives_no_wrong_name),
 		cmocka_unit_test(a_c_program_has_no_go_tables),
 		cmocka_unit_test(the_collector_and_the_allocator_reach_roots),
 		cmocka_unit_test(the_system_stack_leads_back_to_the_goroutine),
@@ -257,7 +412,9 @@ int main(void)
 		cmocka_unit_test(the_vdso_leads_back_to_the_goroutine),
 		cmocka_unit_test(a_signal_handler_leads_back_to_the_goroutine),
 		cmocka_unit_test(c_leads_back_to_the_goroutine),
-		cmocka_unit_test(a_callback_leads_back_to_the_goroutine),
+		cmocka_unit_test(a_callback_leads_through_c_to_the_goroutine),
+		cmocka_unit_test(a_thread_of_c_leads_to_its_own_root),
+		cmocka_unit_test(nested_callbacks_are_in_order_at_every_instruction),
 		cmocka_unit_test(preemption_leads_back_to_the_interrupted_instruction),
 	};
 
