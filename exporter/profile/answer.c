@@ -156,5 +156,9 @@ char **profile_answer_notes(const struct profile_answer *answer)
 			 "Too many stacks: lines, addresses, threads and pids are left out.");
 	if (profile->options.selection->reason && g_str_equal(profile->type, TYPE_CPU))
 		add_note(notes, "Samples on the CPU have no reason: add type=offcpu.");
+	else if (answer->filtered && !profile->count)
+		add_note(
+			notes,
+			"No sample passes the filters. Without them, group_by=cgroup or group_by=comm shows what there is.");
 	return g_strv_builder_end(notes);
 }

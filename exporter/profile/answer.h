@@ -8,6 +8,7 @@ struct profile_answer {
 	struct profile *base; /* to be subtracted, or NULL */
 	struct stall stall;   /* the one wait that `profile` shows, if it has labels */
 	bool coarsened;	      /* the profiles have less detail than their format can hold */
+	bool filtered;	      /* the request had a filter */
 	char *remark;	      /* one more note, or NULL */
 
 	/* Beside a table of cycles, the instructions of the same windows. Else NULL. */

@@ -277,12 +277,12 @@ uint32_t profile_number_node(struct profile *profile, uint32_t caller, uint32_t 
 	if (caller == OMITTED || frame == OMITTED || profile->nodes.count >= MAX_NODES)
 		return OMITTED;
 
-	const char *build_id = profile->options.selection->build_id;
+	const struct selection *selection = profile->options.selection;
 
-	if (build_id) {
+	if (selection->build_id) {
 		const struct frame *callee = profile->frames->pdata[frame];
 		uint8_t wanted = profile->node_wanted->data[caller] ||
-				 !g_ascii_strcasecmp(callee->build_id, build_id);
+				 selection_has_build_id(selection, callee->build_id);
 
 		g_byte_array_append(profile->node_wanted, &wanted, 1);
 	}

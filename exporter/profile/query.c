@@ -247,6 +247,7 @@ static int merge(const struct query *query, enum detail detail, struct profile_a
 	int r;
 
 	answer->coarsened = detail != request->format->detail;
+	answer->filtered = profile_request_has_filter(request);
 	answer->remark = g_strdup(query->remark);
 	answer->profile = profile_new(&options);
 	if (query->live) {

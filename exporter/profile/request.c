@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "exporter/profile/filter.h"
 #include "exporter/profile/instant.h"
 #include "exporter/profile/reason.h"
 #include "exporter/recorder/recorder.h"
@@ -67,6 +68,7 @@ static const char *const parameter_names[P_COUNT] = {
 #define RANGE (BIT(P_FROM) | BIT(P_TO))
 #define BASE (BIT(P_BASE_FROM) | BIT(P_BASE_TO))
 #define SUBJECTS (BIT(P_PID) | BIT(P_CGROUP) | BIT(P_UNIT) | BIT(P_POD_UID) | BIT(P_CONTAINER_ID))
+#define FILTERS (SUBJECTS | BIT(P_COMM) | BIT(P_CPU) | BIT(P_REASON) | BIT(P_BUILD_ID))
 #define TIMES (BIT(P_SECONDS) | BIT(P_ID) | BIT(P_AT) | RANGE)
 
 struct profile_request *profile_request_new(enum request_kind kind, int64_t now_ns)
@@ -81,6 +83,7 @@ struct profile_request *profile_request_new(enum request_kind kind, int64_t now_
 		.format = &pprof_format,
 		.max_samples = DEFAULT_MAX_SAMPLES,
 		.max_stalls = DEFAULT_MAX_STALLS,
+		.texts = g_ptr_array_new_with_free_func(g_free),
 	};
 	return request;
 }
@@ -89,8 +92,14 @@ void profile_request_free(struct profile_request *request)
 {
 	if (!request)
 		return;
-	g_free(request->cgroup);
+	g_ptr_array_unref(request->texts);
 	g_free(request);
+}
+
+static const char *keep(struct profile_request *request, char *text)
+{
+	g_ptr_array_add(request->texts, text);
+	return text;
 }
 
 /* The functions that read one value say what it should have been; their caller adds the rest. */
@@ -126,15 +135,24 @@ static int read_seconds(const char *value, int64_t *ret_ns, struct error *err)
 	return 0;
 }
 
-static int read_cgroup(struct profile_request *request, const char *value, struct error *err)
+static int read_name(struct profile_request *request, enum parameter parameter, const char *value,
+		     struct error *err)
 {
-	if (value[0] != '/')
-		return error_set(err, -EINVAL, "a path that begins with /");
-	request->cgroup = g_utf8_make_valid(value, -1);
-	for (size_t end = strlen(request->cgroup); end && request->cgroup[end - 1] == '/'; end--)
-		request->cgroup[end - 1] = '\0';
-	request->selection.cgroup = request->cgroup;
-	return 0;
+	struct selection *selection = &request->selection;
+	const struct {
+		const char **field;
+		filter_cleaner clean;
+	} filters[P_COUNT] = {
+		[P_CGROUP] = { &selection->cgroup, filter_clean_cgroup },
+		[P_UNIT] = { &selection->unit, filter_clean_unit },
+		[P_POD_UID] = { &selection->pod_uid, filter_clean_pod_uid },
+		[P_CONTAINER_ID] = { &selection->container_id, filter_clean_container_id },
+		[P_COMM] = { &selection->comm, filter_clean_comm },
+		[P_BUILD_ID] = { &selection->build_id, filter_clean_build_id },
+	};
+
+	*filters[parameter].field = keep(request, filters[parameter].clean(value, err));
+	return *filters[parameter].field ? 0 : -EINVAL;
 }
 
 static int read_reason(const char *value, const char **ret, struct error *err)
@@ -163,15 +181,6 @@ static int read_value(struct profile_request *request, enum parameter parameter,
 		      struct error *err)
 {
 	struct selection *selection = &request->selection;
-	const char **const texts[P_COUNT] = {
-		[P_ID] = &request->id,
-		[P_TYPE] = &selection->type,
-		[P_UNIT] = &selection->unit,
-		[P_POD_UID] = &selection->pod_uid,
-		[P_CONTAINER_ID] = &selection->container_id,
-		[P_COMM] = &selection->comm,
-		[P_BUILD_ID] = &selection->build_id,
-	};
 	int64_t *const instants[P_COUNT] = {
 		[P_AT] = &request->span.from_ns,    [P_FROM] = &request->span.from_ns,
 		[P_TO] = &request->span.to_ns,	    [P_BASE_FROM] = &request->base.from_ns,
@@ -189,8 +198,12 @@ static int read_value(struct profile_request *request, enum parameter parameter,
 		return read_group_by(value, &request->group_by, err);
 	case P_FORMAT:
 		return profile_format_find(value, &request->format, err);
-	case P_CGROUP:
-		return read_cgroup(request, value, err);
+	case P_ID:
+		request->id = value;
+		return 0;
+	case P_TYPE:
+		selection->type = value;
+		return 0;
 	case P_PID:
 		selection->has_pid = true;
 		return read_number(value, 0, INT32_MAX, &selection->pid, err);
@@ -202,8 +215,7 @@ static int read_value(struct profile_request *request, enum parameter parameter,
 	case P_LIMIT:
 		return read_number(value, 1, REQUEST_MAX_STALLS, &request->max_stalls, err);
 	default:
-		*texts[parameter] = value;
-		return 0;
+		return read_name(request, parameter, value, err);
 	}
 }
 
@@ -232,13 +244,25 @@ int profile_request_set(struct profile_request *request, const char *name, const
 		return parameter;
 	if (request->given & BIT(parameter))
 		return error_set(err, -EINVAL, "%s= is given twice", name);
-	if (!value[0])
+
+	const char *trimmed = keep(request, filter_trim(value));
+
+	if (!trimmed[0])
 		return error_set(err, -EINVAL, "%s= has no value", name);
 	request->given |= BIT(parameter);
-	if (read_value(request, parameter, value, &expected) < 0)
+	if (parameter == P_CGROUP)
+		request->selection.given_cgroup = keep(request, g_strdup(value));
+	if (parameter == P_COMM)
+		request->selection.given_comm = keep(request, g_strdup(value));
+	if (read_value(request, parameter, trimmed, &expected) < 0)
 		return error_set(err, -EINVAL, "bad %s=%.80s: expected %s", name, value,
 				 expected.message);
 	return 0;
+}
+
+bool profile_request_has_filter(const struct profile_request *request)
+{
+	return request->given & FILTERS;
 }
 
 bool profile_request_has_time(const struct profile_request *request)

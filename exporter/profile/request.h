@@ -29,20 +29,22 @@ struct profile_request {
 	struct span base;
 
 	struct selection selection;
-	char *cgroup; /* owns selection.cgroup */
 	enum group_by group_by;
 	const struct profile_format *format;
 	uint32_t max_samples;
 	unsigned int max_stalls;
+
+	GPtrArray *texts; /* owns those above */
 };
 
 struct profile_request *profile_request_new(enum request_kind kind, int64_t now_ns);
 void profile_request_free(struct profile_request *request);
 DEFINE_AUTO(struct profile_request, profile_request_free)
 
-/* Borrows `value`. Fails with -EINVAL. */
+/* Takes `value` as people paste it. Fails with -EINVAL. */
 int profile_request_set(struct profile_request *request, const char *name, const char *value,
 			struct error *err);
+bool profile_request_has_filter(const struct profile_request *request);
 /* Whether a parameter has chosen the time. */
 bool profile_request_has_time(const struct profile_request *request);
 /* Checks the parameters together. Fails with -EINVAL, or -ENOENT for an id that means nothing. */

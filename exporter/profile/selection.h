@@ -12,14 +12,16 @@
 
 /* A sample must pass every filter that is set. The strings are borrowed. */
 struct selection {
-	const char *type;   /* or NULL for the one that has `type_code` */
-	const char *cgroup; /* a subtree, with no slash at its end: the root is "" */
-	const char *unit;
-	const char *pod_uid;
+	const char *type;	  /* or NULL for the one that has `type_code` */
+	const char *cgroup;	  /* a subtree, with no slash at its end: the root is "" */
+	const char *unit;	  /* with its suffix or without */
+	const char *pod_uid;	  /* without dashes */
 	const char *container_id; /* or its beginning */
 	const char *comm;
 	const char *reason;
 	const char *build_id; /* of any frame in the stack */
+	/* A real name can look like a pasted one, so the value as it was given passes too. */
+	const char *given_cgroup, *given_comm;
 	bool has_pid, has_cpu;
 	uint32_t pid, cpu;
 
@@ -37,6 +39,8 @@ struct selection {
 bool selection_has_type(const struct selection *selection, const char *type);
 /* Applies every filter but `build_id`. */
 bool selection_has_labels(const struct selection *selection, const struct labels *labels);
+/* Whether a frame with this build id passes that filter, which must be set. */
+bool selection_has_build_id(const struct selection *selection, const char *build_id);
 
 /* Whether a type's values are nanoseconds. */
 bool type_is_time(const char *type);

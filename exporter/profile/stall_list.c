@@ -35,20 +35,21 @@ bool stall_list_wants(const struct stall_list *list, const struct stall *stall)
 	       selection_has_labels(list->selection, stall->labels);
 }
 
-static bool has_build_id(const struct stack *stack, const char *build_id)
+static bool has_build_id(const struct stack *stack, const struct selection *selection)
 {
 	for (uint32_t i = 0; i < stack->n_frames; i++)
-		if (g_ascii_strcasecmp(stack->frames[i]->build_id, build_id) == 0)
+		if (selection_has_build_id(selection, stack->frames[i]->build_id))
 			return true;
 	return false;
 }
 
 void stall_list_offer(struct stall_list *list, const struct stall *stall)
 {
-	const char *build_id = list->selection->build_id;
+	const struct selection *selection = list->selection;
 	guint i = list->stalls->len;
 
-	if (!stall_list_wants(list, stall) || (build_id && !has_build_id(stall->stack, build_id)))
+	if (!stall_list_wants(list, stall) ||
+	    (selection->build_id && !has_build_id(stall->stack, selection)))
 		return;
 	for (; i > 0; i--) {
 		int order = stall_compare(&g_array_index(list->stalls, struct stall, i - 1), stall);
