@@ -55,7 +55,7 @@ static cJSON *stall_json(const struct stall *stall, const char *external_url)
 	return object;
 }
 
-static void add_span(cJSON *object, struct span span)
+void json_add_span(cJSON *object, struct span span)
 {
 	json_add_time(object, "from", span.from_ns);
 	json_add_time(object, "to", span.to_ns);
@@ -65,14 +65,14 @@ static void add_coverage(cJSON *object, const GArray *covered)
 {
 	const struct span *spans = (void *)covered->data;
 
-	add_span(object, spans_extent(covered));
+	json_add_span(object, spans_extent(covered));
 
 	cJSON *gaps = cJSON_AddArrayToObject(object, "gaps");
 
 	for (guint i = 1; i < covered->len; i++) {
 		cJSON *gap = cJSON_CreateObject();
 
-		add_span(gap, (struct span){ spans[i - 1].to_ns, spans[i].from_ns });
+		json_add_span(gap, (struct span){ spans[i - 1].to_ns, spans[i].from_ns });
 		cJSON_AddItemToArray(gaps, gap);
 	}
 }

@@ -9,6 +9,8 @@ DEFINE_AUTO(cJSON, cJSON_Delete)
 
 /* Adds a time in RFC 3339. */
 void json_add_time(cJSON *object, const char *name, int64_t wall_ns);
+/* As "from" and "to". */
+void json_add_span(cJSON *object, struct span span);
 /* Adds the address of /profile?`query`, which is relative if `external_url` is "". */
 void json_add_link(cJSON *object, const char *name, const char *external_url, const char *query);
 GBytes *json_bytes(const cJSON *json);

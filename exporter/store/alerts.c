@@ -1,39 +1,32 @@
+/*
+ * The list is short, and anyone who may post can fill it. So the alerts of a crowded hour push out
+ * each other before any others, and an alert that leaves the list leaves its pin behind.
+ */
 #include "exporter/store/alerts.h"
 
 #include <errno.h>
-#include <string.h>
 
 #include "exporter/base/clock.h"
-#include "exporter/profile/instant.h"
 #include "exporter/profile/json.h"
-#include "exporter/profile/reason.h"
+#include "exporter/store/alert.h"
 #include "exporter/store/database.h"
 
-#define MAX_LABEL_BYTES 1024
+#define HOUR_NS (3600 * NS_PER_SECOND)
 
-/* An alert fires some minutes after its trouble began, so its profile begins before it. */
-#define MINUTE_NS (60 * NS_PER_SECOND)
-#define BASELINE_NS (30 * MINUTE_NS)
-#define BEFORE_NS (5 * MINUTE_NS)
-#define AFTER_NS (10 * MINUTE_NS)
+/* By how much a sender's clock may be ahead. */
+#define MAX_SKEW_NS HOUR_NS
 
-struct alert {
-	cJSON *labels;
-	int64_t start_ns;
-	int64_t end_ns;	 /* 0 while it fires */
-	int64_t from_ns; /* where its baseline ends and its profile begins */
-};
+/* In a full list, an hour with more alerts than this gives up its own. */
+#define CROWD_ALERTS 50
+
+#define MAX_LEFT_PINS 1000
 
 struct alerts {
 	GMutex lock;
-	GArray *list; /* struct alert, the one that started last first */
-	uint64_t revision;
+	GArray *list;	   /* struct alert, the one that started last first */
+	GArray *left_pins; /* of those that have left it, as from spans_new() */
+	uint64_t last_serial, revision;
 };
-
-static void alert_clear(gpointer alert)
-{
-	cJSON_Delete(((struct alert *)alert)->labels);
-}
 
 static GArray *list_new(void)
 {
@@ -48,89 +41,91 @@ struct alerts *alerts_new(void)
 	struct alerts *alerts = g_new0(struct alerts, 1);
 
 	alerts->list = list_new();
+	alerts->left_pins = spans_new();
 	return alerts;
 }
 
 void alerts_free(struct alerts *alerts)
 {
 	g_array_unref(alerts->list);
+	g_array_unref(alerts->left_pins);
 	g_free(alerts);
 }
 
-static struct span pin_of(const struct alert *alert)
+static struct alert *alert_at(const struct alerts *alerts, guint index)
 {
-	return (struct span){ alert->start_ns - BASELINE_NS, alert->start_ns + AFTER_NS };
+	return &g_array_index(alerts->list, struct alert, index);
 }
 
-static const char *text_of(const cJSON *object, const char *name)
+/*
+ * A saved alert can be so. It may be false, or the clock may not have been set yet, so it is hidden
+ * and is the first to go, but is not dropped at once.
+ */
+static bool is_in_future(const struct alert *alert, int64_t now_ns)
 {
-	return cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, name));
+	return alert->at_ns > now_ns + MAX_SKEW_NS;
 }
 
-/* To the millisecond, which is how a time is saved and shown. 0 if there is none. */
-static int64_t time_of(const cJSON *object, const char *name)
+/* Of the alerts from `first` to `end`, the last to arrive with the commonest name. */
+static guint choose_in_crowd(const struct alerts *alerts, guint first, guint end)
 {
-	const char *text = text_of(object, name);
-	int64_t time_ns;
+	g_autoptr(GHashTable) counts = g_hash_table_new(g_str_hash, g_str_equal);
+	guint chosen = first, most = 0;
 
-	if (!text || instant_parse(text, 0, &time_ns) < 0 || time_ns > INT64_MAX / 2)
-		return 0;
-	return time_ns - time_ns % NS_PER_MS;
-}
+	for (guint i = first; i < end; i++) {
+		char *name = (char *)alert_name(alert_at(alerts, i));
+		guint count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, name));
 
-/* Keeps those that fit, which the name nearly always does, being near the front. */
-static cJSON *copy_labels(const cJSON *labels)
-{
-	cJSON *copy = cJSON_CreateObject();
-	size_t room = MAX_LABEL_BYTES;
-	const cJSON *label;
+		g_hash_table_insert(counts, name, GUINT_TO_POINTER(count + 1));
+	}
+	for (guint i = first; i < end; i++) {
+		const struct alert *alert = alert_at(alerts, i);
+		guint count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, alert_name(alert)));
 
-	cJSON_ArrayForEach(label, labels) {
-		size_t size = cJSON_IsString(label) ?
-				      strlen(label->string) + strlen(label->valuestring) + 6 :
-				      SIZE_MAX;
-
-		if (size <= room && !cJSON_GetObjectItemCaseSensitive(copy, label->string)) {
-			cJSON_AddStringToObject(copy, label->string, label->valuestring);
-			room -= size;
+		if (count > most ||
+		    (count == most && alert->serial > alert_at(alerts, chosen)->serial)) {
+			chosen = i;
+			most = count;
 		}
 	}
-	return copy;
+	return chosen;
 }
 
-/* The saved file has the webhook's own form, with `from` added. Returns NULL if it has not. */
-static GArray *parse_list(const cJSON *json)
+static guint choose_leaver(const struct alerts *alerts, int64_t now_ns)
 {
-	const cJSON *items = cJSON_GetObjectItemCaseSensitive(json, "alerts"), *item;
-	g_autoptr(GArray) list = list_new();
+	guint crowd_first = 0, crowd_size = 0;
 
-	if (!cJSON_IsArray(items))
-		return NULL;
-	cJSON_ArrayForEach(item, items) {
-		const cJSON *labels = cJSON_GetObjectItemCaseSensitive(item, "labels");
-		struct alert alert = { .start_ns = time_of(item, "startsAt"),
-				       .from_ns = time_of(item, "from") };
-
-		if (!cJSON_IsObject(labels) || alert.start_ns < BASELINE_NS)
-			return NULL;
-		if (g_strcmp0(text_of(item, "status"), "resolved") == 0)
-			alert.end_ns = MAX(time_of(item, "endsAt"), alert.start_ns);
-		alert.labels = copy_labels(labels);
-		g_array_append_val(list, alert);
+	if (is_in_future(alert_at(alerts, 0), now_ns))
+		return 0;
+	for (guint first = 0, last = 0; last < alerts->list->len; last++) {
+		while (alert_at(alerts, first)->start_ns - alert_at(alerts, last)->start_ns >
+		       HOUR_NS)
+			first++;
+		if (last - first >= crowd_size) {
+			crowd_first = first;
+			crowd_size = last - first + 1;
+		}
 	}
-	return g_steal_pointer(&list);
+	if (crowd_size > CROWD_ALERTS)
+		return choose_in_crowd(alerts, crowd_first, crowd_first + crowd_size);
+	return alerts->list->len - 1;
+}
+
+static void leave_pin(struct alerts *alerts, struct span pin)
+{
+	spans_add(alerts->left_pins, pin);
+	if (alerts->left_pins->len > MAX_LEFT_PINS)
+		g_array_remove_index(alerts->left_pins, 0);
 }
 
 /* Alertmanager repeats an alert while it fires, and once more when it has ended. */
-static void keep(struct alerts *alerts, struct alert *alert)
+static void keep(struct alerts *alerts, struct alert *alert, int64_t now_ns)
 {
 	guint i = 0;
 
-	for (; i < alerts->list->len; i++) {
-		struct alert *kept = &g_array_index(alerts->list, struct alert, i);
+	for (; i < alerts->list->len && alert_at(alerts, i)->start_ns >= alert->start_ns; i++) {
+		struct alert *kept = alert_at(alerts, i);
 
-		if (kept->start_ns < alert->start_ns)
-			break;
 		if (kept->start_ns == alert->start_ns &&
 		    cJSON_Compare(kept->labels, alert->labels, true)) {
 			alerts->revision += alert->end_ns > kept->end_ns;
@@ -138,45 +133,95 @@ static void keep(struct alerts *alerts, struct alert *alert)
 			return;
 		}
 	}
+	alert->serial = ++alerts->last_serial;
 	g_array_insert_vals(alerts->list, i, alert, 1);
 	alert->labels = NULL;
-	g_array_set_size(alerts->list, MIN(alerts->list->len, MAX_ALERTS));
 	alerts->revision++;
+	if (alerts->list->len <= MAX_ALERTS)
+		return;
+
+	guint leaver = choose_leaver(alerts, now_ns);
+
+	if (!is_in_future(alert_at(alerts, leaver), now_ns))
+		leave_pin(alerts, alert_pin(alert_at(alerts, leaver)));
+	g_array_remove_index(alerts->list, leaver);
 }
 
-int alerts_receive(struct alerts *alerts, const char *body, size_t size_bytes, int64_t oldest_ns,
-		   struct error *err)
+static int check_start(const struct alert *alert, int64_t now_ns, struct error *err)
+{
+	if (alert->start_ns <= now_ns + MAX_SKEW_NS)
+		return 0;
+
+	g_autofree char *start = clock_format(alert->start_ns), *now = clock_format(now_ns);
+
+	return error_set(err, -EINVAL,
+			 "starts at %s, over an hour after this host's %s: check both clocks",
+			 start, now);
+}
+
+static int receive_one(struct alerts *alerts, const cJSON *json, int64_t now_ns, int64_t oldest_ns,
+		       struct error *err)
+{
+	__attribute__((cleanup(alert_clear))) struct alert alert = {};
+	struct error cause;
+
+	if (alert_parse(json, &alert, &cause) < 0 || check_start(&alert, now_ns, &cause) < 0)
+		return error_set(err, -EINVAL, "\"%.80s\" %s", alert_name(&alert), cause.message);
+	alert_place(&alert, now_ns, oldest_ns);
+
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&alerts->lock);
+
+	keep(alerts, &alert, now_ns);
+	return 0;
+}
+
+int alerts_receive(struct alerts *alerts, const char *body, size_t size_bytes, int64_t now_ns,
+		   int64_t oldest_ns, struct error *err)
 {
 	AUTO(cJSON_Delete)
 	cJSON *json = g_utf8_validate(body, size_bytes, NULL) ?
 			      cJSON_ParseWithLength(body, size_bytes) :
 			      NULL;
-	g_autoptr(GArray) list = parse_list(json);
+	const cJSON *items = cJSON_GetObjectItemCaseSensitive(json, "alerts"), *item;
+	struct error last_refusal;
+	int n_refused = 0;
 
 	if (!json)
 		return error_set(err, -EINVAL, "the body is not JSON");
-	if (!list)
+	if (!cJSON_IsArray(items))
 		return error_set(
 			err, -EINVAL,
 			"expected Alertmanager's webhook: \"alerts\", each with \"labels\" and \"startsAt\"");
-
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&alerts->lock);
-
-	for (guint i = 0; i < list->len; i++) {
-		struct alert *alert = &g_array_index(list, struct alert, i);
-
-		alert->from_ns = alert->start_ns - BEFORE_NS;
-		if (oldest_ns > alert->from_ns - MINUTE_NS)
-			alert->from_ns = alert->start_ns;
-		keep(alerts, alert);
-	}
-	return 0;
+	cJSON_ArrayForEach(item, items)
+		n_refused += receive_one(alerts, item, now_ns, oldest_ns, &last_refusal) < 0;
+	if (!n_refused)
+		return 0;
+	return error_set(err, -EINVAL, "kept %d alerts and refused %d: the alert %s",
+			 cJSON_GetArraySize(items) - n_refused, n_refused, last_refusal.message);
 }
 
-int alerts_load(struct alerts *alerts, const char *text)
+/* Returns NULL unless all are good. */
+static GArray *parse_saved(const cJSON *items)
+{
+	g_autoptr(GArray) list = list_new();
+	const cJSON *item;
+
+	if (!cJSON_IsArray(items))
+		return NULL;
+	cJSON_ArrayForEach(item, items) {
+		g_array_set_size(list, list->len + 1);
+		if (alert_parse(item, &g_array_index(list, struct alert, list->len - 1),
+				&(struct error){}) < 0)
+			return NULL;
+	}
+	return g_steal_pointer(&list);
+}
+
+int alerts_load(struct alerts *alerts, const char *text, int64_t now_ns)
 {
 	AUTO(cJSON_Delete) cJSON *json = g_utf8_validate(text, -1, NULL) ? cJSON_Parse(text) : NULL;
-	g_autoptr(GArray) list = parse_list(json);
+	g_autoptr(GArray) list = parse_saved(cJSON_GetObjectItemCaseSensitive(json, "alerts"));
+	const cJSON *pins = cJSON_GetObjectItemCaseSensitive(json, "pins"), *pin;
 
 	if (cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(json, "format")) > STORE_FORMAT)
 		return -EPROTO;
@@ -185,99 +230,54 @@ int alerts_load(struct alerts *alerts, const char *text)
 
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&alerts->lock);
 
+	cJSON_ArrayForEach(pin, pins)
+		leave_pin(alerts, (struct span){ alert_json_time(pin, "from"),
+						 alert_json_time(pin, "to") });
 	for (guint i = 0; i < list->len; i++)
-		keep(alerts, &g_array_index(list, struct alert, i));
+		keep(alerts, &g_array_index(list, struct alert, i), now_ns);
 	return 0;
 }
 
-static void add_parameter(GString *query, const char *name, const char *value)
-{
-	g_string_append_printf(query, "%s%s=", query->len ? "&" : "", name);
-	g_string_append_uri_escaped(query, value, "/:", false);
-}
-
-static void add_time_parameter(GString *query, const char *name, int64_t time_ns)
-{
-	g_autofree char *text = clock_format(time_ns);
-
-	add_parameter(query, name, text);
-}
-
-/* An alert on cpulens's own series has their labels, and those narrow its profile. */
-static void add_filters(GString *query, const cJSON *labels)
-{
-	const char *cgroup = text_of(labels, "cgroup"), *cpu = text_of(labels, "cpu");
-	const char *reason = text_of(labels, "reason");
-
-	if (cgroup && cgroup[0] == '/')
-		add_parameter(query, "cgroup", cgroup);
-	if (cpu && g_ascii_string_to_unsigned(cpu, 10, 0, INT32_MAX, NULL, NULL))
-		add_parameter(query, "cpu", cpu);
-	if (reason && reason_parse(reason) >= 0) {
-		add_parameter(query, "type", TYPE_OFFCPU);
-		add_parameter(query, "reason", reason);
-	}
-}
-
-static void add_links(cJSON *object, const struct alert *alert, const char *external_url)
-{
-	g_autoptr(GString) query = g_string_new(NULL);
-
-	add_time_parameter(query, "from", alert->from_ns);
-	add_time_parameter(query, "to", pin_of(alert).to_ns);
-	add_filters(query, alert->labels);
-	json_add_link(object, "profile", external_url, query->str);
-	add_time_parameter(query, "base_from", pin_of(alert).from_ns);
-	add_time_parameter(query, "base_to", alert->from_ns);
-	json_add_link(object, "diff", external_url, query->str);
-}
-
-/* For the API with `external_url`, and for the file without. */
-static GBytes *write_list(struct alerts *alerts, const char *external_url)
+GBytes *alerts_json(struct alerts *alerts, const char *external_url, int64_t now_ns)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&alerts->lock);
 	AUTO(cJSON_Delete) cJSON *json = cJSON_CreateObject();
-
-	if (!external_url)
-		cJSON_AddNumberToObject(json, "format", STORE_FORMAT);
-
 	cJSON *items = cJSON_AddArrayToObject(json, "alerts");
 
-	for (guint i = 0; i < alerts->list->len; i++) {
-		const struct alert *alert = &g_array_index(alerts->list, struct alert, i);
-		cJSON *item = cJSON_CreateObject();
-
-		cJSON_AddItemToArray(items, item);
-		cJSON_AddItemToObject(item, "labels", cJSON_Duplicate(alert->labels, true));
-		cJSON_AddStringToObject(item, "status", alert->end_ns ? "resolved" : "firing");
-		json_add_time(item, "startsAt", alert->start_ns);
-		if (alert->end_ns)
-			json_add_time(item, "endsAt", alert->end_ns);
-		if (external_url)
-			add_links(item, alert, external_url);
-		else
-			json_add_time(item, "from", alert->from_ns);
-	}
+	for (guint i = 0; i < alerts->list->len; i++)
+		if (!is_in_future(alert_at(alerts, i), now_ns))
+			cJSON_AddItemToArray(items, alert_json(alert_at(alerts, i), external_url));
 	return json_bytes(json);
-}
-
-GBytes *alerts_json(struct alerts *alerts, const char *external_url)
-{
-	return write_list(alerts, external_url);
 }
 
 GBytes *alerts_save(struct alerts *alerts)
 {
-	return write_list(alerts, NULL);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&alerts->lock);
+	AUTO(cJSON_Delete) cJSON *json = cJSON_CreateObject();
+
+	cJSON_AddNumberToObject(json, "format", STORE_FORMAT);
+
+	cJSON *items = cJSON_AddArrayToObject(json, "alerts");
+	cJSON *pins = cJSON_AddArrayToObject(json, "pins");
+
+	for (guint i = 0; i < alerts->list->len; i++)
+		cJSON_AddItemToArray(items, alert_json(alert_at(alerts, i), NULL));
+	for (guint i = 0; i < alerts->left_pins->len; i++) {
+		cJSON *pin = cJSON_CreateObject();
+
+		json_add_span(pin, g_array_index(alerts->left_pins, struct span, i));
+		cJSON_AddItemToArray(pins, pin);
+	}
+	return json_bytes(json);
 }
 
 GArray *alerts_pins(struct alerts *alerts)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&alerts->lock);
-	GArray *pins = g_array_new(false, false, sizeof(struct span));
+	GArray *pins = g_array_copy(alerts->left_pins);
 
 	for (guint i = 0; i < alerts->list->len; i++) {
-		struct span pin = pin_of(&g_array_index(alerts->list, struct alert, i));
+		struct span pin = alert_pin(alert_at(alerts, i));
 
 		g_array_append_val(pins, pin);
 	}

@@ -13,14 +13,14 @@ struct alerts *alerts_new(void);
 void alerts_free(struct alerts *alerts);
 
 /*
- * Takes the body of a webhook, all of it or, with -EINVAL, none. `oldest_ns` is where the history
- * begins, which decides how early a baseline can lie.
+ * Takes the body of a webhook. If some of its alerts are bad it fails with -EINVAL, and still keeps
+ * the others. `oldest_ns` is where the history begins, which decides how early a baseline can lie.
  */
-int alerts_receive(struct alerts *alerts, const char *body, size_t size_bytes, int64_t oldest_ns,
-		   struct error *err);
+int alerts_receive(struct alerts *alerts, const char *body, size_t size_bytes, int64_t now_ns,
+		   int64_t oldest_ns, struct error *err);
 
 /* The reply to GET /api/v1/alerts. */
-GBytes *alerts_json(struct alerts *alerts, const char *external_url);
+GBytes *alerts_json(struct alerts *alerts, const char *external_url, int64_t now_ns);
 
 /* An array of `struct span`. */
 GArray *alerts_pins(struct alerts *alerts);
@@ -29,4 +29,4 @@ GArray *alerts_pins(struct alerts *alerts);
 uint64_t alerts_revision(struct alerts *alerts);
 GBytes *alerts_save(struct alerts *alerts);
 /* Adds what alerts_save() wrote. Fails with -EBADMSG, or with -EPROTO for a newer format. */
-int alerts_load(struct alerts *alerts, const char *text);
+int alerts_load(struct alerts *alerts, const char *text, int64_t now_ns);

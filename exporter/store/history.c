@@ -349,17 +349,16 @@ int history_receive_alerts(struct history *history, const char *body, size_t siz
 			   struct error *err)
 {
 	struct span extent = history_extent(history);
-	int r = alerts_receive(history->alerts, body, size_bytes,
+	int r = alerts_receive(history->alerts, body, size_bytes, clock_wall_ns(),
 			       span_empty(extent) ? INT64_MAX : extent.from_ns, err);
 
-	if (r == 0)
-		wake_writer(history, &history->has_work);
+	wake_writer(history, &history->has_work);
 	return r;
 }
 
 GBytes *history_alerts_json(struct history *history, const char *external_url)
 {
-	return alerts_json(history->alerts, external_url);
+	return alerts_json(history->alerts, external_url, clock_wall_ns());
 }
 
 struct history_stats history_get_stats(struct history *history)

@@ -82,7 +82,7 @@ int store_open(struct store *store, struct error *err)
 	bool unchanged = alerts_revision(alerts) == 0;
 	g_autofree char *text = NULL;
 	int loaded = g_file_get_contents(store->alerts_path, &text, NULL, NULL) ?
-			     alerts_load(alerts, text) :
+			     alerts_load(alerts, text, clock_wall_ns()) :
 			     0;
 
 	if (loaded == -EPROTO)

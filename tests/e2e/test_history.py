@@ -28,10 +28,6 @@ def rfc3339(seconds):
     return datetime.fromtimestamp(seconds, timezone.utc).isoformat()
 
 
-def post_alerts(daemon, *alerts):
-    return http.request(daemon.port, "/api/v1/alerts", body=json.dumps({"alerts": alerts}))
-
-
 def list_alerts(daemon):
     return daemon.get("/api/v1/alerts").ok().json()["alerts"]
 
@@ -151,22 +147,3 @@ def test_alertmanager_leaves_links_to_a_profile_and_a_diff(
     assert SPINNER in pprof("-top", daemon.url + kept["profile"])
     first_row = daemon.get(kept["diff"] + "&format=top").ok().text.split("function\n")[1]
     assert first_row.split()[0] == "0.0%" and first_row.split()[6] == "burn_the_quota"
-
-
-def test_the_webhook_refuses_what_is_not_one_and_is_bounded(start_daemon):
-    daemon = start_daemon("--collector.disable-defaults")
-    good = {"labels": {"alertname": "A", "reason": "lock"}, "startsAt": rfc3339(1.7e9)}
-    for body in (b"", b"{", b"[]", b'{"alerts": 1}', b'{"alerts": [], "x": "\xff"}'):
-        assert http.request(daemon.port, "/api/v1/alerts", body=body).status == 400
-    assert post_alerts(daemon, good, {"labels": {}}).status == 400
-    assert list_alerts(daemon) == []
-
-    post_alerts(daemon, good, good).ok()
-    (kept,) = list_alerts(daemon)
-    assert kept["profile"].endswith("&type=offcpu&reason=lock")
-
-    flood = [
-        {"labels": {"a": "x" * 2000, "n": ""}, "startsAt": rfc3339(1.8e9 + n)} for n in range(300)
-    ]
-    post_alerts(daemon, *flood).ok()
-    assert [alert["labels"] for alert in list_alerts(daemon)] == [{"n": ""}] * 200

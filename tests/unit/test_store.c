@@ -256,11 +256,12 @@ STORE_TEST(time_expires_all_but_what_an_alert_pins)
 	assert_gone(HOUR + 1200);
 	assert_markers("later 5\n", 2 * HOUR, 5 * DAY);
 
-	/* Newer alerts push it out of the list, and its pin goes with it. */
+	/* Newer alerts push it out of the list, and its pin stays, also after a restart. */
 	for (int i = 0; i < 200; i++)
-		fire_alert(f, 10 * DAY + i);
+		fire_alert(f, 10 * DAY + i * HOUR);
+	restart(f);
 	record(f, 4 * DAY + 2 * HOUR, 4 * DAY + 3 * HOUR, HOUR, "last");
-	assert_gone(HOUR);
+	assert_markers("trouble 1\n", HOUR, HOUR + 1);
 }
 
 STORE_TEST(the_size_cap_takes_the_oldest_and_spares_pins)
