@@ -60,7 +60,7 @@ static __always_inline void call_read(struct call *ret, struct task_struct *task
 	__u64 first = regs->di, second = regs->si, third = regs->dx;
 
 	*ret = (struct call){ .function = regs->ip, .sp = regs->sp };
-	bpf_probe_read_user(&ret->return_address, sizeof(__u64), (void *)ret->sp);
+	user_read(&ret->return_address, sizeof(__u64), ret->sp);
 #endif
 	ret->code_start = ret->function - cookie.before_bytes;
 	ret->code_end = ret->function + cookie.after_bytes;

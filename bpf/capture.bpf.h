@@ -39,7 +39,7 @@ struct {
 
 static __always_inline bool unwind_read(void *env, __u64 address, void *ret, __u32 size_bytes)
 {
-	return !bpf_probe_read_user(ret, size_bytes, (void *)address);
+	return user_read(ret, size_bytes, address);
 }
 
 __noinline int capture_find_code(__u64 address, struct unwind_code *ret)

@@ -69,7 +69,7 @@ static long copy_page(__u32 i, struct copy **ctx)
 	copy->page += COPY_PAGE_BYTES;
 
 	/* The untouched middle of a large frame has no page, and is not needed. */
-	if (bpf_probe_read_user(record->bytes, COPY_PAGE_BYTES, (void *)record->address))
+	if (!user_read(record->bytes, COPY_PAGE_BYTES, record->address))
 		bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
 	else
 		bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);

@@ -100,6 +100,16 @@ struct {
 	__array(values, struct count_map);
 } counts SEC(".maps");
 
+/* The probes' only way to read the current process's memory. Leaves `ret` zeroed on failure. */
+static __always_inline bool user_read(void *ret, __u32 size_bytes, __u64 address)
+{
+	if (settings.reads_user_memory)
+		return !bpf_probe_read_user(ret, size_bytes, (void *)address);
+	bpf_probe_read_kernel(ret, size_bytes, NULL);
+	return false;
+}
+#pragma clang poison bpf_probe_read_user bpf_probe_read_user_str
+
 static __always_inline void *map_element(void *map, __u32 index)
 {
 	return bpf_map_lookup_elem(map, &index);

@@ -19,6 +19,7 @@ struct settings {
 	__u64 root_cgroup_id; /* where cgroup paths start, or 0 for the hierarchy's root */
 	__u32 page_shift;
 	bool cgroup_v2;
+	bool reads_user_memory; /* false where that could deadlock the kernel */
 	bool all_cgroups; /* whether a cgroup that `target_cgroups` does not list is a target */
 	bool all_comms;	  /* the same for `target_comms` */
 	bool filter_comms;

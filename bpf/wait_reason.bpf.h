@@ -50,7 +50,7 @@ static __always_inline bool is_musl_condition(struct task_struct *task, __u64 ad
 	if (address - sp > 512)
 		return false;
 	if (task == bpf_get_current_task_btf())
-		bpf_probe_read_user(&owner, sizeof(owner), (void *)(address + 8));
+		user_read(&owner, sizeof(owner), address + 8);
 	return !owner;
 }
 

@@ -109,6 +109,8 @@ static int load(struct alloc_session *session, unsigned int hz, struct error *er
 
 	if (r < 0)
 		return r;
+	/* Even where access_kernel_problem() has one, since a uprobe runs with no lock held. */
+	skeleton->rodata->settings.reads_user_memory = true;
 	skeleton->rodata->budget = (uint64_t)BUDGET_PER_HZ * (hz ?: USUAL_HZ);
 	r = alloc_bpf__load(skeleton) ?: alloc_bpf__attach(skeleton);
 	if (r < 0)

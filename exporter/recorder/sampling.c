@@ -56,5 +56,6 @@ void sampling_diagnose(const struct collector_host *host, struct collector_repor
 			     access_namespace_problem(collector_flag(host, "path.procfs")));
 	collector_report_add(report, "reading other processes' programs",
 			     access_capability_problem());
+	collector_report_add(report, "reading user stacks in the kernel", access_kernel_problem());
 	collector_report_add(report, "names of kernel frames", named ? NULL : hidden);
 }

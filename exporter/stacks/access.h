@@ -5,3 +5,5 @@
 
 const char *access_namespace_problem(const char *procfs);
 const char *access_capability_problem(void);
+/* If there is one, probes that run in an interrupt or in the scheduler must read no user memory. */
+const char *access_kernel_problem(void);

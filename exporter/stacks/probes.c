@@ -14,6 +14,7 @@
 #include "exporter/base/log.h"
 #include "exporter/base/map_reading.h"
 #include "exporter/profile/selection.h"
+#include "exporter/stacks/access.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
@@ -85,6 +86,7 @@ static int settle(const struct collector_host *host, struct settings *settings)
 	if (getrandom(settings->seed, sizeof(settings->seed), 0) < 0)
 		return -errno;
 	settings->page_shift = g_bit_nth_lsf(sysconf(_SC_PAGESIZE), -1);
+	settings->reads_user_memory = !access_kernel_problem();
 	settings->all_cgroups = !*host_flag_list(host, "target.cgroup");
 	settings->all_comms = !*host_flag_list(host, "target.comm");
 	settings->filter_comms =

@@ -149,6 +149,7 @@ int stacks_new(const struct collector_host *host, int wake_fd, struct stacks **r
 	assemble(stacks, host, wake_fd);
 	warn_of(access_namespace_problem(collector_flag(host, "path.procfs")));
 	warn_of(access_capability_problem());
+	warn_of(access_kernel_problem());
 	*ret = g_steal_pointer(&stacks);
 	return 0;
 }
