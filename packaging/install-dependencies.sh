@@ -6,12 +6,23 @@ set -euo pipefail
 list=$(dirname "$0")/dependencies.txt
 mapfile -t wanted < <(awk -v groups=" $* " '
 	/^\[/ { on = index(groups, " " substr($0, 2, length($0) - 2) " "); next }
-	on && /^[a-z0-9]/ { print $1 }' "$list")
+	on && /^[a-z0-9]/ { print }' "$list")
 
 if ! command -v dpkg-query >/dev/null; then
 	echo "This is not Debian: going on as if the equals of these were installed: ${wanted[*]}" >&2
 	exit 0
 fi
+
+is_installed() {
+	[[ $(dpkg-query -W -f ' ${db:Status-Status}' "$@" 2>/dev/null || true) = *" installed"* ]]
+}
+
+first_available() {
+	while [ $# -gt 1 ] && ! apt-cache show "$1" &>/dev/null; do
+		shift
+	done
+	echo "$1"
+}
 
 missing=()
 for package in "${wanted[@]}"; do
@@ -19,8 +30,8 @@ for package in "${wanted[@]}"; do
 	if [ "$package" = npm ] && command -v npm >/dev/null; then
 		continue
 	fi
-	state=$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null || true)
-	[ "$state" = installed ] || missing+=("$package")
+	read -ra choices <<<"${package//|/}"
+	is_installed "${choices[@]}" || missing+=("$package")
 done
 [ ${#missing[@]} -gt 0 ] || exit 0
 
@@ -37,6 +48,13 @@ if [ ! -e $policy ]; then
 	chmod +x $policy
 fi
 
-echo "Installing ${missing[*]}"
 apt-get update -qq || echo "Some package lists could not be updated; trying with the rest." >&2
-DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+chosen=()
+for package in "${missing[@]}"; do
+	read -ra choices <<<"${package//|/}"
+	chosen+=("$(first_available "${choices[@]}")")
+done
+echo "Installing ${chosen[*]}"
+# A new machine is often still busy with its own upgrades.
+DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+	-o DPkg::Lock::Timeout=600 "${chosen[@]}"

@@ -7,6 +7,7 @@ DATADIR ?= $(PREFIX)/share
 DOCDIR ?= $(DATADIR)/doc/cpulens
 MANDIR ?= $(DATADIR)/man
 UNITDIR ?= $(PREFIX)/lib/systemd/system
+SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
 
 DASHBOARDS = $(filter-out %.mjs,$(shell find dashboards -type f))
 MANUAL = README.md $(wildcard docs/*)
@@ -22,6 +23,7 @@ install: $(BUILD)/cpulens $(BUILD)/cpulens.8.in ## install under PREFIX, inside 
 	install -D -t "$(DESTDIR)$(BINDIR)" $(BUILD)/cpulens
 	@install -D -m 644 -t "$(DESTDIR)$(INCLUDEDIR)/cpulens" collectors/include/cpulens/collector.h
 	@install -D -m 644 -t "$(DESTDIR)$(UNITDIR)" packaging/systemd/cpulens.socket
+	@install -D -m 644 packaging/systemd/sysusers.conf "$(DESTDIR)$(SYSUSERSDIR)/cpulens.conf"
 	@$(call fill,packaging/systemd/cpulens.service.in,$(UNITDIR)/cpulens.service)
 	@$(call fill,packaging/cpulens.pc.in,$(DATADIR)/pkgconfig/cpulens.pc)
 	@$(call fill,$(BUILD)/cpulens.8.in,$(MANDIR)/man8/cpulens.8)
@@ -32,6 +34,7 @@ install: $(BUILD)/cpulens $(BUILD)/cpulens.8.in ## install under PREFIX, inside 
 uninstall: ## remove what install put there; the history stays
 	rm -f "$(DESTDIR)$(BINDIR)/cpulens" "$(DESTDIR)$(INCLUDEDIR)/cpulens/collector.h" \
 		"$(DESTDIR)$(UNITDIR)/cpulens.service" "$(DESTDIR)$(UNITDIR)/cpulens.socket" \
+		"$(DESTDIR)$(SYSUSERSDIR)/cpulens.conf" \
 		"$(DESTDIR)$(DATADIR)/pkgconfig/cpulens.pc" "$(DESTDIR)$(MANDIR)/man8/cpulens.8"
 	@rm -f $(DASHBOARDS:%="$(DESTDIR)$(DATADIR)/cpulens/%") $(MANUAL:%="$(DESTDIR)$(DOCDIR)/%")
 	@for d in "$(DESTDIR)$(INCLUDEDIR)/cpulens" "$(DESTDIR)$(DATADIR)/cpulens" "$(DESTDIR)$(DOCDIR)"; do \

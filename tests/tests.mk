@@ -11,7 +11,12 @@ TEST_PROGRAMS := $(UNIT_TESTS) $(patsubst tests/%.c,build/%,$(wildcard tests/wor
 
 include $(wildcard tests/*/*.mk)
 
-.PHONY: test test-programs bench bench-programs lint format
+# From 1.24, Go builds its tools when they are first used, which takes longer than a test allows.
+TEST_PROGRAMS += go-tools
+go-tools:
+	@$(GO) tool -n pprof >/dev/null
+
+.PHONY: go-tools test test-programs bench bench-programs lint format
 
 test: ## install what is missing and run the tests; TESTS holds pytest's arguments
 	@packaging/install-dependencies.sh build test

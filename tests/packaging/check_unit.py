@@ -139,6 +139,13 @@ def test_the_life_of_the_service(guest):
     assert waits.under("asm_sysvec_apic_timer_interrupt"), waits
     assert_confined(service, DOCUMENTED | {"SYS_ADMIN"})
 
+    # The package has made the group that lets a user in.
+    as_nobody = "setpriv --reuid=nobody --regid=nogroup --init-groups"
+    fetch = f"{as_nobody} /busybox wget -qO- http://127.0.0.1:19747/api/v1/stalls"
+    assert "403" in guest.run(f"! {fetch}")
+    guest.run("usermod -aG cpulens nobody")
+    wait_for(lambda: "stalls" in guest.run(f"{fetch} || true"), "the new member to be let in", 300)
+
     # At the level that other distributions have, started by its socket.
     service.configure(*SETTINGS, "--web.systemd-socket")
     guest.run("systemctl stop cpulens && echo 2 >/proc/sys/kernel/perf_event_paranoid")
