@@ -49,6 +49,7 @@ const struct flag flag_table[] = {
 		.preset = "cpulens,adm,sudo,wheel",
 		.max_values = 64,
 		.comma_separated = true,
+		.takes_numbers = true,
 		.help = "Local users in this group, by name or number, may read profiles. Empty allows no group.",
 	},
 	{

@@ -19,6 +19,7 @@ struct flag {
 	const char *min, *max;	 /* of a number, spelled as its value is; either may be NULL */
 	unsigned int max_values; /* if it is repeatable */
 	bool comma_separated;	 /* one value may hold several, or none */
+	bool takes_numbers;	 /* a text that JSON may also give as a number */
 	bool command_line_only;
 	const char *help;
 

@@ -64,6 +64,7 @@ static int read_scalar(struct setting *setting, const cJSON *item, struct error 
 	char number[G_ASCII_DTOSTR_BUF_SIZE];
 	const char *expected;
 
+	g_ascii_formatd(number, sizeof(number), "%.15g", item->valuedouble);
 	switch (setting->flag->type) {
 	case FLAG_SWITCH:
 		if (cJSON_IsBool(item))
@@ -72,15 +73,14 @@ static int read_scalar(struct setting *setting, const cJSON *item, struct error 
 		break;
 	case FLAG_COUNT:
 		if (cJSON_IsNumber(item))
-			return setting_add(
-				setting,
-				g_ascii_formatd(number, sizeof(number), "%.15g", item->valuedouble),
-				err);
+			return setting_add(setting, number, err);
 		expected = "a number, without quotes";
 		break;
 	default:
 		if (cJSON_IsString(item))
 			return setting_add(setting, item->valuestring, err);
+		if (cJSON_IsNumber(item) && setting->flag->takes_numbers)
+			return setting_add(setting, number, err);
 		expected =
 			setting->flag->max_values ? "a string or an array of strings" : "a string";
 	}

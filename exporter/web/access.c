@@ -51,6 +51,9 @@ struct access *access_new(const struct config *config)
 		.hosts = hosts_new(config),
 		.external_url = config_text(config, "web.external-url"),
 	};
+	if (!access->support.sock_diag)
+		log_info(
+			"local clients are looked up in /proc/net/tcp, which is slow with many sockets: load the module tcp_diag, and allow AF_NETLINK");
 	for (const char *const *text = config_list(config, "web.trusted-network"); *text; text++) {
 		struct network network;
 		struct error err;

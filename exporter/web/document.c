@@ -57,8 +57,13 @@ static bool load(struct document *document, yaml_parser_t *parser, yaml_document
 {
 	if (yaml_parser_load(parser, ret))
 		return true;
+
+	const char *problem = parser->problem ?: "out of memory";
+
 	node_refuse((struct node){ .document = document, .line = parser->problem_mark.line + 1 },
-		    "malformed YAML: %s", parser->problem ?: "out of memory");
+		    "malformed YAML: %s%s", problem,
+		    strstr(problem, "cannot start any token") ? ", such as a tab or a backquote" :
+								"");
 	return false;
 }
 
@@ -118,7 +123,9 @@ size_t node_as_mapping(struct node node, const char *const *keys)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
 
-	if (node.value && node.value->type != YAML_MAPPING_NODE)
+	if (node.value && strstr(scalar_text(node.value) ?: "", ":\u00a0"))
+		node_refuse(node, "has a no-break space after a colon; type a plain space");
+	else if (node.value && node.value->type != YAML_MAPPING_NODE)
 		node_refuse(node, "must hold lines of the form key: value");
 	for (size_t i = 0; i < count_pairs(node) && node.document->result == 0; i++) {
 		struct node entry = node_entry(node, i);

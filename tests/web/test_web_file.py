@@ -33,6 +33,8 @@ ALICE = basic("alice", "secret")
         (TLS + TLS, "4: tls_server_config: duplicate key"),
         ("a: b\n\tc: d", "2: malformed YAML"),
         ("{}\n---\n" + TLS, "3: a second document"),
+        ("a:\n\tc: d", "2: malformed YAML: .* such as a tab"),
+        ("basic_auth_users:\n  a:\u00a0b", "1: basic_auth_users: has a no-break space"),
         ("- a", "1: must hold lines of the form key: value"),
         ("tls_server_config:\n  cert_file: server.crt", "1: .*key_file is missing"),
         ("tls_server_config:\n  min_version: TLS13", "1: .*cert_file is missing"),
