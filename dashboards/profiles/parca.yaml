@@ -1,4 +1,5 @@
 # Parca pulls each host's CPU profile: parca --config-path=parca.yaml
+# cpulens must let it in: by --web.allow-group on the same host, or --web.trusted-network.
 object_storage:
   bucket:
     type: FILESYSTEM

@@ -14,5 +14,6 @@ alerting:
 scrape_configs:
   - job_name: cpulens
     # Links to profiles are made from `instance`, so use addresses that a browser can reach.
+    # A browser on another host needs a password, or to be in --web.trusted-network.
     static_configs:
       - targets: ["127.0.0.1:19747"]

@@ -29,6 +29,9 @@ spec:
           image: registry.example.org/cpulens:0.1.0
           args:
             - --web.listen-address=:19747
+            # Other pods get the metrics, and `kubectl port-forward` gets profiles too. For Alloy,
+            # Parca or Alertmanager, name the pods' network: the policy below then decides.
+            # - --web.trusted-network=10.244.0.0/16
             - --path.cgroupfs=/host/cgroup
             - --privileges.minimal
           ports:
@@ -72,7 +75,7 @@ spec:
         - name: history
           hostPath: {path: /var/lib/cpulens, type: DirectoryOrCreate}
 ---
-# Profiles show what every process on the node is doing. Name your Prometheus's namespace here.
+# The metrics name every cgroup on the node. Name your Prometheus's namespace here.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
