@@ -15,6 +15,8 @@ from harness.cgroup import MOUNTS
 from harness.folded import Folded
 from harness.paths import ROOT, SANITIZED
 
+SUDO_UID = 61001
+
 
 @pytest.fixture
 def demo():
@@ -23,6 +25,7 @@ def demo():
     with subprocess.Popen(
         ["make", "demo"],
         cwd=ROOT,
+        env={**os.environ, "SUDO_UID": str(SUDO_UID)},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -58,8 +61,9 @@ def test_the_demo_leads_to_its_stall_and_leaves_nothing_behind(demo):
     assert len(links) == 5
     for link in links.values():
         assert link.hostname == "127.0.0.1"
-        assert http.request(link.port, f"{link.path}?{link.query}").status < 400, link
+        assert http.request(link.port, f"{link.path}?{link.query}", uid=SUDO_UID).status < 400, link
     port, stall = links["Stall"].port, parse_qs(links["Stall"].query)["id"]
+    assert http.request(port, "/ui", uid=SUDO_UID + 1).status == 403
     waited = Folded(http.request(port, "/profile", {"id": stall, "format": "folded"}).ok().text)
     assert waited.share_under("look_up_price") == 1
     ran = http.request(port, "/profile?format=folded&group_by=cgroup").ok().text

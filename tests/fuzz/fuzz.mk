@@ -6,8 +6,8 @@ FUZZED := $(wildcard tests/fuzz/*.c exporter/unwind/*.c exporter/cgroups/*.c) \
 	$(addprefix collectors/,cgroup.c cpu.c pmu/events.c pmu/topology.c) \
 	$(addprefix exporter/config/,arguments.c flags.c json.c layer.c refine.c) \
 	$(addprefix exporter/profile/,id.c instant.c request.c) \
-	$(addprefix exporter/web/,accept.c document.c listen.c passwords.c settings.c tls.c \
-		tls_priority.c) \
+	$(addprefix exporter/web/,accept.c browser.c document.c hosts.c listen.c network.c \
+		passwords.c settings.c tls.c tls_priority.c) \
 	$(addprefix exporter/worker/,binary.c debug_files.c demangle.c dwarf_names.c elf_file.c \
 		message.c plt.c requests.c symbols.c worker.c) \
 	$(addprefix exporter/runtimes/,java.c jit_map.c loop.c node.c python.c python_lines.c) \

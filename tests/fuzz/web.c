@@ -1,7 +1,11 @@
-/* --web.config.file, and the Authorization header. */
+/* --web.config.file, trusted networks, and the headers that decide who gets in. */
 #include <gnutls/x509.h>
 
+#include "exporter/config/config.h"
+#include "exporter/web/browser.h"
 #include "exporter/web/file_set.h"
+#include "exporter/web/hosts.h"
+#include "exporter/web/network.h"
 #include "exporter/web/passwords.h"
 #include "exporter/web/request.h"
 #include "exporter/web/settings.h"
@@ -77,13 +81,16 @@ FUZZ(web_config)
 /* These stand in for the library's, which need a connection. */
 
 struct http_request {
-	const char *authorization;
+	const char *const *headers; /* a name, its value, the next name */
 	unsigned int status;
 };
 
-const char *http_header(const struct http_request *request, G_GNUC_UNUSED const char *name)
+const char *http_header(const struct http_request *request, const char *name)
 {
-	return request->authorization;
+	for (const char *const *pair = request->headers; *pair; pair += 2)
+		if (g_str_equal(pair[0], name))
+			return pair[1];
+	return NULL;
 }
 
 const char *http_request_client(G_GNUC_UNUSED const struct http_request *request)
@@ -128,11 +135,61 @@ FUZZ(authorization)
 	g_ptr_array_add(users, "user");
 	g_ptr_array_add(users, SECRET_HASH);
 	for (int round = 0; round < 2; round++) {
-		struct http_request request = { .authorization = input.text };
+		struct http_request request = { .headers = (const char *[]){ "Authorization",
+									     input.text, NULL } };
 		bool admitted = passwords_admit(passwords, users, &request);
 
 		g_assert_true(admitted == holds_credentials(input.text));
 		g_assert_cmpuint(request.status, ==, admitted ? 0 : MHD_HTTP_UNAUTHORIZED);
 	}
 	passwords_free(passwords);
+}
+
+/* A network holds its own address, and its normal form is the same network. */
+FUZZ(network)
+{
+	g_autofree char *normal = g_strdup(input.text);
+	struct network network, again;
+	struct error err = {};
+
+	if (refused(network_parse(input.text, &network, &err), &err))
+		return;
+	g_assert_true(network_contains(&network, &network.address));
+	g_assert_cmpint(network_refine(&normal, &err), ==, 0);
+	g_assert_cmpint(network_parse(normal, &again, &err), ==, 0);
+	g_assert_cmpmem(&network, sizeof(network), &again, sizeof(again));
+}
+
+/* Whatever another site puts before its own domain, that is no name of this host. */
+FUZZ(host)
+{
+	g_autofree char *labels = g_strdelimit(g_strdup(input.text), ":[", '-');
+	g_autofree char *foreign = g_strconcat("a-", labels, ".other.example:19747", NULL);
+	AUTO(config_free) struct config *config = NULL;
+	struct error err;
+
+	config_load((char *[]){ "--web.allow-host=*.fleet.example,db1.example", NULL }, &config,
+		    &err);
+
+	struct hosts *hosts = hosts_new(config);
+
+	hosts_accept(hosts, input.text);
+	g_assert_cmpint(hosts_accept(hosts, foreign), ==, 0);
+	hosts_free(hosts);
+}
+
+/* An Origin or a Referer passes only if its host is the daemon's. */
+FUZZ(origin)
+{
+	bool is_own = g_regex_match_simple("://(db1:19747|proxy\\.example)(:80|:443)?([/?#]|\\z)",
+					   input.text, G_REGEX_CASELESS | G_REGEX_RAW, 0);
+	struct http_request request = {
+		.headers = (const char *[]){ "Host", "db1:19747", "Origin", input.text, "Referer",
+					     input.text, NULL },
+	};
+	bool admitted = browser_admit_site(&request, "POST", "https://proxy.example/db1");
+
+	g_assert_true(admitted ==
+		      browser_admit_recording(&request, true, "https://proxy.example/db1"));
+	g_assert_true(admitted ? is_own : request.status == MHD_HTTP_FORBIDDEN);
 }

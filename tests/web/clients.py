@@ -1,6 +1,5 @@
 """Clients whose sockets belong to other users, and the daemon's own list of routes."""
 
-import os
 import re
 import socket
 from collections import namedtuple
@@ -8,6 +7,7 @@ from contextlib import closing
 from http.client import HTTPConnection
 
 from harness.command import cpulens
+from harness.http import socket_of
 from secured import ask
 
 NOBODY = 65534
@@ -17,17 +17,6 @@ Route = namedtuple("Route", "path methods is_open")
 def routes():
     rows = re.findall(r"`(.+)` \| (.+) \| (\w+) \|", cpulens("reference", "routes").stdout)
     return [Route(path, methods.split(", "), access == "open") for path, methods, access in rows]
-
-
-def socket_of(uid, family=socket.AF_INET, protocol=0):
-    """A socket belongs to the user who made it."""
-    os.seteuid(uid)
-    try:
-        made = socket.socket(family, socket.SOCK_STREAM, protocol)
-    finally:
-        os.seteuid(0)
-    made.settimeout(60)
-    return made
 
 
 def dial(uid, port, host="127.0.0.1", source=None):

@@ -15,8 +15,9 @@ from pathlib import Path
 
 import pytest
 
-from clients import NOBODY, dial, get, over, refusal, routes, socket_of
+from clients import NOBODY, dial, get, over, refusal, routes
 from harness import command
+from harness.http import socket_of
 from harness.paths import CPULENS, ROOT, SANITIZED, WORKLOADS
 from harness.waiting import free_port, wait_for
 from secured import BARE, ask, basic, mutual_tls, tls, users
@@ -90,6 +91,7 @@ def everywhere(request, own_network, start_under):
     line = "exec" if request.param == "sock_diag" else f"exec {WORKLOADS}/no_netlink"
     daemon = start_under(line, f"--web.listen-address=:{port}")
     daemon.any_port = port
+    assert ("/proc/net/tcp" in daemon.log) == (request.param == "procfs")
     return daemon
 
 
@@ -411,7 +413,7 @@ def test_bad_values(flag, message):
     assert message in command.refusal(flag)
 
 
-def test_the_doctor_says_who_may_read():
+def test_the_doctor_says_who_may_read(tmp_path):
     def verdict(*flags):
         return command.cpulens("doctor", BARE, *flags, env={}).stdout.splitlines()[0]
 
@@ -420,4 +422,8 @@ def test_the_doctor_says_who_may_read():
         "working      access to profiles: root; local members of cpulens, adm, sudo, wheel; "
         "anyone in ::1/128, 10.0.0.0/8, 192.0.2.0/24"
     )
+    file = tmp_path / "config.json"
+    for groups, readers in (([], "root"), ([4, " root "], "root; local members of 4, root")):
+        file.write_text(json.dumps({"web": {"allow-group": groups}}))
+        assert verdict(f"--config.file={file}").endswith(f": {readers}")
     assert verdict("--web.allow-group=nonesuch").startswith("not working  access to profiles")
