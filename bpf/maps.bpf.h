@@ -137,3 +137,11 @@ static __always_inline void count_loss(enum sample_type type, enum loss cause)
 	if (shared)
 		__sync_fetch_and_add(&shared->lost[type][cause], 1);
 }
+
+static __always_inline void count_limit(enum limit limit)
+{
+	struct control *shared = map_element(&control, 0);
+
+	if (shared)
+		__sync_fetch_and_add(&shared->limits_reached[limit], 1);
+}

@@ -46,6 +46,15 @@ enum loss {
 	LOSS_CAUSES,
 };
 
+/* The limits at which a sample is kept, but can lose a part of its stack or its names. */
+enum limit {
+	LIMIT_FILES,	    /* their number, or the size of their tables */
+	LIMIT_DESCRIPTORS,  /* for mapped files and perf maps */
+	LIMIT_STACK_COPIES, /* in the ring buffer, or waiting for tables */
+	LIMIT_JIT_PROCESSES,
+	LIMITS,
+};
+
 #define SENT_STACKS 32768
 #define SENT_JIT_STACKS 2048
 #define SENT_FRAMES 16384
@@ -63,6 +72,7 @@ struct control {
 	__u32 stack_budget; /* wait stacks for each cgroup and reason; see wait_sampling.bpf.h */
 	__u64 cgroups_removed;
 	__u64 lost[SAMPLE_TYPES][LOSS_CAUSES];
+	__u64 limits_reached[LIMITS];
 	/* The probes' own time: in taking each type's samples, and in timing waits. */
 	__u64 sampling_ns[SAMPLE_TYPES];
 	__u64 scheduler_ns;
@@ -103,6 +113,11 @@ UNWIND_INLINE void stack_id_add(struct stack_id *id, __u64 word)
 UNWIND_INLINE void stack_id_mark(struct stack_id *id, bool has_jit_code)
 {
 	id->half[1] = id->half[1] << 1 | has_jit_code;
+}
+
+UNWIND_INLINE bool stack_id_has_jit_code(const struct stack_id *id)
+{
+	return id->half[1] & 1;
 }
 
 /*

@@ -1,8 +1,5 @@
 #include "exporter/alloc/allocator.h"
 
-#include <errno.h>
-#include <fcntl.h>
-
 #include "bpf/alloc.h"
 
 /* reallocarray() is missing because it always calls realloc(). */
@@ -43,7 +40,6 @@ static const char *const prefixes[] = { "", "je_", "_rjem_" };
 #define OWN_NEW_SYMBOL "nallocx"
 
 struct allocator {
-	int fd;
 	unsigned int count;
 	uint64_t offsets[N_SYMBOLS], cookies[N_SYMBOLS];
 };
@@ -112,25 +108,18 @@ int allocator_find(struct worker *worker, const struct worker_file *file, struct
 	if (r < 0)
 		return r;
 	choose_sites(allocator, extents);
-	if (!allocator->count)
-		return 0;
-	allocator->fd = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
-	if (allocator->fd < 0)
-		return error_set(err, -errno, "cannot hold %s: %s", file->path, g_strerror(errno));
-	*ret = g_steal_pointer(&allocator);
+	if (allocator->count)
+		*ret = g_steal_pointer(&allocator);
 	return 0;
 }
 
 void allocator_free(struct allocator *allocator)
 {
-	if (!allocator)
-		return;
-	fd_clear(&allocator->fd);
 	g_free(allocator);
 }
 
-struct uprobe_sites allocator_sites(const struct allocator *allocator)
+struct uprobe_sites allocator_sites(const struct allocator *allocator, int file_fd)
 {
-	return (struct uprobe_sites){ allocator->fd, allocator->count, allocator->offsets,
+	return (struct uprobe_sites){ file_fd, allocator->count, allocator->offsets,
 				      allocator->cookies };
 }

@@ -47,6 +47,14 @@ static int probe_one(struct prober *prober, uint32_t pid, struct error *err)
 	return r;
 }
 
+static void prune(struct prober *prober)
+{
+	g_mutex_unlock(&prober->lock);
+	processes_prune(prober->processes);
+	g_mutex_lock(&prober->lock);
+}
+
+/* A round goes on beyond a limit, since it must meet every probe that is to stay. */
 static int probe_round(struct prober *prober, struct error *err)
 {
 	g_autoptr(GArray) pids = g_array_new(false, false, sizeof(uint32_t));
@@ -56,8 +64,11 @@ static int probe_round(struct prober *prober, struct error *err)
 		return error_set(err, r, "cannot list the processes: %s", g_strerror(-r));
 	r = processes_admit(prober->processes, pids, err);
 	update_description(prober);
-	for (guint i = 0; r == 0 && !prober->cancelled && i < pids->len; i++)
-		r = probe_one(prober, g_array_index(pids, uint32_t, i), err);
+
+	/* A failure in the first round refuses the request. */
+	for (guint i = 0; (r == 0 || prober->begun) && !prober->cancelled && i < pids->len; i++)
+		r = probe_one(prober, g_array_index(pids, uint32_t, i), err) ?: r;
+	prune(prober);
 	return r;
 }
 
@@ -80,12 +91,11 @@ static gpointer prober_main(gpointer data)
 	struct prober *prober = data;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&prober->lock);
 	struct error err;
-	int r = 0;
 
-	while (r == 0 && !prober->cancelled) {
+	while (prober->first_result == 0 && !prober->cancelled) {
 		int64_t before_ns = thread_cpu_ns();
+		int r = probe_round(prober, &err);
 
-		r = probe_round(prober, &err);
 		if (r < 0)
 			prober->failure = err;
 

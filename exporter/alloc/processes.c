@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "exporter/alloc/allocator.h"
+#include "exporter/base/descriptors.h"
 #include "exporter/base/log.h"
 #include "exporter/base/path_fd.h"
 #include "exporter/stacks/access.h"
@@ -19,8 +20,8 @@ struct processes {
 	char *procfs;
 	struct uprobes *uprobes;
 	struct worker *worker;
-	GHashTable *allocators;	   /* by device and inode; NULL for a file that has none */
-	GHashTable *attached;	   /* a set of "pid device inode" */
+	GHashTable *allocators;	   /* by file; NULL for a file that has none */
+	GHashTable *attached;	   /* by pid and file: a bool, whether it has been met again */
 	GHashTable *seen, *probed; /* sets of pids */
 	GHashTable *names;	   /* a set of those of the files that have probes */
 };
@@ -29,7 +30,7 @@ struct processes {
 struct code {
 	uint32_t pid;
 	int path_fd;	  /* O_PATH */
-	const char *file; /* its device and inode */
+	const char *file; /* its device, inode and change time */
 	const char *path;
 };
 
@@ -43,7 +44,7 @@ struct processes *processes_new(const char *procfs, struct uprobes *uprobes)
 		.worker = worker_new(&(struct worker_options){ .program = "/proc/self/exe" }),
 		.allocators = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
 						    (GDestroyNotify)allocator_free),
-		.attached = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+		.attached = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
 		.seen = g_hash_table_new(NULL, NULL),
 		.probed = g_hash_table_new(NULL, NULL),
 		.names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
@@ -105,18 +106,19 @@ static int read_file(struct processes *processes, const struct code *code, struc
 }
 
 static int attach(struct processes *processes, const struct code *code,
-		  const struct allocator *allocator, struct error *err)
+		  const struct allocator *allocator, const void *owner, struct error *err)
 {
-	struct uprobe_sites sites = allocator_sites(allocator);
+	struct uprobe_sites sites = allocator_sites(allocator, code->path_fd);
 	struct uprobes *uprobes = processes->uprobes;
+	unsigned int max_probes = descriptors_allowed(DESCRIPTORS_UPROBES, MAX_PROBES);
 
-	if (uprobes->n_fds + uprobes_cost(uprobes, &sites) > MAX_PROBES)
+	if (uprobes->n_fds + uprobes_cost(uprobes, &sites) > max_probes)
 		return error_set(
 			err, -EINVAL,
-			"the processes need over %d probes, which is the limit: choose fewer with pid= or comm=",
-			MAX_PROBES);
+			"the processes need over %u probes, which is the limit: choose fewer with pid= or comm=",
+			max_probes);
 
-	int r = uprobes_attach(uprobes, code->pid, &sites);
+	int r = uprobes_attach(uprobes, code->pid, &sites, owner);
 
 	if (r == -EACCES || r == -EPERM)
 		return error_set(
@@ -139,11 +141,30 @@ static int probe_code(struct processes *processes, const struct code *code, stru
 			0 :
 			read_file(processes, code, err);
 	const struct allocator *allocator = g_hash_table_lookup(processes->allocators, code->file);
+	bool *met = g_hash_table_lookup(processes->attached, pair);
 
-	if (!allocator || g_hash_table_contains(processes->attached, pair))
+	if (met)
+		*met = true;
+	if (!allocator || met)
 		return r;
-	g_hash_table_add(processes->attached, g_steal_pointer(&pair));
-	return attach(processes, code, allocator, err);
+	met = g_memdup2(&(bool){ true }, sizeof(bool));
+	g_hash_table_insert(processes->attached, g_steal_pointer(&pair), met);
+	return attach(processes, code, allocator, met, err);
+}
+
+static gboolean detach_if_unmet(gpointer pair G_GNUC_UNUSED, gpointer value, gpointer uprobes)
+{
+	bool *met = value, unmet = !*met;
+
+	if (unmet)
+		uprobes_detach(uprobes, met);
+	*met = false;
+	return unmet;
+}
+
+void processes_prune(struct processes *processes)
+{
+	g_hash_table_foreach_remove(processes->attached, detach_if_unmet, processes->uprobes);
 }
 
 /* Takes a line of /proc/PID/maps, and passes over all but code that a loader mapped from a file. */
@@ -167,9 +188,10 @@ static int probe_mapping(struct processes *processes, uint32_t pid, char *line, 
 	if (!S_ISREG(file.st_mode))
 		return 0;
 
-	/* The line's own numbers would not tell btrfs's subvolumes apart. */
+	/* The line's own numbers would not tell btrfs's subvolumes apart, nor a reused inode. */
 	g_autofree char *key =
-		g_strdup_printf("%ju %ju", (uintmax_t)file.st_dev, (uintmax_t)file.st_ino);
+		g_strdup_printf("%ju %ju %jd.%ld", (uintmax_t)file.st_dev, (uintmax_t)file.st_ino,
+				(intmax_t)file.st_ctim.tv_sec, file.st_ctim.tv_nsec);
 
 	return probe_code(processes,
 			  &(struct code){ pid, path_fd, key, g_strchomp(line + path_at) }, err);
@@ -185,18 +207,25 @@ int processes_probe(struct processes *processes, uint32_t pid, struct error *err
 
 	if (!maps)
 		return fail_if_denied(errno, pid, err);
-	while (r == 0 && getline(&line, &capacity, maps) > 0)
-		r = probe_mapping(processes, pid, line, err);
+	while (getline(&line, &capacity, maps) > 0)
+		r = probe_mapping(processes, pid, line, err) ?: r;
 	fclose(maps);
 	return r;
 }
 
-int processes_admit(struct processes *processes, const GArray *pids, struct error *err)
+int processes_admit(struct processes *processes, GArray *pids, struct error *err)
 {
-	for (guint i = 0; i < pids->len; i++)
-		g_hash_table_add(processes->seen,
-				 GUINT_TO_POINTER(g_array_index(pids, uint32_t, i)));
-	if (g_hash_table_size(processes->seen) > MAX_PROCESSES)
+	guint n_listed = pids->len;
+
+	for (guint i = pids->len; i--;) {
+		gpointer pid = GUINT_TO_POINTER(g_array_index(pids, uint32_t, i));
+
+		if (g_hash_table_size(processes->seen) < MAX_PROCESSES)
+			g_hash_table_add(processes->seen, pid);
+		else if (!g_hash_table_contains(processes->seen, pid))
+			g_array_remove_index(pids, i);
+	}
+	if (pids->len < n_listed)
 		return error_set(
 			err, -EINVAL,
 			"over %d processes pass the filters, which is the limit: choose fewer with pid= or comm=",

@@ -23,6 +23,19 @@ struct multi_link {
 	uint32_t padding;
 };
 
+struct link {
+	int fd;
+	const void *owner;
+};
+
+static GArray *links_new(void)
+{
+	GArray *links = g_array_new(false, false, sizeof(struct link));
+
+	g_array_set_clear_func(links, (GDestroyNotify)fd_clear);
+	return links;
+}
+
 static int link_many(int program_fd, int32_t pid, const char *path,
 		     const struct uprobe_sites *sites)
 {
@@ -61,8 +74,7 @@ int uprobes_init(struct uprobes *uprobes, struct bpf_program *program, const cha
 	g_autofree char *path = g_strconcat(sysfs, "/bus/event_source/devices/uprobe/type", NULL);
 	g_autofree char *type = NULL;
 
-	*uprobes = (struct uprobes){ .pmu = -1, .fds = g_array_new(false, false, sizeof(int)) };
-	g_array_set_clear_func(uprobes->fds, (GDestroyNotify)fd_clear);
+	*uprobes = (struct uprobes){ .pmu = -1, .links = links_new() };
 	if (has_multi_links())
 		return bpf_program__set_expected_attach_type(program, ATTACH_UPROBE_MULTI);
 	if (!g_file_get_contents(path, &type, NULL, NULL))
@@ -92,18 +104,19 @@ static int link_one(const struct uprobes *uprobes, uint32_t pid, const char *pat
 	return fd < 0 ? -errno : bpf_link_create(uprobes->program_fd, fd, BPF_PERF_EVENT, &options);
 }
 
-static bool keep(struct uprobes *uprobes, int *fd)
+static bool keep(struct uprobes *uprobes, int *fd, const void *owner)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&uprobes->lock);
 
-	if (!uprobes->fds)
+	if (!uprobes->links)
 		return false;
-	g_array_append_vals(uprobes->fds, &(int){ g_steal_fd(fd) }, 1);
+	g_array_append_vals(uprobes->links, &(struct link){ g_steal_fd(fd), owner }, 1);
 	uprobes->n_fds++;
 	return true;
 }
 
-int uprobes_attach(struct uprobes *uprobes, uint32_t pid, const struct uprobe_sites *sites)
+int uprobes_attach(struct uprobes *uprobes, uint32_t pid, const struct uprobe_sites *sites,
+		   const void *owner)
 {
 	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", sites->file_fd);
 
@@ -115,18 +128,36 @@ int uprobes_attach(struct uprobes *uprobes, uint32_t pid, const struct uprobe_si
 
 		if (fd < 0)
 			return fd;
-		if (!keep(uprobes, &fd))
+		if (!keep(uprobes, &fd, owner))
 			return -ECANCELED;
 	}
 	return 0;
+}
+
+void uprobes_detach(struct uprobes *uprobes, const void *owner)
+{
+	/* Closing them is slow, so it comes after the lock is released. */
+	g_autoptr(GArray) taken = links_new();
+
+	g_mutex_lock(&uprobes->lock);
+	for (guint i = uprobes->links ? uprobes->links->len : 0; i--;) {
+		struct link *link = &g_array_index(uprobes->links, struct link, i);
+
+		if (link->owner != owner)
+			continue;
+		g_array_append_vals(taken, &(struct link){ g_steal_fd(&link->fd), owner }, 1);
+		g_array_remove_index_fast(uprobes->links, i);
+		uprobes->n_fds--;
+	}
+	g_mutex_unlock(&uprobes->lock);
 }
 
 void uprobes_close(struct uprobes *uprobes)
 {
 	g_mutex_lock(&uprobes->lock);
 
-	GArray *fds = g_steal_pointer(&uprobes->fds);
+	GArray *links = g_steal_pointer(&uprobes->links);
 
 	g_mutex_unlock(&uprobes->lock);
-	g_clear_pointer(&fds, g_array_unref);
+	g_clear_pointer(&links, g_array_unref);
 }

@@ -13,7 +13,7 @@ struct uprobes {
 	int pmu; /* the type of perf events that are uprobes, or -1 where one link does all */
 	unsigned int n_fds;
 	GMutex lock;
-	GArray *fds; /* under the lock; NULL once closed */
+	GArray *links; /* under the lock; NULL once closed */
 };
 
 struct uprobe_sites {
@@ -28,8 +28,10 @@ int uprobes_init(struct uprobes *uprobes, struct bpf_program *program, const cha
 /* How many descriptors uprobes_attach() would add. */
 unsigned int uprobes_cost(const struct uprobes *uprobes, const struct uprobe_sites *sites);
 
-/* -ECANCELED once they are closed. */
-int uprobes_attach(struct uprobes *uprobes, uint32_t pid, const struct uprobe_sites *sites);
+/* -ECANCELED once they are closed. Each probe keeps the file's mount busy. */
+int uprobes_attach(struct uprobes *uprobes, uint32_t pid, const struct uprobe_sites *sites,
+		   const void *owner);
+void uprobes_detach(struct uprobes *uprobes, const void *owner);
 
 /* Detaches all, though another thread is attaching. Perf events take tens of milliseconds each. */
 void uprobes_close(struct uprobes *uprobes);

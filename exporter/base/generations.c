@@ -1,9 +1,14 @@
 #include "exporter/base/generations.h"
 
+guint wide_key_hash(gconstpointer key)
+{
+	return GPOINTER_TO_SIZE(key) * 0x9e3779b97f4a7c15ULL >> 32;
+}
+
 struct generations generations_new(GDestroyNotify free_value)
 {
-	return (struct generations){ g_hash_table_new_full(NULL, NULL, NULL, free_value),
-				     g_hash_table_new_full(NULL, NULL, NULL, free_value) };
+	return (struct generations){ g_hash_table_new_full(wide_key_hash, NULL, NULL, free_value),
+				     g_hash_table_new_full(wide_key_hash, NULL, NULL, free_value) };
 }
 
 void generations_clear(struct generations *cache)

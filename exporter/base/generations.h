@@ -9,6 +9,9 @@ struct generations {
 	GHashTable *recent, *older;
 };
 
+/* For 64-bit keys held in pointers. GLib's own hash sees only their low halves. */
+guint wide_key_hash(gconstpointer key);
+
 struct generations generations_new(GDestroyNotify free_value);
 void generations_clear(struct generations *cache);
 

@@ -1,10 +1,12 @@
 /* What the recorder says of itself on /metrics. */
 #include "exporter/metrics/builtin.h"
 #include "exporter/recorder/internal.h"
+#include "exporter/recorder/limit_log.h"
 
 enum {
 	SAMPLES,
 	LOST,
+	LIMITS_REACHED,
 	FILES,
 	TABLE_BYTES,
 	PROBE_CPU,
@@ -26,10 +28,16 @@ static const struct metric_family families[] = {
 		.help = "Samples that were due and are in no profile.",
 		.labels = { "type", "cause" },
 	},
+	[LIMITS_REACHED] = {
+		.name = "cpulens_profile_limit_reached_total",
+		.type = METRIC_COUNTER,
+		.help = "Times that a limit was met at which samples are kept, but can lose callers or names.",
+		.labels = { "limit" },
+	},
 	[FILES] = {
 		.name = "cpulens_profile_files",
 		.type = METRIC_GAUGE,
-		.help = "Programs and libraries that are held for unwinding and naming.",
+		.help = "Programs and libraries that are known for unwinding and naming.",
 	},
 	[TABLE_BYTES] = {
 		.name = "cpulens_profile_unwind_table_bytes",
@@ -98,6 +106,9 @@ static void collect(void *recorder, struct metric_sink *sink)
 	if (control->scheduler_ns || recorder_has_type(recorder, TYPE_OFFCPU))
 		metric_add(sink, PROBE_CPU, METRIC_LABELS("scheduler"),
 			   control->scheduler_ns / 1e9);
+	for (int limit = 0; limit < LIMITS; limit++)
+		metric_add(sink, LIMITS_REACHED, METRIC_LABELS(limit_name(limit)),
+			   counters.limits[limit]);
 	metric_add(sink, FILES, NULL, counters.files.files);
 	metric_add(sink, TABLE_BYTES, NULL, counters.files.table_bytes);
 	if (counters.probe_bytes)

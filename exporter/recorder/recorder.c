@@ -216,7 +216,8 @@ static void wait_for_work(struct recorder *recorder, int64_t deadline_ns)
 		{ .fd = recorder->wake_fd, .events = POLLIN },
 		{ .fd = stacks_poll_fd(recorder->stacks), .events = POLLIN },
 	};
-	int64_t left_ns = deadline_ns - clock_monotonic_ns();
+	int64_t left_ns =
+		MIN(deadline_ns, stacks_deadline(recorder->stacks)) - clock_monotonic_ns();
 	eventfd_t raised;
 
 	if (left_ns > 0)

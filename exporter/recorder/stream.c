@@ -2,6 +2,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/log.h"
+#include "exporter/recorder/limit_log.h"
 #include "exporter/recorder/slice.h"
 #include "exporter/recorder/stall_judge.h"
 #include "exporter/stacks/kernel_memory.h"
@@ -36,6 +37,7 @@ struct stream {
 	struct tally *window; /* NULL between two windows */
 	uint64_t wait_stacks; /* taken by the probes in that window */
 
+	struct limit_log limit_log;
 	GMutex counters_lock;
 	struct stream_counters counters;
 };
@@ -240,6 +242,9 @@ static void record_slice(struct stream *stream, const struct slice *slice)
 	g_mutex_lock(&stream->counters_lock);
 	stream->counters = counters;
 	g_mutex_unlock(&stream->counters_lock);
+
+	counters = stream_counters(stream);
+	limit_log_update(&stream->limit_log, &counters, slice->cut_ns);
 }
 
 static void feed_reader(struct stream *stream, struct reader *reader, const struct slice *slice)
@@ -343,5 +348,8 @@ struct stream_counters stream_counters(struct stream *stream)
 		for (int cause = 0; cause < LOSS_CAUSES; cause++)
 			counters.lost[type][cause] += __atomic_load_n(
 				&control_of(stream)->lost[type][cause], __ATOMIC_RELAXED);
+	for (int limit = 0; limit < LIMITS; limit++)
+		counters.limits[limit] = __atomic_load_n(&control_of(stream)->limits_reached[limit],
+							 __ATOMIC_RELAXED);
 	return counters;
 }

@@ -47,10 +47,16 @@ static int64_t status_number(int process_fd, const char *line_start)
 	return g_ascii_strtoll(strrchr(line, '\t'), NULL, 10);
 }
 
+static int open_folder(int procfs_fd, unsigned long long pid)
+{
+	g_autofree char *name = g_strdup_printf("%llu", pid);
+
+	return openat(procfs_fd, name, O_PATH | O_CLOEXEC);
+}
+
 int jit_process_open(int procfs_fd, const struct process_ref *process)
 {
-	g_autofree char *name = g_strdup_printf("%llu", process->pid);
-	AUTO_CLOSE int fd = openat(procfs_fd, name, O_PATH | O_CLOEXEC);
+	AUTO_CLOSE int fd = open_folder(procfs_fd, process->pid);
 
 	if (stat_field(fd, STAT_START_TIME) != process->start_ns / stat_unit_ns() ||
 	    stat_field(fd, STAT_START_STACK) != process->start_stack)
@@ -64,20 +70,28 @@ static int64_t nanoseconds(struct timespec time)
 }
 
 /* An older file was left by another process that had the same pid. */
-static bool written_since_start(int process_fd, const struct stat *file)
+static bool written_since(int64_t start_ns, const struct stat *file)
 {
 	struct timespec uptime;
 
 	clock_gettime(CLOCK_BOOTTIME, &uptime);
-
-	int64_t start_ns = stat_field(process_fd, STAT_START_TIME) * stat_unit_ns();
-
 	return nanoseconds(file->st_mtim) >=
 	       clock_wall_ns() - nanoseconds(uptime) + start_ns - TICK_NS;
 }
 
+struct writer {
+	int64_t uid;
+	int64_t start_ns; /* since boot */
+};
+
+static struct writer writer_of(int process_fd)
+{
+	return (struct writer){ status_number(process_fd, "\nUid:\t"),
+				stat_field(process_fd, STAT_START_TIME) * stat_unit_ns() };
+}
+
 /* Takes over `path_fd`, and returns it or an errno. */
-static int keep_if_own(int process_fd, int path_fd)
+static int keep_if_own(struct writer writer, int path_fd)
 {
 	AUTO_CLOSE int found_fd = path_fd;
 	struct stat file;
@@ -86,21 +100,40 @@ static int keep_if_own(int process_fd, int path_fd)
 		return -ENOENT;
 	if (!S_ISREG(file.st_mode))
 		return -EINVAL;
-	if (file.st_uid != 0 && file.st_uid != status_number(process_fd, "\nUid:\t"))
+	if (file.st_uid != 0 && file.st_uid != writer.uid)
 		return -EPERM;
-	if (!written_since_start(process_fd, &file))
+	if (!written_since(writer.start_ns, &file))
 		return -ESTALE;
 	return g_steal_fd(&found_fd);
 }
 
-int jit_open_perf_map(int process_fd)
+/* Looks in the root directory of the process whose folder is `process_fd`. */
+static int find_perf_map(int process_fd, int64_t inner_pid)
 {
-	g_autofree char *path = g_strdup_printf("/tmp/perf-%" G_GINT64_FORMAT ".map",
-						status_number(process_fd, "\nNSpid:\t"));
+	g_autofree char *path = g_strdup_printf("/tmp/perf-%" G_GINT64_FORMAT ".map", inner_pid);
 	AUTO_CLOSE int root_fd = openat(process_fd, "root", O_PATH | O_CLOEXEC);
 
-	return keep_if_own(process_fd,
-			   path_fd_open(root_fd, path, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS));
+	return path_fd_open(root_fd, path, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+}
+
+int jit_open_perf_map(int process_fd)
+{
+	int fd = find_perf_map(process_fd, status_number(process_fd, "\nNSpid:\t"));
+
+	return fd < 0 ? fd : keep_if_own(writer_of(process_fd), fd);
+}
+
+int jit_open_left_perf_map(int procfs_fd, const struct process_ref *process)
+{
+	AUTO_CLOSE int process_fd = open_folder(procfs_fd, process->pid);
+	AUTO_CLOSE int parent_fd = open_folder(procfs_fd, process->parent_pid);
+
+	/* If the pid runs another program by now, the file may be that one's. A zombie has no
+	 * stack. */
+	if (stat_field(process_fd, STAT_START_STACK))
+		return -ESTALE;
+	return keep_if_own((struct writer){ process->uid, process->start_ns },
+			   find_perf_map(parent_fd, process->inner_pid));
 }
 
 int jit_open_jitdump(int process_fd)
@@ -121,5 +154,5 @@ int jit_open_jitdump(int process_fd)
 
 	g_autofree char *link = g_strdup_printf("map_files/%lx-%lx", start, end);
 
-	return keep_if_own(process_fd, openat(process_fd, link, O_PATH | O_CLOEXEC));
+	return keep_if_own(writer_of(process_fd), openat(process_fd, link, O_PATH | O_CLOEXEC));
 }

@@ -15,3 +15,9 @@ int jit_process_open(int procfs_fd, const struct process_ref *process);
 int jit_open_perf_map(int process_fd);
 /* The jit-PID.dump that it has mapped, which is how a jitdump is announced. */
 int jit_open_jitdump(int process_fd);
+
+/*
+ * The perf map of a process that has just ended, by its parent's root directory. The parent keeps
+ * their pid namespace alive, so no other process can have had that pid since.
+ */
+int jit_open_left_perf_map(int procfs_fd, const struct process_ref *process);

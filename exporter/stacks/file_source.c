@@ -21,16 +21,51 @@ static int grab_root(int procfs_fd, uint32_t pid)
 	return openat(procfs_fd, link, O_PATH | O_CLOEXEC);
 }
 
-void file_source_grab(struct file_source *source, int procfs_fd, uint32_t tid, uint32_t parent_pid)
+static struct statx cached_status(int fd)
+{
+	struct statx status;
+
+	if (fd < 0 || statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_MNT_ID | STATX_NLINK,
+			    &status) < 0)
+		return (struct statx){};
+	return status;
+}
+
+uint64_t file_mount_id(int fd)
+{
+	return cached_status(fd).stx_mnt_id;
+}
+
+bool file_is_linked(int fd)
+{
+	return cached_status(fd).stx_nlink;
+}
+
+struct file_source file_source_of(int procfs_fd, const struct mapping *mapping,
+				  const struct thread_state *thread)
+{
+	return (struct file_source){
+		.mapping = *mapping,
+		.procfs_fd = procfs_fd,
+		.tid = thread->task.tid,
+		.parent_pid = thread->parent_pid,
+		.mapped_fd = -1,
+		.root_fd = -1,
+	};
+}
+
+void file_source_grab(struct file_source *source)
 {
 	const struct unwind_code *code = &source->mapping.code;
 	g_autofree char *link =
-		g_strdup_printf("%u/map_files/%llx-%llx", tid, code->start, code->end);
+		g_strdup_printf("%u/map_files/%llx-%llx", source->tid, code->start, code->end);
 
-	source->mapped_fd = openat(procfs_fd, link, O_PATH | O_CLOEXEC);
-	source->root_fd = grab_root(procfs_fd, tid);
+	source->mapped_fd = openat(source->procfs_fd, link, O_PATH | O_CLOEXEC);
+	source->root_fd = grab_root(source->procfs_fd, source->tid);
 	if (source->root_fd < 0)
-		source->root_fd = grab_root(procfs_fd, parent_pid);
+		source->root_fd = grab_root(source->procfs_fd, source->parent_pid);
+	source->mount_id = file_mount_id(source->mapped_fd);
+	source->root_mount_id = file_mount_id(source->root_fd);
 }
 
 void file_source_clear(struct file_source *source)

@@ -7,14 +7,27 @@
 
 struct file_source {
 	struct mapping mapping;
+	int procfs_fd;
+	uint32_t tid;	     /* of a thread that maps it */
+	uint32_t parent_pid; /* or 0 */
+
 	/* Both O_PATH, or -1. */
 	int mapped_fd;
 	int root_fd; /* the process's root directory, which its parent can supply */
+	uint64_t mount_id, root_mount_id; /* theirs, or 0 */
 };
 
-/* Fills the descriptors, which go away with the process. `parent_pid` can be 0. It can block. */
-void file_source_grab(struct file_source *source, int procfs_fd, uint32_t tid, uint32_t parent_pid);
+/* With no descriptors yet. */
+struct file_source file_source_of(int procfs_fd, const struct mapping *mapping,
+				  const struct thread_state *thread);
+
+/* Fills the descriptors, which can be had only while the process lives. It can block. */
+void file_source_grab(struct file_source *source);
 void file_source_clear(struct file_source *source);
 
 /* Returns a descriptor for path_fd_reopen(), or a negative errno. It can block. */
 int file_source_open(const struct file_source *source);
+
+/* These two go by what the kernel has cached, and ask no server. They give 0 for a bad `fd`. */
+uint64_t file_mount_id(int fd);
+bool file_is_linked(int fd);

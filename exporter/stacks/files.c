@@ -2,60 +2,63 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
-#include <sys/mman.h>
 
-#include "exporter/base/clock.h"
 #include "exporter/base/log.h"
-#include "exporter/stacks/lane.h"
+#include "exporter/stacks/file_load.h"
+#include "exporter/stacks/tables.h"
 #include "exporter/unwind/table.h"
 
-/* A sweep evicts down to these. Until then there can be twice as much, and no more is loaded. */
-#define KEEP_FILES (MAX_FILES / 2)
-#define KEEP_TABLE_BYTES (64UL << 20)
-
-/* An open file keeps a deleted binary's disk space, so idle ones do not stay for long. */
+/* With MAX_FILES, the limit. Above a quarter of either, a file stays only while it is in use. */
+#define MAX_TABLE_BYTES (256UL << 20)
 #define IDLE_NS (300 * NS_PER_SECOND)
+/* Longer than a slice waits for its names. */
+#define EVICTED_NS (15 * NS_PER_SECOND)
+
+/* After its user has gone a file is held for one more tick, or two if walks may be waiting. */
+#define LINGER_NS (NS_PER_SECOND / 2)
+#define BUSY_LINGER_NS (3 * NS_PER_SECOND / 2)
 
 /* After so many failures to open a file it gets an empty table, which stops the stack copies. */
 #define MAX_MISSES 8
+#define MAX_DOUBLINGS 8
 
 struct files {
 	struct probes *probes;
-	struct reach *reach;
-	GHashTable *by_key; /* owns the references */
-	GHashTable *by_id;
+	struct holds *holds;
+	struct tables *tables;
+	struct lane *loading, *naming;
+	int wanted_fd;
+
+	GHashTable *by_id; /* owns the references */
+	GHashTable *by_key;
+	GQueue evicted;	      /* the oldest first */
+	GHashTable *failures; /* by key: those of evicted files' tables */
 	uint32_t last_id;
-	size_t table_bytes;
-	bool told_of_access;
+	unsigned int n_loading;
+	int64_t swept_ns;
+	bool stopping, told_of_failure;
 	GHashTable *told_of_interpreters; /* the keys of those that cannot be walked */
-	struct lane *loading;
-	/*
-	 * Each change to the map of tables waits out an RCU grace period, so these have a lane too.
-	 */
-	struct lane *installing;
 };
+
+void backoff_fail(struct backoff *backoff)
+{
+	backoff->until_ns =
+		clock_monotonic_ns() + (NS_PER_SECOND << MIN(backoff->failures, MAX_DOUBLINGS));
+	backoff->failures++;
+}
 
 struct file *file_ref(struct file *file)
 {
 	return g_rc_box_acquire(file);
 }
 
-static void file_unmap(struct file *file)
-{
-	if (file->table)
-		munmap((void *)file->table, file->table_bytes);
-	file->table = NULL;
-}
-
 static void file_clear(gpointer data)
 {
 	struct file *file = data;
 
-	file_unmap(file);
-	fd_clear(&file->table_fd);
-	fd_clear(&file->opened.fd);
-	fd_clear(&file->opened.root_fd);
-	g_free((char *)file->opened.path);
+	table_clear(file);
+	hold_free(file->hold);
+	g_free(file->path);
 }
 
 void file_unref(struct file *file)
@@ -71,215 +74,154 @@ bool file_is_coming(const struct file *file)
 
 const union unwind_block *file_table(struct file *file)
 {
-	if (!file->table && file->state == FILE_READY) {
-		void *table =
-			mmap(NULL, file->table_bytes, PROT_READ, MAP_SHARED, file->table_fd, 0);
-
-		file->table = table == MAP_FAILED ? NULL : table;
-	}
 	return file->table;
-}
-
-struct install_job {
-	struct job job;
-	int tables_fd, interpreters_fd;
-	struct file *file;
-	bool remove;
-};
-
-static void forget_unused_interpreters(const struct install_job *install)
-{
-	uint64_t key, kept, *after = NULL;
-	uint32_t table_id;
-
-	while (bpf_map_get_next_key(install->interpreters_fd, after, &key) == 0) {
-		if (bpf_map_lookup_elem(install->tables_fd, &key, &table_id) == 0 ||
-		    bpf_map_delete_elem(install->interpreters_fd, &key) < 0) {
-			kept = key;
-			after = &kept;
-		}
-	}
-}
-
-static void install_interpreter(const struct install_job *install)
-{
-	const struct file *file = install->file;
-
-	if (bpf_map_update_elem(install->interpreters_fd, &file->opened.key, &file->interpreter,
-				0) != -E2BIG)
-		return;
-	forget_unused_interpreters(install);
-	bpf_map_update_elem(install->interpreters_fd, &file->opened.key, &file->interpreter, 0);
-}
-
-static void install_run(struct job *job, struct worker *worker G_GNUC_UNUSED)
-{
-	struct install_job *install = (struct install_job *)job;
-	struct file *file = install->file;
-
-	if (!install->remove && file->interpreter.kind)
-		install_interpreter(install);
-	if (install->remove)
-		bpf_map_delete_elem(install->tables_fd, &file->opened.key);
-	else if (bpf_map_update_elem(install->tables_fd, &file->opened.key, &file->table_fd, 0) < 0)
-		log_debug("cannot install the unwind table of %s: %m", file->opened.path);
-}
-
-static void install_finish(struct job *job)
-{
-	file_unref(((struct install_job *)job)->file);
-	g_free(job);
-}
-
-static void install(struct files *files, struct file *file, bool remove)
-{
-	struct install_job *job = g_new(struct install_job, 1);
-
-	*job = (struct install_job){
-		.job = { .run = install_run, .finish = install_finish },
-		.tables_fd = probes_map_fd(files->probes, "tables"),
-		.interpreters_fd = probes_map_fd(files->probes, "interpreters"),
-		.file = file_ref(file),
-		.remove = remove,
-	};
-	lane_push(files->installing, &job->job);
-}
-
-/* Returns a BPF array that holds the table. */
-static int table_upload(GBytes *table, uint32_t file_id)
-{
-	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE | BPF_F_INNER_MAP);
-	size_t size_bytes = g_bytes_get_size(table);
-	AUTO_CLOSE int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, "unwind_table", sizeof(uint32_t),
-					   sizeof(union unwind_block),
-					   size_bytes / sizeof(union unwind_block), &options);
-
-	if (fd < 0)
-		return -errno;
-
-	union unwind_block *blocks = mmap(NULL, size_bytes, PROT_WRITE, MAP_SHARED, fd, 0);
-
-	if (blocks == MAP_FAILED)
-		return -errno;
-	memcpy(blocks, g_bytes_get_data(table, NULL), size_bytes);
-	blocks->header.file_id = file_id;
-	munmap(blocks, size_bytes);
-	return g_steal_fd(&fd);
 }
 
 struct load_job {
 	struct job job;
 	struct files *files;
 	struct file *file;
-	struct file_source source;
-	bool last_chance;
-
-	/* The results. The descriptors can be negative errnos. */
-	int fd, table_fd;
-	size_t table_bytes;
-	bool failed;
-	struct interpreter interpreter;
-	struct error unwalkable; /* why, if it holds an interpreter that cannot be walked */
+	struct hold_use use;
+	struct file_load loaded;
 };
-
-static void find_interpreter(struct load_job *load, struct worker *worker,
-			     const struct worker_file *opened)
-{
-	struct error err;
-
-	if (worker_find_interpreter(worker, opened, &load->interpreter, &err) == -ENOTSUP)
-		load->unwalkable = err;
-	load->interpreter.file_id = load->file->id;
-}
-
-static void tell_of_interpreter(struct files *files, const struct file *file, const char *why)
-{
-	if (g_hash_table_size(files->told_of_interpreters) < MAX_FILES &&
-	    g_hash_table_add(files->told_of_interpreters, GSIZE_TO_POINTER(file->opened.key)))
-		log_warn("stacks through %s will have native frames only: %s", file->opened.path,
-			 why);
-}
 
 static void load_run(struct job *job, struct worker *worker)
 {
 	struct load_job *load = (struct load_job *)job;
-	struct worker_file opened = load->file->opened;
-	g_autoptr(GBytes) table = NULL;
-	struct error err;
 
-	opened.fd = load->fd = file_source_open(&load->source);
-	opened.root_fd = load->source.root_fd;
-	if (opened.fd < 0) {
-		log_debug("cannot open %s: %s", opened.path, g_strerror(-opened.fd));
-		if (!load->last_chance)
-			return;
-	} else if (worker_unwind_table(worker, &opened, &table, &err) < 0) {
-		log_debug("%s", err.message);
-	} else {
-		find_interpreter(load, worker, &opened);
-	}
-
-	load->failed = !table;
-	if (!table)
-		table = unwind_table_empty();
-	load->table_bytes = g_bytes_get_size(table);
-	load->table_fd = table_upload(table, load->file->id);
+	file_load(&load->use, worker, &load->loaded);
 }
+
+static void tell_of_interpreter(struct files *files, const struct file *file, const char *why)
+{
+	if (g_hash_table_size(files->told_of_interpreters) < MAX_INTERPRETERS &&
+	    g_hash_table_add(files->told_of_interpreters, GSIZE_TO_POINTER(file->key)))
+		log_warn("stacks through %s will have native frames only: %s", file->path, why);
+}
+
+static void note_failure(struct files *files, struct file *file, const struct file_load *loaded)
+{
+	/* The worker has read the file and refused it, as it would again. */
+	if (loaded->result == -ENOEXEC)
+		file->table_backoff.failures = MAX_DOUBLINGS;
+	backoff_fail(&file->table_backoff);
+	if (loaded->result == -ENOEXEC || files->told_of_failure)
+		return;
+	files->told_of_failure = true;
+	log_warn(
+		"cannot %s %s, so stacks through it are broken until a later try works; --log.level=debug tells why, and of any others",
+		loaded->opened ? "parse" : "open", file->path);
+}
+
+static void make_ready(struct files *files, struct file *file, struct file_load *loaded)
+{
+	if (*loaded->unwalkable.message)
+		tell_of_interpreter(files, file, loaded->unwalkable.message);
+	if (loaded->result < 0)
+		note_failure(files, file, loaded);
+	file->state = FILE_READY;
+	file->interpreter = loaded->interpreter;
+	file->interpreter.file_id = file->id;
+	tables_add(files->tables, file, g_steal_pointer(&loaded->table) ?: unwind_table_empty());
+}
+
+static void start_loading(struct files *files, struct file *file);
 
 static void load_finish(struct job *job)
 {
 	struct load_job *load = (struct load_job *)job;
 	struct files *files = load->files;
 	struct file *file = load->file;
+	bool has_other_user =
+		load->use.hold != file->hold || job->cgroup_id != hold_cgroup_id(file->hold);
 
-	if (load->failed && load->fd < 0 && !files->told_of_access) {
-		files->told_of_access = true;
-		log_warn(
-			"cannot open %s, so stacks through it are broken and unnamed; --log.level=debug tells of any others",
-			file->opened.path);
-	}
+	files->n_loading--;
+	file->state = FILE_MISSED;
+	if (files->stopping)
+		g_clear_pointer(&load->loaded.table, g_bytes_unref);
+	else if (load->loaded.opened || (load->loaded.result < 0 && ++file->misses > MAX_MISSES))
+		make_ready(files, file, &load->loaded);
+	else if (has_other_user)
+		start_loading(files, file);
 
-	if (*load->unwalkable.message)
-		tell_of_interpreter(files, file, load->unwalkable.message);
-
-	if (load->table_fd < 0) {
-		file->state = FILE_MISSED;
-		file->misses++;
-		fd_clear(&load->fd);
-	} else {
-		file->state = FILE_READY;
-		file->opened.fd = MAX(load->fd, -1);
-		file->opened.root_fd = g_steal_fd(&load->source.root_fd);
-		file->interpreter = load->interpreter;
-		file->table_fd = load->table_fd;
-		file->table_bytes = load->table_bytes;
-		file->failed_ns = load->failed ? clock_monotonic_ns() : 0;
-		files->table_bytes += file->table_bytes;
-		install(files, file, false);
-	}
-	file_source_clear(&load->source);
+	hold_use_end(&load->use);
 	file_unref(file);
 	g_free(load);
 }
 
+static void start_loading(struct files *files, struct file *file)
+{
+	struct load_job *load = g_new0(struct load_job, 1);
+
+	load->job = (struct job){ load_run, load_finish, hold_cgroup_id(file->hold), file };
+	load->files = files;
+	load->file = file_ref(file);
+	hold_use_begin(&load->use, file->hold, file->path);
+	file->state = FILE_LOADING;
+	file->requested_ns = file->used_ns = clock_monotonic_ns();
+	files->n_loading++;
+	lane_push(files->loading, &load->job);
+}
+
+/* Asks the probes for a process that maps the file, and is not in that cgroup. */
+static void want_user(struct files *files, struct file *file, uint64_t stuck_cgroup_id)
+{
+	struct wanted_file wanted = { .except_cgroup_id = stuck_cgroup_id };
+
+	file->wants_user = true;
+	file->stuck_cgroup_id = stuck_cgroup_id;
+	bpf_map_update_elem(files->wanted_fd, &file->key, &wanted, 0);
+}
+
+static void stop_wanting_user(struct files *files, struct file *file)
+{
+	if (file->wants_user)
+		bpf_map_delete_elem(files->wanted_fd, &file->key);
+	file->wants_user = false;
+	file->stuck_cgroup_id = 0;
+}
+
+static void change_user(struct files *files, struct file *file, const struct mapping *mapping,
+			const struct thread_state *thread)
+{
+	struct hold *next = hold_new(files->holds, mapping, thread);
+
+	file->hold = file->hold ? hold_merge(file->hold, next) : next;
+	file->offered_tid = thread->task.tid;
+	if (file->hold != next && !hold_is_harmless(file->hold)) {
+		want_user(files, file, file->stuck_cgroup_id);
+		return;
+	}
+
+	if (file->stuck_cgroup_id) {
+		lane_skip(files->loading, file->stuck_cgroup_id, file);
+		lane_skip(files->naming, file->stuck_cgroup_id, file);
+	}
+	stop_wanting_user(files, file);
+	file->unused_ns = 0;
+	/* A file that could not be opened may well be within this user's reach. */
+	if (!file->names_backoff.failures)
+		file->names_backoff.until_ns = 0;
+}
+
 static struct file *files_add(struct files *files, const struct mapping *mapping)
 {
-	if (g_hash_table_size(files->by_key) >= 2 * KEEP_FILES ||
-	    files->table_bytes >= 2 * KEEP_TABLE_BYTES)
+	if (g_hash_table_size(files->by_key) >= MAX_FILES ||
+	    tables_bytes(files->tables) >= MAX_TABLE_BYTES) {
+		probes_count_limit(files->probes, LIMIT_FILES);
 		return NULL;
+	}
 
 	struct file *file = g_rc_box_new0(struct file);
 
 	file->id = ++files->last_id;
-	file->opened = (struct worker_file){
-		.key = mapping->code.key,
-		.path = g_strdup(mapping->code.key == VDSO_KEY ? "[vdso]" : mapping->path),
-		.fd = -1,
-		.root_fd = -1,
-	};
+	file->key = mapping->code.key;
+	file->path = g_strdup(file->key == VDSO_KEY ? "[vdso]" : mapping->path);
 	file->state = FILE_MISSED;
-	file->table_fd = -1;
-	g_hash_table_insert(files->by_key, &file->opened.key, file);
+	file->table_backoff.failures =
+		GPOINTER_TO_UINT(g_hash_table_lookup(files->failures, GSIZE_TO_POINTER(file->key)));
+	g_hash_table_remove(files->failures, GSIZE_TO_POINTER(file->key));
+	g_hash_table_insert(files->by_key, &file->key, file);
 	g_hash_table_insert(files->by_id, GUINT_TO_POINTER(file->id), file);
 	return file;
 }
@@ -287,62 +229,80 @@ static struct file *files_add(struct files *files, const struct mapping *mapping
 void files_request(struct files *files, const struct mapping *mapping,
 		   const struct thread_state *thread)
 {
-	struct file *file = files_by_key(files, mapping->code.key);
+	struct file *file = files_by_key(files, mapping->code.key) ?: files_add(files, mapping);
 
-	if (file && file->state != FILE_MISSED)
-		return;
-	file = file ?: files_add(files, mapping);
 	if (!file)
 		return;
-
-	struct file_source source;
-
-	file->requested_ns = file->used_ns = clock_monotonic_ns();
-	if (!reach_file_source(files->reach, thread, mapping, &source))
-		return;
-
-	struct load_job *job = g_new(struct load_job, 1);
-
-	*job = (struct load_job){
-		.job = { load_run, load_finish, thread->process.cgroup_id },
-		.source = source,
-		.files = files,
-		.file = file_ref(file),
-		.last_chance = file->misses >= MAX_MISSES,
-		.fd = -1,
-		.table_fd = -1,
-	};
-	file->state = FILE_LOADING;
-	file->cgroup_id = thread->process.cgroup_id;
-	lane_push(files->loading, &job->job);
+	if (file->state == FILE_MISSED) {
+		change_user(files, file, mapping, thread);
+		start_loading(files, file);
+	} else if (file->wants_user && file->offered_tid != thread->task.tid &&
+		   file->stuck_cgroup_id != thread->process.cgroup_id) {
+		change_user(files, file, mapping, thread);
+	}
 }
 
-struct files *files_new(struct probes *probes, struct reach *reach,
+void files_take_user(struct files *files, const struct record_file_user *record)
+{
+	struct file *file = files_by_key(files, record->code.key);
+	struct mapping mapping;
+
+	if (!file || !file->wants_user)
+		return;
+
+	/* If this user has gone too, it most likely had the file where the last one did. */
+	if (!probes_find_mapping(files->probes, &record->thread.task, record->code.start,
+				 &mapping) ||
+	    mapping.code.key != file->key) {
+		mapping = *hold_mapping(file->hold);
+		mapping.code = record->code;
+	}
+	change_user(files, file, &mapping, &record->thread);
+}
+
+struct files *files_new(struct probes *probes, struct holds *holds,
 			const struct worker_options *options, int wake_fd)
 {
-	struct files *files = g_new0(struct files, 1);
+	struct files *files = g_new(struct files, 1);
 
-	files->probes = probes;
-	files->reach = reach;
-	files->by_key = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL,
-					      (GDestroyNotify)file_unref);
-	files->by_id = g_hash_table_new(NULL, NULL);
-	files->told_of_interpreters = g_hash_table_new(NULL, NULL);
-	files->loading = lane_new("tables", options, wake_fd);
-	files->installing = lane_new("install", NULL, wake_fd);
+	*files = (struct files){
+		.probes = probes,
+		.holds = holds,
+		.tables = tables_new(probes, wake_fd),
+		.loading = lane_new("tables", options, wake_fd),
+		.naming = lane_new("names", options, wake_fd),
+		.wanted_fd = probes_map_fd(probes, "wanted_files"),
+		.by_id = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)file_unref),
+		.by_key = g_hash_table_new(g_int64_hash, g_int64_equal),
+		.failures = g_hash_table_new(NULL, NULL),
+		.told_of_interpreters = g_hash_table_new(NULL, NULL),
+	};
 	return files;
+}
+
+bool files_stop(struct files *files)
+{
+	files->stopping = true;
+
+	bool ended = lane_free(g_steal_pointer(&files->loading));
+
+	return lane_free(g_steal_pointer(&files->naming)) && ended;
 }
 
 void files_free(struct files *files)
 {
-	if (!files)
-		return;
-	lane_free(files->loading);
-	lane_free(files->installing);
+	tables_free(files->tables);
+	g_queue_clear(&files->evicted);
 	g_hash_table_unref(files->told_of_interpreters);
-	g_hash_table_unref(files->by_id);
+	g_hash_table_unref(files->failures);
 	g_hash_table_unref(files->by_key);
+	g_hash_table_unref(files->by_id);
 	g_free(files);
+}
+
+struct lane *files_names_lane(const struct files *files)
+{
+	return files->naming;
 }
 
 struct file *files_by_key(const struct files *files, uint64_t key)
@@ -357,17 +317,71 @@ struct file *files_by_id(const struct files *files, uint32_t id)
 
 bool files_progress(struct files *files)
 {
-	lane_finish_jobs(files->installing);
-	return lane_finish_jobs(files->loading);
+	bool loaded = lane_finish_jobs(files->loading);
+	g_autoptr(GArray) released = holds_take_released(files->holds);
+
+	if (released)
+		lane_forget(files->naming, released);
+	tables_progress(files->tables);
+	return loaded;
 }
 
-static void files_evict(struct files *files, struct file *file)
+bool files_are_loading(const struct files *files)
+{
+	return files->n_loading;
+}
+
+static void evict(struct files *files, struct file *file, int64_t now_ns)
 {
 	if (file->state == FILE_READY)
-		install(files, file, true);
-	files->table_bytes -= file->table_bytes;
-	g_hash_table_remove(files->by_id, GUINT_TO_POINTER(file->id));
-	g_hash_table_remove(files->by_key, &file->opened.key);
+		tables_remove(files->tables, file);
+	if (file->table_backoff.until_ns) {
+		if (g_hash_table_size(files->failures) >= MAX_FILES)
+			g_hash_table_remove_all(files->failures);
+		g_hash_table_insert(files->failures, GSIZE_TO_POINTER(file->key),
+				    GUINT_TO_POINTER(file->table_backoff.failures));
+	}
+	stop_wanting_user(files, file);
+	hold_drop(file->hold);
+	file->evicted_ns = now_ns;
+	g_hash_table_remove(files->by_key, &file->key);
+	g_queue_push_tail(&files->evicted, file);
+}
+
+static void check_user(struct files *files, struct file *file, int64_t now_ns)
+{
+	uint64_t cgroup_id = hold_cgroup_id(file->hold);
+
+	if (file->unused_ns) {
+		if (now_ns - file->unused_ns > (files->n_loading ? BUSY_LINGER_NS : LINGER_NS))
+			hold_drop(file->hold);
+	} else if (!hold_is_harmless(file->hold)) {
+		file->unused_ns = now_ns;
+		want_user(files, file, file->stuck_cgroup_id);
+	}
+
+	if (lane_is_held_up(files->loading, cgroup_id) || lane_is_held_up(files->naming, cgroup_id))
+		want_user(files, file, cgroup_id);
+	else if (file->stuck_cgroup_id && file->unused_ns)
+		want_user(files, file, 0);
+	else if (file->stuck_cgroup_id)
+		stop_wanting_user(files, file);
+}
+
+void files_tick(struct files *files, int64_t now_ns)
+{
+	g_autofree gpointer *keys = g_hash_table_get_keys_as_array(files->by_key, NULL);
+
+	for (gpointer *key = keys; *key; key++) {
+		struct file *file = g_hash_table_lookup(files->by_key, *key);
+
+		/* The probes have cached its empty rules by its id, so it must return as another.
+		 */
+		if (file->table_backoff.until_ns && file->table_backoff.until_ns <= now_ns)
+			evict(files, file, now_ns);
+		else
+			check_user(files, file, now_ns);
+	}
 }
 
 static gint by_last_use(gconstpointer a, gconstpointer b)
@@ -377,27 +391,40 @@ static gint by_last_use(gconstpointer a, gconstpointer b)
 	return (x->used_ns > y->used_ns) - (x->used_ns < y->used_ns);
 }
 
+/* Whether files or their tables take more than so many eighths of their limit. */
+static bool is_over(const struct files *files, unsigned int eighths)
+{
+	return g_hash_table_size(files->by_key) > MAX_FILES / 8 * eighths ||
+	       tables_bytes(files->tables) > MAX_TABLE_BYTES / 8 * eighths;
+}
+
 void files_sweep(struct files *files, int64_t now_ns)
 {
 	g_autoptr(GList) oldest_first =
 		g_list_sort(g_hash_table_get_values(files->by_key), by_last_use);
+	struct file *file;
 
 	for (GList *link = oldest_first; link; link = link->next) {
-		struct file *file = link->data;
-		bool over = g_hash_table_size(files->by_key) > KEEP_FILES ||
-			    files->table_bytes > KEEP_TABLE_BYTES;
-
-		file_unmap(file);
-		/* One that failed goes too, however busy, so that it is tried again. */
+		file = link->data;
 		if (file->state != FILE_LOADING &&
-		    (over || now_ns - (file->failed_ns ?: file->used_ns) > IDLE_NS))
-			files_evict(files, file);
+		    (now_ns - file->used_ns > IDLE_NS ||
+		     is_over(files, file->used_ns <= files->swept_ns ? 2 : 7)))
+			evict(files, file, now_ns);
+	}
+	files->swept_ns = now_ns;
+
+	while ((file = g_queue_peek_head(&files->evicted)) &&
+	       now_ns - file->evicted_ns > EVICTED_NS) {
+		g_queue_pop_head(&files->evicted);
+		g_hash_table_remove(files->by_id, GUINT_TO_POINTER(file->id));
 	}
 }
 
 struct files_usage files_usage(const struct files *files)
 {
-	uint64_t n_files = g_hash_table_size(files->by_key);
-
-	return (struct files_usage){ n_files, files->table_bytes, files->last_id - n_files };
+	return (struct files_usage){
+		.files = g_hash_table_size(files->by_key),
+		.table_bytes = tables_bytes(files->tables),
+		.forgotten = files->last_id - g_hash_table_size(files->by_id),
+	};
 }

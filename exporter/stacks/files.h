@@ -1,12 +1,12 @@
 /*
  * The files that sampled stacks run through, each with its unwind table in the kernel. One entry
- * serves every process that maps the file. All of this belongs to the recorder's thread.
+ * serves every process that maps the file, and outlasts them: only its hold (holds.h) ties it to
+ * one of them. All of this belongs to the recorder's thread.
  */
 #pragma once
 
-#include "exporter/stacks/probes.h"
-#include "exporter/stacks/reach.h"
-#include "exporter/worker/worker.h"
+#include "exporter/stacks/holds.h"
+#include "exporter/stacks/lane.h"
 
 enum file_state {
 	FILE_LOADING,
@@ -14,26 +14,36 @@ enum file_state {
 	FILE_MISSED, /* it could not be opened; a later sample will bring another chance */
 };
 
+/* When to try again what has failed. The pause doubles with each failure in a row. */
+struct backoff {
+	unsigned int failures;
+	int64_t until_ns;
+};
+
+void backoff_fail(struct backoff *backoff);
+
 struct file {
 	uint32_t id; /* never used again */
+	uint64_t key;
+	char *path; /* as its first user saw it */
 	enum file_state state;
-	/*
-	 * Does not change once the file is ready. The descriptor is -1 if it could not be opened.
-	 */
-	struct worker_file opened;
-
-	uint64_t cgroup_id; /* of the process through which it was opened */
-
 	int64_t requested_ns, used_ns;
-	int64_t failed_ns;	 /* when it was given an empty table, or 0 */
-	int64_t names_failed_ns; /* when looking up its names last failed, or 0 */
+	int64_t evicted_ns; /* or 0 */
 	unsigned int misses;
+	struct backoff table_backoff; /* has a time only while the table is empty for a failure */
+	struct backoff names_backoff;
 
+	struct hold *hold;
+	bool wants_user;	  /* its user has gone, or is in a cgroup that is held up */
+	uint64_t stuck_cgroup_id; /* in the second case */
+	int64_t unused_ns;	  /* in the first: when that was found */
+	uint32_t offered_tid;	  /* the thread that was last tried as its user */
+
+	/* These do not change once the file is ready, but the table can move. */
 	struct interpreter interpreter; /* of kind INTERPRETER_NONE in most */
-
-	int table_fd;
+	const union unwind_block *table;
 	size_t table_bytes;
-	const union unwind_block *table; /* while it is mapped */
+	bool table_is_mapped;
 };
 
 struct file *file_ref(struct file *file);
@@ -42,25 +52,42 @@ void file_unref(struct file *file);
 /* Whether it is loading, and has not taken too long. `file` can be NULL. */
 bool file_is_coming(const struct file *file);
 
-/* The table of a file that is ready, or NULL. Valid until the next sweep. */
+/* The table of a file that is ready, or NULL. Valid until the next files_progress(). */
 const union unwind_block *file_table(struct file *file);
 
 struct files;
 
-struct files *files_new(struct probes *probes, struct reach *reach,
+struct files *files_new(struct probes *probes, struct holds *holds,
 			const struct worker_options *options, int wake_fd);
+/* Ends the jobs for tables and names. Returns false if one is stuck, and is left behind. */
+bool files_stop(struct files *files);
 void files_free(struct files *files);
 
-/* NULL if there is none. */
+/* For the jobs that look up names. Their `subject` is the file. */
+struct lane *files_names_lane(const struct files *files);
+
+/* NULL if there is none. An evicted file keeps its id for as long as samples can be on their way.
+ */
 struct file *files_by_key(const struct files *files, uint64_t key);
 struct file *files_by_id(const struct files *files, uint32_t id);
 
-/* Starts to load a file that `thread` has mapped, unless that has been done or there is no room. */
+/*
+ * Starts to load a file that `thread` has mapped, unless that has been done or there is no room. If
+ * the file wants a user, the thread becomes that.
+ */
 void files_request(struct files *files, const struct mapping *mapping,
 		   const struct thread_state *thread);
+void files_take_user(struct files *files, const struct record_file_user *record);
 
 /* Returns whether any file has finished loading. */
 bool files_progress(struct files *files);
+bool files_are_loading(const struct files *files);
+
+/*
+ * Once a second, after the ring buffer has been read: lets go of the files whose users have gone,
+ * and gives those that failed another chance.
+ */
+void files_tick(struct files *files, int64_t now_ns);
 
 /* Evicts the files that are idle or beyond the limits. Those in use must have `used_ns` set. */
 void files_sweep(struct files *files, int64_t now_ns);
@@ -68,7 +95,7 @@ void files_sweep(struct files *files, int64_t now_ns);
 struct files_usage {
 	uint64_t files;
 	uint64_t table_bytes;
-	uint64_t evicted; /* since the start */
+	uint64_t forgotten; /* since the start: those whose ids mean nothing any more */
 };
 
 struct files_usage files_usage(const struct files *files);

@@ -4,12 +4,13 @@
 #include <sys/stat.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/base/descriptors.h"
 #include "exporter/base/log.h"
 #include "exporter/runtimes/jit_file.h"
 #include "exporter/stacks/lane.h"
 
-#define MAX_PROCESSES 1024
-/* An open file keeps its mount in use. */
+#define MAX_PROCESSES 4096
+#define DESCRIPTORS_PER_PROCESS 2
 #define IDLE_NS (60 * NS_PER_SECOND)
 /* Between readings of one process's file, unless a profile is waiting. */
 #define PAUSE_NS (500 * NS_PER_MS)
@@ -26,19 +27,27 @@ struct process {
 	int64_t asked_ns;
 	bool awaited;
 
-	/* The job's. The files stay open, for the last samples of a process that exits. */
+	/*
+	 * The job's. Within the budget the files stay open, for the last samples of a process that
+	 * exits. They keep their mounts busy, so they are closed as soon as those have their names.
+	 */
+	bool may_keep_files;
 	int map_fd, dump_fd;
+	bool gone; /* or idle for so long that it counts as gone */
+	bool has_files, has_dump;
 	int64_t searched_ns;
 	bool told;
 	GHashTable *frames; /* by address; NULL where there is no name */
 };
 
 struct jit_names {
-	struct control *control;
+	struct probes *probes;
 	int procfs_fd;
 	struct lane *lane;
 	GHashTable *processes; /* by `ref` */
+	GHashTable *due;       /* the set of those that have traces waiting */
 	uint64_t last_key;
+	unsigned int n_keeping, max_keeping; /* processes that may keep their files open */
 };
 
 static guint ref_hash(gconstpointer ref)
@@ -61,51 +70,55 @@ static void process_free(gpointer data)
 	g_free(process);
 }
 
-struct jit_names *jit_names_new(struct control *control, int procfs_fd,
+struct jit_names *jit_names_new(struct probes *probes, int procfs_fd,
 				const struct worker_options *options, int wake_fd)
 {
 	struct jit_names *names = g_new(struct jit_names, 1);
 
 	*names = (struct jit_names){
-		.control = control,
+		.probes = probes,
 		.procfs_fd = procfs_fd,
 		.lane = lane_new("jit", options, wake_fd),
 		.processes = g_hash_table_new_full(ref_hash, ref_equal, NULL, process_free),
+		.due = g_hash_table_new(NULL, NULL),
+		.max_keeping = descriptors_allowed(DESCRIPTORS_JIT_FILES,
+						   DESCRIPTORS_PER_PROCESS * MAX_PROCESSES) /
+			       DESCRIPTORS_PER_PROCESS,
 	};
 	return names;
 }
 
-void jit_names_free(struct jit_names *names)
+bool jit_names_free(struct jit_names *names)
 {
 	/* A job that is stuck still has its process. */
 	if (!lane_free(names->lane))
-		return;
+		return false;
+	g_hash_table_unref(names->due);
 	g_hash_table_unref(names->processes);
 	g_free(names);
+	return true;
 }
 
-/* Returns whether the process is still there. */
-static bool open_files(struct process *process)
+/* Returns false if the files that are open may be another process's by now. */
+static bool open_files(struct process *process, int process_fd)
 {
-	AUTO_CLOSE int process_fd = jit_process_open(process->names->procfs_fd, &process->ref);
+	int fd = process_fd >= 0 ? jit_open_perf_map(process_fd) :
+				   jit_open_left_perf_map(process->names->procfs_fd, &process->ref);
 	int64_t now_ns = clock_monotonic_ns();
-
-	if (process_fd < 0)
-		return false;
-
-	int fd = jit_open_perf_map(process_fd);
 
 	/* One that has been deleted is still being written to. */
 	if (fd >= 0) {
 		fd_clear(&process->map_fd);
 		process->map_fd = fd;
 	}
-	if (process->dump_fd < 0 &&
-	    (!process->searched_ns || now_ns - process->searched_ns > SEARCH_NS)) {
+	if (process_fd >= 0 && process->dump_fd < 0 &&
+	    (process->has_dump || !process->searched_ns ||
+	     now_ns - process->searched_ns > SEARCH_NS)) {
 		process->dump_fd = jit_open_jitdump(process_fd);
+		process->has_dump = process->dump_fd >= 0;
 		process->searched_ns = now_ns;
 	}
-	return true;
+	return process_fd >= 0 || fd >= 0;
 }
 
 /* Where a process writes both, its perf map is preferred, since V8 holds back its jitdump. */
@@ -117,10 +130,9 @@ static bool is_newer(int fd, int other_fd)
 	       (fstat(other_fd, &other) < 0 || file.st_mtime > other.st_mtime + 1);
 }
 
-static void name_run(struct job *job, struct worker *worker)
+static void look_up(struct process *process, int process_fd, struct worker *worker)
 {
-	struct process *process = (struct process *)job;
-	bool gone = !open_files(process);
+	bool doubtful = !open_files(process, process_fd);
 	bool dump = is_newer(process->dump_fd, process->map_fd);
 	g_autofree char *path = g_strdup_printf("the %s of process %llu",
 						dump ? "jitdump" : "perf map", process->ref.pid);
@@ -128,23 +140,44 @@ static void name_run(struct job *job, struct worker *worker)
 				    dump ? process->dump_fd : process->map_fd, -1, path };
 	struct error err;
 
+	process->has_files = file.fd >= 0;
 	if (file.fd < 0)
 		return;
 
-	int r = worker_name_jit_code(worker, &file, gone, process->frames, &err);
+	int r = worker_name_jit_code(worker, &file, doubtful, process->frames, &err);
 
-	/* A file that is cut short while it is being read kills the worker. */
-	if (r == -EPIPE)
-		r = worker_name_jit_code(worker, &file, gone, process->frames, &err);
 	if (r < 0 && r != -ECANCELED && !process->told) {
 		log_warn("%s; its JIT code has no names", err.message);
 		process->told = true;
 	}
 }
 
-static void name_finish(struct job *job)
+/* A job with no traces only looks whether the process lives, or closes its files if it did not. */
+static void job_run(struct job *job, struct worker *worker)
 {
 	struct process *process = (struct process *)job;
+	AUTO_CLOSE int process_fd = jit_process_open(process->names->procfs_fd, &process->ref);
+	bool named_last_samples = process->gone && !process->asked->len;
+
+	if (process->asked->len)
+		look_up(process, process_fd, worker);
+	if (named_last_samples || !process->may_keep_files) {
+		fd_clear(&process->map_fd);
+		fd_clear(&process->dump_fd);
+	}
+	process->gone = process_fd < 0;
+}
+
+static void job_finish(struct job *job)
+{
+	struct process *process = (struct process *)job;
+
+	if (process->may_keep_files && process->map_fd < 0 && process->dump_fd < 0) {
+		process->may_keep_files = false;
+		process->names->n_keeping--;
+	} else if (!process->may_keep_files && process->has_files) {
+		probes_count_limit(process->names->probes, LIMIT_DESCRIPTORS);
+	}
 
 	for (guint t = 0; t < process->asked->len; t++) {
 		struct trace *trace = process->asked->pdata[t];
@@ -173,12 +206,16 @@ static struct process *find_process(struct jit_names *names, const struct proces
 {
 	struct process *process = g_hash_table_lookup(names->processes, ref);
 
-	if (process || g_hash_table_size(names->processes) >= MAX_PROCESSES)
+	if (process)
 		return process;
+	if (g_hash_table_size(names->processes) >= MAX_PROCESSES) {
+		probes_count_limit(names->probes, LIMIT_JIT_PROCESSES);
+		return NULL;
+	}
 
 	process = g_new(struct process, 1);
 	*process = (struct process){
-		.job = { name_run, name_finish, ref->cgroup_id },
+		.job = { job_run, job_finish, ref->cgroup_id },
 		.ref = *ref,
 		.names = names,
 		.key = ++names->last_key,
@@ -203,23 +240,18 @@ bool jit_names_prepare(struct jit_names *names, struct trace *trace)
 		process->awaited = true;
 	else
 		g_ptr_array_add(process->waiting, trace_ref(trace));
+	if (process->waiting->len)
+		g_hash_table_add(names->due, process);
 	trace->jit_state = JIT_ASKED;
 	return false;
 }
 
-static void send_process(gpointer ref G_GNUC_UNUSED, gpointer value, gpointer now_ns)
+static void start_job(struct process *process)
 {
-	struct process *process = value;
 	struct jit_names *names = process->names;
-
-	if (process->asked || !process->waiting->len ||
-	    (!process->awaited && *(int64_t *)now_ns - process->asked_ns < PAUSE_NS))
-		return;
 
 	process->asked = process->waiting;
 	process->waiting = traces_list_new();
-	process->asked_ns = *(int64_t *)now_ns;
-	process->awaited = false;
 	process->frames = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)frame_unref);
 	for (guint t = 0; t < process->asked->len; t++) {
 		const struct trace *trace = process->asked->pdata[t];
@@ -231,15 +263,32 @@ static void send_process(gpointer ref G_GNUC_UNUSED, gpointer value, gpointer no
 					GSIZE_TO_POINTER(raw_frame_address(trace->frames[i])),
 					NULL);
 	}
-
-	__atomic_fetch_add(&names->control->jit[process->ref.pid % JIT_SLOTS].epoch, 1,
-			   __ATOMIC_SEQ_CST);
+	if (!process->may_keep_files && names->n_keeping < names->max_keeping) {
+		process->may_keep_files = true;
+		names->n_keeping++;
+	}
 	lane_push(names->lane, &process->job);
+}
+
+static gboolean send_process(gpointer key, gpointer value G_GNUC_UNUSED, gpointer now_ns)
+{
+	struct process *process = key;
+	struct control *control = probes_control(process->names->probes);
+
+	if (process->asked ||
+	    (!process->awaited && *(int64_t *)now_ns - process->asked_ns < PAUSE_NS))
+		return false;
+
+	process->asked_ns = *(int64_t *)now_ns;
+	process->awaited = false;
+	__atomic_fetch_add(&control->jit[process->ref.pid % JIT_SLOTS].epoch, 1, __ATOMIC_SEQ_CST);
+	start_job(process);
+	return true;
 }
 
 void jit_names_send(struct jit_names *names)
 {
-	g_hash_table_foreach(names->processes, send_process, &(int64_t){ clock_monotonic_ns() });
+	g_hash_table_foreach_remove(names->due, send_process, &(int64_t){ clock_monotonic_ns() });
 }
 
 void jit_names_receive(struct jit_names *names)
@@ -247,15 +296,26 @@ void jit_names_receive(struct jit_names *names)
 	lane_finish_jobs(names->lane);
 }
 
-static gboolean is_idle(gpointer ref G_GNUC_UNUSED, gpointer value, gpointer now_ns)
+void jit_names_tick(struct jit_names *names, int64_t now_ns)
 {
-	const struct process *process = value;
+	g_autoptr(GArray) ended = g_array_new(false, false, sizeof(uint64_t));
+	struct process *process;
+	GHashTableIter iterator;
 
-	return !process->asked && !process->waiting->len &&
-	       *(int64_t *)now_ns - process->asked_ns > IDLE_NS;
-}
-
-void jit_names_sweep(struct jit_names *names)
-{
-	g_hash_table_foreach_remove(names->processes, is_idle, &(int64_t){ clock_monotonic_ns() });
+	g_hash_table_iter_init(&iterator, names->processes);
+	while (g_hash_table_iter_next(&iterator, NULL, (gpointer *)&process)) {
+		if (process->asked || process->waiting->len)
+			continue;
+		if (now_ns - process->asked_ns > IDLE_NS)
+			process->gone = true;
+		if (process->may_keep_files) {
+			start_job(process);
+		} else if (process->gone) {
+			g_array_append_vals(
+				ended, (uint64_t[]){ 2 * process->key, 2 * process->key + 1 }, 2);
+			g_hash_table_iter_remove(&iterator);
+		}
+	}
+	if (ended->len)
+		lane_forget(names->lane, ended);
 }

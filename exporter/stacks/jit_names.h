@@ -7,17 +7,19 @@
  */
 #pragma once
 
+#include "exporter/stacks/probes.h"
 #include "exporter/stacks/trace.h"
 #include "exporter/worker/worker.h"
 
 struct jit_names;
 
-struct jit_names *jit_names_new(struct control *control, int procfs_fd,
+struct jit_names *jit_names_new(struct probes *probes, int procfs_fd,
 				const struct worker_options *options, int wake_fd);
-void jit_names_free(struct jit_names *names);
+/* Returns false if a job is stuck, and is left behind. */
+bool jit_names_free(struct jit_names *names);
 
 /* These four are parts of the namer's functions of the same names. They fill `jit_frames`. */
 bool jit_names_prepare(struct jit_names *names, struct trace *trace);
 void jit_names_send(struct jit_names *names);
 void jit_names_receive(struct jit_names *names);
-void jit_names_sweep(struct jit_names *names);
+void jit_names_tick(struct jit_names *names, int64_t now_ns);

@@ -13,6 +13,14 @@ struct task {
 	struct job *job;
 	struct worker *worker;
 	int64_t start_ns;
+	GArray *to_forget; /* keys, or NULL */
+};
+
+/* One cgroup's jobs that have not begun. It is never empty. */
+struct backlog {
+	uint64_t cgroup_id;
+	GQueue jobs;
+	GList link;
 };
 
 struct lane {
@@ -22,7 +30,9 @@ struct lane {
 
 	GMutex lock;
 	GCond wake, progress; /* for the idle threads, and for the owner */
-	GQueue queued, done;  /* jobs */
+	GQueue queued;	      /* backlogs, the oldest first */
+	GHashTable *backlogs; /* the same, by cgroup */
+	GQueue done;	      /* jobs */
 	GQueue running;	      /* tasks, the latest first */
 	GQueue workers;	      /* idle ones, the latest first: it has the files parsed */
 	GPtrArray *threads;
@@ -32,46 +42,60 @@ struct lane {
 	bool closing, told;
 };
 
-static int64_t blocked_ns(struct lane *lane, const struct job *job)
+static int64_t blocked_ns(struct lane *lane, uint64_t cgroup_id)
 {
 	if (clock_monotonic_ns() - lane->account_ns > ACCOUNT_NS) {
 		lane->account_ns = clock_monotonic_ns();
 		g_hash_table_remove_all(lane->blocked_ns);
 	}
-	return GPOINTER_TO_SIZE(
-		g_hash_table_lookup(lane->blocked_ns, GSIZE_TO_POINTER(job->cgroup_id)));
+	return GPOINTER_TO_SIZE(g_hash_table_lookup(lane->blocked_ns, GSIZE_TO_POINTER(cgroup_id)));
 }
 
-/* For how long the job's cgroup has had another one running, or -1. */
-static int64_t busy_ns(const struct lane *lane, const struct job *job)
+/* For how long the cgroup has had a job running, or -1. */
+static int64_t busy_ns(const struct lane *lane, uint64_t cgroup_id)
 {
 	for (const GList *link = lane->running.head; link; link = link->next) {
 		const struct task *task = link->data;
 
-		if (task->job->cgroup_id == job->cgroup_id)
+		if (task->job->cgroup_id == cgroup_id)
 			return clock_monotonic_ns() - task->start_ns;
 	}
 	return -1;
+}
+
+static void free_if_empty(struct lane *lane, struct backlog *backlog)
+{
+	if (backlog->jobs.length)
+		return;
+	g_queue_unlink(&lane->queued, &backlog->link);
+	g_hash_table_remove(lane->backlogs, backlog);
+	g_free(backlog);
 }
 
 /* The first job of the cgroup that has held the lane least, so that none can starve the others. */
 static struct job *take_job(struct lane *lane)
 {
 	const struct task *latest = g_queue_peek_head(&lane->running);
-	GList *best = NULL;
+	struct backlog *best = NULL;
+	int64_t least_ns = INT64_MAX;
 
 	if (latest && clock_monotonic_ns() - latest->start_ns < PATIENCE_NS)
 		return NULL;
-	for (GList *link = lane->queued.head; link; link = link->next)
-		if (busy_ns(lane, link->data) < 0 &&
-		    (!best || blocked_ns(lane, link->data) < blocked_ns(lane, best->data)))
-			best = link;
+	for (GList *link = lane->queued.head; link && least_ns; link = link->next) {
+		struct backlog *backlog = link->data;
+		int64_t held_ns = blocked_ns(lane, backlog->cgroup_id);
+
+		if (held_ns < least_ns && busy_ns(lane, backlog->cgroup_id) < 0) {
+			best = backlog;
+			least_ns = held_ns;
+		}
+	}
 	if (!best)
 		return NULL;
 
-	struct job *job = best->data;
+	struct job *job = g_queue_pop_head(&best->jobs);
 
-	g_queue_delete_link(&lane->queued, best);
+	free_if_empty(lane, best);
 	return job;
 }
 
@@ -86,7 +110,7 @@ static long times_asleep(void)
 /* Waiting for a CPU is no fault of the job's cgroup, so only a job that slept is charged. */
 static void run_job(struct lane *lane, struct job *job)
 {
-	struct task task = { job, g_queue_pop_head(&lane->workers), clock_monotonic_ns() };
+	struct task task = { job, g_queue_pop_head(&lane->workers), clock_monotonic_ns(), NULL };
 
 	if (!task.worker && lane->options.program)
 		task.worker = worker_new(&lane->options);
@@ -101,13 +125,17 @@ static void run_job(struct lane *lane, struct job *job)
 
 	g_mutex_lock(&lane->lock);
 	g_queue_remove(&lane->running, &task);
+	if (task.worker && task.to_forget)
+		worker_forget(task.worker, task.to_forget);
+	g_clear_pointer(&task.to_forget, g_array_unref);
 	if (task.worker)
 		g_queue_push_head(&lane->workers, task.worker);
 	if (charge_ns)
 		g_hash_table_insert(lane->blocked_ns, GSIZE_TO_POINTER(job->cgroup_id),
-				    GSIZE_TO_POINTER(blocked_ns(lane, job) + charge_ns));
+				    GSIZE_TO_POINTER(blocked_ns(lane, job->cgroup_id) + charge_ns));
 	g_queue_push_tail(&lane->done, job);
-	if (job != lane->awaited)
+	/* After a stop that left this job behind, the descriptor can be another's. */
+	if (job != lane->awaited && !lane->closing)
 		eventfd_write(lane->wake_fd, 1);
 	g_cond_signal(&lane->progress);
 }
@@ -148,6 +176,7 @@ struct lane *lane_new(const char *name, const struct worker_options *options, in
 		lane->options = *options;
 	lane->wake_fd = wake_fd;
 	lane->threads = g_ptr_array_new();
+	lane->backlogs = g_hash_table_new(g_int64_hash, g_int64_equal);
 	lane->blocked_ns = g_hash_table_new(NULL, NULL);
 	g_mutex_init(&lane->lock);
 	g_cond_init(&lane->wake);
@@ -157,7 +186,15 @@ struct lane *lane_new(const char *name, const struct worker_options *options, in
 
 static void enqueue(struct lane *lane, struct job *job)
 {
-	g_queue_push_tail(&lane->queued, job);
+	struct backlog *backlog = g_hash_table_lookup(lane->backlogs, &job->cgroup_id);
+
+	if (!backlog) {
+		backlog = g_new(struct backlog, 1);
+		*backlog = (struct backlog){ .cgroup_id = job->cgroup_id, .link.data = backlog };
+		g_hash_table_add(lane->backlogs, backlog);
+		g_queue_push_tail_link(&lane->queued, &backlog->link);
+	}
+	g_queue_push_tail(&backlog->jobs, job);
 	if (!lane->threads->len)
 		g_ptr_array_add(lane->threads, g_thread_new(lane->name, lane_main, lane));
 	g_cond_signal(&lane->wake);
@@ -182,7 +219,7 @@ bool lane_call(struct lane *lane, struct job *job)
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lane->lock);
 	int64_t start_ns = clock_monotonic_ns();
 
-	if (busy_ns(lane, job) >= 0 || blocked_ns(lane, job) >= PATIENCE_NS ||
+	if (busy_ns(lane, job->cgroup_id) >= 0 || blocked_ns(lane, job->cgroup_id) >= PATIENCE_NS ||
 	    lane->running.length == MAX_THREADS) {
 		g_queue_push_tail(&lane->done, job);
 		return false;
@@ -193,6 +230,55 @@ bool lane_call(struct lane *lane, struct job *job)
 		;
 	lane->awaited = NULL;
 	return g_queue_remove(&lane->done, job);
+}
+
+bool lane_is_held_up(struct lane *lane, uint64_t cgroup_id)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lane->lock);
+
+	return busy_ns(lane, cgroup_id) >= PATIENCE_NS;
+}
+
+/* Skips the jobs for `subject`, or all of them if that is NULL. */
+static void skip(struct lane *lane, struct backlog *backlog, const void *subject)
+{
+	for (GList *link = backlog->jobs.head, *next; link; link = next) {
+		next = link->next;
+		if (subject && ((struct job *)link->data)->subject != subject)
+			continue;
+		g_queue_unlink(&backlog->jobs, link);
+		g_queue_push_tail_link(&lane->done, link);
+	}
+	free_if_empty(lane, backlog);
+}
+
+void lane_skip(struct lane *lane, uint64_t cgroup_id, const void *subject)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lane->lock);
+	struct backlog *backlog = g_hash_table_lookup(lane->backlogs, &cgroup_id);
+
+	if (!backlog)
+		return;
+	skip(lane, backlog, subject);
+	eventfd_write(lane->wake_fd, 1);
+}
+
+void lane_forget(struct lane *lane, const GArray *keys)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lane->lock);
+
+	for (GList *link = lane->workers.head; link; link = link->next)
+		worker_forget(link->data, keys);
+	for (GList *link = lane->running.head; link; link = link->next) {
+		struct task *task = link->data;
+
+		/* A call that has lasted this long ends with its worker. */
+		if (clock_monotonic_ns() - task->start_ns > LANE_STUCK_NS)
+			continue;
+		if (!task->to_forget)
+			task->to_forget = g_array_new(false, false, sizeof(uint64_t));
+		g_array_append_vals(task->to_forget, keys->data, keys->len);
+	}
 }
 
 static void skip_stuck_jobs(struct lane *lane)
@@ -208,11 +294,12 @@ static void skip_stuck_jobs(struct lane *lane)
 	lane->told = true;
 
 	for (GList *link = lane->queued.head, *next; link; link = next) {
+		struct backlog *backlog = link->data;
+
 		next = link->next;
-		if (busy_ns(lane, link->data) < LANE_STUCK_NS && lane->running.length < MAX_THREADS)
-			continue;
-		g_queue_unlink(&lane->queued, link);
-		g_queue_push_tail_link(&lane->done, link);
+		if (busy_ns(lane, backlog->cgroup_id) >= LANE_STUCK_NS ||
+		    lane->running.length == MAX_THREADS)
+			skip(lane, backlog, NULL);
 	}
 }
 
@@ -251,7 +338,7 @@ static bool close_lane(struct lane *lane)
 	while (lane->running.length && await_progress(lane, start_ns))
 		;
 	while (lane->queued.length)
-		g_queue_push_tail_link(&lane->done, g_queue_pop_head_link(&lane->queued));
+		skip(lane, lane->queued.head->data, NULL);
 	return !lane->running.length;
 }
 
@@ -266,6 +353,7 @@ bool lane_free(struct lane *lane)
 		g_thread_join(lane->threads->pdata[i]);
 	g_ptr_array_unref(lane->threads);
 	g_queue_clear_full(&lane->workers, (GDestroyNotify)worker_free);
+	g_hash_table_unref(lane->backlogs);
 	g_hash_table_unref(lane->blocked_ns);
 	g_cond_clear(&lane->progress);
 	g_cond_clear(&lane->wake);

@@ -20,14 +20,18 @@ struct job {
 	void (*run)(struct job *job, struct worker *worker);
 	/* On the owner's thread. Frees the job. */
 	void (*finish)(struct job *job);
-	uint64_t cgroup_id; /* 0 for the daemon's own work */
+	uint64_t cgroup_id;  /* 0 for the daemon's own work */
+	const void *subject; /* for lane_skip(), or NULL */
 };
 
 struct lane;
 
 /* Without `options`, jobs get no worker. The eventfd `wake_fd` is raised when a job has run. */
 struct lane *lane_new(const char *name, const struct worker_options *options, int wake_fd);
-/* Finishes every job but those that are stuck. It leaves those behind, and then returns false. */
+/*
+ * Finishes every job but those that are stuck. It leaves those behind, and then returns false: they
+ * are never finished, but may run on at any time, so whatever their `run` uses must stay.
+ */
 bool lane_free(struct lane *lane);
 
 void lane_push(struct lane *lane, struct job *job);
@@ -38,6 +42,15 @@ void lane_push(struct lane *lane, struct job *job);
  * for about 2 s a minute.
  */
 bool lane_call(struct lane *lane, struct job *job);
+
+/* Whether a job of that cgroup has been running for 2 s. */
+bool lane_is_held_up(struct lane *lane, uint64_t cgroup_id);
+
+/* Skips that cgroup's jobs for `subject` that have not begun. */
+void lane_skip(struct lane *lane, uint64_t cgroup_id, const void *subject);
+
+/* Calls worker_forget() for each worker, as soon as it has no job. */
+void lane_forget(struct lane *lane, const GArray *keys);
 
 /* Finishes the jobs that have run or been skipped, and returns whether there were any. */
 bool lane_finish_jobs(struct lane *lane);

@@ -13,7 +13,6 @@
 /* Names in each of the cache's two generations. */
 #define GENERATION_NAMES 32768
 #define BATCH_NAMES 2048
-#define RETRY_NS (60 * NS_PER_SECOND)
 #define PRUNE_INTERVAL_NS (30 * NS_PER_SECOND)
 
 /* A wait's stack is taken inside the scheduler, by a probe: so many frames can be theirs. */
@@ -25,13 +24,13 @@ struct namer {
 	struct files *files;
 	struct kernel_names *kernel;
 	struct jit_names *jit;
-	struct lane *lane;
 
 	struct generations names; /* struct frame, by raw frame */
 	GHashTable *asked;	  /* the raw frames that are in a batch */
 	GHashTable *batches;	  /* by file: the struct name_job that is being filled */
+	GPtrArray *pending;	  /* the traces that have been prepared, and have no stack yet */
 	int64_t pruned_ns;
-	uint64_t evicted_then; /* files */
+	uint64_t forgotten_then; /* files */
 
 	struct frame *truncated, *broken, *unknown;
 };
@@ -40,8 +39,12 @@ struct name_job {
 	struct job job;
 	struct namer *namer;
 	struct file *file;
+	struct hold_use use;
 	GArray *offsets;
-	struct frame **frames; /* the result, or NULL */
+
+	/* The results. */
+	bool opened;
+	struct frame **frames; /* or NULL */
 };
 
 static void name_run(struct job *job, struct worker *worker)
@@ -49,12 +52,33 @@ static void name_run(struct job *job, struct worker *worker)
 	struct name_job *names = (struct name_job *)job;
 	struct error err;
 
-	names->frames = g_new(struct frame *, names->offsets->len);
-	if (worker_name_frames(worker, &names->file->opened, (uint64_t *)names->offsets->data,
-			       names->offsets->len, names->frames, &err) < 0) {
-		log_debug("%s", err.message);
-		g_clear_pointer(&names->frames, g_free);
+	names->opened = hold_use_open(&names->use) == 0;
+	if (names->opened) {
+		names->frames = g_new(struct frame *, names->offsets->len);
+		if (worker_name_frames(worker, &names->use.file, (uint64_t *)names->offsets->data,
+				       names->offsets->len, names->frames, &err) < 0) {
+			log_debug("%s", err.message);
+			g_clear_pointer(&names->frames, g_free);
+		}
 	}
+	hold_use_close(&names->use);
+}
+
+/* A file that was out of reach waits for its next user, which ends the pause, or else this long. */
+#define UNREACHABLE_NS (10 * NS_PER_SECOND)
+
+static void note_outcome(const struct name_job *names)
+{
+	struct file *file = names->file;
+
+	if (names->frames)
+		file->names_backoff = (struct backoff){};
+	else if (names->opened)
+		backoff_fail(&file->names_backoff);
+	else if (names->use.hold == file->hold &&
+		 names->job.cgroup_id == hold_cgroup_id(file->hold))
+		file->names_backoff =
+			(struct backoff){ .until_ns = clock_monotonic_ns() + UNREACHABLE_NS };
 }
 
 static void name_finish(struct job *job)
@@ -69,9 +93,9 @@ static void name_finish(struct job *job)
 		if (names->frames)
 			generations_add(&names->namer->names, raw, names->frames[i]);
 	}
-	if (!names->frames)
-		names->file->names_failed_ns = clock_monotonic_ns();
+	note_outcome(names);
 
+	hold_use_end(&names->use);
 	file_unref(names->file);
 	g_array_unref(names->offsets);
 	g_free(names->frames);
@@ -87,10 +111,10 @@ struct namer *namer_new(struct probes *probes, struct files *files, struct kerne
 		.control = probes_control(probes),
 		.files = files,
 		.kernel = kernel,
-		.jit = jit_names_new(probes_control(probes), procfs_fd, options, wake_fd),
-		.lane = lane_new("names", options, wake_fd),
+		.jit = jit_names_new(probes, procfs_fd, options, wake_fd),
 		.names = generations_new((GDestroyNotify)frame_unref),
-		.asked = g_hash_table_new(NULL, NULL),
+		.asked = g_hash_table_new(wide_key_hash, NULL),
+		.pending = g_ptr_array_new_with_free_func((GDestroyNotify)trace_unref),
 		.batches = g_hash_table_new(NULL, NULL),
 		.truncated = frame_new_named("", FRAME_TRUNCATED),
 		.broken = frame_new_named("", FRAME_BROKEN),
@@ -114,23 +138,25 @@ static gboolean send_batch(gpointer file G_GNUC_UNUSED, gpointer job, gpointer l
 
 void namer_send(struct namer *namer)
 {
-	g_hash_table_foreach_remove(namer->batches, send_batch, namer->lane);
+	g_hash_table_foreach_remove(namer->batches, send_batch, files_names_lane(namer->files));
 	jit_names_send(namer->jit);
 }
 
 void namer_receive(struct namer *namer)
 {
-	lane_finish_jobs(namer->lane);
+	lane_finish_jobs(files_names_lane(namer->files));
 	jit_names_receive(namer->jit);
+}
+
+bool namer_stop(struct namer *namer)
+{
+	namer_send(namer);
+	return jit_names_free(g_steal_pointer(&namer->jit));
 }
 
 void namer_free(struct namer *namer)
 {
-	if (!namer)
-		return;
-	namer_send(namer);
-	lane_free(namer->lane);
-	jit_names_free(namer->jit);
+	g_ptr_array_unref(namer->pending);
 	generations_clear(&namer->names);
 	g_hash_table_unref(namer->asked);
 	g_hash_table_unref(namer->batches);
@@ -142,8 +168,7 @@ void namer_free(struct namer *namer)
 
 void namer_learn(struct namer *namer, const struct record_interpreted *record)
 {
-	if (!generations_find(&namer->names, record->frame) &&
-	    g_hash_table_size(namer->names.recent) < 2 * GENERATION_NAMES)
+	if (!generations_find(&namer->names, record->frame))
 		generations_add(&namer->names, record->frame, runtimes_name_frame(record));
 }
 
@@ -153,8 +178,7 @@ static bool ask(struct namer *namer, uint64_t raw)
 	struct file *file = files_by_id(namer->files, raw_frame_file_id(raw));
 	uint64_t offset = (uint32_t)raw;
 
-	if (!file || file->opened.fd < 0 ||
-	    (file->names_failed_ns && clock_monotonic_ns() - file->names_failed_ns < RETRY_NS))
+	if (!file || clock_monotonic_ns() < file->names_backoff.until_ns)
 		return false;
 	if (!g_hash_table_add(namer->asked, GSIZE_TO_POINTER(raw)))
 		return true;
@@ -164,17 +188,18 @@ static bool ask(struct namer *namer, uint64_t raw)
 	if (!job) {
 		job = g_new(struct name_job, 1);
 		*job = (struct name_job){
-			.job = { name_run, name_finish, file->cgroup_id },
+			.job = { name_run, name_finish, hold_cgroup_id(file->hold), file },
 			.namer = namer,
 			.file = file_ref(file),
 			.offsets = g_array_new(false, false, sizeof(uint64_t)),
 		};
+		hold_use_begin(&job->use, file->hold, file->path);
 		g_hash_table_insert(namer->batches, file, job);
 	}
 	g_array_append_val(job->offsets, offset);
 	if (job->offsets->len == BATCH_NAMES) {
 		g_hash_table_remove(namer->batches, file);
-		lane_push(namer->lane, &job->job);
+		lane_push(files_names_lane(namer->files), &job->job);
 	}
 	return true;
 }
@@ -194,6 +219,10 @@ bool namer_prepare(struct namer *namer, struct trace *trace)
 			named = false;
 		}
 		trace->n_named += named;
+	}
+	if (!trace->stack && !trace->is_pending) {
+		trace->is_pending = true;
+		g_ptr_array_add(namer->pending, trace_ref(trace));
 	}
 	return ready;
 }
@@ -218,8 +247,7 @@ static struct frame *name_frame(struct namer *namer, uint64_t raw, bool leaf, bo
 	struct file *file = files_by_id(namer->files, raw_frame_file_id(raw));
 
 	*ret_provisional = true;
-	return file ? worker_unnamed_frame(file->opened.path, (uint32_t)raw) :
-		      frame_ref(namer->unknown);
+	return file ? worker_unnamed_frame(file->path, (uint32_t)raw) : frame_ref(namer->unknown);
 }
 
 /* How many frames at the leaf are the probe's and the scheduler's, which every wait has. */
@@ -269,7 +297,7 @@ struct stack *namer_stack(struct namer *namer, struct trace *trace)
 	return stack;
 }
 
-static gboolean is_of_evicted_file(gpointer raw, gpointer frame G_GNUC_UNUSED, gpointer files)
+static gboolean is_of_forgotten_file(gpointer raw, gpointer frame G_GNUC_UNUSED, gpointer files)
 {
 	uint32_t id = raw_frame_file_id(GPOINTER_TO_SIZE(raw));
 
@@ -277,22 +305,44 @@ static gboolean is_of_evicted_file(gpointer raw, gpointer frame G_GNUC_UNUSED, g
 }
 
 /* A file that returns has another id, so its old names would never be used again. */
-static void prune(struct namer *namer)
+static void prune(struct namer *namer, int64_t now_ns)
 {
-	uint64_t evicted = files_usage(namer->files).evicted;
-	int64_t now_ns = clock_monotonic_ns();
+	uint64_t forgotten = files_usage(namer->files).forgotten;
 
-	if (evicted == namer->evicted_then || now_ns - namer->pruned_ns < PRUNE_INTERVAL_NS)
+	if (forgotten == namer->forgotten_then || now_ns - namer->pruned_ns < PRUNE_INTERVAL_NS)
 		return;
-	generations_prune(&namer->names, is_of_evicted_file, namer->files);
-	namer->evicted_then = evicted;
+	generations_prune(&namer->names, is_of_forgotten_file, namer->files);
+	namer->forgotten_then = forgotten;
 	namer->pruned_ns = now_ns;
 }
 
-void namer_sweep(struct namer *namer)
+/* Returns whether the trace still waits. Its names that have come then count as just used. */
+static bool settle(struct namer *namer, struct trace *trace)
 {
-	jit_names_sweep(namer->jit);
-	prune(namer);
+	if (!trace->stack && !namer_prepare(namer, trace)) {
+		for (uint32_t i = 0; namer_is_full(namer) && i < trace->n_frames; i++)
+			generations_find(&namer->names, trace->frames[i]);
+		return true;
+	}
+	stack_unref(namer_stack(namer, trace));
+	trace->is_pending = false;
+	trace->n_named = 0;
+	return false;
+}
+
+bool namer_is_full(const struct namer *namer)
+{
+	return g_hash_table_size(namer->names.recent) >= GENERATION_NAMES;
+}
+
+void namer_tick(struct namer *namer, int64_t now_ns)
+{
+	for (guint i = namer->pending->len; i--;)
+		if (!settle(namer, namer->pending->pdata[i]))
+			g_ptr_array_remove_index_fast(namer->pending, i);
+	namer_send(namer);
+	jit_names_tick(namer->jit, now_ns);
+	prune(namer, now_ns);
 	if (!generations_turn(&namer->names, GENERATION_NAMES))
 		return;
 

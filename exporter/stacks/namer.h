@@ -9,6 +9,8 @@ struct namer;
 
 struct namer *namer_new(struct probes *probes, struct files *files, struct kernel_names *kernel,
 			int procfs_fd, const struct worker_options *options, int wake_fd);
+/* Before files_stop(). Returns false if a job is stuck, and is left behind. */
+bool namer_stop(struct namer *namer);
 void namer_free(struct namer *namer);
 
 /* Takes in the name of an interpreted frame, before any trace that has it. */
@@ -27,5 +29,9 @@ void namer_receive(struct namer *namer);
 /* Returns a reference to a filled trace's stack, with the names that are known by now. */
 struct stack *namer_stack(struct namer *namer, struct trace *trace);
 
-/* Once a window: keeps the cache within its limit. */
-void namer_sweep(struct namer *namer);
+/*
+ * Once a second, or when the cache is full, and only once the ring buffer has been read: gives each
+ * trace whose names have come its stack. No trace then depends on the cache, which can be trimmed.
+ */
+void namer_tick(struct namer *namer, int64_t now_ns);
+bool namer_is_full(const struct namer *namer);

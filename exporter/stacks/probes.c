@@ -257,6 +257,11 @@ void probes_count_loss(struct probes *probes, enum sample_type type, enum loss c
 	__atomic_fetch_add(&probes->control->lost[type][cause], samples, __ATOMIC_RELAXED);
 }
 
+void probes_count_limit(struct probes *probes, enum limit limit)
+{
+	__atomic_fetch_add(&probes->control->limits_reached[limit], 1, __ATOMIC_RELAXED);
+}
+
 int probes_swap_counts(struct probes *probes)
 {
 	int r = bpf_map_update_elem(probes_map_fd(probes, "counts"), &(uint32_t){ 0 },

@@ -32,6 +32,7 @@ struct control *probes_control(struct probes *probes);
 int probes_map_fd(const struct probes *probes, const char *name);
 void probes_count_loss(struct probes *probes, enum sample_type type, enum loss cause,
 		       uint64_t samples);
+void probes_count_limit(struct probes *probes, enum limit limit);
 
 /* Makes the probes count in an empty map. Once this returns, none is using the full one. */
 int probes_swap_counts(struct probes *probes);

@@ -17,10 +17,12 @@ struct reach *reach_new(int procfs_fd, int wake_fd)
 	return reach;
 }
 
-void reach_free(struct reach *reach)
+bool reach_free(struct reach *reach)
 {
-	lane_free(reach->lane);
+	bool ended = lane_free(reach->lane);
+
 	g_free(reach);
+	return ended;
 }
 
 static bool call(struct reach *reach, struct job *job)
@@ -31,16 +33,12 @@ static bool call(struct reach *reach, struct job *job)
 
 struct grab {
 	struct job job;
-	int procfs_fd;
-	uint32_t tid, parent_pid;
 	struct file_source source;
 };
 
 static void grab_run(struct job *job, struct worker *worker G_GNUC_UNUSED)
 {
-	struct grab *grab = (struct grab *)job;
-
-	file_source_grab(&grab->source, grab->procfs_fd, grab->tid, grab->parent_pid);
+	file_source_grab(&((struct grab *)job)->source);
 }
 
 static void grab_finish(struct job *job)
@@ -49,21 +47,14 @@ static void grab_finish(struct job *job)
 	g_free(job);
 }
 
-bool reach_file_source(struct reach *reach, const struct thread_state *thread,
-		       const struct mapping *mapping, struct file_source *ret)
+bool reach_file_source(struct reach *reach, uint64_t cgroup_id, struct file_source *source)
 {
 	struct grab *grab = g_new(struct grab, 1);
 
-	*grab = (struct grab){
-		.job = { grab_run, grab_finish, thread->process.cgroup_id },
-		.procfs_fd = reach->procfs_fd,
-		.tid = thread->task.tid,
-		.parent_pid = thread->parent_pid,
-		.source = { *mapping, -1, -1 },
-	};
+	*grab = (struct grab){ .job = { grab_run, grab_finish, cgroup_id }, .source = *source };
 	if (!call(reach, &grab->job))
 		return false;
-	*ret = grab->source;
+	*source = grab->source;
 	g_free(grab);
 	return true;
 }

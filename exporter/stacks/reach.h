@@ -11,11 +11,11 @@
 struct reach;
 
 struct reach *reach_new(int procfs_fd, int wake_fd);
-void reach_free(struct reach *reach);
+/* Returns false if a call is stuck, and is left behind. */
+bool reach_free(struct reach *reach);
 
-/* Gets hold of what goes away with the process. False if its cgroup is holding such calls up. */
-bool reach_file_source(struct reach *reach, const struct thread_state *thread,
-		       const struct mapping *mapping, struct file_source *ret);
+/* Calls file_source_grab(). False if the process's cgroup is holding such calls up. */
+bool reach_file_source(struct reach *reach, uint64_t cgroup_id, struct file_source *source);
 
 /* Appends to `pages` up to `count` of `struct record_copy_page`, and returns how many. */
 size_t reach_pages(struct reach *reach, const struct thread_state *thread, uint64_t address,

@@ -12,6 +12,10 @@
 
 /* The most that the ring buffer can hold, and so all that was in it when a step began. */
 #define STEP_BYTES (16 << 20)
+/* A file must be let go within seconds of its last program's end, however long a window is. */
+#define TICK_NS NS_PER_SECOND
+/* Resuming goes through every walk that waits, so many files that load in a row share one pass. */
+#define RESUME_PAUSE_NS (50 * NS_PER_MS)
 
 struct stacks {
 	int procfs_fd;
@@ -21,6 +25,7 @@ struct stacks {
 	struct cgroup_paths *cgroups;
 	struct meter *meter;
 	struct reach *reach;
+	struct holds *holds;
 	struct files *files;
 	struct namer *namer;
 	struct traces *traces;
@@ -28,6 +33,9 @@ struct stacks {
 	struct walks *walks;
 	struct waiters *waiters;
 	struct raw_samples *samples;
+
+	int64_t tick_due_ns;
+	int64_t resume_due_ns; /* INT64_MAX unless a file has loaded since the last pass */
 
 	/* Of the step that is being taken. */
 	int64_t now_ns;
@@ -86,6 +94,7 @@ static int take_record(void *context, void *data, size_t size_bytes)
 		namer_learn(stacks->namer, data);
 		break;
 	case RECORD_FILE_USER:
+		files_take_user(stacks->files, data);
 		break;
 	case RECORD_COUNT:
 		add_count(stacks, &counted->key, &counted->count);
@@ -114,7 +123,9 @@ static void assemble(struct stacks *stacks, const struct collector_host *host, i
 	stacks->kernel = kernel_names_new(procfs, collector_flag(host, "path.sysfs"));
 	stacks->cgroups = cgroup_paths_new(stacks->probes);
 	stacks->reach = reach_new(stacks->procfs_fd, wake_fd);
-	stacks->files = files_new(stacks->probes, stacks->reach, &options, wake_fd);
+	stacks->resume_due_ns = INT64_MAX;
+	stacks->holds = holds_new(stacks->probes, stacks->reach, stacks->procfs_fd, wake_fd);
+	stacks->files = files_new(stacks->probes, stacks->holds, &options, wake_fd);
 	stacks->namer = namer_new(stacks->probes, stacks->files, stacks->kernel, stacks->procfs_fd,
 				  &options, wake_fd);
 	stacks->traces = traces_new(stacks->probes, stacks->files);
@@ -163,15 +174,22 @@ void stacks_free(struct stacks *stacks)
 	walks_free(stacks->walks);
 	copies_free(stacks->copies);
 	traces_free(stacks->traces);
+
+	bool ended = namer_stop(stacks->namer);
+
+	ended &= files_stop(stacks->files);
 	namer_free(stacks->namer);
 	files_free(stacks->files);
-	reach_free(stacks->reach);
-	meter_free(stacks->meter);
+	holds_free(stacks->holds);
+	ended &= reach_free(stacks->reach);
+	meter_unref(stacks->meter);
 	cgroup_paths_free(stacks->cgroups);
 	kernel_names_free(stacks->kernel);
 	ring_buffer__free(stacks->ring);
 	probes_free(stacks->probes);
-	fd_clear(&stacks->procfs_fd);
+	/* A job that was left behind may yet use it. */
+	if (ended)
+		fd_clear(&stacks->procfs_fd);
 	g_free(stacks);
 }
 
@@ -195,14 +213,41 @@ int stacks_poll_fd(const struct stacks *stacks)
 	return ring_buffer__epoll_fd(stacks->ring);
 }
 
+int64_t stacks_deadline(const struct stacks *stacks)
+{
+	return MIN(stacks->tick_due_ns, stacks->resume_due_ns);
+}
+
+static void take_in_files(struct stacks *stacks)
+{
+	if (files_progress(stacks->files))
+		stacks->resume_due_ns =
+			MIN(stacks->resume_due_ns, stacks->now_ns + RESUME_PAUSE_NS);
+	if (stacks->resume_due_ns == INT64_MAX ||
+	    (stacks->now_ns < stacks->resume_due_ns && files_are_loading(stacks->files)))
+		return;
+	stacks->resume_due_ns = INT64_MAX;
+	walks_resume(stacks->walks);
+}
+
 void stacks_progress(struct stacks *stacks)
 {
 	stacks->now_ns = clock_monotonic_ns();
 	stacks->taken_bytes = 0;
 	namer_receive(stacks->namer);
 	ring_buffer__consume(stacks->ring);
-	if (files_progress(stacks->files))
-		walks_resume(stacks->walks);
+
+	bool ticks = stacks->now_ns >= stacks->tick_due_ns;
+
+	if (ticks) {
+		stacks->tick_due_ns = stacks->now_ns + TICK_NS;
+		files_tick(stacks->files, stacks->now_ns);
+	}
+	take_in_files(stacks);
+	if (ticks || namer_is_full(stacks->namer)) {
+		namer_tick(stacks->namer, stacks->now_ns);
+		traces_merge(stacks->traces);
+	}
 	namer_send(stacks->namer);
 }
 
@@ -214,12 +259,10 @@ void stacks_read_sweep(struct stacks *stacks, int iterator_fd)
 		log_warn("cannot list the threads that are waiting: %s", g_strerror(-r));
 }
 
-static void sweep(struct stacks *stacks)
+static void sweep(struct stacks *stacks, int64_t swapped_ns)
 {
 	walks_resume(stacks->walks); /* those whose files are overdue */
-	traces_sweep(stacks->traces, stacks->now_ns);
-	/* Before the files go, as the samples of this window may still need their names. */
-	namer_sweep(stacks->namer);
+	traces_sweep(stacks->traces, swapped_ns, stacks->now_ns);
 	files_sweep(stacks->files, stacks->now_ns);
 	cgroup_paths_sweep(stacks->cgroups);
 	probes_control(stacks->probes)->window++;
@@ -227,6 +270,7 @@ static void sweep(struct stacks *stacks)
 
 GArray *stacks_cut(struct stacks *stacks, bool ends_window)
 {
+	int64_t swapped_ns = clock_monotonic_ns();
 	int r = probes_swap_counts(stacks->probes);
 
 	/* A stack is sent before it is counted, so this has all that the counts can refer to. */
@@ -236,7 +280,7 @@ GArray *stacks_cut(struct stacks *stacks, bool ends_window)
 		log_warn("cannot read the samples, which will come in a later window: %s",
 			 g_strerror(-r));
 	else if (ends_window)
-		sweep(stacks);
+		sweep(stacks, swapped_ns);
 	return raw_samples_take(stacks->samples);
 }
 

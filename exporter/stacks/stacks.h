@@ -23,6 +23,8 @@ struct kernel_names *stacks_kernel_names(struct stacks *stacks);
 
 /* Readable when stacks_progress() has work, too. */
 int stacks_poll_fd(const struct stacks *stacks);
+/* When it has work at the latest. */
+int64_t stacks_deadline(const struct stacks *stacks);
 void stacks_progress(struct stacks *stacks);
 
 /* Reads an iterator's `struct swept_wait` records to their end, into the next cut. */

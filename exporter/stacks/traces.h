@@ -15,5 +15,8 @@ struct trace *traces_add(struct traces *traces, const struct record_stack *recor
 /* Returns it borrowed, or NULL, and marks it and its files as in use. */
 struct trace *traces_use(struct traces *traces, const struct stack_id *id, int64_t now_ns);
 
-/* Call it once the counts have been drained, and the ones in use have been marked at `now_ns`. */
-void traces_sweep(struct traces *traces, int64_t now_ns);
+/* Has the JIT stacks that got their names share one trace with each that has the same. */
+void traces_merge(struct traces *traces);
+
+/* Call it once the counts up to `swapped_ns` have been drained, and marked as used at `now_ns`. */
+void traces_sweep(struct traces *traces, int64_t swapped_ns, int64_t now_ns);

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/base/descriptors.h"
 #include "exporter/base/log.h"
 #include "exporter/worker/child.h"
 #include "exporter/worker/debug_files.h"
@@ -29,6 +30,7 @@ struct downloads {
 	int cancel_fd;
 	struct child child;
 	GQueue results; /* the newest first, which is unfinished while there is a child */
+	unsigned int n_kept;
 	int64_t kept_bytes;
 	uint32_t epoch;
 	bool failing;
@@ -45,6 +47,7 @@ static void forget(struct downloads *downloads, struct result *result)
 {
 	g_queue_remove(&downloads->results, result);
 	downloads->kept_bytes -= result->size_bytes;
+	downloads->n_kept -= result->fd >= 0;
 	fd_clear(&result->fd);
 	g_free(result);
 }
@@ -101,7 +104,9 @@ static void keep(struct downloads *downloads, struct result *result, struct mess
 	result->fd = reply->fds[--reply->n_fds];
 	result->size_bytes = status.st_size;
 	downloads->kept_bytes += status.st_size;
-	while (downloads->kept_bytes > MAX_KEPT_BYTES)
+	downloads->n_kept++;
+	while (downloads->kept_bytes > MAX_KEPT_BYTES ||
+	       downloads->n_kept > descriptors_allowed(DESCRIPTORS_DOWNLOADS, MAX_RESULTS))
 		forget(downloads, g_queue_peek_tail(&downloads->results));
 }
 

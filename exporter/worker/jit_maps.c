@@ -4,17 +4,13 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "exporter/base/clock.h"
 #include "exporter/runtimes/jit_map.h"
 #include "exporter/runtimes/runtime.h"
-
-#define IDLE_NS (120 * NS_PER_SECOND)
 
 struct kept_map {
 	struct jit_map *map;
 	struct stat file; /* as it was when it was read */
 	bool whole;
-	int64_t used_ns;
 };
 
 static void kept_map_free(gpointer data)
@@ -26,11 +22,6 @@ static void kept_map_free(gpointer data)
 GHashTable *jit_maps_new(void)
 {
 	return g_hash_table_new_full(NULL, NULL, NULL, kept_map_free);
-}
-
-static gboolean is_idle(gpointer key G_GNUC_UNUSED, gpointer kept, gpointer now_ns)
-{
-	return *(int64_t *)now_ns - ((struct kept_map *)kept)->used_ns > IDLE_NS;
 }
 
 static bool is_unchanged(const struct kept_map *kept, const struct stat *file)
@@ -50,7 +41,6 @@ static struct kept_map *read_map(GHashTable *maps, uint64_t key, bool gone, cons
 				 const char *bytes)
 {
 	struct kept_map *kept = g_hash_table_lookup(maps, GSIZE_TO_POINTER(key));
-	int64_t now_ns = clock_monotonic_ns();
 
 	if (!kept || !is_unchanged(kept, file)) {
 		if (!kept || !has_grown(kept, file, bytes)) {
@@ -63,8 +53,6 @@ static struct kept_map *read_map(GHashTable *maps, uint64_t key, bool gone, cons
 		kept->whole = jit_map_update(kept->map, bytes, file->st_size);
 		kept->file = *file;
 	}
-	kept->used_ns = now_ns;
-	g_hash_table_foreach_remove(maps, is_idle, &now_ns);
 	return kept;
 }
 

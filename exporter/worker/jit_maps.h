@@ -1,4 +1,7 @@
-/* The perf maps and jitdumps that a worker has read, so that it need only read what they gain. */
+/*
+ * The perf maps and jitdumps that a worker has read, so that it need only read what they gain. Each
+ * stays under its key until the daemon has the worker forget it.
+ */
 #pragma once
 
 #include <cpulens/collector.h>

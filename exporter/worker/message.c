@@ -32,6 +32,7 @@ static const char *const body_types[N_MESSAGE_KINDS] = {
 	[MESSAGE_GET_INTERPRETER] = "()",
 	[MESSAGE_INTERPRETER] = "(ayay)",
 	[MESSAGE_GET_JIT_NAMES] = "(tbat)",
+	[MESSAGE_FORGET] = "at",
 	[MESSAGE_JIT_NAMES] = "a(ayayu)",
 };
 

@@ -41,6 +41,7 @@ enum message_kind {
 
 	MESSAGE_FILE, /* (), and a file that answers a DOWNLOAD or a QUERY; one with none ends them
 		       */
+	MESSAGE_FORGET, /* at: the keys of files to drop. From the daemon, and has no reply */
 	N_MESSAGE_KINDS,
 };
 

@@ -15,18 +15,29 @@ struct meter {
 
 struct meter *meter_new(void)
 {
-	struct meter *meter = g_new0(struct meter, 1);
+	struct meter *meter = g_atomic_rc_box_new0(struct meter);
 
 	g_mutex_init(&meter->lock);
 	meter->pids = g_hash_table_new(NULL, NULL);
 	return meter;
 }
 
-void meter_free(struct meter *meter)
+struct meter *meter_ref(struct meter *meter)
 {
+	return g_atomic_rc_box_acquire(meter);
+}
+
+static void meter_clear(gpointer data)
+{
+	struct meter *meter = data;
+
 	g_hash_table_unref(meter->pids);
 	g_mutex_clear(&meter->lock);
-	g_free(meter);
+}
+
+void meter_unref(struct meter *meter)
+{
+	g_atomic_rc_box_release_full(meter, meter_clear);
 }
 
 static gboolean is_reaped(gpointer pid, gpointer value G_GNUC_UNUSED, gpointer data G_GNUC_UNUSED)

@@ -7,7 +7,8 @@
 struct meter;
 
 struct meter *meter_new(void);
-void meter_free(struct meter *meter);
+struct meter *meter_ref(struct meter *meter);
+void meter_unref(struct meter *meter);
 
 /* Counts a child of this process. Those that have been reaped count in any case. */
 void meter_add(struct meter *meter, pid_t pid);

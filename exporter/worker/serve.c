@@ -127,6 +127,17 @@ static struct kept *take_kept(struct server *server, uint64_t key, uint32_t epoc
 	return g_memdup2(&(struct kept){ .key = key, .epoch = epoch }, sizeof(struct kept));
 }
 
+static void forget(struct server *server, GVariant *request)
+{
+	size_t n_keys;
+	const uint64_t *keys = g_variant_get_fixed_array(request, &n_keys, sizeof(*keys));
+
+	for (size_t i = 0; i < n_keys; i++) {
+		kept_free(take_kept(server, keys[i], 0));
+		g_hash_table_remove(server->jit_maps, GSIZE_TO_POINTER(keys[i]));
+	}
+}
+
 static uint32_t add_text(GString *texts, const char *text)
 {
 	uint32_t at = texts->len;
@@ -214,7 +225,6 @@ static struct message answer(struct server *server, const struct message *reques
 	}
 }
 
-/* Age counts too, because a mapped file keeps its disk space and its mount in use. */
 static bool keeps_too_much(struct server *server, bool weigh)
 {
 	const struct kept *oldest = g_queue_peek_tail(&server->kept);
@@ -258,6 +268,11 @@ static void parse_files(struct server *server)
 
 		if (!await_request(server, &request))
 			return;
+		if (request.kind == MESSAGE_FORGET) {
+			forget(server, request.body);
+			tidy(server);
+			continue;
+		}
 
 		struct message reply = confined ? answer(server, &request) : failure(&err);
 

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "exporter/base/clock.h"
@@ -12,6 +13,10 @@
 #define CALL_LIMIT_MS 20000
 #define IDLE_LIMIT_MS 60000
 #define EXIT_WAIT_MS 100
+
+/* One death can be the work of an operator or of the out-of-memory killer. So many are the file's.
+ */
+#define MAX_DEATHS 3
 
 /* A debug file and its supplement, each on this host and then from debuginfod. */
 #define MAX_QUERIES 4
@@ -23,7 +28,7 @@ struct worker *worker_new(const struct worker_options *options)
 	worker->program = g_strdup(options->program);
 	worker->debug_directory = g_strdup(options->debug_directory ?: "");
 	worker->debuginfod_urls = g_strdup(options->debuginfod_urls ?: "");
-	worker->meter = options->meter;
+	worker->meter = options->meter ? meter_ref(options->meter) : NULL;
 	worker->call_limit_ms = options->call_limit_ms ?: CALL_LIMIT_MS;
 	worker->idle_limit_ms = options->idle_limit_ms ?: IDLE_LIMIT_MS;
 	/* Without it, cancelling still works, but waits for the call in progress. */
@@ -39,6 +44,7 @@ void worker_free(struct worker *worker)
 		return;
 	child_stop(&worker->child, 0);
 	downloads_free(worker->downloads);
+	g_clear_pointer(&worker->meter, meter_unref);
 	fd_clear(&worker->cancel_fd);
 	g_free(worker->program);
 	g_free(worker->debug_directory);
@@ -61,6 +67,20 @@ struct call call_begin(const struct worker *worker, const struct worker_file *fi
 static struct channel channel_of(const struct worker *worker, int64_t deadline_ns)
 {
 	return (struct channel){ worker->child.socket, worker->cancel_fd, deadline_ns };
+}
+
+void worker_forget(struct worker *worker, const GArray *keys)
+{
+	if (!worker->child.reaper)
+		return;
+
+	struct channel channel = channel_of(worker, 0);
+	GVariant *body = g_variant_new_fixed_array(G_VARIANT_TYPE_UINT64, keys->data, keys->len,
+						   sizeof(uint64_t));
+
+	/* A worker that cannot be told exits when it is hung up on, and so unmaps everything. */
+	if (message_send(&channel, &(struct message){ MESSAGE_FORGET, .body = body }) < 0)
+		shutdown(worker->child.socket, SHUT_RDWR);
 }
 
 /* Returns -ENOENT if the file cannot be opened. */
@@ -142,8 +162,10 @@ static int ensure_running(struct worker *worker, const struct call *call, struct
 	child_stop(&worker->child, 0);
 
 	int r = child_start(&worker->child, worker->program, err);
+
+	/* -EAGAIN would have the call try again at once. */
 	if (r < 0)
-		return r;
+		return r == -EAGAIN ? -ENOMEM : r;
 	if (worker->meter)
 		meter_add(worker->meter, worker->child.pid);
 
@@ -159,19 +181,20 @@ int call_request(struct worker *worker, const struct call *call, enum message_ki
 {
 	struct message message = { .kind = kind, .body = body };
 	AUTO_MESSAGE struct message reply = {};
-	int r;
+	int deaths = 0, r;
 
 	/* A worker can leave for being idle just as the request is sent. */
 	do {
 		r = ensure_running(worker, call, err);
 		if (r < 0)
-			return r;
+			continue;
 		r = exchange(worker, call, &message, &reply);
 		if (r == -ENOENT)
 			return error_set(err, r, "cannot open %s", call->file->path);
 		if (r < 0)
 			r = call_give_up(worker, call, r, err);
-	} while (r == -EAGAIN && clock_monotonic_ns() < call->deadline_ns);
+	} while ((r == -EAGAIN || (r == -EPIPE && ++deaths < MAX_DEATHS)) &&
+		 clock_monotonic_ns() < call->deadline_ns);
 
 	if (r < 0)
 		return r;

@@ -1,7 +1,8 @@
 /*
  * The daemon's side of a worker: a process without privileges, with capped memory and time, that
  * parses the files which profiled processes have mapped. It is started when it is needed and exits
- * when idle. If it crashes or overruns, the one call fails and the next starts another.
+ * when idle. If it dies, a new one takes over the call, which fails only at the third death or when
+ * its time is up.
  *
  * One thread owns each worker, and its calls block. Nothing that the worker sends is trusted.
  */
@@ -38,6 +39,9 @@ DEFINE_AUTO(struct worker, worker_free)
 
 /* From any thread: fails the call in progress, and all later ones, with -ECANCELED. */
 void worker_cancel(struct worker *worker);
+
+/* Has the process drop and unmap all that it keeps under these uint64_t keys. Never blocks. */
+void worker_forget(struct worker *worker, const GArray *keys);
 
 /* Returns the file's unwind table (bpf/unwind_table.h), already checked to be well formed. */
 int worker_unwind_table(struct worker *worker, const struct worker_file *file, GBytes **ret,

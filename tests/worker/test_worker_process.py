@@ -83,18 +83,35 @@ def test_it_exits_when_idle_and_fails_no_call(start_worker, library):
         time.sleep(0.009 + step * 0.00005)
 
 
-@needs_root
-def test_a_kill_costs_only_the_call_in_progress(worker, library):
+def kill_in_the_call(worker, library, **call):
     pid = freeze(worker, library)
-    worker.send(library.path)
+    worker.send(library.path, **call)
     await_request(pid)
     os.kill(pid, signal.SIGKILL)
-    with pytest.raises(CallFailed, match=r"libx.so: the worker died \(Killed\)"):
-        worker.receive()
+    return worker.receive()
+
+
+@needs_root
+def test_a_kill_costs_no_call(worker, library):
+    assert kill_in_the_call(worker, library)["table_bytes"] == worker.table_bytes(library.path)
+
+    offsets = library.offsets("private_loop.*")
+    frames = kill_in_the_call(worker, library, key=1, offsets=offsets)["frames"]
+    assert frames == worker.frames(library.path, offsets)
+    assert any(len(frame["lines"]) > 1 for frame in frames), "it gave up the DWARF"
 
     os.kill(freeze(worker, library), signal.SIGKILL)
     wait_for(lambda: not worker.processes(), "the worker to be reaped")
     assert worker.table_bytes(library.path) > 64
+
+
+def test_a_file_that_kills_every_worker_is_given_up(start_worker, library, tmp_path):
+    mock, starts = tmp_path / "mock", tmp_path / "starts"
+    mock.write_text(f"#!/bin/sh\necho >>{starts}\nkill -SEGV $$\n")
+    mock.chmod(0o755)
+    with pytest.raises(CallFailed, match=r"libx.so: the worker died \(Segmentation fault\)"):
+        start_worker(program=mock).table_bytes(library.path)
+    assert starts.read_text() == "\n" * 3
 
 
 def test_an_overrun_fails_a_table_and_takes_the_dwarf_from_names(start_worker, library):

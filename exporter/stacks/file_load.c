@@ -1,0 +1,39 @@
+#include "exporter/stacks/file_load.h"
+
+#include <errno.h>
+
+#include "exporter/base/log.h"
+
+static int read_file(const struct worker_file *file, struct worker *worker, struct file_load *ret,
+		     struct error *err)
+{
+	g_autoptr(GBytes) table = NULL;
+
+	int r = worker_unwind_table(worker, file, &table, err);
+	if (r < 0)
+		return r;
+
+	/* With a table and no answer here, an interpreter would go without its frames for good. */
+	r = worker_find_interpreter(worker, file, &ret->interpreter, err);
+	if (r == -ENOTSUP)
+		ret->unwalkable = *err;
+	else if (r < 0)
+		return r;
+	ret->table = g_steal_pointer(&table);
+	return 0;
+}
+
+void file_load(struct hold_use *use, struct worker *worker, struct file_load *ret)
+{
+	struct error err;
+
+	ret->result = hold_use_open(use);
+	ret->opened = ret->result == 0;
+	if (ret->opened)
+		ret->result = read_file(&use->file, worker, ret, &err);
+	else
+		error_set(&err, 0, "cannot open %s: %s", use->file.path, g_strerror(-ret->result));
+	if (ret->result < 0)
+		log_debug("%s", err.message);
+	hold_use_close(use);
+}

@@ -1,0 +1,236 @@
+#include "exporter/stacks/tables.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "exporter/base/descriptors.h"
+#include "exporter/base/log.h"
+#include "exporter/stacks/lane.h"
+
+/* Older kernels wait for each change even in a batch, so this also bounds a batch's time. */
+#define MAX_BATCH 128
+
+struct tables {
+	struct probes *probes;
+	struct lane *lane;
+	GQueue to_add;	  /* files */
+	GQueue to_remove; /* keys */
+	size_t bytes;
+	bool busy, told;
+};
+
+struct batch {
+	struct job job;
+	struct tables *tables;
+	int tables_fd, interpreters_fd; /* its own, since a stop may leave it behind */
+
+	uint32_t n_removed, n_added;
+	uint64_t removed[MAX_BATCH];
+	struct file *added[MAX_BATCH];
+
+	/* The results. */
+	void *mappings[MAX_BATCH];
+	int failure;
+};
+
+struct tables *tables_new(struct probes *probes, int wake_fd)
+{
+	struct tables *tables = g_new0(struct tables, 1);
+
+	tables->probes = probes;
+	tables->lane = lane_new("install", NULL, wake_fd);
+	return tables;
+}
+
+void tables_free(struct tables *tables)
+{
+	lane_free(tables->lane);
+	g_queue_clear_full(&tables->to_add, (GDestroyNotify)file_unref);
+	g_queue_clear(&tables->to_remove);
+	g_free(tables);
+}
+
+void table_clear(struct file *file)
+{
+	if (file->table_is_mapped)
+		munmap((void *)file->table, file->table_bytes);
+	else
+		g_free((void *)file->table);
+	file->table = NULL;
+}
+
+/* An array that can be mapped takes whole pages, and one more for its own header. */
+static size_t kernel_bytes(const struct file *file)
+{
+	size_t page_bytes = getpagesize();
+
+	return (file->table_bytes + 2 * page_bytes - 1) / page_bytes * page_bytes;
+}
+
+void tables_add(struct tables *tables, struct file *file, GBytes *table)
+{
+	union unwind_block *blocks = g_bytes_unref_to_data(table, &file->table_bytes);
+
+	blocks->header.file_id = file->id;
+	file->table = blocks;
+	tables->bytes += kernel_bytes(file);
+	g_queue_push_tail(&tables->to_add, file_ref(file));
+}
+
+void tables_remove(struct tables *tables, struct file *file)
+{
+	tables->bytes -= kernel_bytes(file);
+	g_queue_push_tail(&tables->to_remove, GSIZE_TO_POINTER(file->key));
+}
+
+size_t tables_bytes(const struct tables *tables)
+{
+	return tables->bytes;
+}
+
+static void forget_unused_interpreters(const struct batch *batch)
+{
+	uint64_t key, kept, *after = NULL;
+	uint32_t table_id;
+
+	while (bpf_map_get_next_key(batch->interpreters_fd, after, &key) == 0) {
+		if (bpf_map_lookup_elem(batch->tables_fd, &key, &table_id) == 0 ||
+		    bpf_map_delete_elem(batch->interpreters_fd, &key) < 0) {
+			kept = key;
+			after = &kept;
+		}
+	}
+}
+
+static int add_interpreter(const struct batch *batch, const struct file *file)
+{
+	int r = bpf_map_update_elem(batch->interpreters_fd, &file->key, &file->interpreter, 0);
+
+	if (r != -E2BIG)
+		return r;
+	forget_unused_interpreters(batch);
+	return bpf_map_update_elem(batch->interpreters_fd, &file->key, &file->interpreter, 0);
+}
+
+/* Returns a BPF array that holds the file's table, and a mapping of it. */
+static int upload(const struct file *file, void **ret_mapping)
+{
+	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE | BPF_F_INNER_MAP);
+	AUTO_CLOSE int fd = bpf_map_create(
+		BPF_MAP_TYPE_ARRAY, "unwind_table", sizeof(uint32_t), sizeof(union unwind_block),
+		file->table_bytes / sizeof(union unwind_block), &options);
+
+	if (fd < 0)
+		return -errno;
+
+	void *blocks = mmap(NULL, file->table_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	if (blocks == MAP_FAILED)
+		return -errno;
+	*ret_mapping = memcpy(blocks, file->table, file->table_bytes);
+	return g_steal_fd(&fd);
+}
+
+/* The kernel stops at a key that is absent, as that of a table which never got there is. */
+static void remove_all(const struct batch *batch)
+{
+	for (uint32_t done = 0, n; done < batch->n_removed; done += n + 1) {
+		n = batch->n_removed - done;
+		bpf_map_delete_batch(batch->tables_fd, batch->removed + done, &n, NULL);
+	}
+}
+
+static void add_all(struct batch *batch)
+{
+	uint64_t keys[MAX_BATCH];
+	int fds[MAX_BATCH];
+	uint32_t n = 0;
+
+	for (uint32_t i = 0; i < batch->n_added; i++) {
+		const struct file *file = batch->added[i];
+
+		if (file->interpreter.kind)
+			batch->failure = add_interpreter(batch, file) ?: batch->failure;
+		keys[n] = file->key;
+		fds[n] = upload(file, &batch->mappings[i]);
+		if (fds[n] < 0)
+			batch->failure = fds[n];
+		else
+			n++;
+	}
+	if (n && bpf_map_update_batch(batch->tables_fd, keys, fds, &(uint32_t){ n }, NULL) < 0)
+		batch->failure = -errno;
+	while (n)
+		close(fds[--n]);
+}
+
+static void batch_run(struct job *job, struct worker *worker G_GNUC_UNUSED)
+{
+	remove_all((struct batch *)job);
+	add_all((struct batch *)job);
+}
+
+static void batch_finish(struct job *job)
+{
+	struct batch *batch = (struct batch *)job;
+
+	for (uint32_t i = 0; i < batch->n_added; i++) {
+		struct file *file = batch->added[i];
+
+		if (batch->mappings[i]) {
+			table_clear(file);
+			file->table = batch->mappings[i];
+			file->table_is_mapped = true;
+		}
+		file_unref(file);
+	}
+	if (batch->failure && !batch->tables->told) {
+		log_warn(
+			"cannot put an unwind table in the kernel: %s; its samples are unwound from copies of the stack, which costs more",
+			g_strerror(-batch->failure));
+		batch->tables->told = true;
+	}
+	batch->tables->busy = false;
+	fd_clear(&batch->tables_fd);
+	fd_clear(&batch->interpreters_fd);
+	g_free(batch);
+}
+
+/* Removals come first, since a file that returns has the key of the one that was evicted. */
+static void fill(struct tables *tables, struct batch *batch)
+{
+	uint32_t max_added = descriptors_allowed(DESCRIPTORS_NEW_TABLES, MAX_BATCH);
+
+	while (tables->to_remove.length && batch->n_removed < MAX_BATCH)
+		batch->removed[batch->n_removed++] =
+			GPOINTER_TO_SIZE(g_queue_pop_head(&tables->to_remove));
+
+	while (!tables->to_remove.length && tables->to_add.length && batch->n_added < max_added) {
+		struct file *file = g_queue_pop_head(&tables->to_add);
+
+		if (file->evicted_ns)
+			file_unref(file);
+		else
+			batch->added[batch->n_added++] = file;
+	}
+}
+
+void tables_progress(struct tables *tables)
+{
+	lane_finish_jobs(tables->lane);
+	if (tables->busy || (!tables->to_add.length && !tables->to_remove.length))
+		return;
+
+	struct batch *batch = g_new0(struct batch, 1);
+
+	batch->job = (struct job){ .run = batch_run, .finish = batch_finish };
+	batch->tables = tables;
+	batch->tables_fd = fcntl(probes_map_fd(tables->probes, "tables"), F_DUPFD_CLOEXEC, 0);
+	batch->interpreters_fd =
+		fcntl(probes_map_fd(tables->probes, "interpreters"), F_DUPFD_CLOEXEC, 0);
+	fill(tables, batch);
+	tables->busy = true;
+	lane_push(tables->lane, &batch->job);
+}
