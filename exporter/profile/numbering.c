@@ -1,6 +1,6 @@
 #include "exporter/profile/numbering.h"
 
-#include <glib.h>
+#include "exporter/base/hash.h"
 
 #define FIRST_SLOTS 64
 #define MAX_SPARSE_SLOTS 65536
@@ -25,6 +25,7 @@ void numbering_reserve(struct numbering *numbering, uint32_t count)
 	while (count > capacity(numbering))
 		numbering->n_slots = MAX(numbering->n_slots * 2, FIRST_SLOTS);
 	numbering->capacity = capacity(numbering);
+	numbering->seed = hash_bytes(&numbering->n_slots, sizeof(numbering->n_slots));
 	g_free(numbering->slots);
 	numbering->slots = g_new0(uint32_t, numbering->n_slots);
 	numbering->keys = g_renew(uint64_t, numbering->keys, numbering->capacity + 1);

@@ -10,6 +10,7 @@
 struct numbering {
 	uint32_t count, capacity;
 	uint32_t n_slots;
+	uint64_t seed; /* a secret, as a process can choose its stacks and so these keys */
 	uint32_t *slots;
 	uint64_t *keys; /* by number */
 };
@@ -22,7 +23,9 @@ void numbering_reserve(struct numbering *numbering, uint32_t count);
 /* The slot that holds the key's number, or the free one where it belongs. */
 static inline uint32_t *numbering_slot(const struct numbering *numbering, uint64_t key)
 {
-	uint32_t i = (key ^ key >> 29) * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+	unsigned __int128 product =
+		(unsigned __int128)(key ^ numbering->seed) * UINT64_C(0x9e3779b97f4a7c15);
+	uint32_t i = (uint64_t)(product ^ product >> 64) >> 32;
 
 	for (;; i++) {
 		uint32_t *slot = &numbering->slots[i & (numbering->n_slots - 1)];

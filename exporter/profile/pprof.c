@@ -6,6 +6,7 @@
 #include "exporter/profile/pprof.h"
 
 #include "exporter/base/gzip.h"
+#include "exporter/base/hash.h"
 #include "exporter/profile/format.h"
 #include "exporter/profile/varint.h"
 
@@ -311,7 +312,7 @@ static void write_samples(struct writer *writer, const struct profile_answer *an
 	double scale = is_base ? -profile_answer_base_scale(answer) : 1, carry[3] = {};
 	bool has_objects = g_str_equal(profile->type, TYPE_ALLOC);
 	g_autofree uint32_t *locations = write_locations(writer, profile);
-	g_autoptr(GHashTable) groups = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autoptr(GHashTable) groups = g_hash_table_new(hash_table_text, g_str_equal);
 	g_autoptr(GString) label_bytes = g_string_new(NULL);
 	g_autofree struct label_fields *fields = g_new0(struct label_fields, profile->labels->len);
 	struct side side = { profile, &answer->stall, is_base, locations,
@@ -391,7 +392,7 @@ GString *pprof_encode(const struct profile_answer *answer)
 	GString *out = g_string_new(NULL);
 	g_autoptr(GString) sample = g_string_new(NULL);
 	g_autoptr(GString) location = g_string_new(NULL);
-	g_autoptr(GHashTable) label_texts = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autoptr(GHashTable) label_texts = g_hash_table_new(hash_table_text, g_str_equal);
 	g_auto(GStrv) notes = profile_answer_notes(answer);
 	/* Pyroscope refuses a sample type that is not a word. */
 	g_autofree char *type = g_strcanon(g_strdup(answer->profile->type),

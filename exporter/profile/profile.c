@@ -1,5 +1,7 @@
 #include "exporter/profile/profile.h"
 
+#include "exporter/base/hash.h"
+
 /* With `max_samples`, these bound a profile's memory, at about 40 MB. */
 #define MAX_NODES 750000
 #define MAX_FRAMES 75000
@@ -76,7 +78,7 @@ struct profile *profile_new(const struct profile_options *options)
 	profile->options = *options;
 	profile->spans = spans_new();
 	profile->slabs = g_ptr_array_new_with_free_func(g_free);
-	profile->texts = g_hash_table_new(g_str_hash, g_str_equal);
+	profile->texts = g_hash_table_new(hash_table_text, g_str_equal);
 	profile->frames = g_ptr_array_new();
 	profile->labels = g_ptr_array_new_with_free_func((GDestroyNotify)labels_unref);
 	profile->label_numbers = g_hash_table_new(labels_hash, labels_equal);
@@ -110,6 +112,7 @@ void profile_free(struct profile *profile)
 	g_byte_array_unref(profile->node_wanted);
 	numbering_clear(&profile->samples);
 	g_array_unref(profile->amounts);
+	id_matches_clear(&profile->id_matches);
 	g_free(profile);
 }
 
@@ -217,6 +220,7 @@ uint32_t profile_number_labels(struct profile *profile, const struct labels *lab
 {
 	if (!selection_has_labels(profile->options.selection, labels))
 		return 0;
+	id_matches_add(&profile->id_matches, profile->options.selection, labels);
 
 	AUTO(labels_unref) struct labels *reduced = reduce_labels(&profile->options, labels);
 	uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(profile->label_numbers, reduced));
@@ -231,18 +235,22 @@ uint32_t profile_number_labels(struct profile *profile, const struct labels *lab
 	return number;
 }
 
-/* Returns 0, the key of the frame OMITTED, if there was no room for one of its texts. */
+/* Whether there was room for all its texts. */
+static bool is_interned(const struct frame *model)
+{
+	for (uint32_t i = 0; i < model->n_lines; i++)
+		if (!model->lines[i].function || !model->lines[i].file)
+			return false;
+	return model->mapping && model->build_id;
+}
+
 static uint64_t frame_key(const struct frame *model, bool with_lines)
 {
 	uint64_t key = hash_mix(hash_mix(0, (uintptr_t)model->mapping), (uintptr_t)model->build_id);
 
-	if (!model->mapping || !model->build_id)
-		return 0;
 	for (uint32_t i = 0; i < model->n_lines; i++) {
 		const struct frame_line *line = &model->lines[i];
 
-		if (!line->function || !line->file)
-			return 0;
 		key = hash_mix(key, (uintptr_t)line->function);
 		if (with_lines)
 			key = hash_mix(hash_mix(key, (uintptr_t)line->file),
@@ -251,14 +259,34 @@ static uint64_t frame_key(const struct frame *model, bool with_lines)
 	return with_lines ? hash_mix(key, model->offset) : key;
 }
 
+static bool is_same_frame(const struct frame *a, const struct frame *b, bool with_lines)
+{
+	if (a->mapping != b->mapping || a->build_id != b->build_id || a->n_lines != b->n_lines)
+		return false;
+	for (uint32_t i = 0; i < a->n_lines; i++) {
+		const struct frame_line *x = &a->lines[i], *y = &b->lines[i];
+
+		if (x->function != y->function ||
+		    (with_lines &&
+		     (x->file != y->file || x->line != y->line || x->start_line != y->start_line)))
+			return false;
+	}
+	return !with_lines || a->offset == b->offset;
+}
+
 uint32_t profile_number_interned(struct profile *profile, const struct frame *model)
 {
-	uint64_t key = frame_key(model, profile->options.detail == DETAIL_FULL);
-	uint32_t number = numbering_find(&profile->frame_numbers, key);
+	bool with_lines = profile->options.detail == DETAIL_FULL;
+	uint64_t key = frame_key(model, with_lines);
 
-	if (number || profile->frames->len > MAX_FRAMES)
-		return number ?: OMITTED;
-	return append_frame(profile, model, key);
+	if (!is_interned(model))
+		return OMITTED;
+	/* A frame whose key another has takes the next free one. */
+	for (uint32_t number; (number = numbering_find(&profile->frame_numbers, key)); key++)
+		if (number != OMITTED &&
+		    is_same_frame(profile->frames->pdata[number], model, with_lines))
+			return number;
+	return profile->frames->len > MAX_FRAMES ? OMITTED : append_frame(profile, model, key);
 }
 
 uint32_t profile_number_frame(struct profile *profile, const struct frame *frame)

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "exporter/profile/budget.h"
+#include "exporter/profile/id_matches.h"
 #include "exporter/profile/numbering.h"
 #include "exporter/profile/selection.h"
 #include "exporter/profile/window.h"
@@ -72,6 +73,8 @@ struct profile {
 	uint64_t period;
 	uint64_t lost;
 	bool saw_other_types; /* there were other windows */
+
+	struct id_matches id_matches;
 
 	uint64_t count, value; /* of all samples */
 	uint64_t omitted;      /* the part of `count` that is under FRAME_OMITTED */

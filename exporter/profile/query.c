@@ -266,6 +266,9 @@ static int merge(const struct query *query, enum detail detail, struct profile_a
 		r = merge_instructions(query, answer);
 	}
 	if (r == 0)
+		r = id_matches_check(&answer->profile->id_matches,
+				     answer->base ? &answer->base->id_matches : NULL, query->err);
+	if (r == 0)
 		*ret = g_steal_pointer(&answer);
 	return r;
 }

@@ -323,6 +323,12 @@ static int finish_id(struct profile_request *request, struct error *err)
 	request->is_stall = id.is_stall;
 	selection->hashed = id.selection.hashed;
 	selection->cgroup_hash = id.selection.cgroup_hash;
+	if (selection->hashed && selection->cgroup) {
+		const char *path = selection->cgroup[0] ? selection->cgroup : "/";
+
+		if (profile_id_cgroup_hash(path) == selection->cgroup_hash)
+			selection->hashed_cgroup = path;
+	}
 	if (!selection->has_cpu) {
 		selection->has_cpu = id.selection.has_cpu;
 		selection->cpu = id.selection.cpu;

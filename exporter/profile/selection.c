@@ -86,17 +86,27 @@ bool selection_has_build_id(const struct selection *selection, const char *build
 	return g_str_has_prefix(build_id, selection->build_id);
 }
 
-static bool passes_hash(const struct selection *selection, const char *cgroup)
+char *selection_find_hashed(const struct selection *selection, const char *cgroup)
 {
-	if (selection->hashed == HASHED_NONE ||
-	    profile_id_cgroup_hash(cgroup) == selection->cgroup_hash)
-		return true;
+	if (profile_id_cgroup_hash(cgroup) == selection->cgroup_hash &&
+	    passes(selection->hashed_cgroup, cgroup))
+		return g_strdup(cgroup);
 	if (selection->hashed == HASHED_CGROUP || cgroup[0] != '/' || !cgroup[1])
-		return false;
+		return NULL;
 
 	g_autofree char *parent = g_path_get_dirname(cgroup);
 
-	return passes_hash(selection, parent);
+	return selection_find_hashed(selection, parent);
+}
+
+static bool passes_hash(const struct selection *selection, const char *cgroup)
+{
+	if (selection->hashed == HASHED_NONE)
+		return true;
+
+	g_autofree char *found = selection_find_hashed(selection, cgroup);
+
+	return found;
 }
 
 static bool passes_identity(const struct selection *selection, const char *cgroup)

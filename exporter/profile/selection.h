@@ -33,12 +33,15 @@ struct selection {
 		HASHED_CGROUP
 	} hashed;
 	uint32_t cgroup_hash;
+	const char *hashed_cgroup; /* the path that it stands for, if the request has said so */
 };
 
 /* Whether samples of this recorded type are wanted. */
 bool selection_has_type(const struct selection *selection, const char *type);
 /* Applies every filter but `build_id`. */
 bool selection_has_labels(const struct selection *selection, const struct labels *labels);
+/* The cgroup itself, or its ancestor, that has the selection's hash; else NULL. Free it. */
+char *selection_find_hashed(const struct selection *selection, const char *cgroup);
 /* Whether a frame with this build id passes that filter, which must be set. */
 bool selection_has_build_id(const struct selection *selection, const char *build_id);
 

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "exporter/base/hash.h"
 #include "exporter/profile/format.h"
 
 #define MAX_ROWS 60
@@ -32,7 +33,7 @@ static guint row_hash(gconstpointer data)
 {
 	const struct row *row = data;
 
-	return g_str_hash(row->function) * 31 + g_str_hash(row->group);
+	return hash_table_text(row->function) * 31 + hash_table_text(row->group);
 }
 
 static gboolean row_equal(gconstpointer a, gconstpointer b)

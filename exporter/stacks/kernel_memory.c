@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/base/hash.h"
 
 #define FDINFO "/proc/self/fdinfo"
 #define REFRESH_NS (60 * NS_PER_SECOND)
@@ -30,7 +31,7 @@ struct kernel_memory *kernel_memory_new(void)
 	struct kernel_memory *memory = g_new0(struct kernel_memory, 1);
 	g_autoptr(GDir) directory = g_dir_open(FDINFO, 0, NULL);
 
-	memory->paths = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	memory->paths = g_hash_table_new_full(hash_table_text, g_str_equal, g_free, g_free);
 	for (const char *name; directory && (name = g_dir_read_name(directory));) {
 		g_autofree char *path = g_build_filename(FDINFO, name, NULL);
 		g_autofree char *size = read_line(path, "memlock:");

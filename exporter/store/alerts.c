@@ -7,6 +7,7 @@
 #include <errno.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/base/hash.h"
 #include "exporter/profile/json.h"
 #include "exporter/store/alert.h"
 #include "exporter/store/database.h"
@@ -69,7 +70,7 @@ static bool is_in_future(const struct alert *alert, int64_t now_ns)
 /* Of the alerts from `first` to `end`, the last to arrive with the commonest name. */
 static guint choose_in_crowd(const struct alerts *alerts, guint first, guint end)
 {
-	g_autoptr(GHashTable) counts = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autoptr(GHashTable) counts = g_hash_table_new(hash_table_text, g_str_equal);
 	guint chosen = first, most = 0;
 
 	for (guint i = first; i < end; i++) {

@@ -27,7 +27,6 @@ void table_writer_init(struct table_writer *table, struct database *database, en
 
 void table_writer_clear(struct table_writer *table)
 {
-	numbering_clear(&table->ids);
 	g_string_free(table->row, true);
 }
 
@@ -37,30 +36,28 @@ GString *table_begin_entry(struct table_writer *table)
 	return table->row;
 }
 
-uint32_t table_end_entry(struct table_writer *table, uint64_t key)
+void table_end_entry(struct table_writer *table)
 {
-	uint32_t id = numbering_add(&table->ids, key);
-
+	table->count++;
 	delimited_end(table->row, table->entry_start);
 	if (table->row->len >= TABLE_ROW_BYTES) {
 		table_save(table);
 		g_string_truncate(table->row, 0);
-		table->first = id + 1;
+		table->first = table->count + 1;
 	}
-	return id;
 }
 
 void table_save(struct table_writer *table)
 {
-	if (table->last_saved == table->ids.count)
+	if (table->last_saved == table->count)
 		return;
 
 	sqlite3_stmt *save = database_start(table->database, statements[table->kind].save,
-					    table->first, table->ids.count + 1 - table->first);
+					    table->first, table->count + 1 - table->first);
 
 	bind_packed_quickly(table->database, save, 3, table->row);
 	database_finish(table->database, save);
-	table->last_saved = table->ids.count;
+	table->last_saved = table->count;
 }
 
 static void row_clear(gpointer data)

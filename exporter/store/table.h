@@ -24,7 +24,7 @@ enum table_kind {
 struct table_writer {
 	struct database *database;
 	enum table_kind kind;
-	struct numbering ids; /* by a key of the caller's choice */
+	uint32_t count; /* of its entries, and so the id of the last */
 
 	GString *row; /* the entries from `first` on */
 	size_t entry_start;
@@ -33,9 +33,9 @@ struct table_writer {
 
 void table_writer_init(struct table_writer *table, struct database *database, enum table_kind kind);
 void table_writer_clear(struct table_writer *table);
-/* The caller appends a new entry's bytes to what this returns, and then ends it, to get its id. */
+/* The caller appends a new entry's bytes to what this returns, and then ends it. */
 GString *table_begin_entry(struct table_writer *table);
-uint32_t table_end_entry(struct table_writer *table, uint64_t key);
+void table_end_entry(struct table_writer *table);
 /* Writes the entries that are not yet in the database. */
 void table_save(struct table_writer *table);
 

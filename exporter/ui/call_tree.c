@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "exporter/base/hash.h"
 #include "exporter/runtimes/runtime.h"
 
 /* Groups and inlined functions multiply a profile's nodes. This bounds them, at about 30 MB. */
@@ -42,7 +43,7 @@ struct builder {
 
 static guint function_hash(gconstpointer function)
 {
-	return g_str_hash(((const struct call_function *)function)->name);
+	return hash_table_text(((const struct call_function *)function)->name);
 }
 
 static int function_compare(const struct call_function *a, const struct call_function *b)

@@ -38,32 +38,13 @@ static void add_coverage(cJSON *json, const struct profile *profile)
 	cJSON_AddNumberToObject(json, "omitted", profile->omitted);
 }
 
-/* An id holds only a hash of its cgroup, so the path is sought among the samples' own. */
-static char *find_hashed_cgroup(const struct profile *profile)
-{
-	uint32_t hash = profile->options.selection->cgroup_hash;
-
-	for (uint32_t number = 1; number <= profile->samples.count; number++) {
-		char *path = g_strdup(profile_sample(profile, number).labels->cgroup);
-
-		for (char *end = path + strlen(path); end; end = strrchr(path, '/')) {
-			*end = '\0';
-			if (profile_id_cgroup_hash(path[0] ? path : "/") == hash)
-				return path;
-		}
-		g_free(path);
-	}
-	return NULL;
-}
-
 /* What an id stands for, as parameters. */
 static void add_filters(cJSON *json, const struct profile_answer *answer)
 {
 	const struct selection *selection = answer->profile->options.selection;
 	const struct labels *wait = answer->stall.labels;
-	g_autofree char *hashed = selection->hashed ? find_hashed_cgroup(answer->profile) : NULL;
 	g_autofree char *cpu = g_strdup_printf("%u", selection->cpu);
-	const char *cgroup = wait ? wait->cgroup : hashed;
+	const char *cgroup = wait ? wait->cgroup : answer->profile->id_matches.cgroups[0];
 	const char *reason = wait ? wait->reason : selection->reason;
 
 	if (cgroup && cgroup[0] == '/')
@@ -128,11 +109,10 @@ static void add_tree(cJSON *json, const struct profile_answer *answer)
 int api_graph(const struct query_sources *sources, struct profile_request *request, cJSON *json,
 	      struct error *err)
 {
-	static const struct profile_format plain = { .detail = DETAIL_STACKS },
-					   with_cgroups = { .detail = DETAIL_FUNCTIONS };
+	static const struct profile_format plain = { .detail = DETAIL_STACKS };
 	AUTO(profile_answer_free) struct profile_answer *answer = NULL;
 
-	request->format = request->selection.hashed ? &with_cgroups : &plain;
+	request->format = &plain;
 
 	int r = query_profile(sources, request, &answer, err);
 

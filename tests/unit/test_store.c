@@ -1,6 +1,7 @@
 /* The history on disk, with the time passed in. */
 #include <errno.h>
 #include <ftw.h>
+#include <glob.h>
 #include <stdio.h>
 
 #include "tests/store/windows.h"
@@ -291,6 +292,39 @@ STORE_TEST(a_window_above_the_cap_does_not_cost_the_history)
 	assert_markers("after 1\nbefore 10\n", 0, 120);
 }
 
+STORE_TEST(names_with_one_hash_stay_apart)
+{
+	static const char *const twins[] = { "7mohtcOFVz", "c1E51sSEyx" };
+
+	assert_int_equal(text_hash(twins[0]), text_hash(twins[1]));
+	for (int i = 0; i < 2; i++) {
+		struct window *window = make_window(10 * i, 10 * i + 10);
+
+		add_sample(window, twins[i], 1 + i);
+		add_sample(window, "main", 3 + i, .comm = twins[i]);
+		add(f, window);
+	}
+	restart(f);
+	assert_answer("7mohtcOFVz;main 3\napp;7mohtcOFVz 1\napp;c1E51sSEyx 2\nc1E51sSEyx;main 4\n",
+		      f->history, "from=0&group_by=comm");
+}
+
+/* The writer keeps its names to compare them, so their size must end a block. */
+STORE_TEST(long_names_end_a_block)
+{
+	g_autofree char *blocks = g_build_filename(f->path, "*.db", NULL);
+	glob_t found;
+
+	for (int i = 0; i < 20; i++) {
+		g_autofree char *name = g_strnfill(MB, 'a' + i);
+
+		record(f, i, i + 1, 1, name);
+	}
+	assert_int_equal(glob(blocks, 0, NULL, &found), 0);
+	assert_int_equal(found.gl_pathc, 3);
+	globfree(&found);
+}
+
 STORE_TEST(a_step_back_overwrites_nothing)
 {
 	record(f, 0, 100, 10, "first");
@@ -341,6 +375,8 @@ int main(void)
 						set_up, tear_down),
 		cmocka_unit_test_setup_teardown(a_window_above_the_cap_does_not_cost_the_history,
 						set_up, tear_down),
+		cmocka_unit_test_setup_teardown(names_with_one_hash_stay_apart, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(long_names_end_a_block, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(a_step_back_overwrites_nothing, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(a_wild_jump_expires_nothing, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(a_deleted_directory_is_made_again, set_up,
