@@ -7,6 +7,7 @@
 #include "exporter/base/clock.h"
 #include "exporter/base/log.h"
 #include "exporter/base/units.h"
+#include "exporter/cgroups/label.h"
 #include "exporter/web/listen.h"
 
 #define MAX_CGROUP_BYTES 254
@@ -52,23 +53,46 @@ int refine_external_url(char **value, struct error *err)
 	return 0;
 }
 
+/* Takes off the spaces around it, and the start of a line of /proc/PID/cgroup. */
+static const char *bare_path(char *text)
+{
+	const char *path = g_strstrip(text);
+
+	if (g_regex_match_simple("^[0-9]+:[^:/]*:/", path, G_REGEX_RAW, 0))
+		return strchr(path, '/');
+	return path;
+}
+
 int refine_cgroup(char **value, struct error *err)
 {
-	g_auto(GStrv) parts = g_strsplit(*value, "/", -1);
+	g_autofree char *given = cgroup_label_to_path(bare_path(*value));
+	g_auto(GStrv) parts = g_strsplit(given, "/", -1);
 	g_autoptr(GString) path = g_string_new(NULL);
+	int levels = 0;
 
-	if (!**value)
+	if (!*given)
 		return error_set(err, -EINVAL, "the value is empty; the root cgroup is /");
+	if (g_regex_match_simple("^[^/]+\\.(service|scope|socket|mount|swap)$", given, G_REGEX_RAW,
+				 0))
+		return error_set(
+			err, -EINVAL,
+			"\"%s\" is a unit, and not a path such as /system.slice/%s: systemctl show -P ControlGroup %s prints its path",
+			given, given, given);
 	for (char **part = parts; *part; part++) {
 		if (strcmp(*part, "..") == 0)
 			return error_set(err, -EINVAL,
-					 "\"%s\" has \"..\": give the path from the root", *value);
-		if (**part && strcmp(*part, ".") != 0)
-			g_string_append_printf(path, "/%s", *part);
+					 "\"%s\" has \"..\": give the path from the root", given);
+		if (!**part || strcmp(*part, ".") == 0)
+			continue;
+		g_string_append_printf(path, "/%s", *part);
+		levels++;
 	}
 	if (path->len > MAX_CGROUP_BYTES)
 		return error_set(err, -ENAMETOOLONG, "the path has %zu bytes, and the limit is %d",
 				 path->len, MAX_CGROUP_BYTES);
+	if (levels > CGROUP_CUT_LEVELS)
+		return error_set(err, -ENAMETOOLONG, "the path has %d levels, and the limit is %d",
+				 levels, CGROUP_CUT_LEVELS);
 
 	g_free(*value);
 	*value = g_strdup(path->len ? path->str : "/");
@@ -77,7 +101,20 @@ int refine_cgroup(char **value, struct error *err)
 
 int refine_comm(char **value, struct error *err)
 {
-	(*value)[strnlen(*value, MAX_COMM_BYTES)] = '\0';
+	char *name = g_strchug(*value);
+
+	if (strchr(name, ','))
+		return error_set(err, -EINVAL, "\"%s\" is a list: repeat the flag for each name",
+				 name);
+	if (strpbrk(name, "*?"))
+		return error_set(
+			err, -EINVAL,
+			"\"%s\" is a pattern: repeat the flag for each name, as ps -eo comm prints it",
+			name);
+	/* A name that the kernel has cut can end in a space. */
+	if (strlen(name) != MAX_COMM_BYTES)
+		g_strchomp(name);
+	name[strnlen(name, MAX_COMM_BYTES)] = '\0';
 	return refine_not_empty(value, err);
 }
 

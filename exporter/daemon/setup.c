@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "exporter/base/log.h"
+#include "exporter/cgroups/targets.h"
 
 /* Counters take a descriptor for each event on each CPU, far past the usual soft limit of 1024. */
 static void raise_descriptor_limit(void)
@@ -27,6 +28,9 @@ int setup_complete(struct setup *setup, struct error *err)
 	if (r < 0)
 		return r;
 	setup->host = host_new(setup->config);
+	r = targets_check(setup->host, err);
+	if (r < 0)
+		return r;
 
 	for (guint i = 0; i < setup->catalog->len; i++) {
 		const struct catalog_entry *entry =

@@ -5,6 +5,7 @@
 
 #include "collectors/pmu/topology.h"
 #include "exporter/cgroups/identity.h"
+#include "exporter/cgroups/label.h"
 #include "exporter/cgroups/mounts.h"
 #include "exporter/cgroups/scope.h"
 #include "exporter/daemon/host.h"
@@ -64,6 +65,22 @@ FUZZ(cgroup_path)
 	g_assert_cmpstr(child.unit, ==, id.unit);
 	g_assert_cmpstr(child.pod_uid, ==, id.pod_uid);
 	g_assert_cmpstr(child.container_id, ==, id.container_id);
+}
+
+/* A label is UTF-8, and leads back to its path unless that was cut. */
+FUZZ(cgroup_label)
+{
+	g_autofree char *path = g_strconcat("/", input.text, NULL);
+	g_autofree char *label = cgroup_label(path, 7);
+	g_autofree char *back = cgroup_label_to_path(label);
+	g_autofree char *again = cgroup_label_from_text(label);
+
+	g_assert_true(g_utf8_validate(label, -1, NULL));
+	g_assert_cmpstr(again, ==, label);
+	if (g_str_equal(back, path))
+		return;
+	g_assert_true(g_str_has_suffix(back, "/[cgroup 7]"));
+	g_assert_true(strncmp(path, back, strlen(back) - strlen("[cgroup 7]")) == 0);
 }
 
 /* A collector whose procfs and cgroups are the scratch directory. */
