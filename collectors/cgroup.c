@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "collectors/cgroup/hierarchy.h"
+#include "collectors/cgroup/places.h"
 #include "exporter/base/cleanup.h"
 #include "exporter/cgroups/identity.h"
 
@@ -94,7 +94,7 @@ static const struct metric_family cgroup_families[] = {
 	[FAMILY_OMITTED] = {
 		.name = "cpulens_omitted_cgroups",
 		.type = METRIC_GAUGE,
-		.help = "Cgroups without series: those beyond --collector.cgroup.max, and those whose label another has.",
+		.help = "Cgroups beyond --collector.cgroup.max, which have no series of their own.",
 	},
 	{ 0 },
 };
@@ -125,8 +125,6 @@ static const double busy_rates[STAT_COUNT] = {
 struct cgroup_state {
 	const struct collector_host *host;
 	const struct cgroup_mounts *mounts;
-	GHashTable *places;
-	bool warned;
 };
 
 /* One pass over the hierarchies. */
@@ -218,7 +216,7 @@ static void add_stat(struct metric_sink *sink, const struct cgroup_node *node,
 	     family++) {
 		const struct profile_link link = {
 			.type = "cpu",
-			.cgroup = node->path,
+			.cgroup = node->label,
 			.busy_rate = busy_rates[family],
 			.stall = family != FAMILY_USAGE,
 		};
@@ -226,10 +224,10 @@ static void add_stat(struct metric_sink *sink, const struct cgroup_node *node,
 		if (isnan(values[family]))
 			continue;
 		if (cgroup_families[family].linked)
-			metric_add_linked(sink, family, METRIC_LABELS(node->path), values[family],
+			metric_add_linked(sink, family, METRIC_LABELS(node->label), values[family],
 					  &link);
 		else
-			metric_add(sink, family, METRIC_LABELS(node->path), values[family]);
+			metric_add(sink, family, METRIC_LABELS(node->label), values[family]);
 	}
 }
 
@@ -254,18 +252,18 @@ static void add_pressure(const struct scan *scan, const struct cgroup_node *node
 		/* For the host as a whole this is undefined, and the kernel prints zero. */
 		if (!node->parent && full && strcmp(resource, "cpu") == 0 && seconds == 0)
 			continue;
-		metric_add(scan->sink, FAMILY_PRESSURE, METRIC_LABELS(node->path, resource, kind),
+		metric_add(scan->sink, FAMILY_PRESSURE, METRIC_LABELS(node->label, resource, kind),
 			   seconds);
 	}
 }
 
-static void add_info(struct metric_sink *sink, const char *path)
+static void add_info(struct metric_sink *sink, const char *label)
 {
 	struct cgroup_identity id;
 
-	cgroup_identity_parse(path, &id);
+	cgroup_identity_parse(label, &id);
 	metric_add(sink, FAMILY_INFO,
-		   METRIC_LABELS(path, id.level, id.unit, id.container_id, id.pod_uid), 1);
+		   METRIC_LABELS(label, id.level, id.unit, id.container_id, id.pod_uid), 1);
 }
 
 static void add_cgroup(const struct scan *scan, struct cgroup_node *node)
@@ -277,7 +275,7 @@ static void add_cgroup(const struct scan *scan, struct cgroup_node *node)
 	if (metric_wanted(scan->sink, FAMILY_LIMIT)) {
 		read_limits(scan, node);
 		if (isfinite(node->limit_cores))
-			metric_add(scan->sink, FAMILY_LIMIT, METRIC_LABELS(node->path),
+			metric_add(scan->sink, FAMILY_LIMIT, METRIC_LABELS(node->label),
 				   node->limit_cores);
 	}
 	add_stat(scan->sink, node, values);
@@ -287,7 +285,7 @@ static void add_cgroup(const struct scan *scan, struct cgroup_node *node)
 		add_pressure(scan, node, "io", "io.pressure");
 	}
 	if (metric_wanted(scan->sink, FAMILY_INFO))
-		add_info(scan->sink, node->path);
+		add_info(scan->sink, node->label);
 }
 
 static int cgroup_collect(void *data, struct metric_sink *sink, struct error *err)
@@ -302,21 +300,14 @@ static int cgroup_collect(void *data, struct metric_sink *sink, struct error *er
 	AUTO_HIERARCHY struct hierarchy cpuacct = hierarchy_open(state->mounts->cpuacct);
 	AUTO_HIERARCHY struct hierarchy pressure = hierarchy_open(state->mounts->pressure);
 	const struct scan scan = { sink, state->mounts->version, &cpu, &cpuacct, &pressure };
-	unsigned int max = MIN(collector_flag_number(state->host, "collector.cgroup.max"), INT_MAX);
-	g_autoptr(GPtrArray) nodes = cgroup_tree_list(state->host, &cpu);
-	unsigned int omitted = cgroup_tree_choose(nodes, max, &state->places);
+	unsigned int omitted;
+	g_autoptr(GPtrArray) nodes =
+		cgroup_places_update(host_cgroup_places(state->host), &cpu, &omitted);
 
 	for (unsigned int i = 0; i < nodes->len; i++)
 		if (((struct cgroup_node *)nodes->pdata[i])->chosen)
 			add_cgroup(&scan, nodes->pdata[i]);
 	metric_add(sink, FAMILY_OMITTED, NULL, omitted);
-
-	if (omitted && g_hash_table_size(state->places) == max && !state->warned) {
-		state->warned = true;
-		log_at(LOG_LEVEL_WARN,
-		       "%u cgroups beyond the first %u have no series (cpulens_omitted_cgroups keeps count): raise --collector.cgroup.max, or narrow --target.cgroup",
-		       omitted, max);
-	}
 	return 0;
 }
 
@@ -349,14 +340,6 @@ static int cgroup_open(const struct collector_host *host, void **ret_state, stru
 	return 0;
 }
 
-static void cgroup_close(void *data)
-{
-	struct cgroup_state *state = data;
-
-	g_clear_pointer(&state->places, g_hash_table_unref);
-	g_free(state);
-}
-
 const struct collector cgroup_collector = {
 	.abi = COLLECTOR_ABI,
 	.name = "cgroup",
@@ -365,5 +348,5 @@ const struct collector cgroup_collector = {
 	.open = cgroup_open,
 	.collect = cgroup_collect,
 	.diagnose = cgroup_diagnose,
-	.close = cgroup_close,
+	.close = g_free,
 };

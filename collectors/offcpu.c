@@ -1,6 +1,7 @@
 /* How long each cgroup's threads waited, and why. The counting is done in the kernel. */
 #include <errno.h>
 
+#include "collectors/cgroup/series.h"
 #include "collectors/offcpu/scheduler.h"
 #include "exporter/base/clock.h"
 #include "exporter/profile/reason.h"
@@ -10,9 +11,8 @@
 _Static_assert(WAIT_BUCKETS == METRIC_HISTOGRAM_BUCKETS &&
 		       WAIT_MIN_EXPONENT == METRIC_HISTOGRAM_MIN_EXPONENT,
 	       "the probes count straight into the exposition's buckets");
+_Static_assert(OVERFLOW_SERIES == CGROUP_SERIES_OVERFLOW, "the probes' keys are passed on");
 /* NOLINTEND(misc-redundant-expression) */
-
-#define OVERFLOW_LABEL "[overflow]"
 
 /* Threads' worth of waiting from which a series is worth an exemplar. */
 #define BUSY_RATE 0.05
@@ -53,19 +53,22 @@ static const char *const holder_names[HOLDER_KINDS] = {
 	[HOLDER_KERNEL] = "kernel",
 };
 
-struct series {
-	char *path;
-	bool exists; /* in the kernel, at this reading */
+struct counts {
 	struct cgroup_waits ended;
-	uint64_t open_ns[REASON_COUNT];
-	uint64_t shown_ns[REASON_COUNT];
+	uint64_t read_ns[REASON_COUNT];	 /* with the waits in progress, in this reading */
+	uint64_t shown_ns[REASON_COUNT]; /* the most that a reading has given */
 };
 
 struct offcpu {
 	const struct collector_host *host;
 	struct scheduler_probes *probes;
 	unsigned int histogram_reasons; /* a bit for each */
-	GHashTable *series;		/* by the kernel's key */
+	struct cgroup_series *series;
+};
+
+struct scrape {
+	const struct offcpu *offcpu;
+	struct metric_sink *sink;
 };
 
 static int parse_reasons(const struct collector_host *host, unsigned int *ret, struct error *err)
@@ -98,128 +101,87 @@ static int offcpu_check(const struct collector_host *host, struct error *err)
 	return parse_reasons(host, &(unsigned int){ 0 }, err);
 }
 
-static void series_free(gpointer data)
+static void add_time(struct counts *counts, enum wait_reason reason, uint64_t length_ns)
 {
-	g_free(((struct series *)data)->path);
-	g_free(data);
+	counts->read_ns[reason] += length_ns;
+	counts->shown_ns[reason] = MAX(counts->shown_ns[reason], counts->read_ns[reason]);
 }
 
-static void take_ended(void *context, uint64_t key, const struct cgroup_waits *waits)
+static void take_ended(void *series, uint64_t key, const struct cgroup_waits *waits)
 {
-	struct offcpu *offcpu = context;
-	struct series *series = g_hash_table_lookup(offcpu->series, GSIZE_TO_POINTER(key));
+	struct counts *counts = cgroup_series_update(series, key);
 
-	if (!series) {
-		char *path = key == OVERFLOW_SERIES ? g_strdup(OVERFLOW_LABEL) :
-						      sampling_cgroup_path(offcpu->host, key);
-
-		if (!path)
-			return;
-		series = g_new0(struct series, 1);
-		series->path = path;
-		g_hash_table_insert(offcpu->series, GSIZE_TO_POINTER(key), series);
+	counts->ended = *waits;
+	for (int reason = 0; reason < REASON_COUNT; reason++) {
+		counts->read_ns[reason] = 0;
+		add_time(counts, reason, waits->reasons[reason].total_ns);
 	}
-	series->exists = true;
-	series->ended = *waits;
-	memset(series->open_ns, 0, sizeof(series->open_ns));
 }
 
-static void take_open(void *context, const struct open_wait *wait)
+static void take_open(void *series, const struct open_wait *wait)
 {
-	struct offcpu *offcpu = context;
-	struct series *series = g_hash_table_lookup(offcpu->series, GSIZE_TO_POINTER(wait->series));
+	struct counts *counts = cgroup_series_find(series, wait->series);
 
-	if (series)
-		series->open_ns[wait->reason] += wait->length_ns;
+	if (counts)
+		add_time(counts, wait->reason, wait->length_ns);
 }
 
-static gboolean has_gone(gpointer key G_GNUC_UNUSED, gpointer value, gpointer data G_GNUC_UNUSED)
+static void add_reason(const struct scrape *scrape, const char *cgroup, bool own,
+		       const struct counts *counts, enum wait_reason reason)
 {
-	struct series *series = value;
-	bool exists = series->exists;
-
-	series->exists = false;
-	return !exists;
-}
-
-/*
- * A wait that ends between the two readings is in neither, and never in both. The counter then
- * holds still for one scrape, rather than fall or run ahead.
- */
-static int refresh(struct offcpu *offcpu, struct error *err)
-{
-	int r = scheduler_probes_read_ended(offcpu->probes, take_ended, offcpu);
-
-	if (r == 0)
-		r = scheduler_probes_read_open(offcpu->probes, take_open, offcpu);
-	if (r < 0)
-		return error_set(err, r, "cannot read the scheduler probes: %s", g_strerror(-r));
-	g_hash_table_foreach_remove(offcpu->series, has_gone, NULL);
-	return 0;
-}
-
-static bool series_is_empty(const struct series *series)
-{
-	for (int reason = 0; reason < REASON_COUNT; reason++)
-		if (series->ended.reasons[reason].total_ns || series->open_ns[reason] ||
-		    series->shown_ns[reason])
-			return false;
-	return true;
-}
-
-static void add_reason(const struct offcpu *offcpu, struct series *series, enum wait_reason reason,
-		       struct metric_sink *sink)
-{
-	const struct reason_waits *ended = &series->ended.reasons[reason];
-	const char *const *labels = METRIC_LABELS(series->path, reason_name(reason));
+	const struct reason_waits *ended = &counts->ended.reasons[reason];
+	const char *const *labels = METRIC_LABELS(cgroup, reason_name(reason));
 	struct profile_link link = {
 		.type = TYPE_OFFCPU,
-		.cgroup = series->path,
+		.cgroup = cgroup,
 		.own_tasks = true,
 		.reason = reason_name(reason),
 		.busy_rate = BUSY_RATE,
 		.stall = reason == REASON_THROTTLED,
 	};
 	/* Every idle thread is "busy" waiting, so those counters would use up the exemplars. */
-	bool linked = STALL_REASONS >> reason & 1;
+	bool linked = own && STALL_REASONS >> reason & 1;
 
-	series->shown_ns[reason] =
-		MAX(series->shown_ns[reason], ended->total_ns + series->open_ns[reason]);
-	metric_add_linked(sink, TOTAL, labels, (double)series->shown_ns[reason] / NS_PER_SECOND,
-			  linked ? &link : NULL);
+	metric_add_linked(scrape->sink, TOTAL, labels,
+			  (double)counts->shown_ns[reason] / NS_PER_SECOND, linked ? &link : NULL);
 
-	if (!(offcpu->histogram_reasons >> reason & 1) ||
-	    (reason == REASON_THROTTLED && !series->ended.has_quota && !ended->total_ns))
+	if (!(scrape->offcpu->histogram_reasons >> reason & 1) ||
+	    (reason == REASON_THROTTLED && !counts->ended.has_quota && !ended->total_ns))
 		return;
 
 	struct metric_histogram histogram = { .sum_seconds =
 						      (double)ended->total_ns / NS_PER_SECOND };
 
 	memcpy(histogram.buckets, ended->buckets, sizeof(histogram.buckets));
-	metric_add_histogram(sink, HISTOGRAM, labels, &histogram, &link);
+	metric_add_histogram(scrape->sink, HISTOGRAM, labels, &histogram, own ? &link : NULL);
 }
 
+static void add_cgroup(void *context, const char *cgroup, bool own, const void *data)
+{
+	const struct scrape *scrape = context;
+	const struct counts *counts = data;
+
+	for (int reason = 0; reason < REASON_COUNT; reason++)
+		add_reason(scrape, cgroup, own, counts, reason);
+	for (int kind = 0; kind < HOLDER_KINDS; kind++)
+		metric_add(scrape->sink, HELD, METRIC_LABELS(cgroup, holder_names[kind]),
+			   (double)counts->ended.held_ns[kind] / NS_PER_SECOND);
+}
+
+/*
+ * A wait that ends between the two readings is in neither, and never in both. The counter then
+ * holds still for one scrape, rather than fall or run ahead.
+ */
 static int offcpu_collect(void *state, struct metric_sink *sink, struct error *err)
 {
 	struct offcpu *offcpu = state;
-	struct series *series;
-	GHashTableIter iterator;
-	gpointer key;
-	int r = refresh(offcpu, err);
+	int r = scheduler_probes_read_ended(offcpu->probes, take_ended, offcpu->series);
 
+	if (r == 0)
+		r = scheduler_probes_read_open(offcpu->probes, take_open, offcpu->series);
 	if (r < 0)
-		return r;
-
-	g_hash_table_iter_init(&iterator, offcpu->series);
-	while (g_hash_table_iter_next(&iterator, &key, (gpointer *)&series)) {
-		if (GPOINTER_TO_SIZE(key) == OVERFLOW_SERIES && series_is_empty(series))
-			continue;
-		for (int reason = 0; reason < REASON_COUNT; reason++)
-			add_reason(offcpu, series, reason, sink);
-		for (int kind = 0; kind < HOLDER_KINDS; kind++)
-			metric_add(sink, HELD, METRIC_LABELS(series->path, holder_names[kind]),
-				   (double)series->ended.held_ns[kind] / NS_PER_SECOND);
-	}
+		return error_set(err, r, "cannot read the scheduler probes: %s", g_strerror(-r));
+	cgroup_series_emit(offcpu->series, add_cgroup, &(struct scrape){ offcpu, sink });
 	return 0;
 }
 
@@ -236,7 +198,7 @@ static void offcpu_close(void *state)
 	struct offcpu *offcpu = state;
 
 	scheduler_probes_free(offcpu->probes);
-	g_hash_table_unref(offcpu->series);
+	cgroup_series_free(offcpu->series);
 	g_free(offcpu);
 }
 
@@ -245,7 +207,7 @@ static int offcpu_open(const struct collector_host *host, void **ret_state, stru
 	struct offcpu *offcpu = g_new0(struct offcpu, 1);
 
 	offcpu->host = host;
-	offcpu->series = g_hash_table_new_full(NULL, NULL, NULL, series_free);
+	offcpu->series = cgroup_series_new(host, sizeof(struct counts));
 
 	int r = parse_reasons(host, &offcpu->histogram_reasons, err);
 

@@ -62,7 +62,7 @@ static const struct metric_family pmu_families[] = {
 	[FAMILY_CACHE_MISSES] = {
 		.name = "cpulens_pmu_cache_miss_ratio",
 		.type = METRIC_GAUGE,
-		.help = "Share of cache references that missed in the last window. The CPU decides which cache, usually the last level.",
+		.help = "Share of cache references that missed in the last window. The CPU decides which cache: the last level on Intel, L2 on AMD, L1 data on arm64.",
 		.labels = { "cpu" },
 	},
 	[FAMILY_CGROUP_EVENTS] = {
@@ -146,8 +146,9 @@ static void add_cpu(struct pmu_cpu *cpu, unsigned int number, void *data)
 	}
 }
 
-static void add_cgroup(void *data, const char *cgroup, const struct cgroup_events *counted)
+static void add_cgroup(void *data, const char *cgroup, bool own, const void *counts)
 {
+	const struct cgroup_events *counted = counts;
 	const struct scrape *scrape = data;
 	const struct pmu_events *events = &scrape->state->events;
 
@@ -157,10 +158,9 @@ static void add_cgroup(void *data, const char *cgroup, const struct cgroup_event
 		link.cgroup = cgroup;
 		link.own_tasks = true;
 		if (scrape->sampled[i])
-			metric_add_linked(
-				scrape->sink, FAMILY_CGROUP_EVENTS,
-				METRIC_LABELS(cgroup ?: "[overflow]", events->items[i].name),
-				counted->counts[i], cgroup ? &link : NULL);
+			metric_add_linked(scrape->sink, FAMILY_CGROUP_EVENTS,
+					  METRIC_LABELS(cgroup, events->items[i].name),
+					  counted->counts[i], own ? &link : NULL);
 	}
 }
 

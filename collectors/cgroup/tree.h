@@ -1,4 +1,4 @@
-/* Lists the cgroups of a hierarchy, and chooses those that get series. */
+/* Lists the cgroups of a hierarchy. */
 #pragma once
 
 #include <cpulens/collector.h>
@@ -7,9 +7,14 @@
 struct cgroup_node {
 	struct cgroup_node *parent; /* NULL for the root */
 	const char *name;	    /* in its parent, or "." for the root */
+	char *label;
+	uint64_t id; /* the kernel's, which is its inode number */
 	unsigned int depth;
 	bool target;
+
+	/* For places.c. */
 	bool incumbent; /* it had series last time */
+	bool favoured;	/* for a free place */
 	bool chosen;
 
 	/* For the caller. */
@@ -22,13 +27,5 @@ struct cgroup_node {
 
 struct hierarchy;
 
-/* The nodes of the targets and of their ancestors. Nothing else is visited. */
+/* The nodes of the targets and of their ancestors, level by level. Nothing else is visited. */
 GPtrArray *cgroup_tree_list(const struct collector_host *host, struct hierarchy *hierarchy);
-
-/*
- * Marks at most `max` targets as chosen and returns how many are left out. So that series do not
- * flap, a cgroup keeps its place while it exists; free places go to the shallowest. Of paths that
- * are equal once made valid UTF-8, one is chosen. `places` is NULL at first, and kept for next
- * time.
- */
-unsigned int cgroup_tree_choose(GPtrArray *nodes, unsigned int max, GHashTable **places);

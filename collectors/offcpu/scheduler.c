@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 
+#include "collectors/cgroup/series.h"
 #include "collectors/offcpu/syscalls.h"
 #include "exporter/base/iterator_reading.h"
 #include "exporter/base/log.h"
@@ -50,8 +51,7 @@ static int load(struct scheduler_probes *probes, bool by_tracepoint, struct erro
 		return r;
 
 	syscalls_classify(skeleton->rodata->syscall_classes);
-	bpf_map__set_max_entries(skeleton->maps.waits,
-				 collector_flag_number(probes->host, "collector.cgroup.max") + 1);
+	bpf_map__set_max_entries(skeleton->maps.waits, cgroup_series_map_size(probes->host));
 	bpf_program__set_autoload(skeleton->progs.after_switch_tracepoint, by_tracepoint);
 	bpf_program__set_autoload(skeleton->progs.after_switch_kprobe, !by_tracepoint);
 

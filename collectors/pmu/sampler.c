@@ -15,6 +15,8 @@
 #define WHAT "the probes for PMU events"
 
 _Static_assert(PMU_MAX_EVENTS <= MAX_NAMED_TYPES, "each event needs a type of sample");
+/* NOLINTNEXTLINE(misc-redundant-expression) */
+_Static_assert(OTHER_CGROUPS == CGROUP_SERIES_OVERFLOW, "the probe's keys are passed on");
 
 struct pmu_sampler {
 	const struct collector_host *host;
@@ -22,6 +24,7 @@ struct pmu_sampler {
 	enum sample_type types[PMU_MAX_EVENTS]; /* below SAMPLE_FIRST_NAMED if it is not sampled */
 	double hz;				/* for each event on each CPU */
 	struct events_bpf *skeleton;
+	struct cgroup_series *series;
 	struct ring_buffer *alarms;
 	GPtrArray *alarm_cpus; /* while alarms are being answered */
 	unsigned int n_sources;
@@ -141,43 +144,34 @@ int pmu_sampler_alarm_fd(const struct pmu_sampler *sampler)
 	return bpf_map__fd(sampler->skeleton->maps.alarms);
 }
 
-struct cgroup_reading {
-	struct pmu_sampler *sampler;
-	cgroup_events_callback *callback;
-	void *context;
-};
-
-static void pass_on(void *context, const void *key, const void *events)
+static void take_cgroup(void *context, const void *key, const void *events)
 {
-	const struct cgroup_reading *reading = context;
+	struct pmu_sampler *sampler = context;
 	uint64_t id = *(const uint64_t *)key;
-
-	if (id == OTHER_CGROUPS) {
-		if (memcmp(events, &(struct cgroup_events){}, sizeof(struct cgroup_events)) != 0)
-			reading->callback(reading->context, NULL, events);
-		return;
-	}
-
-	g_autofree char *path = sampling_cgroup_path(reading->sampler->host, id);
+	g_autofree char *path = sampling_cgroup_path(sampler->host, id);
 
 	/* Without a path it has been removed, and a last sample put it back just then. */
-	if (path)
-		reading->callback(reading->context, path, events);
+	if (path || id == OTHER_CGROUPS)
+		memcpy(cgroup_series_update(sampler->series, id), events,
+		       sizeof(struct cgroup_events));
 	else
-		bpf_map_delete_elem(bpf_map__fd(reading->sampler->skeleton->maps.cgroup_events),
-				    &id);
+		bpf_map_delete_elem(bpf_map__fd(sampler->skeleton->maps.cgroup_events), &id);
 }
 
-int pmu_sampler_read_cgroups(struct pmu_sampler *sampler, cgroup_events_callback *callback,
+int pmu_sampler_read_cgroups(struct pmu_sampler *sampler, cgroup_series_callback *callback,
 			     void *context)
 {
-	return map_read(&(struct map_reading){
+	int r = map_read(&(struct map_reading){
 		.fd = bpf_map__fd(sampler->skeleton->maps.cgroup_events),
 		.key_bytes = sizeof(uint64_t),
 		.value_bytes = sizeof(struct cgroup_events),
-		.take = pass_on,
-		.context = &(struct cgroup_reading){ sampler, callback, context },
+		.take = take_cgroup,
+		.context = sampler,
 	});
+
+	if (r == 0)
+		cgroup_series_emit(sampler->series, callback, context);
+	return r;
 }
 
 static int load(struct pmu_sampler *sampler)
@@ -187,7 +181,7 @@ static int load(struct pmu_sampler *sampler)
 	sampler->n_sources = MAX(libbpf_num_possible_cpus(), 1) * sampler->events->count;
 	bpf_map__set_max_entries(skeleton->maps.sources, sampler->n_sources);
 	bpf_map__set_max_entries(skeleton->maps.cgroup_events,
-				 collector_flag_number(sampler->host, "collector.cgroup.max") + 1);
+				 cgroup_series_map_size(sampler->host));
 
 	int r = events_bpf__load(skeleton) ?: events_bpf__attach(skeleton);
 
@@ -218,6 +212,7 @@ void pmu_sampler_free(struct pmu_sampler *sampler)
 		munmap(sampler->sources, sampler->n_sources * sizeof(*sampler->sources));
 	ring_buffer__free(sampler->alarms);
 	events_bpf__destroy(sampler->skeleton);
+	cgroup_series_free(sampler->series);
 	g_free(sampler);
 }
 
@@ -231,6 +226,7 @@ int pmu_sampler_new(const struct collector_host *host, const struct pmu_events *
 
 	sampler->host = host;
 	sampler->events = events;
+	sampler->series = cgroup_series_new(host, sizeof(struct cgroup_events));
 	sampler->skeleton = events_bpf__open();
 	if (!sampler->skeleton)
 		return sampling_explain(err, -errno, WHAT);

@@ -8,6 +8,7 @@
 #include <glib.h>
 
 #include "bpf/events.h"
+#include "collectors/cgroup/series.h"
 #include "collectors/pmu/cpu.h"
 
 struct pmu_sampler;
@@ -31,9 +32,6 @@ void pmu_sampler_answer_alarms(struct pmu_sampler *sampler, GPtrArray *cpus);
 /* Readable while an alarm waits for its answer. */
 int pmu_sampler_alarm_fd(const struct pmu_sampler *sampler);
 
-typedef void cgroup_events_callback(void *context, const char *cgroup,
-				    const struct cgroup_events *events);
-
-/* Passes on each cgroup that has had a sample. Those beyond the limit come as one, named NULL. */
-int pmu_sampler_read_cgroups(struct pmu_sampler *sampler, cgroup_events_callback *callback,
+/* Passes on the `struct cgroup_events` of each cgroup that has had a sample. */
+int pmu_sampler_read_cgroups(struct pmu_sampler *sampler, cgroup_series_callback *callback,
 			     void *context);

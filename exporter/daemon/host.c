@@ -2,6 +2,7 @@
 
 #include <glib.h>
 
+#include "collectors/cgroup/places.h"
 #include "exporter/cgroups/mounts.h"
 #include "exporter/cgroups/scope.h"
 
@@ -9,6 +10,7 @@ struct collector_host {
 	const struct config *config;
 	struct recorder *recorder;
 	const char *const *targets, *const *excluded;
+	struct cgroup_places *places;
 
 	struct cgroup_mounts *mounts;
 	int mounts_result;
@@ -22,6 +24,7 @@ struct collector_host *host_new(const struct config *config)
 	host->config = config;
 	host->targets = config_list(config, "target.cgroup");
 	host->excluded = config_list(config, "target.exclude-cgroup");
+	host->places = cgroup_places_new(host);
 	host->mounts_result = cgroup_mounts_find(config_text(config, "path.procfs"),
 						 config_text(config, "path.cgroupfs"),
 						 &host->mounts, &host->mounts_error);
@@ -32,6 +35,7 @@ void host_free(struct collector_host *host)
 {
 	if (!host)
 		return;
+	cgroup_places_free(host->places);
 	cgroup_mounts_free(host->mounts);
 	g_free(host);
 }
@@ -44,6 +48,11 @@ void host_set_recorder(struct collector_host *host, struct recorder *recorder)
 struct recorder *host_recorder(const struct collector_host *host)
 {
 	return host->recorder;
+}
+
+struct cgroup_places *host_cgroup_places(const struct collector_host *host)
+{
+	return host->places;
 }
 
 const char *const *host_flag_list(const struct collector_host *host, const char *name)

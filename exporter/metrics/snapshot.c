@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "exporter/base/bytes.h"
+#include "exporter/cgroups/label.h"
 
 #define BLOCK_BYTES (16 << 10)
 
@@ -113,9 +114,10 @@ static const struct profile_link *keep_link(struct metric_sink *sink,
 					    const struct profile_link *link)
 {
 	struct profile_link *copy = keep(sink, link, sizeof(*link));
+	g_autofree char *cgroup = link->cgroup ? cgroup_label_from_text(link->cgroup) : NULL;
 
 	copy->type = keep_text(sink, link->type);
-	copy->cgroup = keep_text(sink, link->cgroup);
+	copy->cgroup = keep_text(sink, cgroup);
 	copy->reason = keep_text(sink, link->reason);
 	return copy;
 }

@@ -3,6 +3,12 @@
 #include <bpf/bpf.h>
 #include <glib.h>
 
+#include "bpf/shared.h"
+#include "exporter/cgroups/label.h"
+
+/* NOLINTNEXTLINE(misc-redundant-expression) */
+_Static_assert(CGROUP_CUT_BYTES == PATH_BYTES - 1, "labels must know where the probes cut a path");
+
 struct cgroup_paths {
 	struct probes *probes;
 	GHashTable *by_id;
@@ -17,8 +23,8 @@ char *cgroup_path_read(const struct probes *probes, uint64_t id)
 	if (bpf_map_lookup_elem(probes_map_fd(probes, "cgroups"), &id, &entry) < 0)
 		return NULL;
 	if (entry.outside)
-		return g_strdup("[outside]");
-	return g_strdup(entry.path[0] ? entry.path : "/");
+		return g_strdup(CGROUP_LABEL_OUTSIDE);
+	return cgroup_label(entry.path[0] ? entry.path : "/", id);
 }
 
 struct cgroup_paths *cgroup_paths_new(struct probes *probes)

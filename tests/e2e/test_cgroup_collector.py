@@ -205,10 +205,17 @@ def test_odd_names_survive(serve):
     assert set(by_cgroup(daemon.metrics(), USAGE)) == {f"/{name}" for name in names}
 
 
-def test_names_that_are_not_utf8_give_no_duplicates(serve):
-    daemon = serve({os.fsdecode(name): "" for name in (b"x\xfe/", b"x\xff/")})
-    assert cgroups(daemon) == ["/", "/x\ufffd"]
-    assert daemon.metrics().value(OMITTED) == 1
+def test_names_that_are_not_utf8_stay_apart(serve):
+    labels = {
+        b"x\xfe": "/x\ufffdFE",
+        b"x\xff": "/x\ufffdFF",
+        b"x\\xff": "/x\\xff",
+        "x\ufffd".encode(): "/x\ufffd",
+        "x\ufffdFE".encode(): "/x\ufffdEF\ufffdBF\ufffdBDFE",
+    }
+    daemon = serve({os.fsdecode(name + b"/"): "" for name in labels})
+    assert cgroups(daemon) == sorted(["/", *labels.values()])
+    assert daemon.metrics().value(OMITTED) == 0
 
 
 def test_info_names_the_pod_and_the_container(serve):

@@ -231,7 +231,7 @@ def test_cgroups_beyond_the_limit_share_one_series(cgroup, watch):
     for number in range(5):
         cgroup.child(f"lasting-{number}").spawn("sleep", "1000")
     wait_for(lambda: daemon.metrics().value(TOTAL, cgroup="[overflow]", reason="sleep"), "overflow")
-    assert len(daemon.metrics().select(TOTAL, reason="sleep")) == 3 + 1
+    assert len(daemon.metrics().select(TOTAL, reason="sleep")) == 2 + 1  # Their parent has a place.
 
 
 def test_each_of_many_cgroups_has_its_own_waits_alone(cgroup, watch):

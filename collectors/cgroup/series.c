@@ -1,0 +1,186 @@
+#include "collectors/cgroup/series.h"
+
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include "collectors/cgroup/places.h"
+#include "exporter/cgroups/label.h"
+
+enum sum {
+	SUM_OVERFLOW,
+	SUM_OUTSIDE,
+	SUMS,
+};
+
+static const char *const sum_labels[SUMS] = { "[overflow]", CGROUP_LABEL_OUTSIDE };
+
+struct entry {
+	bool updated;	  /* in this reading */
+	bool missed;	  /* an earlier listing lacked it too */
+	uint64_t *summed; /* how much of the counts is in a sum, or NULL */
+	uint64_t counts[];
+};
+
+struct cgroup_series {
+	const struct collector_host *host;
+	const char *hierarchy; /* NULL if the kernel's cgroups cannot be listed */
+	size_t counts_bytes;
+	GHashTable *entries;  /* by id */
+	uint64_t *sums[SUMS]; /* NULL until a cgroup needs it */
+	bool listed;	      /* in this reading */
+};
+
+/* NULL if none is mounted, or if --path.cgroupfs names a tree of plain files. */
+static const char *real_hierarchy(const struct collector_host *host)
+{
+	const struct cgroup_mounts *mounts;
+	struct error ignored;
+	struct statfs kind;
+
+	if (collector_cgroup_mounts(host, &mounts, &ignored) < 0 || statfs(mounts->cpu, &kind) < 0)
+		return NULL;
+	return kind.f_type == CGROUP_SUPER_MAGIC || kind.f_type == CGROUP2_SUPER_MAGIC ?
+		       mounts->cpu :
+		       NULL;
+}
+
+static void entry_free(void *entry)
+{
+	g_free(((struct entry *)entry)->summed);
+	g_free(entry);
+}
+
+struct cgroup_series *cgroup_series_new(const struct collector_host *host, size_t counts_bytes)
+{
+	struct cgroup_series *series = g_new0(struct cgroup_series, 1);
+
+	series->host = host;
+	series->hierarchy = real_hierarchy(host);
+	series->counts_bytes = counts_bytes;
+	series->entries = g_hash_table_new_full(NULL, NULL, NULL, entry_free);
+	return series;
+}
+
+void cgroup_series_free(struct cgroup_series *series)
+{
+	if (!series)
+		return;
+	for (int sum = 0; sum < SUMS; sum++)
+		g_free(series->sums[sum]);
+	g_hash_table_unref(series->entries);
+	g_free(series);
+}
+
+/* With no hierarchy to choose from, the first cgroups that the probes meet get the places. */
+unsigned int cgroup_series_map_size(const struct collector_host *host)
+{
+	unsigned int max = collector_flag_number(host, "collector.cgroup.max");
+
+	return (real_hierarchy(host) ? MAX_CGROUPS : max) + 1;
+}
+
+void *cgroup_series_update(struct cgroup_series *series, uint64_t id)
+{
+	struct entry *entry = g_hash_table_lookup(series->entries, GSIZE_TO_POINTER(id));
+
+	if (!entry) {
+		entry = g_malloc0(sizeof(*entry) + series->counts_bytes);
+		g_hash_table_insert(series->entries, GSIZE_TO_POINTER(id), entry);
+	}
+	entry->updated = true;
+	return entry->counts;
+}
+
+void *cgroup_series_find(struct cgroup_series *series, uint64_t id)
+{
+	struct entry *entry = g_hash_table_lookup(series->entries, GSIZE_TO_POINTER(id));
+
+	return entry && entry->updated ? entry->counts : NULL;
+}
+
+static void add_to_sum(struct cgroup_series *series, struct entry *entry, enum sum sum)
+{
+	size_t n_words = series->counts_bytes / sizeof(uint64_t), n_zeros = 0;
+
+	/* The probes' own overflow always exists, and most hosts never use it. */
+	while (n_zeros < n_words && !entry->counts[n_zeros])
+		n_zeros++;
+	if (n_zeros == n_words)
+		return;
+
+	if (!series->sums[sum])
+		series->sums[sum] = g_malloc0(series->counts_bytes);
+	if (!entry->summed)
+		entry->summed = g_malloc0(series->counts_bytes);
+	for (size_t i = 0; i < n_words; i++) {
+		series->sums[sum][i] += entry->counts[i] - entry->summed[i];
+		entry->summed[i] = entry->counts[i];
+	}
+}
+
+/* The cgroup may be new, or a place may have come free, so one without makes it list again. */
+static enum cgroup_place find_place(struct cgroup_series *series, uint64_t id, char **ret_label)
+{
+	struct cgroup_places *places = host_cgroup_places(series->host);
+	enum cgroup_place place = cgroup_places_find(places, id, ret_label);
+
+	if (place == PLACE_HELD || series->listed)
+		return place;
+	series->listed = true;
+
+	AUTO_HIERARCHY struct hierarchy cpu = hierarchy_open(series->hierarchy);
+
+	if (cpu.root_fd >= 0)
+		g_ptr_array_unref(cgroup_places_update(places, &cpu, &(unsigned int){ 0 }));
+	return cgroup_places_find(places, id, ret_label);
+}
+
+/* Returns the label of the cgroup's own series. If it has none, it is added to a sum instead. */
+static char *place_entry(struct cgroup_series *series, uint64_t id, struct entry *entry)
+{
+	enum cgroup_place place = PLACE_OMITTED;
+	char *label = NULL;
+
+	if (id != CGROUP_SERIES_OVERFLOW && !series->hierarchy)
+		return sampling_cgroup_path(series->host, id);
+	if (id != CGROUP_SERIES_OVERFLOW)
+		place = find_place(series, id, &label);
+
+	g_autofree char *known =
+		place == PLACE_UNLISTED ? sampling_cgroup_path(series->host, id) : NULL;
+
+	/* One that a single listing misses has most likely just been removed. */
+	if (g_strcmp0(known, CGROUP_LABEL_OUTSIDE) == 0)
+		add_to_sum(series, entry, SUM_OUTSIDE);
+	else if (place == PLACE_OMITTED || (known && entry->missed))
+		add_to_sum(series, entry, SUM_OVERFLOW);
+	entry->missed = place == PLACE_UNLISTED;
+	return label;
+}
+
+void cgroup_series_emit(struct cgroup_series *series, cgroup_series_callback *callback,
+			void *context)
+{
+	GHashTableIter iterator;
+	void *id, *value;
+
+	series->listed = false;
+	g_hash_table_iter_init(&iterator, series->entries);
+	while (g_hash_table_iter_next(&iterator, &id, &value)) {
+		struct entry *entry = value;
+
+		if (!entry->updated) {
+			g_hash_table_iter_remove(&iterator);
+			continue;
+		}
+		entry->updated = false;
+
+		g_autofree char *label = place_entry(series, GPOINTER_TO_SIZE(id), entry);
+
+		if (label)
+			callback(context, label, true, entry->counts);
+	}
+	for (int sum = 0; sum < SUMS; sum++)
+		if (series->sums[sum])
+			callback(context, sum_labels[sum], false, series->sums[sum]);
+}

@@ -1,0 +1,32 @@
+/*
+ * Turns the counts that probes keep by cgroup id into series. A cgroup that has a place (places.h)
+ * gets its own. What the others gain is added to "[overflow]", or to "[outside]" if they lie beyond
+ * the daemon's root, and those sums do not fall when a cgroup goes.
+ */
+#pragma once
+
+#include "collectors/sampling.h"
+
+/* The id under which probes count the cgroups for which their map has no room. */
+#define CGROUP_SERIES_OVERFLOW 0
+
+struct cgroup_series;
+
+/* The counts of a cgroup are a struct of 64-bit words. */
+struct cgroup_series *cgroup_series_new(const struct collector_host *host, size_t counts_bytes);
+void cgroup_series_free(struct cgroup_series *series);
+
+/* How many entries the probes' map needs. */
+unsigned int cgroup_series_map_size(const struct collector_host *host);
+
+/* The counts as the last reading left them, or zeros, for the caller to bring up to date. */
+void *cgroup_series_update(struct cgroup_series *series, uint64_t id);
+/* NULL unless this reading has updated them. */
+void *cgroup_series_find(struct cgroup_series *series, uint64_t id);
+
+/* `own` is false for the sum of several cgroups, to which no profile answers. */
+typedef void cgroup_series_callback(void *context, const char *label, bool own, const void *counts);
+
+/* Ends a reading: forgets the cgroups that it did not update, and passes on each series. */
+void cgroup_series_emit(struct cgroup_series *series, cgroup_series_callback *callback,
+			void *context);
