@@ -241,7 +241,7 @@ struct task_struct {
 	__u64 self_exec_id, start_boottime;
 	struct task_struct *group_leader, *real_parent;
 	struct pid *thread_pid;
-	const struct cred *cred;
+	struct cred *cred;
 	struct mm_struct *mm;
 	struct fs_struct *fs;
 	struct css_set *cgroups;

@@ -111,7 +111,10 @@ void exchange_serve(struct query_desk *desk, struct http_request *http, struct e
 		.desk = desk,
 		.http = http,
 		.request = request,
-		.sources = { desk->history, desk->recorder, abandoned, &exchange },
+		.sources = { .history = desk->history,
+			     .recorder = desk->recorder,
+			     .abandoned = abandoned,
+			     .context = &exchange },
 	};
 	int r = 0;
 
