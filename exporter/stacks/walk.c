@@ -147,6 +147,9 @@ static void *unwind_find_table(void *env, __u64 key)
 	if (!file || !file_table(file))
 		return NULL;
 	file->used_ns = clock_monotonic_ns();
+	/* A thread that only sleeps takes no sample that would offer it as the file's user. */
+	if (file->wants_user && attempt->mapping.code.key == key)
+		files_request(attempt->tools->files, &attempt->mapping, &attempt->walk->thread);
 	if (file->interpreter.kind && !attempt->site.loop_address)
 		interpreter_locate(&attempt->site, &file->interpreter, &attempt->mapping.code);
 	return file;

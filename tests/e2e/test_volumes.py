@@ -71,13 +71,12 @@ class Play:
         assert self.process.returncode == 0
 
 
+def is_mapped(daemon, path):
+    return any(str(path) in open(f"/proc/{pid}/maps").read() for pid in daemon.workers())
+
+
 def await_parsed(daemon, path):
-    """Waits until a worker keeps the file mapped."""
-
-    def mapped():
-        return any(str(path) in open(f"/proc/{pid}/maps").read() for pid in daemon.workers())
-
-    wait_for(mapped, f"a worker to map {path}")
+    wait_for(lambda: is_mapped(daemon, path), f"a worker to map {path}")
 
 
 def test_a_program_and_its_debug_file(cgroup, daemon, mount):
@@ -157,6 +156,24 @@ def test_a_file_whose_first_user_s_volume_goes(cgroup, daemon, mount):
 
     third = cgroup.spawn(three / "acts", "sleep")
     await_stack(daemon, "_start", "main", "last_act", type="offcpu", pid=third.pid)
+
+
+def test_a_deleted_file_whose_other_user_was_never_sampled(cgroup, watch, mount):
+    """That one joins the target asleep, so only the daemon's own walk meets it."""
+    watched, outside = cgroup.child("watched"), cgroup.child("outside")
+    volume = mount()
+    program = shutil.copy(ACTS, volume)
+    sleeper = Play(outside, program, "pause", "sleep")
+    sleeper.process.stdin.close()
+    daemon = watch(f"--target.exclude-cgroup={outside.path}", "--profile.frequency=199")
+    first = Play(watched, program, "first", "pause")
+    await_parsed(daemon, program)
+    os.unlink(program)
+    first.end()
+    wait_for(lambda: not is_mapped(daemon, program), "the file to be let go")
+
+    watched.adopt(sleeper.pid)
+    await_stack(daemon, "_start", "main", "last_act", type="offcpu", pid=sleeper.pid)
 
 
 def test_a_program_that_runs_again(cgroup, daemon, mount):
