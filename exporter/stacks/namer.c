@@ -316,11 +316,11 @@ static void prune(struct namer *namer, int64_t now_ns)
 	namer->pruned_ns = now_ns;
 }
 
-/* Returns whether the trace still waits. Its names that have come then count as just used. */
-static bool settle(struct namer *namer, struct trace *trace)
+/* Returns whether the trace still waits. Its names that have come then outlast a turn. */
+static bool settle(struct namer *namer, struct trace *trace, bool turning)
 {
 	if (!trace->stack && !namer_prepare(namer, trace)) {
-		for (uint32_t i = 0; namer_is_full(namer) && i < trace->n_frames; i++)
+		for (uint32_t i = 0; turning && i < trace->n_frames; i++)
 			generations_find(&namer->names, trace->frames[i]);
 		return true;
 	}
@@ -337,13 +337,15 @@ bool namer_is_full(const struct namer *namer)
 
 void namer_tick(struct namer *namer, int64_t now_ns)
 {
+	bool turning = namer_is_full(namer);
+
 	for (guint i = namer->pending->len; i--;)
-		if (!settle(namer, namer->pending->pdata[i]))
+		if (!settle(namer, namer->pending->pdata[i], turning))
 			g_ptr_array_remove_index_fast(namer->pending, i);
 	namer_send(namer);
 	jit_names_tick(namer->jit, now_ns);
 	prune(namer, now_ns);
-	if (!generations_turn(&namer->names, GENERATION_NAMES))
+	if (!turning || !generations_turn(&namer->names, GENERATION_NAMES))
 		return;
 
 	/* The probes now send again the names that they use, so that none of those is dropped. */
