@@ -283,8 +283,11 @@ static __always_inline void capture_finish(struct capture *capture, enum sample_
 	struct record_count *record = &capture->count;
 
 	capture_walk(capture);
-	if (capture->walk.status == UNWIND_NEEDS_TABLE && copy_to_daemon(&capture->copy))
-		return;
+	if (capture->walk.status == UNWIND_NEEDS_TABLE) {
+		if (copy_to_daemon(&capture->copy))
+			return;
+		count_limit(LIMIT_STACK_COPIES);
+	}
 	capture_interpret(capture);
 
 	bool identified = capture_identify(capture);

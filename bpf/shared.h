@@ -268,7 +268,8 @@ struct record_interpreted {
 struct thread_state {
 	struct task_ref task;
 	struct process_ref process;
-	__u32 parent_pid; /* 0 unless it has the same root directory */
+	/* Its nearest and farthest ancestors that have the same root directory, or 0. */
+	__u32 parent_pid, elder_pid;
 	__u32 n_kernel_frames;
 	__u64 pc;
 	__u64 thread_pointer; /* to its TLS, or 0 if the process has no other thread */

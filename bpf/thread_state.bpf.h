@@ -38,6 +38,23 @@ static __always_inline bool shares_root(struct task_struct *task, struct task_st
 	       BPF_CORE_READ(task, fs, root.dentry) == BPF_CORE_READ(other, fs, root.dentry);
 }
 
+#define MAX_ANCESTORS 8
+
+/* A brief program's parent is often as brief, but the first process of its container is not. */
+static __always_inline __u32 elder_pid(struct task_struct *task)
+{
+	struct task_struct *ancestor = (void *)address_of(task);
+	__u32 pid = 0;
+
+	for (int i = 0; i < MAX_ANCESTORS && pid != 1; i++) {
+		ancestor = BPF_CORE_READ(ancestor, real_parent);
+		if (!shares_root(task, ancestor))
+			break;
+		pid = BPF_CORE_READ(ancestor, tgid);
+	}
+	return pid;
+}
+
 /* The process's pid as it sees it, which is the last of its numbers. */
 static __always_inline __u32 inner_pid(struct task_struct *task)
 {
@@ -72,6 +89,7 @@ static __always_inline void thread_state_identify(struct thread_state *ret,
 	ret->task.exec_id = task->self_exec_id;
 	process_fill(&ret->process, task);
 	ret->parent_pid = shares_root(task, task->real_parent) ? task->real_parent->tgid : 0;
+	ret->elder_pid = elder_pid(task);
 }
 
 static __always_inline void thread_state_fill(struct thread_state *ret, struct task_struct *task)

@@ -49,6 +49,7 @@ struct file_source file_source_of(int procfs_fd, const struct mapping *mapping,
 		.procfs_fd = procfs_fd,
 		.tid = thread->task.tid,
 		.parent_pid = thread->parent_pid,
+		.elder_pid = thread->elder_pid,
 		.mapped_fd = -1,
 		.root_fd = -1,
 	};
@@ -64,6 +65,8 @@ void file_source_grab(struct file_source *source)
 	source->root_fd = grab_root(source->procfs_fd, source->tid);
 	if (source->root_fd < 0)
 		source->root_fd = grab_root(source->procfs_fd, source->parent_pid);
+	if (source->root_fd < 0)
+		source->root_fd = grab_root(source->procfs_fd, source->elder_pid);
 	source->mount_id = file_mount_id(source->mapped_fd);
 	source->root_mount_id = file_mount_id(source->root_fd);
 }
@@ -125,6 +128,20 @@ static int keep_if_same(int path_fd, const struct mapping *mapping, enum way way
 	return readable_fd < 0 ? readable_fd : g_steal_fd(&fd);
 }
 
+/* A service's or a container's own root is not the host's, but serves where pid 1 is closed to us.
+ */
+static int open_on_the_host(const struct file_source *source)
+{
+	const struct mapping *mapping = &source->mapping;
+	AUTO_CLOSE int root_fd = grab_root(source->procfs_fd, 1);
+	int fd = keep_if_same(path_fd_open(root_fd, mapping->path, RESOLVE_IN_ROOT), mapping,
+			      BY_PATH_ON_THE_HOST);
+
+	if (fd >= 0)
+		return fd;
+	return keep_if_same(path_fd_open(AT_FDCWD, mapping->path, 0), mapping, BY_PATH_ON_THE_HOST);
+}
+
 int file_source_open(const struct file_source *source)
 {
 	const struct mapping *mapping = &source->mapping;
@@ -137,7 +154,5 @@ int file_source_open(const struct file_source *source)
 	if (fd < 0)
 		fd = keep_if_same(path_fd_open(source->root_fd, mapping->path, RESOLVE_IN_ROOT),
 				  mapping, BY_PATH_IN_ITS_ROOT);
-	if (fd >= 0)
-		return fd;
-	return keep_if_same(path_fd_open(AT_FDCWD, mapping->path, 0), mapping, BY_PATH_ON_THE_HOST);
+	return fd >= 0 ? fd : open_on_the_host(source);
 }

@@ -8,12 +8,12 @@
 struct file_source {
 	struct mapping mapping;
 	int procfs_fd;
-	uint32_t tid;	     /* of a thread that maps it */
-	uint32_t parent_pid; /* or 0 */
+	uint32_t tid;			/* of a thread that maps it */
+	uint32_t parent_pid, elder_pid; /* as in struct thread_state */
 
 	/* Both O_PATH, or -1. */
 	int mapped_fd;
-	int root_fd; /* the process's root directory, which its parent can supply */
+	int root_fd; /* the process's root directory, which an ancestor can supply */
 	uint64_t mount_id, root_mount_id; /* theirs, or 0 */
 };
 

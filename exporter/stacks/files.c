@@ -375,8 +375,7 @@ void files_tick(struct files *files, int64_t now_ns)
 	for (gpointer *key = keys; *key; key++) {
 		struct file *file = g_hash_table_lookup(files->by_key, *key);
 
-		/* The probes have cached its empty rules by its id, so it must return as another.
-		 */
+		/* The probes have cached its empty rules by its id, so it must get another. */
 		if (file->table_backoff.until_ns && file->table_backoff.until_ns <= now_ns)
 			evict(files, file, now_ns);
 		else

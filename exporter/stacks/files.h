@@ -66,8 +66,7 @@ void files_free(struct files *files);
 /* For the jobs that look up names. Their `subject` is the file. */
 struct lane *files_names_lane(const struct files *files);
 
-/* NULL if there is none. An evicted file keeps its id for as long as samples can be on their way.
- */
+/* NULL if there is none. An evicted file keeps its id while samples can be on their way. */
 struct file *files_by_key(const struct files *files, uint64_t key);
 struct file *files_by_id(const struct files *files, uint32_t id);
 

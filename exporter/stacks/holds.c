@@ -185,6 +185,7 @@ struct hold *hold_merge(struct hold *old, struct hold *next)
 		kept->mapping = offered->mapping;
 		kept->tid = offered->tid;
 		kept->parent_pid = offered->parent_pid;
+		kept->elder_pid = offered->elder_pid;
 		old->user = next->user;
 		old->cgroup_id = next->cgroup_id;
 	}
@@ -193,8 +194,7 @@ struct hold *hold_merge(struct hold *old, struct hold *next)
 	return old;
 }
 
-/* Nobody unmounts the host's root, so a file there need not go with its user unless it is deleted.
- */
+/* Nobody unmounts the host's root, so a file there can outlast its user until it is deleted. */
 static bool stays_on_the_host(const struct hold *hold)
 {
 	const struct file_source *source = &hold->source;

@@ -26,11 +26,18 @@ void walks_free(struct walks *walks)
 	g_free(walks);
 }
 
+static bool is_waiting(const struct walks *walks, const struct walk *walk)
+{
+	return file_is_coming(files_by_key(walks->tools.files, walk->awaited_key));
+}
+
 /* Returns whether the walk has ended. */
 static bool advance(struct walks *walks, struct walk *walk, bool may_wait)
 {
 	if (!walk_attempt(walk, &walks->tools, may_wait, walk->trace))
 		return false;
+	if (!may_wait && is_waiting(walks, walk))
+		probes_count_limit(walks->tools.probes, LIMIT_STACK_COPIES);
 	namer_prepare(walks->tools.namer, walk->trace);
 	walks->waiting_bytes -= walk_size_bytes(walk);
 	return true;
@@ -49,13 +56,9 @@ struct trace *walks_begin(struct walks *walks, struct walk *walk)
 	return trace;
 }
 
-static gboolean resume(gpointer trace G_GNUC_UNUSED, gpointer value, gpointer data)
+static gboolean resume(gpointer trace G_GNUC_UNUSED, gpointer walk, gpointer walks)
 {
-	struct walks *walks = data;
-	struct walk *walk = value;
-
-	return !file_is_coming(files_by_key(walks->tools.files, walk->awaited_key)) &&
-	       advance(walks, walk, true);
+	return !is_waiting(walks, walk) && advance(walks, walk, true);
 }
 
 void walks_resume(struct walks *walks)

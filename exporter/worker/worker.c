@@ -14,8 +14,7 @@
 #define IDLE_LIMIT_MS 60000
 #define EXIT_WAIT_MS 100
 
-/* One death can be the work of an operator or of the out-of-memory killer. So many are the file's.
- */
+/* An operator or the out-of-memory killer can cause one death. This many are the file's fault. */
 #define MAX_DEATHS 3
 
 /* A debug file and its supplement, each on this host and then from debuginfod. */
