@@ -1,15 +1,31 @@
 #include "exporter/profile/pull.h"
 
+#include <string.h>
+
 #include "exporter/base/gzip.h"
 #include "exporter/profile/pprof.h"
 
-/* A profile with the nodes of its call tree ranked by weight, so that it can be cut at any rank. */
-struct pruner {
-	const struct profile *source;
-	uint32_t *ranks; /* by node, from 0. A caller ranks before its callees. */
+/* The sets of labels that are merged keep their reasons, and so make a few more. */
+#define KEPT_LABEL_SETS (PULL_MAX_LABEL_SETS * 9 / 10)
+
+/* A profile's nodes or sets of labels, ranked by weight. Those ranked below `n_kept` are kept. */
+struct ranking {
+	uint32_t *ranks; /* by number, from 0; or NULL to keep all */
+	uint32_t n_kept;
 };
 
-static int compare_nodes(const void *a, const void *b, void *totals)
+struct pruner {
+	const struct profile *source;
+	struct ranking nodes; /* a caller ranks before its callees */
+	struct ranking labels;
+};
+
+static bool is_kept(const struct ranking *ranking, uint32_t number)
+{
+	return !ranking->ranks || ranking->ranks[number] < ranking->n_kept;
+}
+
+static int compare_totals(const void *a, const void *b, void *totals)
 {
 	uint32_t x = *(const uint32_t *)a, y = *(const uint32_t *)b;
 	uint64_t x_total = ((uint64_t *)totals)[x], y_total = ((uint64_t *)totals)[y];
@@ -19,33 +35,77 @@ static int compare_nodes(const void *a, const void *b, void *totals)
 	return (x > y) - (x < y);
 }
 
+/* Of the numbers from 1 to `count`. The lower of two with one total ranks first. */
+static uint32_t *rank_totals(uint64_t *totals, uint32_t count)
+{
+	uint32_t *ranks = g_new0(uint32_t, count + 1);
+	g_autofree uint32_t *order = g_new(uint32_t, count);
+
+	for (uint32_t i = 0; i < count; i++)
+		order[i] = i + 1;
+	qsort_r(order, count, sizeof(*order), compare_totals, totals);
+	for (uint32_t rank = 0; rank < count; rank++)
+		ranks[order[rank]] = rank;
+	return ranks;
+}
+
 /* Relies on a caller having a lower number than its callees. */
 static uint32_t *rank_nodes(const struct profile *profile)
 {
-	uint32_t n_nodes = profile->nodes.count, *ranks = g_new0(uint32_t, n_nodes + 1);
-	g_autofree uint64_t *totals = g_new0(uint64_t, n_nodes + 1);
-	g_autofree uint32_t *order = g_new(uint32_t, n_nodes);
+	g_autofree uint64_t *totals = g_new0(uint64_t, profile->nodes.count + 1);
 
 	for (uint32_t number = 1; number <= profile->samples.count; number++) {
 		struct profile_sample sample = profile_sample(profile, number);
 
 		totals[sample.node] += sample.value;
 	}
-	for (uint32_t node = n_nodes; node > 0; node--) {
+	for (uint32_t node = profile->nodes.count; node > 0; node--)
 		totals[profile_caller(profile, node)] += totals[node];
-		order[node - 1] = node;
+	return rank_totals(totals, profile->nodes.count);
+}
+
+static uint32_t labels_number(const struct profile *profile, uint32_t sample)
+{
+	return pair_first(profile->samples.keys[sample]);
+}
+
+static uint32_t *rank_labels(const struct profile *profile)
+{
+	g_autofree uint64_t *totals = g_new0(uint64_t, profile->labels->len);
+
+	for (uint32_t number = 1; number <= profile->samples.count; number++)
+		totals[labels_number(profile, number)] += profile_sample(profile, number).value;
+	return rank_totals(totals, profile->labels->len - 1);
+}
+
+/* The other labels are short by their nature. */
+static bool is_too_long(const struct labels *labels)
+{
+	return strlen(labels->cgroup) > PULL_MAX_LABEL_BYTES;
+}
+
+/* A pid is a number, and makes no series. */
+static bool has_acceptable_labels(const struct profile *profile)
+{
+	g_autoptr(GHashTable) sets = g_hash_table_new_full(labels_hash, labels_equal,
+							   (GDestroyNotify)labels_unref, NULL);
+
+	for (uint32_t number = 1; number <= profile->samples.count; number++) {
+		struct labels labels = *profile_sample(profile, number).labels;
+
+		labels.pid = 0;
+		g_hash_table_add(sets, labels_new(&labels));
+		if (is_too_long(&labels) || g_hash_table_size(sets) > PULL_MAX_LABEL_SETS)
+			return false;
 	}
-	qsort_r(order, n_nodes, sizeof(*order), compare_nodes, totals);
-	for (uint32_t rank = 0; rank < n_nodes; rank++)
-		ranks[order[rank]] = rank;
-	return ranks;
+	return true;
 }
 
 /*
- * Maps each node of the source to one of `copy`. Those past the first `n_kept` become a leaf
+ * Maps each node of the source to one of `copy`. Those that are not kept become a leaf
  * FRAME_OMITTED under their nearest caller that is kept.
  */
-static uint32_t *copy_nodes(const struct pruner *pruner, uint32_t n_kept, struct profile *copy)
+static uint32_t *copy_nodes(const struct pruner *pruner, struct profile *copy)
 {
 	const struct profile *source = pruner->source;
 	AUTO(frame_unref) struct frame *omitted = frame_new_named("", FRAME_OMITTED);
@@ -57,10 +117,10 @@ static uint32_t *copy_nodes(const struct pruner *pruner, uint32_t n_kept, struct
 		uint32_t caller = profile_caller(source, node);
 		uint32_t *frame = &frames[profile_frame_number(source, node)];
 
-		if (pruner->ranks[node] < n_kept) {
+		if (is_kept(&pruner->nodes, node)) {
 			*frame = *frame ?: profile_number_frame(copy, profile_frame(source, node));
 			nodes[node] = profile_number_node(copy, nodes[caller], *frame);
-		} else if (!caller || pruner->ranks[caller] < n_kept) {
+		} else if (!caller || is_kept(&pruner->nodes, caller)) {
 			nodes[node] = profile_number_node(copy, nodes[caller], omitted_number);
 		} else {
 			nodes[node] = nodes[caller];
@@ -69,8 +129,9 @@ static uint32_t *copy_nodes(const struct pruner *pruner, uint32_t n_kept, struct
 	return nodes;
 }
 
-static void copy_samples(const struct profile *source, const uint32_t *nodes, struct profile *copy)
+static void copy_samples(const struct pruner *pruner, const uint32_t *nodes, struct profile *copy)
 {
+	const struct profile *source = pruner->source;
 	uint64_t omitted = 0;
 
 	for (uint32_t number = 1; number <= source->samples.count; number++) {
@@ -80,6 +141,10 @@ static void copy_samples(const struct profile *source, const uint32_t *nodes, st
 		struct labels labels = *sample.labels;
 
 		labels.type = copy->options.selection->type;
+		if (!is_kept(&pruner->labels, labels_number(source, number)))
+			labels.cgroup = labels.comm = labels.thread = FRAME_OMITTED;
+		else if (is_too_long(&labels))
+			labels.cgroup = FRAME_OMITTED;
 		profile_add(copy, profile_number_labels(copy, &labels), node, sample.count,
 			    sample.value, sample.objects);
 		if (copy->omitted > overflow ||
@@ -89,18 +154,18 @@ static void copy_samples(const struct profile *source, const uint32_t *nodes, st
 	copy->omitted = omitted;
 }
 
-/* A copy with functions for frames, `n_kept` nodes, and at most `max_samples` samples. */
-static struct profile *prune(const struct pruner *pruner, uint32_t n_kept, uint32_t max_samples)
+/* A copy with functions for frames, and with the nodes and the labels that are kept. */
+static struct profile *prune(const struct pruner *pruner)
 {
 	/* The source's samples have passed its filters, and lost the labels to pass them again. */
 	static const struct selection everything = { .type = "" };
 	const struct profile *source = pruner->source;
 	struct profile *copy = profile_new(&(struct profile_options){ &everything, DETAIL_FUNCTIONS,
 								      source->options.group_by,
-								      .max_samples = max_samples });
-	g_autofree uint32_t *nodes = copy_nodes(pruner, n_kept, copy);
+								      .max_samples = UINT32_MAX });
+	g_autofree uint32_t *nodes = copy_nodes(pruner, copy);
 
-	copy_samples(source, nodes, copy);
+	copy_samples(pruner, nodes, copy);
 	copy->type = source->type;
 	copy->covered_ns = source->covered_ns;
 	copy->period = source->period;
@@ -112,7 +177,8 @@ static struct profile *prune(const struct pruner *pruner, uint32_t n_kept, uint3
 /* Returns NULL if the result would be past the limits. */
 static GBytes *write_within_limits(const struct profile_answer *answer)
 {
-	if (answer->profile->samples.count > PULL_MAX_SAMPLES)
+	if (answer->profile->samples.count > PULL_MAX_SAMPLES ||
+	    !has_acceptable_labels(answer->profile))
 		return NULL;
 
 	g_autoptr(GString) plain = pprof_encode(answer);
@@ -120,33 +186,54 @@ static GBytes *write_within_limits(const struct profile_answer *answer)
 	return plain->len <= PULL_MAX_BYTES ? gzip_compress(plain->str, plain->len) : NULL;
 }
 
+/* The answer's own remark, if any, and one on the labels that were merged. */
+static char *make_remark(const struct profile_answer *answer, const struct profile *pruned)
+{
+	uint64_t merged = 0;
+
+	for (uint32_t number = 1; number <= pruned->samples.count; number++) {
+		struct profile_sample sample = profile_sample(pruned, number);
+
+		if (g_str_equal(sample.labels->cgroup, FRAME_OMITTED))
+			merged += sample.count;
+	}
+	if (!merged)
+		return g_strdup(answer->remark);
+	return g_strdup_printf("%s%sLabels are too many or too long: %" G_GUINT64_FORMAT
+			       " samples have the cgroup " FRAME_OMITTED ".",
+			       answer->remark ?: "", answer->remark ? " " : "", merged);
+}
+
 static GBytes *write_pruned(const struct profile_answer *answer)
 {
 	/* Lines go first, so that a function's weight is not split among them in the ranking. */
-	g_autofree uint32_t *all_kept = g_new0(uint32_t, answer->profile->nodes.count + 1);
 	AUTO(profile_free)
-	struct profile *coarse =
-		prune(&(struct pruner){ answer->profile, all_kept }, 1, UINT32_MAX);
-	g_autofree uint32_t *ranks = rank_nodes(coarse);
-	uint32_t n_kept = coarse->nodes.count, max_samples = coarse->samples.count + 1;
+	struct profile *coarse = prune(&(struct pruner){ .source = answer->profile });
+	g_autofree uint32_t *node_ranks = rank_nodes(coarse), *label_ranks = rank_labels(coarse);
+	struct pruner pruner = {
+		coarse,
+		{ node_ranks, coarse->nodes.count },
+		{ label_ranks,
+		  has_acceptable_labels(coarse) ? PULL_MAX_LABEL_SETS : KEPT_LABEL_SETS },
+	};
 
 	for (;;) {
-		AUTO(profile_free)
-		struct profile *pruned =
-			prune(&(struct pruner){ coarse, ranks }, n_kept, max_samples);
+		AUTO(profile_free) struct profile *pruned = prune(&pruner);
+		g_autofree char *remark = make_remark(answer, pruned);
 		GBytes *bytes =
 			write_within_limits(&(struct profile_answer){ .profile = pruned,
 								      .stall = answer->stall,
 								      .coarsened = true,
-								      .remark = answer->remark });
+								      .remark = remark });
 
 		if (bytes)
 			return bytes;
-		/* With no tree left, it is the labels that are too many or too long. */
-		if (n_kept)
-			n_kept /= 2;
+		/* Labels may take half of the room, so that long ones do not cost the whole tree.
+		 */
+		if (pruner.nodes.n_kept && pruned->label_bytes <= PULL_MAX_BYTES / 2)
+			pruner.nodes.n_kept /= 2;
 		else
-			max_samples /= 2;
+			pruner.labels.n_kept /= 2;
 	}
 }
 

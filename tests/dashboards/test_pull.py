@@ -11,7 +11,7 @@ from harness.paths import SANITIZED, WORKLOADS
 from harness.waiting import wait_for
 
 MAX_SAMPLES = 16_000
-MAX_BYTES = 4 << 20
+MAX_BYTES = 2 << 20
 # The seconds that each asks for, and how long it waits.
 ALLOY, PARCA = (14, 18), (10, 13)
 SAMPLE_TYPE, SAMPLE, MAPPING, LOCATION, FUNCTION, STRING, DURATION = 1, 2, 3, 4, 5, 6, 10

@@ -12,6 +12,34 @@ static void pprof_free(Pprof__Profile *pprof)
 
 DEFINE_AUTO(Pprof__Profile, pprof_free)
 
+/* A sample's text labels, which name its series in Pyroscope. */
+static char *series_name(const Pprof__Profile *pprof, const Pprof__Sample *sample)
+{
+	GString *name = g_string_new(NULL);
+
+	for (size_t i = 0; i < sample->n_labels; i++) {
+		const char *text = pprof->strings[sample->labels[i]->str];
+
+		assert_in_range(strlen(text), 0, 2048);
+		if (text[0])
+			g_string_append_printf(name, "%s=%s ",
+					       pprof->strings[sample->labels[i]->key], text);
+	}
+	return g_string_free(name, false);
+}
+
+static int64_t samples_of(const Pprof__Profile *pprof, const char *series)
+{
+	int64_t count = 0;
+
+	for (size_t i = 0; i < pprof->n_samples; i++) {
+		g_autofree char *name = series_name(pprof, pprof->samples[i]);
+
+		count += g_str_equal(name, series) ? pprof->samples[i]->values[0] : 0;
+	}
+	return count;
+}
+
 /* Checks the limits and the totals. Takes over `window`. */
 static Pprof__Profile *pull(struct window *window)
 {
@@ -25,16 +53,19 @@ static Pprof__Profile *pull(struct window *window)
 
 	g_autoptr(GBytes) zipped =
 		pull_format.write(&(struct profile_answer){ .profile = profile });
-	g_autoptr(GBytes) plain = gunzip(zipped, PULL_MAX_BYTES);
+	g_autoptr(GBytes) plain = gunzip(zipped, 2 << 20);
 	Pprof__Profile *pprof = pprof__profile__unpack(NULL, g_bytes_get_size(plain),
 						       g_bytes_get_data(plain, NULL));
+	g_autoptr(GHashTable) sets = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	uint64_t count = 0, value = 0;
 
 	assert_in_range(pprof->n_samples, 1, PULL_MAX_SAMPLES);
 	for (size_t i = 0; i < pprof->n_samples; i++) {
 		count += pprof->samples[i]->values[0];
 		value += pprof->samples[i]->values[1];
+		g_hash_table_add(sets, series_name(pprof, pprof->samples[i]));
 	}
+	assert_in_range(g_hash_table_size(sets), 1, PULL_MAX_LABEL_SETS);
 	assert_int_equal(count, profile->count);
 	assert_int_equal(value, profile->value);
 	assert_int_equal(pprof->duration_nanos, profile->covered_ns);
@@ -127,22 +158,73 @@ UNIT_TEST(too_many_samples_merge_under_their_callers)
 
 UNIT_TEST(too_many_bytes_merge_under_their_callers)
 {
-	assert_light_branches_merge(4000, 2000);
+	assert_light_branches_merge(1500, 2000);
 }
 
-UNIT_TEST(labels_alone_can_pass_the_limits)
+UNIT_TEST(pids_make_no_series)
 {
 	struct window *window = make_window(0, 10);
 
-	for (int i = 0; i < 20000; i++) {
-		g_autofree char *cgroup = g_strdup_printf("/%0500d", i);
+	for (int i = 1; i <= 3000; i++)
+		add_sample(window, "main", 1, .pid = i);
 
-		add_sample(window, "main", 1, .cgroup = cgroup);
+	AUTO(pprof_free) Pprof__Profile *pprof = pull(window);
+
+	assert_int_equal(pprof->n_samples, 3000);
+}
+
+UNIT_TEST(threads_are_given_up_before_cgroups)
+{
+	struct window *window = make_window(0, 10);
+
+	for (int i = 0; i < 3000; i++) {
+		g_autofree char *thread = g_strdup_printf("pool-%d", i);
+
+		add_sample(window, "main", 1, .thread = thread);
 	}
 
 	AUTO(pprof_free) Pprof__Profile *pprof = pull(window);
 
-	assert_true(says(pprof, FRAME_OMITTED));
+	assert_int_equal(samples_of(pprof, "cgroup=/app comm=app "), 3000);
+	assert_false(says(pprof, FRAME_OMITTED));
+}
+
+UNIT_TEST(the_lightest_labels_merge_and_keep_their_stacks)
+{
+	for (int length = 10; length < 2048; length += 2037) {
+		struct window *window = make_window(0, 10);
+
+		for (int i = 0; i < 3000; i++) {
+			g_autofree char *cgroup = g_strdup_printf("/%0*d", length, i);
+
+			add_sample(window, "main;work", 1, .cgroup = cgroup);
+		}
+		add_sample(window, "main;work", 5, .cgroup = "/late");
+
+		AUTO(pprof_free) Pprof__Profile *pprof = pull(window);
+		int64_t merged = samples_of(pprof, "cgroup=[omitted] comm=[omitted] ");
+		g_autofree char *note =
+			g_strdup_printf(": %" G_GINT64_FORMAT " samples have the cgroup", merged);
+
+		assert_int_equal(samples_under(pprof, "work"), 3005);
+		assert_int_equal(samples_of(pprof, "cgroup=/late comm=app "), 5);
+		assert_in_range(merged, 2000, 2600);
+		assert_true(says(pprof, note));
+	}
+}
+
+UNIT_TEST(one_long_cgroup_does_not_cost_the_profile)
+{
+	struct window *window = make_window(0, 10);
+	g_autofree char *cgroup = g_strdup_printf("/%02048d", 0);
+
+	add_sample(window, "main", 2, .cgroup = cgroup);
+	add_sample(window, "main", 1);
+
+	AUTO(pprof_free) Pprof__Profile *pprof = pull(window);
+
+	assert_int_equal(samples_of(pprof, "cgroup=[omitted] comm=app "), 2);
+	assert_int_equal(samples_of(pprof, "cgroup=/app comm=app "), 1);
 }
 
 int main(void)
@@ -152,7 +234,10 @@ int main(void)
 		cmocka_unit_test(addresses_are_given_up_before_functions),
 		cmocka_unit_test(too_many_samples_merge_under_their_callers),
 		cmocka_unit_test(too_many_bytes_merge_under_their_callers),
-		cmocka_unit_test(labels_alone_can_pass_the_limits),
+		cmocka_unit_test(pids_make_no_series),
+		cmocka_unit_test(threads_are_given_up_before_cgroups),
+		cmocka_unit_test(the_lightest_labels_merge_and_keep_their_stacks),
+		cmocka_unit_test(one_long_cgroup_does_not_cost_the_profile),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
