@@ -38,14 +38,13 @@ static char *stack_text(const struct profile *profile, const struct profile_samp
 }
 
 /* Stops when it has used up `*room`. */
-static void add_lines(GArray *lines, const struct profile *profile, double scale, int64_t *room)
+static void add_lines(GArray *lines, const struct profile *profile, double scale, uint64_t unit,
+		      int64_t *room)
 {
-	bool counts = g_str_equal(profile->type, TYPE_CPU);
-
 	for (uint32_t number = 1; number <= profile->samples.count && *room >= 0; number++) {
 		struct profile_sample sample = profile_sample(profile, number);
 		struct line line = { stack_text(profile, &sample),
-				     scale * (counts ? sample.count : sample.value) };
+				     scale * ((double)sample.value / unit) };
 
 		g_array_append_val(lines, line);
 		*room -= strlen(line.stack) + MAX_VALUE_BYTES;
@@ -62,15 +61,27 @@ static int line_compare(const void *a, const void *b)
 	return g_strcmp0(((const struct line *)a)->stack, ((const struct line *)b)->stack);
 }
 
+/*
+ * Time on the CPU is given in samples. Those that were taken at a higher rate stand for less time,
+ * so all are converted to the lowest rate in the answer.
+ */
+static uint64_t value_unit(const struct profile_answer *answer)
+{
+	if (!g_str_equal(answer->profile->type, TYPE_CPU))
+		return 1;
+	return MAX(answer->profile->period, answer->base ? answer->base->period : 0) ?: 1;
+}
+
 static GBytes *folded_write(const struct profile_answer *answer)
 {
 	g_autoptr(GArray) lines = g_array_new(true, false, sizeof(struct line));
 	int64_t room = FORMAT_MAX_BYTES;
+	uint64_t unit = value_unit(answer);
 
 	g_array_set_clear_func(lines, line_clear);
-	add_lines(lines, answer->profile, 1, &room);
+	add_lines(lines, answer->profile, 1, unit, &room);
 	if (answer->base)
-		add_lines(lines, answer->base, -profile_answer_base_scale(answer), &room);
+		add_lines(lines, answer->base, -profile_answer_base_scale(answer), unit, &room);
 	if (room < 0)
 		return NULL;
 	g_array_sort(lines, line_compare);

@@ -63,6 +63,7 @@ def test_a_faster_request_keeps_the_history_true(cgroup, watch):
     seconds = cpu_seconds_at_exit(worker)
     on_cpu = daemon.folded(type="wall").total - daemon.folded(type="offcpu").total
     assert on_cpu / 1e9 == pytest.approx(seconds, abs=count_error(seconds * 19) / 19)
+    assert daemon.folded().total == pytest.approx(seconds * 19, abs=count_error(seconds * 19))
 
     cgroup.spawn(WORKLOADS / "spin")
     assert daemon.folded(seconds=1).total < 2 * 19

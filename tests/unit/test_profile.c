@@ -244,6 +244,27 @@ UNIT_TEST(folded_expands_inlined_functions_and_tames_names)
 	assert_answer("a:b\uFFFD;outer;[u8: 4]__[2J 1\n", history, "from=0&group_by=thread");
 }
 
+UNIT_TEST(folded_counts_follow_time_whatever_the_rate)
+{
+	AUTO(history_free) struct history *history = new_history();
+	struct window *hurried = make_window(10, 20), *faster = make_window(20, 30);
+
+	add_simple(history, 0, 10, "usual", 30);
+	/* As under hz=, where the window keeps its period. */
+	add_sample(hurried, "hurried", 300);
+	g_array_index(hurried->samples, struct sample, 0).value /= 10;
+	add(history, hurried);
+	/* As after a restart with a higher frequency. */
+	add_sample(faster, "usual", 60);
+	g_array_index(faster->samples, struct sample, 0).value /= 2;
+	g_array_index(faster->types, struct window_type, 0).period /= 2;
+	add(history, faster);
+
+	assert_answer("hurried 30\nusual 60\n", history, "from=0");
+	assert_answer("usual 60\n", history, "at=" TIME, AT(25));
+	assert_answer("", history, "at=" TIME "&base_from=0&base_to=" TIME, AT(25), AT(10));
+}
+
 static struct profile_answer *answer_within(struct history *history,
 					    struct profile_request *request, uint32_t max_samples)
 {
@@ -329,6 +350,7 @@ int main(void)
 		cmocka_unit_test(versions_compare_by_name_with_the_base_scaled),
 		cmocka_unit_test(top_counts_recursion_once),
 		cmocka_unit_test(folded_expands_inlined_functions_and_tames_names),
+		cmocka_unit_test(folded_counts_follow_time_whatever_the_rate),
 		cmocka_unit_test(too_many_stacks_cost_detail_first_and_never_the_total),
 		cmocka_unit_test(a_reply_has_a_size_limit),
 		cmocka_unit_test(memory_is_bounded_by_time_and_by_bytes),
