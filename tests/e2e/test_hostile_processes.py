@@ -81,6 +81,28 @@ def test_files_that_never_answer(cgroup, watch, tmp_path):
     assert daemon.process.wait() == 0, daemon.log
 
 
+def test_a_library_that_was_first_met_through_a_stuck_cgroup(cgroup, watch, tmp_path):
+    served, stuck, healthy = (cgroup.child(name) for name in ("server", "stuck", "healthy"))
+    command = (WORKLOADS / "lives", "library", WORKLOADS / "first_library.so", "first_library")
+    daemon = watch("--profile.frequency=49", *ONLY_PROFILER)
+
+    def named():
+        return daemon.folded(cgroup=healthy.path).under("_start", "main", "first_library")
+
+    try:
+        enter, holding = serve(served, tmp_path, WORKLOADS / "spin", "open")
+        stuck.spawn(*enter, "/mnt/spin")
+        wait_for(holding, "the daemon to open that program")
+        stuck.spawn(*command, stdout=subprocess.DEVNULL)
+        wait_for(
+            lambda: daemon.folded(seconds=0.3, comm="lives").total > 1, "the library's samples"
+        )
+        healthy.spawn(*command, stdout=subprocess.DEVNULL)
+        wait_for(named, "the other cgroup's names", timeout=30)
+    finally:
+        served.kill()
+
+
 def test_a_stack_that_never_comes(cgroup, watch, tmp_path):
     served, hostile = cgroup.child("server"), cgroup.child("hostile")
     (tmp_path / "pages").write_bytes(bytes(1 << 16))
