@@ -75,7 +75,7 @@ def test_node_in_namespaces_of_its_own(cgroup, watch, contain, tmp_path):
     assert profile.share(lambda stack: holds(stack, *chain)) >= 0.95, profile
     await_stack(daemon, "main", "doze", type="offcpu", reason="park")
     (tmp_path / "profile").write_bytes(daemon.get("/profile").ok().body)
-    assert re.search(r"M=\d+ spin /tmp/hot\.js:4 ", pprof("-raw", tmp_path / "profile"))
+    assert re.search(r"M=\d+ spin /tmp/hot\.js:4\b", pprof("-raw", tmp_path / "profile"))
 
 
 @pytest.mark.long
