@@ -3,8 +3,7 @@
  */
 #pragma once
 
-#include <linux/futex.h>
-
+#include "bpf/wait_futex.bpf.h"
 #include "bpf/wait_timing.bpf.h"
 
 const volatile __u8 syscall_classes[MAX_SYSCALLS];
@@ -12,8 +11,8 @@ const volatile __u8 syscall_classes[MAX_SYSCALLS];
 /* A thread that meets a held kernel lock sleeps well within this time, or does not sleep at all. */
 #define CONTENTION_NS 200000
 
-/* What glibc, Go and Rust store in a mutex that has waiters. */
-#define FUTEX_CONTENDED 2
+/* Under PREEMPT_RT, the state of a thread that sleeps on what is otherwise a spinlock. */
+#define TASK_RTLOCK_WAIT 0x1000
 
 /* Negative if the thread entered the kernel by a fault or an interrupt. */
 static __always_inline long syscall_number(struct pt_regs *regs)
@@ -25,62 +24,8 @@ static __always_inline long syscall_number(struct pt_regs *regs)
 #endif
 }
 
-struct futex_call {
-	__u64 address;
-	__u32 operation, value;
-};
-
-static __always_inline struct futex_call futex_call_of(struct pt_regs *regs)
-{
-#ifdef __TARGET_ARCH_arm64
-	return (struct futex_call){ regs->orig_x0, regs->regs[1], regs->regs[2] };
-#else
-	return (struct futex_call){ regs->di, regs->si, regs->dx };
-#endif
-}
-
-/*
- * musl's condition variables wait as a mutex does, but on a word in the waiter's own frame. A mutex
- * can be that near too, and glibc's then has its owner behind it.
- */
-static __always_inline bool is_musl_condition(struct task_struct *task, __u64 address, __u64 sp)
-{
-	__u32 owner = 0;
-
-	if (address - sp > 512)
-		return false;
-	if (task == bpf_get_current_task_btf())
-		user_read(&owner, sizeof(owner), address + 8);
-	return !owner;
-}
-
-static __noinline enum wait_reason futex_reason(struct task_struct *task, struct pt_regs *regs)
-{
-	struct futex_call call = futex_call_of(regs);
-	__u32 value = call.value;
-
-	switch (call.operation & ~FUTEX_PRIVATE_FLAG) {
-	case FUTEX_LOCK_PI:
-	case FUTEX_LOCK_PI2:
-	case FUTEX_LOCK_PI2 | FUTEX_CLOCK_REALTIME:
-		return REASON_LOCK;
-	case FUTEX_WAIT:
-		/* Robust mutexes, and musl's, flag their waiters. All ones is a parked thread. */
-		if (value & FUTEX_WAITERS)
-			return value == ~0U ? REASON_PARK : REASON_LOCK;
-		if (value != FUTEX_CONTENDED || is_musl_condition(task, call.address, regs->sp))
-			return REASON_PARK;
-		return REASON_LOCK;
-	case FUTEX_WAIT_BITSET:
-		return value == FUTEX_CONTENDED ? REASON_LOCK : REASON_PARK;
-	default:
-		return REASON_PARK;
-	}
-}
-
-static __always_inline enum wait_reason syscall_reason(struct task_struct *task,
-						       const struct task_wait *wait,
-						       struct pt_regs *regs, __u64 class)
+static __always_inline enum wait_reason
+syscall_reason(struct task_struct *task, struct task_wait *wait, struct pt_regs *regs, __u64 class)
 {
 	if (class >= SYSCALL_REASON)
 		return class - SYSCALL_REASON;
@@ -88,7 +33,7 @@ static __always_inline enum wait_reason syscall_reason(struct task_struct *task,
 	if (class == SYSCALL_TRANSFER)
 		return task->__state & TASK_UNINTERRUPTIBLE ? REASON_DISK : REASON_IO;
 	if (class == SYSCALL_FUTEX)
-		return futex_reason(task, regs);
+		return futex_is_lock(task, wait, regs) ? REASON_LOCK : REASON_PARK;
 	return class == SYSCALL_RESTART ? wait->syscall_reason ?: REASON_SLEEP : REASON_OTHER;
 }
 
@@ -105,8 +50,8 @@ static __always_inline enum wait_reason blocked_reason(struct task_struct *task,
 	struct pt_regs *regs = task_regs(task);
 	__u64 class = SYSCALL_UNLISTED;
 
-	if (task->__state & TASK_STOPPED_OR_TRACED || TASK_BIT(task, frozen))
-		return REASON_OTHER;
+	if (task->__state & (TASK_STOPPED_OR_TRACED | TASK_RTLOCK_WAIT) || TASK_BIT(task, frozen))
+		return task->__state & TASK_RTLOCK_WAIT ? REASON_LOCK : REASON_OTHER;
 	if (TASK_BIT(task, in_memstall))
 		return REASON_MEMORY;
 	if (!(task->flags & (PF_KTHREAD | PF_EXITING))) {

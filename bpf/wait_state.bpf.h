@@ -25,6 +25,7 @@ struct task_wait {
 	bool may_be_throttled; /* if so, `throttle_ns` is that queue's throttle clock then */
 	__u8 reason;	       /* of the blocked part */
 	__u8 syscall_reason;   /* of the last system call that blocked, in case it is restarted */
+	__u16 futex_counter;   /* low bits of the address of a futex that is known to be no lock */
 
 	__u64 throttle_ns;
 	__u64 contended_ns; /* when it last met a held kernel lock */

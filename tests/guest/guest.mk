@@ -1,8 +1,8 @@
 # The daemon and the workloads for the arm64 guest. Its tests ask for them, once its root is fetched.
 
 ARM64_ROOT := $(CURDIR)/build/guests/arm64-root
-ARM64_WORKLOADS := $(addprefix build/arm64/workloads/,characters counted_loop hold_counters shapes \
-	spin split stalls waits)
+ARM64_WORKLOADS := $(addprefix build/arm64/workloads/,characters counted_loop futexes \
+	hold_counters shapes spin split stalls waits)
 
 .PHONY: arm64-programs
 arm64-programs:
