@@ -167,10 +167,11 @@ static __noinline int take_stack(void *ctx, struct cpu_state *cpu)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct capture *capture = map_element(&captures, 0);
+	struct task_wait *wait = wait_of(task);
 
 	cpu->stack_wanted = false;
-	/* It can have been moved out of the targets while it waited. */
-	if (!capture || !task_is_target(task, CONTEXT_EVENT))
+	/* Its process can have taken a name that is no target while it waited. */
+	if (!capture || !wait || !comm_is_target(task))
 		return 0;
 
 	struct record_copy_start *sample = &capture->copy.start;
@@ -180,7 +181,7 @@ static __noinline int take_stack(void *ctx, struct cpu_state *cpu)
 	for (int part = 0; part < MAX_PARTS; part++)
 		sample->parts.counts[part].longest.tid = task->pid;
 	sample->parts.counts[PART_RUNQUEUE].longest.holder = cpu->holder;
-	origin_fill(&sample->origin, task, SAMPLE_OFFCPU);
+	wait_origin_fill(&sample->origin, wait, task);
 	thread_state_fill(thread, task);
 	thread_state_set_frames(thread, bpf_get_stack(ctx, thread->kernel_frames,
 						      sizeof(thread->kernel_frames), 0));

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/thread_state.bpf.h"
-#include "bpf/wait_reason.bpf.h"
+#include "bpf/wait_ending.bpf.h"
 
 #define QUOTA_DEPTH 16
 
@@ -70,6 +70,33 @@ static __always_inline __u64 wait_so_far(const struct task_wait *wait, struct ta
 	return start_ns;
 }
 
+/* A runnable thread needs no help: it soon runs, and its next wait begins in its new cgroup. */
+static __always_inline bool sleeper_has_moved(const struct task_wait *wait,
+					      struct task_struct *task)
+{
+	return !wait->runnable_ns && wait->cgroup_id &&
+	       wait->cgroup_id != task_cgroup(task)->kn->id;
+}
+
+/*
+ * Ends the wait of such a thread in its old cgroup, with the length that has been booked for it,
+ * and begins another in the new one. Otherwise a long sleep would never arrive there.
+ */
+static __always_inline void wait_hand_over(struct task_wait *wait, struct task_struct *task,
+					   __u64 start_ns, __u64 length_ns, enum context context)
+{
+	struct cgroup_waits *series = series_find(wait->series);
+	__u64 reason = wait->reason, total_ns;
+
+	if (__sync_val_compare_and_swap(&wait->start_ns, start_ns, 0) != start_ns)
+		return;
+	barrier_var(reason);
+	if (series && reason < REASON_COUNT)
+		count_wait(&series->reasons[reason], length_ns, &total_ns);
+	if (wait_follow(wait, task, context) && task->__state != TASK_RUNNING)
+		__sync_val_compare_and_swap(&wait->start_ns, 0, start_ns + length_ns);
+}
+
 /* For a scrape. It also gives its series to each cgroup whose threads have all been asleep. */
 SEC("iter/task")
 int list_waiting(struct bpf_iter__task *ctx)
@@ -86,7 +113,10 @@ int list_waiting(struct bpf_iter__task *ctx)
 
 	if (series && open.series != OVERFLOW_SERIES)
 		series->has_quota = task_has_quota(task);
-	if (!wait_so_far(wait, task, &parts))
+
+	__u64 start_ns = wait_so_far(wait, task, &parts);
+
+	if (!start_ns)
 		return 0;
 
 	for (int part = 0; part < MAX_PARTS; part++) {
@@ -95,6 +125,10 @@ int list_waiting(struct bpf_iter__task *ctx)
 		if (open.length_ns)
 			bpf_seq_write(ctx->meta->seq, &open, sizeof(open));
 	}
+	/* Where there are profiles the sweep does this, so that they change over with the counters.
+	 */
+	if (!take_stacks && sleeper_has_moved(wait, task))
+		wait_hand_over(wait, task, start_ns, parts.ns[PART_BLOCKED], CONTEXT_SCRAPE);
 	return 0;
 }
 
@@ -130,11 +164,14 @@ int sweep_waiting(struct bpf_iter__task *ctx)
 	out->switches = task->nvcsw + task->nivcsw;
 	out->start_ns = wait_so_far(wait, task, &parts);
 	out->first = wait->swept_start_ns != out->start_ns;
-	if (!out->start_ns || !sweep_wants(wait, bpf_ktime_get_ns() - out->start_ns, out->first) ||
-	    !task_is_target(task, CONTEXT_RECORDER))
+
+	bool moved = sleeper_has_moved(wait, task);
+
+	if (!out->start_ns || !comm_is_target(task) ||
+	    !(moved || sweep_wants(wait, bpf_ktime_get_ns() - out->start_ns, out->first)))
 		return 0;
 
-	origin_fill(&out->origin, task, SAMPLE_OFFCPU);
+	wait_origin_fill(&out->origin, wait, task);
 	out->tid = task->pid;
 	for (int part = 0; part < MAX_PARTS; part++) {
 		out->reasons[part] = part_reason(wait, part);
@@ -162,5 +199,7 @@ int sweep_waiting(struct bpf_iter__task *ctx)
 	for (int part = 0; part < MAX_PARTS; part++)
 		wait->swept_ns[part] = parts.ns[part];
 	wait->swept_start_ns = out->start_ns;
+	if (moved)
+		wait_hand_over(wait, task, out->start_ns, parts.ns[PART_BLOCKED], CONTEXT_RECORDER);
 	return 0;
 }

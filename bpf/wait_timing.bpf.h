@@ -53,6 +53,16 @@ static __always_inline bool wait_follow(struct task_wait *wait, struct task_stru
 	return true;
 }
 
+/* A wait is in the cgroup where it began, in profiles as in the counters, wherever its thread is.
+ */
+static __always_inline void wait_origin_fill(struct origin *origin, const struct task_wait *wait,
+					     struct task_struct *task)
+{
+	origin_fill(origin, task, SAMPLE_OFFCPU);
+	if (wait->cgroup_id)
+		origin->cgroup_id = wait->cgroup_id;
+}
+
 /*
  * How long a run queue has been throttled in all, by its own quota or an ancestor's. Before 6.6 the
  * kernel keeps this only on the clock that it scales by the CPU's speed.

@@ -269,3 +269,29 @@ def test_ten_thousand_threads_and_a_storm(cgroup, watch):
     assert (
         lost_samples(daemon, cause="stack_limit") == lost_samples(daemon, cause="window_full") == 0
     )
+
+
+@pytest.mark.guest("amd64-6.1")
+@pytest.mark.parametrize("ending", ["asleep", "woken", "left the targets"])
+def test_a_sleeping_thread_that_is_moved(cgroup, watch, ending):
+    def counted(group):
+        return waited(daemon, group).get("io", 0)
+
+    def sampled(group):
+        return daemon.folded(type="offcpu", cgroup=group.path, reason="io").total / 1e9
+
+    old, new = cgroup.child("old"), cgroup.child("new")
+    flags = [f"--target.exclude-cgroup={new.path}"] if ending == "left the targets" else []
+    daemon = watch(*flags, f"--profile.window={'1h' if ending == 'woken' else '1s'}")
+    reader = old.spawn("cat", stdin=subprocess.PIPE)
+    wait_for(lambda: counted(old) > 0.5, "the reader to wait")
+    new.adopt(reader.pid)
+    if ending == "asleep":
+        wait_for(lambda: counted(new) > 1, "the wait to go on in the new cgroup")
+    elif ending == "left the targets":
+        wait_for(lambda: counted(old) == counted(old), "the old cgroup's counter to stop")
+    reader.communicate()
+
+    assert counted(old) > 0.5 and (ending == "asleep" or counted(new) == 0)
+    for group in (old, new):
+        assert sampled(group) == pytest.approx(counted(group), abs=0.02), group.path
