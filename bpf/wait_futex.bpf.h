@@ -68,8 +68,7 @@ struct task_struct___futex {
 static __always_inline bool futex_read(struct task_struct *task, __u64 address, void *ret,
 				       __u32 size_bytes)
 {
-	return task == bpf_get_current_task_btf() &&
-	       user_read(ret, size_bytes, address);
+	return task == bpf_get_current_task_btf() && user_read(ret, size_bytes, address);
 }
 
 /* The word that the kernel clears when the thread ends. Without a libc there is none. */

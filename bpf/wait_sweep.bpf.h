@@ -125,8 +125,7 @@ int list_waiting(struct bpf_iter__task *ctx)
 		if (open.length_ns)
 			bpf_seq_write(ctx->meta->seq, &open, sizeof(open));
 	}
-	/* Where there are profiles the sweep does this, so that they change over with the counters.
-	 */
+	/* With profiles the sweep does this, so that they change over with the counters. */
 	if (!take_stacks && sleeper_has_moved(wait, task))
 		wait_hand_over(wait, task, start_ns, parts.ns[PART_BLOCKED], CONTEXT_SCRAPE);
 	return 0;

@@ -53,8 +53,7 @@ static __always_inline bool wait_follow(struct task_wait *wait, struct task_stru
 	return true;
 }
 
-/* A wait is in the cgroup where it began, in profiles as in the counters, wherever its thread is.
- */
+/* In profiles as in the counters, a wait is in the cgroup where it began. */
 static __always_inline void wait_origin_fill(struct origin *origin, const struct task_wait *wait,
 					     struct task_struct *task)
 {
