@@ -45,17 +45,14 @@ static int open_sweep(void *context, int64_t min_age_ns)
 static int load(struct scheduler_probes *probes, bool by_tracepoint, struct error *err)
 {
 	struct offcpu_bpf *skeleton = probes->skeleton;
-	int r = sampling_share(probes->host, skeleton->obj, &skeleton->rodata->settings, err);
-
-	if (r < 0)
-		return r;
 
 	syscalls_classify(skeleton->rodata->syscall_classes);
 	bpf_map__set_max_entries(skeleton->maps.waits, cgroup_series_map_size(probes->host));
 	bpf_program__set_autoload(skeleton->progs.after_switch_tracepoint, by_tracepoint);
 	bpf_program__set_autoload(skeleton->progs.after_switch_kprobe, !by_tracepoint);
 
-	r = offcpu_bpf__load(skeleton);
+	int r = offcpu_bpf__load(skeleton);
+
 	if (r == 0)
 		r = bpf_map_update_elem(bpf_map__fd(skeleton->maps.waits),
 					&(__u64){ OVERFLOW_SERIES }, &(struct cgroup_waits){},
@@ -94,9 +91,16 @@ static int start(struct scheduler_probes *probes, struct error *err)
 	if (!probes->skeleton)
 		return sampling_explain(err, -errno, WHAT);
 
-	bool by_tracepoint = libbpf_find_vmlinux_btf_id("sched_exit_tp", BPF_TRACE_RAW_TP) > 0;
-	int r = load(probes, by_tracepoint, err);
+	int r = sampling_share(probes->host, probes->skeleton->obj,
+			       &probes->skeleton->rodata->settings, err);
 
+	if (r < 0)
+		return r;
+
+	/* libbpf warns if it is missing. The shared probes have by now taken over its messages. */
+	bool by_tracepoint = libbpf_find_vmlinux_btf_id("sched_exit_tp", BPF_TRACE_RAW_TP) > 0;
+
+	r = load(probes, by_tracepoint, err);
 	if (r < 0)
 		return r;
 	r = offcpu_bpf__attach(probes->skeleton) ?: adopt_threads(probes);

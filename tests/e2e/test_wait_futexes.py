@@ -46,6 +46,7 @@ def check(daemon, expected):
 def test_glibc(cgroup, watch):
     daemon = watch()
     check(daemon, start(cgroup, "futexes", LIBC | NEWER))
+    assert "libbpf" not in daemon.log
 
 
 def test_musl_and_rust(cgroup, watch):
