@@ -147,7 +147,7 @@ export const pmuRatios = (events, legend, links) =>
       "cache-misses",
       "cache-references",
       "percentunit",
-      "Usually of the last-level cache.",
+      "Of the last-level cache on Intel, L2 on AMD, and L1 data on arm64.",
     ],
   ].map(([title, part, whole, unit, about]) =>
     lines({
