@@ -95,7 +95,7 @@ static void close_later(struct hold *hold)
 	struct close_job *job = g_new(struct close_job, 1);
 
 	*job = (struct close_job){
-		.job = { close_run, close_finish, hold->cgroup_id },
+		.job = { close_run, close_finish, .cgroup_id = hold->cgroup_id },
 		.holds = hold->holds,
 		.fds = { g_steal_fd(&hold->source.mapped_fd), g_steal_fd(&hold->source.root_fd) },
 	};

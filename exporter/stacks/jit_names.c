@@ -215,7 +215,7 @@ static struct process *find_process(struct jit_names *names, const struct proces
 
 	process = g_new(struct process, 1);
 	*process = (struct process){
-		.job = { job_run, job_finish, ref->cgroup_id },
+		.job = { job_run, job_finish, .cgroup_id = ref->cgroup_id },
 		.ref = *ref,
 		.names = names,
 		.key = ++names->last_key,

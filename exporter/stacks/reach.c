@@ -51,7 +51,8 @@ bool reach_file_source(struct reach *reach, uint64_t cgroup_id, struct file_sour
 {
 	struct grab *grab = g_new(struct grab, 1);
 
-	*grab = (struct grab){ .job = { grab_run, grab_finish, cgroup_id }, .source = *source };
+	*grab = (struct grab){ .job = { grab_run, grab_finish, .cgroup_id = cgroup_id },
+			       .source = *source };
 	if (!call(reach, &grab->job))
 		return false;
 	*source = grab->source;
@@ -91,7 +92,7 @@ size_t reach_pages(struct reach *reach, const struct thread_state *thread, uint6
 	struct reading *reading = g_malloc(sizeof(*reading) + count * sizeof(reading->pages[0]));
 
 	*reading = (struct reading){
-		.job = { reading_run, reading_finish, thread->process.cgroup_id },
+		.job = { reading_run, reading_finish, .cgroup_id = thread->process.cgroup_id },
 		.procfs_fd = reach->procfs_fd,
 		.tid = thread->task.tid,
 		.n_wanted = count,
