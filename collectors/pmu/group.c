@@ -46,17 +46,27 @@ void pmu_group_free(struct pmu_group *group)
 	g_free(group);
 }
 
+/* Apple's PMUs refuse an event that would count in guests. */
+static int open_event(struct perf_event_attr attr, unsigned int cpu, int leader_fd)
+{
+	int fd = syscall(SYS_perf_event_open, &attr, -1, cpu, leader_fd, PERF_FLAG_FD_CLOEXEC);
+
+	if (fd >= 0 || errno != EOPNOTSUPP || attr.exclude_guest || attr.exclude_host)
+		return fd;
+	attr.exclude_guest = 1;
+	return syscall(SYS_perf_event_open, &attr, -1, cpu, leader_fd, PERF_FLAG_FD_CLOEXEC);
+}
+
 /* Some PMUs can count, but have no interrupt to sample with. */
 static void open_counter(struct pmu_counter *c, struct perf_event_attr attr, unsigned int cpu,
 			 int leader_fd)
 {
 	attr.sample_period = period_at_open(&attr);
-	c->fd = syscall(SYS_perf_event_open, &attr, -1, cpu, leader_fd, PERF_FLAG_FD_CLOEXEC);
+	c->fd = open_event(attr, cpu, leader_fd);
 	c->sampling_error = c->fd < 0 ? -errno : 0;
 	attr.sample_period = 0;
 	if (c->fd < 0)
-		c->fd = syscall(SYS_perf_event_open, &attr, -1, cpu, leader_fd,
-				PERF_FLAG_FD_CLOEXEC);
+		c->fd = open_event(attr, cpu, leader_fd);
 	c->error = c->fd < 0 ? -errno : 0;
 	c->raw = 0;
 }
