@@ -12,6 +12,9 @@
 /* The rate of overflows is judged over so many of them. */
 #define BURST_OVERFLOWS 16
 
+/* An alarm is the number of a CPU whose events overflow too fast, or this. */
+#define ALARM_COUNTERS_WANTED 0xffffffffU
+
 struct cgroup_events {
 	__u64 counts[MAX_NAMED_TYPES]; /* by event */
 };

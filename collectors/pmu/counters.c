@@ -7,6 +7,9 @@
 #include "collectors/pmu/topology.h"
 #include "exporter/base/cleanup.h"
 
+/* For so many turns after a thread last lacked a counter, half of them stay free. */
+#define SHARING_TURNS 10
+
 struct pmu_counters {
 	const struct pmu_events *events;
 	const char *sysfs;
@@ -16,14 +19,41 @@ struct pmu_counters {
 
 	GMutex lock; /* guards what follows */
 	bool stopping;
+	enum pmu_share share;
+	unsigned int sharing_turns;  /* that are left */
 	struct pmu_sampler *sampler; /* or NULL */
 	GPtrArray *cpus; /* by number; one that goes offline keeps its totals for its return */
 };
 
+static bool counters_wanted(const struct pmu_counters *counters)
+{
+	return counters->sampler && pmu_sampler_counters_wanted(counters->sampler);
+}
+
+/*
+ * A thread that lacks a counter gets the whole PMU, on every CPU since it can move, but never for
+ * two turns in a row. Without the probes none can be seen, so there is always room for one.
+ */
+static enum pmu_share next_share(struct pmu_counters *counters)
+{
+	if (!counters->sampler)
+		return PMU_SHARE_HALF;
+	if (counters_wanted(counters)) {
+		pmu_sampler_forget_wanted(counters->sampler);
+		counters->sharing_turns = SHARING_TURNS;
+		return counters->share == PMU_SHARE_NONE ? PMU_SHARE_HALF : PMU_SHARE_NONE;
+	}
+	if (!counters->sharing_turns)
+		return PMU_SHARE_ALL;
+	counters->sharing_turns--;
+	return PMU_SHARE_HALF;
+}
+
 static void end_turn(struct pmu_counters *counters)
 {
+	counters->share = next_share(counters);
 	for (unsigned int i = 0; i < counters->cpus->len; i++) {
-		pmu_cpu_end_turn(counters->cpus->pdata[i]);
+		pmu_cpu_end_turn(counters->cpus->pdata[i], counters->share);
 		if (counters->sampler)
 			pmu_sampler_end_turn(counters->sampler, counters->cpus->pdata[i], i);
 	}
@@ -57,7 +87,9 @@ static void *run_turns(void *data)
 		wait_until(counters, end_ns);
 		if (counters->sampler)
 			pmu_sampler_answer_alarms(counters->sampler, counters->cpus);
-		if (clock_monotonic_ns() < end_ns)
+		/* The first turn after one that was given away is never cut short. */
+		if (clock_monotonic_ns() < end_ns &&
+		    !(counters_wanted(counters) && counters->sharing_turns < SHARING_TURNS - 1))
 			continue;
 		end_turn(counters);
 		/* Turns of one length could fall in step with a periodic workload. */

@@ -56,9 +56,17 @@ void pmu_cpu_update(struct pmu_cpu *cpu)
 			pmu_cpu_close(cpu);
 }
 
-static void rotate(struct pmu_cpu *cpu, struct pmu_group **rivals, unsigned int count)
+/* How many of `count` groups run in a turn in which any do. */
+static unsigned int slots_in_use(const struct pmu_cpu *cpu, unsigned int count)
 {
 	unsigned int slots = MIN(cpu->slots, count);
+
+	return cpu->share == PMU_SHARE_ALL ? slots : MAX(slots / 2, 1);
+}
+
+static void rotate(struct pmu_cpu *cpu, struct pmu_group **rivals, unsigned int count)
+{
+	unsigned int slots = cpu->share == PMU_SHARE_NONE ? 0 : slots_in_use(cpu, count);
 
 	/* Make room first, or the kernel would have to multiplex. */
 	for (unsigned int i = slots; i < count; i++)
@@ -68,13 +76,16 @@ static void rotate(struct pmu_cpu *cpu, struct pmu_group **rivals, unsigned int 
 	cpu->next = (cpu->next + slots) % count;
 }
 
-void pmu_cpu_end_turn(struct pmu_cpu *cpu)
+void pmu_cpu_end_turn(struct pmu_cpu *cpu, enum pmu_share share)
 {
 	struct pmu_group *rivals[PMU_MAX_EVENTS];
 	unsigned int count = 0, enabled = 0;
 	double ran = SHARE_TOLERANCE;
 
-	if (cpu->turns++ % TURNS_PER_LOOK != 0 && cpu->slots == cpu->group_count)
+	cpu->share_before = cpu->share;
+	cpu->share = share;
+	if (cpu->turns++ % TURNS_PER_LOOK != 0 && cpu->slots == cpu->group_count &&
+	    share == PMU_SHARE_ALL && cpu->share_before == PMU_SHARE_ALL)
 		return;
 
 	pmu_cpu_update(cpu);
@@ -101,5 +112,9 @@ double pmu_cpu_enabled_share(const struct pmu_cpu *cpu)
 
 	for (unsigned int i = 0; i < cpu->group_count; i++)
 		rivals += cpu->groups[i]->needs_pmu;
-	return rivals > cpu->slots ? (double)cpu->slots / rivals : 1;
+	if (!rivals)
+		return 1;
+	/* This turn also stands for one that was given away. */
+	return (double)slots_in_use(cpu, rivals) / rivals /
+	       (cpu->share_before == PMU_SHARE_NONE ? 2 : 1);
 }

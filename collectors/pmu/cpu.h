@@ -10,11 +10,19 @@
 
 #include "collectors/pmu/group.h"
 
+/* How much of the PMU the groups may take in a turn. */
+enum pmu_share {
+	PMU_SHARE_ALL,
+	PMU_SHARE_HALF, /* of the groups that fit, and at least one */
+	PMU_SHARE_NONE,
+};
+
 struct pmu_cpu {
-	bool open;	    /* some event is */
-	unsigned int slots; /* how many groups to enable at once */
-	unsigned int next;  /* the first of them in the next turn */
-	unsigned int turns; /* since all groups were last enabled together */
+	bool open;			    /* some event is */
+	unsigned int slots;		    /* how many groups to enable at once */
+	unsigned int next;		    /* the first of them in the next turn */
+	unsigned int turns;		    /* since all groups were last enabled together */
+	enum pmu_share share, share_before; /* in this turn and the last */
 	unsigned int group_count;
 	struct pmu_group *groups[];
 };
@@ -39,7 +47,8 @@ void pmu_cpu_close(struct pmu_cpu *cpu);
 /* Brings the totals up to now. It closes if its events have died. */
 void pmu_cpu_update(struct pmu_cpu *cpu);
 
-void pmu_cpu_end_turn(struct pmu_cpu *cpu);
+/* `share` is for the turn that begins. */
+void pmu_cpu_end_turn(struct pmu_cpu *cpu, enum pmu_share share);
 
-/* The share of the turns in which a group that needs the PMU is enabled. */
+/* The share of the time that a group which is on the PMU in this turn gets. It is never 0. */
 double pmu_cpu_enabled_share(const struct pmu_cpu *cpu);

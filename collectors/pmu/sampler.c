@@ -69,8 +69,13 @@ static void attach(struct pmu_sampler *sampler, const struct pmu_group *group,
 		.enabled_ns = group->kernel_enabled_ns,
 		.running_ns = group->kernel_running_ns,
 	};
-	counter->link_fd = bpf_link_create(bpf_program__fd(sampler->skeleton->progs.sample_event),
-					   counter->fd, BPF_PERF_EVENT, &link);
+
+	const struct bpf_program *program = pmu_event_needs_pmu(&counter->event->attr) ?
+						    sampler->skeleton->progs.note_overflow :
+						    sampler->skeleton->progs.sample_software_event;
+
+	counter->link_fd =
+		bpf_link_create(bpf_program__fd(program), counter->fd, BPF_PERF_EVENT, &link);
 	if (counter->link_fd >= 0)
 		set_period(source, counter, period_initial(&counter->event->attr));
 	if (source->period)
@@ -117,6 +122,10 @@ static int answer_alarm(void *context, void *record, size_t size_bytes G_GNUC_UN
 {
 	struct pmu_sampler *sampler = context;
 	uint32_t number = *(uint32_t *)record;
+
+	if (number == ALARM_COUNTERS_WANTED)
+		return 0;
+
 	struct pmu_cpu *cpu = sampler->alarm_cpus->pdata[number];
 
 	PMU_CPU_FOR_EACH_COUNTER(cpu, group, counter) {
@@ -137,6 +146,16 @@ void pmu_sampler_answer_alarms(struct pmu_sampler *sampler, GPtrArray *cpus)
 	sampler->alarm_cpus = cpus;
 	ring_buffer__consume(sampler->alarms);
 	sampler->alarm_cpus = NULL;
+}
+
+bool pmu_sampler_counters_wanted(const struct pmu_sampler *sampler)
+{
+	return __atomic_load_n(&sampler->skeleton->bss->counters_wanted, __ATOMIC_RELAXED);
+}
+
+void pmu_sampler_forget_wanted(struct pmu_sampler *sampler)
+{
+	__atomic_store_n(&sampler->skeleton->bss->counters_wanted, false, __ATOMIC_RELAXED);
 }
 
 int pmu_sampler_alarm_fd(const struct pmu_sampler *sampler)
@@ -174,10 +193,26 @@ int pmu_sampler_read_cgroups(struct pmu_sampler *sampler, cgroup_series_callback
 	return r;
 }
 
+/* Each way of sampling takes the verifier a while, so only those that are needed are loaded. */
+static void choose_programs(struct events_bpf *skeleton, const struct pmu_events *events)
+{
+	bool hardware = false, software = false;
+
+	for (unsigned int i = 0; i < events->count; i++) {
+		hardware |= pmu_event_needs_pmu(&events->items[i].attr);
+		software |= !pmu_event_needs_pmu(&events->items[i].attr);
+	}
+	bpf_program__set_autoload(skeleton->progs.sample_software_event, software);
+	bpf_program__set_autoload(skeleton->progs.note_overflow, hardware);
+	bpf_program__set_autoload(skeleton->progs.after_interrupt, hardware);
+	bpf_program__set_autoload(skeleton->progs.after_exec, hardware);
+}
+
 static int load(struct pmu_sampler *sampler)
 {
 	struct events_bpf *skeleton = sampler->skeleton;
 
+	choose_programs(skeleton, sampler->events);
 	sampler->n_sources = MAX(libbpf_num_possible_cpus(), 1) * sampler->events->count;
 	bpf_map__set_max_entries(skeleton->maps.sources, sampler->n_sources);
 	bpf_map__set_max_entries(skeleton->maps.cgroup_events,

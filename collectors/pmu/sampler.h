@@ -29,6 +29,10 @@ void pmu_sampler_end_window(struct pmu_sampler *sampler, struct pmu_cpu *cpu, un
 /* Slows the events that have raised an alarm. `cpus` holds each `struct pmu_cpu` by its number. */
 void pmu_sampler_answer_alarms(struct pmu_sampler *sampler, GPtrArray *cpus);
 
+/* Whether a thread has been seen waiting for a counter, since that was last forgotten. */
+bool pmu_sampler_counters_wanted(const struct pmu_sampler *sampler);
+void pmu_sampler_forget_wanted(struct pmu_sampler *sampler);
+
 /* Readable while an alarm waits for its answer. */
 int pmu_sampler_alarm_fd(const struct pmu_sampler *sampler);
 
