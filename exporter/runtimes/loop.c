@@ -6,19 +6,30 @@
 #define MIN_JUMPS 8
 #define MAX_LOOP_BYTES (1 << 20)
 
-bool exported_symbol(const struct elf_file *file, const char *name, GElf_Sym *ret)
+static bool find_in_table(const struct elf_file *file, const char *table, const char *name,
+			  GElf_Sym *ret)
 {
-	Elf_Scn *section = elf_file_section(file, ".dynsym");
-	Elf_Data *symbols = elf_getdata(section, NULL);
+	Elf_Scn *section = elf_file_section(file, table);
+	Elf_Data *symbols = elf_getdata(section, NULL), *names;
 	GElf_Shdr header;
 
 	if (!gelf_getshdr(section, &header))
+		return false;
+	/* Most files lack the name, which is far quicker to see in their strings. */
+	names = elf_getdata(elf_getscn(file->elf, header.sh_link), NULL);
+	if (!names || !names->d_buf || !memmem(names->d_buf, names->d_size, name, strlen(name) + 1))
 		return false;
 	for (int i = 0; gelf_getsym(symbols, i, ret); i++)
 		if (ret->st_shndx != SHN_UNDEF &&
 		    g_strcmp0(elf_strptr(file->elf, header.sh_link, ret->st_name), name) == 0)
 			return true;
 	return false;
+}
+
+bool defined_symbol(const struct elf_file *file, const char *name, GElf_Sym *ret)
+{
+	return find_in_table(file, ".dynsym", name, ret) ||
+	       find_in_table(file, ".symtab", name, ret);
 }
 
 static bool set_part(struct interpreter *interpreter, int part, const struct image *image,

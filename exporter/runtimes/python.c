@@ -1,4 +1,4 @@
-/* CPython: knowing it by its exported symbols, and naming the frames that bpf/python.h finds. */
+/* CPython: knowing it by its symbols, and naming the frames that bpf/python.h finds. */
 #include <errno.h>
 
 #include "exporter/runtimes/loop.h"
@@ -8,20 +8,38 @@
 
 #define PYTHON_MAPPING "[python]"
 
-static bool exports(const struct elf_file *file, const char *name)
+static bool defines(const struct elf_file *file, const char *name)
 {
 	GElf_Sym symbol;
 
-	return exported_symbol(file, name, &symbol);
+	return defined_symbol(file, name, &symbol);
 }
 
-/* Py_Version came with 3.11. The two before are known by a function that each added. 0 if older. */
+/* By an object that each version added and that it uses itself. 0 if it is older. */
+static unsigned int infer_minor_version(const struct elf_file *file)
+{
+	static const char *const added[] = {
+		[9] = "Py_GenericAliasType",
+		[10] = "PyExc_EncodingWarning",
+		[11] = "PyExc_BaseExceptionGroup",
+		[12] = "_PyTypeAlias_Type",
+		[13] = "PyExc_PythonFinalizationError",
+		[14] = "_PyTemplate_Type",
+	};
+
+	for (unsigned int minor = G_N_ELEMENTS(added) - 1; added[minor]; minor--)
+		if (defines(file, added[minor]))
+			return minor;
+	return 0;
+}
+
+/* Py_Version came with 3.11, and a static link drops it if nothing uses it. */
 static unsigned int minor_version(const struct elf_file *file)
 {
 	GElf_Sym symbol;
 
-	if (!exported_symbol(file, "Py_Version", &symbol))
-		return exports(file, "Py_NewRef") ? 10 : exports(file, "PyCMethod_New") ? 9 : 0;
+	if (!defined_symbol(file, "Py_Version", &symbol))
+		return infer_minor_version(file);
 
 	Elf_Data *version = elf_file_read(file, symbol.st_value, 4, ELF_T_BYTE);
 
@@ -33,7 +51,7 @@ static int find_layout(const struct elf_file *file, struct python_layout *ret, s
 	unsigned int minor = minor_version(file);
 
 	/* Either of these changes the head of every object. */
-	if (exports(file, "_Py_DecRefShared") || exports(file, "_Py_ForgetReference"))
+	if (defines(file, "_Py_DecRefShared") || defines(file, "_Py_ForgetReference"))
 		return error_set(
 			err, -ENOTSUP,
 			"it is a build of CPython that is free-threaded or traces references");
@@ -46,23 +64,30 @@ static int find_layout(const struct elf_file *file, struct python_layout *ret, s
 			 python_layouts[0].minor, ret->minor);
 }
 
+static int hides_symbols(struct error *err)
+{
+	return error_set(
+		err, -ENOTSUP,
+		"it holds a CPython without its symbols; link it with -rdynamic, or do not strip it");
+}
+
 static int python_find_interpreter(const struct elf_file *file, struct interpreter *ret,
 				   struct error *err)
 {
 	struct python_facts *facts = (void *)ret->facts;
 	GElf_Sym loop, runtime, code_type;
 
-	if (!exported_symbol(file, "_PyEval_EvalFrameDefault", &loop) &&
-	    !exported_symbol(file, "PyEval_EvalFrameEx", &loop))
-		return 0;
+	if (!defined_symbol(file, "_PyEval_EvalFrameDefault", &loop) &&
+	    !defined_symbol(file, "PyEval_EvalFrameEx", &loop))
+		return elf_file_section(file, ".PyRuntime") ? hides_symbols(err) : 0;
 
 	int r = find_layout(file, &facts->layout, err);
 
 	if (r < 0)
 		return r;
-	if (!exported_symbol(file, "_PyRuntime", &runtime) ||
-	    !exported_symbol(file, "PyCode_Type", &code_type) || !loop_locate(file, &loop, ret))
-		return error_set(err, -ENOTSUP, "it is a CPython that hides its own symbols");
+	if (!defined_symbol(file, "_PyRuntime", &runtime) ||
+	    !defined_symbol(file, "PyCode_Type", &code_type) || !loop_locate(file, &loop, ret))
+		return hides_symbols(err);
 	facts->runtime = runtime.st_value - loop.st_value;
 	facts->code_type = code_type.st_value - loop.st_value;
 	return 1;

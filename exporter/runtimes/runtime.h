@@ -50,5 +50,11 @@ struct frame *runtimes_name_frame(const struct record_interpreted *record);
 /* The result points into `symbol`, which is kept whole if it is in no runtime's style. */
 struct frame_line runtimes_read_symbol(char *symbol);
 
+/*
+ * As stack_new_take(), but a C function that is inlined in an interpreter's loop goes below the
+ * interpreted functions that the loop is running, as one that it calls does.
+ */
+struct stack *runtimes_stack_new_take(struct frame *const *frames, uint32_t n_frames);
+
 /* Whether frames of this mapping are a runtime's own, and no machine code in a file. */
 bool runtimes_own_mapping(const char *mapping);

@@ -290,7 +290,7 @@ struct stack *namer_stack(struct namer *namer, struct trace *trace)
 		frames[n++] = frame_ref(trace->status == UNWIND_TRUNCATED ? namer->truncated :
 									    namer->broken);
 
-	struct stack *stack = stack_new_take(frames, n);
+	struct stack *stack = runtimes_stack_new_take(frames, n);
 
 	if (!provisional)
 		trace_set_stack(trace, stack);

@@ -7,7 +7,7 @@ cd "$(dirname "$0")/../.."
 
 for version; do
 	prefix=$PWD/build/pythons/$version
-	[[ -e $prefix/fetched ]] && continue
+	[[ -e $prefix/fetched && -e $prefix/bin/python-unstripped ]] && continue
 	if ! command -v micromamba >/dev/null; then
 		echo "micromamba is not installed" >&2
 		exit 1
@@ -17,6 +17,7 @@ for version; do
 		--prefix "$prefix" --override-channels --channel conda-forge \
 		"python=$version" >&2
 	# As distributions ship it, and its DWARF would take the tests seconds to read.
+	cp "$prefix/bin/python$version" "$prefix/bin/python-unstripped"
 	strip "$prefix/bin/python$version"
 	touch "$prefix/fetched"
 done

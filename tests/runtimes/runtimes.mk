@@ -15,3 +15,13 @@ $(BUILD)/tests/runtimes/lines: $(BUILD)/tests/runtimes/lines.o $(LIBRARY)
 $(WORKLOADS)/Hot.class: tests/runtimes/Hot.java
 	@echo "JAVAC $<"
 	@javac -d $(@D) $<
+
+# CPython inside a program that exports nothing. The second's linker also drops what is unused.
+STATIC_PYTHONS := $(addprefix $(WORKLOADS)/static_python,-whole -trimmed)
+TEST_PROGRAMS += $(STATIC_PYTHONS)
+$(WORKLOADS)/static_python-trimmed: WORKLOAD_FLAGS += -Wl,--gc-sections
+
+$(STATIC_PYTHONS): tests/runtimes/static_python.c
+	@echo "CC $@"
+	@$(CC) $(WORKLOAD_FLAGS) -no-pie -Wl,--strip-debug -o $@ $< \
+		$(firstword $(wildcard /usr/lib/python3*/config-*/libpython3.*[0-9].a)) -lexpat -lz -lm

@@ -25,8 +25,7 @@ LOOP = "_PyEval_EvalFrameDefault"
 def conda(version):
     """The folder that holds that version."""
     fetch = subprocess.run([SNAKE.with_name("fetch_python.sh"), version], capture_output=True)
-    if fetch.returncode:
-        pytest.skip(f"no Python {version} from conda-forge: {fetch.stderr.decode()[-200:]}")
+    assert not fetch.returncode, f"no Python {version} from conda-forge: {fetch.stderr.decode()}"
     return ROOT / "build/pythons" / version
 
 
@@ -98,6 +97,37 @@ def test_frames_keep_their_places_while_the_loop_is_entered_and_left(cgroup, wat
         return "calls" in stack and stack[: stack.index("calls")].count(LOOP) == outer
 
     assert profile.share(in_place) >= 0.97, profile
+
+
+@pytest.mark.parametrize("link", ["whole", "trimmed"])
+def test_a_static_libpython_that_exports_nothing(cgroup, watch, link):
+    daemon = watch(FAST)
+    play(cgroup, "chain", [WORKLOADS / f"static_python-{link}"])
+    chain = ("_start", LOOP, "<module>", "Sorter.sort", LOOP, "Sorter.key", "spin")
+    profile = steady(daemon, 100, *chain)
+    assert profile.share(lambda stack: holds(stack, *chain)) >= 0.97, profile
+
+
+def test_a_static_libpython_without_symbols_is_told_of(cgroup, watch, tmp_path):
+    subprocess.check_call(["strip", "-o", tmp_path / "app", WORKLOADS / "static_python-whole"])
+    daemon = watch(FAST)
+    play(cgroup, "chain", [tmp_path / "app"])
+    wait_for(lambda: "link it with -rdynamic, or do not strip it" in daemon.log, "the advice")
+
+
+@pytest.mark.long
+def test_c_that_is_inlined_in_the_loop_is_below_the_function_that_it_serves(cgroup, watch):
+    daemon = watch(FAST)
+    play(cgroup, "chain", [conda("3.12") / "bin/python-unstripped"])
+    profile = steady(daemon, 500, LOOP, "spin")
+
+    def in_place(stack):
+        after_loops = [callee for caller, callee in zip(stack, stack[1:]) if caller == LOOP]
+        return after_loops[-1] == "Sorter.key" and after_loops[0] == "<module>"
+
+    assert profile.share(in_place) >= 0.97, profile
+    # This function is only ever inlined.
+    assert profile.sum(lambda stack: "spin;Py_INCREF" in ";".join(stack)), profile
 
 
 @pytest.mark.guest("amd64-6.1", "arm64")
