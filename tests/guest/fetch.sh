@@ -19,7 +19,7 @@ flock "$lock"
 
 # In load order. Those that a kernel has built in, or lacks, are skipped.
 modules=(virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci
-	netfs fscache 9pnet 9pnet_virtio 9p)
+	netfs fscache 9pnet 9pnet_virtio 9p overlay)
 
 # The empty status file makes apt download whole dependency closures.
 update_lists() {
@@ -86,7 +86,8 @@ fetch_kernel() {
 		order=$((order + 1)) file=$(find "$out/package" -name "$module.ko*")
 		[ -z "$file" ] || xz -dcf "$file" >"$out/modules/$order-$module.ko"
 	done
-	rm -rf "$out/package"
+	echo "${modules[*]}" >"$out/wanted"
+	rm -rf "$out/package" "$1"
 	mv "$out" "$1"
 }
 
@@ -94,4 +95,4 @@ trap 'rm -rf "$state"' EXIT
 if [ "$arch" = arm64 ] && ! root_packages | cmp -s - "$cache/arm64-root/packages"; then
 	fetch_root "$cache/arm64-root"
 fi
-[ -d "$cache/$guest" ] || fetch_kernel "$cache/$guest"
+echo "${modules[*]}" | cmp -s - "$cache/$guest/wanted" || fetch_kernel "$cache/$guest"

@@ -171,7 +171,7 @@ def run_in_guest(guest, items):
     if guest.startswith("amd64") and os.uname().machine != "x86_64":
         return for_all("skipped", f"{guest} runs the host's programs, so it needs an x86-64 host")
     if (fetch := run("tests/guest/fetch.sh", guest)).returncode:
-        return for_all("skipped", f"cannot fetch {guest}: {fetch.stdout.strip()[-300:]}")
+        return for_all("failed", f"cannot fetch {guest}: {fetch.stdout.strip()[-300:]}")
     if guest.startswith("arm64") and (build := run(*nice, "make", "arm64-programs")).returncode:
         return for_all("failed", build.stdout)
 
