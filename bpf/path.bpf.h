@@ -8,7 +8,10 @@
 #define NAME_BYTES 256
 
 /*
- * Programs that can interrupt or preempt each other on one CPU each have their own scratch space.
+ * Programs that can interrupt or preempt each other on one CPU each have their own scratch space:
+ * each object has its own maps, and within one, each of these has its own element. Even under
+ * PREEMPT_RT, perf events and the scheduler's probes run with preemption off. Uprobes and iterators
+ * can be preempted, so the first take a flag, and each of the others is run by one thread.
  */
 enum context {
 	CONTEXT_EVENT,
