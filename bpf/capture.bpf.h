@@ -28,6 +28,7 @@ struct capture {
 	struct unwind_code known[KNOWN_MAPPINGS];
 	__u32 n_known;
 	bool met_jit_code;
+	bool is_in_entry; /* the kernel is still saving the thread's registers */
 };
 
 struct {
@@ -56,8 +57,10 @@ __noinline int capture_find_code(__u64 address, struct unwind_code *ret)
 			return true;
 		}
 	}
-	if (!vma_find(capture->mm, &cursor) || !vma_code(cursor.entry, ret))
+	if (!vma_find(capture->mm, &cursor) || !mapping_read(capture->mm, &cursor, ret))
 		return false;
+	if (ret->landmark != UNWIND_PLACED)
+		remapped_place(ret);
 	capture->known[capture->n_known++ % KNOWN_MAPPINGS] = *ret;
 	capture->met_jit_code |= !ret->key;
 	interpreting_note(&capture->copy.interpreting, ret);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "bpf/interpreter.bpf.h"
-#include "bpf/mappings.bpf.h"
+#include "bpf/remapped.bpf.h"
 #include "bpf/thread_state.bpf.h"
 
 /*
@@ -38,15 +38,21 @@ static long copy_mapping(__u32 i, struct copy **ctx)
 	struct task_struct *task = (void *)bpf_get_current_task();
 	struct copy *copy = *ctx;
 	struct maple_cursor *cursor = &copy->cursor;
+	struct mapping *mapping = &copy->mapping.mapping;
+	__u64 mm = (__u64)BPF_CORE_READ(task, mm);
+	bool is_mapped = vma_find(mm, cursor);
+	__u64 next = cursor->last + 1;
+	struct vm_area_struct *vma = is_mapped ? mapping_read(mm, cursor, &mapping->code) : NULL;
 
-	if (vma_find((__u64)BPF_CORE_READ(task, mm), cursor) &&
-	    vma_code(cursor->entry, &copy->mapping.mapping.code)) {
-		interpreting_note(&copy->interpreting, &copy->mapping.mapping.code);
-		vma_describe(task, (void *)cursor->entry, CONTEXT_EVENT, &copy->mapping.mapping);
+	if (vma) {
+		if (mapping->code.landmark != UNWIND_PLACED)
+			remapped_place(&mapping->code);
+		interpreting_note(&copy->interpreting, &mapping->code);
+		vma_describe(task, vma, CONTEXT_EVENT, mapping);
 		copy_send(copy, &copy->mapping.header, sizeof(copy->mapping), RECORD_COPY_MAPPING,
 			  BPF_RB_NO_WAKEUP);
 	}
-	cursor->address = cursor->last + 1;
+	cursor->address = next;
 	return copy->failed || !cursor->address;
 }
 

@@ -18,7 +18,7 @@ static __always_inline void interpreting_note(struct interpreting *interpreting,
 	const struct interpreter *interpreter =
 		interpreting->site.loop_address ? NULL : bpf_map_lookup_elem(&interpreters, &key);
 
-	if (interpreter)
+	if (interpreter && code->landmark == UNWIND_PLACED)
 		interpreter_locate(&interpreting->site, interpreter, code);
 }
 

@@ -24,8 +24,13 @@
 #define TASK_STOPPED_OR_TRACED 0xc
 #define TASK_DEAD 0x80
 
+#define VM_READ 0x1
+#define VM_WRITE 0x2
 #define VM_EXEC 0x4
 #define VM_MAYSHARE 0x80
+#define VM_HUGETLB 0x400000
+
+#define OVERLAYFS_SUPER_MAGIC 0x794c7630
 
 #define CSS_ONLINE 0x2
 
@@ -88,6 +93,7 @@ struct timespec64 {
 
 struct super_block {
 	__u32 s_dev;
+	unsigned long s_magic;
 };
 
 struct inode {
@@ -114,10 +120,12 @@ struct qstr {
 struct dentry {
 	struct dentry *d_parent;
 	struct qstr d_name;
+	struct super_block *d_sb;
 };
 
 struct vfsmount {
 	struct dentry *mnt_root;
+	struct super_block *mnt_sb;
 };
 
 struct mount {
@@ -151,7 +159,7 @@ typedef struct {
 struct mm_struct {
 	struct maple_tree mm_mt;
 	int map_count;
-	unsigned long start_code, start_stack;
+	unsigned long start_code, end_code, end_data, start_stack;
 	mm_context_t context;
 };
 

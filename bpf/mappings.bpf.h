@@ -22,8 +22,8 @@
 
 struct maple_cursor {
 	__u64 address;
-	__u64 entry; /* a node, and at last the mapping, or 0 in a gap */
-	__u64 last;  /* the last address that `entry` covers */
+	__u64 entry;	   /* a node, and at last the mapping, or 0 in a gap */
+	__u64 first, last; /* the addresses that `entry` covers */
 };
 
 static __always_inline __u64 kernel_word(__u64 address)
@@ -51,16 +51,18 @@ __noinline int maple_descend(struct maple_cursor *cursor)
 		/* A pivot is the last address of its slot. Those past the node's end are 0. */
 		__u64 pivot = kernel_word(pivots + (slot + step - 1) * 8);
 
-		if (pivot && pivot < cursor->address)
+		if (pivot && pivot < cursor->address) {
 			slot += step;
-		else if (pivot)
+			cursor->first = pivot + 1;
+		} else if (pivot) {
 			cursor->last = pivot;
+		}
 	}
 	cursor->entry = kernel_word(pivots + (n_pivots + slot) * 8);
 	return type != MAPLE_LEAF && cursor->entry;
 }
 
-/* Returns whether the address is mapped. Either way, `last` ends its mapping or its gap. */
+/* Returns whether the address is mapped. Either way, the cursor spans its mapping or its gap. */
 __noinline int vma_find(__u64 mm_address, struct maple_cursor *cursor)
 {
 	struct mm_struct *mm = (void *)mm_address;
@@ -69,6 +71,7 @@ __noinline int vma_find(__u64 mm_address, struct maple_cursor *cursor)
 		return false;
 
 	cursor->entry = (__u64)BPF_CORE_READ(mm, mm_mt.ma_root);
+	cursor->first = 0;
 	cursor->last = ~0ULL;
 	for (int level = 0; level < MAPLE_HEIGHT; level++)
 		if (!maple_descend(cursor))
@@ -116,6 +119,16 @@ static __always_inline __u64 file_key(struct inode *inode)
 	return (hash.half[0] ^ hash.half[1]) | 1ULL << 63;
 }
 
+/*
+ * The file that a loader has mapped there, or NULL. Loaders map privately: a shared mapping is a
+ * JIT's, and its file keeps changing. Huge pages have a file even when they are anonymous.
+ */
+static __always_inline struct inode *vma_loaded_file(struct vm_area_struct *vma,
+						     unsigned long flags)
+{
+	return flags & (VM_MAYSHARE | VM_HUGETLB) ? NULL : BPF_CORE_READ(vma, vm_file, f_inode);
+}
+
 /* Returns whether the mapping is executable. */
 __noinline int vma_code(__u64 vma_address, struct unwind_code *ret)
 {
@@ -125,16 +138,11 @@ __noinline int vma_code(__u64 vma_address, struct unwind_code *ret)
 	if (!ret || !(flags & VM_EXEC))
 		return false;
 
-	struct inode *inode = BPF_CORE_READ(vma, vm_file, f_inode);
+	struct inode *inode = vma_loaded_file(vma, flags);
 
-	ret->start = BPF_CORE_READ(vma, vm_start);
-	ret->end = BPF_CORE_READ(vma, vm_end);
-	ret->offset = ret->key = 0;
-
-	/*
-	 * Loaders map programs privately. A shared mapping is a JIT's, and its file keeps changing.
-	 */
-	if (inode && !(flags & VM_MAYSHARE)) {
+	*ret = (struct unwind_code){ .start = BPF_CORE_READ(vma, vm_start),
+				     .end = BPF_CORE_READ(vma, vm_end) };
+	if (inode) {
 		ret->key = file_key(inode);
 		ret->offset = BPF_CORE_READ(vma, vm_pgoff) << settings.page_shift;
 	} else if (ret->start == (__u64)BPF_CORE_READ(vma, vm_mm, context.vdso)) {
@@ -166,6 +174,22 @@ static long dentry_climb(__u32 i, struct path_builder **ctx)
 	return !path->node || path->node == (__u64)dentry;
 }
 
+/*
+ * Where the process sees the file. On overlayfs a mapping's file is the layer's own, and in newer
+ * kernels so is its `f_path`. The overlay's path then follows it, in a `struct backing_file`, which
+ * 6.1 lacks and whose flag has changed its value. So that path is known by its file system.
+ */
+static __always_inline struct path *file_user_path(struct file *file)
+{
+	struct path *behind = (void *)file + bpf_core_type_size(struct file);
+	struct super_block *overlay = BPF_CORE_READ(behind, dentry, d_sb);
+
+	if (BPF_CORE_READ(overlay, s_magic) == OVERLAYFS_SUPER_MAGIC &&
+	    BPF_CORE_READ(behind, mnt, mnt_sb) == overlay)
+		return behind;
+	return (void *)file + bpf_core_field_offset(struct file, f_path);
+}
+
 /* Adds to `ret->code` what the daemon needs to open the file, even once the process has gone. */
 static __always_inline void vma_describe(struct task_struct *task, struct vm_area_struct *vma,
 					 enum context context, struct mapping *ret)
@@ -183,8 +207,10 @@ static __always_inline void vma_describe(struct task_struct *task, struct vm_are
 	ret->size_bytes = BPF_CORE_READ(inode, i_size);
 	ret->modified_ns = INODE_TIME_NS(inode, i_mtime);
 
-	path->node = (__u64)BPF_CORE_READ(file, f_path.dentry);
-	path->mount = (__u64)BPF_CORE_READ(file, f_path.mnt);
+	struct path *seen = file_user_path(file);
+
+	path->node = (__u64)BPF_CORE_READ(seen, dentry);
+	path->mount = (__u64)BPF_CORE_READ(seen, mnt);
 	path->root_node = (__u64)BPF_CORE_READ(task, fs, root.dentry);
 	path->root_mount = (__u64)BPF_CORE_READ(task, fs, root.mnt);
 	path_build(path, dentry_climb, ret->path);

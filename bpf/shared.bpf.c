@@ -1,5 +1,5 @@
 /* Makes the shared maps, and holds the programs that serve all the collectors. */
-#include "bpf/mappings.bpf.h"
+#include "bpf/remapped.bpf.h"
 #include "bpf/targets.bpf.h"
 
 /* The entry stays until the daemon has named the samples that are still on their way. */
@@ -39,9 +39,12 @@ int inspect(struct inspection *request)
 	if (!cursor.address)
 		return true;
 
-	if (!vma_find((__u64)BPF_CORE_READ(task, mm), &cursor) ||
-	    !vma_code(cursor.entry, &inspected.code))
+	__u64 mm = (__u64)BPF_CORE_READ(task, mm);
+	struct vm_area_struct *vma =
+		vma_find(mm, &cursor) ? mapping_read(mm, &cursor, &inspected.code) : NULL;
+
+	if (!vma)
 		return false;
-	vma_describe(task, (void *)cursor.entry, CONTEXT_RECORDER, &inspected);
+	vma_describe(task, vma, CONTEXT_RECORDER, &inspected);
 	return true;
 }

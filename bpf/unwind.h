@@ -47,11 +47,22 @@ enum unwind_status {
 	UNWIND_NEEDS_TABLE, /* the walk can be done again once `code.key` has its table */
 };
 
+/* What is known of where a copy of a file's code lies in that file. */
+enum unwind_landmark {
+	UNWIND_PLACED,	   /* all that is needed, as of any other mapping */
+	UNWIND_FILE_START, /* `offset` is the address of the file's first mapping */
+	UNWIND_FIRST_CODE, /* `offset` is the address of its first segment of code */
+};
+
 /* An executable mapping. */
 struct unwind_code {
 	__u64 start, end;
 	__u64 offset; /* in the file, of `start` */
 	__u64 key;    /* of the file, or 0 if there is none */
+
+	/* For anonymous memory that has taken the place of a file's code: see remapped.bpf.h. */
+	__u64 landmark;
+	__u64 file_start, file_end; /* of a mapping that still is the file's, or 0 */
 };
 
 /* What a walk has of a register. Most that callees save are never needed, so they are not read. */
@@ -59,6 +70,27 @@ enum unwind_knowledge {
 	UNWIND_HAS_VALUE,
 	UNWIND_HAS_ADDRESS,
 	UNWIND_HAS_NOTHING,
+};
+
+/* The state of bpf/unwind_scan.h. Places on the stack count from the frame's stack pointer. */
+struct unwind_scan {
+	__u64 env; /* no argument: BPF does not use it, and 6.1 refuses one that clang leaves unset
+		    */
+	__u64 pc;
+	__u64 exit; /* the furthest target of the conditional jumps passed, or 0 */
+	__s32 sp;
+	__s32 written; /* what lies below this place would be written before it was read */
+	__s32 saved_at[UNWIND_SLOTS];
+	bool has_record; /* the frame pointer leads to what can be this frame's record */
+	bool is_wary;	 /* the stack pointer came from a frame record, and can be off */
+	bool has_called;
+
+	/* x86-64's instruction at hand. */
+	bool is_16_bit;
+	__u8 length, rex, form, modrm;
+	__u16 opcode;
+	__s32 immediate;
+	__u8 bytes[32];
 };
 
 struct unwind_walk {
@@ -86,6 +118,9 @@ struct unwind_walk {
 	__u8 recovered_knowledge[UNWIND_SLOTS];
 	/* Where a walk through Go's two stacks left each, and the next callback's frame; or 0. */
 	__u64 goroutine_sp, system_sp, callback_sp;
+	bool by_record; /* the latest frame was found by a frame pointer */
+	__u32 n_scanned;
+	struct unwind_scan scan;
 
 	__u64 frames[UNWIND_MAX_FRAMES]; /* the leaf first */
 };
@@ -98,6 +133,26 @@ struct unwind_known_rule {
 
 #define UNWIND_INLINE static inline __attribute__((always_inline))
 
+/* By the header of its file's table, finds a copy's offset, or that it is no copy after all. */
+UNWIND_INLINE void unwind_place_copy(struct unwind_code *code, const union unwind_block *first)
+{
+	const struct unwind_segment *segments = first->header.segments;
+	__u64 base =
+		code->offset - (code->landmark == UNWIND_FIRST_CODE ? segments[0].distance : 0);
+
+	code->landmark = UNWIND_PLACED;
+	for (int i = 0; i < UNWIND_SEGMENTS; i++) {
+		__u64 start = base + segments[i].distance;
+
+		if (segments[i].size_bytes && start < code->end &&
+		    code->start < start + segments[i].size_bytes) {
+			code->offset = code->start - start + segments[i].offset;
+			return;
+		}
+	}
+	code->offset = code->key = 0;
+}
+
 #ifdef UNWIND_IMPLEMENTATION
 
 /*
@@ -108,8 +163,15 @@ struct unwind_known_rule {
 /* Keeps clang from checking one copy of an index and using another. */
 #define UNWIND_PIN(value) __asm__ volatile("" : "+r"(value))
 
+/* For BPF a global function, which the verifier checks once. */
+#ifdef __bpf__
+#define UNWIND_APART __attribute__((noinline))
+#else
+#define UNWIND_APART static
+#endif
+
 static bool unwind_read(void *env, __u64 address, void *ret, __u32 size_bytes);
-/* False if nothing executable is mapped at `address`. */
+/* False if nothing executable is mapped at `address`. A copy is placed if it has a table. */
 static bool unwind_find_code(void *env, __u64 address, struct unwind_code *ret);
 /* NULL if the file has no table yet. */
 static void *unwind_find_table(void *env, __u64 key);
@@ -124,11 +186,13 @@ static struct unwind_known_rule *unwind_rule_place(__u64 frame);
 #endif
 
 #include "bpf/unwind_caller.h"
+#include "bpf/unwind_scan.h"
 
 UNWIND_INLINE void unwind_begin(struct unwind_walk *walk)
 {
 	walk->code.start = walk->code.end = walk->file_key = 0;
 	walk->goroutine_sp = walk->system_sp = walk->callback_sp = 0;
+	walk->n_scanned = 0;
 	walk->status = UNWIND_GOING;
 	walk->interrupted = true;
 	walk->n_frames = 0;
@@ -235,13 +299,37 @@ UNWIND_INLINE bool unwind_recall_rule(struct unwind_walk *walk, void *env, __u64
 	return true;
 }
 
+/*
+ * The frame pointer can still be a caller's, and going by it would then leave callers out. So the
+ * code is scanned first, except within a run of frames that a JIT compiler has linked, and in the
+ * middle of a file's function, which has been looked at more thoroughly for its table.
+ */
+UNWIND_INLINE void unwind_seek_rule(struct unwind_walk *walk, void *env)
+{
+	struct unwind_scan *scan = &walk->scan;
+
+	scan->has_record = unwind_read_record(walk, env);
+	scan->is_wary = !walk->interrupted && walk->by_record;
+	UNWIND_FORGET();
+	if (walk->knowledge[UNWIND_SP] != UNWIND_HAS_VALUE ||
+	    (walk->code.key && !walk->interrupted) ||
+	    (scan->is_wary && scan->has_record &&
+	     walk->word - walk->code.start < walk->code.end - walk->code.start))
+		return;
+	scan->env = (__u64)env;
+	unwind_scan(walk);
+}
+
 UNWIND_INLINE __u32 unwind_frame(struct unwind_walk *walk, void *env)
 {
 	__u64 pc = walk->pc - !walk->interrupted, n;
 
-	if ((pc < walk->code.start || pc >= walk->code.end) &&
-	    !unwind_find_code(env, pc, &walk->code))
-		return UNWIND_BROKEN;
+	if (pc < walk->code.start || pc >= walk->code.end) {
+		if (!unwind_find_code(env, pc, &walk->code))
+			return UNWIND_BROKEN;
+		if (walk->code.landmark != UNWIND_PLACED)
+			return UNWIND_NEEDS_TABLE;
+	}
 
 	UNWIND_FORGET();
 	n = walk->n_frames;
@@ -261,6 +349,10 @@ UNWIND_INLINE __u32 unwind_frame(struct unwind_walk *walk, void *env)
 	}
 	UNWIND_FORGET();
 	walk->n_frames++;
+	if (walk->rule.kind == UNWIND_NO_RULE)
+		unwind_seek_rule(walk, env);
+	UNWIND_FORGET();
+	walk->by_record = walk->rule.kind == UNWIND_NO_RULE;
 	return unwind_to_caller(walk, env);
 }
 

@@ -44,17 +44,20 @@ UNWIND_INLINE void unwind_set(struct unwind_walk *walk, __u32 number, __u64 valu
 	walk->knowledge[number] = knowledge;
 }
 
-UNWIND_INLINE __u32 unwind_by_frame_pointer(struct unwind_walk *walk, void *env)
+/* Sets `cfa` to the frame record's address, and `word` to the return address in it. */
+UNWIND_INLINE bool unwind_read_record(struct unwind_walk *walk, void *env)
 {
-	__u64 fp;
+	return unwind_register(walk, env, UNWIND_FP, &walk->cfa) &&
+	       walk->cfa >= walk->registers[UNWIND_SP] && walk->cfa % 8 == 0 &&
+	       unwind_read_word(env, walk->cfa + 8, &walk->word);
+}
 
-	if (!unwind_register(walk, env, UNWIND_FP, &walk->word))
-		return UNWIND_BROKEN;
-	fp = walk->word;
-	if (fp < walk->registers[UNWIND_SP] || fp % 8 || !unwind_read_word(env, fp + 8, &walk->pc))
-		return UNWIND_BROKEN;
+/* Goes by the record that has just been read. */
+UNWIND_INLINE __u32 unwind_by_frame_pointer(struct unwind_walk *walk)
+{
+	__u64 fp = walk->cfa;
 
-	walk->pc &= UNWIND_ADDRESS_MASK;
+	walk->pc = walk->word & UNWIND_ADDRESS_MASK;
 	walk->interrupted = false;
 	unwind_know_all(walk, UNWIND_HAS_NOTHING);
 	unwind_set(walk, UNWIND_FP, fp, UNWIND_HAS_ADDRESS);
@@ -273,7 +276,7 @@ UNWIND_INLINE __u32 unwind_to_caller(struct unwind_walk *walk, void *env)
 {
 	switch (walk->rule.kind) {
 	case UNWIND_NO_RULE:
-		return unwind_by_frame_pointer(walk, env);
+		return walk->scan.has_record ? unwind_by_frame_pointer(walk) : UNWIND_BROKEN;
 	case UNWIND_UNSUPPORTED:
 		return UNWIND_BROKEN;
 	case UNWIND_ROOT:

@@ -70,6 +70,14 @@ struct unwind_rule {
 #define UNWIND_BLOCK_STRETCHES 15
 #define UNWIND_NO_ROW 0xffff /* the delta of the unused rows at the end of a block */
 
+/* A segment of code, as a loader maps it. */
+struct unwind_segment {
+	__u32 distance; /* from the start of the file's first mapping */
+	__u32 offset, size_bytes;
+};
+
+#define UNWIND_SEGMENTS 3
+
 union unwind_block {
 	struct {
 		__u32 file_id; /* set by the daemon; frames carry it */
@@ -78,6 +86,7 @@ union unwind_block {
 		__u32 n_guide_blocks;
 		__u32 guide_offset;  /* where the first stretch begins */
 		__u32 stretch_shift; /* of each one's length */
+		struct unwind_segment segments[UNWIND_SEGMENTS];
 	} header;
 	struct {
 		__u32 base; /* a row's file offset is base + delta; the first delta is 0 */

@@ -59,7 +59,8 @@ void file_source_grab(struct file_source *source)
 {
 	const struct unwind_code *code = &source->mapping.code;
 	g_autofree char *link =
-		g_strdup_printf("%u/map_files/%llx-%llx", source->tid, code->start, code->end);
+		g_strdup_printf("%u/map_files/%llx-%llx", source->tid,
+				code->file_start ?: code->start, code->file_end ?: code->end);
 
 	source->mapped_fd = openat(source->procfs_fd, link, O_PATH | O_CLOEXEC);
 	source->root_fd = grab_root(source->procfs_fd, source->tid);

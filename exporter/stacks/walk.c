@@ -123,6 +123,14 @@ static bool unwind_read(void *env, __u64 address, void *ret, __u32 size_bytes)
 	return true;
 }
 
+static void place_copy(struct files *files, struct unwind_code *code)
+{
+	struct file *file = files_by_key(files, code->key);
+
+	if (file && file_table(file))
+		unwind_place_copy(code, file_table(file));
+}
+
 static bool unwind_find_code(void *env, __u64 address, struct unwind_code *ret)
 {
 	struct attempt *attempt = env;
@@ -135,6 +143,8 @@ static bool unwind_find_code(void *env, __u64 address, struct unwind_code *ret)
 		 !probes_find_mapping(attempt->tools->probes, &walk->thread.task, address,
 				      &attempt->mapping))
 		return false;
+	if (attempt->mapping.code.landmark != UNWIND_PLACED)
+		place_copy(attempt->tools->files, &attempt->mapping.code);
 	*ret = attempt->mapping.code;
 	return true;
 }

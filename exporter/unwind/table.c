@@ -114,17 +114,35 @@ static void add_image(const struct image *image, struct rows *rows)
 	cfi_clear(&builder.cfi);
 }
 
+static GBytes *add_segments(GBytes *table, const struct image *image)
+{
+	size_t size_bytes, n = 0;
+	union unwind_block *blocks = g_bytes_unref_to_data(table, &size_bytes);
+	const struct segment *all = image->segments;
+
+	for (size_t i = 0; i < image->n_segments && n < UNWIND_SEGMENTS; i++) {
+		uint64_t distance = all[i].bytes.address - (all[0].bytes.address - all[0].offset);
+
+		if (all[i].executable &&
+		    (distance | all[i].offset | all[i].bytes.left) <= UINT32_MAX)
+			blocks->header.segments[n++] =
+				(struct unwind_segment){ distance, all[i].offset,
+							 all[i].bytes.left };
+	}
+	return g_bytes_new_take(blocks, size_bytes);
+}
+
 int unwind_table_build(Elf *elf, GBytes **ret, struct error *err)
 {
 	AUTO(rows_free) struct rows *rows = rows_new();
-	struct image image;
+	struct image image = {};
 
 	if (image_init(&image, elf))
 		add_image(&image, rows);
 	if (rows_overflowed(rows))
 		return error_set(err, -E2BIG, "its unwind table would have more than %d rows",
 				 ROWS_MAX);
-	*ret = rows_pack(rows);
+	*ret = add_segments(rows_pack(rows), &image);
 	return 0;
 }
 

@@ -30,6 +30,8 @@ CASES = {
     "shapes syscall": "_start;*;main;spin_in_syscall;syscall;",
     "shapes nocfi": "_start;*;main;call_assembly;spin_without_cfi;spin_in_leaf",
     "shapes jit": "_start;*;main;call_generated_code;*;spin_in_leaf",
+    "shapes stub": "_start;*;main;call_stub;?anon?+*;spin_in_leaf",
+    "shapes stub-in-record": "_start;*;main;call_stub_from_record;call_stub;?anon?+*;spin_in_leaf",
     "shapes thread": "*;spin_in_thread",
     "shapes plt": "_start;*;main;spin_through_plt;",
     "shapes-lld plt": "_start;*;main;spin_through_plt;",
@@ -44,6 +46,11 @@ CASES = {
     "gopher-debian callback": f"{GO_MAIN};main.callCThatCallsBack;{C_CALLS_GO}",
     "gopher-pie thread": f"*clone*;start_thread;run_c_thread;{CALLBACK}",
     "crab": "_start;*;crab::main;*crab::count_words;",
+}
+ARM64_CASES = {
+    "gopher callback": CASES["gopher-pie callback"],
+    # The guest's C library has no debug file to name its first two frames.
+    "gopher thread": f"libc.so*;libc.so*;run_c_thread;{CALLBACK}",
 }
 TOO_DEEP = "shapes recurse 5000"
 
@@ -66,7 +73,8 @@ def profile_together(commands, min_samples, cgroup, daemon):
 
 
 def check(command, profile):
-    assert profile.sum(lambda stack: fnmatchcase(";".join(stack), CASES[command] + "*")), profile
+    pattern = {**CASES, **ARM64_CASES}[command] + "*"
+    assert profile.sum(lambda stack: fnmatchcase(";".join(stack), pattern)), profile
     assert profile.whole_share() >= 0.99, profile
 
 
@@ -94,6 +102,11 @@ def test_no_stack_skips_main(profiles, command):
     assert profiles[command].share_under("main") >= 0.99, profiles[command]
 
 
+@pytest.mark.parametrize("command", ["shapes stub", "shapes stub-in-record"])
+def test_no_stack_skips_the_caller_of_generated_code(profiles, command):
+    assert profiles[command].share_under("call_stub") == 1, profiles[command]
+
+
 def test_too_deep_a_stack_keeps_its_leaf_end(profiles):
     profile = profiles[TOO_DEEP]
     expected = ("[truncated]", *["recurse"] * 512)
@@ -103,6 +116,7 @@ def test_too_deep_a_stack_keeps_its_leaf_end(profiles):
 @pytest.mark.guest_only("arm64")
 def test_stacks_reach_their_root_on_arm64(cgroup, watch):
     commands = [command for command in CASES if command.startswith("shapes ")]
+    commands += ARM64_CASES
     daemon = watch("--profile.frequency=499", *PROFILER_ONLY)
     for command, profile in profile_together(commands, 30, cgroup, daemon).items():
         check(command, profile)

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "bpf/unwind_entry.h"
 #include "exporter/worker/sandbox.h"
 #include "tests/unit/unit.h"
 #include "tests/unit/unwind_support.h"
@@ -44,11 +45,6 @@ static void check_instruction(struct tour *tour, pid_t thread)
 
 	tracee_walk(tour->tracee, thread, &walk);
 	tour->n_steps[is_other]++;
-	/* A frame pointer says nothing while it is being set up or taken down. */
-	if (walk.n_frames && walk.frames[0] & FRAME_ANONYMOUS) {
-		tour->latest[is_other].n_frames = 0;
-		return;
-	}
 	if (!follows(&tour->latest[is_other], &walk, tour->signalled)) {
 		tracee_print_walk(tour->tracee, &walk);
 		assert_true(++tour->n_wrong < 30);
@@ -126,6 +122,7 @@ struct comparison {
 	int n_left;
 	GArray *expected;
 	bool has_function;
+	pid_t thread; /* that had it first */
 	struct unwind_walk walk;
 };
 
@@ -177,7 +174,10 @@ static bool compare_with_libdwfl(struct tracee *tracee, pid_t thread, void *data
 		comparison->dwfl = attach(tracee->pid);
 	}
 	dwfl_getthread_frames(comparison->dwfl, thread, note_frame, comparison);
-	if (!comparison->has_function)
+	if (comparison->has_function && !comparison->thread)
+		comparison->thread = thread;
+	/* The thread that started it can still be in clone(), which libdwfl cannot unwind. */
+	if (thread != comparison->thread)
 		return true;
 
 	tracee_walk(tracee, thread, walk);
@@ -294,6 +294,20 @@ UNIT_TEST(a_damaged_stack_is_broken)
 	tracee_free(tracee);
 }
 
+UNIT_TEST(registers_that_are_still_being_saved_are_not_believed)
+{
+	const __u64 top = 0xffffc90000404000, size = 168, regs = top - size;
+
+	assert_true(entry_is_unfinished(0x7ffd12345678, regs, size));	  /* after `syscall` */
+	assert_true(entry_is_unfinished(0xfffffe0000002fd8, regs, size)); /* after an interrupt */
+	for (__u64 sp = top; sp > regs; sp -= 8)
+		assert_true(entry_is_unfinished(sp, regs, size));
+	assert_false(entry_is_unfinished(regs, regs, size));
+	assert_false(entry_is_unfinished(regs - 4096, regs, size));
+	assert_false(entry_is_unfinished(0xffffc90000003f00, regs, size)); /* interrupts' stacks */
+	assert_false(entry_is_unfinished(0xffffc90000803f00, regs, size));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -307,6 +321,7 @@ int main(void)
 		cmocka_unit_test(the_deepest_whole_stack_has_512_frames),
 		cmocka_unit_test(generated_code_goes_by_frame_pointers),
 		cmocka_unit_test(a_damaged_stack_is_broken),
+		cmocka_unit_test(registers_that_are_still_being_saved_are_not_believed),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

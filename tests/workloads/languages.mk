@@ -24,6 +24,18 @@ $(SHAPES): tests/workloads/shapes.c $(wildcard tests/workloads/*.h)
 	@echo "CC $@"
 	@$(SHAPES_CC) $(WORKLOAD_FLAGS) -o $@ $<
 
+# lld's code lies at another distance from the file's start in memory than in the file.
+REMAPPED := $(addprefix $(WORKLOADS)/remapped,-lld -static -huge)
+TEST_PROGRAMS += $(REMAPPED)
+$(WORKLOADS)/remapped-lld: WORKLOAD_FLAGS += -fuse-ld=lld
+$(WORKLOADS)/remapped-static: WORKLOAD_FLAGS += -static -Wl,-z,noseparate-code
+$(WORKLOADS)/remapped-huge: WORKLOAD_FLAGS += -no-pie -Wl,-z,separate-code,-z,max-page-size=0x200000
+
+$(REMAPPED): tests/workloads/remapped.c tests/workloads/workload.h
+	@mkdir -p $(@D)
+	@echo "CC $@"
+	@$(CC) $(WORKLOAD_FLAGS) -o $@ $<
+
 # The last two keep their symbols, so that their C functions have names.
 $(WORKLOADS)/gopher-pure: GO_BUILD = CGO_ENABLED=0 $(GO) build -ldflags='-s -w'
 $(WORKLOADS)/gopher-cgo: GO_BUILD = CGO_ENABLED=1 $(GO) build -ldflags='-s -w'
@@ -37,11 +49,12 @@ $(GOPHERS): $(wildcard tests/workloads/gopher/*)
 	@cd tests/workloads/gopher && GOCACHE=$(abspath build/go-cache) GOFLAGS=-buildvcs=false \
 		$(GO_BUILD) -o $(abspath $@)
 
-# Only for the arm64 guest, whose C compiler is $(CC).
-$(WORKLOADS)/gopher-arm64: $(wildcard tests/workloads/gopher/*)
+# For the arm64 guest, which sets CC.
+ARM64_WORKLOADS += $(addprefix build/arm64/workloads/,gopher remapped)
+$(WORKLOADS)/gopher: $(wildcard tests/workloads/gopher/*)
 	@echo "GO $@"
 	@cd tests/workloads/gopher && GOCACHE=$(abspath build/go-cache) GOFLAGS=-buildvcs=false \
-		GOARCH=arm64 CGO_ENABLED=1 CC=aarch64-linux-gnu-gcc $(GO) build -ldflags=-w -o $(abspath $@)
+		GOARCH=arm64 CGO_ENABLED=1 CC='$(CC)' $(GO) build -ldflags=-w -o $(abspath $@)
 
 $(WORKLOADS)/crab: tests/workloads/crab.rs
 	@mkdir -p $(@D)

@@ -133,21 +133,42 @@ FRAME void call_assembly(void)
 	SPIN(spin_without_cfi(turns, spin_in_leaf));
 }
 
-FRAME void call_generated_code(void)
+typedef void generated(long, void (*)(void), volatile bool *);
+
+static generated *generate(const char *start, const char *end)
 {
-	size_t size = generated_code_end - generated_code;
+	size_t size = end - start;
 	char *code = mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC,
 			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	if (code == MAP_FAILED)
 		err(1, "mmap");
+	memcpy(code, start, size);
+	__builtin___clear_cache(code, code + size);
+	return (generated *)code;
+}
+
+FRAME void call_generated_code(void)
+{
 #ifdef __aarch64__
 	/* There a frame record does not tell where its frame ends, so the caller needs one too. */
 	use(__builtin_frame_address(0));
 #endif
-	memcpy(code, generated_code, size);
-	__builtin___clear_cache(code, code + size);
-	((void (*)(long, void (*)(void), volatile bool *))code)(turns, spin_in_leaf, &forever);
+	generate(generated_code, generated_code_end)(turns, spin_in_leaf, &forever);
+}
+
+FRAME void call_stub(void)
+{
+	generated *stub = generate(stub_code, stub_code_end);
+
+	SPIN(stub(turns, spin_in_leaf, NULL));
+}
+
+/* A walk that took this frame's record for the stub's would leave out two callers. */
+FRAME void call_stub_from_record(void)
+{
+	use(alloca(1000 + depth));
+	call_stub();
 }
 
 FRAME void *spin_in_thread(void *unused)
@@ -179,12 +200,20 @@ static const struct {
 	const char *name;
 	void (*run)(void);
 } shapes[] = {
-	{ "recurse", start_recursion },	    { "bigframe", spin_in_big_frame },
-	{ "alloca", spin_after_alloca },    { "realigned", realign },
-	{ "signal", signal_on_same_stack }, { "altstack", signal_on_other_stack },
-	{ "vdso", spin_in_vdso },	    { "plt", spin_through_plt },
-	{ "syscall", spin_in_syscall },	    { "nocfi", call_assembly },
-	{ "jit", call_generated_code },	    { "thread", start_thread },
+	{ "recurse", start_recursion },
+	{ "bigframe", spin_in_big_frame },
+	{ "alloca", spin_after_alloca },
+	{ "realigned", realign },
+	{ "signal", signal_on_same_stack },
+	{ "altstack", signal_on_other_stack },
+	{ "vdso", spin_in_vdso },
+	{ "plt", spin_through_plt },
+	{ "syscall", spin_in_syscall },
+	{ "nocfi", call_assembly },
+	{ "jit", call_generated_code },
+	{ "thread", start_thread },
+	{ "stub", call_stub },
+	{ "stub-in-record", call_stub_from_record },
 };
 
 int main(int argc, char **argv)

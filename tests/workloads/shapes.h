@@ -10,6 +10,9 @@ void spin_without_cfi(long turns, void (*then)(void));
  */
 extern const char generated_code[], generated_code_end[];
 
+/* The same without a frame pointer, which it leaves as its caller had it. It runs once. */
+extern const char stub_code[], stub_code_end[];
+
 #ifdef __aarch64__
 
 #define CALLEE_SAVED "x19", "x28"
@@ -52,6 +55,19 @@ __asm__(".pushsection .text\n"
 	"	ldp x29, x30, [sp], #48\n"
 	"	ret\n"
 	"generated_code_end:\n"
+	".globl stub_code, stub_code_end\n"
+	"stub_code:\n"
+	"	sub sp, sp, #48\n"
+	"	stp x19, x30, [sp, #16]\n"
+	"	mov x19, x0\n"
+	"1:	cbz x19, 2f\n"
+	"	sub x19, x19, #1\n"
+	"	b 1b\n"
+	"2:	blr x1\n"
+	"	ldp x19, x30, [sp, #16]\n"
+	"	add sp, sp, #48\n"
+	"	ret\n"
+	"stub_code_end:\n"
 	".popsection\n");
 
 #else
@@ -96,6 +112,20 @@ __asm__(".pushsection .text\n"
 	"	leave\n"
 	"	ret\n"
 	"generated_code_end:\n"
+	".globl stub_code, stub_code_end\n"
+	"stub_code:\n"
+	"	push %rbx\n"
+	"	sub $400, %rsp\n"
+	"	mov %rdi, %rbx\n"
+	"1:	test %rbx, %rbx\n"
+	"	jz 2f\n"
+	"	dec %rbx\n"
+	"	jmp 1b\n"
+	"2:	call *%rsi\n"
+	"	add $400, %rsp\n"
+	"	pop %rbx\n"
+	"	ret\n"
+	"stub_code_end:\n"
 	".popsection\n");
 
 #endif
