@@ -26,8 +26,3 @@ enum fault_kind {
 	FAULT_MAJOR, /* it had to wait for the page to be read */
 	FAULT_KINDS,
 };
-
-static inline const char *fault_kind_name(enum fault_kind kind)
-{
-	return kind == FAULT_MAJOR ? "major" : "minor";
-}

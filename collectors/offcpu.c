@@ -5,7 +5,7 @@
 #include "collectors/offcpu/scheduler.h"
 #include "exporter/base/clock.h"
 #include "exporter/profile/reason.h"
-#include "exporter/profile/stack.h"
+#include "exporter/sources/types.h"
 
 /* NOLINTBEGIN(misc-redundant-expression) */
 _Static_assert(WAIT_BUCKETS == METRIC_HISTOGRAM_BUCKETS &&
@@ -132,7 +132,7 @@ static void add_reason(const struct scrape *scrape, const char *cgroup, bool own
 	const struct reason_waits *ended = &counts->ended.reasons[reason];
 	const char *const *labels = METRIC_LABELS(cgroup, reason_name(reason));
 	struct profile_link link = {
-		.type = TYPE_OFFCPU,
+		.type = offcpu_type.name,
 		.cgroup = cgroup,
 		.own_tasks = true,
 		.reason = reason_name(reason),

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "exporter/base/nearest.h"
-#include "exporter/profile/selection.h"
+#include "exporter/sources/types.h"
 
 #define FLAG "--collector.pmu.events"
 
@@ -121,7 +121,7 @@ static int add_event(struct pmu_events *events, const char *name, struct error *
 	for (unsigned int i = 0; i < events->count; i++)
 		if (strcmp(events->items[i].name, name) == 0)
 			return error_set(err, -EINVAL, FLAG ": \"%s\" is listed twice", name);
-	if (strcmp(name, TYPE_FAULTS) == 0)
+	if (strcmp(name, faults_type.name) == 0)
 		return error_set(err, -EINVAL,
 				 FLAG ": \"%s\" is a type of profile: write page-faults", name);
 	event->group = events->group_count;

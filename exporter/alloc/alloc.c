@@ -122,13 +122,10 @@ static int load(struct alloc_session *session, unsigned int hz, struct error *er
 static bool is_selected(const struct alloc_session *session, const struct origin *process)
 {
 	g_autofree char *cgroup = cgroup_path_read(session->gate->probes, process->cgroup_id);
+	struct label_number pid = label_number(process->pid);
 	AUTO(labels_unref)
-	struct labels *labels = labels_new(&(struct labels){
-		.type = TYPE_ALLOC,
-		.cgroup = cgroup,
-		.comm = process->comm,
-		.pid = process->pid,
-	});
+	struct labels *labels = LABELS_NEW({ LABEL_CGROUP, cgroup }, { LABEL_COMM, process->comm },
+					   { LABEL_PID, pid.text });
 
 	return selection_has_labels(&session->selection, labels);
 }
@@ -189,7 +186,6 @@ int alloc_begin(struct alloc_gate *gate, const struct selection *selection, unsi
 
 	session->gate = gate;
 	session->selection = *selection;
-	session->selection.has_cpu = false; /* a process may run on any */
 	if (load(session, hz, err) < 0) {
 		release(session);
 		return -EOPNOTSUPP;

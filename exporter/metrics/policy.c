@@ -8,6 +8,7 @@
 #include <math.h>
 
 #include "exporter/cgroups/scope.h"
+#include "exporter/sources/types.h"
 
 #define SHARP_RISE 1.5
 /* A counter that stays busy gets another this often, so that every long graph has some. */
@@ -26,19 +27,21 @@ struct candidate {
 	enum budget_class class;
 	double urgency; /* within its class */
 	unsigned int slot;
-	const struct stall *stall; /* or NULL for a counter */
+	const struct event *stall; /* or NULL for a counter */
 };
 
-static bool link_covers(const struct profile_link *link, const struct labels *labels)
+static bool link_covers(const struct profile_link *link, const char *type, uint32_t cpu,
+			const struct labels *labels)
 {
-	if (link->one_cpu && link->cpu != labels->cpu)
+	const char *cgroup = link->cgroup ? labels_get(labels, LABEL_CGROUP) : NULL;
+
+	if (link->one_cpu && link->cpu != cpu)
 		return false;
-	if (link->reason && !g_str_equal(link->reason, labels->reason))
+	if (cgroup && (link->own_tasks ? !g_str_equal(link->cgroup, cgroup) :
+					 !cgroup_path_within(cgroup, link->cgroup)))
 		return false;
-	if (!link->cgroup)
-		return true;
-	return link->own_tasks ? g_str_equal(link->cgroup, labels->cgroup) :
-				 cgroup_path_within(labels->cgroup, link->cgroup);
+	return g_str_equal(link->type, type) &&
+	       (!link->reason || g_str_equal(link->reason, labels_get(labels, LABEL_REASON)));
 }
 
 static const struct window_type *find_type(const struct window *window, const char *name)
@@ -56,11 +59,11 @@ static bool is_busy(const struct series *series, double rate)
 
 static uint64_t samples_needed(const struct window *window, const struct series *series)
 {
-	if (!g_str_equal(series->link->type, TYPE_CPU) || is_busy(series, series->previous_rate))
+	uint64_t period_ns = find_type(window, series->link->type)->period;
+
+	if (!period_ns || is_busy(series, series->previous_rate))
 		return 1;
 	/* At a low frequency, even a CPU that is busy throughout gives few. */
-	uint64_t period_ns = MAX(find_type(window, TYPE_CPU)->period, 1);
-
 	return CLAMP((window->end_ns - window->start_ns) / period_ns / 4, 1, ENOUGH_SAMPLES);
 }
 
@@ -71,8 +74,7 @@ static bool has_profile(const struct window *window, const struct series *series
 	for (guint i = 0; i < window->samples->len && found < needed; i++) {
 		const struct sample *sample = &g_array_index(window->samples, struct sample, i);
 
-		if (link_covers(series->link, sample->labels) &&
-		    g_str_equal(sample->labels->type, series->link->type))
+		if (link_covers(series->link, sample->type, sample->cpu, sample->labels))
 			found += MAX(sample->count, 1);
 	}
 	return found >= needed;
@@ -92,9 +94,11 @@ static bool judge_counter(const struct choice *choice, struct candidate *candida
 	bool news = !entry || series->rate >= SHARP_RISE * entry->exemplars.slots[0].value ||
 		    (rose && age_ns >= EXEMPLAR_HOLD_NS);
 	double busyness = series->rate / (series->rate + series->link->busy_rate);
+	struct profile_type type;
 
 	candidate->class = news && series->link->stall ? BUDGET_STALL : BUDGET_ROUTINE;
-	if (!type_is_time(series->link->type))
+	profile_type_find(series->link->type, &type);
+	if (type.unit != UNIT_NANOSECONDS)
 		candidate->class = BUDGET_EVENT;
 	/* Each flag outweighs what follows it, since busyness is at most 1. */
 	candidate->urgency = 2 * news + rose + busyness;
@@ -110,7 +114,7 @@ static double longest_shown(const struct ledger_entry *entry)
 	return seconds;
 }
 
-static double stall_seconds(const struct stall *stall)
+static double stall_seconds(const struct event *stall)
 {
 	return (double)stall->duration_ns / NS_PER_SECOND;
 }
@@ -156,16 +160,16 @@ static bool judge_stall(const struct choice *choice, struct candidate *candidate
 static void gather_stalls(const struct choice *choice, const struct series *series,
 			  GArray *candidates)
 {
-	const GArray *stalls = choice->window->stalls;
+	const GArray *stalls = choice->window->events;
 	unsigned int last_slot = CLASSIC_BUCKETS;
 
 	for (guint i = 0; i < stalls->len; i++) {
-		const struct stall *stall = &g_array_index(stalls, struct stall, i);
+		const struct event *stall = &g_array_index(stalls, struct event, i);
 		struct candidate candidate = { .series = series, .stall = stall };
 
 		if (last_slot < CLASSIC_BUCKETS && stall->duration_ns < SHORT_STALL_NS)
 			return;
-		if (!link_covers(series->link, stall->labels) ||
+		if (!link_covers(series->link, stall->type, stall->cpu, stall->labels) ||
 		    classic_bucket_of(stall_seconds(stall)) == last_slot)
 			continue;
 		if (judge_stall(choice, &candidate))

@@ -14,7 +14,7 @@ void profile_answer_free(struct profile_answer *answer)
 	profile_free(answer->profile);
 	profile_free(answer->base);
 	profile_free(answer->instructions);
-	stall_clear(&answer->stall);
+	event_clear(&answer->stall);
 	g_free(answer->remark);
 	g_free(answer);
 }
@@ -48,10 +48,14 @@ static char *nanoseconds_text(double ns)
 
 char *amount_text(const struct profile *profile, double amount)
 {
-	if (g_str_equal(profile->type, TYPE_ALLOC))
+	switch (profile->type.unit) {
+	case UNIT_BYTES:
 		return g_format_size_full(llround(amount), G_FORMAT_SIZE_IEC_UNITS);
-	return type_is_time(profile->type) ? nanoseconds_text(amount) :
-					     g_strdup_printf("%.0f", amount);
+	case UNIT_NANOSECONDS:
+		return nanoseconds_text(amount);
+	default:
+		return g_strdup_printf("%.0f", amount);
+	}
 }
 
 void append_harmless(GString *out, const char *text, char separator)
@@ -101,18 +105,27 @@ G_GNUC_PRINTF(2, 3) static void add_note(GStrvBuilder *notes, const char *format
 	g_strv_builder_add(notes, harmless->str);
 }
 
-static void describe_stall(GStrvBuilder *notes, const struct stall *stall)
+/* The caller frees it. */
+static char *process_text(const struct labels *labels)
 {
-	const struct labels *labels = stall->labels, *holder = stall->holder;
+	return g_strdup_printf("%s (pid %u) in %s", labels_get(labels, LABEL_COMM),
+			       labels_get_number(labels, LABEL_PID),
+			       labels_get(labels, LABEL_CGROUP));
+}
+
+static void describe_stall(GStrvBuilder *notes, const struct event *stall)
+{
+	const struct labels *holder = event_find_cause(stall, RELATION_HELD_CPU);
+	g_autofree char *process = process_text(stall->labels);
+	g_autofree char *holding = holder ? process_text(holder) : NULL;
 	g_autofree char *length = nanoseconds_text(stall->duration_ns);
 	g_autofree char *end = clock_format(stall->end_ns);
 
-	add_note(notes, "Thread %s (%u) of %s (pid %u) in %s waited %s, until %s. Reason: %s.",
-		 labels->thread, stall->tid, labels->comm, labels->pid, labels->cgroup, length, end,
-		 labels->reason);
-	if (holder)
-		add_note(notes, "CPU %u was held by %s (pid %u) in %s.", labels->cpu, holder->comm,
-			 holder->pid, holder->cgroup);
+	add_note(notes, "Thread %s (%u) of %s waited %s, until %s. Reason: %s.",
+		 labels_get(stall->labels, LABEL_THREAD), stall->tid, process, length, end,
+		 labels_get(stall->labels, LABEL_REASON));
+	if (holding)
+		add_note(notes, "CPU %u was held by %s.", stall->cpu, holding);
 }
 
 static void describe_profile(GStrvBuilder *notes, const char *title, const struct profile *profile)
@@ -123,7 +136,7 @@ static void describe_profile(GStrvBuilder *notes, const char *title, const struc
 	g_autofree char *gaps = profile_gaps_text(profile);
 
 	add_note(notes, "%s: %s from %s to %s, %s recorded, %" PRIu64 " samples, %" PRIu64 " lost.",
-		 title, profile->type, from, to, length, profile->count, profile->lost);
+		 title, profile->type.name, from, to, length, profile->count, profile->lost);
 	if (gaps[0])
 		add_note(notes, "Gaps: %s.", gaps);
 	if (profile->covered_ns > span.to_ns - span.from_ns)
@@ -154,7 +167,7 @@ char **profile_answer_notes(const struct profile_answer *answer)
 	if (answer->coarsened)
 		add_note(notes,
 			 "Too many stacks: lines, addresses, threads and pids are left out.");
-	if (profile->options.selection->reason && g_str_equal(profile->type, TYPE_CPU))
+	if (selection_wanted(profile->options.selection, LABEL_REASON) && profile->type.is_periodic)
 		add_note(notes, "Samples on the CPU have no reason: add type=offcpu.");
 	else if (answer->filtered && !profile->count)
 		add_note(

@@ -6,7 +6,7 @@
 struct profile_answer {
 	struct profile *profile;
 	struct profile *base; /* to be subtracted, or NULL */
-	struct stall stall;   /* the one wait that `profile` shows, if it has labels */
+	struct event stall;   /* the one wait that `profile` shows, if it has labels */
 	bool coarsened;	      /* the profiles have less detail than their format can hold */
 	bool filtered;	      /* the request had a filter */
 	char *remark;	      /* one more note, or NULL */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "exporter/cgroups/identity.h"
+#include "exporter/sources/types.h"
 
 #define HEX_DIGITS "0123456789abcdef"
 #define CONTAINER_ID_DIGITS 64
@@ -59,7 +60,8 @@ static const char *skip_mount(const char *path)
 	return path;
 }
 
-char *filter_clean_cgroup(const char *value, struct error *err)
+/* A path with no slash at its end, so the root is "". */
+static char *clean_cgroup(const char *value, struct error *err)
 {
 	g_autofree char *path = g_utf8_make_valid(skip_prefix(value, "0::"), -1);
 
@@ -80,6 +82,13 @@ char *filter_clean_cgroup(const char *value, struct error *err)
 	return g_strdup(g_str_equal(plain, "/") ? "" : skip_mount(plain));
 }
 
+static bool in_subtree(const char *root, const char *path)
+{
+	size_t length = strlen(root);
+
+	return strncmp(path, root, length) == 0 && (path[length] == '/' || path[length] == '\0');
+}
+
 /* The slice a-b.slice is the cgroup /a.slice/a-b.slice. */
 static char *refuse_slice(const char *slice, struct error *err)
 {
@@ -92,7 +101,7 @@ static char *refuse_slice(const char *slice, struct error *err)
 	return refuse(err, "a unit that is no slice: use cgroup=%s/%s", path->str, slice);
 }
 
-char *filter_clean_unit(const char *value, struct error *err)
+static char *clean_unit(const char *value, struct error *err)
 {
 	static const char *const without_cgroup[] = { ".timer",	 ".target",    ".path",
 						      ".device", ".automount", NULL };
@@ -109,7 +118,19 @@ char *filter_clean_unit(const char *value, struct error *err)
 	return g_strdup(value);
 }
 
-char *filter_clean_pod_uid(const char *value, struct error *err)
+/* The unit may lack its suffix. */
+static bool in_unit(const char *wanted, const char *cgroup)
+{
+	struct cgroup_identity identity;
+
+	cgroup_identity_parse(cgroup, &identity);
+	return g_str_equal(identity.unit, wanted) ||
+	       (g_str_has_prefix(identity.unit, wanted) &&
+		strrchr(identity.unit, '.') == identity.unit + strlen(wanted));
+}
+
+/* In lower case, and without dashes. */
+static char *clean_pod_uid(const char *value, struct error *err)
 {
 	g_autofree char *lower = g_ascii_strdown(value, -1);
 	g_autoptr(GString) digits = g_string_new(NULL);
@@ -126,7 +147,18 @@ char *filter_clean_pod_uid(const char *value, struct error *err)
 	return g_strdup(digits->str);
 }
 
-char *filter_clean_container_id(const char *value, struct error *err)
+static bool in_pod(const char *digits, const char *cgroup)
+{
+	struct cgroup_identity identity;
+
+	cgroup_identity_parse(cgroup, &identity);
+	for (const char *uid = identity.pod_uid; *uid; uid++)
+		if (*uid != '-' && *uid != *digits++)
+			return false;
+	return !*digits;
+}
+
+static char *clean_container_id(const char *value, struct error *err)
 {
 	g_autofree char *lower = g_ascii_strdown(value, -1);
 	/* Kubernetes puts the runtime's name in front: containerd://, docker://, cri-o://. */
@@ -146,6 +178,14 @@ char *filter_clean_container_id(const char *value, struct error *err)
 	return g_strdup(id);
 }
 
+static bool in_container(const char *id_start, const char *cgroup)
+{
+	struct cgroup_identity identity;
+
+	cgroup_identity_parse(cgroup, &identity);
+	return g_str_has_prefix(identity.container_id, id_start);
+}
+
 char *filter_clean_build_id(const char *value, struct error *err)
 {
 	g_autofree char *lower = g_ascii_strdown(value, -1);
@@ -160,11 +200,84 @@ char *filter_clean_build_id(const char *value, struct error *err)
 	return g_strdup(id);
 }
 
-char *filter_clean_comm(const char *value, struct error *err G_GNUC_UNUSED)
+/* What the kernel keeps of a process's name. */
+static char *clean_comm(const char *value, struct error *err G_GNUC_UNUSED)
 {
 	/* ps puts a kernel thread in brackets, and shows a program with its folder. */
 	bool bracketed = is_enclosed(value, '[', ']');
 	const char *name = value[0] == '/' ? strrchr(value, '/') + 1 : value + bracketed;
 
 	return g_utf8_make_valid(name, MIN(strlen(name) - bracketed, COMM_BYTES));
+}
+
+/* A URL turns each + into a space, as in g++. */
+static bool equal_but_for_plus(const char *given, const char *name)
+{
+	for (; *given && (*given == *name || (*given == ' ' && *name == '+')); given++)
+		name++;
+	return !*given && !*name;
+}
+
+int filter_read_number(const char *value, uint32_t min, uint32_t max, uint32_t *ret,
+		       struct error *err)
+{
+	guint64 number;
+
+	if (!g_ascii_string_to_unsigned(value, 10, min, max, &number, NULL))
+		return error_set(err, -EINVAL, "a whole number from %u to %u", min, max);
+	*ret = number;
+	return 0;
+}
+
+static char *clean_number(const char *value, struct error *err)
+{
+	uint32_t number = 0;
+
+	if (filter_read_number(value, 0, INT32_MAX, &number, err) < 0)
+		return NULL;
+
+	struct label_number spelled = label_number(number);
+
+	return g_strdup(spelled.text);
+}
+
+static char *clean_reason(const char *value, struct error *err)
+{
+	g_autoptr(GString) expected = g_string_new(NULL);
+
+	if (profile_type_of_reason(value))
+		return g_strdup(value);
+	for (const struct profile_type *const *type = profile_types; *type; type++) {
+		if (!(*type)->reasons)
+			continue;
+
+		g_autofree char *reasons = g_strjoinv(", ", (char **)(*type)->reasons);
+
+		g_string_append_printf(expected, "%sone of %s, for type=%s",
+				       expected->len ? "; or " : "", reasons, (*type)->name);
+	}
+	return refuse(err, "%s", expected->str);
+}
+
+/* clang-format off */
+const struct filter filters[] = {
+	{ "cgroup", LABEL_CGROUP, clean_cgroup, in_subtree, .tries_given = true, .names_subject = true },
+	{ "unit", LABEL_CGROUP, clean_unit, in_unit, .names_subject = true },
+	{ "pod_uid", LABEL_CGROUP, clean_pod_uid, in_pod, .names_subject = true },
+	{ "container_id", LABEL_CGROUP, clean_container_id, in_container, .names_subject = true },
+	{ "pid", LABEL_PID, clean_number, .names_subject = true },
+	{ "comm", LABEL_COMM, clean_comm, equal_but_for_plus, .tries_given = true },
+	{ "reason", LABEL_REASON, .clean = clean_reason },
+	{},
+};
+/* clang-format on */
+
+G_STATIC_ASSERT(G_N_ELEMENTS(filters) <= SELECTION_MAX_FILTERS);
+
+const struct filter *filter_find(const char *name)
+{
+	for (const struct filter *filter = filters; filter->name; filter++)
+		if (g_str_equal(filter->name, name))
+			return filter;
+	return NULL;
 }

@@ -1,27 +1,42 @@
 /*
- * The filters that select by a name. People paste their values from kubectl, systemctl, ps and
- * /proc, so each is reduced to the spelling that samples have, or refused.
+ * The parameters that select by a label. People paste their values from kubectl, systemctl, ps and
+ * /proc, so each value is reduced to the spelling that samples have, or refused.
  */
 #pragma once
 
 #include <cpulens/collector.h>
 
-/*
- * Each takes a value with no space around it, and returns the clean one for the caller to free. Or
- * it returns NULL, and words what it expected in `err`.
- */
-typedef char *(*filter_cleaner)(const char *value, struct error *err);
+#include "exporter/profile/selection.h"
 
-/* A path with no slash at its end, so the root is "". */
-char *filter_clean_cgroup(const char *value, struct error *err);
-/* It may still lack its suffix. */
-char *filter_clean_unit(const char *value, struct error *err);
-/* In lower case, and without dashes. */
-char *filter_clean_pod_uid(const char *value, struct error *err);
-char *filter_clean_container_id(const char *value, struct error *err);
+struct filter {
+	const char *name; /* of the parameter */
+	const char *key;  /* of the label that it tests */
+
+	/*
+	 * Takes a value with no space around it, and returns the clean one for the caller to free.
+	 * Or it returns NULL, and says in `err` what it expected.
+	 */
+	char *(*clean)(const char *value, struct error *err);
+	/* As in `struct label_filter`. */
+	bool (*passes)(const char *wanted, const char *value);
+	bool tries_given; /* the value may also be right as it was given */
+
+	/* It picks out a process or a cgroup, as a type that is recorded on request requires. */
+	bool names_subject;
+};
+
+/* The last has no name. */
+extern const struct filter filters[];
+
+/* NULL if there is none. */
+const struct filter *filter_find(const char *name);
+
+/* The `clean` of build_id=, which tests frames and not a label. */
 char *filter_clean_build_id(const char *value, struct error *err);
-/* What the kernel keeps of a process's name. */
-char *filter_clean_comm(const char *value, struct error *err);
 
 /* A copy without the spaces, or the pair of quotes, around it. */
 char *filter_trim(const char *value);
+
+/* Reads a parameter that is a number. Fails with -EINVAL, and says what it expected. */
+int filter_read_number(const char *value, uint32_t min, uint32_t max, uint32_t *ret,
+		       struct error *err);

@@ -67,7 +67,7 @@ static int line_compare(const void *a, const void *b)
  */
 static uint64_t value_unit(const struct profile_answer *answer)
 {
-	if (!g_str_equal(answer->profile->type, TYPE_CPU))
+	if (!answer->profile->type.is_periodic)
 		return 1;
 	return MAX(answer->profile->period, answer->base ? answer->base->period : 0) ?: 1;
 }

@@ -44,7 +44,10 @@ enum kind {
 #define REASON_CODES 16
 G_STATIC_ASSERT(REASON_COUNT < REASON_CODES);
 
-static const char *const fixed_types[] = { TYPE_CPU, TYPE_OFFCPU, TYPE_LOCK, TYPE_WALL };
+static const char *const fixed_types[] = { "cpu", "offcpu", "lock", "wall" };
+#define DEFAULT_TYPE (fixed_types[0])
+#define STALL_TYPE (fixed_types[1])
+
 static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 
 typedef unsigned __int128 bits_t;
@@ -105,7 +108,7 @@ uint32_t profile_id_cgroup_hash(const char *path)
 struct profile_id profile_id_of_window(const struct window *window, const struct profile_link *link)
 {
 	int64_t middle_ns = window->start_ns + (window->end_ns - window->start_ns) / 2;
-	uint32_t code = profile_id_type_code(link->type ?: TYPE_CPU);
+	uint32_t code = profile_id_type_code(link->type ?: DEFAULT_TYPE);
 	uint32_t subject = 0;
 	bits_t bits = KIND_HOST;
 
@@ -125,7 +128,7 @@ struct profile_id profile_id_of_window(const struct window *window, const struct
 	return encode(bits);
 }
 
-struct profile_id profile_id_of_stall(const struct stall *stall)
+struct profile_id profile_id_of_stall(const struct event *stall)
 {
 	bits_t bits = KIND_STALL;
 
@@ -135,17 +138,17 @@ struct profile_id profile_id_of_stall(const struct stall *stall)
 	return encode(bits);
 }
 
-static int parse_type(uint32_t code, struct selection *selection)
+static int parse_type(uint32_t code, struct profile_id_meaning *ret)
 {
 	uint32_t type = code / REASON_CODES, reason = code % REASON_CODES;
 
-	selection->type_code = code;
+	ret->hashes.type_code = code;
 	if (code >= FIRST_HASHED_CODE)
 		return 0;
 	if (type >= G_N_ELEMENTS(fixed_types) || reason > REASON_COUNT)
 		return -EINVAL;
-	selection->type = fixed_types[type];
-	selection->reason = reason ? reason_name(reason - 1) : NULL;
+	ret->type = fixed_types[type];
+	ret->reason = reason ? reason_name(reason - 1) : NULL;
 	return 0;
 }
 
@@ -158,15 +161,15 @@ static int parse_window(bits_t bits, struct profile_id_meaning *ret)
 
 	ret->span = (struct span){ time_ns, time_ns + 1 };
 	if (kind == KIND_CPU) {
-		ret->selection.has_cpu = true;
-		ret->selection.cpu = subject;
+		ret->has_cpu = true;
+		ret->cpu = subject;
 	} else if (kind == KIND_SUBTREE || kind == KIND_CGROUP) {
-		ret->selection.hashed = kind == KIND_SUBTREE ? HASHED_SUBTREE : HASHED_CGROUP;
-		ret->selection.cgroup_hash = subject;
+		ret->hashes.scope = kind == KIND_SUBTREE ? HASHED_SUBTREE : HASHED_CGROUP;
+		ret->hashes.cgroup_hash = subject;
 	} else if (kind != KIND_HOST) {
 		return -EINVAL;
 	}
-	return parse_type(code, &ret->selection);
+	return parse_type(code, ret);
 }
 
 int profile_id_parse(const char *text, struct profile_id_meaning *ret)
@@ -183,6 +186,6 @@ int profile_id_parse(const char *text, struct profile_id_meaning *ret)
 	ret->is_stall = true;
 	ret->span.from_ns = pop(&bits, END_BITS) * NS_PER_US;
 	ret->span.to_ns = ret->span.from_ns + NS_PER_US;
-	ret->selection.type = TYPE_OFFCPU;
+	ret->type = STALL_TYPE;
 	return 0;
 }

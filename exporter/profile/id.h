@@ -17,12 +17,18 @@ struct profile_id {
 struct profile_id profile_id_of_window(const struct window *window,
 				       const struct profile_link *link);
 
-struct profile_id profile_id_of_stall(const struct stall *stall);
+struct profile_id profile_id_of_stall(const struct event *stall);
 
 struct profile_id_meaning {
 	bool is_stall;
-	struct span span;	    /* inside the window, or around the stall's end */
-	struct selection selection; /* of a window's samples */
+	struct span span; /* inside the window, or around the stall's end */
+
+	/* These select a window's samples. */
+	const char *type;   /* or NULL for the one that has the code in `hashes` */
+	const char *reason; /* or NULL */
+	bool has_cpu;
+	uint32_t cpu;
+	struct selection_hashes hashes;
 };
 
 /* Fails with -EINVAL if neither function above could have made `text`. */

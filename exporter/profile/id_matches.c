@@ -17,15 +17,23 @@ static void add_name(char *names[2], const char *name)
 	names[names[0] != NULL] = g_strdup(name);
 }
 
-void id_matches_add(struct id_matches *matches, const struct selection *selection,
-		    const struct labels *labels)
+void id_matches_add_labels(struct id_matches *matches, const struct selection *selection,
+			   const struct labels *labels)
 {
+	if (selection->hashes.scope == HASHED_NONE)
+		return;
+
 	g_autofree char *cgroup =
-		selection->hashed ? selection_find_hashed(selection, labels->cgroup) : NULL;
+		selection_find_hashed(selection, labels_get(labels, LABEL_CGROUP));
 
 	add_name(matches->cgroups, cgroup);
-	if (!selection->type)
-		add_name(matches->types, labels->type);
+}
+
+void id_matches_add_type(struct id_matches *matches, const struct selection *selection,
+			 const char *type)
+{
+	if (!selection->type.name)
+		add_name(matches->types, type);
 }
 
 static int check_names(const char *parameter, char *const names[2], struct error *err)

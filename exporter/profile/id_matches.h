@@ -15,9 +15,11 @@ struct id_matches {
 
 void id_matches_clear(struct id_matches *matches);
 
-/* `labels` have passed `selection`. */
-void id_matches_add(struct id_matches *matches, const struct selection *selection,
-		    const struct labels *labels);
+/* What these are given has passed `selection`. */
+void id_matches_add_labels(struct id_matches *matches, const struct selection *selection,
+			   const struct labels *labels);
+void id_matches_add_type(struct id_matches *matches, const struct selection *selection,
+			 const char *type);
 
 /* Adds those of the optional `base`. Fails with -EINVAL if there are two of a kind. */
 int id_matches_check(struct id_matches *matches, const struct id_matches *base, struct error *err);

@@ -30,13 +30,14 @@ GBytes *json_bytes(const cJSON *json)
 
 static void add_task(cJSON *object, const struct labels *labels)
 {
-	cJSON_AddStringToObject(object, "cgroup", labels->cgroup);
-	cJSON_AddStringToObject(object, "comm", labels->comm);
-	cJSON_AddNumberToObject(object, "pid", labels->pid);
+	cJSON_AddStringToObject(object, "cgroup", labels_get(labels, LABEL_CGROUP));
+	cJSON_AddStringToObject(object, "comm", labels_get(labels, LABEL_COMM));
+	cJSON_AddNumberToObject(object, "pid", labels_get_number(labels, LABEL_PID));
 }
 
-static cJSON *stall_json(const struct stall *stall, const char *external_url)
+static cJSON *stall_json(const struct event *stall, const char *external_url)
 {
+	const struct labels *holder = event_find_cause(stall, RELATION_HELD_CPU);
 	struct profile_id id = profile_id_of_stall(stall);
 	g_autofree char *query = g_strconcat("id=", id.text, NULL);
 	cJSON *object = cJSON_CreateObject();
@@ -44,13 +45,13 @@ static cJSON *stall_json(const struct stall *stall, const char *external_url)
 	cJSON_AddStringToObject(object, "id", id.text);
 	cJSON_AddNumberToObject(object, "seconds", (double)stall->duration_ns / NS_PER_SECOND);
 	json_add_time(object, "end", stall->end_ns);
-	cJSON_AddStringToObject(object, "reason", stall->labels->reason);
+	cJSON_AddStringToObject(object, "reason", labels_get(stall->labels, LABEL_REASON));
 	add_task(object, stall->labels);
-	cJSON_AddStringToObject(object, "thread", stall->labels->thread);
+	cJSON_AddStringToObject(object, "thread", labels_get(stall->labels, LABEL_THREAD));
 	cJSON_AddNumberToObject(object, "tid", stall->tid);
-	cJSON_AddNumberToObject(object, "cpu", stall->labels->cpu);
-	if (stall->holder)
-		add_task(cJSON_AddObjectToObject(object, "holder"), stall->holder);
+	cJSON_AddNumberToObject(object, "cpu", stall->cpu);
+	if (holder)
+		add_task(cJSON_AddObjectToObject(object, "holder"), holder);
 	json_add_link(object, "profile", external_url, query);
 	return object;
 }
@@ -77,7 +78,7 @@ static void add_coverage(cJSON *object, const GArray *covered)
 	}
 }
 
-GBytes *stalls_json(const struct stall_list *list, const char *external_url)
+GBytes *stalls_json(const struct event_list *list, const char *external_url)
 {
 	AUTO(cJSON_Delete) cJSON *json = cJSON_CreateObject();
 
@@ -85,9 +86,9 @@ GBytes *stalls_json(const struct stall_list *list, const char *external_url)
 
 	cJSON *stalls = cJSON_AddArrayToObject(json, "stalls");
 
-	for (guint i = 0; i < list->stalls->len; i++)
+	for (guint i = 0; i < list->events->len; i++)
 		cJSON_AddItemToArray(
 			stalls,
-			stall_json(&g_array_index(list->stalls, struct stall, i), external_url));
+			stall_json(&g_array_index(list->events, struct event, i), external_url));
 	return json_bytes(json);
 }

@@ -3,7 +3,7 @@
 
 #include <cJSON.h>
 
-#include "exporter/profile/stall_list.h"
+#include "exporter/profile/event_list.h"
 
 DEFINE_AUTO(cJSON, cJSON_Delete)
 
@@ -15,4 +15,4 @@ void json_add_span(cJSON *object, struct span span);
 void json_add_link(cJSON *object, const char *name, const char *external_url, const char *query);
 GBytes *json_bytes(const cJSON *json);
 
-GBytes *stalls_json(const struct stall_list *list, const char *external_url);
+GBytes *stalls_json(const struct event_list *list, const char *external_url);

@@ -208,7 +208,7 @@ static uint32_t *write_locations(struct writer *writer, const struct profile *pr
 /* What has been written of one profile. */
 struct side {
 	const struct profile *profile;
-	const struct stall *stall;
+	const struct event *stall;
 	bool is_base;
 	uint32_t *locations; /* by frame */
 	GHashTable *group_locations;
@@ -229,7 +229,7 @@ static void put_label(struct writer *writer, GString *out, const char *key, cons
 
 	size_t start = begin_field(out, SAMPLE_LABEL);
 
-	put_number(out, LABEL_KEY, string(writer, key));
+	put_number(out, LABEL_KEY, label_string(writer, key));
 	put_number(out, LABEL_TEXT, label_string(writer, text));
 	put_number(out, LABEL_NUMBER, number);
 	delimited_end(out, start);
@@ -237,19 +237,24 @@ static void put_label(struct writer *writer, GString *out, const char *key, cons
 
 static void put_labels(struct writer *writer, const struct side *side, const struct labels *labels)
 {
-	const struct labels *holder = side->stall->holder;
+	const struct labels *holder = event_find_cause(side->stall, RELATION_HELD_CPU);
 	GString *out = side->label_bytes;
 
-	put_label(writer, out, "cgroup", labels->cgroup, 0);
-	put_label(writer, out, "comm", labels->comm, 0);
-	put_label(writer, out, "thread", labels->thread, 0);
-	put_label(writer, out, "reason", labels->reason, 0);
-	put_label(writer, out, "pid", "", labels->pid);
+	for (uint32_t i = 0; i < labels->count; i++) {
+		const struct label *label = &labels->items[i];
+		const struct label_key *known = label_key_find(label->key);
+
+		if (known && known->is_number)
+			put_label(writer, out, label->key, "",
+				  labels_get_number(labels, label->key));
+		else
+			put_label(writer, out, label->key, label->value, 0);
+	}
 	put_label(writer, out, "tid", "", side->stall->tid);
 	if (holder) {
-		put_label(writer, out, "holder_cgroup", holder->cgroup, 0);
-		put_label(writer, out, "holder_comm", holder->comm, 0);
-		put_label(writer, out, "holder_pid", "", holder->pid);
+		put_label(writer, out, "holder_cgroup", labels_get(holder, LABEL_CGROUP), 0);
+		put_label(writer, out, "holder_comm", labels_get(holder, LABEL_COMM), 0);
+		put_label(writer, out, "holder_pid", "", labels_get_number(holder, LABEL_PID));
 	}
 	put_label(writer, out, "pprof::base", side->is_base ? "true" : "", 0);
 }
@@ -310,7 +315,7 @@ static void write_samples(struct writer *writer, const struct profile_answer *an
 {
 	const struct profile *profile = is_base ? answer->base : answer->profile;
 	double scale = is_base ? -profile_answer_base_scale(answer) : 1, carry[3] = {};
-	bool has_objects = g_str_equal(profile->type, TYPE_ALLOC);
+	bool has_objects = profile->type.objects_name;
 	g_autofree uint32_t *locations = write_locations(writer, profile);
 	g_autoptr(GHashTable) groups = g_hash_table_new(hash_table_text, g_str_equal);
 	g_autoptr(GString) label_bytes = g_string_new(NULL);
@@ -372,14 +377,11 @@ static void write_value_type(struct writer *writer, enum field field, const char
 
 static void write_header(struct writer *writer, const struct profile *profile, const char *type)
 {
-	const char *unit = type_unit(profile->type);
+	const char *unit = profile_unit_name(profile->type.unit);
 
 	write_value_type(writer, SAMPLE_TYPE, "samples", "count");
-	/* Tools know allocations by the names in Go's profiles. */
-	if (g_str_equal(profile->type, TYPE_ALLOC)) {
-		write_value_type(writer, SAMPLE_TYPE, "alloc_objects", "count");
-		type = "alloc_space";
-	}
+	if (profile->type.objects_name)
+		write_value_type(writer, SAMPLE_TYPE, profile->type.objects_name, "count");
 	write_value_type(writer, SAMPLE_TYPE, type, unit);
 	write_value_type(writer, PERIOD_TYPE, type, unit);
 	put_number(writer->out, PERIOD, MAX(profile->period, 1));
@@ -395,8 +397,9 @@ GString *pprof_encode(const struct profile_answer *answer)
 	g_autoptr(GHashTable) label_texts = g_hash_table_new(hash_table_text, g_str_equal);
 	g_auto(GStrv) notes = profile_answer_notes(answer);
 	/* Pyroscope refuses a sample type that is not a word. */
-	g_autofree char *type = g_strcanon(g_strdup(answer->profile->type),
-					   G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS, '_');
+	g_autofree char *type =
+		g_strcanon(g_strdup(answer->profile->type.value_name ?: answer->profile->type.name),
+			   G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS, '_');
 	struct writer writer = { out, sample, location, !answer->coarsened,
 				 .label_texts = label_texts };
 

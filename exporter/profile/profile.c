@@ -51,6 +51,7 @@ static struct frame *interned_copy(struct profile *profile, const struct frame *
 {
 	struct frame *copy = g_memdup2(frame, frame_size(frame->n_lines));
 
+	copy->kind = profile_intern(profile, frame->kind);
 	copy->mapping = profile_intern(profile, frame->mapping);
 	copy->build_id = profile_intern(profile, frame->build_id);
 	for (uint32_t i = 0; i < frame->n_lines; i++) {
@@ -73,7 +74,7 @@ static uint32_t append_frame(struct profile *profile, const struct frame *model,
 struct profile *profile_new(const struct profile_options *options)
 {
 	struct profile *profile = g_new0(struct profile, 1);
-	AUTO(frame_unref) struct frame *omitted = frame_new_named("", FRAME_OMITTED);
+	AUTO(frame_unref) struct frame *omitted = frame_new_marker(FRAME_OMITTED);
 
 	profile->options = *options;
 	profile->spans = spans_new();
@@ -91,7 +92,7 @@ struct profile *profile_new(const struct profile_options *options)
 
 	append_frame(profile, model, 0);
 	g_ptr_array_set_size(profile->labels, OMITTED);
-	g_ptr_array_add(profile->labels, labels_new(&(struct labels){ .type = FRAME_OMITTED }));
+	g_ptr_array_add(profile->labels, labels_new(NULL, 0));
 	numbering_add(&profile->nodes, pair(0, OMITTED));
 	g_byte_array_append(profile->node_wanted, (uint8_t[]){ false, true }, 2);
 	return profile;
@@ -120,8 +121,7 @@ void profile_free(struct profile *profile)
 static struct window_type selected_type(const struct profile *profile, const GArray *types)
 {
 	const struct selection *selection = profile->options.selection;
-	bool needs_two = g_strcmp0(selection->type, TYPE_WALL) == 0 && !profile->watcher.on_window;
-	unsigned int needed = needs_two ? 2 : 1;
+	size_t needed = profile->watcher.on_window ? 1 : profile_type_n_parts(&selection->type);
 	struct window_type found = {};
 
 	for (guint i = 0; i < types->len && needed; i++) {
@@ -150,7 +150,8 @@ bool profile_cover(struct profile *profile, struct span span, const GArray *type
 		profile->saw_other_types = true;
 		return false;
 	}
-	profile->type = profile->options.selection->type ?: found.name;
+	profile->type = profile->options.selection->type;
+	profile->type.name = profile->type.name ?: found.name;
 	profile->period = MAX(profile->period, found.period);
 	profile->lost += found.lost;
 	profile->covered_ns += span.to_ns - span.from_ns;
@@ -201,26 +202,44 @@ bool profile_wants_stacks(const struct profile *profile)
 	       options->selection->build_id;
 }
 
-static struct labels *reduce_labels(const struct profile_options *options,
-				    const struct labels *labels)
+bool profile_wants_type(struct profile *profile, const char *type)
 {
-	bool all = options->detail == DETAIL_FULL;
-	bool most = options->detail != DETAIL_STACKS && options->detail != DETAIL_NONE;
-
-	return labels_new(&(struct labels){
-		.cgroup = most || options->group_by == GROUP_CGROUP ? labels->cgroup : NULL,
-		.comm = most || options->group_by == GROUP_COMM ? labels->comm : NULL,
-		.reason = most || options->group_by == GROUP_REASON ? labels->reason : NULL,
-		.thread = all || options->group_by == GROUP_THREAD ? labels->thread : NULL,
-		.pid = all ? labels->pid : 0,
-	});
+	if (!selection_has_type(profile->options.selection, type))
+		return false;
+	id_matches_add_type(&profile->id_matches, profile->options.selection, type);
+	return true;
 }
 
-uint32_t profile_number_labels(struct profile *profile, const struct labels *labels)
+static bool keeps_label(const struct profile_options *options, const char *key)
+{
+	if (g_strcmp0(key, options->group_by) == 0)
+		return true;
+	if (options->detail != DETAIL_FUNCTIONS && options->detail != DETAIL_LABELS)
+		return false;
+
+	const struct label_key *known = label_key_find(key);
+
+	return known && known->is_coarse;
+}
+
+static struct labels *reduce_labels(const struct profile_options *options, struct labels *labels)
+{
+	struct label kept[LABELS_MAX];
+	size_t n_kept = 0;
+
+	if (options->detail == DETAIL_FULL)
+		return labels_ref(labels);
+	for (uint32_t i = 0; i < labels->count; i++)
+		if (keeps_label(options, labels->items[i].key))
+			kept[n_kept++] = labels->items[i];
+	return labels_new(kept, n_kept);
+}
+
+uint32_t profile_number_labels(struct profile *profile, struct labels *labels)
 {
 	if (!selection_has_labels(profile->options.selection, labels))
 		return 0;
-	id_matches_add(&profile->id_matches, profile->options.selection, labels);
+	id_matches_add_labels(&profile->id_matches, profile->options.selection, labels);
 
 	AUTO(labels_unref) struct labels *reduced = reduce_labels(&profile->options, labels);
 	uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(profile->label_numbers, reduced));
@@ -241,7 +260,7 @@ static bool is_interned(const struct frame *model)
 	for (uint32_t i = 0; i < model->n_lines; i++)
 		if (!model->lines[i].function || !model->lines[i].file)
 			return false;
-	return model->mapping && model->build_id;
+	return model->kind && model->mapping && model->build_id;
 }
 
 static uint64_t frame_key(const struct frame *model, bool with_lines)
@@ -261,7 +280,8 @@ static uint64_t frame_key(const struct frame *model, bool with_lines)
 
 static bool is_same_frame(const struct frame *a, const struct frame *b, bool with_lines)
 {
-	if (a->mapping != b->mapping || a->build_id != b->build_id || a->n_lines != b->n_lines)
+	if (a->kind != b->kind || a->mapping != b->mapping || a->build_id != b->build_id ||
+	    a->n_lines != b->n_lines)
 		return false;
 	for (uint32_t i = 0; i < a->n_lines; i++) {
 		const struct frame_line *x = &a->lines[i], *y = &b->lines[i];
@@ -378,6 +398,9 @@ void profile_add_window(struct profile *profile, const struct window *window)
 		const struct sample *sample = &g_array_index(window->samples, struct sample, i);
 		gpointer labels;
 
+		if (!profile_wants_type(profile, sample->type) ||
+		    !selection_has_cpu(profile->options.selection, sample->cpu))
+			continue;
 		if (!g_hash_table_lookup_extended(seen, sample->labels, NULL, &labels)) {
 			labels = GUINT_TO_POINTER(profile_number_labels(profile, sample->labels));
 			g_hash_table_insert(seen, sample->labels, labels);
@@ -390,45 +413,42 @@ void profile_add_window(struct profile *profile, const struct window *window)
 	profile_end_window(profile, window_span(window));
 }
 
-void profile_add_stall(struct profile *profile, const struct stall *stall)
+void profile_add_event(struct profile *profile, const struct event *event)
 {
 	AUTO(window_unref)
-	struct window *window = window_new(stall->end_ns - stall->duration_ns, stall->end_ns);
-	struct window_type type = { .name = TYPE_OFFCPU };
-	struct sample sample = { labels_ref(stall->labels), stack_ref(stall->stack), 1,
-				 .value = stall->duration_ns };
+	struct window *window = window_new(event->end_ns - event->duration_ns, event->end_ns);
+	struct window_type type = { .name = event->type };
+	struct sample sample = {
+		.type = event->type,
+		.labels = labels_ref(event->labels),
+		.stack = stack_ref(event->stack),
+		.count = 1,
+		.value = event->duration_ns,
+		.cpu = event->cpu,
+	};
 
 	g_array_append_val(window->types, type);
 	g_array_append_val(window->samples, sample);
 	profile_add_window(profile, window);
 }
 
-const char *group_by_name(enum group_by group_by)
-{
-	return (const char *[]){ "", "cgroup", "comm", "thread", "reason" }[group_by];
-}
-
 const char *profile_group(const struct profile *profile, uint32_t number)
 {
-	const struct labels *labels = profile->labels->pdata[number];
-	enum group_by group_by = profile->options.group_by;
-	const char *const values[] = {
-		[GROUP_CGROUP] = labels->cgroup,
-		[GROUP_COMM] = labels->comm,
-		[GROUP_THREAD] = labels->thread,
-		[GROUP_REASON] = labels->reason,
-	};
+	const char *key = profile->options.group_by;
+	const char *value = key ? labels_get(profile->labels->pdata[number], key) : NULL;
 
-	if (group_by == GROUP_NONE || values[group_by][0])
-		return values[group_by];
-	return group_by == GROUP_REASON && !g_str_equal(labels->type, FRAME_OMITTED) ? "running" :
-										       "[unknown]";
+	if (!value || value[0])
+		return value;
+
+	const struct label_key *known = label_key_find(key);
+
+	return known && known->when_absent && number != OMITTED ? known->when_absent : "[unknown]";
 }
 
 struct profile_sample profile_sample(const struct profile *profile, uint32_t number)
 {
 	uint64_t key = profile->samples.keys[number];
-	const struct labels *labels = profile->labels->pdata[pair_first(key)];
+	struct labels *labels = profile->labels->pdata[pair_first(key)];
 	struct profile_amount amount =
 		g_array_index(profile->amounts, struct profile_amount, number);
 

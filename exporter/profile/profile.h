@@ -17,20 +17,10 @@
 /* The stack of the samples for which a profile had no room. */
 #define FRAME_OMITTED "[omitted]"
 
-enum group_by {
-	GROUP_NONE,
-	GROUP_CGROUP,
-	GROUP_COMM,
-	GROUP_THREAD,
-	GROUP_REASON
-};
-
-const char *group_by_name(enum group_by group_by);
-
 /* What tells two samples apart, besides their group. */
 enum detail {
-	DETAIL_FULL,	  /* addresses, lines, and every label but the CPU */
-	DETAIL_FUNCTIONS, /* functions, the cgroup, the process's name and the reason */
+	DETAIL_FULL,	  /* addresses, lines, and every label */
+	DETAIL_FUNCTIONS, /* functions, and the coarse labels */
 	DETAIL_STACKS,	  /* functions alone */
 	DETAIL_LABELS,	  /* the labels of DETAIL_FUNCTIONS, and no stack */
 	DETAIL_NONE,
@@ -39,7 +29,7 @@ enum detail {
 struct profile_options {
 	const struct selection *selection; /* must outlive the profile */
 	enum detail detail;
-	enum group_by group_by;
+	const char *group_by; /* the key of a label, or NULL */
 	uint32_t max_samples;
 	/* Optional. Once it is outgrown the profile stops growing, and is only good for freeing. */
 	struct query_share *share;
@@ -49,7 +39,7 @@ struct profile;
 
 /*
  * Looks at a profile after each of its windows. Those then lie inside one step, where the history
- * has such, and for TYPE_WALL they need only have one of its two types.
+ * has such, and for a view they need only have one of its parts.
  */
 struct profile_watcher {
 	int64_t step_ns;
@@ -67,9 +57,9 @@ struct profile {
 	struct profile_watcher watcher; /* optional, and set by the caller */
 
 	/* Of the windows that were recording the selected type. */
-	const char *type;   /* NULL until there is one */
-	GArray *spans;	    /* struct span: in order, with gaps between them */
-	int64_t covered_ns; /* their lengths added up */
+	struct profile_type type; /* has no name until there is one */
+	GArray *spans;		  /* struct span: in order, with gaps between them */
+	int64_t covered_ns;	  /* their lengths added up */
 	uint64_t period;
 	uint64_t lost;
 	bool saw_other_types; /* there were other windows */
@@ -99,8 +89,8 @@ void profile_free(struct profile *profile);
 DEFINE_AUTO(struct profile, profile_free)
 
 void profile_add_window(struct profile *profile, const struct window *window);
-/* As the one sample of a window that is as long as the wait. */
-void profile_add_stall(struct profile *profile, const struct stall *stall);
+/* As the one sample of a window that is as long as the event, which must have a stack. */
+void profile_add_event(struct profile *profile, const struct event *event);
 
 /* The steps of profile_add_window(), for windows that are kept in another form. */
 
@@ -108,8 +98,10 @@ void profile_add_stall(struct profile *profile, const struct stall *stall);
 bool profile_wants_window(const struct profile *profile, const GArray *types);
 /* Counts the window in, and returns the same. */
 bool profile_cover(struct profile *profile, struct span span, const GArray *types);
+/* Whether samples of that type are selected. */
+bool profile_wants_type(struct profile *profile, const char *type);
 /* Returns 0 for labels that are not selected. */
-uint32_t profile_number_labels(struct profile *profile, const struct labels *labels);
+uint32_t profile_number_labels(struct profile *profile, struct labels *labels);
 /* Whether its share covers what it holds. If not, the caller stops adding to it. */
 bool profile_fits(const struct profile *profile);
 /* Makes room for this many more frames, nodes and samples, if its share covers those too. */
@@ -147,7 +139,7 @@ void profile_end_window(struct profile *profile, struct span span);
 /* Reading */
 
 struct profile_sample {
-	const struct labels *labels;
+	struct labels *labels;
 	const char *group; /* NULL without `group_by` */
 	uint32_t node;	   /* the leaf */
 	uint64_t count, value, objects;

@@ -78,24 +78,44 @@ static uint32_t *rank_labels(const struct profile *profile)
 	return rank_totals(totals, profile->labels->len - 1);
 }
 
-/* The other labels are short by their nature. */
-static bool is_too_long(const struct labels *labels)
+static bool is_too_long(const struct label *label)
 {
-	return strlen(labels->cgroup) > PULL_MAX_LABEL_BYTES;
+	return strlen(label->value) > PULL_MAX_LABEL_BYTES;
 }
 
-/* A pid is a number, and makes no series. */
+/*
+ * The labels by which a server tells series apart, so without the numbers. A value that is too long
+ * is omitted. Of a set that is not kept, only the reason is left.
+ */
+static struct labels *series_labels(const struct labels *labels, bool kept)
+{
+	struct label items[LABELS_MAX];
+
+	for (uint32_t i = 0; i < labels->count; i++) {
+		const struct label_key *known = label_key_find(labels->items[i].key);
+
+		items[i] = labels->items[i];
+		if (known && known->is_number)
+			items[i].value = NULL;
+		else if (kept ? is_too_long(&items[i]) : !g_str_equal(items[i].key, LABEL_REASON))
+			items[i].value = FRAME_OMITTED;
+	}
+	return labels_new(items, labels->count);
+}
+
 static bool has_acceptable_labels(const struct profile *profile)
 {
 	g_autoptr(GHashTable) sets = g_hash_table_new_full(labels_hash, labels_equal,
 							   (GDestroyNotify)labels_unref, NULL);
 
 	for (uint32_t number = 1; number <= profile->samples.count; number++) {
-		struct labels labels = *profile_sample(profile, number).labels;
+		const struct labels *labels = profile_sample(profile, number).labels;
 
-		labels.pid = 0;
-		g_hash_table_add(sets, labels_new(&labels));
-		if (is_too_long(&labels) || g_hash_table_size(sets) > PULL_MAX_LABEL_SETS)
+		for (uint32_t i = 0; i < labels->count; i++)
+			if (is_too_long(&labels->items[i]))
+				return false;
+		g_hash_table_add(sets, series_labels(labels, true));
+		if (g_hash_table_size(sets) > PULL_MAX_LABEL_SETS)
 			return false;
 	}
 	return true;
@@ -108,7 +128,7 @@ static bool has_acceptable_labels(const struct profile *profile)
 static uint32_t *copy_nodes(const struct pruner *pruner, struct profile *copy)
 {
 	const struct profile *source = pruner->source;
-	AUTO(frame_unref) struct frame *omitted = frame_new_named("", FRAME_OMITTED);
+	AUTO(frame_unref) struct frame *omitted = frame_new_marker(FRAME_OMITTED);
 	uint32_t omitted_number = profile_number_frame(copy, omitted);
 	g_autofree uint32_t *frames = g_new0(uint32_t, source->frames->len);
 	uint32_t *nodes = g_new0(uint32_t, source->nodes.count + 1);
@@ -138,14 +158,11 @@ static void copy_samples(const struct pruner *pruner, const uint32_t *nodes, str
 		struct profile_sample sample = profile_sample(source, number);
 		uint32_t node = nodes[sample.node];
 		uint64_t overflow = copy->omitted;
-		struct labels labels = *sample.labels;
+		AUTO(labels_unref)
+		struct labels *labels = series_labels(
+			sample.labels, is_kept(&pruner->labels, labels_number(source, number)));
 
-		labels.type = copy->options.selection->type;
-		if (!is_kept(&pruner->labels, labels_number(source, number)))
-			labels.cgroup = labels.comm = labels.thread = FRAME_OMITTED;
-		else if (is_too_long(&labels))
-			labels.cgroup = FRAME_OMITTED;
-		profile_add(copy, profile_number_labels(copy, &labels), node, sample.count,
+		profile_add(copy, profile_number_labels(copy, labels), node, sample.count,
 			    sample.value, sample.objects);
 		if (copy->omitted > overflow ||
 		    g_str_equal(profile_frame(copy, node)->lines[0].function, FRAME_OMITTED))
@@ -158,7 +175,7 @@ static void copy_samples(const struct pruner *pruner, const uint32_t *nodes, str
 static struct profile *prune(const struct pruner *pruner)
 {
 	/* The source's samples have passed its filters, and lost the labels to pass them again. */
-	static const struct selection everything = { .type = "" };
+	static const struct selection everything = {};
 	const struct profile *source = pruner->source;
 	struct profile *copy = profile_new(&(struct profile_options){ &everything, DETAIL_FUNCTIONS,
 								      source->options.group_by,
@@ -194,7 +211,7 @@ static char *make_remark(const struct profile_answer *answer, const struct profi
 	for (uint32_t number = 1; number <= pruned->samples.count; number++) {
 		struct profile_sample sample = profile_sample(pruned, number);
 
-		if (g_str_equal(sample.labels->cgroup, FRAME_OMITTED))
+		if (g_str_equal(labels_get(sample.labels, LABEL_CGROUP), FRAME_OMITTED))
 			merged += sample.count;
 	}
 	if (!merged)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "exporter/recorder/recorder.h"
+#include "exporter/sources/types.h"
 #include "exporter/store/history.h"
 
 /* More waits than this never end in the same microsecond. */
@@ -27,42 +28,28 @@ static void query_clear(struct query *query)
 
 #define AUTO_QUERY __attribute__((cleanup(query_clear)))
 
-static bool is_recorded(const struct query *query, const char *type)
+static bool is_recorded(const struct query *query, const struct profile_type *type)
 {
-	struct recorder *recorder = query->sources->recorder;
-
-	if (!recorder || !type)
-		return false;
-	if (g_str_equal(type, TYPE_WALL))
-		return recorder_has_type(recorder, TYPE_CPU) &&
-		       recorder_has_type(recorder, TYPE_OFFCPU);
-	return recorder_has_type(recorder, g_str_equal(type, TYPE_LOCK) ? TYPE_OFFCPU : type);
-}
-
-/* Whether some host could have the type. Events are perf's generic ones, or have a colon. */
-static bool is_type(const char *type)
-{
-	static const char *const types[] = {
-		"faults",	    "alloc",
-		"cycles",	    "instructions",
-		"branches",	    "branch-misses",
-		"cache-references", "cache-misses",
-		"ref-cycles",	    NULL,
-	};
-
-	return type_is_time(type) || g_strv_contains(types, type) || strchr(type, ':');
+	return query->sources->recorder && type->name &&
+	       recorder_has_type(query->sources->recorder, type);
 }
 
 static int fail_type(const struct query *query)
 {
-	const char *type = query->request->selection.type;
+	const char *name = query->request->selection.type.name;
+	g_autoptr(GString) names = g_string_new(NULL);
+	struct profile_type type;
 
-	if (!is_type(type))
-		return error_set(query->err, -EINVAL,
-				 "unknown type=%.80s: use cpu, offcpu, wall, lock, faults or alloc",
-				 type);
-	return error_set(query->err, -EOPNOTSUPP, "this host does not record type=%.80s%s", type,
-			 type_is_time(type) ? ": `cpulens doctor` says why" : "");
+	if (profile_type_find(name, &type))
+		return error_set(query->err, -EOPNOTSUPP, "this host does not record type=%.80s%s",
+				 name, type.is_hardware ? "" : ": `cpulens doctor` says why");
+	for (const struct profile_type *const *known = profile_types; *known; known++)
+		g_string_append_printf(names, "%s%s",
+				       !names->len ? "" :
+				       known[1]	   ? ", " :
+						     " or ",
+				       (*known)->name);
+	return error_set(query->err, -EINVAL, "unknown type=%.80s: use %s", name, names->str);
 }
 
 static GArray *kept_spans(const struct query *query)
@@ -91,7 +78,7 @@ static int fail_outside(const struct query *query, const char *what)
 static int fail_uncovered(const struct query *query, const struct profile *profile,
 			  struct span span)
 {
-	const char *type = query->request->selection.type;
+	const struct profile_type *type = &query->request->selection.type;
 	g_autofree char *from = clock_format(span.from_ns), *to = clock_format(span.to_ns);
 	g_autofree char *what =
 		span.to_ns - span.from_ns == 1 ?
@@ -100,7 +87,7 @@ static int fail_uncovered(const struct query *query, const struct profile *profi
 
 	if (query->request->id || is_recorded(query, type))
 		return fail_outside(query, what);
-	if (!type_is_time(type) || profile->saw_other_types ||
+	if (type->is_hardware || profile->saw_other_types ||
 	    (query->sources->recorder && span_empty(history_extent(query->sources->history))))
 		return fail_type(query);
 	return fail_outside(query, what);
@@ -135,7 +122,7 @@ static int fetch_live(struct query *query)
 		return 0;
 	if (!sources->recorder)
 		return error_set(query->err, -EINVAL, "seconds= needs a running daemon");
-	if (!is_recorded(query, request->selection.type))
+	if (!is_recorded(query, &request->selection.type))
 		return fail_type(query);
 	return recorder_live(sources->recorder,
 			     &(struct live_request){
@@ -182,7 +169,7 @@ static int read_span(const struct query *query, struct history_read read)
 	if (present && read.profile)
 		profile_add_window(read.profile, present);
 	else if (present)
-		stall_list_add_window(read.stalls, present);
+		event_list_add_window(read.events, present);
 	return r;
 }
 
@@ -190,7 +177,7 @@ static int merge_span(const struct query *query, struct span span, struct profil
 {
 	int r = read_span(query, (struct history_read){ .span = span, .profile = profile });
 
-	return r < 0 || profile->type || has_outgrown_share(query) ?
+	return r < 0 || profile->type.name || has_outgrown_share(query) ?
 		       r :
 		       fail_uncovered(query, profile, span);
 }
@@ -198,21 +185,21 @@ static int merge_span(const struct query *query, struct span span, struct profil
 static int merge_stall(const struct query *query, struct profile_answer *answer)
 {
 	const struct profile_request *request = query->request;
-	AUTO(stall_list_free)
-	struct stall_list *list =
-		stall_list_new(&request->selection, request->span, MAX_SIMULTANEOUS_STALLS);
+	AUTO(event_list_free)
+	struct event_list *list =
+		event_list_new(&request->selection, request->span, MAX_SIMULTANEOUS_STALLS);
 	/* A wait that ended on a window's edge may be in the window on either side. */
 	struct span around = { request->span.from_ns - NS_PER_SECOND,
 			       request->span.to_ns + NS_PER_SECOND };
-	int r = read_span(query, (struct history_read){ .span = around, .stalls = list });
+	int r = read_span(query, (struct history_read){ .span = around, .events = list });
 
-	for (guint i = 0; r == 0 && i < list->stalls->len; i++) {
-		const struct stall *stall = &g_array_index(list->stalls, struct stall, i);
+	for (guint i = 0; r == 0 && i < list->events->len; i++) {
+		const struct event *stall = &g_array_index(list->events, struct event, i);
 		struct profile_id id = profile_id_of_stall(stall);
 
-		if (g_str_equal(id.text, request->id)) {
-			answer->stall = stall_copy(stall);
-			profile_add_stall(answer->profile, stall);
+		if (stall->stack && g_str_equal(id.text, request->id)) {
+			answer->stall = event_copy(stall);
+			profile_add_event(answer->profile, stall);
 			return 0;
 		}
 	}
@@ -225,7 +212,7 @@ static int merge_instructions(const struct query *query, struct profile_answer *
 	int r = 0;
 
 	answer->instructions_selection = *options.selection;
-	answer->instructions_selection.type = "instructions";
+	profile_type_find(answer->profile->type.ratio_type, &answer->instructions_selection.type);
 	options.selection = &answer->instructions_selection;
 	answer->instructions = profile_new(&options);
 	if (query->live)
@@ -247,22 +234,24 @@ static int merge(const struct query *query, enum detail detail, struct profile_a
 	int r;
 
 	answer->coarsened = detail != request->format->detail;
-	answer->filtered = profile_request_has_filter(request);
+	answer->filtered = request->has_filter;
 	answer->remark = g_strdup(query->remark);
 	answer->profile = profile_new(&options);
 	if (query->live) {
 		profile_add_window(answer->profile, query->live);
-		r = answer->profile->type ? 0 : fail_type(query);
+		r = answer->profile->type.name ? 0 : fail_type(query);
 	} else if (request->is_stall) {
 		r = merge_stall(query, answer);
 	} else {
 		r = merge_span(query, request->span, answer->profile);
 	}
+	/* An id may have selected the type by its code. */
+	if (r == 0 && answer->profile->type.name)
+		profile_type_find(answer->profile->type.name, &answer->profile->type);
 	if (r == 0 && request->has_base) {
 		answer->base = profile_new(&options);
 		r = merge_span(query, request->base, answer->base);
-	} else if (r == 0 && request->format == &top_format &&
-		   g_strcmp0(answer->profile->type, "cycles") == 0) {
+	} else if (r == 0 && request->format == &top_format && answer->profile->type.ratio_type) {
 		r = merge_instructions(query, answer);
 	}
 	if (r == 0)
@@ -353,12 +342,12 @@ int query_watched(const struct query_sources *sources, const struct profile_requ
 }
 
 int query_stalls(const struct query_sources *sources, const struct profile_request *request,
-		 struct stall_list **ret, struct error *err)
+		 struct event_list **ret, struct error *err)
 {
 	AUTO_QUERY struct query query = { .sources = sources, .request = request, .err = err };
-	AUTO(stall_list_free)
-	struct stall_list *list =
-		stall_list_new(&request->selection, request->span, request->max_stalls);
+	AUTO(event_list_free)
+	struct event_list *list =
+		event_list_new(&request->selection, request->span, request->max_stalls);
 
 	error_set(err, 0, "the request was given up");
 
@@ -367,7 +356,7 @@ int query_stalls(const struct query_sources *sources, const struct profile_reque
 	if (r < 0)
 		return r;
 	list->drops_stacks = true;
-	if (query.present && !history_keep_stalls(sources->history, query.present))
+	if (query.present && !history_keep_events(sources->history, query.present))
 		g_clear_pointer(&query.present, window_unref);
 
 	g_autoptr(GArray) kept = kept_spans(&query);
@@ -375,12 +364,12 @@ int query_stalls(const struct query_sources *sources, const struct profile_reque
 	for (guint i = 0; i < kept->len; i++)
 		spans_add(list->covered,
 			  span_intersect(g_array_index(kept, struct span, i), request->span));
-	if (!kept->len && !is_recorded(&query, TYPE_OFFCPU))
+	if (!kept->len && !is_recorded(&query, &request->selection.type))
 		return fail_type(&query);
 	if (!list->covered->len)
 		return fail_outside(&query, "nothing is kept for that range");
 
-	r = read_span(&query, (struct history_read){ .span = request->span, .stalls = list });
+	r = read_span(&query, (struct history_read){ .span = request->span, .events = list });
 	if (r == 0)
 		*ret = g_steal_pointer(&list);
 	return r;

@@ -9,8 +9,8 @@
  */
 #pragma once
 
+#include "exporter/profile/event_list.h"
 #include "exporter/profile/request.h"
-#include "exporter/profile/stall_list.h"
 
 struct history;
 struct recorder;
@@ -32,7 +32,7 @@ int query_profile(const struct query_sources *sources, const struct profile_requ
 		  struct profile_answer **ret, struct error *err);
 /* Its stalls have no stacks. */
 int query_stalls(const struct query_sources *sources, const struct profile_request *request,
-		 struct stall_list **ret, struct error *err);
+		 struct event_list **ret, struct error *err);
 
 /*
  * Merges all that is kept of the request's range, which may be nothing, under the eyes of

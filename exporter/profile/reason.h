@@ -3,6 +3,9 @@
 
 #include "bpf/reasons.h"
 
+/* By reason. The last is NULL. */
+extern const char *const reason_names[REASON_COUNT + 1];
+
 const char *reason_name(enum wait_reason reason);
 
 /* Returns the reason, or -EINVAL. */

@@ -5,13 +5,14 @@
 
 #include "exporter/profile/filter.h"
 #include "exporter/profile/instant.h"
-#include "exporter/profile/reason.h"
 #include "exporter/recorder/recorder.h"
+#include "exporter/sources/types.h"
 
 #define DEFAULT_SPAN_NS (60 * NS_PER_SECOND)
 #define DEFAULT_MAX_SAMPLES 100000
 #define DEFAULT_MAX_STALLS 100
 
+/* Those that select by a label are in filter.c. */
 enum parameter {
 	/* The time */
 	P_SECONDS,
@@ -27,14 +28,7 @@ enum parameter {
 	/* Those that a list of stalls takes */
 	P_FROM,
 	P_TO,
-	P_CGROUP,
-	P_UNIT,
-	P_POD_UID,
-	P_CONTAINER_ID,
-	P_PID,
-	P_COMM,
 	P_CPU,
-	P_REASON,
 	P_BUILD_ID,
 	P_LIMIT,
 	P_COUNT,
@@ -52,14 +46,7 @@ static const char *const parameter_names[P_COUNT] = {
 	[P_FORMAT] = "format",
 	[P_FROM] = "from",
 	[P_TO] = "to",
-	[P_CGROUP] = "cgroup",
-	[P_UNIT] = "unit",
-	[P_POD_UID] = "pod_uid",
-	[P_CONTAINER_ID] = "container_id",
-	[P_PID] = "pid",
-	[P_COMM] = "comm",
 	[P_CPU] = "cpu",
-	[P_REASON] = "reason",
 	[P_BUILD_ID] = "build_id",
 	[P_LIMIT] = "limit",
 };
@@ -67,8 +54,6 @@ static const char *const parameter_names[P_COUNT] = {
 #define BIT(parameter) (1U << (parameter))
 #define RANGE (BIT(P_FROM) | BIT(P_TO))
 #define BASE (BIT(P_BASE_FROM) | BIT(P_BASE_TO))
-#define SUBJECTS (BIT(P_PID) | BIT(P_CGROUP) | BIT(P_UNIT) | BIT(P_POD_UID) | BIT(P_CONTAINER_ID))
-#define FILTERS (SUBJECTS | BIT(P_COMM) | BIT(P_CPU) | BIT(P_REASON) | BIT(P_BUILD_ID))
 #define TIMES (BIT(P_SECONDS) | BIT(P_ID) | BIT(P_AT) | RANGE)
 
 struct profile_request *profile_request_new(enum request_kind kind, int64_t now_ns)
@@ -79,7 +64,7 @@ struct profile_request *profile_request_new(enum request_kind kind, int64_t now_
 		.kind = kind,
 		.now_ns = now_ns,
 		.span = { kind == REQUEST_STALLS ? 0 : now_ns - DEFAULT_SPAN_NS, now_ns },
-		.selection.type = kind == REQUEST_STALLS ? TYPE_OFFCPU : TYPE_CPU,
+		.selection.type = kind == REQUEST_STALLS ? offcpu_type : cpu_type,
 		.format = &pprof_format,
 		.max_samples = DEFAULT_MAX_SAMPLES,
 		.max_stalls = DEFAULT_MAX_STALLS,
@@ -113,17 +98,6 @@ static int read_instant(const struct profile_request *request, const char *value
 			 "Unix seconds or milliseconds, RFC 3339 with a time zone, now or now-15m");
 }
 
-static int read_number(const char *value, uint32_t min, uint32_t max, uint32_t *ret,
-		       struct error *err)
-{
-	guint64 number;
-
-	if (!g_ascii_string_to_unsigned(value, 10, min, max, &number, NULL))
-		return error_set(err, -EINVAL, "a whole number from %u to %u", min, max);
-	*ret = number;
-	return 0;
-}
-
 static int read_seconds(const char *value, int64_t *ret_ns, struct error *err)
 {
 	char *rest;
@@ -135,46 +109,33 @@ static int read_seconds(const char *value, int64_t *ret_ns, struct error *err)
 	return 0;
 }
 
-static int read_name(struct profile_request *request, enum parameter parameter, const char *value,
-		     struct error *err)
+static int read_filter(struct profile_request *request, const struct filter *filter,
+		       const char *value, const char *as_given, struct error *err)
 {
-	struct selection *selection = &request->selection;
-	const struct {
-		const char **field;
-		filter_cleaner clean;
-	} filters[P_COUNT] = {
-		[P_CGROUP] = { &selection->cgroup, filter_clean_cgroup },
-		[P_UNIT] = { &selection->unit, filter_clean_unit },
-		[P_POD_UID] = { &selection->pod_uid, filter_clean_pod_uid },
-		[P_CONTAINER_ID] = { &selection->container_id, filter_clean_container_id },
-		[P_COMM] = { &selection->comm, filter_clean_comm },
-		[P_BUILD_ID] = { &selection->build_id, filter_clean_build_id },
+	struct label_filter test = {
+		.name = filter->name,
+		.key = filter->key,
+		.passes = filter->passes,
+		.wanted = keep(request, filter->clean(value, err)),
+		.given = filter->tries_given ? keep(request, g_strdup(as_given)) : NULL,
 	};
 
-	*filters[parameter].field = keep(request, filters[parameter].clean(value, err));
-	return *filters[parameter].field ? 0 : -EINVAL;
+	if (!test.wanted)
+		return -EINVAL;
+	selection_add_filter(&request->selection, test);
+	return 0;
 }
 
-static int read_reason(const char *value, const char **ret, struct error *err)
+static int read_group_by(const char *value, const char **ret, struct error *err)
 {
-	g_autofree char *reasons = reason_list();
+	g_autoptr(GString) names = g_string_new(NULL);
 
 	*ret = value;
-	for (int kind = 0; kind < FAULT_KINDS; kind++)
-		if (g_str_equal(value, fault_kind_name(kind)))
-			return 0;
-	return reason_parse(value) < 0 ?
-		       error_set(err, -EINVAL, "one of %s; or minor or major, for faults",
-				 reasons) :
-		       0;
-}
-
-static int read_group_by(const char *value, enum group_by *ret, struct error *err)
-{
-	for (*ret = GROUP_CGROUP; *ret <= GROUP_REASON; (*ret)++)
-		if (g_str_equal(value, group_by_name(*ret)))
-			return 0;
-	return error_set(err, -EINVAL, "one of cgroup, comm, thread, reason");
+	if (label_key_find(value))
+		return 0;
+	for (const struct label_key *key = label_keys; key->name; key++)
+		g_string_append_printf(names, "%s%s", names->len ? ", " : "", key->name);
+	return error_set(err, -EINVAL, "one of %s", names->str);
 }
 
 static int read_value(struct profile_request *request, enum parameter parameter, const char *value,
@@ -193,7 +154,7 @@ static int read_value(struct profile_request *request, enum parameter parameter,
 	case P_SECONDS:
 		return read_seconds(value, &request->live_ns, err);
 	case P_HZ:
-		return read_number(value, 1, RECORDER_MAX_HZ, &request->hz, err);
+		return filter_read_number(value, 1, RECORDER_MAX_HZ, &request->hz, err);
 	case P_GROUP_BY:
 		return read_group_by(value, &request->group_by, err);
 	case P_FORMAT:
@@ -202,20 +163,16 @@ static int read_value(struct profile_request *request, enum parameter parameter,
 		request->id = value;
 		return 0;
 	case P_TYPE:
-		selection->type = value;
+		profile_type_find(value, &selection->type);
 		return 0;
-	case P_PID:
-		selection->has_pid = true;
-		return read_number(value, 0, INT32_MAX, &selection->pid, err);
 	case P_CPU:
 		selection->has_cpu = true;
-		return read_number(value, 0, INT32_MAX, &selection->cpu, err);
-	case P_REASON:
-		return read_reason(value, &selection->reason, err);
+		return filter_read_number(value, 0, INT32_MAX, &selection->cpu, err);
 	case P_LIMIT:
-		return read_number(value, 1, REQUEST_MAX_STALLS, &request->max_stalls, err);
+		return filter_read_number(value, 1, REQUEST_MAX_STALLS, &request->max_stalls, err);
 	default:
-		return read_name(request, parameter, value, err);
+		selection->build_id = keep(request, filter_clean_build_id(value, err));
+		return selection->build_id ? 0 : -EINVAL;
 	}
 }
 
@@ -231,38 +188,37 @@ static int find_parameter(enum request_kind kind, const char *name, struct error
 		g_string_append_printf(names, "%s%s", names->len ? ", " : "",
 				       parameter_names[parameter]);
 	}
+	for (const struct filter *filter = filters; filter->name; filter++)
+		g_string_append_printf(names, ", %s", filter->name);
 	return error_set(err, -EINVAL, "unknown parameter \"%.80s\": use %s", name, names->str);
 }
 
 int profile_request_set(struct profile_request *request, const char *name, const char *value,
 			struct error *err)
 {
-	int parameter = find_parameter(request->kind, name, err);
+	const struct filter *filter = filter_find(name);
+	int parameter = filter ? 0 : find_parameter(request->kind, name, err);
 	struct error expected;
 
 	if (parameter < 0)
 		return parameter;
-	if (request->given & BIT(parameter))
+	if (filter ? selection_wanted(&request->selection, name) != NULL :
+		     request->given & BIT(parameter))
 		return error_set(err, -EINVAL, "%s= is given twice", name);
 
 	const char *trimmed = keep(request, filter_trim(value));
 
 	if (!trimmed[0])
 		return error_set(err, -EINVAL, "%s= has no value", name);
-	request->given |= BIT(parameter);
-	if (parameter == P_CGROUP)
-		request->selection.given_cgroup = keep(request, g_strdup(value));
-	if (parameter == P_COMM)
-		request->selection.given_comm = keep(request, g_strdup(value));
-	if (read_value(request, parameter, trimmed, &expected) < 0)
+	request->given |= filter ? 0 : BIT(parameter);
+
+	int r = filter ? read_filter(request, filter, trimmed, value, &expected) :
+			 read_value(request, parameter, trimmed, &expected);
+
+	if (r < 0)
 		return error_set(err, -EINVAL, "bad %s=%.80s: expected %s", name, value,
 				 expected.message);
 	return 0;
-}
-
-bool profile_request_has_filter(const struct profile_request *request)
-{
-	return request->given & FILTERS;
 }
 
 bool profile_request_has_time(const struct profile_request *request)
@@ -308,59 +264,73 @@ static int finish_time(struct profile_request *request, struct error *err)
 }
 
 /* Filters narrow a window's id further, and type= shows the same subject in another way. */
+static void select_by_id(struct profile_request *request, const struct profile_id_meaning *id)
+{
+	struct selection *selection = &request->selection;
+	const char *cgroup = selection_wanted(selection, LABEL_CGROUP);
+
+	selection->hashes = id->hashes;
+	if (cgroup && profile_id_cgroup_hash(cgroup[0] ? cgroup : "/") == id->hashes.cgroup_hash)
+		selection->hashes.cgroup = cgroup[0] ? cgroup : "/";
+	if (!selection->has_cpu) {
+		selection->has_cpu = id->has_cpu;
+		selection->cpu = id->cpu;
+	}
+	if (request->given & BIT(P_TYPE))
+		return;
+	selection->type = (struct profile_type){};
+	if (id->type)
+		profile_type_find(id->type, &selection->type);
+	if (id->reason && !selection_wanted(selection, LABEL_REASON))
+		selection_add_filter(selection, (struct label_filter){ .name = LABEL_REASON,
+								       .key = LABEL_REASON,
+								       .wanted = id->reason });
+}
+
 static int finish_id(struct profile_request *request, struct error *err)
 {
 	uint32_t extra = request->given & ~(BIT(P_ID) | BIT(P_FORMAT) | BIT(P_GROUP_BY));
-	struct selection *selection = &request->selection;
 	struct profile_id_meaning id;
 
 	if (profile_id_parse(request->id, &id) < 0)
 		return error_set(err, -ENOENT, "\"%.80s\" is not a profile id", request->id);
-	if (id.is_stall && extra)
+	if (id.is_stall && (extra || request->selection.n_filters))
 		return error_set(err, -EINVAL, "this id names one wait, so %s= does not apply",
-				 first_name(extra));
+				 extra ? first_name(extra) : request->selection.filters[0].name);
 	request->span = id.span;
 	request->is_stall = id.is_stall;
-	selection->hashed = id.selection.hashed;
-	selection->cgroup_hash = id.selection.cgroup_hash;
-	if (selection->hashed && selection->cgroup) {
-		const char *path = selection->cgroup[0] ? selection->cgroup : "/";
-
-		if (profile_id_cgroup_hash(path) == selection->cgroup_hash)
-			selection->hashed_cgroup = path;
-	}
-	if (!selection->has_cpu) {
-		selection->has_cpu = id.selection.has_cpu;
-		selection->cpu = id.selection.cpu;
-	}
-	if (!(request->given & BIT(P_TYPE))) {
-		selection->type = id.selection.type;
-		selection->type_code = id.selection.type_code;
-		selection->reason = selection->reason ?: id.selection.reason;
-	}
+	select_by_id(request, &id);
 	return 0;
 }
 
-/* Probes slow the processes that have them, so a request must say which and for how long. */
-static int finish_alloc(const struct profile_request *request, struct error *err)
+/* Such a type's probes slow the processes that have them, so a request says which and how long. */
+static int finish_on_request(const struct profile_request *request, struct error *err)
 {
-	if (g_strcmp0(request->selection.type, TYPE_ALLOC) != 0)
+	const struct selection *selection = &request->selection;
+	g_autoptr(GString) subjects = g_string_new(NULL);
+
+	if (!selection->type.is_on_request)
 		return 0;
 	if (!request->live_ns || request->has_base)
-		return error_set(
-			err, -EINVAL,
-			"type=alloc needs seconds=, and takes no other time: allocations are not kept");
-	if (!(request->given & SUBJECTS))
-		return error_set(
-			err, -EINVAL,
-			"type=alloc needs pid=, cgroup=, unit=, pod_uid= or container_id=");
-	return 0;
+		return error_set(err, -EINVAL,
+				 "type=%s needs seconds=, and takes no other time: it is not kept",
+				 selection->type.name);
+	for (const struct filter *filter = filters; filter->name; filter++) {
+		if (!filter->names_subject)
+			continue;
+		if (selection_wanted(selection, filter->name))
+			return 0;
+		g_string_append_printf(subjects, "%s%s=", subjects->len ? ", " : "", filter->name);
+	}
+	return error_set(err, -EINVAL, "type=%s needs one of %s", selection->type.name,
+			 subjects->str);
 }
 
 int profile_request_finish(struct profile_request *request, struct error *err)
 {
-	return finish_time(request, err)	  ?:
-		       finish_alloc(request, err) ?:
-		       request->id		  ? finish_id(request, err) :
-						    0;
+	int r = finish_time(request, err) ?: finish_on_request(request, err);
+
+	request->has_filter =
+		request->selection.n_filters || request->given & (BIT(P_CPU) | BIT(P_BUILD_ID));
+	return r == 0 && request->id ? finish_id(request, err) : r;
 }

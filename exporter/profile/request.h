@@ -29,7 +29,8 @@ struct profile_request {
 	struct span base;
 
 	struct selection selection;
-	enum group_by group_by;
+	bool has_filter;      /* a parameter has given one, and not only the id */
+	const char *group_by; /* the key of a label, or NULL */
 	const struct profile_format *format;
 	uint32_t max_samples;
 	unsigned int max_stalls;
@@ -44,7 +45,6 @@ DEFINE_AUTO(struct profile_request, profile_request_free)
 /* Takes `value` as people paste it. Fails with -EINVAL. */
 int profile_request_set(struct profile_request *request, const char *name, const char *value,
 			struct error *err);
-bool profile_request_has_filter(const struct profile_request *request);
 /* Whether a parameter has chosen the time. */
 bool profile_request_has_time(const struct profile_request *request);
 /* Checks the parameters together. Fails with -EINVAL, or -ENOENT for an id that means nothing. */

@@ -152,7 +152,7 @@ static void write_names(GString *out, const char *group, int group_width, const 
 
 static bool has_objects(const struct profile_answer *answer)
 {
-	return g_str_equal(answer->profile->type, TYPE_ALLOC);
+	return answer->profile->type.objects_name;
 }
 
 static void write_heading(GString *out, const struct profile_answer *answer, int group_width)
@@ -181,7 +181,7 @@ static void write_heading(GString *out, const struct profile_answer *answer, int
 		if (has_objects(answer))
 			g_string_append_printf(out, "%10s ", "objects");
 	}
-	write_names(out, group_by_name(profile->options.group_by), group_width, "function");
+	write_names(out, profile->options.group_by, group_width, "function");
 }
 
 static void write_table(GString *out, const struct profile_answer *answer)
@@ -195,7 +195,7 @@ static void write_table(GString *out, const struct profile_answer *answer)
 
 	g_autoptr(GList) sorted = g_list_sort(g_hash_table_get_keys(rows), row_compare);
 	GList *end = g_list_nth(sorted, MAX_ROWS);
-	int group_width = strlen(group_by_name(answer->profile->options.group_by));
+	int group_width = strlen(answer->profile->options.group_by ?: "");
 
 	for (GList *link = sorted; link != end; link = link->next)
 		group_width =

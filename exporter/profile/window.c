@@ -1,40 +1,5 @@
 #include "exporter/profile/window.h"
 
-static void sample_clear(gpointer data)
-{
-	struct sample *sample = data;
-
-	labels_unref(sample->labels);
-	stack_unref(sample->stack);
-}
-
-int stall_compare(const void *a, const void *b)
-{
-	const struct stall *x = a, *y = b;
-
-	if (x->duration_ns != y->duration_ns)
-		return x->duration_ns > y->duration_ns ? -1 : 1;
-	if (x->end_ns != y->end_ns)
-		return x->end_ns > y->end_ns ? -1 : 1;
-	return (x->tid > y->tid) - (x->tid < y->tid);
-}
-
-void stall_clear(struct stall *stall)
-{
-	labels_unref(stall->labels);
-	stack_unref(stall->stack);
-	labels_unref(stall->holder);
-}
-
-struct stall stall_copy(const struct stall *stall)
-{
-	labels_ref(stall->labels);
-	stack_ref(stall->stack);
-	if (stall->holder)
-		labels_ref(stall->holder);
-	return *stall;
-}
-
 struct window *window_new(int64_t start_ns, int64_t end_ns)
 {
 	struct window *window = g_atomic_rc_box_new0(struct window);
@@ -42,10 +7,8 @@ struct window *window_new(int64_t start_ns, int64_t end_ns)
 	window->start_ns = start_ns;
 	window->end_ns = end_ns;
 	window->types = g_array_new(false, true, sizeof(struct window_type));
-	window->samples = g_array_new(false, true, sizeof(struct sample));
-	window->stalls = g_array_new(false, true, sizeof(struct stall));
-	g_array_set_clear_func(window->samples, sample_clear);
-	g_array_set_clear_func(window->stalls, (GDestroyNotify)stall_clear);
+	window->samples = samples_new();
+	window->events = events_new();
 	return window;
 }
 
@@ -60,7 +23,7 @@ static void window_clear(gpointer data)
 
 	g_array_unref(window->types);
 	g_array_unref(window->samples);
-	g_array_unref(window->stalls);
+	g_array_unref(window->events);
 }
 
 void window_unref(struct window *window)

@@ -2,6 +2,7 @@
 #include "exporter/metrics/builtin.h"
 #include "exporter/recorder/internal.h"
 #include "exporter/recorder/limit_log.h"
+#include "exporter/sources/types.h"
 
 enum {
 	SAMPLES,
@@ -103,7 +104,7 @@ static void collect(void *recorder, struct metric_sink *sink)
 				   counters.lost[type][cause]);
 		metric_add(sink, PROBE_CPU, METRIC_LABELS(name), control->sampling_ns[type] / 1e9);
 	}
-	if (control->scheduler_ns || recorder_has_type(recorder, TYPE_OFFCPU))
+	if (control->scheduler_ns || recorder_has_type(recorder, &offcpu_type))
 		metric_add(sink, PROBE_CPU, METRIC_LABELS("scheduler"),
 			   control->scheduler_ns / 1e9);
 	for (int limit = 0; limit < LIMITS; limit++)

@@ -116,11 +116,14 @@ const char **recorder_types(struct recorder *recorder)
 	return names;
 }
 
-bool recorder_has_type(struct recorder *recorder, const char *type)
+bool recorder_has_type(struct recorder *recorder, const struct profile_type *type)
 {
 	g_autofree const char **names = recorder_types(recorder);
 
-	return type && g_strv_contains(names, type);
+	for (size_t i = 0; i < profile_type_n_parts(type); i++)
+		if (!g_strv_contains(names, profile_type_part(type, i)))
+			return false;
+	return true;
 }
 
 static struct moment moment_now(void)
@@ -349,7 +352,7 @@ int recorder_live(struct recorder *recorder, const struct live_request *live, st
 {
 	struct alloc_session *session;
 
-	if (!live->selection || g_strcmp0(live->selection->type, TYPE_ALLOC) != 0)
+	if (!live->selection || !live->selection->type.is_on_request)
 		return await_window(recorder, live, false, ret);
 
 	int r = alloc_begin(recorder->alloc_gate, live->selection, live->hz, &session, live->err);

@@ -35,9 +35,9 @@ void recorder_free(struct recorder *recorder);
 /* Whether it has been started, and a collector has asked for it. */
 bool recorder_is_running(struct recorder *recorder);
 
-/* Whether TYPE_CPU, TYPE_OFFCPU or another type is being recorded. */
-bool recorder_has_type(struct recorder *recorder, const char *type);
-/* All such, ending with NULL. The caller frees the array alone. */
+/* Whether the type, or each of a view's parts, is being recorded. */
+bool recorder_has_type(struct recorder *recorder, const struct profile_type *type);
+/* The names of all recorded types, ending with NULL. The caller frees the array alone. */
 const char **recorder_types(struct recorder *recorder);
 
 /*
@@ -58,7 +58,8 @@ struct live_request {
 	bool (*abandoned)(void *context);
 	void *context;
 
-	/* Read only if the type is TYPE_ALLOC, whose probes are attached for the request. */
+	/* Read only if the type is recorded on request, whose probes are attached for the request.
+	 */
 	const struct selection *selection;
 	char **ret_remark; /* a sentence on what was probed, which the caller frees */
 	struct error *err;
@@ -66,6 +67,6 @@ struct live_request {
 
 /*
  * Waits, and returns the next stretch of time as a window, at most 2 s after its end. For
- * TYPE_ALLOC, once recorder_has_type() has said yes, it also fails as alloc_begin() does.
+ * such a type, once recorder_has_type() has said yes, it also fails as alloc_begin() does.
  */
 int recorder_live(struct recorder *recorder, const struct live_request *live, struct window **ret);

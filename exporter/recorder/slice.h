@@ -16,6 +16,9 @@ struct slice {
 
 void slice_free(struct slice *slice);
 
+/* The result borrows from the arguments. */
+struct sample slice_sample(const struct raw_sample *raw, struct stack *stack);
+
 /* Whether nothing more is worth waiting for. */
 bool slice_is_ready(struct slice *slice, struct stacks *stacks);
 
@@ -23,6 +26,6 @@ bool slice_is_ready(struct slice *slice, struct stacks *stacks);
 void slice_add_to(const struct slice *slice, struct stacks *stacks, bool allocations,
 		  struct tally *tally);
 
-/* The longest wait of one of its samples. The result borrows from its arguments. */
-struct stall slice_stall(const struct slice *slice, const struct raw_sample *raw,
+/* The longest wait of one of its samples. The caller clears it. */
+struct event slice_stall(const struct slice *slice, const struct raw_sample *raw,
 			 struct stack *stack);

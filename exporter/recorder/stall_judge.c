@@ -49,7 +49,7 @@ void stall_judge_free(struct stall_judge *judge)
 
 static struct pattern *pattern_of(struct stall_judge *judge, const struct sample *sample)
 {
-	uint64_t key = sample->stack->hash + g_str_hash(sample->labels->cgroup);
+	uint64_t key = sample->stack->hash + g_str_hash(labels_get(sample->labels, LABEL_CGROUP));
 
 	generations_turn(&judge->patterns, MAX_PATTERNS);
 	return generations_find(&judge->patterns, key) ?:
@@ -82,7 +82,7 @@ bool stall_judge_consider(struct stall_judge *judge, const struct sample *sample
 
 	if (!length_ns)
 		return false;
-	if (!(STALL_REASONS >> reason_parse(sample->labels->reason) & 1))
+	if (!(STALL_REASONS >> reason_parse(labels_get(sample->labels, LABEL_REASON)) & 1))
 		return is_unusual(pattern_of(judge, sample), count, now_ns) &&
 		       length_ns >= STALL_NS;
 	return length_ns >= STALL_NS ||

@@ -206,8 +206,7 @@ static void record_sample(struct stream *stream, const struct slice *slice,
 			  const struct raw_sample *raw, struct stream_counters *counters)
 {
 	AUTO(stack_unref) struct stack *stack = stacks_name(stream->stacks, raw->trace);
-	struct sample sample = { raw->labels, stack, raw->count.samples,
-				 .value = raw->count.value };
+	struct sample sample = slice_sample(raw, stack);
 	enum sample_type type = raw->trace->type;
 
 	/* Allocations are of some processes for some seconds, which no window could show truly. */
@@ -218,12 +217,15 @@ static void record_sample(struct stream *stream, const struct slice *slice,
 	if (!raw->count.longest.length_ns)
 		return;
 
-	struct stall stall = slice_stall(slice, raw, stack);
-
 	stream->wait_stacks += sample.count;
-	if (stall_judge_consider(stream->judge, &sample, &raw->count,
-				 slice->span.to_ns - slice->span.from_ns, slice->cut_ns))
-		tally_add_stall(stream->window, &stall);
+	if (!stall_judge_consider(stream->judge, &sample, &raw->count,
+				  slice->span.to_ns - slice->span.from_ns, slice->cut_ns))
+		return;
+
+	struct event stall = slice_stall(slice, raw, stack);
+
+	tally_add_stall(stream->window, &stall);
+	event_clear(&stall);
 }
 
 /* Adds a slice to the window in progress. Only here are samples counted and stalls judged. */

@@ -8,7 +8,7 @@
 
 struct series_stalls {
 	unsigned int n;
-	struct stall longest[STALLS_PER_SERIES]; /* in order */
+	struct event longest[STALLS_PER_SERIES]; /* in order */
 };
 
 struct tally {
@@ -22,30 +22,21 @@ static guint sample_hash(gconstpointer data)
 {
 	const struct sample *sample = data;
 
-	return sample->labels->hash * 31 + sample->stack->hash;
+	return (sample->labels->hash + sample->cpu) * 31 + sample->stack->hash;
 }
 
 static gboolean sample_equal(gconstpointer a, gconstpointer b)
 {
 	const struct sample *x = a, *y = b;
 
-	return labels_equal(x->labels, y->labels) && stack_equal(x->stack, y->stack);
-}
-
-static struct sample sample_copy(const struct sample *sample)
-{
-	labels_ref(sample->labels);
-	stack_ref(sample->stack);
-	return *sample;
+	return x->type == y->type && x->cpu == y->cpu && labels_equal(x->labels, y->labels) &&
+	       stack_equal(x->stack, y->stack);
 }
 
 static void sample_free(gpointer data)
 {
-	struct sample *sample = data;
-
-	labels_unref(sample->labels);
-	stack_unref(sample->stack);
-	g_free(sample);
+	sample_clear(data);
+	g_free(data);
 }
 
 static void series_stalls_free(gpointer data)
@@ -53,7 +44,7 @@ static void series_stalls_free(gpointer data)
 	struct series_stalls *series = data;
 
 	while (series->n)
-		stall_clear(&series->longest[--series->n]);
+		event_clear(&series->longest[--series->n]);
 	g_free(series);
 }
 
@@ -102,7 +93,7 @@ void tally_add_loss(struct tally *tally, enum sample_type type, uint64_t samples
 }
 
 /* The stall that a new one has to beat: the one with its stack, or else the shortest. */
-static struct stall *series_rival(struct series_stalls *series, const struct stall *stall)
+static struct event *series_rival(struct series_stalls *series, const struct event *stall)
 {
 	for (unsigned int i = 0; i < series->n; i++)
 		if (stack_equal(series->longest[i].stack, stall->stack))
@@ -110,9 +101,10 @@ static struct stall *series_rival(struct series_stalls *series, const struct sta
 	return &series->longest[series->n < STALLS_PER_SERIES ? series->n++ : series->n - 1];
 }
 
-void tally_add_stall(struct tally *tally, const struct stall *stall)
+void tally_add_stall(struct tally *tally, const struct event *stall)
 {
-	g_autofree char *key = g_strconcat(stall->labels->reason, stall->labels->cgroup, NULL);
+	g_autofree char *key = g_strconcat(labels_get(stall->labels, LABEL_REASON),
+					   labels_get(stall->labels, LABEL_CGROUP), NULL);
 	struct series_stalls *series = g_hash_table_lookup(tally->stalls, key);
 
 	if (!series && g_hash_table_size(tally->stalls) >= MAX_STALL_SERIES)
@@ -122,13 +114,13 @@ void tally_add_stall(struct tally *tally, const struct stall *stall)
 		g_hash_table_insert(tally->stalls, g_steal_pointer(&key), series);
 	}
 
-	struct stall *rival = series_rival(series, stall);
+	struct event *rival = series_rival(series, stall);
 
 	if (stall->duration_ns <= rival->duration_ns)
 		return;
-	stall_clear(rival);
-	*rival = stall_copy(stall);
-	qsort(series->longest, series->n, sizeof(*rival), stall_compare);
+	event_clear(rival);
+	*rival = event_copy(stall);
+	qsort(series->longest, series->n, sizeof(*rival), event_compare);
 }
 
 struct tally *tally_copy(const struct tally *tally)
@@ -156,7 +148,7 @@ struct tally *tally_copy(const struct tally *tally)
 static void choose_stalls(const struct tally *tally, GArray *chosen)
 {
 	for (unsigned int rank = 0; rank < STALLS_PER_SERIES; rank++) {
-		g_autoptr(GArray) ranked = g_array_new(false, false, sizeof(struct stall));
+		g_autoptr(GArray) ranked = g_array_new(false, false, sizeof(struct event));
 		GHashTableIter iterator;
 		struct series_stalls *series;
 
@@ -164,15 +156,15 @@ static void choose_stalls(const struct tally *tally, GArray *chosen)
 		while (g_hash_table_iter_next(&iterator, NULL, (gpointer *)&series))
 			if (rank < series->n)
 				g_array_append_val(ranked, series->longest[rank]);
-		g_array_sort(ranked, stall_compare);
+		g_array_sort(ranked, event_compare);
 
 		for (guint i = 0; i < ranked->len && chosen->len < TALLY_MAX_STALLS; i++) {
-			struct stall stall = stall_copy(&g_array_index(ranked, struct stall, i));
+			struct event stall = event_copy(&g_array_index(ranked, struct event, i));
 
 			g_array_append_val(chosen, stall);
 		}
 	}
-	g_array_sort(chosen, stall_compare);
+	g_array_sort(chosen, event_compare);
 }
 
 struct window *tally_window(const struct tally *tally, int64_t end_ns,
@@ -199,6 +191,6 @@ struct window *tally_window(const struct tally *tally, int64_t end_ns,
 
 		g_array_append_val(window->samples, sample);
 	}
-	choose_stalls(tally, window->stalls);
+	choose_stalls(tally, window->events);
 	return window;
 }

@@ -17,7 +17,7 @@ DEFINE_AUTO(struct tally, tally_free)
 
 /* These two take references of their own. False if there was no room, which is counted as loss. */
 bool tally_add(struct tally *tally, enum sample_type type, const struct sample *sample);
-void tally_add_stall(struct tally *tally, const struct stall *stall);
+void tally_add_stall(struct tally *tally, const struct event *stall);
 void tally_add_loss(struct tally *tally, enum sample_type type, uint64_t samples);
 
 /* What is being recorded. */

@@ -6,6 +6,7 @@
 #include "exporter/runtimes/python_lines.h"
 #include "exporter/runtimes/runtime.h"
 
+#define PYTHON_KIND "python"
 #define PYTHON_MAPPING "[python]"
 
 static bool defines(const struct elf_file *file, const char *name)
@@ -119,13 +120,13 @@ static struct frame *python_name_frame(const struct record_interpreted *head)
 				   python_line(&record->code, record->instruction),
 				   MAX(record->code.first_line, 0) };
 
-	return frame_new(PYTHON_MAPPING, "", 0, &line, 1);
+	return frame_new(PYTHON_KIND, PYTHON_MAPPING, "", 0, &line, 1);
 }
 
 const struct runtime python_runtime = {
 	.name = "Python",
 	.kind = INTERPRETER_PYTHON,
-	.mapping = PYTHON_MAPPING,
+	.frame_kind = PYTHON_KIND,
 	.find_interpreter = python_find_interpreter,
 	.name_frame = python_name_frame,
 };

@@ -41,7 +41,7 @@ struct frame_line runtimes_read_symbol(char *symbol)
 static bool is_interpreted(const struct frame *frame)
 {
 	for (const struct runtime *const *runtime = runtimes; *runtime; runtime++)
-		if (g_strcmp0((*runtime)->mapping, frame->mapping) == 0)
+		if (g_strcmp0((*runtime)->frame_kind, frame->kind) == 0)
 			return true;
 	return false;
 }
@@ -54,11 +54,11 @@ static bool needs_split(struct frame *const *frames, uint32_t index)
 
 static struct frame *part_of(const struct frame *frame, uint32_t first, uint32_t n_lines)
 {
-	return frame_new(frame->mapping, frame->build_id, frame->offset, frame->lines + first,
+	return frame_new(frame->kind, frame->mapping, frame->build_id, frame->offset, frame->lines + first,
 			 n_lines);
 }
 
-struct stack *runtimes_stack_new_take(struct frame *const *frames, uint32_t n_frames)
+struct stack *runtimes_stack_new(struct frame *const *frames, uint32_t n_frames)
 {
 	g_autoptr(GPtrArray) placed = NULL;
 	uint32_t first = 0;
@@ -66,7 +66,7 @@ struct stack *runtimes_stack_new_take(struct frame *const *frames, uint32_t n_fr
 	while (first < n_frames && !needs_split(frames, first))
 		first++;
 	if (first == n_frames)
-		return stack_new_take(frames, n_frames);
+		return stack_new(frames, n_frames);
 
 	placed = g_ptr_array_sized_new(n_frames + 1);
 	for (uint32_t i = 0, run_start = 0; i < n_frames; i++) {
@@ -82,13 +82,5 @@ struct stack *runtimes_stack_new_take(struct frame *const *frames, uint32_t n_fr
 		if (!is_interpreted(frame))
 			run_start = placed->len;
 	}
-	return stack_new_take((struct frame **)placed->pdata, placed->len);
-}
-
-bool runtimes_own_mapping(const char *mapping)
-{
-	for (const struct runtime *const *runtime = runtimes; *runtime; runtime++)
-		if (g_strcmp0((*runtime)->mapping, mapping) == 0)
-			return true;
-	return g_str_equal(mapping, JIT_MAPPING) || g_str_equal(mapping, "[anon]");
+	return stack_new((struct frame **)placed->pdata, placed->len);
 }

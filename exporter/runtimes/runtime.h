@@ -8,6 +8,8 @@
 #include "exporter/profile/stack.h"
 #include "exporter/worker/elf_file.h"
 
+/* Of machine code that is in no file. */
+#define FRAME_KIND_JIT "jit"
 #define JIT_MAPPING "[jit]"
 
 /* A running process, as `cpulens doctor` sees it. */
@@ -22,7 +24,7 @@ struct runtime {
 
 	/* An interpreter, whose frames the probes walk. */
 	enum interpreter_kind kind;
-	const char *mapping; /* of its frames */
+	const char *frame_kind;
 	/* In a worker. 1 if the file holds it, 0 if not, and an error if it cannot be walked. */
 	int (*find_interpreter)(const struct elf_file *file, struct interpreter *ret,
 				struct error *err);
@@ -51,10 +53,7 @@ struct frame *runtimes_name_frame(const struct record_interpreted *record);
 struct frame_line runtimes_read_symbol(char *symbol);
 
 /*
- * As stack_new_take(), but a C function that is inlined in an interpreter's loop goes below the
+ * As stack_new(), but a C function that is inlined in an interpreter's loop goes below the
  * interpreted functions that the loop is running, as one that it calls does.
  */
-struct stack *runtimes_stack_new_take(struct frame *const *frames, uint32_t n_frames);
-
-/* Whether frames of this mapping are a runtime's own, and no machine code in a file. */
-bool runtimes_own_mapping(const char *mapping);
+struct stack *runtimes_stack_new(struct frame *const *frames, uint32_t n_frames);

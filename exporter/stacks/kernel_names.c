@@ -52,7 +52,7 @@ static char *read_build_id(const char *sysfs)
 
 static struct frame *frame_of(const struct kernel_names *names, const char *function)
 {
-	return frame_new(KERNEL_MAPPING, names->build_id, 0,
+	return frame_new(FRAME_KIND_KERNEL, KERNEL_MAPPING, names->build_id, 0,
 			 &(struct frame_line){ .function = function }, 1);
 }
 

@@ -9,6 +9,9 @@
 /* The name of all kernel code that has no symbol, or whose symbols are hidden. */
 #define FRAME_UNNAMED_KERNEL "[kernel]"
 
+/* As perf and pprof call it. */
+#define KERNEL_MAPPING "[kernel.kallsyms]"
+
 struct kernel_names;
 
 /* If the symbols cannot be read, it logs why and names everything FRAME_UNNAMED_KERNEL. */

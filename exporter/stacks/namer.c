@@ -116,9 +116,9 @@ struct namer *namer_new(struct probes *probes, struct files *files, struct kerne
 		.asked = g_hash_table_new(wide_key_hash, NULL),
 		.pending = g_ptr_array_new_with_free_func((GDestroyNotify)trace_unref),
 		.batches = g_hash_table_new(NULL, NULL),
-		.truncated = frame_new_named("", FRAME_TRUNCATED),
-		.broken = frame_new_named("", FRAME_BROKEN),
-		.unknown = frame_new_named("", "[unknown]"),
+		.truncated = frame_new_marker(FRAME_TRUNCATED),
+		.broken = frame_new_marker(FRAME_BROKEN),
+		.unknown = frame_new_marker("[unknown]"),
 	};
 	if (getentropy(&namer->seed, sizeof(namer->seed)) < 0)
 		g_error("getentropy: %s", g_strerror(errno));
@@ -239,15 +239,17 @@ static struct frame *name_frame(struct namer *namer, uint64_t raw, bool leaf, bo
 	struct frame *frame = generations_find(&namer->names, raw);
 
 	if (!frame && raw & FRAME_ANONYMOUS)
-		frame = generations_add(&namer->names, raw,
-					worker_unnamed_frame("[anon]", raw & ~FRAME_ANONYMOUS));
+		frame = generations_add(
+			&namer->names, raw,
+			worker_unnamed_frame(FRAME_KIND_JIT, "[anon]", raw & ~FRAME_ANONYMOUS));
 	if (frame)
 		return frame_ref(frame);
 
 	struct file *file = files_by_id(namer->files, raw_frame_file_id(raw));
 
 	*ret_provisional = true;
-	return file ? worker_unnamed_frame(file->path, (uint32_t)raw) : frame_ref(namer->unknown);
+	return file ? worker_unnamed_frame(FRAME_KIND_NATIVE, file->path, (uint32_t)raw) :
+		      frame_ref(namer->unknown);
 }
 
 /* How many frames at the leaf are the probe's and the scheduler's, which every wait has. */
@@ -290,7 +292,7 @@ struct stack *namer_stack(struct namer *namer, struct trace *trace)
 		frames[n++] = frame_ref(trace->status == UNWIND_TRUNCATED ? namer->truncated :
 									    namer->broken);
 
-	struct stack *stack = runtimes_stack_new_take(frames, n);
+	struct stack *stack = runtimes_stack_new(frames, n);
 
 	if (!provisional)
 		trace_set_stack(trace, stack);

@@ -13,7 +13,7 @@
 #include "collectors/sampling.h"
 #include "exporter/base/log.h"
 #include "exporter/base/map_reading.h"
-#include "exporter/profile/selection.h"
+#include "exporter/sources/types.h"
 #include "exporter/stacks/access.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
@@ -187,10 +187,10 @@ int probes_new(const struct collector_host *host, struct probes **ret, struct er
 	AUTO(probes_free) struct probes *probes = g_new0(struct probes, 1);
 
 	probes->count_fds[0] = probes->count_fds[1] = -1;
-	probes->type_names[SAMPLE_CPU] = g_intern_static_string(TYPE_CPU);
-	probes->type_names[SAMPLE_OFFCPU] = g_intern_static_string(TYPE_OFFCPU);
-	probes->type_names[SAMPLE_FAULTS] = g_intern_static_string(TYPE_FAULTS);
-	probes->type_names[SAMPLE_ALLOC] = g_intern_static_string(TYPE_ALLOC);
+	probes->type_names[SAMPLE_CPU] = g_intern_static_string(cpu_type.name);
+	probes->type_names[SAMPLE_OFFCPU] = g_intern_static_string(offcpu_type.name);
+	probes->type_names[SAMPLE_FAULTS] = g_intern_static_string(faults_type.name);
+	probes->type_names[SAMPLE_ALLOC] = g_intern_static_string(alloc_type.name);
 	probes->n_types = SAMPLE_FIRST_NAMED;
 	libbpf_set_print(log_libbpf);
 

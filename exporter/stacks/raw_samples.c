@@ -1,6 +1,6 @@
 #include "exporter/stacks/raw_samples.h"
 
-#include "exporter/profile/reason.h"
+#include "exporter/sources/types.h"
 
 #define MAX_RAW_SAMPLES (1 << 18)
 
@@ -69,30 +69,29 @@ void raw_samples_free(struct raw_samples *samples)
 	g_free(samples);
 }
 
-static const char *reason_of(const struct origin *origin)
+static struct labels *make_labels(struct raw_samples *samples, const struct origin *origin)
 {
-	if (origin->type == SAMPLE_FAULTS)
-		return fault_kind_name(origin->reason);
-	return origin->type == SAMPLE_OFFCPU ? reason_name(origin->reason) : NULL;
+	struct label_number pid = label_number(origin->pid);
+	struct profile_type type = {};
+
+	if (origin->type != HOLDER_TYPE)
+		profile_type_find(probes_type_name(samples->probes, origin->type), &type);
+	return LABELS_NEW({ LABEL_CGROUP, cgroup_paths_get(samples->cgroups, origin->cgroup_id) },
+			  { LABEL_COMM, origin->comm }, { LABEL_THREAD, origin->thread },
+			  { LABEL_REASON, type.reasons ? type.reasons[origin->reason] : NULL },
+			  { LABEL_PID, pid.text },
+			  { LABEL_RELATION, type.name ? NULL : RELATION_HELD_CPU });
 }
 
-static struct labels *labels_of(struct raw_samples *samples, const struct origin *origin)
+static struct labels *labels_of(struct raw_samples *samples, struct origin origin)
 {
-	struct labels *labels = g_hash_table_lookup(samples->labels, origin);
+	origin.cpu = 0;
+
+	struct labels *labels = g_hash_table_lookup(samples->labels, &origin);
 
 	if (!labels) {
-		labels = labels_new(&(struct labels){
-			.type = origin->type == HOLDER_TYPE ?
-					NULL :
-					probes_type_name(samples->probes, origin->type),
-			.cgroup = cgroup_paths_get(samples->cgroups, origin->cgroup_id),
-			.comm = origin->comm,
-			.thread = origin->thread,
-			.reason = reason_of(origin),
-			.pid = origin->pid,
-			.cpu = origin->cpu,
-		});
-		g_hash_table_insert(samples->labels, g_memdup2(origin, sizeof(*origin)), labels);
+		labels = make_labels(samples, &origin);
+		g_hash_table_insert(samples->labels, g_memdup2(&origin, sizeof(origin)), labels);
 	}
 	return labels_ref(labels);
 }
@@ -102,7 +101,7 @@ static struct labels *holder_labels(struct raw_samples *samples, const struct ho
 	struct origin origin = { holder->cgroup_id, holder->pid, .type = HOLDER_TYPE };
 
 	memcpy(origin.comm, holder->comm, sizeof(origin.comm));
-	return holder->cgroup_id ? labels_of(samples, &origin) : NULL;
+	return holder->cgroup_id ? labels_of(samples, origin) : NULL;
 }
 
 void raw_samples_add(struct raw_samples *samples, const struct origin *origin, struct trace *trace,
@@ -115,7 +114,9 @@ void raw_samples_add(struct raw_samples *samples, const struct origin *origin, s
 	}
 
 	struct raw_sample sample = {
-		.labels = labels_of(samples, origin),
+		.type = probes_type_name(samples->probes, origin->type),
+		.cpu = origin->cpu,
+		.labels = labels_of(samples, *origin),
 		.trace = trace_ref(trace),
 		.count = *count,
 		.holder = holder_labels(samples, &count->longest.holder),

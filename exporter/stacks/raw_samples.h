@@ -1,10 +1,13 @@
 /* Samples as they are gathered between two cuts: labelled, with traces that may not be ready. */
 #pragma once
 
+#include "exporter/profile/event.h"
 #include "exporter/stacks/cgroup_paths.h"
 #include "exporter/stacks/trace.h"
 
 struct raw_sample {
+	const char *type; /* as in a sample */
+	uint32_t cpu;
 	struct labels *labels;
 	struct trace *trace;
 	struct count count;

@@ -5,8 +5,8 @@
 
 #include "exporter/profile/instant.h"
 #include "exporter/profile/json.h"
-#include "exporter/profile/reason.h"
 #include "exporter/profile/request.h"
+#include "exporter/sources/types.h"
 
 #define MAX_LABEL_BYTES 1024
 
@@ -130,12 +130,12 @@ static int add_filter(GString *query, const char *name, const char *value, struc
 
 	if (profile_request_set(request, name, value, err) < 0)
 		return -EINVAL;
-	if (selection->unit && !strchr(selection->unit, '.'))
+	if (g_str_equal(name, "unit") && !strchr(selection_wanted(selection, name), '.'))
 		return error_set(err, -EINVAL,
 				 "it may be a unit of measure: add a suffix, such as .service");
-	if (selection->reason)
+	if (g_str_equal(name, LABEL_REASON))
 		add_parameter(query, "type",
-			      reason_parse(selection->reason) < 0 ? TYPE_FAULTS : TYPE_OFFCPU);
+			      profile_type_of_reason(selection_wanted(selection, name))->name);
 	add_parameter(query, name, value);
 	return 0;
 }

@@ -1,5 +1,6 @@
 #include "exporter/store/block_reader.h"
 
+#include "exporter/store/events.h"
 #include "exporter/store/merger.h"
 #include "exporter/store/rollup.h"
 
@@ -73,59 +74,6 @@ static void read_samples(struct dictionary *dictionary, struct profile *profile,
 	merger_flush(merger);
 }
 
-static void read_stall(struct dictionary *dictionary, struct stall_list *list, int64_t start_ns,
-		       struct unpacker *in)
-{
-	struct stall stall = { .end_ns = start_ns + unpack_number(in) };
-
-	stall.duration_ns = unpack_number(in);
-	stall.tid = unpack_number(in);
-
-	uint32_t cpu = unpack_number(in);
-	uint64_t labels = unpack_number(in), holder = unpack_number(in), node = unpack_number(in);
-
-	if (stall.duration_ns < stall_list_threshold_ns(list))
-		return;
-
-	struct labels model = dictionary_labels(dictionary, labels);
-
-	model.cpu = cpu;
-	stall.labels = &model;
-	if (!stall_list_wants(list, &stall))
-		return;
-
-	stall.labels = labels_new(&model);
-	stall.stack = dictionary_stack(dictionary, node);
-	if (holder) {
-		model = dictionary_labels(dictionary, holder);
-		stall.holder = labels_new(&model);
-	}
-	if (!dictionary->database->error)
-		stall_list_offer(list, &stall);
-	stall_clear(&stall);
-}
-
-static void read_stalls(struct dictionary *dictionary, struct stall_list *list, struct span span)
-{
-	sqlite3_stmt *rows = database_start(dictionary->database,
-					    "SELECT start_ns, longest_ns, entries FROM stalls"
-					    " WHERE end_ns > ? AND start_ns < ?",
-					    span.from_ns, span.to_ns);
-
-	while (database_step(dictionary->database, rows)) {
-		if (sqlite3_column_int64(rows, 1) < stall_list_threshold_ns(list))
-			continue;
-
-		AUTO_UNPACKER struct unpacker in = unpack_column(dictionary->database, rows, 2);
-
-		while (!unpacker_done(&in)) {
-			struct unpacker entry = unpack_entry(&in);
-
-			read_stall(dictionary, list, sqlite3_column_int64(rows, 0), &entry);
-		}
-	}
-}
-
 int block_read(const char *path, const struct history_read *read, int64_t limit_ns,
 	       struct error *err)
 {
@@ -140,6 +88,6 @@ int block_read(const char *path, const struct history_read *read, int64_t limit_
 	if (read->profile)
 		read_samples(dictionary, read->profile, span, limit_ns);
 	else
-		read_stalls(dictionary, read->stalls, span);
+		events_read(dictionary, read->events, span);
 	return database_check(database, err);
 }

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "exporter/store/dictionary_writer.h"
+#include "exporter/store/events.h"
 #include "exporter/store/rollup.h"
 #include "exporter/store/samples.h"
 #include "exporter/store/table.h"
@@ -72,12 +73,10 @@ static void pack_samples(struct block_writer *writer, const GArray *samples,
 
 	for (guint i = 0; i < samples->len; i++) {
 		const struct sample *sample = &g_array_index(samples, struct sample, i);
-		uint32_t series =
-			dictionary_series_id(writer->dictionary, sample->labels, sample->stack);
+		uint32_t series = dictionary_series_id(writer->dictionary, sample);
 
 		highest = MAX(highest, series);
-		shares[i] =
-			(struct share){ series, sample->labels->cpu, sample->count, sample->value };
+		shares[i] = (struct share){ series, sample->cpu, sample->count, sample->value };
 	}
 	for (unsigned int shift = 0; shift < g_bit_storage(highest); shift += 16) {
 		sort_by_byte(shares, spare, samples->len, shift);
@@ -90,7 +89,7 @@ static void pack_samples(struct block_writer *writer, const GArray *samples,
 static void write_samples(struct block_writer *writer, const struct window *window)
 {
 	g_autoptr(GString) types = g_string_new(NULL);
-	uint64_t cpu_period = 0;
+	uint64_t period = 0;
 
 	for (guint i = 0; i < window->types->len; i++) {
 		const struct window_type *type =
@@ -99,47 +98,13 @@ static void write_samples(struct block_writer *writer, const struct window *wind
 		varint_append(types, dictionary_string_id(writer->dictionary, type->name));
 		varint_append(types, type->period);
 		varint_append(types, type->lost);
-		if (g_str_equal(type->name, TYPE_CPU))
-			cpu_period = type->period;
+		period = period ?: type->period;
 	}
 
-	AUTO(sample_packer_free) struct sample_packer *packer = sample_packer_new(cpu_period);
+	AUTO(sample_packer_free) struct sample_packer *packer = sample_packer_new(period);
 
 	pack_samples(writer, window->samples, packer);
 	sample_packer_insert(packer, writer->database, 0, window_span(window), types);
-}
-
-static void write_stalls(struct block_writer *writer, const struct window *window)
-{
-	g_autoptr(GString) entries = g_string_new(NULL);
-	struct dictionary_writer *dictionary = writer->dictionary;
-	int64_t longest_ns = 0;
-
-	if (!window->stalls->len)
-		return;
-	for (guint i = 0; i < window->stalls->len; i++) {
-		const struct stall *stall = &g_array_index(window->stalls, struct stall, i);
-		size_t start = delimited_begin(entries);
-
-		varint_append(entries, (uint64_t)stall->end_ns - window->start_ns);
-		varint_append(entries, stall->duration_ns);
-		varint_append(entries, stall->tid);
-		varint_append(entries, stall->labels->cpu);
-		varint_append(entries, dictionary_labels_id(dictionary, stall->labels));
-		varint_append(entries,
-			      stall->holder ? dictionary_labels_id(dictionary, stall->holder) : 0);
-		varint_append(entries, dictionary_stack_id(dictionary, stall->stack));
-		delimited_end(entries, start);
-		longest_ns = MAX(longest_ns, stall->duration_ns);
-	}
-
-	sqlite3_stmt *insert = database_start(
-		writer->database,
-		"INSERT INTO stalls(start_ns, end_ns, longest_ns, entries) VALUES (?, ?, ?, ?)",
-		window->start_ns, window->end_ns, longest_ns);
-
-	bind_packed(writer->database, insert, 4, entries);
-	database_finish(writer->database, insert);
 }
 
 int block_writer_stage(struct block_writer *writer, const struct window *window, int64_t *ret_bytes,
@@ -151,7 +116,7 @@ int block_writer_stage(struct block_writer *writer, const struct window *window,
 
 	database_finish(database, database_start(database, "BEGIN IMMEDIATE"));
 	write_samples(writer, window);
-	write_stalls(writer, window);
+	events_write(database, writer->dictionary, window);
 	roll_up_after(database, window_span(window));
 	dictionary_writer_save(writer->dictionary);
 

@@ -36,8 +36,23 @@ const char *dictionary_string(struct dictionary *dictionary, uint64_t id)
 	return "";
 }
 
+/* The first release wrote no kinds, and had only these mappings for code that is not native. */
+static const char *implied_kind(const char *mapping)
+{
+	static const char *const kinds[][2] = {
+		{ "", FRAME_KIND_MARKER }, { "[kernel.kallsyms]", FRAME_KIND_KERNEL },
+		{ "[python]", "python" },  { "[jit]", "jit" },
+		{ "[anon]", "jit" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
+		if (g_strcmp0(mapping, kinds[i][0]) == 0)
+			return kinds[i][1];
+	return FRAME_KIND_NATIVE;
+}
+
 const struct frame *dictionary_frame(struct dictionary *dictionary, uint64_t id,
-				     const char *(*text)(void *context, uint64_t id), void *context)
+				     const struct frame_texts *texts)
 {
 	struct unpacker in = table_entry(&dictionary->tables[TABLE_FRAMES], id);
 	uint64_t n_lines = unpack_number(&in);
@@ -54,32 +69,49 @@ const struct frame *dictionary_frame(struct dictionary *dictionary, uint64_t id,
 	struct frame *frame = dictionary->frame;
 
 	frame->n_lines = n_lines;
-	frame->mapping = text(context, unpack_number(&in));
-	frame->build_id = text(context, unpack_number(&in));
+	frame->mapping = texts->of_id(texts->context, unpack_number(&in));
+	frame->build_id = texts->of_id(texts->context, unpack_number(&in));
 	frame->offset = unpack_number(&in);
 	for (uint32_t i = 0; i < n_lines; i++) {
-		frame->lines[i].function = text(context, unpack_number(&in));
-		frame->lines[i].file = text(context, unpack_number(&in));
+		frame->lines[i].function = texts->of_id(texts->context, unpack_number(&in));
+		frame->lines[i].file = texts->of_id(texts->context, unpack_number(&in));
 		frame->lines[i].line = unpack_number(&in);
 	}
 	/* The entry can end before these. */
 	for (uint32_t i = 0; i < n_lines; i++)
 		frame->lines[i].start_line = unpacker_done(&in) ? 0 : unpack_number(&in);
+	frame->kind = unpacker_done(&in) ?
+			      texts->of_constant(texts->context, implied_kind(frame->mapping)) :
+			      texts->of_id(texts->context, unpack_number(&in));
 	return frame;
 }
 
-struct labels dictionary_labels(struct dictionary *dictionary, uint64_t id)
+const char *dictionary_type(struct dictionary *dictionary, uint64_t id)
 {
 	struct unpacker in = table_entry(&dictionary->tables[TABLE_LABELS], id);
-	struct labels labels = {};
 
-	labels.type = dictionary_string(dictionary, unpack_number(&in));
-	labels.cgroup = dictionary_string(dictionary, unpack_number(&in));
-	labels.comm = dictionary_string(dictionary, unpack_number(&in));
-	labels.thread = dictionary_string(dictionary, unpack_number(&in));
-	labels.reason = dictionary_string(dictionary, unpack_number(&in));
-	labels.pid = unpack_number(&in);
-	return labels;
+	return dictionary_string(dictionary, unpack_number(&in));
+}
+
+struct labels *dictionary_labels(struct dictionary *dictionary, uint64_t id)
+{
+	struct unpacker in = table_entry(&dictionary->tables[TABLE_LABELS], id);
+	struct label items[G_N_ELEMENTS(placed_keys) + LABELS_MAX];
+	size_t count = 0;
+
+	unpack_number(&in);
+	for (const char *const *key = placed_keys; *key; key++)
+		items[count++] =
+			(struct label){ *key, dictionary_string(dictionary, unpack_number(&in)) };
+
+	struct label_number pid = label_number(unpack_number(&in));
+
+	items[count++] = (struct label){ LABEL_PID, pid.text };
+	for (; !unpacker_done(&in) && count < G_N_ELEMENTS(items); count++) {
+		items[count].key = dictionary_string(dictionary, unpack_number(&in));
+		items[count].value = dictionary_string(dictionary, unpack_number(&in));
+	}
+	return labels_new(items, count);
 }
 
 uint64_t dictionary_node(struct dictionary *dictionary, uint64_t id)
@@ -106,18 +138,23 @@ static const char *own_string(void *dictionary, uint64_t id)
 	return dictionary_string(dictionary, id);
 }
 
+static const char *same_string(void *dictionary G_GNUC_UNUSED, const char *text)
+{
+	return text;
+}
+
 struct stack *dictionary_stack(struct dictionary *dictionary, uint64_t node)
 {
+	const struct frame_texts texts = { own_string, same_string, dictionary };
 	g_autoptr(GPtrArray) frames = g_ptr_array_new();
 
 	do {
 		uint64_t key = dictionary_node(dictionary, node);
-		const struct frame *model =
-			dictionary_frame(dictionary, pair_second(key), own_string, dictionary);
+		const struct frame *model = dictionary_frame(dictionary, pair_second(key), &texts);
 
-		g_ptr_array_add(frames, frame_new(model->mapping, model->build_id, model->offset,
-						  model->lines, model->n_lines));
+		g_ptr_array_add(frames, frame_new(model->kind, model->mapping, model->build_id,
+						  model->offset, model->lines, model->n_lines));
 		node = pair_first(key);
 	} while (node);
-	return stack_new_take((void *)frames->pdata, frames->len);
+	return stack_new((void *)frames->pdata, frames->len);
 }

@@ -21,12 +21,19 @@ DEFINE_AUTO(struct dictionary, dictionary_free)
 
 const char *dictionary_string(struct dictionary *dictionary, uint64_t id);
 
-/* A model with no hash, valid until the next call. `text` gives it the string of each id. */
+/* Where a frame gets its strings from. */
+struct frame_texts {
+	const char *(*of_id)(void *context, uint64_t id);
+	const char *(*of_constant)(void *context, const char *text);
+	void *context;
+};
+
+/* A model with no hash, valid until the next call. */
 const struct frame *dictionary_frame(struct dictionary *dictionary, uint64_t id,
-				     const char *(*text)(void *context, uint64_t id),
-				     void *context);
-/* A model for labels_new(). Its CPU is 0: samples and stalls have their own. */
-struct labels dictionary_labels(struct dictionary *dictionary, uint64_t id);
+				     const struct frame_texts *texts);
+/* The type that an entry of TABLE_LABELS has, and its labels, which the caller releases. */
+const char *dictionary_type(struct dictionary *dictionary, uint64_t id);
+struct labels *dictionary_labels(struct dictionary *dictionary, uint64_t id);
 /* pair(caller's node or 0, frame), where the caller's id is the lower. */
 uint64_t dictionary_node(struct dictionary *dictionary, uint64_t id);
 /* pair(labels, node) */

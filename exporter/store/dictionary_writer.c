@@ -9,6 +9,9 @@
 #define MAX_ENTRIES 400000
 #define MAX_COPIED_BYTES (8 << 20)
 
+/* Linux maps nothing higher unless a program asks it to. */
+#define ADDRESS_BITS 48
+
 struct dictionary_writer {
 	struct table_writer tables[TABLE_KINDS];
 	struct entry_index strings, frames, labels; /* by their entries */
@@ -19,6 +22,7 @@ struct dictionary_writer {
 	/* The ids of the frames, labels and stacks since the last save, by their addresses. */
 	struct numbering seen;
 	GArray *seen_ids;
+	struct numbering seen_types;
 };
 
 struct dictionary_writer *dictionary_writer_new(struct database *database)
@@ -45,6 +49,7 @@ void dictionary_writer_free(struct dictionary_writer *writer)
 	numbering_clear(&writer->nodes);
 	numbering_clear(&writer->series);
 	numbering_clear(&writer->seen);
+	numbering_clear(&writer->seen_types);
 	g_string_free(writer->entry, true);
 	g_array_unref(writer->seen_ids);
 	g_free(writer);
@@ -70,16 +75,16 @@ void dictionary_writer_save(struct dictionary_writer *writer)
 }
 
 /* Or 0. */
-static inline uint32_t recall(const struct dictionary_writer *writer, const void *object)
+static inline uint32_t recall(const struct dictionary_writer *writer, uint64_t key)
 {
-	uint32_t number = numbering_find(&writer->seen, (uintptr_t)object);
+	uint32_t number = numbering_find(&writer->seen, key);
 
 	return number ? g_array_index(writer->seen_ids, uint32_t, number - 1) : 0;
 }
 
-static uint32_t remember(struct dictionary_writer *writer, const void *object, uint32_t id)
+static uint32_t remember(struct dictionary_writer *writer, uint64_t key, uint32_t id)
 {
-	numbering_add(&writer->seen, (uintptr_t)object);
+	numbering_add(&writer->seen, key);
 	g_array_append_val(writer->seen_ids, id);
 	return id;
 }
@@ -121,26 +126,42 @@ static uint32_t frame_id(struct dictionary_writer *writer, const struct frame *f
 	}
 	for (uint32_t i = 0; i < frame->n_lines; i++)
 		varint_append(entry, frame->lines[i].start_line);
+	append_string(writer, frame->kind);
 	return entry_id(&writer->tables[TABLE_FRAMES], &writer->frames, entry->str, entry->len);
 }
 
-uint32_t dictionary_labels_id(struct dictionary_writer *writer, const struct labels *labels)
+static bool has_place(const char *key)
 {
-	uint32_t id = recall(writer, labels);
+	return g_strv_contains(placed_keys, key) || g_str_equal(key, LABEL_PID);
+}
 
-	if (id)
-		return id;
-
+static uint32_t labels_id(struct dictionary_writer *writer, const char *type,
+			  const struct labels *labels)
+{
 	GString *entry = g_string_truncate(writer->entry, 0);
 
-	append_string(writer, labels->type);
-	append_string(writer, labels->cgroup);
-	append_string(writer, labels->comm);
-	append_string(writer, labels->thread);
-	append_string(writer, labels->reason);
-	varint_append(entry, labels->pid);
-	id = entry_id(&writer->tables[TABLE_LABELS], &writer->labels, entry->str, entry->len);
-	return remember(writer, labels, id);
+	append_string(writer, type);
+	for (const char *const *key = placed_keys; *key; key++)
+		append_string(writer, labels_get(labels, *key));
+	varint_append(entry, labels_get_number(labels, LABEL_PID));
+	for (uint32_t i = 0; i < labels->count; i++) {
+		if (has_place(labels->items[i].key))
+			continue;
+		append_string(writer, labels->items[i].key);
+		append_string(writer, labels->items[i].value);
+	}
+	return entry_id(&writer->tables[TABLE_LABELS], &writer->labels, entry->str, entry->len);
+}
+
+uint32_t dictionary_labels_id(struct dictionary_writer *writer, const char *type,
+			      const struct labels *labels)
+{
+	/* One set can serve several types. No address reaches the bits that tell those apart. */
+	uint64_t type_number = numbering_find(&writer->seen_types, (uintptr_t)type) ?:
+				       numbering_add(&writer->seen_types, (uintptr_t)type);
+	uint64_t key = (uintptr_t)labels | type_number << ADDRESS_BITS;
+
+	return recall(writer, key) ?: remember(writer, key, labels_id(writer, type, labels));
 }
 
 static void add_pair(struct table_writer *table, uint32_t first, uint32_t second)
@@ -165,7 +186,7 @@ static uint32_t node_id(struct dictionary_writer *writer, uint32_t caller, uint3
 
 uint32_t dictionary_stack_id(struct dictionary_writer *writer, const struct stack *stack)
 {
-	uint32_t node = recall(writer, stack);
+	uint32_t node = recall(writer, (uintptr_t)stack);
 
 	if (node)
 		return node;
@@ -173,21 +194,20 @@ uint32_t dictionary_stack_id(struct dictionary_writer *writer, const struct stac
 		const struct frame *frame = stack->frames[i - 1];
 
 		node = node_id(writer, node,
-			       recall(writer, frame) ?:
-				       remember(writer, frame, frame_id(writer, frame)));
+			       recall(writer, (uintptr_t)frame) ?:
+				       remember(writer, (uintptr_t)frame, frame_id(writer, frame)));
 	}
-	return remember(writer, stack, node);
+	return remember(writer, (uintptr_t)stack, node);
 }
 
-uint32_t dictionary_series_id(struct dictionary_writer *writer, const struct labels *labels,
-			      const struct stack *stack)
+uint32_t dictionary_series_id(struct dictionary_writer *writer, const struct sample *sample)
 {
-	uint32_t labels_id = dictionary_labels_id(writer, labels);
-	uint32_t node = dictionary_stack_id(writer, stack);
-	uint32_t id = numbering_find(&writer->series, pair(labels_id, node));
+	uint32_t labels = dictionary_labels_id(writer, sample->type, sample->labels);
+	uint32_t node = dictionary_stack_id(writer, sample->stack);
+	uint32_t id = numbering_find(&writer->series, pair(labels, node));
 
 	if (id)
 		return id;
-	add_pair(&writer->tables[TABLE_SERIES], labels_id, node);
-	return numbering_add(&writer->series, pair(labels_id, node));
+	add_pair(&writer->tables[TABLE_SERIES], labels, node);
+	return numbering_add(&writer->series, pair(labels, node));
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "exporter/profile/stack.h"
+#include "exporter/profile/sample.h"
 #include "exporter/store/database.h"
 
 struct dictionary_writer;
@@ -14,11 +14,12 @@ void dictionary_writer_free(struct dictionary_writer *writer);
 
 /* Frames and labels are remembered by their addresses, so they must live until the next save. */
 uint32_t dictionary_string_id(struct dictionary_writer *writer, const char *text);
-uint32_t dictionary_labels_id(struct dictionary_writer *writer, const struct labels *labels);
+/* `type` is as in a sample. */
+uint32_t dictionary_labels_id(struct dictionary_writer *writer, const char *type,
+			      const struct labels *labels);
 /* The node at which the stack ends. */
 uint32_t dictionary_stack_id(struct dictionary_writer *writer, const struct stack *stack);
-uint32_t dictionary_series_id(struct dictionary_writer *writer, const struct labels *labels,
-			      const struct stack *stack);
+uint32_t dictionary_series_id(struct dictionary_writer *writer, const struct sample *sample);
 
 /* Writes the entries that are not yet in the database. */
 void dictionary_writer_save(struct dictionary_writer *writer);

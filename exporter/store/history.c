@@ -17,7 +17,7 @@
 #define WRITTEN_MAX_BYTES (2 << 20)
 #define WRITTEN_MAX_NS (80 * NS_PER_SECOND)
 
-#define MAX_SHOWN_STALLS 256
+#define MAX_SHOWN_EVENTS 256
 
 /* A disk that is nearly full fails and recovers over and over. */
 #define COMPLAINT_INTERVAL_NS (3600 * NS_PER_SECOND)
@@ -38,13 +38,11 @@ struct history {
 	GCond wake;
 	bool has_work, stopping;
 	struct recent *recent;
-	struct stall_list *shown;
+	struct event_list *shown;
 	int64_t last_end_ns;
 	struct store_position on_disk; /* after the last window that is on disk and not in memory */
 	struct history_stats stats;
 };
-
-static const struct selection every_wait = { .type = TYPE_OFFCPU };
 
 static bool must_go(const struct history *history, const struct recent_window *oldest)
 {
@@ -236,7 +234,7 @@ int history_new(const struct history_options *options, struct history **ret, str
 	history->options = *options;
 	history->alerts = alerts_new();
 	history->recent = recent_new();
-	history->shown = stall_list_new(&every_wait, SPAN_ALL, MAX_SHOWN_STALLS);
+	history->shown = event_list_new(NULL, SPAN_ALL, MAX_SHOWN_EVENTS);
 
 	int r = options->path[0] ? open_store(history, err) : 0;
 
@@ -256,7 +254,7 @@ void history_free(struct history *history)
 	store_free(history->store);
 	alerts_free(history->alerts);
 	recent_free(history->recent);
-	stall_list_free(history->shown);
+	event_list_free(history->shown);
 	g_free(history);
 }
 
@@ -270,8 +268,8 @@ void history_add(struct history *history, struct window *window)
 	const struct recent_window *last = g_queue_peek_tail(&history->recent->windows);
 
 	/* If the last window is on disk, this one will not stay in memory for long either. */
-	recent_add(history->recent, window, history->shown->stalls, !last || !last->block);
-	g_array_set_size(history->shown->stalls, 0);
+	recent_add(history->recent, window, history->shown->events, !last || !last->block);
+	g_array_set_size(history->shown->events, 0);
 	history->last_end_ns = window->end_ns;
 	if (!history->writer || history->recent->bytes > MEMORY_MAX_BYTES)
 		trim(history, UINT64_MAX, 0);
@@ -283,14 +281,14 @@ void history_add(struct history *history, struct window *window)
 		history->options.on_kept(history->options.context, window);
 }
 
-bool history_keep_stalls(struct history *history, const struct window *partial)
+bool history_keep_events(struct history *history, const struct window *partial)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&history->lock);
 
 	if (history->last_end_ns > partial->start_ns ||
-	    history->shown->stalls->len + partial->stalls->len > MAX_SHOWN_STALLS)
+	    history->shown->events->len + partial->events->len > MAX_SHOWN_EVENTS)
 		return false;
-	stall_list_add_window(history->shown, partial);
+	event_list_add_window(history->shown, partial);
 	return true;
 }
 
@@ -340,7 +338,7 @@ int history_read(struct history *history, const struct history_read *read)
 		if (read->profile)
 			profile_add_window(read->profile, windows->pdata[i]);
 		else
-			stall_list_add_window(read->stalls, windows->pdata[i]);
+			event_list_add_window(read->events, windows->pdata[i]);
 	}
 	return r;
 }

@@ -3,8 +3,8 @@
 
 #include <cpulens/collector.h>
 
+#include "exporter/profile/event_list.h"
 #include "exporter/profile/profile.h"
-#include "exporter/profile/stall_list.h"
 
 struct history_options {
 	const char *path; /* "" keeps a short history in memory only */
@@ -35,10 +35,10 @@ DEFINE_AUTO(struct history, history_free)
 void history_add(struct history *history, struct window *window);
 
 /*
- * The window in progress keeps only its longest stalls, so one that is there now may be gone when
+ * The window in progress keeps only its longest events, so one that is there now may be gone when
  * it ends. This keeps those of `partial` regardless. If it returns false their ids may not last.
  */
-bool history_keep_stalls(struct history *history, const struct window *partial);
+bool history_keep_events(struct history *history, const struct window *partial);
 
 /* The times that it holds, as from spans_new(). */
 GArray *history_spans(struct history *history);
@@ -47,11 +47,11 @@ struct span history_extent(struct history *history);
 /* The end of the window that was added last, or 0. */
 int64_t history_last_end_ns(struct history *history);
 
-/* What a reader wants of the windows that overlap `span`: their samples, or their stalls. */
+/* What a reader wants of the windows that overlap `span`: their samples, or their events. */
 struct history_read {
 	struct span span;
 	struct profile *profile;
-	struct stall_list *stalls;
+	struct event_list *events;
 
 	/* Optional. Asked now and then; true gives -ECANCELED. */
 	bool (*abandoned)(void *context);

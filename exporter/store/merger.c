@@ -108,6 +108,11 @@ static const char *intern_string(void *context, uint64_t id)
 	return *text;
 }
 
+static const char *intern_constant(void *merger, const char *text)
+{
+	return profile_intern(((struct merger *)merger)->profile, text);
+}
+
 static uint32_t number_labels(struct merger *merger, uint32_t id)
 {
 	uint32_t *number = &merger->labels[checked(merger, TABLE_LABELS, id)];
@@ -115,11 +120,12 @@ static uint32_t number_labels(struct merger *merger, uint32_t id)
 	if (*number)
 		return *number;
 
-	struct labels labels = dictionary_labels(merger->dictionary, id);
+	if (!profile_wants_type(merger->profile, dictionary_type(merger->dictionary, id)))
+		return *number = NOT_SELECTED;
 
-	/* sum_samples() has applied that filter. */
-	labels.cpu = merger->profile->options.selection->cpu;
-	*number = profile_number_labels(merger->profile, &labels) ?: NOT_SELECTED;
+	AUTO(labels_unref) struct labels *labels = dictionary_labels(merger->dictionary, id);
+
+	*number = profile_number_labels(merger->profile, labels) ?: NOT_SELECTED;
 	return *number;
 }
 
@@ -173,12 +179,12 @@ static size_t read_nodes(struct merger *merger, struct new_node *found)
 static bool number_frames(struct merger *merger)
 {
 	struct id_queue *unread = &merger->unread[TABLE_FRAMES];
+	const struct frame_texts texts = { intern_string, intern_constant, merger };
 
 	for (uint32_t id = 0; unread->n_waiting;) {
 		id = id_queue_take_lowest(unread, id);
 		merger->frames[id] = profile_number_interned(
-			merger->profile,
-			dictionary_frame(merger->dictionary, id, intern_string, merger));
+			merger->profile, dictionary_frame(merger->dictionary, id, &texts));
 		if (!profile_fits(merger->profile))
 			return false;
 	}

@@ -67,7 +67,7 @@ static struct stack *share_stack(struct recent *recent, struct stack *stack)
 	for (uint32_t i = 0; i < stack->n_frames; i++)
 		g_ptr_array_add(frames, share(recent, recent->frames, stack->frames[i]));
 
-	AUTO(stack_unref) struct stack *copy = stack_new_take((void *)frames->pdata, frames->len);
+	AUTO(stack_unref) struct stack *copy = stack_new((void *)frames->pdata, frames->len);
 
 	return share(recent, recent->stacks, copy);
 }
@@ -79,17 +79,17 @@ static void release_stack(struct recent *recent, struct stack *stack)
 			release(recent, recent->frames, stack->frames[i]);
 }
 
-static void add_stalls(struct window *window, const GArray *stalls, struct span span)
+static void add_events(struct window *window, const GArray *events, struct span span)
 {
-	for (guint i = 0; i < stalls->len; i++) {
-		struct stall stall = g_array_index(stalls, struct stall, i);
+	for (guint i = 0; i < events->len; i++) {
+		struct event event = g_array_index(events, struct event, i);
 
-		if (!span_holds(span, stall.end_ns) ||
-		    g_array_binary_search(window->stalls, &stall, stall_compare, NULL))
+		if (!span_holds(span, event.end_ns) ||
+		    g_array_binary_search(window->events, &event, event_compare, NULL))
 			continue;
-		stall = stall_copy(&stall);
-		g_array_append_val(window->stalls, stall);
-		g_array_sort(window->stalls, stall_compare);
+		event = event_copy(&event);
+		g_array_append_val(window->events, event);
+		g_array_sort(window->events, event_compare);
 	}
 }
 
@@ -101,59 +101,62 @@ static void hold(struct recent *recent, bool shares, struct labels **labels, str
 }
 
 static struct window *copy_window(struct recent *recent, const struct window *window,
-				  const GArray *more_stalls, bool shares)
+				  const GArray *more_events, bool shares)
 {
 	struct window *copy = window_new(window->start_ns, window->end_ns);
 
 	g_array_append_vals(copy->types, window->types->data, window->types->len);
 	g_array_append_vals(copy->samples, window->samples->data, window->samples->len);
-	add_stalls(copy, window->stalls, SPAN_ALL);
-	add_stalls(copy, more_stalls, window_span(window));
+	add_events(copy, window->events, SPAN_ALL);
+	add_events(copy, more_events, window_span(window));
 
 	for (guint i = 0; i < copy->samples->len; i++) {
 		struct sample *sample = &g_array_index(copy->samples, struct sample, i);
 
 		hold(recent, shares, &sample->labels, &sample->stack);
 	}
-	for (guint i = 0; i < copy->stalls->len; i++) {
-		struct stall *stall = &g_array_index(copy->stalls, struct stall, i);
-		AUTO(labels_unref) struct labels *labels = stall->labels;
-		AUTO(stack_unref) struct stack *stack = stall->stack;
-
-		hold(recent, shares, &stall->labels, &stall->stack);
-	}
 	return copy;
 }
 
 /* Frames are not counted: they are either shared, or in the recorder's cache. */
-static size_t own_bytes(const struct window *window, bool shares)
+static size_t samples_bytes(const GArray *samples, bool shares)
 {
-	size_t bytes = EMPTY_WINDOW_BYTES + window->samples->len * sizeof(struct sample);
+	size_t bytes = samples ? samples->len * sizeof(struct sample) : 0;
 
-	for (guint i = 0; !shares && i < window->samples->len; i++) {
-		const struct sample *sample = &g_array_index(window->samples, struct sample, i);
+	for (guint i = 0; samples && !shares && i < samples->len; i++) {
+		const struct sample *sample = &g_array_index(samples, struct sample, i);
 
 		bytes += bytes_of(sample->labels) + bytes_of(sample->stack);
-	}
-	for (guint i = 0; i < window->stalls->len; i++) {
-		const struct stall *stall = &g_array_index(window->stalls, struct stall, i);
-
-		bytes += sizeof(*stall) + (stall->holder ? bytes_of(stall->holder) : 0) +
-			 (shares ? 0 : bytes_of(stall->labels) + bytes_of(stall->stack));
 	}
 	return bytes;
 }
 
-void recent_add(struct recent *recent, struct window *window, const GArray *more_stalls,
+/* A window has few events, so they share nothing. */
+static size_t events_bytes(const GArray *events)
+{
+	size_t bytes = 0;
+
+	for (guint i = 0; events && i < events->len; i++) {
+		const struct event *event = &g_array_index(events, struct event, i);
+
+		bytes += sizeof(*event) + bytes_of(event->labels) +
+			 (event->stack ? bytes_of(event->stack) : 0) +
+			 samples_bytes(event->samples, false) + events_bytes(event->causes);
+	}
+	return bytes;
+}
+
+void recent_add(struct recent *recent, struct window *window, const GArray *more_events,
 		bool lasting)
 {
 	struct recent_window *entry = g_new0(struct recent_window, 1);
 
-	entry->window = lasting || more_stalls->len ?
-				copy_window(recent, window, more_stalls, lasting) :
+	entry->window = lasting || more_events->len ?
+				copy_window(recent, window, more_events, lasting) :
 				window_ref(window);
 	entry->serial = ++recent->last_serial;
-	entry->bytes = own_bytes(entry->window, lasting);
+	entry->bytes = EMPTY_WINDOW_BYTES + samples_bytes(entry->window->samples, lasting) +
+		       events_bytes(entry->window->events);
 	entry->shares = lasting;
 
 	recent->bytes += entry->bytes;
@@ -171,12 +174,6 @@ void recent_drop_oldest(struct recent *recent)
 
 		release(recent, recent->labels, sample->labels);
 		release_stack(recent, sample->stack);
-	}
-	for (guint i = 0; entry->shares && i < window->stalls->len; i++) {
-		const struct stall *stall = &g_array_index(window->stalls, struct stall, i);
-
-		release(recent, recent->labels, stall->labels);
-		release_stack(recent, stall->stack);
 	}
 	recent->bytes -= entry->bytes;
 	recent->length_ns -= window->end_ns - window->start_ns;

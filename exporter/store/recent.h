@@ -23,10 +23,10 @@ struct recent *recent_new(void);
 void recent_free(struct recent *recent);
 
 /*
- * Appends `window`, together with those of `more_stalls` that ended in it. One that is `lasting`
+ * Appends `window`, together with those of `more_events` that ended in it. One that is `lasting`
  * is copied so as to share its stacks, frames and label sets with the others, which takes longer
  * than writing it to disk does.
  */
-void recent_add(struct recent *recent, struct window *window, const GArray *more_stalls,
+void recent_add(struct recent *recent, struct window *window, const GArray *more_events,
 		bool lasting);
 void recent_drop_oldest(struct recent *recent);

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "exporter/profile/labels.h"
 #include "exporter/profile/numbering.h"
 #include "exporter/store/packing.h"
 
@@ -20,6 +21,10 @@ enum table_kind {
 	TABLE_SERIES,
 	TABLE_KINDS
 };
+
+/* An entry of TABLE_LABELS has a place for each of these and for the pid, before its other keys. */
+static const char *const placed_keys[] = { LABEL_CGROUP, LABEL_COMM, LABEL_THREAD, LABEL_REASON,
+					   NULL };
 
 struct table_writer {
 	struct database *database;

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "exporter/base/hash.h"
-#include "exporter/runtimes/runtime.h"
 
 /* Groups and inlined functions multiply a profile's nodes. This bounds them, at about 30 MB. */
 #define MAX_NODES 500000
@@ -11,16 +10,16 @@
 #define ROOT 0
 #define NOT_IN_ROWS UINT32_MAX
 
-enum frame_kind frame_kind(const struct frame *frame)
+enum call_kind call_kind_of(const struct frame *frame)
 {
-	if (g_str_equal(frame->mapping, KERNEL_MAPPING))
-		return FRAME_KIND_KERNEL;
-	if (runtimes_own_mapping(frame->mapping))
-		return FRAME_KIND_INTERPRETED;
-	return frame->mapping[0] ? FRAME_KIND_NATIVE : FRAME_KIND_OTHER;
+	if (g_str_equal(frame->kind, FRAME_KIND_NATIVE))
+		return CALL_NATIVE;
+	if (g_str_equal(frame->kind, FRAME_KIND_KERNEL))
+		return CALL_KERNEL;
+	return g_str_equal(frame->kind, FRAME_KIND_MARKER) ? CALL_OTHER : CALL_INTERPRETED;
 }
 
-const char *frame_kind_name(enum frame_kind kind)
+const char *call_kind_name(enum call_kind kind)
 {
 	return (const char *[]){ "native", "kernel", "interpreted", "other" }[kind];
 }
@@ -57,7 +56,7 @@ static gboolean function_equal(gconstpointer a, gconstpointer b)
 }
 
 static uint32_t number_function(struct builder *builder, const char *name, const char *mapping,
-				enum frame_kind kind)
+				enum call_kind kind)
 {
 	struct call_function model = { name, mapping, kind, NOT_IN_ROWS };
 	gpointer number;
@@ -110,7 +109,7 @@ static uint32_t number_stack(struct builder *builder, const struct profile *prof
 	for (uint32_t i = frame->n_lines; i > 0; i--)
 		number = number_callee(builder, number,
 				       number_function(builder, frame->lines[i - 1].function,
-						       frame->mapping, frame_kind(frame)));
+						       frame->mapping, call_kind_of(frame)));
 	known[node] = pair(root, number);
 	return number;
 }
@@ -135,7 +134,7 @@ static void add_samples(struct builder *builder, const struct profile_answer *an
 		if (sample.group)
 			root = number_callee(
 				builder, ROOT,
-				number_function(builder, sample.group, "", FRAME_KIND_OTHER));
+				number_function(builder, sample.group, "", CALL_OTHER));
 
 		struct node *leaf =
 			node_at(builder, number_stack(builder, profile, sample.node, root, known));
@@ -266,15 +265,14 @@ struct call_tree *call_tree_new(const struct profile_answer *answer, uint32_t ma
 	struct builder builder = { .functions = functions,
 				   .function_numbers = function_numbers,
 				   .nodes = nodes };
-	struct node root = { .function = number_function(&builder, "total", "", FRAME_KIND_OTHER),
+	struct node root = { .function = number_function(&builder, "total", "", CALL_OTHER),
 			     .kept = true };
 
 	/* The mark is no group's and no function's, whatever those are called. */
 	builder.pruned_function = functions->len;
-	g_ptr_array_add(functions,
-			g_memdup2(&(struct call_function){ FRAME_PRUNED, "", FRAME_KIND_OTHER,
-							   NOT_IN_ROWS },
-				  sizeof(struct call_function)));
+	g_ptr_array_add(functions, g_memdup2(&(struct call_function){ FRAME_PRUNED, "", CALL_OTHER,
+								      NOT_IN_ROWS },
+					     sizeof(struct call_function)));
 	g_array_append_val(nodes, root);
 	add_samples(&builder, answer, false);
 	if (answer->base)

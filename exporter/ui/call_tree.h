@@ -6,20 +6,21 @@
 /* Stands for those of a node's callees for which the tree had no room. */
 #define FRAME_PRUNED "[pruned]"
 
-enum frame_kind {
-	FRAME_KIND_NATIVE,
-	FRAME_KIND_KERNEL,
-	FRAME_KIND_INTERPRETED, /* or compiled just in time */
-	FRAME_KIND_OTHER,	/* not code: the root, a group, or a mark such as FRAME_BROKEN */
+/* The kinds of frame that a flame graph tells apart by their colours. */
+enum call_kind {
+	CALL_NATIVE,
+	CALL_KERNEL,
+	CALL_INTERPRETED, /* or compiled just in time */
+	CALL_OTHER,	  /* not code: the root, a group, or a mark such as FRAME_BROKEN */
 };
 
-enum frame_kind frame_kind(const struct frame *frame);
-const char *frame_kind_name(enum frame_kind kind);
+enum call_kind call_kind_of(const struct frame *frame);
+const char *call_kind_name(enum call_kind kind);
 
 struct call_function {
 	const char *name;
 	const char *mapping; /* the first in which it was seen */
-	enum frame_kind kind;
+	enum call_kind kind;
 	uint32_t index; /* in the tree's `functions` */
 };
 

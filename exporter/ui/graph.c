@@ -44,8 +44,10 @@ static void add_filters(cJSON *json, const struct profile_answer *answer)
 	const struct selection *selection = answer->profile->options.selection;
 	const struct labels *wait = answer->stall.labels;
 	g_autofree char *cpu = g_strdup_printf("%u", selection->cpu);
-	const char *cgroup = wait ? wait->cgroup : answer->profile->id_matches.cgroups[0];
-	const char *reason = wait ? wait->reason : selection->reason;
+	const char *cgroup =
+		wait ? labels_get(wait, LABEL_CGROUP) : answer->profile->id_matches.cgroups[0];
+	const char *reason =
+		wait ? labels_get(wait, LABEL_REASON) : selection_wanted(selection, LABEL_REASON);
 
 	if (cgroup && cgroup[0] == '/')
 		cJSON_AddStringToObject(json, "cgroup", cgroup);
@@ -55,12 +57,12 @@ static void add_filters(cJSON *json, const struct profile_answer *answer)
 		cJSON_AddStringToObject(json, "cpu", cpu);
 }
 
-static cJSON *function_json(const char *name, enum frame_kind kind, const char *mapping)
+static cJSON *function_json(const char *name, enum call_kind kind, const char *mapping)
 {
 	cJSON *json = cJSON_CreateObject();
 
 	cJSON_AddStringToObject(json, "name", name);
-	cJSON_AddStringToObject(json, "kind", frame_kind_name(kind));
+	cJSON_AddStringToObject(json, "kind", call_kind_name(kind));
 	cJSON_AddStringToObject(json, "mapping", mapping);
 	return json;
 }
@@ -73,7 +75,7 @@ static void add_stack(cJSON *array, const struct stack *stack)
 		for (uint32_t j = 0; j < frame->n_lines; j++) {
 			const struct frame_line *line = &frame->lines[j];
 			cJSON *json =
-				function_json(line->function, frame_kind(frame), frame->mapping);
+				function_json(line->function, call_kind_of(frame), frame->mapping);
 
 			cJSON_AddStringToObject(json, "file", line->file);
 			cJSON_AddNumberToObject(json, "line", line->line);
@@ -118,8 +120,8 @@ int api_graph(const struct query_sources *sources, struct profile_request *reque
 
 	if (r < 0)
 		return r;
-	cJSON_AddStringToObject(json, "type", answer->profile->type);
-	cJSON_AddStringToObject(json, "unit", type_unit(answer->profile->type));
+	cJSON_AddStringToObject(json, "type", answer->profile->type.name);
+	cJSON_AddStringToObject(json, "unit", profile_unit_name(answer->profile->type.unit));
 	add_coverage(json, answer->profile);
 	if (answer->base)
 		add_coverage(cJSON_AddObjectToObject(json, "base"), answer->base);

@@ -23,7 +23,7 @@ int api_labels(const struct query_sources *sources, struct profile_request *requ
 	AUTO(profile_answer_free) struct profile_answer *answer = NULL;
 
 	request->format = &with_labels;
-	request->group_by = GROUP_NONE;
+	request->group_by = NULL;
 
 	int r = query_profile(sources, request, &answer, err);
 
@@ -47,9 +47,10 @@ int api_labels(const struct query_sources *sources, struct profile_request *requ
 	for (guint i = 0; i < MIN(n_sets, MAX_LABEL_SETS) && shares[i].value; i++) {
 		cJSON *object = cJSON_CreateObject();
 
-		cJSON_AddStringToObject(object, "cgroup", shares[i].labels->cgroup);
-		cJSON_AddStringToObject(object, "comm", shares[i].labels->comm);
-		cJSON_AddStringToObject(object, "reason", shares[i].labels->reason);
+		for (const struct label_key *key = label_keys; key->name; key++)
+			if (key->is_coarse)
+				cJSON_AddStringToObject(object, key->name,
+							labels_get(shares[i].labels, key->name));
 		cJSON_AddNumberToObject(object, "value", shares[i].value);
 		cJSON_AddItemToArray(array, object);
 	}

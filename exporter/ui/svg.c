@@ -48,10 +48,10 @@ static int write_note(GString *out, const char *note, int y)
 static void write_colour(GString *out, const struct call_row *row, bool compared)
 {
 	static const int hues[][2] = {
-		[FRAME_KIND_NATIVE] = { 32, 85 },
-		[FRAME_KIND_KERNEL] = { 208, 62 },
-		[FRAME_KIND_INTERPRETED] = { 140, 42 },
-		[FRAME_KIND_OTHER] = { 220, 8 },
+		[CALL_NATIVE] = { 32, 85 },
+		[CALL_KERNEL] = { 208, 62 },
+		[CALL_INTERPRETED] = { 140, 42 },
+		[CALL_OTHER] = { 220, 8 },
 	};
 	struct call_amount total = row->total;
 	double growth = (double)(total.value - total.base) / MAX(MAX(total.value, total.base), 1);

@@ -3,6 +3,7 @@
 
 #include "exporter/profile/json.h"
 #include "exporter/recorder/recorder.h"
+#include "exporter/sources/types.h"
 #include "exporter/store/history.h"
 #include "exporter/ui/api.h"
 
@@ -100,7 +101,7 @@ static int add_points(const struct query_sources *sources, struct profile_reques
 	struct profile_options options = {
 		.selection = &request->selection,
 		.detail = DETAIL_NONE,
-		.group_by = GROUP_REASON,
+		.group_by = LABEL_REASON,
 		.max_samples = request->max_samples,
 	};
 	AUTO(profile_free) struct profile *profile = NULL;
@@ -113,17 +114,19 @@ static int add_points(const struct query_sources *sources, struct profile_reques
 	return r;
 }
 
+/* Those of the table come first, with their views, and then the PMU's events. */
 static void add_types(cJSON *array, struct recorder *recorder)
 {
-	g_autofree const char **types = recorder_types(recorder);
+	g_autofree const char **recorded = recorder_types(recorder);
+	struct profile_type found;
 
-	for (const char **type = types; *type; type++) {
-		cJSON_AddItemToArray(array, cJSON_CreateString(*type));
-		if (!g_str_equal(*type, TYPE_OFFCPU))
-			continue;
-		cJSON_AddItemToArray(array, cJSON_CreateString(TYPE_LOCK));
-		if (g_strv_contains(types, TYPE_CPU))
-			cJSON_AddItemToArray(array, cJSON_CreateString(TYPE_WALL));
+	for (const struct profile_type *const *type = profile_types; *type; type++)
+		if (recorder_has_type(recorder, *type))
+			cJSON_AddItemToArray(array, cJSON_CreateString((*type)->name));
+	for (const char **name = recorded; *name; name++) {
+		profile_type_find(*name, &found);
+		if (found.is_hardware)
+			cJSON_AddItemToArray(array, cJSON_CreateString(*name));
 	}
 }
 
@@ -144,6 +147,6 @@ int api_timeline(const struct query_sources *sources, struct profile_request *re
 	add_types(cJSON_AddArrayToObject(json, "types"), sources->recorder);
 
 	request->span = span_intersect(request->span, kept);
-	request->selection.type = TYPE_WALL;
+	request->selection.type = wall_type;
 	return add_points(sources, request, cJSON_AddArrayToObject(json, "points"), err);
 }

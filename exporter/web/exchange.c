@@ -97,7 +97,7 @@ void exchange_fail(struct http_request *http, int code, const struct error *err)
 static bool admit_recording(const struct exchange *exchange)
 {
 	const struct profile_request *request = exchange->request;
-	bool passive = !request->hz && g_strcmp0(request->selection.type, TYPE_CPU) == 0;
+	bool passive = !request->hz && request->selection.type.is_periodic;
 
 	return !request->live_ns ||
 	       browser_admit_recording(exchange->http, passive, exchange->desk->external_url);

@@ -52,7 +52,7 @@ static int reply_profile(struct exchange *exchange)
 
 static int reply_stalls(struct exchange *exchange)
 {
-	AUTO(stall_list_free) struct stall_list *list = NULL;
+	AUTO(event_list_free) struct event_list *list = NULL;
 	int r = query_stalls(&exchange->sources, exchange->request, &list, &exchange->err);
 
 	if (r == 0)

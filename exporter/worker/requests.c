@@ -79,8 +79,9 @@ static bool read_jit_frames(GVariant *reply, gpointer *addresses, size_t n_addre
 		if (MAX(strlen(line.function), strlen(line.file)) > NAMES_MAX_TEXT_BYTES)
 			return false;
 		if (*line.function)
-			g_hash_table_insert(frames, addresses[i],
-					    frame_new(JIT_MAPPING, "", 0, &line, 1));
+			g_hash_table_insert(
+				frames, addresses[i],
+				frame_new(FRAME_KIND_JIT, JIT_MAPPING, "", 0, &line, 1));
 	}
 	return true;
 }
@@ -117,11 +118,11 @@ static char *name_by_offset(const char *path, uint64_t offset)
 	return g_strdup_printf("%s+0x%" PRIx64, base, offset);
 }
 
-struct frame *worker_unnamed_frame(const char *path, uint64_t offset)
+struct frame *worker_unnamed_frame(const char *kind, const char *path, uint64_t offset)
 {
 	g_autofree char *name = name_by_offset(path, offset);
 
-	return frame_new(path, "", offset, &(struct frame_line){ .function = name }, 1);
+	return frame_new(kind, path, "", offset, &(struct frame_line){ .function = name }, 1);
 }
 
 /* A reply of names, from the first line that has not been read. */
@@ -161,7 +162,9 @@ static struct frame *read_frame(struct names *names, uint32_t index, const char 
 				unnamed ?: name_by_offset(path, names->lines->start);
 		lines[n_lines++] = line;
 	}
-	return n_lines ? frame_new(path, names->build_id, offset, lines, n_lines) : NULL;
+	return n_lines ?
+		       frame_new(FRAME_KIND_NATIVE, path, names->build_id, offset, lines, n_lines) :
+		       NULL;
 }
 
 static int name_batch(struct worker *worker, const struct call *call, const uint64_t *offsets,

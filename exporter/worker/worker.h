@@ -79,7 +79,7 @@ int worker_find_functions(struct worker *worker, const struct worker_file *file,
 			  struct error *err);
 
 /* The frame for an offset of which nothing is known: `file+0xoffset`. */
-struct frame *worker_unnamed_frame(const char *path, uint64_t offset);
+struct frame *worker_unnamed_frame(const char *kind, const char *path, uint64_t offset);
 
 /* The worker process's main function. */
 int worker_main(void);

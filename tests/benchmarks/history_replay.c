@@ -15,9 +15,9 @@
 #define SAMPLES_PER_CPU (WINDOW_SECONDS * NS_PER_SECOND / PERIOD_NS)
 #define STALLS 32
 
-/* One thread's labels, for each CPU and for a wait. */
+/* One thread's labels: on a CPU, in a stall, and as the cause of another's. */
 struct thread {
-	struct labels *on_cpu[CPUS], *waiting;
+	struct labels *running, *waiting, *holding;
 };
 
 /* A distinct recorded sample. */
@@ -50,14 +50,22 @@ static void thread_clear(gpointer data)
 {
 	struct thread *thread = data;
 
+	labels_unref(thread->running);
 	labels_unref(thread->waiting);
-	for (int cpu = 0; cpu < CPUS; cpu++)
-		labels_unref(thread->on_cpu[cpu]);
+	labels_unref(thread->holding);
 }
 
 static void source_clear(gpointer source)
 {
 	stack_unref(((struct source *)source)->stack);
+}
+
+static struct labels *with_label(const struct labels *labels, const char *key, const char *value)
+{
+	struct label items[LABELS_MAX + 1] = { { key, value } };
+
+	memcpy(items + 1, labels->items, labels->count * sizeof(*items));
+	return labels_new(items, labels->count + 1);
 }
 
 static void load_names(struct replay *replay, const struct profile *profile)
@@ -67,20 +75,16 @@ static void load_names(struct replay *replay, const struct profile *profile)
 		const struct frame *from = profile->frames->pdata[number];
 
 		g_ptr_array_add(replay->frames,
-				frame_new(from->mapping, from->build_id, from->offset, from->lines,
-					  from->n_lines));
+				frame_new(from->kind, from->mapping, from->build_id, from->offset,
+					  from->lines, from->n_lines));
 	}
 	g_array_set_size(replay->threads, profile->labels->len);
 	for (guint number = 1; number < profile->labels->len; number++) {
 		struct thread *thread = &g_array_index(replay->threads, struct thread, number);
-		struct labels model = *(struct labels *)profile->labels->pdata[number];
 
-		model.type = TYPE_CPU;
-		for (model.cpu = 0; model.cpu < CPUS; model.cpu++)
-			thread->on_cpu[model.cpu] = labels_new(&model);
-		model.type = TYPE_OFFCPU;
-		model.reason = "runqueue";
-		thread->waiting = labels_new(&model);
+		thread->running = labels_ref(profile->labels->pdata[number]);
+		thread->waiting = with_label(thread->running, LABEL_REASON, "runqueue");
+		thread->holding = with_label(thread->running, LABEL_RELATION, RELATION_HELD_CPU);
 	}
 }
 
@@ -91,7 +95,9 @@ static struct source source_of(const struct replay *replay, const struct profile
 	g_autoptr(GPtrArray) frames = g_ptr_array_new();
 
 	for (uint32_t node = pair_second(key); node; node = profile_caller(profile, node))
-		g_ptr_array_add(frames, replay->frames->pdata[profile_frame_number(profile, node)]);
+		g_ptr_array_add(
+			frames,
+			frame_ref(replay->frames->pdata[profile_frame_number(profile, node)]));
 	return (struct source){ stack_new((void *)frames->pdata, frames->len),
 				&g_array_index(replay->threads, struct thread, pair_first(key)) };
 }
@@ -101,7 +107,7 @@ static void load(struct replay *replay, const char *path)
 	AUTO(history_free)
 	struct history *history =
 		open_history(&(struct history_options){ path, .read_only = true });
-	struct selection selection = { .type = TYPE_CPU };
+	struct selection selection = { .type = cpu_type };
 	AUTO(profile_free)
 	struct profile *profile =
 		profile_new(&(struct profile_options){ &selection, .max_samples = UINT32_MAX });
@@ -151,9 +157,12 @@ static void add_cpu(const struct replay *replay, struct window *window, int cpu)
 		if (!count)
 			continue;
 
-		struct sample sample = { labels_ref(source->thread->on_cpu[cpu]),
-					 stack_ref(source->stack), count,
-					 .value = count * PERIOD_NS };
+		struct sample sample = { cpu_type.name,
+					 labels_ref(source->thread->running),
+					 stack_ref(source->stack),
+					 count,
+					 .value = count * PERIOD_NS,
+					 .cpu = cpu };
 
 		g_array_append_val(window->samples, sample);
 		counts[drawn[i]] = 0;
@@ -168,17 +177,18 @@ static struct window *replay_window(const struct replay *replay, int64_t number)
 		add_cpu(replay, window, cpu);
 	for (int i = 0; i < STALLS; i++) {
 		const struct source *source = draw(replay), *holder = draw(replay);
-		struct stall stall = {
+		struct event stall = {
+			.type = offcpu_type.name,
 			.end_ns =
 				window->start_ns + g_rand_double(replay->rand) * 9 * NS_PER_SECOND,
 			.duration_ns = g_rand_int_range(replay->rand, NS_PER_MS, 100 * NS_PER_MS),
-			.tid = source->thread->waiting->pid,
+			.tid = labels_get_number(source->thread->waiting, LABEL_PID),
 			.labels = labels_ref(source->thread->waiting),
 			.stack = stack_ref(source->stack),
-			.holder = labels_ref(holder->thread->on_cpu[0]),
 		};
 
-		g_array_append_val(window->stalls, stall);
+		event_add_cause(&stall, labels_ref(holder->thread->holding));
+		g_array_append_val(window->events, stall);
 	}
 	return window;
 }

@@ -5,13 +5,13 @@ FUZZER := build/fuzz/fuzzer
 FUZZED := $(wildcard tests/fuzz/*.c exporter/unwind/*.c exporter/cgroups/*.c) \
 	$(addprefix collectors/,cgroup.c cpu.c pmu/events.c pmu/topology.c) \
 	$(addprefix exporter/config/,arguments.c flags.c json.c layer.c refine.c) \
-	$(addprefix exporter/profile/,id.c instant.c request.c) \
+	$(addprefix exporter/profile/,filter.c id.c instant.c request.c) \
 	$(addprefix exporter/web/,accept.c browser.c document.c hosts.c listen.c network.c \
 		passwords.c settings.c tls.c tls_priority.c) \
 	$(addprefix exporter/worker/,binary.c debug_files.c demangle.c dwarf_names.c elf_file.c \
 		message.c plt.c requests.c symbols.c worker.c) \
 	$(addprefix exporter/runtimes/,java.c jit_map.c loop.c node.c python.c python_lines.c) \
-	$(addprefix exporter/store/,alerts.c block_reader.c dictionary.c directory.c merger.c \
+	$(addprefix exporter/store/,alerts.c block_reader.c dictionary.c directory.c events.c merger.c \
 		samples.c table.c) \
 	exporter/base/units.c exporter/stacks/kallsyms.c exporter/stacks/loaded_code.c
 # Calls of these go to the targets' own __wrap_ functions.

@@ -26,13 +26,13 @@ static void check_request(enum request_kind kind, const char *query)
 	if (refused(profile_request_finish(request, &err), &err))
 		return;
 
-	const char *cgroup = request->selection.cgroup;
+	const char *cgroup = selection_wanted(&request->selection, LABEL_CGROUP);
 
 	g_assert_true(request->span.from_ns >= 0 && !span_empty(request->span));
 	g_assert_true(request->base.from_ns >= 0 && !span_empty(request->base));
 	g_assert_cmpuint(request->live_ns, <=, REQUEST_MAX_SECONDS * NS_PER_SECOND);
 	g_assert_true(!request->hz || request->live_ns);
-	g_assert_true(request->format && (request->selection.type || request->id));
+	g_assert_true(request->format && (request->selection.type.name || request->id));
 	g_assert_true(!cgroup ||
 		      (g_utf8_validate(cgroup, -1, NULL) && !g_str_has_suffix(cgroup, "/")));
 }
@@ -73,8 +73,8 @@ FUZZ(profile_id)
 
 	g_assert_cmpint(profile_id_parse(id.text, &meaning), ==, 0);
 	g_assert_true(span_holds(window_span(&window), meaning.span.from_ns));
-	g_assert_cmpuint(meaning.selection.type_code, ==, profile_id_type_code(input.text));
-	g_assert_cmpuint(meaning.selection.cgroup_hash, ==, profile_id_cgroup_hash(input.text));
+	g_assert_cmpuint(meaning.hashes.type_code, ==, profile_id_type_code(input.text));
+	g_assert_cmpuint(meaning.hashes.cgroup_hash, ==, profile_id_cgroup_hash(input.text));
 
 	/* No slip in one character gives another id. */
 	id.text[hash % strlen(id.text)] ^= *input.text ?: 1;

@@ -96,7 +96,7 @@ static void read_block(const char *path, const struct history_read *read)
 static void check_profile(const char *path, struct span span, const struct selection *selection,
 			  enum detail detail)
 {
-	struct profile_options options = { selection, detail, GROUP_CGROUP, .max_samples = 100 };
+	struct profile_options options = { selection, detail, LABEL_CGROUP, .max_samples = 100 };
 	AUTO(profile_free) struct profile *profile = profile_new(&options);
 
 	read_block(path, &(struct history_read){ .span = span, .profile = profile });
@@ -118,15 +118,15 @@ static void check_profile(const char *path, struct span span, const struct selec
 FUZZ(block)
 {
 	const char *path = sound_block();
-	const struct selection wall = { .type = TYPE_WALL };
-	const struct selection one_cpu = { .type = TYPE_CPU, .has_cpu = true, .cpu = 1 };
-	AUTO(stall_list_free) struct stall_list *stalls = stall_list_new(&wall, SPAN_ALL, 10);
+	const struct selection wall = { .type = wall_type };
+	const struct selection one_cpu = { .type = cpu_type, .has_cpu = true, .cpu = 1 };
+	AUTO(event_list_free) struct event_list *stalls = event_list_new(&wall, SPAN_ALL, 10);
 
 	changes = input;
 	check_profile(path, SPAN_ALL, &wall, DETAIL_FULL);
 	check_profile(path, (struct span){ time_ns(0), time_ns(599) }, &one_cpu, DETAIL_STACKS);
-	read_block(path, &(struct history_read){ .span = SPAN_ALL, .stalls = stalls });
-	g_assert_true(changes.size || stalls->stalls->len == 2);
+	read_block(path, &(struct history_read){ .span = SPAN_ALL, .events = stalls });
+	g_assert_true(changes.size || stalls->events->len == 2);
 }
 
 static void remove_flat_directory(const char *path)

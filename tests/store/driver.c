@@ -21,19 +21,21 @@ static int64_t number(const char *text)
 static void add_spread(struct window *window)
 {
 	struct frame_line lines[] = { { "inner", "a.h", 3, 0 }, { "outer", "a.c", 70000, 0 } };
-	AUTO(frame_unref) struct frame *native = frame_new("/bin/app", "b2", 1 << 30, lines, 2);
 	AUTO(frame_unref)
-	struct frame *script =
-		frame_new("[python]", "", 0, &(struct frame_line){ "größe", "é.py", 5, 0 }, 1);
+	struct frame *native = frame_new(FRAME_KIND_NATIVE, "/bin/app", "b2", 1 << 30, lines, 2);
+	AUTO(frame_unref)
+	struct frame *script = frame_new("python", "[python]", "", 0,
+					 &(struct frame_line){ "größe", "é.py", 5, 0 }, 1);
 
 	for (uint32_t cpu = 1; cpu < 300; cpu *= 16) {
-		struct labels labels = { .cgroup = "/spread", .cpu = cpu };
+		struct whose whose = { .cgroup = "/spread", .cpu = cpu };
 		AUTO(stack_unref)
-		struct stack *stack = stack_new((struct frame *[]){ native, script }, 2);
+		struct stack *stack =
+			stack_new((struct frame *[]){ frame_ref(native), frame_ref(script) }, 2);
 
-		add_stack(window, stack_ref(stack), cpu + 1, labels);
-		labels.reason = "lock";
-		add_stack(window, stack_ref(stack), cpu + 2, labels);
+		add_stack(window, stack_ref(stack), cpu + 1, whose);
+		whose.reason = "lock";
+		add_stack(window, stack_ref(stack), cpu + 2, whose);
 	}
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "exporter/profile/query.h"
+#include "exporter/sources/types.h"
 #include "exporter/store/history.h"
 
 #define PERIOD_NS (10 * NS_PER_MS)
@@ -21,7 +22,8 @@ static inline int64_t time_ns(int64_t second)
 static inline struct window *make_window(int64_t from, int64_t to)
 {
 	struct window *window = window_new(time_ns(from), time_ns(to));
-	struct window_type types[] = { { TYPE_CPU, PERIOD_NS, 0 }, { TYPE_OFFCPU, 0, 0 } };
+	struct window_type types[] = { { cpu_type.name, PERIOD_NS, 0 },
+				       { offcpu_type.name, 0, 0 } };
 
 	g_array_append_vals(window->types, types, G_N_ELEMENTS(types));
 	return window;
@@ -31,57 +33,81 @@ static inline struct window *make_window(int64_t from, int64_t to)
 static inline struct stack *make_stack(const char *folded, uint64_t offset)
 {
 	g_auto(GStrv) names = g_strsplit(folded, ";", -1);
-	g_autoptr(GPtrArray) frames = g_ptr_array_new_with_free_func((GDestroyNotify)frame_unref);
+	g_autoptr(GPtrArray) frames = g_ptr_array_new();
 
 	for (guint i = g_strv_length(names); i > 0; i--) {
 		g_auto(GStrv) parts = g_strsplit(names[i - 1], "@", 2);
 		struct frame_line line = { parts[0], "app.c", i, 0 };
 
-		g_ptr_array_add(frames, frame_new("/bin/app", parts[1], offset + i, &line, 1));
+		g_ptr_array_add(frames, frame_new(FRAME_KIND_NATIVE, "/bin/app", parts[1],
+						  offset + i, &line, 1));
 	}
 	return stack_new((void *)frames->pdata, frames->len);
 }
 
-/* A sample with a reason is off the CPU. */
-static inline struct labels *make_labels(struct labels model)
+/* Whose a sample is. Each field has a default, and one with a reason is off the CPU. */
+struct whose {
+	const char *type, *cgroup, *comm, *thread, *reason;
+	uint32_t pid, cpu;
+	struct label other;
+};
+
+static inline struct labels *make_labels(struct whose whose)
 {
-	model.type = model.type ?: model.reason ? TYPE_OFFCPU : TYPE_CPU;
-	model.cgroup = model.cgroup ?: "/app";
-	model.comm = model.comm ?: "app";
-	model.thread = model.thread ?: "worker";
-	model.pid = model.pid ?: 7;
-	return labels_new(&model);
+	struct label_number pid = label_number(whose.pid ?: 7);
+
+	return LABELS_NEW({ LABEL_CGROUP, whose.cgroup ?: "/app" },
+			  { LABEL_COMM, whose.comm ?: "app" },
+			  { LABEL_THREAD, whose.thread ?: "worker" },
+			  { LABEL_REASON, whose.reason }, { LABEL_PID, pid.text }, whose.other);
 }
 
-/* The arguments after `count` are fields of `struct labels`. */
+/* Takes over `stack`. */
+static inline struct sample make_sample(struct stack *stack, uint64_t count, struct whose whose)
+{
+	return (struct sample){
+		.type = whose.type ?: (whose.reason ? offcpu_type : cpu_type).name,
+		.labels = make_labels(whose),
+		.stack = stack,
+		.count = count,
+		.value = count * (whose.reason ? 1234567 : PERIOD_NS),
+		.cpu = whose.cpu,
+	};
+}
+
+/* The arguments after `count` are fields of `struct whose`. */
 #define add_sample(window, folded, count, ...) \
-	add_stack((window), make_stack((folded), 0), (count), (struct labels){ __VA_ARGS__ })
+	add_stack((window), make_stack((folded), 0), (count), (struct whose){ __VA_ARGS__ })
 
 static inline void add_stack(struct window *window, struct stack *stack, uint64_t count,
-			     struct labels labels)
+			     struct whose whose)
 {
-	struct sample sample = { make_labels(labels), stack, count,
-				 .value = count * (labels.reason ? 1234567 : PERIOD_NS) };
+	struct sample sample = make_sample(stack, count, whose);
 
 	g_array_append_val(window->samples, sample);
 }
 
 /* It ends in the middle of the window. */
-static inline struct stall add_stall(struct window *window, const char *folded, int64_t duration_ns,
+static inline struct event add_stall(struct window *window, const char *folded, int64_t duration_ns,
 				     const char *reason)
 {
-	struct stall stall = {
+	struct event stall = {
+		.type = offcpu_type.name,
 		.end_ns = window->start_ns + (window->end_ns - window->start_ns) / 2 + 1234,
 		.duration_ns = duration_ns,
-		.tid = 8 + window->stalls->len,
-		.labels = make_labels((struct labels){ .reason = reason, .cpu = 2 }),
+		.tid = 8 + window->events->len,
+		.cpu = 2,
+		.labels = make_labels((struct whose){ .reason = reason }),
 		.stack = make_stack(folded, 0),
 	};
+	struct whose hog = { .cgroup = "/batch",
+			     .comm = "hog",
+			     .pid = 9,
+			     .other = { LABEL_RELATION, RELATION_HELD_CPU } };
 
 	if (g_str_equal(reason, "runqueue"))
-		stall.holder =
-			make_labels((struct labels){ .cgroup = "/batch", .comm = "hog", .pid = 9 });
-	g_array_append_val(window->stalls, stall);
+		event_add_cause(&stall, make_labels(hog));
+	g_array_append_val(window->events, stall);
 	return stall;
 }
 

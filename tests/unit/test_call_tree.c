@@ -5,12 +5,14 @@
 #define CALLEES 10
 #define ALL_ROWS (1 + CALLERS + CALLERS * CALLEES)
 
-static const struct selection on_cpu = { .type = TYPE_CPU };
+static const struct selection everything;
 
 static uint32_t add_node(struct profile *profile, uint32_t caller, const char *prefix, int number)
 {
 	g_autofree char *name = g_strdup_printf("%s%d", prefix, number);
-	AUTO(frame_unref) struct frame *frame = frame_new_named("/bin/a", name);
+	AUTO(frame_unref)
+	struct frame *frame = frame_new(FRAME_KIND_NATIVE, "/bin/app", "", 0,
+					&(struct frame_line){ .function = name }, 1);
 
 	return profile_number_node(profile, caller, profile_number_frame(profile, frame));
 }
@@ -19,9 +21,9 @@ static uint32_t add_node(struct profile *profile, uint32_t caller, const char *p
 static struct profile_answer *answer_new(void)
 {
 	struct profile_answer *answer = g_new0(struct profile_answer, 1);
-	struct profile *profile = profile_new(&(struct profile_options){
-		&on_cpu, DETAIL_STACKS, GROUP_NONE, .max_samples = 1000 });
-	AUTO(labels_unref) struct labels *labels = labels_new(&(struct labels){ .type = TYPE_CPU });
+	struct profile *profile = profile_new(
+		&(struct profile_options){ &everything, DETAIL_STACKS, NULL, .max_samples = 1000 });
+	AUTO(labels_unref) struct labels *labels = labels_new(NULL, 0);
 
 	for (int i = 0; i < CALLERS * CALLEES; i++) {
 		uint32_t caller = add_node(profile, 0, "caller", i / CALLEES);
@@ -58,17 +60,21 @@ UNIT_TEST(test_any_limit_holds_and_loses_nothing)
 	}
 }
 
-UNIT_TEST(test_a_mapping_gives_the_kind)
+UNIT_TEST(test_a_frames_kind_and_not_its_mapping_gives_the_colour)
 {
 	static const char *const cases[][2] = {
-		{ "/bin/a", "native" },	     { "[vdso]", "native" }, { KERNEL_MAPPING, "kernel" },
-		{ "[anon]", "interpreted" }, { "", "other" },
+		{ FRAME_KIND_NATIVE, "native" },
+		{ FRAME_KIND_KERNEL, "kernel" },
+		{ "any_runtime", "interpreted" },
+		{ FRAME_KIND_MARKER, "other" },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-		AUTO(frame_unref) struct frame *frame = frame_new_named(cases[i][0], "f");
+		AUTO(frame_unref)
+		struct frame *frame = frame_new(cases[i][0], "[kernel.kallsyms]", "", 0,
+						&(struct frame_line){ .function = "f" }, 1);
 
-		assert_string_equal(frame_kind_name(frame_kind(frame)), cases[i][1]);
+		assert_string_equal(call_kind_name(call_kind_of(frame)), cases[i][1]);
 	}
 }
 
@@ -76,7 +82,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_any_limit_holds_and_loses_nothing),
-		cmocka_unit_test(test_a_mapping_gives_the_kind),
+		cmocka_unit_test(test_a_frames_kind_and_not_its_mapping_gives_the_colour),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -42,13 +42,13 @@ static struct snapshot *collect(struct host *host, enum snapshot_purpose purpose
 	struct error fault;
 
 	for (int i = 0; i < CGROUPS; i++) {
-		struct profile_link link = { TYPE_CPU, host->paths[i], .busy_rate = 0.05 };
+		struct profile_link link = { "cpu", host->paths[i], .busy_rate = 0.05 };
 		const char *const *labels = METRIC_LABELS(host->paths[i]);
 
 		metric_add_linked(sink, USAGE, labels, host->totals[i][USAGE], &link);
 		link.stall = true;
 		metric_add_linked(sink, THROTTLED, labels, host->totals[i][THROTTLED], &link);
-		link.type = TYPE_OFFCPU;
+		link.type = "offcpu";
 		metric_add_histogram(sink, WAITS, labels, &(struct metric_histogram){ 0 }, &link);
 	}
 	return sink_finish(sink, &fault);
@@ -56,7 +56,7 @@ static struct snapshot *collect(struct host *host, enum snapshot_purpose purpose
 
 static void begin_window(struct host *host)
 {
-	struct window_type types[] = { { TYPE_CPU, NS_PER_SECOND / 19, 0 }, { TYPE_OFFCPU, 0, 0 } };
+	struct window_type types[] = { { "cpu", NS_PER_SECOND / 19, 0 }, { "offcpu", 0, 0 } };
 
 	window_unref(host->window);
 	host->window = window_new(host->now_ns, host->now_ns + WINDOW_NS);
@@ -90,7 +90,7 @@ DEFINE_AUTO(struct host, host_destroy)
 
 static struct stack *any_stack(void)
 {
-	AUTO(frame_unref) struct frame *frame = frame_new_named("", "f");
+	struct frame *frame = frame_new_marker("f");
 
 	return stack_new(&frame, 1);
 }
@@ -98,15 +98,15 @@ static struct stack *any_stack(void)
 /* Call it for the longest first. A longer stall ends earlier in its window. */
 static void stall(struct host *host, int cgroup, int ms)
 {
-	struct stall added = {
+	struct event added = {
 		.end_ns = host->window->end_ns - ms * NS_PER_MS,
 		.duration_ns = ms * NS_PER_MS,
-		.labels = labels_new(
-			&(struct labels){ .type = TYPE_OFFCPU, .cgroup = host->paths[cgroup] }),
+		.type = "offcpu",
+		.labels = LABELS_NEW({ LABEL_CGROUP, host->paths[cgroup] }),
 		.stack = any_stack(),
 	};
 
-	g_array_append_val(host->window->stalls, added);
+	g_array_append_val(host->window->events, added);
 }
 
 static void finish_window(struct host *host)
@@ -120,8 +120,8 @@ static void finish_window(struct host *host)
 			continue;
 
 		struct sample sample = {
-			.labels = labels_new(
-				&(struct labels){ .type = TYPE_CPU, .cgroup = host->paths[i] }),
+			.type = "cpu",
+			.labels = LABELS_NEW({ LABEL_CGROUP, host->paths[i] }),
 			.stack = any_stack(),
 			.count = host->samples,
 		};

@@ -8,16 +8,16 @@
 #define POD_SLICE "kubepods-burstable-pod" SYSTEMD_UID ".slice"
 #define SCOPE "cri-containerd-" ID ".scope"
 
-static void add_both(struct window *window, const char *folded, struct labels labels)
+static void add_both(struct window *window, const char *folded, struct whose whose)
 {
-	add_stack(window, make_stack(folded, 0), 1, labels);
+	add_stack(window, make_stack(folded, 0), 1, whose);
 	add_stall(window, folded, NS_PER_SECOND, "lock");
 
-	struct stall *stall = &g_array_index(window->stalls, struct stall, window->stalls->len - 1);
+	struct event *stall = &g_array_index(window->events, struct event, window->events->len - 1);
 
-	labels.reason = "lock";
+	whose.reason = "lock";
 	labels_unref(stall->labels);
-	stall->labels = make_labels(labels);
+	stall->labels = make_labels(whose);
 }
 
 static struct history *new_history(void)
@@ -26,18 +26,17 @@ static struct history *new_history(void)
 	AUTO(window_unref) struct window *window = make_window(0, 10);
 	struct history *history;
 
-	add_both(window, "pod",
-		 (struct labels){ .cgroup = "/kubepods.slice/" POD_SLICE "/" SCOPE });
-	add_both(window, "db", (struct labels){ .cgroup = "/system.slice/db.service", .pid = 20 });
-	add_both(window, "db2", (struct labels){ .cgroup = "/system.slice/db.old.service" });
-	add_both(window, "login", (struct labels){ .cgroup = "/user.slice/session-3.scope" });
-	add_both(window, "spaced", (struct labels){ .cgroup = "/ends in ", .comm = "name " });
-	add_both(window, "nested", (struct labels){ .cgroup = "/sys/fs/cgroup/inner" });
-	add_both(window, "long", (struct labels){ .comm = "systemd-journal" });
-	add_both(window, "cut", (struct labels){ .comm = "fourteen-bytes\xc3" });
-	add_both(window, "plus", (struct labels){ .comm = "g++" });
-	add_both(window, "kernel", (struct labels){ .comm = "kworker/0:1" });
-	add_both(window, "built@00ff00ff00ff", (struct labels){});
+	add_both(window, "pod", (struct whose){ .cgroup = "/kubepods.slice/" POD_SLICE "/" SCOPE });
+	add_both(window, "db", (struct whose){ .cgroup = "/system.slice/db.service", .pid = 20 });
+	add_both(window, "db2", (struct whose){ .cgroup = "/system.slice/db.old.service" });
+	add_both(window, "login", (struct whose){ .cgroup = "/user.slice/session-3.scope" });
+	add_both(window, "spaced", (struct whose){ .cgroup = "/ends in ", .comm = "name " });
+	add_both(window, "nested", (struct whose){ .cgroup = "/sys/fs/cgroup/inner" });
+	add_both(window, "long", (struct whose){ .comm = "systemd-journal" });
+	add_both(window, "cut", (struct whose){ .comm = "fourteen-bytes\xc3" });
+	add_both(window, "plus", (struct whose){ .comm = "g++" });
+	add_both(window, "kernel", (struct whose){ .comm = "kworker/0:1" });
+	add_both(window, "built@00ff00ff00ff", (struct whose){});
 	assert_int_equal(history_new(&options, &history, &(struct error){}), 0);
 	history_add(history, window);
 	return history;
@@ -47,7 +46,7 @@ static guint count_stalls(struct history *history, const char *filter)
 {
 	AUTO(profile_request_free)
 	struct profile_request *request = profile_request_new(REQUEST_STALLS, time_ns(DAY));
-	AUTO(stall_list_free) struct stall_list *list = NULL;
+	AUTO(event_list_free) struct event_list *list = NULL;
 	g_autofree char *query = g_strdup(filter);
 	struct error err;
 
@@ -55,7 +54,7 @@ static guint count_stalls(struct history *history, const char *filter)
 	assert_int_equal(
 		query_stalls(&(struct query_sources){ .history = history }, request, &list, &err),
 		0);
-	return list->stalls->len;
+	return list->events->len;
 }
 
 UNIT_TEST(pasted_values_select_what_clean_ones_do)

@@ -43,11 +43,13 @@ static uint64_t key_before_offset(const struct frame *frame)
 
 UNIT_TEST(frames_with_one_key_stay_apart_in_a_profile)
 {
-	struct selection selection = { .type = TYPE_CPU };
+	struct selection selection = { .type = cpu_type };
 	AUTO(profile_free)
 	struct profile *profile =
 		profile_new(&(struct profile_options){ &selection, .detail = DETAIL_FULL });
-	AUTO(frame_unref) struct frame *one = frame_new_named("/bin/app", "one");
+	AUTO(frame_unref)
+	struct frame *one = frame_new(FRAME_KIND_NATIVE, "/bin/app", "", 0,
+				      &(struct frame_line){ .function = "one" }, 1);
 	uint32_t first = profile_number_frame(profile, one);
 	const struct frame *kept = profile->frames->pdata[first];
 	g_autofree struct frame *twin = g_memdup2(kept, frame_size(1));

@@ -69,7 +69,8 @@ UNIT_TEST(filters_select_samples)
 		{ "cgroup=/a&group_by=cgroup", "/a/b;child 2\n/a;parent 1\n" },
 		{ "cgroup=/a&group_by=comm", "app;parent 1\ntwo;child 2\n" },
 		{ "cpu=1&group_by=thread", "worker;parent 1\n" },
-		{ "type=faults", "EOPNOTSUPP: this host does not record type=faults" },
+		{ "type=faults",
+		  "EOPNOTSUPP: this host does not record type=faults: `cpulens doctor` says why" },
 		{ "type=cache-misses", "EOPNOTSUPP: this host does not record type=cache-misses" },
 		{ "type=heap",
 		  "EINVAL: unknown type=heap: use cpu, offcpu, wall, lock, faults or alloc" },
@@ -113,7 +114,7 @@ UNIT_TEST(a_stall_is_shown_with_its_holder)
 {
 	AUTO(history_free) struct history *history = new_history();
 	struct window *window = mixed_window();
-	struct stall stall = add_stall(window, "main;late", 300 * NS_PER_MS, "runqueue");
+	struct event stall = add_stall(window, "main;late", 300 * NS_PER_MS, "runqueue");
 	struct profile_id id = profile_id_of_stall(&stall);
 
 	add_stall(window, "main;other", 200 * NS_PER_MS, "lock");
@@ -133,13 +134,13 @@ UNIT_TEST(a_stall_that_was_listed_early_is_kept)
 {
 	AUTO(history_free) struct history *history = new_history();
 	AUTO(window_unref) struct window *partial = make_window(0, 4);
-	struct stall stall = add_stall(partial, "main;early", NS_PER_MS, "lock");
+	struct event stall = add_stall(partial, "main;early", NS_PER_MS, "lock");
 	struct profile_id id = profile_id_of_stall(&stall);
 
-	assert_true(history_keep_stalls(history, partial));
+	assert_true(history_keep_events(history, partial));
 	add(history, make_window(0, 10));
 	assert_answer("main;early 1000000\n", history, "id=%s", id.text);
-	assert_false(history_keep_stalls(history, partial));
+	assert_false(history_keep_events(history, partial));
 }
 
 UNIT_TEST(a_range_states_what_it_covers)
@@ -198,12 +199,12 @@ UNIT_TEST(versions_compare_by_name_with_the_base_scaled)
 	AUTO(history_free) struct history *history = new_history();
 	struct window *old = make_window(0, 20), *new = make_window(20, 30);
 
-	add_stack(old, make_stack("main@b1;parse@b1", 0x100), 400, (struct labels){});
-	add_stack(old, make_stack("main@b1;log@b1", 0x100), 200, (struct labels){});
-	add_stack(old, make_stack("main@b1;serve@b1", 0x100), 1400, (struct labels){});
-	add_stack(new, make_stack("main@b2;parse@b2", 0x900), 500, (struct labels){});
-	add_stack(new, make_stack("main@b2;log@b2", 0x900), 110, (struct labels){});
-	add_stack(new, make_stack("main@b2;serve@b2", 0x900), 390, (struct labels){});
+	add_stack(old, make_stack("main@b1;parse@b1", 0x100), 400, (struct whose){});
+	add_stack(old, make_stack("main@b1;log@b1", 0x100), 200, (struct whose){});
+	add_stack(old, make_stack("main@b1;serve@b1", 0x100), 1400, (struct whose){});
+	add_stack(new, make_stack("main@b2;parse@b2", 0x900), 500, (struct whose){});
+	add_stack(new, make_stack("main@b2;log@b2", 0x900), 110, (struct whose){});
+	add_stack(new, make_stack("main@b2;serve@b2", 0x900), 390, (struct whose){});
 	add(history, old);
 	add(history, new);
 
@@ -237,9 +238,9 @@ UNIT_TEST(folded_expands_inlined_functions_and_tames_names)
 	AUTO(history_free) struct history *history = new_history();
 	struct window *window = make_window(0, 10);
 	struct frame_line lines[] = { { .function = "[u8; 4]\n\033[2J" }, { .function = "outer" } };
-	AUTO(frame_unref) struct frame *frame = frame_new("/bin/app", "", 1, lines, 2);
+	struct frame *frame = frame_new(FRAME_KIND_NATIVE, "/bin/app", "", 1, lines, 2);
 
-	add_stack(window, stack_new(&frame, 1), 1, (struct labels){ .thread = "a;b\xff" });
+	add_stack(window, stack_new(&frame, 1), 1, (struct whose){ .thread = "a;b\xff" });
 	add(history, window);
 	assert_answer("a:b\uFFFD;outer;[u8: 4]__[2J 1\n", history, "from=0&group_by=thread");
 }
@@ -288,7 +289,7 @@ UNIT_TEST(too_many_stacks_cost_detail_first_and_never_the_total)
 	struct window *window = make_window(0, 10);
 
 	for (int i = 0; i < 100; i++)
-		add_stack(window, make_stack((char[]){ 'a' + i % 10, 0 }, i), 1, (struct labels){});
+		add_stack(window, make_stack((char[]){ 'a' + i % 10, 0 }, i), 1, (struct whose){});
 	add(history, window);
 
 	AUTO(profile_answer_free)
@@ -305,12 +306,13 @@ UNIT_TEST(a_reply_has_a_size_limit)
 	AUTO(history_free) struct history *history = new_history();
 	struct window *window = make_window(0, 10);
 	g_autofree char *name = g_strnfill(1 << 16, 'x');
-	AUTO(frame_unref) struct frame *frame = frame_new_named("", name);
+	AUTO(frame_unref) struct frame *frame = frame_new_marker(name);
 	struct frame *frames[50];
 
 	for (size_t depth = 1; depth <= G_N_ELEMENTS(frames); depth++) {
-		frames[depth - 1] = frame;
-		add_stack(window, stack_new(frames, depth), 1, (struct labels){});
+		for (size_t i = 0; i < depth; i++)
+			frames[i] = frame_ref(frame);
+		add_stack(window, stack_new(frames, depth), 1, (struct whose){});
 	}
 	add(history, window);
 	assert_answer_has("EINVAL: as folded this profile is above the limit", history, "from=0");

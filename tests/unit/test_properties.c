@@ -10,7 +10,7 @@
 
 static const char *const cgroups[] = { "/", "/a", "/a/b", "/ab" };
 static const char *const reasons[] = { NULL, NULL, "lock", "disk" };
-static const char *const types[] = { TYPE_CPU, TYPE_OFFCPU, TYPE_LOCK, TYPE_WALL };
+static const char *const types[] = { "cpu", "offcpu", "lock", "wall" };
 
 #define PICK(random, array) ((array)[g_rand_int_range(random, 0, G_N_ELEMENTS(array))])
 
@@ -27,18 +27,18 @@ struct world {
 static void add_random_sample(GRand *random, struct window *window)
 {
 	g_autoptr(GString) folded = g_string_new("main");
-	struct labels labels = { .cgroup = PICK(random, cgroups) };
+	struct whose whose = { .cgroup = PICK(random, cgroups) };
 
 	for (int depth = g_rand_int_range(random, 0, 5); depth > 0; depth--)
 		g_string_append_printf(folded, ";f%d", g_rand_int_range(random, 0, 3));
-	labels.reason = PICK(random, reasons);
-	labels.cpu = g_rand_int_range(random, 0, 3);
-	labels.pid = g_rand_int_range(random, 1, 4);
+	whose.reason = PICK(random, reasons);
+	whose.cpu = g_rand_int_range(random, 0, 3);
+	whose.pid = g_rand_int_range(random, 1, 4);
 
-	struct sample sample = { make_labels(labels), make_stack(folded->str, labels.pid),
-				 .count = g_rand_int_range(random, 1, 1000) };
+	struct sample sample = make_sample(make_stack(folded->str, whose.pid),
+					   g_rand_int_range(random, 1, 1000), whose);
 
-	sample.value = labels.reason ? g_rand_int(random) : sample.count * PERIOD_NS;
+	sample.value = whose.reason ? g_rand_int(random) : sample.count * PERIOD_NS;
 	g_array_append_val(window->samples, sample);
 }
 
@@ -112,15 +112,15 @@ static struct question random_question(struct world *world)
 /* What a sample adds to the answer in the folded format, which counts those of `cpu`. */
 static int64_t share_of(const struct sample *sample, const struct question *question)
 {
-	const struct labels *labels = sample->labels;
+	const char *reason = labels_get(sample->labels, LABEL_REASON);
 
-	if (!cgroup_path_within(labels->cgroup, question->cgroup))
+	if (!cgroup_path_within(labels_get(sample->labels, LABEL_CGROUP), question->cgroup))
 		return 0;
-	if (g_str_equal(question->type, TYPE_WALL) || g_str_equal(question->type, labels->reason))
+	if (g_str_equal(question->type, "wall") || g_str_equal(question->type, reason))
 		return sample->value;
-	if (!g_str_equal(question->type, labels->type))
+	if (!g_str_equal(question->type, sample->type))
 		return 0;
-	return *labels->reason ? sample->value : sample->count;
+	return *reason ? sample->value : sample->count;
 }
 
 static int64_t expected_total(const struct world *world, const struct question *question,

@@ -44,9 +44,9 @@ static int64_t samples_of(const Pprof__Profile *pprof, const char *series)
 static Pprof__Profile *pull(struct window *window)
 {
 	AUTO(profile_free)
-	struct profile *profile = profile_new(
-		&(struct profile_options){ &(struct selection){ .type = TYPE_CPU }, DETAIL_FULL,
-					   GROUP_NONE, .max_samples = 100000 });
+	struct profile *profile =
+		profile_new(&(struct profile_options){ &(struct selection){ .type = cpu_type },
+						       DETAIL_FULL, NULL, .max_samples = 100000 });
 
 	profile_add_window(profile, window);
 	window_unref(window);
@@ -118,7 +118,7 @@ UNIT_TEST(addresses_are_given_up_before_functions)
 	struct window *window = make_window(0, 10);
 
 	for (int i = 0; i < 20000; i++)
-		add_stack(window, make_stack("main;work", i), 1, (struct labels){});
+		add_stack(window, make_stack("main;work", i), 1, (struct whose){});
 
 	AUTO(pprof_free) Pprof__Profile *pprof = pull(window);
 

@@ -63,7 +63,7 @@ UNIT_TEST(a_step_of_the_clock_ends_the_window_at_its_true_length)
 
 static struct stack *stack_of(const char *function)
 {
-	AUTO(frame_unref) struct frame *frame = frame_new_named("/bin/x", function);
+	struct frame *frame = frame_new_marker(function);
 
 	return stack_new(&frame, 1);
 }
@@ -72,7 +72,7 @@ static struct stack *stack_of(const char *function)
 static bool judge_wait(struct stall_judge *judge, const char *reason, int64_t length_ns,
 		       uint64_t waits, int64_t now_ns)
 {
-	AUTO(labels_unref) struct labels *labels = labels_new(&(struct labels){ .reason = reason });
+	AUTO(labels_unref) struct labels *labels = LABELS_NEW({ LABEL_REASON, reason });
 	AUTO(stack_unref) struct stack *stack = stack_of(reason);
 	struct count count = { waits, waits * length_ns, .longest.length_ns = length_ns };
 
@@ -113,12 +113,12 @@ static void add_stall(struct tally *tally, const char *cgroup, int number, int64
 {
 	g_autofree char *function = g_strdup_printf("f%d", number);
 	AUTO(labels_unref)
-	struct labels *labels = labels_new(&(struct labels){ .cgroup = cgroup, .reason = "lock" });
+	struct labels *labels = LABELS_NEW({ LABEL_CGROUP, cgroup }, { LABEL_REASON, "lock" });
 	AUTO(stack_unref) struct stack *stack = stack_of(function);
 
 	tally_add_stall(
 		tally,
-		&(struct stall){ .duration_ns = duration_ns, .labels = labels, .stack = stack });
+		&(struct event){ .duration_ns = duration_ns, .labels = labels, .stack = stack });
 }
 
 UNIT_TEST(noisy_cgroups_do_not_crowd_out_a_quiet_ones_stall)
@@ -132,9 +132,9 @@ UNIT_TEST(noisy_cgroups_do_not_crowd_out_a_quiet_ones_stall)
 
 	AUTO(window_unref)
 	struct window *window = tally_window(tally, 1, &(struct recording){ .hz = 1 });
-	const struct stall *stalls = (struct stall *)window->stalls->data;
+	const struct event *stalls = (struct event *)window->events->data;
 
-	assert_int_equal(window->stalls->len, TALLY_MAX_STALLS);
+	assert_int_equal(window->events->len, TALLY_MAX_STALLS);
 	assert_int_equal(stalls[0].duration_ns, SECONDS(1) + 999);
 	assert_int_equal(stalls[TALLY_MAX_STALLS - 1].duration_ns, MS(30));
 }

@@ -84,7 +84,7 @@ UNIT_TEST(bad_requests_name_their_cause)
 		{ "base_to=now", "base_to= needs base_from=" },
 		{ "base_from=2&base_to=1", "base_from= is later than base_to=" },
 		{ "reason=nap", "runqueue, throttled" },
-		{ "group_by=pid", "cgroup, comm, thread, reason" },
+		{ "group_by=tenant", "cgroup, comm, thread, reason, pid" },
 		{ "format=xml", "pprof, folded, top" },
 	};
 
@@ -104,7 +104,7 @@ UNIT_TEST(bad_requests_name_their_cause)
 UNIT_TEST(ids_keep_their_layout)
 {
 	AUTO(window_unref) struct window *window = make_window(0, 10);
-	struct stall stall = add_stall(window, "main", 300 * NS_PER_MS + 1, "lock");
+	struct event stall = add_stall(window, "main", 300 * NS_PER_MS + 1, "lock");
 	const struct {
 		struct profile_link link;
 		const char *id;

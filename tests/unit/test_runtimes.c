@@ -2,7 +2,6 @@
 
 #include "exporter/runtimes/jit_map.h"
 #include "exporter/runtimes/runtime.h"
-#include "exporter/ui/call_tree.h"
 
 static void assert_symbol(const struct jit_map *map, const char *file, uint64_t address,
 			  const char *expected)
@@ -119,18 +118,6 @@ UNIT_TEST(runs_go_before_their_loops)
 	assert_interleaved("XLY", UNWIND_BROKEN, "a/b/c/", "XaLYbc");
 }
 
-UNIT_TEST(the_page_knows_a_runtime_s_frames)
-{
-	static const char *const mappings[] = { "[python]", "[jit]", "[anon]", "[vdso]" };
-
-	for (size_t i = 0; i < G_N_ELEMENTS(mappings); i++) {
-		AUTO(frame_unref) struct frame *frame = frame_new_named(mappings[i], "f");
-
-		assert_int_equal(frame_kind(frame),
-				 i < 3 ? FRAME_KIND_INTERPRETED : FRAME_KIND_NATIVE);
-	}
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -139,7 +126,6 @@ int main(void)
 		cmocka_unit_test(a_jitdump_loads_and_moves_code),
 		cmocka_unit_test(symbols_are_tidied_by_their_runtime),
 		cmocka_unit_test(runs_go_before_their_loops),
-		cmocka_unit_test(the_page_knows_a_runtime_s_frames),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -154,7 +154,7 @@ STORE_TEST(a_large_dictionary_reads_as_it_does_from_memory)
 	for (uint32_t cpu = 0; cpu < 2; cpu++)
 		for (uint32_t pid = 10; pid < 70000; pid++)
 			add_stack(window, stack_ref(stack), 1 + cpu,
-				  (struct labels){ .pid = pid, .cpu = cpu });
+				  (struct whose){ .pid = pid, .cpu = cpu });
 	history_add(memory, window);
 	add(f, window);
 	restart(f);
@@ -184,7 +184,7 @@ static void note_window(void *context, const struct profile *profile, struct spa
 
 STORE_TEST(a_timeline_gets_the_coarsest_windows_that_fit_its_steps)
 {
-	struct selection selection = { .type = TYPE_WALL };
+	struct selection selection = { .type = wall_type };
 	AUTO(profile_free)
 	struct profile *profile = profile_new(
 		&(struct profile_options){ &selection, DETAIL_NONE, .max_samples = 10 });
@@ -201,28 +201,116 @@ STORE_TEST(a_timeline_gets_the_coarsest_windows_that_fit_its_steps)
 STORE_TEST(stacks_and_stalls_come_back_whole)
 {
 	AUTO(window_unref) struct window *window = make_window(0, 10);
-	struct stall stall = add_stall(window, "main@b1;late", 300 * NS_PER_MS, "runqueue");
-	struct selection waits = { .type = TYPE_OFFCPU };
-	AUTO(stall_list_free) struct stall_list *list = stall_list_new(&waits, SPAN_ALL, 1);
+	struct event stall = add_stall(window, "main@b1;late", 300 * NS_PER_MS, "runqueue");
+	struct selection waits = { .type = offcpu_type };
+	AUTO(event_list_free) struct event_list *list = event_list_new(&waits, SPAN_ALL, 1);
 
 	add_stall(window, "main;shorter", 200 * NS_PER_MS, "lock");
 	add(f, window_ref(window));
 	restart(f);
-	history_read(f->history, &(struct history_read){ .span = SPAN_ALL, .stalls = list });
+	history_read(f->history, &(struct history_read){ .span = SPAN_ALL, .events = list });
 
-	const struct stall *read = (void *)list->stalls->data;
+	const struct event *read = (void *)list->events->data;
 
-	assert_int_equal(list->stalls->len, 1);
-	assert_int_equal(stall_compare(read, &stall), 0);
+	assert_int_equal(list->events->len, 1);
+	assert_int_equal(event_compare(read, &stall), 0);
 	assert_true(stack_equal(read->stack, stall.stack));
 	assert_true(labels_equal(read->labels, stall.labels));
-	assert_true(labels_equal(read->holder, stall.holder));
+	assert_true(labels_equal(event_find_cause(read, RELATION_HELD_CPU),
+				 event_find_cause(&stall, RELATION_HELD_CPU)));
+}
+
+static GArray *one_sample(const char *folded, struct whose whose)
+{
+	struct sample sample = make_sample(make_stack(folded, 0), 3, whose);
+
+	return g_array_append_val(samples_new(), sample);
+}
+
+static void assert_same_event(const struct event *a, const struct event *b)
+{
+	assert_int_equal(event_compare(a, b), 0);
+	assert_int_equal(a->cpu, b->cpu);
+	assert_int_equal(a->repeats, b->repeats);
+	assert_true(labels_equal(a->labels, b->labels));
+	assert_true(a->stack ? stack_equal(a->stack, b->stack) : !b->stack);
+	assert_int_equal(a->samples->len, b->samples->len);
+
+	const struct sample *x = (void *)a->samples->data, *y = (void *)b->samples->data;
+
+	assert_string_equal(x->type, y->type);
+	assert_true(labels_equal(x->labels, y->labels) && stack_equal(x->stack, y->stack));
+	assert_true(x->count == y->count && x->value == y->value && x->cpu == y->cpu);
+}
+
+STORE_TEST(an_event_keeps_its_samples_and_its_chain_of_causes)
+{
+	AUTO(window_unref) struct window *window = make_window(0, 10);
+	AUTO(event_list_free) struct event_list *list = event_list_new(NULL, SPAN_ALL, 1);
+
+	add_stall(window, "main;checkout", 800 * NS_PER_MS, "lock");
+
+	struct event *stall = (void *)window->events->data;
+
+	stall->repeats = 19;
+	stall->samples = one_sample("main;checkout;spin", (struct whose){ .cpu = 1 });
+	event_add_cause(stall, LABELS_NEW({ LABEL_RELATION, "held_lock" }, { LABEL_PID, "7" }));
+	event_add_cause(stall, LABELS_NEW({ LABEL_RELATION, "replied" }, { "peer", "[::1]:5432" }));
+
+	struct event *causes = (void *)stall->causes->data;
+
+	causes[0].tid = 11;
+	causes[0].stack = make_stack("main;flush", 0);
+	causes[0].samples = one_sample("main;flush;recv", (struct whose){ .reason = "io" });
+	/* This one ended before the stall began. */
+	causes[1].end_ns -= NS_PER_SECOND;
+	causes[1].duration_ns = 5;
+	causes[1].samples = one_sample("backend;fsync", (struct whose){ .reason = "disk" });
+	add(f, window_ref(window));
+	restart(f);
+	history_read(f->history, &(struct history_read){ .span = SPAN_ALL, .events = list });
+
+	const struct event *read = (void *)list->events->data;
+
+	assert_same_event(read, stall);
+	assert_int_equal(read->causes->len, 2);
+	for (guint i = 0; i < 2; i++)
+		assert_same_event(&g_array_index(read->causes, struct event, i), &causes[i]);
+}
+
+STORE_TEST(any_type_label_and_kind_of_frame_can_be_stored_selected_and_grouped)
+{
+	struct window *window = make_window(0, 10);
+	struct frame *frame =
+		frame_new("lua", "/bin/app", "", 0, &(struct frame_line){ .function = "f" }, 1);
+	struct selection selection = { .type.name = "new_type" };
+	struct profile_options options = { &selection, DETAIL_STACKS, "route", .max_samples = 9 };
+
+	g_array_append_val(window->types, (struct window_type){ .name = "new_type" });
+	add_stack(window, stack_new(&frame, 1), 2,
+		  (struct whose){ .type = "new_type", .other = { "route", "/cart" } });
+	add_sample(window, "g", 1, .type = "new_type", .other = { "route", "/pay" });
+	add_sample(window, "g", 1, .type = "new_type");
+	add_sample(window, "g", 1, .other = { "route", "/cart" });
+	add(f, window);
+	restart(f);
+	selection_add_filter(
+		&selection,
+		(struct label_filter){ .name = "route", .key = "route", .wanted = "/cart" });
+
+	AUTO(profile_free) struct profile *profile = profile_new(&options);
+
+	history_read(f->history, &(struct history_read){ .span = SPAN_ALL, .profile = profile });
+	assert_int_equal(profile->samples.count, 1);
+	assert_int_equal(profile->count, 2);
+	assert_string_equal(profile_sample(profile, 1).group, "/cart");
+	assert_string_equal(profile_frame(profile, profile_sample(profile, 1).node)->kind, "lua");
 }
 
 STORE_TEST(old_windows_turn_coarse_and_their_ids_still_resolve)
 {
 	struct window *window = make_window(600, 610);
-	struct stall stall = add_stall(window, "main;stuck", 300 * NS_PER_MS, "lock");
+	struct event stall = add_stall(window, "main;stuck", 300 * NS_PER_MS, "lock");
 	struct profile_id stall_id = profile_id_of_stall(&stall);
 	struct profile_id id =
 		profile_id_of_window(window, &(struct profile_link){ .cgroup = "/marker" });
@@ -367,6 +455,11 @@ int main(void)
 			a_timeline_gets_the_coarsest_windows_that_fit_its_steps, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(stacks_and_stalls_come_back_whole, set_up,
 						tear_down),
+		cmocka_unit_test_setup_teardown(an_event_keeps_its_samples_and_its_chain_of_causes,
+						set_up, tear_down),
+		cmocka_unit_test_setup_teardown(
+			any_type_label_and_kind_of_frame_can_be_stored_selected_and_grouped, set_up,
+			tear_down),
 		cmocka_unit_test_setup_teardown(old_windows_turn_coarse_and_their_ids_still_resolve,
 						set_up, tear_down),
 		cmocka_unit_test_setup_teardown(time_expires_all_but_what_an_alert_pins, set_up,
