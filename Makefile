@@ -19,7 +19,7 @@ JOBS := -j$(shell nproc)
 SUBMAKE = $(MAKE) --no-print-directory $(JOBS)
 
 PACKAGES := glib-2.0 libbpf libcap libcjson libdw libelf libisal liblzma libmicrohttpd \
-	gnutls libcrypt yaml-0.1 libprotobuf-c libseccomp libzstd sqlite3
+	gnutls libcrypt yaml-0.1 libseccomp libzstd sqlite3
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes $(if $(WERROR),-Werror)
 SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer)
@@ -38,10 +38,9 @@ BPF_FLAGS = -target bpf -mcpu=v3 -D__TARGET_ARCH_$(BPF_ARCH) -I. -O2 -g $(WARNIN
 	-Wno-missing-prototypes -Wno-unused-parameter -idirafter /usr/include/$(shell uname -m)-linux-gnu
 
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
-PROTOS := $(wildcard exporter/*/*.proto)
 SOURCES := $(wildcard collectors/*.c collectors/*/*.c exporter/*/*.c)
-GENERATED := $(BPF_SOURCES:%.bpf.c=$(BUILD)/%.skel.h) $(PROTOS:%.proto=$(BUILD)/%.pb-c.h)
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(PROTOS:%.proto=$(BUILD)/%.pb-c.o)
+GENERATED := $(BPF_SOURCES:%.bpf.c=$(BUILD)/%.skel.h)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 LIBRARY := $(BUILD)/libcpulens.a
 
 .PHONY: all run clean help
@@ -77,14 +76,6 @@ $(BUILD)/%.o: %.c | $(GENERATED)
 
 # The compiler does not list what the assembler includes.
 $(BUILD)/exporter/ui/page_routes.o: $(wildcard exporter/ui/page/*)
-
-$(BUILD)/%.pb-c.o: $(BUILD)/%.pb-c.c
-	@$(CC) -I$(BUILD) $(SANITIZER_FLAGS) $(CFLAGS) -c -o $@ $<
-
-$(BUILD)/%.pb-c.c $(BUILD)/%.pb-c.h: %.proto
-	@mkdir -p $(@D)
-	@echo "PROTO $<"
-	@protoc-c --c_out=$(BUILD) $<
 
 $(BUILD)/%.bpf.o: %.bpf.c
 	@mkdir -p $(@D)

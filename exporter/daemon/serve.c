@@ -30,9 +30,10 @@ struct daemon {
 	struct history *history;
 	struct recorder *recorder;
 	struct registry *registry;
+	struct metrics_context metrics;
 	struct query_budget *budget;
 	/* Apart, so that open pages cannot crowd out a scraper. */
-	struct query_desk profile_desk, page_desk;
+	struct query_limiter profile_limiter, page_limiter;
 	struct router *router;
 };
 
@@ -82,9 +83,9 @@ static void mount_routes(struct daemon *daemon, const char *external_url)
 {
 	daemon->router = router_new(external_url);
 	router_add(daemon->router, ui_page_route_table, NULL);
-	router_add(daemon->router, ui_api_route_table, &daemon->page_desk);
-	router_add(daemon->router, metrics_route_table, daemon->registry);
-	router_add(daemon->router, profile_route_table, &daemon->profile_desk);
+	router_add(daemon->router, ui_api_route_table, &daemon->page_limiter);
+	router_add(daemon->router, metrics_route_table, &daemon->metrics);
+	router_add(daemon->router, profile_route_table, &daemon->profile_limiter);
 }
 
 void serve_print_routes(void)
@@ -101,20 +102,33 @@ static int open_routes(struct daemon *daemon, struct error *err)
 	const char *url = config_text(daemon->config, "web.external-url");
 
 	daemon->budget = query_budget_new(BUDGET_WAIT_SECONDS * NS_PER_SECOND);
-	daemon->profile_desk = daemon->page_desk = (struct query_desk){
+	daemon->profile_limiter = daemon->page_limiter = (struct query_limiter){
 		.history = daemon->history,
 		.recorder = daemon->recorder,
 		.budget = daemon->budget,
 		.external_url = url,
 	};
+	daemon->metrics = (struct metrics_context){ daemon->registry, daemon->exemplars };
 	mount_routes(daemon, url);
 	return server_start(daemon->server, daemon->router, err);
 }
 
-static bool wants_exemplars(const struct daemon *daemon)
+static void on_reading(void *exemplars, struct snapshot *reading)
 {
-	return config_number(daemon->config, "exemplars.max-per-minute") &&
-	       recorder_is_running(daemon->recorder);
+	exemplars_add_reading(exemplars, reading, clock_monotonic_ns());
+}
+
+static void start_collectors(const struct daemon *daemon)
+{
+	bool wants_exemplars = config_number(daemon->config, "exemplars.max-per-minute") &&
+			       recorder_is_running(daemon->recorder);
+	struct window_schedule schedule = {
+		.window_ns = config_number(daemon->config, "profile.window"),
+		.on_reading = wants_exemplars ? on_reading : NULL,
+		.context = daemon->exemplars,
+	};
+
+	registry_start(daemon->registry, &schedule);
 }
 
 static int start(struct daemon *daemon, const struct setup *setup, struct error *err)
@@ -129,8 +143,7 @@ static int start(struct daemon *daemon, const struct setup *setup, struct error 
 	if (r < 0)
 		return r;
 	open_recorder(daemon, setup->host);
-	daemon->registry =
-		registry_new(config_number(config, "collector.timeout"), daemon->exemplars);
+	daemon->registry = registry_new(config_number(config, "collector.timeout"));
 	registry_attach(daemon->registry, &recorder_source, daemon->recorder);
 	registry_attach(daemon->registry, &storage_source, daemon->history);
 	r = open_routes(daemon, err);
@@ -139,8 +152,7 @@ static int start(struct daemon *daemon, const struct setup *setup, struct error 
 
 	registry_open(daemon->registry, setup->catalog, setup->host);
 	recorder_start(daemon->recorder);
-	registry_start(daemon->registry, config_number(config, "profile.window"),
-		       wants_exemplars(daemon));
+	start_collectors(daemon);
 	router_set_ready(daemon->router);
 	log_info("cpulens " CPULENS_VERSION " is ready");
 	heap_trim();

@@ -31,17 +31,22 @@ void exposition_add(const struct exposition *exposition, const struct snapshot *
 			continue;
 		exposition_flush(exposition);
 		if (exposition->format == EXPOSITION_PROTOBUF)
-			protobuf_add_family(exposition, &snapshot->families[i],
-					    snapshot->series[i]);
+			delimited_add_family(exposition, &snapshot->families[i],
+					     snapshot->series[i]);
 		else
 			text_add_family(exposition, &snapshot->families[i], snapshot->series[i]);
 	}
 }
 
-void exposition_end(const struct exposition *exposition)
+GBytes *exposition_finish(const struct exposition *exposition)
 {
+	g_autoptr(GString) out = exposition->out;
+
 	if (exposition->format == EXPOSITION_OPENMETRICS)
-		g_string_append(exposition->out, "# EOF\n");
+		g_string_append(out, "# EOF\n");
+	if (exposition->gzip)
+		return gzip_finish(exposition->gzip, out->str, out->len);
+	return g_string_free_to_bytes(g_steal_pointer(&out));
 }
 
 const struct series_exemplars *exposition_exemplars(const struct exposition *exposition,

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "exporter/base/clock.h"
-#include "exporter/metrics/exposition.h"
+#include "exporter/metrics/exemplar.h"
+#include "exporter/metrics/snapshot.h"
 
 /*
  * So that a spike survives until it is scraped, only a larger exemplar replaces it for this long.

@@ -19,7 +19,6 @@ struct attachment {
 struct registry {
 	int64_t timeout_ns;
 	struct process_state process;
-	struct exemplars *exemplars;
 	GPtrArray *runners;
 	GArray *names;	     /* of the runners' collectors; ends with NULL */
 	GArray *attachments; /* struct attachment */
@@ -29,12 +28,11 @@ struct registry {
 	unsigned int n_running, n_waiting;
 };
 
-struct registry *registry_new(int64_t timeout_ns, struct exemplars *exemplars)
+struct registry *registry_new(int64_t timeout_ns)
 {
 	struct registry *registry = g_new0(struct registry, 1);
 
 	registry->timeout_ns = timeout_ns;
-	registry->exemplars = exemplars;
 	process_state_init(&registry->process);
 	registry->runners = g_ptr_array_new();
 	registry->names = g_array_new(TRUE, FALSE, sizeof(char *));
@@ -67,21 +65,10 @@ void registry_open(struct registry *registry, const GArray *catalog,
 	}
 }
 
-static void on_reading(void *exemplars, struct snapshot *reading)
+void registry_start(struct registry *registry, const struct window_schedule *schedule)
 {
-	exemplars_add_reading(exemplars, reading, clock_monotonic_ns());
-}
-
-void registry_start(struct registry *registry, int64_t window_ns, bool with_exemplars)
-{
-	struct window_schedule schedule = {
-		.window_ns = window_ns,
-		.on_reading = with_exemplars ? on_reading : NULL,
-		.context = registry->exemplars,
-	};
-
 	for (guint i = 0; i < registry->runners->len; i++)
-		runner_schedule(registry->runners->pdata[i], &schedule);
+		runner_schedule(registry->runners->pdata[i], schedule);
 }
 
 bool registry_close(struct registry *registry)
@@ -150,53 +137,35 @@ static GArray *gather(struct registry *registry, const struct scrape_request *re
 	return outcomes;
 }
 
-static void add_source(const struct exposition *exposition, const struct metric_source *source,
-		       void *state)
+static struct snapshot *read_source(const struct metric_source *source, void *state)
 {
 	struct metric_sink *sink = sink_new(source->families, SNAPSHOT_SCRAPE);
 	struct error fault;
 
 	source->collect(state, sink);
-
-	AUTO(snapshot_unref) struct snapshot *snapshot = sink_finish(sink, &fault);
-
-	exposition_add(exposition, snapshot);
+	return sink_finish(sink, &fault);
 }
 
-static GBytes *scrape(struct registry *registry, const struct scrape_request *request)
+static void scrape(struct registry *registry, const struct scrape_request *request)
 {
 	g_autoptr(GArray) outcomes = gather(registry, request);
-	g_autoptr(GHashTable) shown =
-		request->format == EXPOSITION_TEXT ?
-			NULL :
-			exemplars_shown(registry->exemplars, clock_monotonic_ns());
-	g_autoptr(GString) out = g_string_new(NULL);
-	struct exposition exposition = {
-		.format = request->format,
-		.out = out,
-		.gzip = request->gzip ? gzip_new() : NULL,
-		.exemplars = shown,
-		.url_prefix = exemplars_url_prefix(registry->exemplars),
-	};
+	g_autoptr(GPtrArray) snapshots =
+		g_ptr_array_new_with_free_func((GDestroyNotify)snapshot_unref);
 
 	for (guint i = 0; i < outcomes->len; i++) {
-		const struct snapshot *snapshot =
-			g_array_index(outcomes, struct outcome, i).snapshot;
+		struct snapshot *snapshot = g_array_index(outcomes, struct outcome, i).snapshot;
 
 		if (snapshot)
-			exposition_add(&exposition, snapshot);
+			g_ptr_array_add(snapshots, snapshot_ref(snapshot));
 	}
-	add_source(&exposition, &outcome_source, outcomes);
+	g_ptr_array_add(snapshots, read_source(&outcome_source, outcomes));
 	for (guint i = 0; i < registry->attachments->len; i++) {
 		const struct attachment *attached =
 			&g_array_index(registry->attachments, struct attachment, i);
 
-		add_source(&exposition, attached->source, attached->state);
+		g_ptr_array_add(snapshots, read_source(attached->source, attached->state));
 	}
-	exposition_end(&exposition);
-	if (exposition.gzip)
-		return gzip_finish(exposition.gzip, out->str, out->len);
-	return g_string_free_to_bytes(g_steal_pointer(&out));
+	request->write(request->context, snapshots);
 }
 
 static bool begin_scrape(struct registry *registry)
@@ -221,7 +190,7 @@ static void end_scrape(struct registry *registry)
 	g_cond_signal(&registry->scrape_ended);
 }
 
-int registry_scrape(struct registry *registry, const struct scrape_request *request, GBytes **ret,
+int registry_scrape(struct registry *registry, const struct scrape_request *request,
 		    struct error *err)
 {
 	int r = check_names(registry, request->collectors, err);
@@ -232,7 +201,7 @@ int registry_scrape(struct registry *registry, const struct scrape_request *requ
 		return error_set(err, -EBUSY,
 				 "%d scrapes are waiting, which is the limit: try again",
 				 MAX_WAITING_SCRAPES);
-	*ret = scrape(registry, request);
+	scrape(registry, request);
 	end_scrape(registry);
 	return 0;
 }

@@ -1,4 +1,4 @@
-/* What a request for a profile found, and what every format says about it. */
+/* What a request for a profile found. */
 #pragma once
 
 #include "exporter/profile/profile.h"
@@ -21,16 +21,3 @@ DEFINE_AUTO(struct profile_answer, profile_answer_free)
 
 /* What the base's values are multiplied by, so that it is as long as the profile. */
 double profile_answer_base_scale(const struct profile_answer *answer);
-
-/* Sentences on the range covered, its gaps and its losses. Free them with g_strfreev(). */
-char **profile_answer_notes(const struct profile_answer *answer);
-
-/* The gaps as "FROM/TO, FROM/TO", the first few of them if there are many. "" for none. */
-char *profile_gaps_text(const struct profile *profile);
-/* An amount in the profile's unit. */
-char *amount_text(const struct profile *profile, double amount);
-/* Appends `text` with `_` for each control character, and `:` for each `separator`. */
-void append_harmless(GString *out, const char *text, char separator);
-
-/* Rounds one number after another, so that the errors do not add up. `*carry` starts as 0. */
-int64_t round_carrying(double value, double *carry);

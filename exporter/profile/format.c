@@ -2,20 +2,26 @@
 
 #include <errno.h>
 
-int profile_format_find(const char *name, const struct profile_format **ret, struct error *err)
+int profile_format_choose(struct profile_request *request, const struct profile_format **ret,
+			  struct error *err)
 {
+	/* The first is the default. */
 	static const struct profile_format *const formats[] = { &pprof_format, &folded_format,
 								&top_format, &svg_format,
 								&json_format };
 	g_autoptr(GString) names = g_string_new(NULL);
 
 	for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
-		*ret = formats[i];
-		if (g_str_equal(name, formats[i]->name))
+		if (!request->format || g_str_equal(request->format, formats[i]->name)) {
+			*ret = formats[i];
+			request->detail = formats[i]->detail;
+			request->wants_ratio = formats[i]->shows_ratio;
 			return 0;
+		}
 		g_string_append_printf(names, "%s%s", i ? ", " : "", formats[i]->name);
 	}
-	return error_set(err, -EINVAL, "one of %s", names->str);
+	return error_set(err, -EINVAL, "bad format=%.80s: expected one of %s", request->format,
+			 names->str);
 }
 
 int profile_format_write(const struct profile_format *format, const struct profile_answer *answer,

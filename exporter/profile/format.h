@@ -3,7 +3,8 @@
 
 #include <cpulens/collector.h>
 
-#include "exporter/profile/answer.h"
+#include "exporter/profile/notes.h"
+#include "exporter/profile/request.h"
 
 /* Before any compression. */
 #define FORMAT_MAX_BYTES (64 << 20)
@@ -12,14 +13,19 @@ struct profile_format {
 	const char *name;
 	const char *content_type;
 	enum detail detail; /* all that it can show */
+	bool shows_ratio;   /* see `ratio_type` */
 	/* Returns NULL rather than pass FORMAT_MAX_BYTES. */
 	GBytes *(*write)(const struct profile_answer *answer);
 };
 
 extern const struct profile_format pprof_format, folded_format, top_format, svg_format, json_format;
 
-/* Fails with -EINVAL, and with the names that there are as its message. */
-int profile_format_find(const char *name, const struct profile_format **ret, struct error *err);
+/*
+ * Finds the format that a request names, and has the request ask for what that can show. Fails with
+ * -EINVAL.
+ */
+int profile_format_choose(struct profile_request *request, const struct profile_format **ret,
+			  struct error *err);
 
 /* Fails with -EINVAL for a profile that is too large in this format. */
 int profile_format_write(const struct profile_format *format, const struct profile_answer *answer,

@@ -8,7 +8,7 @@
 #include "exporter/base/gzip.h"
 #include "exporter/base/hash.h"
 #include "exporter/profile/format.h"
-#include "exporter/profile/varint.h"
+#include "exporter/profile/protobuf.h"
 
 /* Addresses are offsets in their files, so each mapping begins at 0. This is past any offset. */
 #define MAPPING_LIMIT (UINT64_C(1) << 40)
@@ -32,34 +32,6 @@ enum field {
 };
 /* clang-format on */
 
-enum {
-	WIRE_VARINT = 0,
-	WIRE_DELIMITED = 2
-};
-
-/* A zero is what a missing field stands for. */
-static inline void put_number(GString *out, enum field field, uint64_t number)
-{
-	if (!number)
-		return;
-	varint_append(out, field << 3 | WIRE_VARINT);
-	varint_append(out, number);
-}
-
-/* Ends with delimited_end(). */
-static inline size_t begin_field(GString *out, enum field field)
-{
-	varint_append(out, field << 3 | WIRE_DELIMITED);
-	return delimited_begin(out);
-}
-
-static void put_bytes(GString *out, enum field field, const char *bytes, size_t size)
-{
-	varint_append(out, field << 3 | WIRE_DELIMITED);
-	varint_append(out, size);
-	bytes_append(out, bytes, size);
-}
-
 struct writer {
 	GString *out;
 	/* These two are put together here, as what they refer to goes to `out` meanwhile. */
@@ -80,7 +52,7 @@ struct writer {
 /* Moves a message from `part` to the profile. */
 static void put_part(struct writer *writer, enum field field, GString *part)
 {
-	put_bytes(writer->out, field, part->str, part->len);
+	protobuf_put_bytes(writer->out, field, part->str, part->len);
 	part->len = 0;
 }
 
@@ -91,7 +63,7 @@ static uint32_t string(struct writer *writer, const char *text)
 
 	if (index || !text[0])
 		return index;
-	put_bytes(writer->out, STRING, text, strlen(text));
+	protobuf_put_text(writer->out, STRING, text);
 	return numbering_add(&writer->strings, (uintptr_t)text);
 }
 
@@ -122,16 +94,16 @@ static uint32_t mapping_id(struct writer *writer, const struct frame *frame)
 		return id;
 	id = numbering_add(&writer->mappings, pair(file, build_id));
 
-	size_t start = begin_field(writer->out, MAPPING);
+	size_t start = protobuf_begin(writer->out, MAPPING);
 
-	put_number(writer->out, MAPPING_ID, id);
-	put_number(writer->out, MAPPING_END, MAPPING_LIMIT);
-	put_number(writer->out, MAPPING_FILE, file);
-	put_number(writer->out, MAPPING_BUILD_ID, build_id);
+	protobuf_put_nonzero(writer->out, MAPPING_ID, id);
+	protobuf_put_nonzero(writer->out, MAPPING_END, MAPPING_LIMIT);
+	protobuf_put_nonzero(writer->out, MAPPING_FILE, file);
+	protobuf_put_nonzero(writer->out, MAPPING_BUILD_ID, build_id);
 	/* Without these, pprof would look for the file to name its frames again. */
 	for (enum field flag = HAS_FUNCTIONS; flag <= HAS_INLINE_FRAMES; flag++)
-		put_number(writer->out, flag, true);
-	delimited_end(writer->out, start);
+		protobuf_put_nonzero(writer->out, flag, true);
+	protobuf_end(writer->out, start);
 	return id;
 }
 
@@ -150,13 +122,13 @@ static uint32_t function_id(struct writer *writer, const struct frame_line *line
 		return id;
 	id = numbering_add(&writer->functions, pair(named, start_line));
 
-	size_t start = begin_field(writer->out, FUNCTION);
+	size_t start = protobuf_begin(writer->out, FUNCTION);
 
-	put_number(writer->out, FUNCTION_ID, id);
-	put_number(writer->out, FUNCTION_NAME, name);
-	put_number(writer->out, FUNCTION_FILE, file);
-	put_number(writer->out, FUNCTION_START_LINE, start_line);
-	delimited_end(writer->out, start);
+	protobuf_put_nonzero(writer->out, FUNCTION_ID, id);
+	protobuf_put_nonzero(writer->out, FUNCTION_NAME, name);
+	protobuf_put_nonzero(writer->out, FUNCTION_FILE, file);
+	protobuf_put_nonzero(writer->out, FUNCTION_START_LINE, start_line);
+	protobuf_end(writer->out, start);
 	return id;
 }
 
@@ -164,15 +136,17 @@ static uint32_t write_location(struct writer *writer, const struct frame *frame,
 {
 	GString *location = writer->location;
 
-	put_number(location, LOCATION_ID, ++writer->n_locations);
-	put_number(location, LOCATION_MAPPING, mapping);
-	put_number(location, LOCATION_ADDRESS, writer->has_lines ? frame->offset : 0);
+	protobuf_put_nonzero(location, LOCATION_ID, ++writer->n_locations);
+	protobuf_put_nonzero(location, LOCATION_MAPPING, mapping);
+	protobuf_put_nonzero(location, LOCATION_ADDRESS, writer->has_lines ? frame->offset : 0);
 	for (uint32_t i = 0; i < frame->n_lines; i++) {
-		size_t start = begin_field(location, LOCATION_LINE);
+		size_t start = protobuf_begin(location, LOCATION_LINE);
 
-		put_number(location, LINE_FUNCTION, function_id(writer, &frame->lines[i]));
-		put_number(location, LINE_NUMBER, writer->has_lines ? frame->lines[i].line : 0);
-		delimited_end(location, start);
+		protobuf_put_nonzero(location, LINE_FUNCTION,
+				     function_id(writer, &frame->lines[i]));
+		protobuf_put_nonzero(location, LINE_NUMBER,
+				     writer->has_lines ? frame->lines[i].line : 0);
+		protobuf_end(location, start);
 	}
 	put_part(writer, LOCATION, location);
 	return writer->n_locations;
@@ -227,12 +201,12 @@ static void put_label(struct writer *writer, GString *out, const char *key, cons
 	if (!text[0] && !number)
 		return;
 
-	size_t start = begin_field(out, SAMPLE_LABEL);
+	size_t start = protobuf_begin(out, SAMPLE_LABEL);
 
-	put_number(out, LABEL_KEY, label_string(writer, key));
-	put_number(out, LABEL_TEXT, label_string(writer, text));
-	put_number(out, LABEL_NUMBER, number);
-	delimited_end(out, start);
+	protobuf_put_nonzero(out, LABEL_KEY, label_string(writer, key));
+	protobuf_put_nonzero(out, LABEL_TEXT, label_string(writer, text));
+	protobuf_put_nonzero(out, LABEL_NUMBER, number);
+	protobuf_end(out, start);
 }
 
 static void put_labels(struct writer *writer, const struct side *side, const struct labels *labels)
@@ -294,7 +268,7 @@ static void append_stack(struct writer *writer, const struct side *side,
 {
 	const uint64_t *nodes = side->profile->nodes.keys;
 	const uint32_t *locations = side->locations;
-	size_t start = begin_field(writer->sample, SAMPLE_LOCATIONS);
+	size_t start = protobuf_begin(writer->sample, SAMPLE_LOCATIONS);
 	char run[256];
 
 	/* Most of a profile is these, so they are gathered where nothing can alias them. */
@@ -308,7 +282,7 @@ static void append_stack(struct writer *writer, const struct side *side,
 	}
 	if (sample->group)
 		varint_append(writer->sample, group_location(writer, side, sample->group));
-	delimited_end(writer->sample, start);
+	protobuf_end(writer->sample, start);
 }
 
 static void write_samples(struct writer *writer, const struct profile_answer *answer, bool is_base)
@@ -329,14 +303,14 @@ static void write_samples(struct writer *writer, const struct profile_answer *an
 
 		append_stack(writer, &side, &sample);
 
-		size_t start = begin_field(writer->sample, SAMPLE_VALUES);
+		size_t start = protobuf_begin(writer->sample, SAMPLE_VALUES);
 
 		varint_append(writer->sample, round_carrying(scale * sample.count, &carry[0]));
 		if (has_objects)
 			varint_append(writer->sample,
 				      round_carrying(scale * sample.objects, &carry[1]));
 		varint_append(writer->sample, round_carrying(scale * sample.value, &carry[2]));
-		delimited_end(writer->sample, start);
+		protobuf_end(writer->sample, start);
 		append_labels(writer, &side, pair_first(profile->samples.keys[number]));
 		put_part(writer, SAMPLE, writer->sample);
 	}
@@ -368,11 +342,11 @@ static void write_value_type(struct writer *writer, enum field field, const char
 			     const char *unit)
 {
 	uint32_t type_index = string(writer, type), unit_index = string(writer, unit);
-	size_t start = begin_field(writer->out, field);
+	size_t start = protobuf_begin(writer->out, field);
 
-	put_number(writer->out, VALUE_TYPE, type_index);
-	put_number(writer->out, VALUE_UNIT, unit_index);
-	delimited_end(writer->out, start);
+	protobuf_put_nonzero(writer->out, VALUE_TYPE, type_index);
+	protobuf_put_nonzero(writer->out, VALUE_UNIT, unit_index);
+	protobuf_end(writer->out, start);
 }
 
 static void write_header(struct writer *writer, const struct profile *profile, const char *type)
@@ -384,9 +358,9 @@ static void write_header(struct writer *writer, const struct profile *profile, c
 		write_value_type(writer, SAMPLE_TYPE, profile->type.objects_name, "count");
 	write_value_type(writer, SAMPLE_TYPE, type, unit);
 	write_value_type(writer, PERIOD_TYPE, type, unit);
-	put_number(writer->out, PERIOD, MAX(profile->period, 1));
-	put_number(writer->out, TIME_NANOS, profile_span(profile).from_ns);
-	put_number(writer->out, DURATION_NANOS, MAX(profile->covered_ns, 1));
+	protobuf_put_nonzero(writer->out, PERIOD, MAX(profile->period, 1));
+	protobuf_put_nonzero(writer->out, TIME_NANOS, profile_span(profile).from_ns);
+	protobuf_put_nonzero(writer->out, DURATION_NANOS, MAX(profile->covered_ns, 1));
 }
 
 GString *pprof_encode(const struct profile_answer *answer)
@@ -403,10 +377,10 @@ GString *pprof_encode(const struct profile_answer *answer)
 	struct writer writer = { out, sample, location, !answer->coarsened,
 				 .label_texts = label_texts };
 
-	put_bytes(out, STRING, "", 0);
+	protobuf_put_text(out, STRING, "");
 	write_header(&writer, answer->profile, type);
 	for (char **note = notes; *note; note++)
-		put_number(out, COMMENT, string(&writer, *note));
+		protobuf_put_nonzero(out, COMMENT, string(&writer, *note));
 	write_main_mapping(&writer, answer->profile);
 	write_samples(&writer, answer, false);
 	writer.frame_texts = answer->profile->texts;

@@ -172,9 +172,17 @@ static size_t held_bytes(const struct profile *profile)
 	       (size_t)profile->samples.count * SAMPLE_BYTES;
 }
 
+static bool may_grow(const struct profile *profile, size_t more_bytes)
+{
+	const struct profile_options *options = &profile->options;
+
+	return !options->may_hold ||
+	       options->may_hold(options->context, held_bytes(profile) + more_bytes);
+}
+
 bool profile_fits(const struct profile *profile)
 {
-	return query_share_covers(profile->options.share, held_bytes(profile));
+	return may_grow(profile, 0);
 }
 
 bool profile_expect(struct profile *profile, uint32_t n_frames, uint32_t n_nodes,
@@ -183,7 +191,7 @@ bool profile_expect(struct profile *profile, uint32_t n_frames, uint32_t n_nodes
 	size_t more_bytes = n_frames * (frame_size(1) + SLOT_BYTES) + (size_t)n_nodes * NODE_BYTES +
 			    (size_t)n_samples * SAMPLE_BYTES;
 
-	if (!query_share_covers(profile->options.share, held_bytes(profile) + more_bytes))
+	if (!may_grow(profile, more_bytes))
 		return false;
 	/* With less detail most of them turn out to be the same. */
 	if (profile->options.detail != DETAIL_FULL)

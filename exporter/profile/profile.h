@@ -8,7 +8,6 @@
  */
 #pragma once
 
-#include "exporter/profile/budget.h"
 #include "exporter/profile/id_matches.h"
 #include "exporter/profile/numbering.h"
 #include "exporter/profile/selection.h"
@@ -31,8 +30,9 @@ struct profile_options {
 	enum detail detail;
 	const char *group_by; /* the key of a label, or NULL */
 	uint32_t max_samples;
-	/* Optional. Once it is outgrown the profile stops growing, and is only good for freeing. */
-	struct query_share *share;
+	/* Optional. Once this says no, the profile stops growing and is only good for freeing. */
+	bool (*may_hold)(void *context, size_t size_bytes);
+	void *context;
 };
 
 struct profile;
@@ -102,9 +102,9 @@ bool profile_cover(struct profile *profile, struct span span, const GArray *type
 bool profile_wants_type(struct profile *profile, const char *type);
 /* Returns 0 for labels that are not selected. */
 uint32_t profile_number_labels(struct profile *profile, struct labels *labels);
-/* Whether its share covers what it holds. If not, the caller stops adding to it. */
+/* Whether it may hold what it does. If not, the caller stops adding to it. */
 bool profile_fits(const struct profile *profile);
-/* Makes room for this many more frames, nodes and samples, if its share covers those too. */
+/* Makes room for this many more frames, nodes and samples, if it may hold those too. */
 bool profile_expect(struct profile *profile, uint32_t n_frames, uint32_t n_nodes,
 		    uint32_t n_samples);
 /* If not, every sample's node is 0. */

@@ -147,6 +147,11 @@ static int take_share(const struct query *query, enum share_size size)
 				query->err);
 }
 
+static bool share_may_hold(void *share, size_t size_bytes)
+{
+	return query_share_covers(share, size_bytes);
+}
+
 static bool has_outgrown_share(const struct query *query)
 {
 	return query->sources->share && query->sources->share->outgrown;
@@ -228,12 +233,13 @@ static int merge_instructions(const struct query *query, struct profile_answer *
 static int merge(const struct query *query, enum detail detail, struct profile_answer **ret)
 {
 	const struct profile_request *request = query->request;
-	struct profile_options options = { &request->selection, detail, request->group_by,
-					   request->max_samples, query->sources->share };
+	struct profile_options options = { &request->selection, detail,
+					   request->group_by,	request->max_samples,
+					   share_may_hold,	query->sources->share };
 	AUTO(profile_answer_free) struct profile_answer *answer = g_new0(struct profile_answer, 1);
 	int r;
 
-	answer->coarsened = detail != request->format->detail;
+	answer->coarsened = detail != request->detail;
 	answer->filtered = request->has_filter;
 	answer->remark = g_strdup(query->remark);
 	answer->profile = profile_new(&options);
@@ -251,7 +257,7 @@ static int merge(const struct query *query, enum detail detail, struct profile_a
 	if (r == 0 && request->has_base) {
 		answer->base = profile_new(&options);
 		r = merge_span(query, request->base, answer->base);
-	} else if (r == 0 && request->format == &top_format && answer->profile->type.ratio_type) {
+	} else if (r == 0 && request->wants_ratio && answer->profile->type.ratio_type) {
 		r = merge_instructions(query, answer);
 	}
 	if (r == 0)
@@ -283,7 +289,7 @@ static bool share_covers(const struct query *query, const struct profile_answer 
 /* Less detail for every sample is better than no stack for some. */
 static int merge_within_limits(const struct query *query, struct profile_answer **ret)
 {
-	enum detail detail = query->request->format->detail;
+	enum detail detail = query->request->detail;
 	int r = merge(query, detail, ret);
 
 	if (r < 0 || has_outgrown_share(query) || !overflowed(*ret) || detail != DETAIL_FULL)
@@ -318,7 +324,8 @@ int query_watched(const struct query_sources *sources, const struct profile_requ
 	AUTO_QUERY struct query query = { .sources = sources, .request = request, .err = err };
 
 	error_set(err, 0, "the request was given up");
-	options.share = sources->share;
+	options.may_hold = share_may_hold;
+	options.context = sources->share;
 
 	int r = fetch_present(&query);
 

@@ -9,6 +9,8 @@
  */
 #pragma once
 
+#include "exporter/profile/answer.h"
+#include "exporter/profile/budget.h"
 #include "exporter/profile/event_list.h"
 #include "exporter/profile/request.h"
 

@@ -65,7 +65,6 @@ struct profile_request *profile_request_new(enum request_kind kind, int64_t now_
 		.now_ns = now_ns,
 		.span = { kind == REQUEST_STALLS ? 0 : now_ns - DEFAULT_SPAN_NS, now_ns },
 		.selection.type = kind == REQUEST_STALLS ? offcpu_type : cpu_type,
-		.format = &pprof_format,
 		.max_samples = DEFAULT_MAX_SAMPLES,
 		.max_stalls = DEFAULT_MAX_STALLS,
 		.texts = g_ptr_array_new_with_free_func(g_free),
@@ -158,7 +157,8 @@ static int read_value(struct profile_request *request, enum parameter parameter,
 	case P_GROUP_BY:
 		return read_group_by(value, &request->group_by, err);
 	case P_FORMAT:
-		return profile_format_find(value, &request->format, err);
+		request->format = value;
+		return 0;
 	case P_ID:
 		request->id = value;
 		return 0;

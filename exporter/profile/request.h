@@ -2,8 +2,8 @@
 #pragma once
 
 #include "exporter/base/clock.h"
-#include "exporter/profile/format.h"
 #include "exporter/profile/id.h"
+#include "exporter/profile/profile.h"
 
 #define REQUEST_MAX_SECONDS 600
 #define REQUEST_MAX_STALLS 1000
@@ -31,7 +31,12 @@ struct profile_request {
 	struct selection selection;
 	bool has_filter;      /* a parameter has given one, and not only the id */
 	const char *group_by; /* the key of a label, or NULL */
-	const struct profile_format *format;
+	const char *format;   /* its name, or NULL */
+
+	/* For whoever will write the answer to set. */
+	enum detail detail;
+	bool wants_ratio; /* if the type has a `ratio_type`, merge that too */
+
 	uint32_t max_samples;
 	unsigned int max_stalls;
 

@@ -258,5 +258,6 @@ const struct profile_format top_format = {
 	.name = "top",
 	.content_type = "text/plain; charset=utf-8",
 	.detail = DETAIL_STACKS,
+	.shows_ratio = true,
 	.write = top_write,
 };

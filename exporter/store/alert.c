@@ -3,10 +3,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "exporter/base/clock.h"
+#include "exporter/base/json.h"
 #include "exporter/profile/instant.h"
-#include "exporter/profile/json.h"
-#include "exporter/profile/request.h"
-#include "exporter/sources/types.h"
 
 #define MAX_LABEL_BYTES 1024
 
@@ -16,9 +15,8 @@
 #define BEFORE_NS (5 * MINUTE_NS)
 #define AFTER_NS (10 * MINUTE_NS)
 
-/* An alert on cpulens's own series has their labels, and those narrow its profile. */
-static const char *const filter_labels[] = { "cgroup", "unit", "pod_uid", "container_id",
-					     "comm",   "cpu",  "reason",  NULL };
+const char *const alert_filter_labels[] = { "cgroup", "unit", "pod_uid", "container_id",
+					    "comm",   "cpu",  "reason",	 NULL };
 
 void alert_clear(gpointer alert)
 {
@@ -42,7 +40,7 @@ int64_t alert_json_time(const cJSON *object, const char *name)
 
 static bool is_essential(const char *name)
 {
-	return g_str_equal(name, "alertname") || g_strv_contains(filter_labels, name);
+	return g_str_equal(name, "alertname") || g_strv_contains(alert_filter_labels, name);
 }
 
 /* Keeps those that fit. The name and the filters get their room first. */
@@ -98,9 +96,9 @@ void alert_place(struct alert *alert, int64_t now_ns, int64_t oldest_ns)
 		alert->from_ns = alert->at_ns;
 }
 
-const char *alert_name(const struct alert *alert)
+const char *alert_label(const struct alert *alert, const char *name)
 {
-	return text_of(alert->labels, "alertname") ?: "";
+	return text_of(alert->labels, name) ?: "";
 }
 
 struct span alert_pin(const struct alert *alert)
@@ -108,64 +106,7 @@ struct span alert_pin(const struct alert *alert)
 	return (struct span){ alert->at_ns - BASELINE_NS, alert->at_ns + AFTER_NS };
 }
 
-static void add_parameter(GString *query, const char *name, const char *value)
-{
-	g_string_append_printf(query, "%s%s=", query->len ? "&" : "", name);
-	g_string_append_uri_escaped(query, value, "/:", false);
-}
-
-static void add_time_parameter(GString *query, const char *name, int64_t time_ns)
-{
-	g_autofree char *text = clock_format(time_ns);
-
-	add_parameter(query, name, text);
-}
-
-/* Other exporters have labels of these names too, and those must not empty the profile. */
-static int add_filter(GString *query, const char *name, const char *value, struct error *err)
-{
-	AUTO(profile_request_free)
-	struct profile_request *request = profile_request_new(REQUEST_PROFILE, 0);
-	const struct selection *selection = &request->selection;
-
-	if (profile_request_set(request, name, value, err) < 0)
-		return -EINVAL;
-	if (g_str_equal(name, "unit") && !strchr(selection_wanted(selection, name), '.'))
-		return error_set(err, -EINVAL,
-				 "it may be a unit of measure: add a suffix, such as .service");
-	if (g_str_equal(name, LABEL_REASON))
-		add_parameter(query, "type",
-			      profile_type_of_reason(selection_wanted(selection, name))->name);
-	add_parameter(query, name, value);
-	return 0;
-}
-
-static void add_links(cJSON *json, const struct alert *alert, const char *external_url)
-{
-	g_autoptr(GString) query = g_string_new(NULL);
-	cJSON *ignored = NULL;
-	struct error err;
-
-	add_time_parameter(query, "from", alert->from_ns);
-	add_time_parameter(query, "to", alert_pin(alert).to_ns);
-	for (const char *const *name = filter_labels; *name; name++) {
-		const char *value = text_of(alert->labels, *name);
-
-		if (!value || !value[0] || add_filter(query, *name, value, &err) == 0)
-			continue;
-
-		g_autofree char *cause = g_utf8_make_valid(err.message, -1);
-
-		ignored = ignored ?: cJSON_AddObjectToObject(json, "ignoredLabels");
-		cJSON_AddStringToObject(ignored, *name, cause);
-	}
-	json_add_link(json, "profile", external_url, query->str);
-	add_time_parameter(query, "base_from", alert_pin(alert).from_ns);
-	add_time_parameter(query, "base_to", alert->from_ns);
-	json_add_link(json, "diff", external_url, query->str);
-}
-
-cJSON *alert_json(const struct alert *alert, const char *external_url)
+cJSON *alert_json(const struct alert *alert)
 {
 	cJSON *json = cJSON_CreateObject();
 
@@ -176,11 +117,5 @@ cJSON *alert_json(const struct alert *alert, const char *external_url)
 	json_add_time(json, "startsAt", alert->start_ns);
 	if (alert->end_ns)
 		json_add_time(json, "endsAt", alert->end_ns);
-	if (external_url) {
-		add_links(json, alert, external_url);
-	} else {
-		json_add_time(json, "at", alert->at_ns);
-		json_add_time(json, "from", alert->from_ns);
-	}
 	return json;
 }

@@ -1,4 +1,4 @@
-/* One alert, and its JSON: as Alertmanager sends it, as it is saved, and as it is listed. */
+/* One alert, and its JSON: as Alertmanager sends it, and as it is saved. */
 #pragma once
 
 #include <cJSON.h>
@@ -23,12 +23,15 @@ void alert_clear(gpointer alert);
 /* Sets the times of one that has just arrived. The history begins at `oldest_ns`. */
 void alert_place(struct alert *alert, int64_t now_ns, int64_t oldest_ns);
 
-/* "" if it has none. */
-const char *alert_name(const struct alert *alert);
+/* An alert on cpulens's own series has these labels, which narrow its profile. Ends with NULL. */
+extern const char *const alert_filter_labels[];
+
+/* "" if it has none of that name. */
+const char *alert_label(const struct alert *alert, const char *name);
 struct span alert_pin(const struct alert *alert);
 
-/* For the API with `external_url`, and for the file without. */
-cJSON *alert_json(const struct alert *alert, const char *external_url);
+/* What the webhook said of it. */
+cJSON *alert_json(const struct alert *alert);
 
 /* To the millisecond, which is how a time is saved and shown. 0 if there is none. */
 int64_t alert_json_time(const cJSON *object, const char *name);

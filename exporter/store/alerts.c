@@ -8,7 +8,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/hash.h"
-#include "exporter/profile/json.h"
+#include "exporter/base/json.h"
 #include "exporter/store/alert.h"
 #include "exporter/store/database.h"
 
@@ -74,14 +74,15 @@ static guint choose_in_crowd(const struct alerts *alerts, guint first, guint end
 	guint chosen = first, most = 0;
 
 	for (guint i = first; i < end; i++) {
-		char *name = (char *)alert_name(alert_at(alerts, i));
+		char *name = (char *)alert_label(alert_at(alerts, i), "alertname");
 		guint count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, name));
 
 		g_hash_table_insert(counts, name, GUINT_TO_POINTER(count + 1));
 	}
 	for (guint i = first; i < end; i++) {
 		const struct alert *alert = alert_at(alerts, i);
-		guint count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, alert_name(alert)));
+		guint count = GPOINTER_TO_UINT(
+			g_hash_table_lookup(counts, alert_label(alert, "alertname")));
 
 		if (count > most ||
 		    (count == most && alert->serial > alert_at(alerts, chosen)->serial)) {
@@ -167,7 +168,8 @@ static int receive_one(struct alerts *alerts, const cJSON *json, int64_t now_ns,
 	struct error cause;
 
 	if (alert_parse(json, &alert, &cause) < 0 || check_start(&alert, now_ns, &cause) < 0)
-		return error_set(err, -EINVAL, "\"%.80s\" %s", alert_name(&alert), cause.message);
+		return error_set(err, -EINVAL, "\"%.80s\" %s", alert_label(&alert, "alertname"),
+				 cause.message);
 	alert_place(&alert, now_ns, oldest_ns);
 
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&alerts->lock);
@@ -239,16 +241,29 @@ int alerts_load(struct alerts *alerts, const char *text, int64_t now_ns)
 	return 0;
 }
 
-GBytes *alerts_json(struct alerts *alerts, const char *external_url, int64_t now_ns)
+GArray *alerts_list(struct alerts *alerts, int64_t now_ns)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&alerts->lock);
-	AUTO(cJSON_Delete) cJSON *json = cJSON_CreateObject();
-	cJSON *items = cJSON_AddArrayToObject(json, "alerts");
+	GArray *list = list_new();
 
-	for (guint i = 0; i < alerts->list->len; i++)
-		if (!is_in_future(alert_at(alerts, i), now_ns))
-			cJSON_AddItemToArray(items, alert_json(alert_at(alerts, i), external_url));
-	return json_bytes(json);
+	for (guint i = 0; i < alerts->list->len; i++) {
+		struct alert copy = *alert_at(alerts, i);
+
+		if (is_in_future(&copy, now_ns))
+			continue;
+		copy.labels = cJSON_Duplicate(copy.labels, true);
+		g_array_append_val(list, copy);
+	}
+	return list;
+}
+
+static cJSON *saved_json(const struct alert *alert)
+{
+	cJSON *json = alert_json(alert);
+
+	json_add_time(json, "at", alert->at_ns);
+	json_add_time(json, "from", alert->from_ns);
+	return json;
 }
 
 GBytes *alerts_save(struct alerts *alerts)
@@ -262,11 +277,12 @@ GBytes *alerts_save(struct alerts *alerts)
 	cJSON *pins = cJSON_AddArrayToObject(json, "pins");
 
 	for (guint i = 0; i < alerts->list->len; i++)
-		cJSON_AddItemToArray(items, alert_json(alert_at(alerts, i), NULL));
+		cJSON_AddItemToArray(items, saved_json(alert_at(alerts, i)));
 	for (guint i = 0; i < alerts->left_pins->len; i++) {
+		struct span span = g_array_index(alerts->left_pins, struct span, i);
 		cJSON *pin = cJSON_CreateObject();
 
-		json_add_span(pin, g_array_index(alerts->left_pins, struct span, i));
+		json_add_range(pin, span.from_ns, span.to_ns);
 		cJSON_AddItemToArray(pins, pin);
 	}
 	return json_bytes(json);

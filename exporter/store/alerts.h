@@ -19,8 +19,8 @@ void alerts_free(struct alerts *alerts);
 int alerts_receive(struct alerts *alerts, const char *body, size_t size_bytes, int64_t now_ns,
 		   int64_t oldest_ns, struct error *err);
 
-/* The reply to GET /api/v1/alerts. */
-GBytes *alerts_json(struct alerts *alerts, const char *external_url, int64_t now_ns);
+/* Copies of those that have started, as `struct alert`, the latest first. */
+GArray *alerts_list(struct alerts *alerts, int64_t now_ns);
 
 /* An array of `struct span`. */
 GArray *alerts_pins(struct alerts *alerts);

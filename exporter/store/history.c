@@ -354,9 +354,9 @@ int history_receive_alerts(struct history *history, const char *body, size_t siz
 	return r;
 }
 
-GBytes *history_alerts_json(struct history *history, const char *external_url)
+GArray *history_alerts(struct history *history)
 {
-	return alerts_json(history->alerts, external_url, clock_wall_ns());
+	return alerts_list(history->alerts, clock_wall_ns());
 }
 
 struct history_stats history_get_stats(struct history *history)

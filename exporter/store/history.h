@@ -64,7 +64,8 @@ int history_read(struct history *history, const struct history_read *read);
 /* Takes the body of Alertmanager's webhook, and pins the windows around each alert. */
 int history_receive_alerts(struct history *history, const char *body, size_t size_bytes,
 			   struct error *err);
-GBytes *history_alerts_json(struct history *history, const char *external_url);
+/* As from alerts_list(). */
+GArray *history_alerts(struct history *history);
 
 struct history_stats {
 	bool has_disk; /* else the rest are 0 */

@@ -191,7 +191,7 @@ static bool number_frames(struct merger *merger)
 	return true;
 }
 
-/* Returns false if the database has failed, or the profile has outgrown its share. */
+/* Returns false if the database has failed, or the profile may hold no more. */
 static bool number_series(struct merger *merger)
 {
 	g_autofree struct new_node *found = g_new(struct new_node, n_ids(merger, TABLE_NODES));

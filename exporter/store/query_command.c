@@ -7,6 +7,7 @@
 
 #include "exporter/config/config.h"
 #include "exporter/daemon/setup.h"
+#include "exporter/profile/format.h"
 #include "exporter/profile/query.h"
 #include "exporter/store/history.h"
 
@@ -50,7 +51,8 @@ static int split_arguments(char **arguments, struct config **ret_config, GPtrArr
 	return config_load((char **)flags->pdata, ret_config, err) < 0 ? -EINVAL : 0;
 }
 
-static int print_profile(const char *path, const struct profile_request *request, struct error *err)
+static int print_profile(const char *path, const struct profile_request *request,
+			 const struct profile_format *format, struct error *err)
 {
 	AUTO(history_free) struct history *history = NULL;
 	AUTO(profile_answer_free) struct profile_answer *answer = NULL;
@@ -62,7 +64,7 @@ static int print_profile(const char *path, const struct profile_request *request
 		r = query_profile(&(struct query_sources){ .history = history }, request, &answer,
 				  err);
 	if (r == 0)
-		r = profile_format_write(request->format, answer, &bytes, err);
+		r = profile_format_write(format, answer, &bytes, err);
 	if (r != 0)
 		return r;
 
@@ -70,7 +72,7 @@ static int print_profile(const char *path, const struct profile_request *request
 	size_t size = g_bytes_get_size(bytes);
 
 	/* There are no headers here to tell of the range and its gaps. */
-	for (char **note = notes; *note && request->format != &top_format; note++)
+	for (char **note = notes; *note && format != &top_format; note++)
 		fprintf(stderr, "%s\n", *note);
 	if (fwrite(g_bytes_get_data(bytes, NULL) ?: "", 1, size, stdout) < size ||
 	    fflush(stdout) != 0)
@@ -84,6 +86,7 @@ static int run_query(char **arguments, struct error *err)
 	AUTO(config_free) struct config *config = NULL;
 	AUTO(profile_request_free)
 	struct profile_request *request = profile_request_new(REQUEST_PROFILE, clock_wall_ns());
+	const struct profile_format *format = NULL;
 	int r = split_arguments(arguments, &config, parameters, err);
 
 	if (r == 0 && config_number(config, "help"))
@@ -92,13 +95,14 @@ static int run_query(char **arguments, struct error *err)
 		r = profile_request_set(request, parameters->pdata[i], parameters->pdata[i + 1],
 					err);
 	if (r == 0)
-		r = profile_request_finish(request, err);
+		r = profile_format_choose(request, &format, err) ?:
+			    profile_request_finish(request, err);
 	if (r < 0)
 		return r;
-	if (request->format == &pprof_format && isatty(STDOUT_FILENO))
+	if (format == &pprof_format && isatty(STDOUT_FILENO))
 		return error_set(err, -EINVAL,
 				 "pprof's format is binary: add > FILE, or format=top");
-	return print_profile(config_text(config, "storage.path"), request, err);
+	return print_profile(config_text(config, "storage.path"), request, format, err);
 }
 
 int query_main(char **arguments)

@@ -1,6 +1,6 @@
 #include <errno.h>
 
-#include "exporter/profile/json.h"
+#include "exporter/base/json.h"
 #include "exporter/ui/api.h"
 #include "exporter/ui/routes.h"
 
@@ -9,10 +9,8 @@ typedef int (*api_function)(const struct query_sources *sources, struct profile_
 
 static int refuse_format(struct exchange *exchange)
 {
-	for (const struct http_parameter *p = http_parameters(exchange->http); p->name; p++)
-		if (g_str_equal(p->name, "format"))
-			return error_set(&exchange->err, -EINVAL,
-					 "format= applies to /profile alone");
+	if (exchange->request->format)
+		return error_set(&exchange->err, -EINVAL, "format= applies to /profile alone");
 	return 0;
 }
 
@@ -31,9 +29,9 @@ static int reply_graph(struct exchange *exchange)
 	return reply_with(exchange, api_graph);
 }
 
-static void get_graph(void *desk, struct http_request *http)
+static void get_graph(void *limiter, struct http_request *http)
 {
-	exchange_serve(desk, http,
+	exchange_serve(limiter, http,
 		       (struct exchange_steps){ REQUEST_PROFILE, refuse_format, reply_graph });
 }
 
@@ -42,9 +40,9 @@ static int reply_labels(struct exchange *exchange)
 	return reply_with(exchange, api_labels);
 }
 
-static void get_labels(void *desk, struct http_request *http)
+static void get_labels(void *limiter, struct http_request *http)
 {
-	exchange_serve(desk, http,
+	exchange_serve(limiter, http,
 		       (struct exchange_steps){ REQUEST_PROFILE, refuse_format, reply_labels });
 }
 
@@ -53,9 +51,9 @@ static int reply_timeline(struct exchange *exchange)
 	return reply_with(exchange, api_timeline);
 }
 
-static void get_timeline(void *desk, struct http_request *http)
+static void get_timeline(void *limiter, struct http_request *http)
 {
-	exchange_serve(desk, http,
+	exchange_serve(limiter, http,
 		       (struct exchange_steps){ REQUEST_PROFILE, refuse_format, reply_timeline });
 }
 

@@ -1,7 +1,7 @@
 /* A profile as a flame graph draws it: one node for each path of function names. */
 #pragma once
 
-#include "exporter/profile/answer.h"
+#include "exporter/profile/notes.h"
 
 /* Stands for those of a node's callees for which the tree had no room. */
 #define FRAME_PRUNED "[pruned]"

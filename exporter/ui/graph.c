@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "exporter/profile/json.h"
+#include "exporter/base/json.h"
 #include "exporter/ui/api.h"
 #include "exporter/ui/call_tree.h"
 
@@ -111,10 +111,9 @@ static void add_tree(cJSON *json, const struct profile_answer *answer)
 int api_graph(const struct query_sources *sources, struct profile_request *request, cJSON *json,
 	      struct error *err)
 {
-	static const struct profile_format plain = { .detail = DETAIL_STACKS };
 	AUTO(profile_answer_free) struct profile_answer *answer = NULL;
 
-	request->format = &plain;
+	request->detail = DETAIL_STACKS;
 
 	int r = query_profile(sources, request, &answer, err);
 

@@ -1,5 +1,5 @@
 /* Who is in a profile: the values of the page's pickers. */
-#include "exporter/profile/json.h"
+#include "exporter/base/json.h"
 #include "exporter/ui/api.h"
 
 #define MAX_LABEL_SETS 5000
@@ -19,10 +19,9 @@ static int larger_first(const void *a, const void *b)
 int api_labels(const struct query_sources *sources, struct profile_request *request, cJSON *json,
 	       struct error *err)
 {
-	static const struct profile_format with_labels = { .detail = DETAIL_LABELS };
 	AUTO(profile_answer_free) struct profile_answer *answer = NULL;
 
-	request->format = &with_labels;
+	request->detail = DETAIL_LABELS;
 	request->group_by = NULL;
 
 	int r = query_profile(sources, request, &answer, err);

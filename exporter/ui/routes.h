@@ -3,5 +3,5 @@
 
 #include "exporter/web/exchange.h"
 
-/* Each ends with an entry that has no path. The second's context is a `struct query_desk`. */
+/* Each ends with an entry that has no path. The second's context is a `struct query_limiter`. */
 extern const struct route ui_page_route_table[], ui_api_route_table[];

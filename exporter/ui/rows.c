@@ -1,6 +1,6 @@
 /* The rows of Grafana's flame graph panel. In a comparison the base is its left side. */
+#include "exporter/base/json.h"
 #include "exporter/profile/format.h"
-#include "exporter/profile/json.h"
 #include "exporter/ui/call_tree.h"
 
 #define MAX_ROWS 16384

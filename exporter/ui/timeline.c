@@ -1,7 +1,7 @@
 /* Time on the CPU, and time waited by reason, over a range, read in one pass and with no stacks. */
 #include <errno.h>
 
-#include "exporter/profile/json.h"
+#include "exporter/base/json.h"
 #include "exporter/recorder/recorder.h"
 #include "exporter/sources/types.h"
 #include "exporter/store/history.h"

@@ -44,7 +44,7 @@ static unsigned int status_of(int code)
 /* The share lasts until the reply has been written and compressed. Then the reply itself counts. */
 static int run_in_budget(struct exchange *exchange, int (*reply)(struct exchange *exchange))
 {
-	struct query_budget *budget = exchange->desk->budget;
+	struct query_budget *budget = exchange->limiter->budget;
 
 	exchange->share = (struct query_share){ budget, .urgent = exchange->request->live_ns > 0 };
 	exchange->sources.share = &exchange->share;
@@ -63,7 +63,7 @@ static int run_in_budget(struct exchange *exchange, int (*reply)(struct exchange
 static int run_limited(struct exchange *exchange, int (*reply)(struct exchange *exchange))
 {
 	int64_t live_ns = exchange->request->live_ns;
-	atomic_uint *running = live_ns ? &exchange->desk->n_live : &exchange->desk->n_past;
+	atomic_uint *running = live_ns ? &exchange->limiter->n_live : &exchange->limiter->n_past;
 	unsigned int limit = live_ns ? MAX_LIVE_REQUESTS : MAX_PAST_REQUESTS;
 	int r;
 
@@ -100,19 +100,20 @@ static bool admit_recording(const struct exchange *exchange)
 	bool passive = !request->hz && request->selection.type.is_periodic;
 
 	return !request->live_ns ||
-	       browser_admit_recording(exchange->http, passive, exchange->desk->external_url);
+	       browser_admit_recording(exchange->http, passive, exchange->limiter->external_url);
 }
 
-void exchange_serve(struct query_desk *desk, struct http_request *http, struct exchange_steps steps)
+void exchange_serve(struct query_limiter *limiter, struct http_request *http,
+		    struct exchange_steps steps)
 {
 	AUTO(profile_request_free)
 	struct profile_request *request = profile_request_new(steps.kind, clock_wall_ns());
 	struct exchange exchange = {
-		.desk = desk,
+		.limiter = limiter,
 		.http = http,
 		.request = request,
-		.sources = { .history = desk->history,
-			     .recorder = desk->recorder,
+		.sources = { .history = limiter->history,
+			     .recorder = limiter->recorder,
 			     .abandoned = abandoned,
 			     .context = &exchange },
 	};

@@ -3,22 +3,24 @@
 
 #include <stdatomic.h>
 
+#include "exporter/profile/format.h"
 #include "exporter/profile/query.h"
 #include "exporter/web/route.h"
 
 /* The context of a table of such routes. Each has its own limit on requests at once. */
-struct query_desk {
+struct query_limiter {
 	struct history *history;
 	struct recorder *recorder;
-	struct query_budget *budget; /* one for all desks */
+	struct query_budget *budget; /* one for all limiters */
 	const char *external_url;    /* or "" */
 	atomic_uint n_live, n_past;
 };
 
 struct exchange {
-	struct query_desk *desk;
+	struct query_limiter *limiter;
 	struct http_request *http;
 	struct profile_request *request;
+	const struct profile_format *format; /* for `adjust` to set, if `reply` needs it */
 	struct query_sources sources;
 	struct query_share share;
 	int64_t deadline_ns; /* without the time that it waits for its share */
@@ -33,7 +35,7 @@ struct exchange_steps {
 	int (*reply)(struct exchange *exchange);
 };
 
-void exchange_serve(struct query_desk *desk, struct http_request *http,
+void exchange_serve(struct query_limiter *limiter, struct http_request *http,
 		    struct exchange_steps steps);
 
 /* Replies with the status that fits an errno. */

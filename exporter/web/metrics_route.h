@@ -1,6 +1,14 @@
 #pragma once
 
+#include "exporter/metrics/exemplars.h"
+#include "exporter/metrics/registry.h"
 #include "exporter/web/route.h"
 
-/* /metrics. Its context is a `struct registry`. Ends with an entry that has no path. */
+/* The context of the table below. */
+struct metrics_context {
+	struct registry *registry;
+	struct exemplars *exemplars;
+};
+
+/* /metrics. Ends with an entry that has no path. */
 extern const struct route metrics_route_table[];

@@ -2,8 +2,9 @@
 
 #include <inttypes.h>
 
-#include "exporter/profile/json.h"
+#include "exporter/profile/alert_list.h"
 #include "exporter/profile/pull.h"
+#include "exporter/profile/stall_list.h"
 #include "exporter/store/history.h"
 
 #define GO_DEFAULT_SECONDS "30"
@@ -30,7 +31,7 @@ static void add_coverage(struct http_request *http, const char *prefix,
 
 static int reply_profile(struct exchange *exchange)
 {
-	const struct profile_format *format = exchange->request->format;
+	const struct profile_format *format = exchange->format;
 	AUTO(profile_answer_free) struct profile_answer *answer = NULL;
 	GBytes *body;
 	int r = query_profile(&exchange->sources, exchange->request, &answer, &exchange->err);
@@ -57,52 +58,60 @@ static int reply_stalls(struct exchange *exchange)
 
 	if (r == 0)
 		http_reply(exchange->http, "application/json",
-			   stalls_json(list, exchange->desk->external_url));
+			   stall_list_json(list, exchange->limiter->external_url));
 	return r;
+}
+
+static int choose_format(struct exchange *exchange)
+{
+	return profile_format_choose(exchange->request, &exchange->format, &exchange->err);
 }
 
 static int act_like_go(struct exchange *exchange)
 {
 	struct profile_request *request = exchange->request;
+	int r = choose_format(exchange);
 
-	if (request->format == &pprof_format)
-		request->format = &pull_format;
-	if (profile_request_has_time(request))
-		return 0;
+	if (exchange->format == &pprof_format)
+		exchange->format = &pull_format;
+	if (r < 0 || profile_request_has_time(request))
+		return r;
 	return profile_request_set(request, "seconds", GO_DEFAULT_SECONDS, &exchange->err);
 }
 
-static void get_profile(void *desk, struct http_request *http)
+static void get_profile(void *limiter, struct http_request *http)
 {
-	exchange_serve(desk, http, (struct exchange_steps){ REQUEST_PROFILE, NULL, reply_profile });
+	exchange_serve(limiter, http,
+		       (struct exchange_steps){ REQUEST_PROFILE, choose_format, reply_profile });
 }
 
-static void get_go_profile(void *desk, struct http_request *http)
+static void get_go_profile(void *limiter, struct http_request *http)
 {
-	exchange_serve(desk, http,
+	exchange_serve(limiter, http,
 		       (struct exchange_steps){ REQUEST_PROFILE, act_like_go, reply_profile });
 }
 
-static void get_stalls(void *desk, struct http_request *http)
+static void get_stalls(void *limiter, struct http_request *http)
 {
-	exchange_serve(desk, http, (struct exchange_steps){ REQUEST_STALLS, NULL, reply_stalls });
+	exchange_serve(limiter, http,
+		       (struct exchange_steps){ REQUEST_STALLS, NULL, reply_stalls });
 }
 
 static void get_alerts(void *context, struct http_request *http)
 {
-	const struct query_desk *desk = context;
+	const struct query_limiter *limiter = context;
+	g_autoptr(GArray) alerts = history_alerts(limiter->history);
 
-	http_reply(http, "application/json",
-		   history_alerts_json(desk->history, desk->external_url));
+	http_reply(http, "application/json", alert_list_json(alerts, limiter->external_url));
 }
 
 static void post_alerts(void *context, struct http_request *http)
 {
-	const struct query_desk *desk = context;
+	const struct query_limiter *limiter = context;
 	size_t size_bytes;
 	const char *body = http_body(http, &size_bytes);
 	struct error err;
-	int r = history_receive_alerts(desk->history, body, size_bytes, &err);
+	int r = history_receive_alerts(limiter->history, body, size_bytes, &err);
 
 	if (r < 0)
 		exchange_fail(http, r, &err);

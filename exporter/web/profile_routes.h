@@ -3,5 +3,5 @@
 
 #include "exporter/web/exchange.h"
 
-/* Its context is a `struct query_desk`. Ends with an entry that has no path. */
+/* Its context is a `struct query_limiter`. Ends with an entry that has no path. */
 extern const struct route profile_route_table[];

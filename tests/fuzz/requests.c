@@ -2,6 +2,7 @@
 #include <cJSON.h>
 #include <errno.h>
 
+#include "exporter/profile/alert_list.h"
 #include "exporter/profile/instant.h"
 #include "exporter/profile/request.h"
 #include "exporter/store/alerts.h"
@@ -32,7 +33,7 @@ static void check_request(enum request_kind kind, const char *query)
 	g_assert_true(request->base.from_ns >= 0 && !span_empty(request->base));
 	g_assert_cmpuint(request->live_ns, <=, REQUEST_MAX_SECONDS * NS_PER_SECOND);
 	g_assert_true(!request->hz || request->live_ns);
-	g_assert_true(request->format && (request->selection.type.name || request->id));
+	g_assert_true(request->selection.type.name || request->id);
 	g_assert_true(!cgroup ||
 		      (g_utf8_validate(cgroup, -1, NULL) && !g_str_has_suffix(cgroup, "/")));
 }
@@ -107,6 +108,13 @@ static char *take_json(GBytes *bytes)
 }
 
 /* A webhook may be repeated, and is the same after a restart. */
+static char *listing(struct alerts *alerts)
+{
+	g_autoptr(GArray) list = alerts_list(alerts, NOW_NS);
+
+	return take_json(alert_list_json(list, "http://host"));
+}
+
 FUZZ(alerts)
 {
 	struct alerts *alerts = alerts_new(), *restarted = alerts_new();
@@ -116,16 +124,16 @@ FUZZ(alerts)
 	refused(alerts_receive(alerts, body, input.size, NOW_NS, 0, &err), &err);
 
 	g_autofree char *saved = take_json(alerts_save(alerts));
-	g_autofree char *listed = take_json(alerts_json(alerts, "http://host", NOW_NS));
+	g_autofree char *listed = listing(alerts);
 
 	g_assert_cmpint(alerts_load(restarted, saved, NOW_NS), ==, 0);
 	alerts_receive(restarted, body, input.size, NOW_NS, 0, &err);
 
-	g_autofree char *listed_again = take_json(alerts_json(restarted, "http://host", NOW_NS));
+	g_autofree char *listed_again = listing(restarted);
 
 	g_assert_cmpstr(listed_again, ==, listed);
 	alerts_load(restarted, input.text, NOW_NS);
-	g_free(take_json(alerts_json(restarted, "", NOW_NS)));
+	g_free(listing(restarted));
 	alerts_free(alerts);
 	alerts_free(restarted);
 }

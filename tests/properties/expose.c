@@ -69,12 +69,15 @@ int main(int argc, char **argv)
 	g_autoptr(GHashTable) exemplars =
 		g_hash_table_new_full(series_key_hash, series_key_equal, NULL, g_free);
 	AUTO(snapshot_unref) struct snapshot *snapshot = read_series(families, exemplars);
-	g_autoptr(GString) out = g_string_new(NULL);
 	const struct exposition exposition = { .format = g_ascii_digit_value(*argv[1]),
-					       .out = out,
+					       .out = g_string_new(NULL),
 					       .exemplars = exemplars };
 
 	exposition_add(&exposition, snapshot);
-	exposition_end(&exposition);
-	return fwrite(out->str, out->len, 1, stdout) ? EXIT_SUCCESS : EXIT_FAILURE;
+
+	g_autoptr(GBytes) reply = exposition_finish(&exposition);
+
+	return fwrite(g_bytes_get_data(reply, NULL), g_bytes_get_size(reply), 1, stdout) ?
+		       EXIT_SUCCESS :
+		       EXIT_FAILURE;
 }

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "exporter/profile/format.h"
 #include "exporter/profile/query.h"
 #include "exporter/sources/types.h"
 #include "exporter/store/history.h"
@@ -142,7 +143,8 @@ static inline int parse_request(struct profile_request *request, char *query, st
 		if (r < 0)
 			return r;
 	}
-	return profile_request_finish(request, err);
+	return profile_format_choose(request, &(const struct profile_format *){ NULL }, err) ?:
+		       profile_request_finish(request, err);
 }
 
 /* Returns the reply's text, or the errno's name and the message. */
@@ -158,16 +160,18 @@ G_GNUC_PRINTF(2, 3) static inline char *ask(struct history *history, const char 
 	struct profile_request *request = profile_request_new(REQUEST_PROFILE, time_ns(1000 * DAY));
 	AUTO(profile_answer_free) struct profile_answer *answer = NULL;
 	g_autoptr(GBytes) bytes = NULL;
+	const struct profile_format *chosen;
 	struct error err;
 
-	request->format = &folded_format;
+	request->format = folded_format.name;
 
 	int r = parse_request(request, query, &err) ?:
 			query_profile(&(struct query_sources){ .history = history }, request,
 				      &answer, &err);
 
 	if (r == 0)
-		r = profile_format_write(request->format, answer, &bytes, &err);
+		r = profile_format_choose(request, &chosen, &err) ?:
+			    profile_format_write(chosen, answer, &bytes, &err);
 	if (r != 0)
 		return g_strdup_printf("%s: %s", strerrorname_np(-r), err.message);
 

@@ -118,7 +118,7 @@ static gpointer answer_question(gpointer data)
 	question->result = parse_request(request, query, &err) ?:
 				   query_profile(&question->sources, request, &answer, &err);
 	if (question->result == 0)
-		question->reply = request->format->write(answer);
+		question->reply = folded_format.write(answer);
 	return NULL;
 }
 

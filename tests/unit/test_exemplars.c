@@ -6,7 +6,7 @@
 #include "exporter/base/clock.h"
 #include "exporter/metrics/exemplars.h"
 #include "exporter/metrics/exposition.h"
-#include "exporter/metrics/prometheus.pb-c.h"
+#include "tests/protos/prometheus.pb-c.h"
 
 #define WINDOW_SECONDS 10
 #define WINDOW_NS (WINDOW_SECONDS * NS_PER_SECOND)
@@ -376,8 +376,8 @@ UNIT_TEST(protobuf_lists_exemplars_by_time_and_puts_the_longest_on_a_bucket)
 	g_autoptr(GString) out = g_string_new(NULL);
 	const size_t length_bytes = 2;
 
-	protobuf_add_family(&(struct exposition){ EXPOSITION_PROTOBUF, out, all, "u", NULL },
-			    &families[WAITS], scrape->series[WAITS]);
+	delimited_add_family(&(struct exposition){ EXPOSITION_PROTOBUF, out, all, "u", NULL },
+			     &families[WAITS], scrape->series[WAITS]);
 
 	Prom__Family *family = prom__family__unpack(NULL, out->len - length_bytes,
 						    (uint8_t *)out->str + length_bytes);

@@ -1,6 +1,6 @@
 /* Fitting a profile within the limits of the servers that pull it. */
 #include "exporter/profile/pull.h"
-#include "tests/store/pprof.pb-c.h"
+#include "tests/protos/pprof.pb-c.h"
 #include "tests/store/windows.h"
 #include "tests/unit/gunzip.h"
 #include "tests/unit/unit.h"

@@ -1,32 +1,8 @@
-#include "exporter/profile/json.h"
-
-#include <string.h>
+#include "exporter/profile/stall_list.h"
 
 #include "exporter/base/clock.h"
 #include "exporter/profile/id.h"
-
-void json_add_time(cJSON *object, const char *name, int64_t wall_ns)
-{
-	g_autofree char *text = clock_format(wall_ns);
-
-	cJSON_AddStringToObject(object, name, text);
-}
-
-void json_add_link(cJSON *object, const char *name, const char *external_url, const char *query)
-{
-	g_autofree char *link =
-		g_strconcat(external_url, g_str_has_suffix(external_url, "/") ? "" : "/",
-			    "profile?", query, NULL);
-
-	cJSON_AddStringToObject(object, name, link);
-}
-
-GBytes *json_bytes(const cJSON *json)
-{
-	g_autofree char *text = cJSON_PrintUnformatted(json);
-
-	return g_bytes_new_take(g_strconcat(text, "\n", NULL), strlen(text) + 1);
-}
+#include "exporter/profile/link.h"
 
 static void add_task(cJSON *object, const struct labels *labels)
 {
@@ -56,29 +32,24 @@ static cJSON *stall_json(const struct event *stall, const char *external_url)
 	return object;
 }
 
-void json_add_span(cJSON *object, struct span span)
-{
-	json_add_time(object, "from", span.from_ns);
-	json_add_time(object, "to", span.to_ns);
-}
-
 static void add_coverage(cJSON *object, const GArray *covered)
 {
 	const struct span *spans = (void *)covered->data;
+	struct span extent = spans_extent(covered);
 
-	json_add_span(object, spans_extent(covered));
+	json_add_range(object, extent.from_ns, extent.to_ns);
 
 	cJSON *gaps = cJSON_AddArrayToObject(object, "gaps");
 
 	for (guint i = 1; i < covered->len; i++) {
 		cJSON *gap = cJSON_CreateObject();
 
-		json_add_span(gap, (struct span){ spans[i - 1].to_ns, spans[i].from_ns });
+		json_add_range(gap, spans[i - 1].to_ns, spans[i].from_ns);
 		cJSON_AddItemToArray(gaps, gap);
 	}
 }
 
-GBytes *stalls_json(const struct event_list *list, const char *external_url)
+GBytes *stall_list_json(const struct event_list *list, const char *external_url)
 {
 	AUTO(cJSON_Delete) cJSON *json = cJSON_CreateObject();
 
