@@ -54,8 +54,8 @@ static bool needs_split(struct frame *const *frames, uint32_t index)
 
 static struct frame *part_of(const struct frame *frame, uint32_t first, uint32_t n_lines)
 {
-	return frame_new(frame->kind, frame->mapping, frame->build_id, frame->offset, frame->lines + first,
-			 n_lines);
+	return frame_new(frame->kind, frame->mapping, frame->build_id, frame->offset,
+			 frame->lines + first, n_lines);
 }
 
 struct stack *runtimes_stack_new(struct frame *const *frames, uint32_t n_frames)

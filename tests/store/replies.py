@@ -1,0 +1,26 @@
+"""Replies of a daemon about a stored history, in a form that two releases can be compared in."""
+
+import gzip
+import json
+import lzma
+from pathlib import Path
+
+RELEASES = Path(__file__).parent / "releases"
+HEADERS = "Content-Type", "Content-Disposition", "X-Profile-"
+
+
+def comparable(daemon, path):
+    reply = daemon.get(path)
+    body = gzip.decompress(reply.body) if reply.body.startswith(b"\x1f\x8b") else reply.body
+    if path.startswith("/api/v1/timeline"):
+        body = json.dumps({**json.loads(body), "now": None}).encode()
+    headers = {name: value for name, value in reply.headers.items() if name.startswith(HEADERS)}
+    return {"status": reply.status, "headers": headers, "body": body.decode("latin-1")}
+
+
+def load(release):
+    return json.loads(lzma.decompress((release / "replies.json.xz").read_bytes()))
+
+
+def save(release, replies):
+    (release / "replies.json.xz").write_bytes(lzma.compress(json.dumps(replies).encode()))
