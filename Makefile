@@ -37,8 +37,8 @@ BPF_ARCH := $(if $(filter aarch64,$(MACHINE)),arm64,x86)
 BPF_FLAGS = -target bpf -mcpu=v3 -D__TARGET_ARCH_$(BPF_ARCH) -I. -O2 -g $(WARNINGS) \
 	-Wno-missing-prototypes -Wno-unused-parameter -idirafter /usr/include/$(shell uname -m)-linux-gnu
 
-BPF_SOURCES := $(wildcard bpf/*.bpf.c)
-SOURCES := $(wildcard collectors/*.c collectors/*/*.c exporter/*/*.c)
+BPF_SOURCES := $(wildcard bpf/*/*.bpf.c)
+SOURCES := $(wildcard collectors/*.c collectors/*/*.c exporter/*/*.c exporter/*/*/*.c)
 GENERATED := $(BPF_SOURCES:%.bpf.c=$(BUILD)/%.skel.h)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 LIBRARY := $(BUILD)/libcpulens.a
@@ -75,7 +75,7 @@ $(BUILD)/%.o: %.c | $(GENERATED)
 	@$(CC) $(C_FLAGS) $(SANITIZER_FLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
 # The compiler does not list what the assembler includes.
-$(BUILD)/exporter/ui/page_routes.o: $(wildcard exporter/ui/page/*)
+$(BUILD)/exporter/web/ui/page_routes.o: $(wildcard exporter/web/ui/page/*)
 
 $(BUILD)/%.bpf.o: %.bpf.c
 	@mkdir -p $(@D)
@@ -88,4 +88,4 @@ $(BUILD)/%.skel.h: $(BUILD)/%.bpf.o
 
 include packaging/packaging.mk tests/tests.mk
 
--include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
+-include $(wildcard $(OBJECTS:.o=.d) $(addprefix $(BUILD)/,exporter/main.d bpf/*/*.d tests/*/*.d))

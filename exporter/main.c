@@ -2,14 +2,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "collectors/pmu/listing.h"
 #include "exporter/base/heap.h"
 #include "exporter/base/log.h"
 #include "exporter/daemon/doctor.h"
 #include "exporter/daemon/privileges.h"
+#include "exporter/daemon/query_command.h"
 #include "exporter/daemon/reference.h"
 #include "exporter/daemon/serve.h"
-#include "exporter/store/query_command.h"
+#include "exporter/sources/pmu/listing.h"
 #include "exporter/worker/worker.h"
 
 /* A command has one of the two functions, and each returns the exit status. */

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "collectors/sampling.h"
+#include "exporter/sources/sampling.h"
 
 /* The id under which probes count the cgroups for which their map has no room. */
 #define CGROUP_SERIES_OVERFLOW 0

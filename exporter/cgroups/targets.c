@@ -4,10 +4,10 @@
 #include <glib.h>
 #include <string.h>
 
-#include "collectors/sampling.h"
 #include "exporter/base/log.h"
 #include "exporter/cgroups/label.h"
 #include "exporter/cgroups/scope.h"
+#include "exporter/sources/sampling.h"
 
 #define USUAL_MOUNT "^(?:/host)?/sys/fs/cgroup"
 #define V1_HIERARCHY \

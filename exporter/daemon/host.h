@@ -1,8 +1,8 @@
 /* The daemon's side of `struct collector_host`. */
 #pragma once
 
-#include "collectors/sampling.h"
 #include "exporter/config/config.h"
+#include "exporter/sources/sampling.h"
 
 /* `config` must outlive it. */
 struct collector_host *host_new(const struct config *config);

@@ -12,13 +12,13 @@
 #include "exporter/daemon/privileges.h"
 #include "exporter/metrics/registry.h"
 #include "exporter/recorder/recorder.h"
-#include "exporter/store/history.h"
-#include "exporter/store/metrics.h"
-#include "exporter/ui/routes.h"
+#include "exporter/sinks/store/history.h"
+#include "exporter/sinks/store/metrics.h"
 #include "exporter/web/metrics_route.h"
 #include "exporter/web/profile_routes.h"
 #include "exporter/web/router.h"
 #include "exporter/web/server.h"
+#include "exporter/web/ui/routes.h"
 
 /* Where an exemplar's profile_url leads, below --web.external-url. The id follows it. */
 #define PROFILE_URL_PATH "/ui?id="

@@ -1,6 +1,6 @@
 #include "exporter/metrics/builtin.h"
 
-#include "exporter/store/metrics.h"
+#include "exporter/sinks/store/metrics.h"
 
 extern const struct collector cpu_collector;
 extern const struct collector cgroup_collector;

@@ -5,10 +5,10 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include "exporter/alloc/alloc.h"
 #include "exporter/base/clock.h"
 #include "exporter/recorder/internal.h"
 #include "exporter/recorder/window_clock.h"
+#include "exporter/sources/alloc/alloc.h"
 
 /* How long a request waits for tables and names that are still being looked up. */
 #define LIVE_PATIENCE_NS (2 * NS_PER_SECOND)

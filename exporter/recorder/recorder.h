@@ -6,8 +6,8 @@
 
 #include <cpulens/collector.h>
 
-#include "exporter/profile/selection.h"
-#include "exporter/profile/window.h"
+#include "exporter/model/selection.h"
+#include "exporter/model/window.h"
 
 struct recorder_options {
 	const struct collector_host *host; /* for flags and cgroup mounts, until recorder_free() */

@@ -1,8 +1,8 @@
 /* The recorder as the BPF collectors see it. */
-#include "collectors/sampling.h"
+#include "exporter/sources/sampling.h"
 
+#include "exporter/probes/access.h"
 #include "exporter/recorder/internal.h"
-#include "exporter/stacks/access.h"
 
 static struct stacks *stacks_of(const struct collector_host *host)
 {

@@ -4,7 +4,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/generations.h"
-#include "exporter/profile/reason.h"
+#include "exporter/model/reason.h"
 
 /* A wait this long is felt on its own. */
 #define STALL_NS (10 * NS_PER_MS)

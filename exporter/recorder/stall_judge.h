@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "bpf/shared.h"
-#include "exporter/profile/window.h"
+#include "bpf/shared/shared.h"
+#include "exporter/model/window.h"
 
 struct stall_judge;
 

@@ -2,10 +2,10 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/log.h"
+#include "exporter/probes/kernel_memory.h"
 #include "exporter/recorder/limit_log.h"
 #include "exporter/recorder/slice.h"
 #include "exporter/recorder/stall_judge.h"
-#include "exporter/stacks/kernel_memory.h"
 
 /* How long a slice waits for tables and names, and how long when the daemon is stopping. */
 #define PATIENCE_NS (10 * NS_PER_SECOND)

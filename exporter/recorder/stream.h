@@ -9,9 +9,9 @@
  */
 #pragma once
 
-#include "collectors/sampling.h"
 #include "exporter/recorder/recorder.h"
 #include "exporter/recorder/tally.h"
+#include "exporter/sources/sampling.h"
 #include "exporter/stacks/stacks.h"
 
 struct stream;

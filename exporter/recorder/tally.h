@@ -1,8 +1,8 @@
 /* Adds samples and stalls up into a window. */
 #pragma once
 
-#include "bpf/shared.h"
-#include "exporter/profile/window.h"
+#include "bpf/shared/shared.h"
+#include "exporter/model/window.h"
 
 /* Distinct samples in one window. */
 #define TALLY_MAX_SAMPLES 131072

@@ -1,7 +1,7 @@
 /* Finds an interpreter in an ELF file, which may be stripped. Only workers call this. */
 #pragma once
 
-#include "bpf/interpreter.h"
+#include "bpf/shared/interpreter.h"
 #include "exporter/worker/elf_file.h"
 
 /* Whether the file itself defines that symbol, exported or not. */

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "bpf/shared.h"
-#include "exporter/profile/stack.h"
+#include "bpf/shared/shared.h"
+#include "exporter/model/stack.h"
 #include "exporter/worker/elf_file.h"
 
 /* Of machine code that is in no file. */

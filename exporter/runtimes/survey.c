@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "exporter/runtimes/jit_file.h"
+#include "exporter/runtimes/perf_map/jit_file.h"
 #include "exporter/runtimes/procfs.h"
 #include "exporter/runtimes/runtime.h"
 

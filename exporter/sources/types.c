@@ -3,7 +3,7 @@
 #include <glib.h>
 #include <string.h>
 
-#include "exporter/profile/reason.h"
+#include "exporter/model/reason.h"
 
 const struct profile_type cpu_type = {
 	.name = "cpu",

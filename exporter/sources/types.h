@@ -1,7 +1,7 @@
 /* Every profile type, whether or not this host records it. */
 #pragma once
 
-#include "exporter/profile/type.h"
+#include "exporter/model/type.h"
 
 /* What a request shows by default, what stalls are part of, and the sum of the two. */
 extern const struct profile_type cpu_type, offcpu_type, wall_type;

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "bpf/shared.h"
+#include "bpf/shared/shared.h"
 
 struct file_source {
 	struct mapping mapping;

@@ -12,7 +12,7 @@
  */
 #pragma once
 
-#include "exporter/stacks/probes.h"
+#include "exporter/probes/probes.h"
 #include "exporter/stacks/reach.h"
 #include "exporter/worker/worker.h"
 

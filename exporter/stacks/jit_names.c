@@ -6,7 +6,7 @@
 #include "exporter/base/clock.h"
 #include "exporter/base/descriptors.h"
 #include "exporter/base/log.h"
-#include "exporter/runtimes/jit_file.h"
+#include "exporter/runtimes/perf_map/jit_file.h"
 #include "exporter/stacks/lane.h"
 
 #define MAX_PROCESSES 4096

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "exporter/stacks/probes.h"
+#include "exporter/probes/probes.h"
 #include "exporter/stacks/trace.h"
 #include "exporter/worker/worker.h"
 

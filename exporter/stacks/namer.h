@@ -2,8 +2,8 @@
 #pragma once
 
 #include "exporter/stacks/files.h"
-#include "exporter/stacks/kernel_names.h"
 #include "exporter/stacks/trace.h"
+#include "exporter/symbolize/kernel_names.h"
 
 struct namer;
 

@@ -1,8 +1,8 @@
 /* Samples as they are gathered between two cuts: labelled, with traces that may not be ready. */
 #pragma once
 
-#include "exporter/profile/event.h"
-#include "exporter/stacks/cgroup_paths.h"
+#include "exporter/model/event.h"
+#include "exporter/probes/cgroup_paths.h"
 #include "exporter/stacks/trace.h"
 
 struct raw_sample {

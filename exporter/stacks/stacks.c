@@ -5,7 +5,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/log.h"
-#include "exporter/stacks/access.h"
+#include "exporter/probes/access.h"
 #include "exporter/stacks/copies.h"
 #include "exporter/stacks/traces.h"
 #include "exporter/stacks/waiters.h"

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "exporter/stacks/files.h"
-#include "exporter/stacks/kernel_names.h"
 #include "exporter/stacks/raw_samples.h"
+#include "exporter/symbolize/kernel_names.h"
 
 struct stacks;
 

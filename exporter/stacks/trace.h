@@ -1,8 +1,8 @@
 /* A stack as the unwinder found it, on its way to having names. It belongs to one thread. */
 #pragma once
 
-#include "bpf/shared.h"
-#include "exporter/profile/stack.h"
+#include "bpf/shared/shared.h"
+#include "exporter/model/stack.h"
 
 enum jit_state {
 	JIT_DONE,
@@ -15,8 +15,9 @@ struct trace {
 	/* UNWIND_GOING while the daemon has yet to walk it; then complete, truncated or broken. */
 	enum unwind_status status;
 	uint32_t n_frames;
-	uint32_t n_named;    /* from the root on, so many frames need nothing of a worker */
-	uint64_t *frames;    /* as in bpf/unwind.h, the leaf first; NULL once it has its names */
+	uint32_t n_named; /* from the root on, so many frames need nothing of a worker */
+	uint64_t
+		*frames; /* as in bpf/unwind/unwind.h, the leaf first; NULL once it has its names */
 	struct stack *stack; /* NULL until then */
 
 	bool is_pending; /* the namer has it in its list */

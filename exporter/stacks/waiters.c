@@ -1,6 +1,6 @@
 #include "exporter/stacks/waiters.h"
 
-#include "exporter/base/iterator_reading.h"
+#include "exporter/probes/iterator_reading.h"
 
 #define MAX_WAITERS 131072
 

@@ -1,7 +1,7 @@
 #define UNWIND_IMPLEMENTATION
 #include "exporter/stacks/walk.h"
 
-#include "bpf/python.h"
+#include "bpf/runtimes/python.h"
 #include "exporter/base/clock.h"
 
 /* What one walk reads in place, wherever the process's pointers lead it. */

@@ -3,7 +3,7 @@
 
 #include <libelf.h>
 
-#include "exporter/profile/stack.h"
+#include "exporter/model/stack.h"
 
 struct go_tables;
 

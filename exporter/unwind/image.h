@@ -4,7 +4,7 @@
 #include <gelf.h>
 #include <glib.h>
 
-#include "bpf/unwind_table.h"
+#include "bpf/unwind/unwind_table.h"
 #include "exporter/unwind/reader.h"
 
 /* Real files have fewer than ten. Any more are ignored. */

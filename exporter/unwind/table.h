@@ -1,4 +1,5 @@
-/* Builds a file's unwind table (bpf/unwind_table.h). This parses, so only workers call it. */
+/* Builds a file's unwind table (bpf/unwind/unwind_table.h). This parses, so only workers call it.
+ */
 #pragma once
 
 #include <cpulens/collector.h>

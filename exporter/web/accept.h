@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "exporter/metrics/exposition.h"
+#include "exporter/formats/metrics/exposition.h"
 
 /* Both take NULL for a header that was not sent. */
 

@@ -3,8 +3,8 @@
 
 #include <stdatomic.h>
 
-#include "exporter/profile/format.h"
-#include "exporter/profile/query.h"
+#include "exporter/formats/format.h"
+#include "exporter/query/query.h"
 #include "exporter/web/route.h"
 
 /* The context of a table of such routes. Each has its own limit on requests at once. */

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "exporter/metrics/exemplars.h"
 #include "exporter/metrics/registry.h"
+#include "exporter/sinks/exemplars/exemplars.h"
 #include "exporter/web/route.h"
 
 /* The context of the table below. */

@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
-#include "exporter/profile/alert_list.h"
-#include "exporter/profile/pull.h"
-#include "exporter/profile/stall_list.h"
-#include "exporter/store/history.h"
+#include "exporter/formats/alert_list.h"
+#include "exporter/formats/pull.h"
+#include "exporter/formats/stall_list.h"
+#include "exporter/sinks/store/history.h"
 
 #define GO_DEFAULT_SECONDS "30"
 

@@ -1,8 +1,8 @@
 /* What the requests of worker.h need of a worker's insides. */
 #pragma once
 
+#include "exporter/symbolize/downloads.h"
 #include "exporter/worker/child.h"
-#include "exporter/worker/downloads.h"
 #include "exporter/worker/message.h"
 #include "exporter/worker/worker.h"
 

@@ -4,9 +4,9 @@
 
 #include "exporter/base/log.h"
 #include "exporter/runtimes/runtime.h"
+#include "exporter/symbolize/debug_files.h"
 #include "exporter/unwind/table.h"
 #include "exporter/worker/call.h"
-#include "exporter/worker/debug_files.h"
 
 int worker_unwind_table(struct worker *worker, const struct worker_file *file, GBytes **ret,
 			struct error *err)

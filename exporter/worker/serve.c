@@ -4,14 +4,14 @@
 #include <sys/prctl.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/runtimes/perf_map/jit_maps.h"
 #include "exporter/runtimes/runtime.h"
+#include "exporter/symbolize/binary.h"
+#include "exporter/symbolize/download.h"
+#include "exporter/symbolize/symbols.h"
 #include "exporter/unwind/table.h"
-#include "exporter/worker/binary.h"
-#include "exporter/worker/download.h"
 #include "exporter/worker/elf_file.h"
-#include "exporter/worker/jit_maps.h"
 #include "exporter/worker/sandbox.h"
-#include "exporter/worker/symbols.h"
 
 #define KEPT_MAX_FILES 64
 #define KEPT_MAX_BYTES (16 << 20)

@@ -8,7 +8,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/path_fd.h"
-#include "exporter/worker/debug_files.h"
+#include "exporter/symbolize/debug_files.h"
 
 #define CALL_LIMIT_MS 20000
 #define IDLE_LIMIT_MS 60000

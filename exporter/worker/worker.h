@@ -10,8 +10,8 @@
 
 #include <cpulens/collector.h>
 
-#include "bpf/interpreter.h"
-#include "exporter/profile/stack.h"
+#include "bpf/shared/interpreter.h"
+#include "exporter/model/stack.h"
 #include "exporter/worker/meter.h"
 
 /* A mapped file. Calls only borrow the descriptors. */
@@ -43,7 +43,8 @@ void worker_cancel(struct worker *worker);
 /* Has the process drop and unmap all that it keeps under these uint64_t keys. Never blocks. */
 void worker_forget(struct worker *worker, const GArray *keys);
 
-/* Returns the file's unwind table (bpf/unwind_table.h), already checked to be well formed. */
+/* Returns the file's unwind table (bpf/unwind/unwind_table.h), already checked to be well formed.
+ */
 int worker_unwind_table(struct worker *worker, const struct worker_file *file, GBytes **ret,
 			struct error *err);
 

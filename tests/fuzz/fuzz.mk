@@ -3,17 +3,19 @@
 
 FUZZER := build/fuzz/fuzzer
 FUZZED := $(wildcard tests/fuzz/*.c exporter/unwind/*.c exporter/cgroups/*.c) \
-	$(addprefix collectors/,cgroup.c cpu.c pmu/events.c pmu/topology.c) \
+	exporter/base/instant.c exporter/base/units.c collectors/cgroup.c collectors/cpu.c \
 	$(addprefix exporter/config/,arguments.c flags.c json.c layer.c refine.c) \
-	$(addprefix exporter/profile/,filter.c id.c instant.c request.c) \
+	exporter/model/id.c exporter/query/filter.c exporter/query/request.c \
+	$(addprefix exporter/sources/pmu/,events.c topology.c) \
 	$(addprefix exporter/web/,accept.c browser.c document.c hosts.c listen.c network.c \
 		passwords.c settings.c tls.c tls_priority.c) \
-	$(addprefix exporter/worker/,binary.c debug_files.c demangle.c dwarf_names.c elf_file.c \
-		message.c plt.c requests.c symbols.c worker.c) \
-	$(addprefix exporter/runtimes/,java.c jit_map.c loop.c node.c python.c python_lines.c) \
-	$(addprefix exporter/store/,alerts.c block_reader.c dictionary.c directory.c events.c merger.c \
-		samples.c table.c) \
-	exporter/base/units.c exporter/stacks/kallsyms.c exporter/stacks/loaded_code.c
+	$(addprefix exporter/worker/,elf_file.c message.c requests.c worker.c) \
+	$(addprefix exporter/symbolize/,binary.c debug_files.c demangle.c dwarf_names.c \
+		kallsyms.c loaded_code.c plt.c symbols.c) \
+	$(addprefix exporter/runtimes/,java/java.c loop.c node/node.c perf_map/jit_map.c \
+		python/python.c python/python_lines.c) \
+	$(addprefix exporter/sinks/store/,alerts.c block_reader.c dictionary.c directory.c \
+		events.c merger.c samples.c table.c)
 # Calls of these go to the targets' own __wrap_ functions.
 FUZZ_WRAPPED := bpf_prog_get_next_id file_set_read sqlite3_column_int64 ZSTD_decompressDCtx
 FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \

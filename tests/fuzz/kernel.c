@@ -3,15 +3,15 @@
 #include <errno.h>
 #include <math.h>
 
-#include "collectors/pmu/topology.h"
 #include "exporter/cgroups/identity.h"
 #include "exporter/cgroups/label.h"
 #include "exporter/cgroups/mounts.h"
 #include "exporter/cgroups/scope.h"
 #include "exporter/daemon/host.h"
 #include "exporter/metrics/snapshot.h"
-#include "exporter/stacks/kallsyms.h"
-#include "exporter/stacks/loaded_code.h"
+#include "exporter/sources/pmu/topology.h"
+#include "exporter/symbolize/kallsyms.h"
+#include "exporter/symbolize/loaded_code.h"
 #include "tests/fuzz/fuzz.h"
 
 extern const struct collector cgroup_collector, cpu_collector;

@@ -2,10 +2,10 @@
 #include <cJSON.h>
 #include <errno.h>
 
-#include "exporter/profile/alert_list.h"
-#include "exporter/profile/instant.h"
-#include "exporter/profile/request.h"
-#include "exporter/store/alerts.h"
+#include "exporter/base/instant.h"
+#include "exporter/formats/alert_list.h"
+#include "exporter/query/request.h"
+#include "exporter/sinks/store/alerts.h"
 #include "exporter/web/accept.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,6 +1,6 @@
 /* What a process tells of its own functions: in a file, or in its memory. */
-#include "bpf/python.h"
-#include "exporter/runtimes/jit_map.h"
+#include "bpf/runtimes/python.h"
+#include "exporter/runtimes/perf_map/jit_map.h"
 #include "exporter/runtimes/runtime.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -2,10 +2,10 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "collectors/pmu/events.h"
 #include "exporter/base/clock.h"
 #include "exporter/base/units.h"
 #include "exporter/config/layer.h"
+#include "exporter/sources/pmu/events.h"
 #include "exporter/web/listen.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -5,10 +5,10 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "exporter/store/block_reader.h"
-#include "exporter/store/block_writer.h"
-#include "exporter/store/database.h"
-#include "exporter/store/directory.h"
+#include "exporter/sinks/store/block_reader.h"
+#include "exporter/sinks/store/block_writer.h"
+#include "exporter/sinks/store/database.h"
+#include "exporter/sinks/store/directory.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/store/windows.h"
 

@@ -1,6 +1,6 @@
 /* Unwind tables from hostile files, and walks over hostile tables and stacks. */
 #define UNWIND_IMPLEMENTATION
-#include "bpf/unwind.h"
+#include "bpf/unwind/unwind.h"
 
 #include "exporter/unwind/go.h"
 #include "exporter/unwind/image.h"

@@ -6,10 +6,10 @@
 
 #include "exporter/base/path_fd.h"
 #include "exporter/runtimes/runtime.h"
+#include "exporter/symbolize/binary.h"
+#include "exporter/symbolize/symbols.h"
 #include "exporter/unwind/table.h"
-#include "exporter/worker/binary.h"
 #include "exporter/worker/child.h"
-#include "exporter/worker/symbols.h"
 #include "tests/fuzz/fuzz.h"
 
 /* The part of a file in which the seeds have their code. */

@@ -5,7 +5,7 @@
  */
 #include <stdio.h>
 
-#include "exporter/metrics/exposition.h"
+#include "exporter/formats/metrics/exposition.h"
 
 struct record {
 	uint64_t family;

@@ -2,7 +2,7 @@
 #include <glib.h>
 #include <stdio.h>
 
-#include "exporter/runtimes/python_lines.h"
+#include "exporter/runtimes/python/python_lines.h"
 
 int main(void)
 {

@@ -197,6 +197,6 @@ def test_every_instruction_has_the_line_that_cpython_gives_it(build):
 @pytest.mark.long
 def test_the_table_of_offsets_is_what_the_headers_give():
     headers = [conda(version) / f"include/python{version}" for version in VERSIONS]
-    folder = ROOT / "exporter/runtimes"
+    folder = ROOT / "exporter/runtimes/python"
     written = subprocess.check_output([folder / "python_layouts.sh", *headers], text=True)
     assert written == (folder / "python_layouts.h").read_text()

@@ -3,10 +3,10 @@
 
 #include <string.h>
 
-#include "exporter/profile/format.h"
-#include "exporter/profile/query.h"
+#include "exporter/formats/format.h"
+#include "exporter/query/query.h"
+#include "exporter/sinks/store/history.h"
 #include "exporter/sources/types.h"
-#include "exporter/store/history.h"
 
 #define PERIOD_NS (10 * NS_PER_MS)
 

@@ -1,6 +1,6 @@
 # The page's linters, its workload and its screenshot.
 
-PAGE_FILES := $(wildcard exporter/ui/page/*)
+PAGE_FILES := $(wildcard exporter/web/ui/page/*)
 PAGE_TOOL = NODE_PATH=$(NODE_MODULES) $(NODE_MODULES)/.bin
 PRETTIER = $(PAGE_TOOL)/prettier --print-width=100 --log-level=warn \
 	$(filter-out %.svg,$(PAGE_FILES)) tests/ui/eslint.config.cjs tests/ui/tsconfig.json
@@ -19,7 +19,7 @@ format: format-page
 
 lint-page: $(NODE_STAMP)
 	@$(PRETTIER) --check
-	$(PAGE_TOOL)/eslint --config tests/ui/eslint.config.cjs exporter/ui/page
+	$(PAGE_TOOL)/eslint --config tests/ui/eslint.config.cjs exporter/web/ui/page
 	$(PAGE_TOOL)/tsc --project tests/ui
 
 format-page: $(NODE_STAMP)

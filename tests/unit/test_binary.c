@@ -5,7 +5,7 @@
 #include <fcntl.h>
 
 #include "exporter/base/path_fd.h"
-#include "exporter/worker/binary.h"
+#include "exporter/symbolize/binary.h"
 
 static void find_on_host(void *path, const struct debug_query *query, struct message *ret_files)
 {

@@ -1,4 +1,4 @@
-#include "exporter/ui/call_tree.h"
+#include "exporter/formats/call_tree.h"
 #include "tests/unit/unit.h"
 
 #define CALLERS 20

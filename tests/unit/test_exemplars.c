@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "exporter/base/clock.h"
-#include "exporter/metrics/exemplars.h"
-#include "exporter/metrics/exposition.h"
+#include "exporter/formats/metrics/exposition.h"
+#include "exporter/sinks/exemplars/exemplars.h"
 #include "tests/protos/prometheus.pb-c.h"
 
 #define WINDOW_SECONDS 10

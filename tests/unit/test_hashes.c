@@ -1,6 +1,6 @@
 /* No hash stands in for its content, and no process can choose names that share one. */
 #include "exporter/base/hash.h"
-#include "exporter/store/entry_index.h"
+#include "exporter/sinks/store/entry_index.h"
 #include "tests/store/windows.h"
 #include "tests/unit/unit.h"
 

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <glib/gstdio.h>
 
-#include "exporter/stacks/kernel_names.h"
+#include "exporter/symbolize/kernel_names.h"
 
 #define KERNEL_SYMBOLS                                   \
 	"0000000000001000 A per_cpu_variable\n"          \

@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "exporter/profile/sample.h"
+#include "exporter/model/sample.h"
 
 static struct stack *stack_of(const char *kind, const char *leaf, const char *root)
 {

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "exporter/metrics/number.h"
+#include "exporter/formats/metrics/number.h"
 
 static const char *spelled(char text[NUMBER_MAX_BYTES], double value)
 {

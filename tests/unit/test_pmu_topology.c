@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "collectors/pmu/topology.h"
+#include "exporter/sources/pmu/topology.h"
 
 /* Two performance cores with their siblings, of which one is offline, and efficiency cores. */
 #define HYBRID_SYSFS "tests/unit/hybrid-sysfs"

@@ -1,5 +1,5 @@
 /* Fitting a profile within the limits of the servers that pull it. */
-#include "exporter/profile/pull.h"
+#include "exporter/formats/pull.h"
 #include "tests/protos/pprof.pb-c.h"
 #include "tests/store/windows.h"
 #include "tests/unit/gunzip.h"

@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "bpf/offcpu.h"
+#include "bpf/offcpu/offcpu.h"
 #include "exporter/base/clock.h"
 #include "exporter/recorder/stall_judge.h"
 #include "exporter/recorder/tally.h"

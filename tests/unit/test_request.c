@@ -1,6 +1,6 @@
 #include <errno.h>
 
-#include "exporter/profile/instant.h"
+#include "exporter/base/instant.h"
 #include "tests/store/windows.h"
 #include "tests/unit/unit.h"
 

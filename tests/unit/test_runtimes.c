@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "exporter/runtimes/jit_map.h"
+#include "exporter/runtimes/perf_map/jit_map.h"
 #include "exporter/runtimes/runtime.h"
 
 static void assert_symbol(const struct jit_map *map, const char *file, uint64_t address,

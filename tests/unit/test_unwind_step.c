@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "bpf/unwind_entry.h"
+#include "bpf/unwind/unwind_entry.h"
 #include "exporter/worker/sandbox.h"
 #include "tests/unit/unit.h"
 #include "tests/unit/unwind_support.h"

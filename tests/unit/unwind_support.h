@@ -1,11 +1,11 @@
-/* Runs the unwinder of bpf/unwind.h in user space, on files and on traced processes. */
+/* Runs the unwinder of bpf/unwind/unwind.h in user space, on files and on traced processes. */
 #pragma once
 
 #include <glib.h>
 #include <libelf.h>
 #include <sys/types.h>
 
-#include "bpf/unwind.h"
+#include "bpf/unwind/unwind.h"
 
 #define WORKLOAD(name) "build/workloads/" name
 

@@ -1,0 +1,308 @@
+/*
+ * Takes the current thread's stack and counts it.
+ *
+ * A count is keyed by the stack's id. The frames themselves cross to the daemon only the first
+ * time, so a sample of a known stack wakes nobody and copies nothing.
+ */
+#pragma once
+
+#define UNWIND_IMPLEMENTATION
+#define UNWIND_CACHES_RULES
+
+#include "bpf/capture/copy.bpf.h"
+#include "bpf/capture/file_users.bpf.h"
+#include "bpf/capture/rule_cache.bpf.h"
+#include "bpf/capture/thread_state.bpf.h"
+
+/* Stacks go back and forth between a few files, so a walk remembers the mappings that it met. */
+#define KNOWN_MAPPINGS 4
+
+#define JIT_TICK_SHIFT 30 /* about a second */
+
+struct capture {
+	struct copy copy; /* `copy.start` is the sample */
+	struct unwind_walk walk;
+	struct record_stack stack;
+	struct record_count count;
+	__u64 mm;
+	struct unwind_code known[KNOWN_MAPPINGS];
+	__u32 n_known;
+	bool met_jit_code;
+	bool is_in_entry; /* the kernel is still saving the thread's registers */
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct capture);
+} captures SEC(".maps");
+
+static __always_inline bool unwind_read(void *env, __u64 address, void *ret, __u32 size_bytes)
+{
+	return user_read(ret, size_bytes, address);
+}
+
+__noinline int capture_find_code(__u64 address, struct unwind_code *ret)
+{
+	struct capture *capture = map_element(&captures, 0);
+	struct maple_cursor cursor = { .address = address };
+
+	if (!capture || !ret)
+		return false;
+
+	for (__u32 i = 0; i < KNOWN_MAPPINGS && i < capture->n_known; i++) {
+		if (address >= capture->known[i].start && address < capture->known[i].end) {
+			*ret = capture->known[i];
+			return true;
+		}
+	}
+	if (!vma_find(capture->mm, &cursor) || !mapping_read(capture->mm, &cursor, ret))
+		return false;
+	if (ret->landmark != UNWIND_PLACED)
+		remapped_place(ret);
+	capture->known[capture->n_known++ % KNOWN_MAPPINGS] = *ret;
+	capture->met_jit_code |= !ret->key;
+	interpreting_note(&capture->copy.interpreting, ret);
+	file_user_report(ret);
+	return true;
+}
+
+static __always_inline bool unwind_find_code(void *env, __u64 address, struct unwind_code *ret)
+{
+	return capture_find_code(address, ret);
+}
+
+static __always_inline void *unwind_find_table(void *env, __u64 key)
+{
+	return bpf_map_lookup_elem(&tables, &key);
+}
+
+static __always_inline const union unwind_block *unwind_table_block(void *table, __u32 index)
+{
+	return map_element(table, index);
+}
+
+/* Global, so that the verifier checks one step, and not each way of going on from it. */
+__noinline int capture_step(void)
+{
+	struct capture *capture = map_element(&captures, 0);
+
+	if (!capture)
+		return 1;
+	unwind_step(&capture->walk, NULL);
+	return capture->walk.status != UNWIND_GOING;
+}
+
+static long capture_step_callback(__u32 i, void *ctx)
+{
+	return loop_verdict(capture_step());
+}
+
+static __always_inline void capture_walk(struct capture *capture)
+{
+	struct task_struct *task = (void *)bpf_get_current_task();
+	struct thread_state *thread = &capture->copy.start.thread;
+	struct unwind_walk *walk = &capture->walk;
+
+	capture->copy.interpreting.site.loop_address = 0;
+	capture->met_jit_code = false;
+	if (thread->pc == PC_NO_STACK || thread->pc == PC_UNREADABLE) {
+		walk->status = thread->pc == PC_NO_STACK ? UNWIND_COMPLETE : UNWIND_BROKEN;
+		walk->n_frames = 0;
+		return;
+	}
+
+	capture->mm = (__u64)BPF_CORE_READ(task, mm);
+	capture->n_known = 0;
+	walk->pc = thread->pc;
+	__builtin_memcpy(walk->registers, thread->registers, sizeof(walk->registers));
+	unwind_begin(walk);
+	bpf_loop(UNWIND_MAX_STEPS, capture_step_callback, NULL, 0);
+}
+
+/* Global for the same reason. It builds the whole in the record's frames, which are still free. */
+__noinline int capture_interleave_step(struct capture *capture)
+{
+	if (!capture)
+		return 1;
+
+	struct interpreting *interpreting = &capture->copy.interpreting;
+
+	interleave_step(&interpreting->interleaving, &capture->walk,
+			&interpreting->site.interpreter, &interpreting->result.stack,
+			capture->stack.frames);
+	return interpreting->interleaving.status != UNWIND_GOING;
+}
+
+static long capture_interleave_callback(__u32 i, struct capture **ctx)
+{
+	return loop_verdict(capture_interleave_step(*ctx));
+}
+
+/* Adds to the walk the frames of the interpreter that it met. */
+__noinline int capture_interpret(struct capture *capture)
+{
+	if (!capture || !interpreting_walk(&capture->copy.interpreting,
+					   capture->copy.start.thread.thread_pointer))
+		return 0;
+
+	struct interleaving *interleaving = &capture->copy.interpreting.interleaving;
+	struct unwind_walk *walk = &capture->walk;
+
+	*interleaving = (struct interleaving){};
+	bpf_loop(INTERLEAVE_MAX_STEPS, capture_interleave_callback, &capture, 0);
+
+	__u64 n_frames = interleaving->n_frames;
+
+	barrier_var(n_frames);
+	if (n_frames <= UNWIND_MAX_FRAMES)
+		bpf_probe_read_kernel(walk->frames, n_frames * 8, capture->stack.frames);
+	walk->n_frames = interleaving->n_frames;
+	walk->status = interleaving->status;
+	return 0;
+}
+
+static long capture_add_frame(__u32 i, struct capture **ctx)
+{
+	struct capture *capture = *ctx;
+	struct thread_state *thread = &capture->copy.start.thread;
+	__u64 index = i, n_kernel = thread->n_kernel_frames, frame;
+
+	/* The barrier keeps clang from checking one copy of the index and using another. */
+	barrier_var(index);
+	if (index >= MAX_FRAMES)
+		return 1;
+	if (index < n_kernel && index < MAX_KERNEL_FRAMES)
+		frame = thread->kernel_frames[index];
+	else
+		frame = capture->walk.frames[(index - n_kernel) % UNWIND_MAX_FRAMES];
+
+	capture->stack.frames[index] = frame;
+	stack_id_add(&capture->stack.id, frame);
+	return 0;
+}
+
+/*
+ * An address in no file has a meaning only in its process, and for a time: see jit_names.h. The
+ * daemon is woken once a tick, to find the process's names before it exits or replaces the code.
+ */
+__noinline int capture_add_process(struct capture *capture)
+{
+	struct control *shared = map_element(&control, 0);
+
+	if (!capture || !shared)
+		return false;
+
+	struct record_stack *stack = &capture->stack;
+
+	process_fill(&stack->process, bpf_get_current_task_btf());
+
+	struct jit_slot *slot = &shared->jit[stack->process.pid % JIT_SLOTS];
+	__u64 tick = bpf_ktime_get_ns() >> JIT_TICK_SHIFT;
+	bool wake = slot->tick != tick;
+
+	stack_id_add(&stack->id, stack->process.pid);
+	stack_id_add(&stack->id, stack->process.start_ns);
+	stack_id_add(&stack->id, stack->process.start_stack);
+	stack_id_add(&stack->id, tick << 32 | slot->epoch);
+	slot->tick = tick;
+	return wake;
+}
+
+/* Works out the stack's id, and returns whether the daemon will know it. */
+static __always_inline bool capture_identify(struct capture *capture)
+{
+	struct record_stack *stack = &capture->stack;
+	__u32 status = capture->walk.status;
+	struct control *shared = map_element(&control, 0);
+
+	if (!shared)
+		return false;
+
+	stack->header.kind = RECORD_STACK;
+	stack->header.type = capture->copy.start.origin.type;
+	stack->status =
+		status == UNWIND_COMPLETE || status == UNWIND_TRUNCATED ? status : UNWIND_BROKEN;
+	stack->n_frames = capture->copy.start.thread.n_kernel_frames + capture->walk.n_frames;
+	stack->id = (struct stack_id){ { settings.seed[0], settings.seed[1] } };
+	stack_id_add(&stack->id, stack->status * SAMPLE_TYPES + stack->header.type);
+	bpf_loop(stack->n_frames, capture_add_frame, &capture, 0);
+
+	bool urgent = capture->met_jit_code && capture_add_process(capture);
+
+	stack_id_mark(&stack->id, capture->met_jit_code);
+
+	__u64 *sent = sent_place(shared, &stack->id);
+
+	if (*sent == stack->id.half[0])
+		return true;
+
+	__u64 size_bytes = __builtin_offsetof(struct record_stack, frames) + stack->n_frames * 8ULL;
+
+	barrier_var(size_bytes);
+	if (size_bytes > sizeof(*stack) ||
+	    !(urgent ? record_send_now(stack, size_bytes) : record_send(stack, size_bytes)))
+		return false;
+	*sent = stack->id.half[0];
+	return true;
+}
+
+/*
+ * Adds the capture's `count`, which it looks up itself: 6.1 takes no argument as a map's key. The
+ * key holds the CPU, and only this CPU writes to it, so nothing here needs to be atomic.
+ */
+__noinline int capture_count(void)
+{
+	struct capture *capture = map_element(&captures, 0);
+	void *map = map_element(&counts, 0);
+
+	if (!capture || !map)
+		return false;
+
+	struct record_count *record = &capture->count;
+	struct count *count = bpf_map_lookup_elem(map, &record->key);
+
+	if (!count) {
+		record->header.kind = RECORD_COUNT;
+		return !bpf_map_update_elem(map, &record->key, &record->count, BPF_NOEXIST) ||
+		       record_send(record, sizeof(*record));
+	}
+	count->samples += record->count.samples;
+	count->value += record->count.value;
+	count->objects += record->count.objects;
+	if (record->count.longest.length_ns > count->longest.length_ns)
+		count->longest = record->count.longest;
+	return true;
+}
+
+/*
+ * Walks the current thread's user stack and counts the sample, whose origin, parts and thread state
+ * the caller has put in `copy.start`.
+ */
+static __always_inline void capture_finish(struct capture *capture, enum sample_type type)
+{
+	struct record_copy_start *sample = &capture->copy.start;
+	struct record_count *record = &capture->count;
+
+	capture_walk(capture);
+	if (capture->walk.status == UNWIND_NEEDS_TABLE) {
+		if (copy_to_daemon(&capture->copy))
+			return;
+		count_limit(LIMIT_STACK_COPIES);
+	}
+	capture_interpret(capture);
+
+	bool identified = capture_identify(capture);
+
+	record->key.stack = capture->stack.id;
+	record->key.origin = sample->origin;
+	for (int i = 0; i < MAX_PARTS; i++) {
+		if (!sample->parts.counts[i].samples)
+			continue;
+		record->key.origin.reason = sample->parts.reasons[i];
+		record->count = sample->parts.counts[i];
+		if (!identified || !capture_count())
+			count_loss(type, LOSS_BUFFER_FULL);
+	}
+}

@@ -1,0 +1,221 @@
+/*
+ * Times every wait of every targeted thread, and takes the stacks of some.
+ *
+ * This runs at each context switch, so the common path is one reading of the clock and five
+ * atomic additions, with no lookup in a map. It costs by the lines of code that it touches,
+ * and clang leaves a rare branch where it stands, so those are functions of their own.
+ */
+#include "bpf/capture/capture.bpf.h"
+#include "bpf/offcpu/wait_ending.bpf.h"
+#include "bpf/offcpu/wait_sweep.bpf.h"
+#include "bpf/shared/cost.bpf.h"
+
+#define LCB_F_SPIN 0x1
+
+/* An iterator has given its state to each thread that is older than these probes. */
+bool all_adopted;
+
+/* Returns whether the thread's next wait is to be timed. `wait` is its state, or NULL. */
+static __always_inline bool wait_prepare(struct task_wait *wait, struct task_struct *task)
+{
+	if (wait) {
+		wait->start_ns = 0;
+		return wait_follow(wait, task, CONTEXT_EVENT);
+	}
+	if (all_adopted && task->__state != TASK_DEAD && task_is_target(task, CONTEXT_EVENT))
+		count_loss(SAMPLE_OFFCPU, LOSS_TASK_STATE);
+	return false;
+}
+
+/* Global, or the verifier would check every path of the switch after every path of this. */
+__noinline int wait_prepare_current(struct task_wait *wait)
+{
+	return wait_prepare(wait, bpf_get_current_task_btf());
+}
+
+static __always_inline void switch_out(struct cpu_state *cpu, struct task_struct *prev,
+				       bool preempted)
+{
+	__u64 cgroup_id = task_cgroup(prev)->kn->id;
+
+	cpu->stints.leaving.cgroup_id = cgroup_id;
+	cpu->stints.leaving.kernel_thread = prev->flags & PF_KTHREAD;
+
+	struct task_wait *wait = wait_of(prev);
+	bool as_before = wait && wait->series == cgroup_id && comm_is_target(prev);
+
+	if ((!as_before && !wait_prepare_current(wait)) || !wait)
+		return;
+
+	wait->start_ns = cpu->ending.end_ns;
+	wait_begin(wait, prev, preempted || prev->__state == TASK_RUNNING, wait->start_ns);
+}
+
+static __noinline void drop_untaken_stack(struct cpu_state *cpu)
+{
+	count_loss(SAMPLE_OFFCPU, LOSS_PROBE_MISSED);
+	cpu->stack_wanted = false;
+}
+
+/* Starts on a switch to the thread. Which one leaves is for the caller to add, if it knows. */
+static __always_inline void switch_begin(struct cpu_state *cpu, struct task_struct *next)
+{
+	cpu->ending.end_ns = bpf_ktime_get_ns();
+	cpu->running = next->pid;
+	cpu->stints.leaving.cgroup_id = 0;
+	if (cpu->stack_wanted)
+		drop_untaken_stack(cpu);
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch, bool preempted, struct task_struct *prev, struct task_struct *next)
+{
+	struct cpu_state *cpu = map_element(&cpu_states, 0);
+
+	if (!cpu)
+		return 0;
+
+	switch_begin(cpu, next);
+	if (prev->pid)
+		switch_out(cpu, prev, preempted);
+	if (next->pid)
+		wait_end(cpu, next);
+	stints_advance(&cpu->stints, cpu->ending.end_ns);
+	cost_of_scheduling(cpu->ending.end_ns);
+	return 0;
+}
+
+SEC("tp_btf/sched_wakeup")
+int BPF_PROG(on_wakeup, struct task_struct *task)
+{
+	struct task_wait *wait = wait_of(task);
+
+	if (!wait || !wait->start_ns || wait->runnable_ns)
+		return 0;
+
+	__u64 now_ns = bpf_ktime_get_ns();
+
+	wait_set_runnable(wait, task, now_ns);
+	cost_of_scheduling(now_ns);
+	return 0;
+}
+
+SEC("tp_btf/task_newtask")
+int BPF_PROG(on_new_task, struct task_struct *task)
+{
+	wait_create(task);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_free")
+int BPF_PROG(on_free_task, struct task_struct *task)
+{
+	wait_free(task);
+	return 0;
+}
+
+SEC("tp_btf/sched_wakeup_new")
+int BPF_PROG(on_first_wakeup, struct task_struct *task)
+{
+	struct task_wait *wait = wait_of(task);
+
+	if (wait_prepare(wait, task)) {
+		wait->start_ns = bpf_ktime_get_ns();
+		wait_begin(wait, task, true, wait->start_ns);
+	}
+	return 0;
+}
+
+SEC("tp_btf/contention_begin")
+int BPF_PROG(on_contention, void *lock, unsigned int flags)
+{
+	if (flags & LCB_F_SPIN)
+		return 0;
+
+	struct task_wait *wait = wait_of(bpf_get_current_task_btf());
+
+	if (wait)
+		wait->contended_ns = bpf_ktime_get_ns();
+	return 0;
+}
+
+/* Frees the series at once, so that short-lived cgroups never crowd out the others. */
+SEC("tp_btf/cgroup_rmdir")
+int BPF_PROG(on_rmdir, struct cgroup *cgroup)
+{
+	if (cgroup_in_our_hierarchy(cgroup))
+		series_remove(cgroup->kn->id);
+	return 0;
+}
+
+/* Some kernels skip a probe for some tasks. The thread that follows one must not lose its wait. */
+__noinline int catch_up(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct cpu_state *cpu = map_element(&cpu_states, 0);
+
+	if (!cpu)
+		return 0;
+	switch_begin(cpu, task);
+	cpu->stints.switch_ns = cpu->ending.end_ns;
+	wait_end(cpu, task);
+	return 0;
+}
+
+/* A function of its own, so that the probe does not set up its large frame at every switch. */
+static __noinline int take_stack(void *ctx, struct cpu_state *cpu)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct capture *capture = map_element(&captures, 0);
+	struct task_wait *wait = wait_of(task);
+
+	cpu->stack_wanted = false;
+	/* Its process can have taken a name that is no target while it waited. */
+	if (!capture || !wait || !comm_is_target(task))
+		return 0;
+
+	struct record_copy_start *sample = &capture->copy.start;
+	struct thread_state *thread = &sample->thread;
+	__u64 start_ns = bpf_ktime_get_ns();
+
+	for (int part = 0; part < MAX_PARTS; part++)
+		sample->parts.counts[part].longest.tid = task->pid;
+	sample->parts.counts[PART_RUNQUEUE].longest.holder = cpu->holder;
+	wait_origin_fill(&sample->origin, wait, task);
+	thread_state_fill(thread, task);
+	thread_state_set_frames(thread, bpf_get_stack(ctx, thread->kernel_frames,
+						      sizeof(thread->kernel_frames), 0));
+	capture_finish(capture, SAMPLE_OFFCPU);
+	cost_of_sample(SAMPLE_OFFCPU, start_ns);
+	return 0;
+}
+
+/*
+ * At sched_switch the next thread's memory is not yet in reach. These probes come just after, in
+ * that thread, while its stack is still the one that waited.
+ */
+static __always_inline int after_switch(void *ctx)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct cpu_state *cpu = map_element(&cpu_states, 0);
+
+	if (!cpu)
+		return 0;
+	if (cpu->running != task->pid)
+		catch_up();
+	if (cpu->stack_wanted)
+		take_stack(ctx, cpu);
+	return 0;
+}
+
+SEC("tp_btf/sched_exit_tp")
+int after_switch_tracepoint(void *ctx)
+{
+	return after_switch(ctx);
+}
+
+SEC("kprobe")
+int after_switch_kprobe(void *ctx)
+{
+	return after_switch(ctx);
+}

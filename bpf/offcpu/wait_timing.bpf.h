@@ -1,0 +1,181 @@
+/*
+ * The clock of each thread's wait, and its split into the time blocked, throttled and queued.
+ *
+ * The wakeup is stamped by a probe of our own. The kernel's `sched_info` would save that probe, but
+ * from 6.12 a sleeper can stay on the run queue, and it then counts sleep as queue time.
+ */
+#pragma once
+
+#include "bpf/offcpu/wait_series.bpf.h"
+#include "bpf/offcpu/wait_state.bpf.h"
+#include "bpf/shared/targets.bpf.h"
+
+enum part {
+	PART_BLOCKED,
+	PART_THROTTLED,
+	PART_RUNQUEUE,
+};
+
+struct wait_parts {
+	__u64 ns[MAX_PARTS];
+};
+
+/* Makes `targeted` and `series` true for the cgroup that the task is in now. */
+static __always_inline void wait_follow_cgroup(struct task_wait *wait, struct task_struct *task,
+					       enum context context)
+{
+	struct cgroup *cgroup = task_cgroup(task);
+	__u64 id = cgroup->kn->id;
+
+	/*
+	 * A cgroup can be removed while a task exits, and a series made then would stay for ever.
+	 */
+	if (wait->cgroup_id == id || task->flags & PF_EXITING)
+		return;
+
+	int verdict = cgroup_verdict(cgroup, context);
+
+	wait->cgroup_id = verdict & VERDICT_KEPT ? id : 0;
+	wait->targeted = verdict & VERDICT_TARGET;
+	wait->series = OVERFLOW_SERIES;
+}
+
+/* Returns whether the task is a target. If so, its cgroup gets a series, if there is room. */
+static __always_inline bool wait_follow(struct task_wait *wait, struct task_struct *task,
+					enum context context)
+{
+	wait_follow_cgroup(wait, task, context);
+	if (!wait->targeted || !comm_is_target(task))
+		return false;
+	if (wait->series == OVERFLOW_SERIES && wait->cgroup_id && !(task->flags & PF_EXITING) &&
+	    series_add(wait->cgroup_id))
+		wait->series = wait->cgroup_id;
+	return true;
+}
+
+/* In profiles as in the counters, a wait is in the cgroup where it began. */
+static __always_inline void wait_origin_fill(struct origin *origin, const struct task_wait *wait,
+					     struct task_struct *task)
+{
+	origin_fill(origin, task, SAMPLE_OFFCPU);
+	if (wait->cgroup_id)
+		origin->cgroup_id = wait->cgroup_id;
+}
+
+/*
+ * How long a run queue has been throttled in all, by its own quota or an ancestor's. Before 6.6 the
+ * kernel keeps this only on the clock that it scales by the CPU's speed.
+ */
+__noinline __u64 throttle_clock(__u64 address)
+{
+	struct cfs_rq *queue = (void *)address;
+
+	if (bpf_core_field_exists(queue->throttled_clock_self)) {
+		__u64 since = BPF_CORE_READ(queue, throttled_clock_self);
+
+		return BPF_CORE_READ(queue, throttled_clock_self_time) +
+		       (since ? BPF_CORE_READ(queue, rq, clock) - since : 0);
+	}
+	if (!bpf_core_field_exists(queue->throttled_clock_pelt_time))
+		return 0;
+
+	__u64 total = BPF_CORE_READ(queue, throttled_clock_pelt_time);
+
+	if (!BPF_CORE_READ(queue, throttle_count))
+		return total;
+
+	struct rq *rq = BPF_CORE_READ(queue, rq);
+
+	return total + BPF_CORE_READ(rq, clock_pelt) - BPF_CORE_READ(rq, lost_idle_time) -
+	       BPF_CORE_READ(queue, throttled_clock_pelt);
+}
+
+/* From 6.18 a thread throttles itself on its way to user space. Before, its whole queue stops. */
+#define THROTTLES_BY_TASK bpf_core_field_exists(((struct task_struct *)0)->throttled)
+#define THROTTLES bpf_core_field_exists(((struct cfs_rq *)0)->throttle_count)
+
+static __always_inline bool task_is_throttled(struct task_struct *task)
+{
+	if (THROTTLES_BY_TASK)
+		return task->throttled;
+	return THROTTLES && task->se.cfs_rq->throttle_count;
+}
+
+/* Spares most threads the reading of the throttle clock. */
+static __always_inline bool queue_was_ever_throttled(struct task_struct *task)
+{
+	return THROTTLES && task->se.cfs_rq->throttled_clock_pelt;
+}
+
+static __always_inline void wait_set_runnable(struct task_wait *wait, struct task_struct *task,
+					      __u64 now_ns)
+{
+	wait->runnable_ns = now_ns;
+	wait->queue = (__u64)task->se.cfs_rq;
+	/* Read back, it is a number to the verifier, and no longer a pointer. */
+	barrier();
+	wait->may_be_throttled =
+		THROTTLES_BY_TASK ? task->throttled : queue_was_ever_throttled(task);
+	if (wait->may_be_throttled)
+		wait->throttle_ns = throttle_clock(wait->queue);
+}
+
+static __always_inline __u64 saturating_sub(__u64 a, __u64 b)
+{
+	return a > b ? a - b : 0;
+}
+
+/* For a thread that may have been throttled, or not been woken, or whose CPUs' clocks differ. */
+__noinline int wait_split_with_care(const struct task_wait *wait, bool may_be_throttled,
+				    __u64 start_ns, __u64 now_ns, struct wait_parts *ret)
+{
+	if (!wait || !ret)
+		return 0;
+
+	__u64 runnable_since_ns = wait->runnable_ns ?: now_ns;
+	__u64 runnable_ns = saturating_sub(now_ns, runnable_since_ns), throttled_ns = 0;
+
+	if (may_be_throttled) {
+		throttled_ns = saturating_sub(throttle_clock(wait->queue),
+					      wait->may_be_throttled ? wait->throttle_ns : 0);
+		if (throttled_ns > runnable_ns)
+			throttled_ns = runnable_ns;
+	}
+
+	ret->ns[PART_BLOCKED] = saturating_sub(runnable_since_ns, start_ns);
+	ret->ns[PART_THROTTLED] = throttled_ns;
+	ret->ns[PART_RUNQUEUE] = runnable_ns - throttled_ns;
+	return 0;
+}
+
+/* The lengths of the parts of the wait that began at `start_ns`, up to now. */
+static __always_inline void wait_split(const struct task_wait *wait, struct task_struct *task,
+				       __u64 start_ns, __u64 now_ns, struct wait_parts *ret)
+{
+	__s64 blocked_ns = wait->runnable_ns - start_ns, queued_ns = now_ns - wait->runnable_ns;
+	bool may_be_throttled =
+		wait->may_be_throttled || (!THROTTLES_BY_TASK && queue_was_ever_throttled(task));
+
+	if (may_be_throttled || (blocked_ns | queued_ns) < 0)
+		wait_split_with_care(wait, may_be_throttled, start_ns, now_ns, ret);
+	else
+		*ret = (struct wait_parts){
+			{ [PART_BLOCKED] = blocked_ns, [PART_RUNQUEUE] = queued_ns }
+		};
+}
+
+static __always_inline __u8 part_reason(const struct task_wait *wait, enum part part)
+{
+	if (part == PART_BLOCKED)
+		return wait->reason;
+	return part == PART_THROTTLED ? REASON_THROTTLED : REASON_RUNQUEUE;
+}
+
+/* How much of a part is in no profile yet. */
+static __always_inline __u64 part_unbooked_ns(const struct task_wait *wait, __u64 start_ns,
+					      enum part part, __u64 length_ns)
+{
+	if (wait->swept_start_ns != start_ns)
+		return length_ns;
+	return saturating_sub(length_ns, wait->swept_ns[part]);
+}

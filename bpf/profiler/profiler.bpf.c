@@ -1,0 +1,93 @@
+/*
+ * Samples whatever is on the CPU, on each tick of a clock and at some page faults. One program
+ * serves both, so that the start waits for the verifier only once.
+ */
+#include "bpf/profiler/profiler.h"
+#include "bpf/capture/sample.bpf.h"
+#include "bpf/shared/lottery.bpf.h"
+
+const volatile struct address_range softirq_handlers[SOFTIRQ_HANDLERS];
+
+/* Not the event's own period, which the kernel goes on reporting after it has been changed. */
+__u64 period_ns;
+
+/* Each kind has a budget of its own, so that minor faults never crowd out the major ones. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, FAULT_KINDS);
+	__type(key, __u32);
+	__type(value, struct lottery);
+} fault_lotteries SEC(".maps");
+
+static long find_softirq(__u32 i, struct capture **ctx)
+{
+	struct thread_state *thread = &(*ctx)->copy.start.thread;
+	__u64 index = i;
+
+	barrier_var(index);
+	if (index >= MAX_KERNEL_FRAMES)
+		return 1;
+
+	__u64 frame = thread->kernel_frames[index];
+
+	for (int h = 0; h < SOFTIRQ_HANDLERS; h++) {
+		if (frame >= softirq_handlers[h].start && frame < softirq_handlers[h].end) {
+			thread->n_kernel_frames = i + 1;
+			return 1;
+		}
+	}
+	return 0;
+}
+
+/*
+ * An idle CPU can still be handling softirqs. That is work, so it is kept, without the idle loop.
+ */
+static __always_inline bool keep_softirq_work(struct capture *capture)
+{
+	struct record_copy_start *sample = &capture->copy.start;
+	__u32 n_frames = sample->thread.n_kernel_frames;
+	char name[COMM_BYTES] = "softirq";
+
+	sample->thread.n_kernel_frames = 0;
+	bpf_loop(n_frames, find_softirq, &capture, 0);
+	__builtin_memcpy(sample->origin.comm, name, COMM_BYTES);
+	__builtin_memcpy(sample->origin.thread, name, COMM_BYTES);
+	return sample->thread.n_kernel_frames;
+}
+
+/* Returns how many faults this one stands for, or 0 if it gets no stack. */
+static __always_inline __u64 weigh_fault(enum fault_kind kind)
+{
+	struct lottery *lottery = map_element(&fault_lotteries, kind);
+
+	return lottery ? FAULT_PERIOD(kind) * lottery_draw(lottery, 1, 1, 1000000000 / period_ns) :
+			 0;
+}
+
+static __always_inline void take_sample(void *ctx, enum sample_type type, __u64 cookie)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct capture *capture = map_element(&captures, 0);
+
+	if (!capture || !task_is_target(task, CONTEXT_EVENT))
+		return;
+
+	__u64 weight = type == SAMPLE_FAULTS ? weigh_fault(cookie) : period_ns;
+
+	if (!weight)
+		return;
+	sample_begin(capture, ctx, type);
+	if (task->pid || keep_softirq_work(capture))
+		sample_finish(capture, type, type == SAMPLE_FAULTS ? cookie : 0, weight);
+}
+
+SEC("perf_event")
+int sample_cpu(void *ctx)
+{
+	__u64 start_ns = bpf_ktime_get_ns(), cookie = bpf_get_attach_cookie(ctx);
+	enum sample_type type = cookie == CLOCK_COOKIE ? SAMPLE_CPU : SAMPLE_FAULTS;
+
+	take_sample(ctx, type, cookie);
+	cost_of_sample(type, start_ns);
+	return 0;
+}

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <linux/types.h>
+
+#include "bpf/shared/reasons.h"
+
+/* The cookie of an event that counts faults is their kind. */
+#define CLOCK_COOKIE FAULT_KINDS
+
+/* Minor faults are too many to run a program for each. A prime seldom falls in step with a loop. */
+#define FAULT_PERIOD(kind) ((kind) == FAULT_MINOR ? 127 : 1)
+
+/* The function that runs softirqs has had two names. */
+#define SOFTIRQ_HANDLERS 2
+
+struct address_range {
+	__u64 start, end;
+};

@@ -1,0 +1,330 @@
+/* What all the BPF objects share with each other and with the daemon. */
+#pragma once
+
+#include "bpf/shared/interpreter.h"
+
+#define COMM_BYTES 16
+#define PATH_BYTES 896 /* a longer path is cut */
+#define TARGET_BYTES 256
+#define MAX_TARGETS 512
+#define MAX_CGROUPS 16384
+#define MAX_FILES 16384
+#define MAX_INTERPRETERS 2048
+#define MAX_KERNEL_FRAMES 127
+#define MAX_FRAMES (MAX_KERNEL_FRAMES + UNWIND_MAX_FRAMES)
+
+/* Fixed before an object is loaded, so the verifier drops the branches that are not needed. */
+struct settings {
+	__u64 seed[2];	      /* secret, so that no process can aim for a collision of hashes */
+	__u64 root_cgroup_id; /* where cgroup paths start, or 0 for the hierarchy's root */
+	__u32 page_shift;
+	bool cgroup_v2;
+	bool reads_user_memory; /* false where that could deadlock the kernel */
+	bool all_cgroups; /* whether a cgroup that `target_cgroups` does not list is a target */
+	bool all_comms;	  /* the same for `target_comms` */
+	bool filter_comms;
+};
+
+#define MAX_NAMED_TYPES 64
+
+enum sample_type {
+	SAMPLE_CPU,
+	SAMPLE_OFFCPU,
+	SAMPLE_FAULTS,
+	SAMPLE_ALLOC,
+	SAMPLE_FIRST_NAMED, /* from here on, collectors add them as they open */
+	SAMPLE_TYPES = SAMPLE_FIRST_NAMED + MAX_NAMED_TYPES,
+};
+
+enum loss {
+	LOSS_BUFFER_FULL,  /* the ring buffer had no room for a new stack or count */
+	LOSS_TASK_STATE,   /* the kernel gave no storage for a thread, so a wait was not timed */
+	LOSS_PROBE_MISSED, /* the kernel skipped the probe that takes the stack */
+	LOSS_STACK_LIMIT,  /* the daemon was at its limit of distinct stacks */
+	LOSS_WINDOW_FULL,  /* the window was at its limit of distinct samples */
+	LOSS_OVER_BUDGET,  /* an event was overflowing too fast for its period */
+	LOSS_CAUSES,
+};
+
+/* The limits at which a sample is kept, but can lose a part of its stack or its names. */
+enum limit {
+	LIMIT_FILES,	    /* their number, or the size of their tables */
+	LIMIT_DESCRIPTORS,  /* for mapped files and perf maps */
+	LIMIT_STACK_COPIES, /* in the ring buffer, or waiting for tables */
+	LIMIT_JIT_PROCESSES,
+	LIMITS,
+};
+
+#define SENT_STACKS 32768
+#define SENT_JIT_STACKS 2048
+#define SENT_FRAMES 16384
+#define JIT_SLOTS 256
+
+/* For the processes that have code in no file, by their pids' low bits. */
+struct jit_slot {
+	__u32 epoch; /* the daemon raises it before it reads their names */
+	__u32 tick;  /* when a probe last woke the daemon to do so */
+};
+
+/* The one element of the `control` map, which the daemon maps into its memory. */
+struct control {
+	__u32 window;	    /* rises as each window ends */
+	__u32 stack_budget; /* wait stacks for each cgroup and reason; see wait_sampling.bpf.h */
+	__u64 cgroups_removed;
+	__u64 lost[SAMPLE_TYPES][LOSS_CAUSES];
+	__u64 limits_reached[LIMITS];
+	/* The probes' own time: in taking each type's samples, and in timing waits. */
+	__u64 sampling_ns[SAMPLE_TYPES];
+	__u64 scheduler_ns;
+	/* The daemon's stacks: see sent_place(). One that loses its place is sent again. */
+	__u64 sent_stacks[SENT_STACKS + SENT_JIT_STACKS];
+	/* Interpreted frames whose names the daemon has, by their low bits. It may clear any. */
+	__u64 sent_frames[SENT_FRAMES];
+	struct jit_slot jit[JIT_SLOTS];
+};
+
+struct cgroup_entry {
+	bool targeted;
+	bool outside; /* not below the root that the daemon sees, so it has no path */
+	bool removed;
+	char path[PATH_BYTES]; /* "" for the root */
+};
+
+struct target_key {
+	__u32 bits;
+	char path[TARGET_BYTES]; /* with a slash behind it, so that only whole names match */
+};
+
+/* 128 keyed bits stand for a stack: no two that a host will ever see have the same. */
+struct stack_id {
+	__u64 half[2];
+};
+
+UNWIND_INLINE void stack_id_add(struct stack_id *id, __u64 word)
+{
+	__u64 a = (id->half[0] ^ word) * 0x9e3779b97f4a7c15ULL;
+	__u64 b = (id->half[1] + word) * 0xd6e8feb86659fd93ULL;
+
+	id->half[0] = a ^ a >> 32;
+	id->half[1] = b ^ b >> 29;
+}
+
+/* The last step in making an id. */
+UNWIND_INLINE void stack_id_mark(struct stack_id *id, bool has_jit_code)
+{
+	id->half[1] = id->half[1] << 1 | has_jit_code;
+}
+
+UNWIND_INLINE bool stack_id_has_jit_code(const struct stack_id *id)
+{
+	return id->half[1] & 1;
+}
+
+/*
+ * Holds the id's first half while the daemon has the stack. A false match is a counted loss. The
+ * ids of JIT stacks last a second at most, so they have places of their own and displace no others.
+ */
+UNWIND_INLINE __u64 *sent_place(struct control *shared, const struct stack_id *id)
+{
+	__u64 word = id->half[1];
+
+	if (word & 1)
+		return &shared->sent_stacks[SENT_STACKS + word / 2 % SENT_JIT_STACKS];
+	return &shared->sent_stacks[word / 2 % SENT_STACKS];
+}
+
+/* Whose sample it is. */
+struct origin {
+	__u64 cgroup_id;
+	__u32 pid;
+	__u16 cpu;
+	__u8 type;
+	__u8 reason;
+	char comm[COMM_BYTES];
+	char thread[COMM_BYTES];
+};
+
+/* Who had the CPU. */
+struct holder {
+	__u64 cgroup_id; /* 0 if nobody did */
+	__u32 pid;
+	__u32 kernel_thread;
+	char comm[COMM_BYTES];
+};
+
+struct count_key {
+	struct stack_id stack;
+	struct origin origin;
+};
+
+struct count {
+	__u64 samples;
+	__u64 value;
+	__u64 objects; /* for allocations, whose value is bytes */
+	/* The longest of the waits that were sampled. */
+	struct {
+		__u64 length_ns;
+		__u64 end_ns;
+		__u32 tid;
+		__u32 unusual; /* far longer than its thread's others */
+		struct holder holder;
+	} longest;
+};
+
+/* One stack serves every part of a wait: the time blocked, throttled and in the run queue. */
+#define MAX_PARTS 3
+
+struct parts {
+	__u8 reasons[MAX_PARTS];
+	struct count counts[MAX_PARTS]; /* those with no samples are unused */
+};
+
+/* Names a task for as long as it lives and runs the same program. */
+struct task_ref {
+	__u64 address;
+	__u32 tid;
+	__u32 exec_id;
+};
+
+/* The same for a process, in terms that /proc/PID/stat can confirm. */
+struct process_ref {
+	__u64 pid;
+	__u64 start_ns;	   /* since boot */
+	__u64 start_stack; /* each exec chooses it at random */
+	__u64 cgroup_id;   /* which answers for the time that its files take */
+
+	/* These lead to its perf map once it has gone. They can change while it lives. */
+	__u32 inner_pid; /* in its own pid namespace */
+	__u32 uid;
+	__u64 parent_pid; /* 0 unless that has the same root directory and pid namespace */
+};
+
+#define VDSO_KEY 1
+
+struct mapping {
+	struct unwind_code code;
+	/* By these the daemon knows that it has opened the right file. */
+	__u64 device, inode;
+	__s64 size_bytes;
+	__s64 modified_ns;
+	char path[PATH_BYTES]; /* below the process's root */
+};
+
+/* The daemon's wish to hear of a process that maps a file. */
+struct wanted_file {
+	__u64 except_cgroup_id; /* whose processes will not do, or 0 */
+	__u64 reported;		/* the probe sets it */
+};
+
+/* What comes through the ring buffer. */
+
+enum record_kind {
+	RECORD_STACK,
+	RECORD_COUNT,
+	RECORD_INTERPRETED,
+	RECORD_FILE_USER,
+	/* A sample that the daemon must finish: its start, mappings and pages, then its end. */
+	RECORD_COPY_START,
+	RECORD_COPY_MAPPING,
+	RECORD_COPY_PAGE,
+	RECORD_COPY_END,
+};
+
+struct record {
+	__u16 kind;
+	__u16 type; /* enum sample_type */
+	__u32 cpu;  /* with the type, tells apart the copies whose records are interleaved */
+};
+
+/* Sent when a stack is first seen. */
+struct record_stack {
+	struct record header;
+	struct stack_id id;
+	struct process_ref process; /* counts only if a frame is in no file */
+	__u32 status;		    /* enum unwind_status */
+	__u32 n_frames;
+	__u64 frames[MAX_FRAMES];
+};
+
+/* Sent in place of counting when the map of counts is full. */
+struct record_count {
+	struct record header;
+	struct count_key key;
+	struct count count;
+};
+
+/* Sent before a stack that has a new interpreted frame. What names the frame follows. */
+struct record_interpreted {
+	struct record header;
+	__u64 frame;
+	__u32 kind; /* enum interpreter_kind */
+};
+
+/* In place of a `pc`: the thread has no user stack, or one that cannot be walked. */
+#define PC_NO_STACK 0
+#define PC_UNREADABLE 1
+
+/* A thread as it stood, with all that is needed to walk its user stack later. */
+struct thread_state {
+	struct task_ref task;
+	struct process_ref process;
+	/* Its nearest and farthest ancestors that have the same root directory, or 0. */
+	__u32 parent_pid, elder_pid;
+	__u32 n_kernel_frames;
+	__u64 pc;
+	__u64 thread_pointer; /* to its TLS, or 0 if the process has no other thread */
+	__u64 registers[UNWIND_REGISTERS];
+	__u64 kernel_frames[MAX_KERNEL_FRAMES];
+};
+
+/* Answers a `struct wanted_file`. Of the thread, only its identity and its parent are filled in. */
+struct record_file_user {
+	struct record header;
+	struct unwind_code code;
+	struct thread_state thread;
+};
+
+struct record_copy_start {
+	struct record header;
+	struct origin origin;
+	struct parts parts;
+	struct thread_state thread;
+};
+
+struct record_copy_mapping {
+	struct record header;
+	struct mapping mapping;
+};
+
+#define COPY_PAGE_BYTES 4096
+#define COPY_MAX_PAGES 40
+
+struct record_copy_page {
+	struct record header;
+	__u64 address;
+	__u8 bytes[COPY_PAGE_BYTES];
+};
+
+/* An interpreter's frames are on the heap, which is not copied, so the probe has walked them. */
+struct record_copy_end {
+	struct record header;
+	struct interpreted_stack stack; /* only its words that are in use are sent */
+};
+
+/* What a sweep gives for a thread that is still waiting. */
+struct swept_wait {
+	struct origin origin;
+	__u64 start_ns; /* tells this wait from the thread's others */
+	__u64 switches; /* as in `struct inspection` */
+	__u64 unbooked_ns[MAX_PARTS];
+	__u8 reasons[MAX_PARTS];
+	bool first; /* no sweep has met this wait before, and a `struct thread_state` follows */
+	__u32 tid;
+};
+
+/* The argument of the program `inspect`. */
+struct inspection {
+	struct task_ref task;
+	__u64 address;	/* whose mapping goes to `inspected`, or 0 */
+	__u64 switches; /* out: how often the task has left a CPU; all ones while it is on one */
+};

@@ -1,0 +1,366 @@
+/*
+ * The walk up a user stack. It is written once and compiles both for BPF and for user space; the
+ * file that includes it defines the four functions that reach memory, mappings and tables.
+ *
+ * unwind_step() does a bounded amount of work, so BPF calls it from bpf_loop() and the verifier
+ * checks it once, however deep the stack.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "bpf/unwind/unwind_table.h"
+
+#define UNWIND_MAX_FRAMES 512
+/* The caller steps at most this often; a walk that has not ended by then is broken. */
+#define UNWIND_MAX_STEPS 2048
+
+/* Registers go by DWARF's numbers. */
+#if defined(__TARGET_ARCH_arm64) || defined(__aarch64__)
+#define UNWIND_ARM64 1
+#define UNWIND_AUX 19
+#define UNWIND_G 28
+#define UNWIND_FP 29
+#define UNWIND_LR 30
+#define UNWIND_SP 31
+#else
+#define UNWIND_AUX 3
+#define UNWIND_FP 6
+#define UNWIND_SP 7
+#define UNWIND_G 14
+#endif
+#define UNWIND_RESULT 0 /* of a system call */
+
+/*
+ * A frame is one word: a file's id above its offset in that file, an address in code that has no
+ * file, or a kernel address as it is. A caller's frame points into its call instruction.
+ */
+#define FRAME_KERNEL (1ULL << 63)
+#define FRAME_ANONYMOUS (1ULL << 62)
+#define FRAME_IN_FILE(id, offset) ((__u64)(id) << 32 | (__u32)(offset))
+
+enum unwind_status {
+	UNWIND_GOING,
+	UNWIND_COMPLETE,
+	UNWIND_TRUNCATED,
+	UNWIND_BROKEN,
+	UNWIND_NEEDS_TABLE, /* the walk can be done again once `code.key` has its table */
+};
+
+/* What is known of where a copy of a file's code lies in that file. */
+enum unwind_landmark {
+	UNWIND_PLACED,	   /* all that is needed, as of any other mapping */
+	UNWIND_FILE_START, /* `offset` is the address of the file's first mapping */
+	UNWIND_FIRST_CODE, /* `offset` is the address of its first segment of code */
+};
+
+/* An executable mapping. */
+struct unwind_code {
+	__u64 start, end;
+	__u64 offset; /* in the file, of `start` */
+	__u64 key;    /* of the file, or 0 if there is none */
+
+	/* For anonymous memory that has taken the place of a file's code: see remapped.bpf.h. */
+	__u64 landmark;
+	__u64 file_start, file_end; /* of a mapping that still is the file's, or 0 */
+};
+
+/* What a walk has of a register. Most that callees save are never needed, so they are not read. */
+enum unwind_knowledge {
+	UNWIND_HAS_VALUE,
+	UNWIND_HAS_ADDRESS,
+	UNWIND_HAS_NOTHING,
+};
+
+/* The state of bpf/unwind/unwind_scan.h. Places on the stack count from the frame's stack pointer.
+ */
+struct unwind_scan {
+	__u64 env; /* no argument: BPF does not use it, and 6.1 refuses one that clang leaves unset
+		    */
+	__u64 pc;
+	__u64 exit; /* the furthest target of the conditional jumps passed, or 0 */
+	__s32 sp;
+	__s32 written; /* what lies below this place would be written before it was read */
+	__s32 saved_at[UNWIND_SLOTS];
+	bool has_record; /* the frame pointer leads to what can be this frame's record */
+	bool is_wary;	 /* the stack pointer came from a frame record, and can be off */
+	bool has_called;
+
+	/* x86-64's instruction at hand. */
+	bool is_16_bit;
+	__u8 length, rex, form, modrm;
+	__u16 opcode;
+	__s32 immediate;
+	__u8 bytes[32];
+};
+
+struct unwind_walk {
+	/* The caller fills these two, then calls unwind_begin(). */
+	__u64 pc;
+	__u64 registers[UNWIND_REGISTERS];
+
+	struct unwind_code code; /* the mapping of the latest frame */
+	__u32 status;
+	bool interrupted; /* `pc` is no return address */
+	__u32 n_frames;
+
+	/*
+	 * The step's own. It keeps its working values here because the verifier does not track
+	 * what a map holds: paths that differ only in these merge, where locals would multiply
+	 * them.
+	 */
+	__u8 knowledge[UNWIND_REGISTERS] __attribute__((aligned(8)));
+	struct unwind_rule rule;
+	__u64 file_key; /* the last whose table was looked up */
+	__u32 file_id;
+	__u32 found, last; /* the row blocks that a search has left */
+	__u64 cfa, word;
+	__u64 recovered[UNWIND_SLOTS];
+	__u8 recovered_knowledge[UNWIND_SLOTS];
+	/* Where a walk through Go's two stacks left each, and the next callback's frame; or 0. */
+	__u64 goroutine_sp, system_sp, callback_sp;
+	bool by_record; /* the latest frame was found by a frame pointer */
+	__u32 n_scanned;
+	struct unwind_scan scan;
+
+	__u64 frames[UNWIND_MAX_FRAMES]; /* the leaf first */
+};
+
+/* A frame stands for one instruction of one table for ever, so its rule can be kept. */
+struct unwind_known_rule {
+	__u64 frame;
+	struct unwind_rule rule;
+};
+
+#define UNWIND_INLINE static inline __attribute__((always_inline))
+
+/* By the header of its file's table, finds a copy's offset, or that it is no copy after all. */
+UNWIND_INLINE void unwind_place_copy(struct unwind_code *code, const union unwind_block *first)
+{
+	const struct unwind_segment *segments = first->header.segments;
+	__u64 base =
+		code->offset - (code->landmark == UNWIND_FIRST_CODE ? segments[0].distance : 0);
+
+	code->landmark = UNWIND_PLACED;
+	for (int i = 0; i < UNWIND_SEGMENTS; i++) {
+		__u64 start = base + segments[i].distance;
+
+		if (segments[i].size_bytes && start < code->end &&
+		    code->start < start + segments[i].size_bytes) {
+			code->offset = code->start - start + segments[i].offset;
+			return;
+		}
+	}
+	code->offset = code->key = 0;
+}
+
+#ifdef UNWIND_IMPLEMENTATION
+
+/*
+ * Keeps the compiler from carrying the walk's fields in registers, where the verifier tracks them.
+ */
+#define UNWIND_FORGET() __asm__ volatile("" ::: "memory")
+
+/* Keeps clang from checking one copy of an index and using another. */
+#define UNWIND_PIN(value) __asm__ volatile("" : "+r"(value))
+
+/* For BPF a global function, which the verifier checks once. */
+#ifdef __bpf__
+#define UNWIND_APART __attribute__((noinline))
+#else
+#define UNWIND_APART static
+#endif
+
+static bool unwind_read(void *env, __u64 address, void *ret, __u32 size_bytes);
+/* False if nothing executable is mapped at `address`. A copy is placed if it has a table. */
+static bool unwind_find_code(void *env, __u64 address, struct unwind_code *ret);
+/* NULL if the file has no table yet. */
+static void *unwind_find_table(void *env, __u64 key);
+/* NULL past the end. */
+static const union unwind_block *unwind_table_block(void *table, __u32 index);
+
+#ifdef UNWIND_CACHES_RULES
+/* The frame's place in the cache, which may hold another. */
+static struct unwind_known_rule *unwind_rule_place(__u64 frame);
+#else
+#define unwind_rule_place(frame) ((void *)0)
+#endif
+
+#include "bpf/unwind/unwind_caller.h"
+#include "bpf/unwind/unwind_scan.h"
+
+UNWIND_INLINE void unwind_begin(struct unwind_walk *walk)
+{
+	walk->code.start = walk->code.end = walk->file_key = 0;
+	walk->goroutine_sp = walk->system_sp = walk->callback_sp = 0;
+	walk->n_scanned = 0;
+	walk->status = UNWIND_GOING;
+	walk->interrupted = true;
+	walk->n_frames = 0;
+	unwind_know_all(walk, UNWIND_HAS_VALUE);
+}
+
+UNWIND_INLINE void unwind_follow_guide(struct unwind_walk *walk, void *table,
+				       const union unwind_block *first, __u32 offset)
+{
+	__u32 stretch = (offset - first->header.guide_offset) >> first->header.stretch_shift % 32;
+	__u32 index = stretch / UNWIND_BLOCK_STRETCHES;
+	const union unwind_block *block;
+	__u64 place = stretch % UNWIND_BLOCK_STRETCHES;
+
+	walk->found = 0;
+	walk->last = first->header.n_row_blocks;
+	if (offset < first->header.guide_offset || index >= first->header.n_guide_blocks)
+		return;
+	block = unwind_table_block(table, unwind_guide_start(first) + index);
+	UNWIND_PIN(place);
+	if (block && place < UNWIND_BLOCK_STRETCHES) {
+		walk->found = block->guide[place];
+		walk->last = block->guide[place + 1];
+	}
+}
+
+/* Sets `rule` to the one for a file offset. `first` is the table's header. */
+UNWIND_INLINE void unwind_find_rule(struct unwind_walk *walk, void *table,
+				    const union unwind_block *first, __u32 offset)
+{
+	const union unwind_block *block;
+	__u32 rule;
+
+	walk->rule.kind = UNWIND_NO_RULE;
+	unwind_follow_guide(walk, table, first, offset);
+	for (int step = 0; step < UNWIND_SEARCH_BITS; step++) {
+		UNWIND_FORGET();
+		if (walk->found >= walk->last)
+			break;
+
+		__u32 middle = (walk->found + walk->last + 1) / 2;
+
+		block = unwind_table_block(table, middle);
+		if (block && block->rows.base <= offset)
+			walk->found = middle;
+		else
+			walk->last = middle - 1;
+	}
+	UNWIND_FORGET();
+	block = walk->found ? unwind_table_block(table, walk->found) : 0;
+	if (!block)
+		return;
+
+	offset -= block->rows.base;
+	if (offset >= UNWIND_NO_ROW)
+		offset = UNWIND_NO_ROW - 1;
+	for (int i = 0; i < UNWIND_BLOCK_ROWS && block->rows.delta[i] <= offset; i++)
+		walk->found = block->rows.rule[i];
+	UNWIND_FORGET();
+	rule = walk->found;
+	block = unwind_table_block(table,
+				   1 + first->header.n_row_blocks + rule / UNWIND_BLOCK_RULES);
+	if (block)
+		walk->rule = block->rules[rule % UNWIND_BLOCK_RULES];
+}
+
+/* Sets `file_id` to that of the latest frame's file. Returns false if it has no table yet. */
+UNWIND_INLINE bool unwind_find_file(struct unwind_walk *walk, void *env)
+{
+	if (walk->file_key == walk->code.key)
+		return true;
+
+	void *table = unwind_find_table(env, walk->code.key);
+	const union unwind_block *first = table ? unwind_table_block(table, 0) : 0;
+
+	if (!first)
+		return false;
+	walk->file_key = walk->code.key;
+	walk->file_id = first->header.file_id;
+	return true;
+}
+
+/*
+ * Returns false if the table has just been taken away. Only callers are cached: they come again and
+ * again, and an interrupted instruction seldom does.
+ */
+UNWIND_INLINE bool unwind_recall_rule(struct unwind_walk *walk, void *env, __u64 frame)
+{
+	struct unwind_known_rule *known = walk->interrupted ? 0 : unwind_rule_place(frame);
+
+	if (known && known->frame == frame) {
+		walk->rule = known->rule;
+		return true;
+	}
+
+	void *table = unwind_find_table(env, walk->code.key);
+	const union unwind_block *first = table ? unwind_table_block(table, 0) : 0;
+
+	if (!first)
+		return false;
+	unwind_find_rule(walk, table, first, (__u32)frame);
+	if (known)
+		*known = (struct unwind_known_rule){ frame, walk->rule };
+	return true;
+}
+
+/*
+ * The frame pointer can still be a caller's, and going by it would then leave callers out. So the
+ * code is scanned first, except within a run of frames that a JIT compiler has linked, and in the
+ * middle of a file's function, which has been looked at more thoroughly for its table.
+ */
+UNWIND_INLINE void unwind_seek_rule(struct unwind_walk *walk, void *env)
+{
+	struct unwind_scan *scan = &walk->scan;
+
+	scan->has_record = unwind_read_record(walk, env);
+	scan->is_wary = !walk->interrupted && walk->by_record;
+	UNWIND_FORGET();
+	if (walk->knowledge[UNWIND_SP] != UNWIND_HAS_VALUE ||
+	    (walk->code.key && !walk->interrupted) ||
+	    (scan->is_wary && scan->has_record &&
+	     walk->word - walk->code.start < walk->code.end - walk->code.start))
+		return;
+	scan->env = (__u64)env;
+	unwind_scan(walk);
+}
+
+UNWIND_INLINE __u32 unwind_frame(struct unwind_walk *walk, void *env)
+{
+	__u64 pc = walk->pc - !walk->interrupted, n;
+
+	if (pc < walk->code.start || pc >= walk->code.end) {
+		if (!unwind_find_code(env, pc, &walk->code))
+			return UNWIND_BROKEN;
+		if (walk->code.landmark != UNWIND_PLACED)
+			return UNWIND_NEEDS_TABLE;
+	}
+
+	UNWIND_FORGET();
+	n = walk->n_frames;
+	if (n >= UNWIND_MAX_FRAMES)
+		return UNWIND_TRUNCATED;
+	if (walk->code.key) {
+		if (!unwind_find_file(walk, env))
+			return UNWIND_NEEDS_TABLE;
+		UNWIND_FORGET();
+		walk->frames[n] =
+			FRAME_IN_FILE(walk->file_id, pc - walk->code.start + walk->code.offset);
+		if (!unwind_recall_rule(walk, env, walk->frames[n]))
+			return UNWIND_NEEDS_TABLE;
+	} else {
+		walk->frames[n] = FRAME_ANONYMOUS | pc;
+		walk->rule.kind = UNWIND_NO_RULE;
+	}
+	UNWIND_FORGET();
+	walk->n_frames++;
+	if (walk->rule.kind == UNWIND_NO_RULE)
+		unwind_seek_rule(walk, env);
+	UNWIND_FORGET();
+	walk->by_record = walk->rule.kind == UNWIND_NO_RULE;
+	return unwind_to_caller(walk, env);
+}
+
+/* Finds at most one more frame, and sets `status` when the walk has ended. */
+UNWIND_INLINE void unwind_step(struct unwind_walk *walk, void *env)
+{
+	walk->status = unwind_frame(walk, env);
+}
+
+#endif

@@ -1,0 +1,53 @@
+/* A profile as a flame graph draws it: one node for each path of function names. */
+#pragma once
+
+#include "exporter/formats/notes.h"
+
+/* Stands for those of a node's callees for which the tree had no room. */
+#define FRAME_PRUNED "[pruned]"
+
+/* The kinds of frame that a flame graph tells apart by their colours. */
+enum call_kind {
+	CALL_NATIVE,
+	CALL_KERNEL,
+	CALL_INTERPRETED, /* or compiled just in time */
+	CALL_OTHER,	  /* not code: the root, a group, or a mark such as FRAME_BROKEN */
+};
+
+enum call_kind call_kind_of(const struct frame *frame);
+const char *call_kind_name(enum call_kind kind);
+
+struct call_function {
+	const char *name;
+	const char *mapping; /* the first in which it was seen */
+	enum call_kind kind;
+	uint32_t index; /* in the tree's `functions` */
+};
+
+struct call_amount {
+	int64_t value;
+	int64_t base; /* scaled to the profile's length; 0 without a base */
+};
+
+/* What a node's width stands for. It counts the base, so that code which has gone still shows. */
+static inline int64_t call_weight(struct call_amount amount)
+{
+	return amount.value + amount.base;
+}
+
+struct call_row {
+	const struct call_function *function;
+	uint32_t level;
+	struct call_amount total, self;
+};
+
+struct call_tree {
+	GPtrArray *functions; /* struct call_function: those that the rows use */
+	GArray *rows;	      /* struct call_row: depth first from one root, callees by name */
+	bool pruned;
+};
+
+/* Keeps the heaviest nodes, in at most `max_rows` rows. Borrows the names from `answer`. */
+struct call_tree *call_tree_new(const struct profile_answer *answer, uint32_t max_rows);
+void call_tree_free(struct call_tree *tree);
+DEFINE_AUTO(struct call_tree, call_tree_free)

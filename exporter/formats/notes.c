@@ -1,0 +1,160 @@
+#include "exporter/formats/notes.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "exporter/base/clock.h"
+
+#define MAX_LISTED_GAPS 10
+
+int64_t round_carrying(double value, double *carry)
+{
+	int64_t rounded = fabs(value) < 0x1p62 ? (int64_t)value : 0;
+
+	if (rounded == value)
+		return rounded;
+	rounded = llround(value + *carry);
+	*carry += value - rounded;
+	return rounded;
+}
+
+static char *nanoseconds_text(double ns)
+{
+	if (fabs(ns) >= 999.5 * NS_PER_SECOND)
+		return g_strdup_printf("%.0f s", ns / NS_PER_SECOND);
+	if (fabs(ns) >= 999.5 * NS_PER_MS || ns == 0)
+		return g_strdup_printf("%.3g s", ns / NS_PER_SECOND);
+	if (fabs(ns) >= 999.5 * NS_PER_US)
+		return g_strdup_printf("%.3g ms", ns / NS_PER_MS);
+	return g_strdup_printf("%.3g us", ns / NS_PER_US);
+}
+
+char *amount_text(const struct profile *profile, double amount)
+{
+	switch (profile->type.unit) {
+	case UNIT_BYTES:
+		return g_format_size_full(llround(amount), G_FORMAT_SIZE_IEC_UNITS);
+	case UNIT_NANOSECONDS:
+		return nanoseconds_text(amount);
+	default:
+		return g_strdup_printf("%.0f", amount);
+	}
+}
+
+void append_harmless(GString *out, const char *text, char separator)
+{
+	const char *c = text;
+
+	/* Nearly every name is plain to its end. */
+	while (*c >= ' ' && *c <= '~' && *c != separator)
+		c++;
+	g_string_append_len(out, text, c - text);
+	for (; *c; c = g_utf8_next_char(c)) {
+		gunichar character = g_utf8_get_char(c);
+
+		if (g_unichar_iscntrl(character) || character == 0x2028 || character == 0x2029)
+			character = '_';
+		g_string_append_unichar(out, *c == separator ? ':' : character);
+	}
+}
+
+char *profile_gaps_text(const struct profile *profile)
+{
+	const struct span *spans = (void *)profile->spans->data;
+	GString *text = g_string_new(NULL);
+
+	for (guint i = 1; i < profile->spans->len && i <= MAX_LISTED_GAPS; i++) {
+		g_autofree char *from = clock_format(spans[i - 1].to_ns);
+		g_autofree char *to = clock_format(spans[i].from_ns);
+
+		g_string_append_printf(text, "%s%s/%s", i > 1 ? ", " : "", from, to);
+	}
+	if (profile->spans->len > MAX_LISTED_GAPS + 1)
+		g_string_append_printf(text, ", and %u more",
+				       profile->spans->len - MAX_LISTED_GAPS - 1);
+	return g_string_free(text, false);
+}
+
+G_GNUC_PRINTF(2, 3) static void add_note(GStrvBuilder *notes, const char *format, ...)
+{
+	g_autoptr(GString) harmless = g_string_new(NULL);
+	va_list args;
+
+	va_start(args, format);
+	g_autofree char *note = g_strdup_vprintf(format, args);
+	va_end(args);
+
+	append_harmless(harmless, note, '\0');
+	g_strv_builder_add(notes, harmless->str);
+}
+
+/* The caller frees it. */
+static char *process_text(const struct labels *labels)
+{
+	return g_strdup_printf("%s (pid %u) in %s", labels_get(labels, LABEL_COMM),
+			       labels_get_number(labels, LABEL_PID),
+			       labels_get(labels, LABEL_CGROUP));
+}
+
+static void describe_stall(GStrvBuilder *notes, const struct event *stall)
+{
+	const struct labels *holder = event_find_cause(stall, RELATION_HELD_CPU);
+	g_autofree char *process = process_text(stall->labels);
+	g_autofree char *holding = holder ? process_text(holder) : NULL;
+	g_autofree char *length = nanoseconds_text(stall->duration_ns);
+	g_autofree char *end = clock_format(stall->end_ns);
+
+	add_note(notes, "Thread %s (%u) of %s waited %s, until %s. Reason: %s.",
+		 labels_get(stall->labels, LABEL_THREAD), stall->tid, process, length, end,
+		 labels_get(stall->labels, LABEL_REASON));
+	if (holding)
+		add_note(notes, "CPU %u was held by %s.", stall->cpu, holding);
+}
+
+static void describe_profile(GStrvBuilder *notes, const char *title, const struct profile *profile)
+{
+	struct span span = profile_span(profile);
+	g_autofree char *from = clock_format(span.from_ns), *to = clock_format(span.to_ns);
+	g_autofree char *length = nanoseconds_text(profile->covered_ns);
+	g_autofree char *gaps = profile_gaps_text(profile);
+
+	add_note(notes, "%s: %s from %s to %s, %s recorded, %" PRIu64 " samples, %" PRIu64 " lost.",
+		 title, profile->type.name, from, to, length, profile->count, profile->lost);
+	if (gaps[0])
+		add_note(notes, "Gaps: %s.", gaps);
+	if (profile->covered_ns > span.to_ns - span.from_ns)
+		add_note(notes, "The clock stepped back, so some of this time was recorded twice.");
+	if (profile->omitted)
+		add_note(notes,
+			 "Too many stacks: %" PRIu64 " samples are under " FRAME_OMITTED
+			 ". Shorten the range, or add a filter.",
+			 profile->omitted);
+}
+
+char **profile_answer_notes(const struct profile_answer *answer)
+{
+	const struct profile *profile = answer->profile;
+	g_autoptr(GStrvBuilder) notes = g_strv_builder_new();
+
+	if (answer->stall.labels)
+		describe_stall(notes, &answer->stall);
+	else
+		describe_profile(notes, "Profile", profile);
+	if (answer->base) {
+		describe_profile(notes, "Base", answer->base);
+		add_note(notes, "The base is multiplied by %.4g to be of the same length.",
+			 profile_answer_base_scale(answer));
+	}
+	if (answer->remark)
+		add_note(notes, "%s", answer->remark);
+	if (answer->coarsened)
+		add_note(notes,
+			 "Too many stacks: lines, addresses, threads and pids are left out.");
+	if (selection_wanted(profile->options.selection, LABEL_REASON) && profile->type.is_periodic)
+		add_note(notes, "Samples on the CPU have no reason: add type=offcpu.");
+	else if (answer->filtered && !profile->count)
+		add_note(
+			notes,
+			"No sample passes the filters. Without them, group_by=cgroup or group_by=comm shows what there is.");
+	return g_strv_builder_end(notes);
+}

@@ -1,0 +1,28 @@
+/* The longest of the events that ended in a span and pass a selection. */
+#pragma once
+
+#include "exporter/model/selection.h"
+#include "exporter/model/window.h"
+
+struct event_list {
+	const struct selection *selection; /* or NULL for all */
+	struct span span;
+	unsigned int limit;
+	GArray *events;	 /* from events_new(), the longest first */
+	GArray *covered; /* the parts of `span` that were recorded, for whoever knows them to add */
+	/* Set by the caller: its events get no stacks, which are most of their memory. */
+	bool drops_stacks;
+};
+
+struct event_list *event_list_new(const struct selection *selection, struct span span,
+				  unsigned int limit);
+void event_list_free(struct event_list *list);
+DEFINE_AUTO(struct event_list, event_list_free)
+
+/* An event shorter than this cannot enter the list any more. */
+int64_t event_list_threshold_ns(const struct event_list *list);
+/* Whether an event might enter, judged without its stack. */
+bool event_list_wants(const struct event_list *list, const struct event *event);
+/* Copies the event if it belongs in the list and is not there yet. */
+void event_list_offer(struct event_list *list, const struct event *event);
+void event_list_add_window(struct event_list *list, const struct window *window);

@@ -1,0 +1,125 @@
+#include "exporter/model/labels.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const struct label_key label_keys[] = {
+	{ .name = LABEL_CGROUP, .is_coarse = true },
+	{ .name = LABEL_COMM, .is_coarse = true },
+	{ .name = LABEL_THREAD },
+	{ .name = LABEL_REASON, .is_coarse = true, .when_absent = "running" },
+	{ .name = LABEL_PID, .is_number = true },
+	{},
+};
+
+/* The entry of a known key, or else the table's last. */
+static const struct label_key *key_entry(const char *name)
+{
+	const struct label_key *key = label_keys;
+
+	while (key->name && strcmp(key->name, name) != 0)
+		key++;
+	return key;
+}
+
+const struct label_key *label_key_find(const char *name)
+{
+	const struct label_key *key = key_entry(name);
+
+	return key->name ? key : NULL;
+}
+
+static ptrdiff_t compare_keys(const char *a, const char *b)
+{
+	return key_entry(a) - key_entry(b) ?: strcmp(a, b);
+}
+
+/* An insertion sort, since labels mostly come in order. Returns how many there are now. */
+static size_t insert(struct label *sorted, size_t count, struct label label)
+{
+	size_t at = count;
+	ptrdiff_t order = -1;
+
+	while (at > 0 && (order = compare_keys(sorted[at - 1].key, label.key)) > 0)
+		at--;
+	if (order == 0)
+		return count;
+	memmove(&sorted[at + 1], &sorted[at], (count - at) * sizeof(*sorted));
+	sorted[at] = label;
+	return count + 1;
+}
+
+struct labels *labels_new(const struct label *items, size_t count)
+{
+	struct label sorted[LABELS_MAX];
+	size_t n_sorted = 0, size = sizeof(struct labels);
+
+	for (size_t i = 0; i < count && n_sorted < LABELS_MAX; i++)
+		if (items[i].value && items[i].value[0])
+			n_sorted = insert(sorted, n_sorted, items[i]);
+	for (size_t i = 0; i < n_sorted; i++)
+		size += sizeof(*sorted) + text_size(sorted[i].key) + text_size(sorted[i].value);
+
+	struct labels *labels = g_atomic_rc_box_alloc0(size);
+	char *cursor = (char *)&labels->items[n_sorted];
+
+	labels->count = n_sorted;
+	for (size_t i = 0; i < n_sorted; i++) {
+		labels->items[i].key = text_put(&cursor, sorted[i].key, &labels->hash);
+		labels->items[i].value = text_put(&cursor, sorted[i].value, &labels->hash);
+	}
+	return labels;
+}
+
+struct labels *labels_ref(struct labels *labels)
+{
+	return g_atomic_rc_box_acquire(labels);
+}
+
+void labels_unref(struct labels *labels)
+{
+	if (labels)
+		g_atomic_rc_box_release(labels);
+}
+
+guint labels_hash(gconstpointer labels)
+{
+	return ((const struct labels *)labels)->hash;
+}
+
+gboolean labels_equal(gconstpointer a, gconstpointer b)
+{
+	const struct labels *x = a, *y = b;
+
+	if (x == y)
+		return true;
+	if (x->hash != y->hash || x->count != y->count)
+		return false;
+	for (uint32_t i = 0; i < x->count; i++)
+		if (!g_str_equal(x->items[i].key, y->items[i].key) ||
+		    !g_str_equal(x->items[i].value, y->items[i].value))
+			return false;
+	return true;
+}
+
+const char *labels_get(const struct labels *labels, const char *key)
+{
+	for (uint32_t i = 0; i < labels->count; i++)
+		if (strcmp(labels->items[i].key, key) == 0)
+			return labels->items[i].value;
+	return "";
+}
+
+uint32_t labels_get_number(const struct labels *labels, const char *key)
+{
+	return strtoul(labels_get(labels, key), NULL, 10);
+}
+
+struct label_number label_number(uint32_t number)
+{
+	struct label_number spelled = {};
+
+	if (number)
+		g_snprintf(spelled.text, sizeof(spelled.text), "%u", number);
+	return spelled;
+}

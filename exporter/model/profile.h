@@ -1,0 +1,173 @@
+/*
+ * A profile: the selected samples of any number of windows, merged.
+ *
+ * Stacks are paths in a tree. A node is a frame under its caller's node, so a profile's size
+ * follows its distinct stacks and not the length of its range. Frames, label sets, nodes and
+ * samples are numbered from 1. Its frames are its own, and not reference counted. They share their
+ * texts, so within one profile equal texts are at one address.
+ */
+#pragma once
+
+#include "exporter/base/numbering.h"
+#include "exporter/model/id_matches.h"
+#include "exporter/model/selection.h"
+#include "exporter/model/window.h"
+
+/* The stack of the samples for which a profile had no room. */
+#define FRAME_OMITTED "[omitted]"
+
+/* What tells two samples apart, besides their group. */
+enum detail {
+	DETAIL_FULL,	  /* addresses, lines, and every label */
+	DETAIL_FUNCTIONS, /* functions, and the coarse labels */
+	DETAIL_STACKS,	  /* functions alone */
+	DETAIL_LABELS,	  /* the labels of DETAIL_FUNCTIONS, and no stack */
+	DETAIL_NONE,
+};
+
+struct profile_options {
+	const struct selection *selection; /* must outlive the profile */
+	enum detail detail;
+	const char *group_by; /* the key of a label, or NULL */
+	uint32_t max_samples;
+	/* Optional. Once this says no, the profile stops growing and is only good for freeing. */
+	bool (*may_hold)(void *context, size_t size_bytes);
+	void *context;
+};
+
+struct profile;
+
+/*
+ * Looks at a profile after each of its windows. Those then lie inside one step, where the history
+ * has such, and for a view they need only have one of its parts.
+ */
+struct profile_watcher {
+	int64_t step_ns;
+	void (*on_window)(void *context, const struct profile *profile, struct span span);
+	void *context;
+	void (*on_begin)(void *context);
+};
+
+struct profile_amount {
+	uint64_t count, value, objects;
+};
+
+struct profile {
+	struct profile_options options;
+	struct profile_watcher watcher; /* optional, and set by the caller */
+
+	/* Of the windows that were recording the selected type. */
+	struct profile_type type; /* has no name until there is one */
+	GArray *spans;		  /* struct span: in order, with gaps between them */
+	int64_t covered_ns;	  /* their lengths added up */
+	uint64_t period;
+	uint64_t lost;
+	bool saw_other_types; /* there were other windows */
+
+	struct id_matches id_matches;
+
+	uint64_t count, value; /* of all samples */
+	uint64_t omitted;      /* the part of `count` that is under FRAME_OMITTED */
+
+	GPtrArray *slabs; /* of memory for frames and texts */
+	char *spare;
+	size_t spare_bytes;
+	GHashTable *texts;
+	size_t text_bytes, label_bytes, frame_bytes;
+	GPtrArray *frames, *labels;
+	struct numbering frame_numbers; /* by a hash of what tells frames apart */
+	GHashTable *label_numbers;
+	struct numbering nodes;	  /* pair(caller's node or 0, frame) */
+	GByteArray *node_wanted;  /* with a `build_id` filter, whether the path to it passes */
+	struct numbering samples; /* pair(labels, node) */
+	GArray *amounts;	  /* struct profile_amount, of the samples */
+	uint32_t omitted_sample;  /* or 0 */
+};
+
+struct profile *profile_new(const struct profile_options *options);
+void profile_free(struct profile *profile);
+DEFINE_AUTO(struct profile, profile_free)
+
+void profile_add_window(struct profile *profile, const struct window *window);
+/* As the one sample of a window that is as long as the event, which must have a stack. */
+void profile_add_event(struct profile *profile, const struct event *event);
+
+/* The steps of profile_add_window(), for windows that are kept in another form. */
+
+/* Whether a window recorded the selected type. If not, its samples are not wanted. */
+bool profile_wants_window(const struct profile *profile, const GArray *types);
+/* Counts the window in, and returns the same. */
+bool profile_cover(struct profile *profile, struct span span, const GArray *types);
+/* Whether samples of that type are selected. */
+bool profile_wants_type(struct profile *profile, const char *type);
+/* Returns 0 for labels that are not selected. */
+uint32_t profile_number_labels(struct profile *profile, struct labels *labels);
+/* Whether it may hold what it does. If not, the caller stops adding to it. */
+bool profile_fits(const struct profile *profile);
+/* Makes room for this many more frames, nodes and samples, if it may hold those too. */
+bool profile_expect(struct profile *profile, uint32_t n_frames, uint32_t n_nodes,
+		    uint32_t n_samples);
+/* If not, every sample's node is 0. */
+bool profile_wants_stacks(const struct profile *profile);
+uint32_t profile_number_frame(struct profile *profile, const struct frame *frame);
+/* The same, and faster, for a model whose texts have all come from profile_intern(). */
+uint32_t profile_number_interned(struct profile *profile, const struct frame *model);
+/* Returns the profile's own copy, or NULL if it has no room for one. */
+const char *profile_intern(struct profile *profile, const char *text);
+uint32_t profile_number_node(struct profile *profile, uint32_t caller, uint32_t frame);
+/* Returns 0 for a stack that is not selected. */
+uint32_t profile_number_sample(struct profile *profile, uint32_t labels, uint32_t node);
+
+static inline void profile_add_amount(struct profile *profile, uint32_t sample, uint64_t count,
+				      uint64_t value)
+{
+	struct profile_amount *amount =
+		&g_array_index(profile->amounts, struct profile_amount, sample);
+
+	amount->count += count;
+	amount->value += value;
+	profile->count += count;
+	profile->value += value;
+	profile->omitted += sample == profile->omitted_sample ? count : 0;
+}
+
+/* The two above in one. */
+void profile_add(struct profile *profile, uint32_t labels, uint32_t node, uint64_t count,
+		 uint64_t value, uint64_t objects);
+void profile_end_window(struct profile *profile, struct span span);
+
+/* Reading */
+
+struct profile_sample {
+	struct labels *labels;
+	const char *group; /* NULL without `group_by` */
+	uint32_t node;	   /* the leaf */
+	uint64_t count, value, objects;
+};
+
+struct profile_sample profile_sample(const struct profile *profile, uint32_t number);
+
+/* The group of the label set with this number. */
+const char *profile_group(const struct profile *profile, uint32_t number);
+
+/* Returns 0 for a root. */
+static inline uint32_t profile_caller(const struct profile *profile, uint32_t node)
+{
+	return pair_first(profile->nodes.keys[node]);
+}
+
+static inline uint32_t profile_frame_number(const struct profile *profile, uint32_t node)
+{
+	return pair_second(profile->nodes.keys[node]);
+}
+
+static inline const struct frame *profile_frame(const struct profile *profile, uint32_t node)
+{
+	return profile->frames->pdata[profile_frame_number(profile, node)];
+}
+
+/* The size of its stacks with every name spelled out, which no format exceeds by much. */
+size_t profile_spelled_bytes(const struct profile *profile);
+
+/* From the start of its first window to the end of its last. */
+struct span profile_span(const struct profile *profile);

@@ -1,0 +1,51 @@
+#include "exporter/model/stack.h"
+
+struct stack *stack_new(struct frame *const *frames, uint32_t n_frames)
+{
+	struct stack *stack = g_atomic_rc_box_alloc0(sizeof(*stack) + n_frames * sizeof(void *));
+
+	stack->n_frames = n_frames;
+	for (uint32_t i = 0; i < n_frames; i++) {
+		stack->frames[i] = frames[i];
+		stack->hash = hash_mix(stack->hash, frames[i]->hash);
+	}
+	return stack;
+}
+
+struct stack *stack_ref(struct stack *stack)
+{
+	return g_atomic_rc_box_acquire(stack);
+}
+
+static void stack_clear(gpointer data)
+{
+	struct stack *stack = data;
+
+	for (uint32_t i = 0; i < stack->n_frames; i++)
+		frame_unref(stack->frames[i]);
+}
+
+void stack_unref(struct stack *stack)
+{
+	if (stack)
+		g_atomic_rc_box_release_full(stack, stack_clear);
+}
+
+guint stack_hash(gconstpointer stack)
+{
+	return ((const struct stack *)stack)->hash;
+}
+
+gboolean stack_equal(gconstpointer a, gconstpointer b)
+{
+	const struct stack *x = a, *y = b;
+
+	if (x == y)
+		return true;
+	if (x->hash != y->hash || x->n_frames != y->n_frames)
+		return false;
+	for (uint32_t i = 0; i < x->n_frames; i++)
+		if (!frame_equal(x->frames[i], y->frames[i]))
+			return false;
+	return true;
+}

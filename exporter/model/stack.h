@@ -1,0 +1,18 @@
+/* A call stack of symbolized frames. frame.h has the rules for sharing one. */
+#pragma once
+
+#include "exporter/model/frame.h"
+
+struct stack {
+	uint64_t hash;
+	uint32_t n_frames;	/* at least 1 */
+	struct frame *frames[]; /* the leaf first: kernel frames, then user frames */
+};
+
+/* Takes over the caller's references to the frames. */
+struct stack *stack_new(struct frame *const *frames, uint32_t n_frames);
+struct stack *stack_ref(struct stack *stack);
+void stack_unref(struct stack *stack);
+guint stack_hash(gconstpointer stack);
+gboolean stack_equal(gconstpointer a, gconstpointer b);
+DEFINE_AUTO(struct stack, stack_unref)

@@ -1,0 +1,19 @@
+/* The paths of the cgroups that the probes know by id. */
+#pragma once
+
+#include "exporter/probes/probes.h"
+
+/* Safe from any thread. Returns the `cgroup` label, which the caller frees, or NULL. */
+char *cgroup_path_read(const struct probes *probes, uint64_t id);
+
+/* A cache of them, for one thread. */
+struct cgroup_paths;
+
+struct cgroup_paths *cgroup_paths_new(struct probes *probes);
+void cgroup_paths_free(struct cgroup_paths *paths);
+
+/* Never NULL. Valid until the next sweep. */
+const char *cgroup_paths_get(struct cgroup_paths *paths, uint64_t id);
+
+/* Forgets, also in the kernel, the cgroups that the last sweep found to be removed. */
+void cgroup_paths_sweep(struct cgroup_paths *paths);

@@ -1,0 +1,51 @@
+/* The daemon's hold on the BPF maps that all the probes share (bpf/shared/maps.bpf.h). */
+#pragma once
+
+#include <bpf/libbpf.h>
+#include <cpulens/collector.h>
+
+#include "bpf/shared/shared.h"
+#include "exporter/base/cleanup.h"
+
+struct probes;
+
+/* Makes the maps, and puts the targets in them. */
+int probes_new(const struct collector_host *host, struct probes **ret, struct error *err);
+void probes_free(struct probes *probes);
+DEFINE_AUTO(struct probes, probes_free)
+
+/* Makes an object that is open, and not yet loaded, use the maps. */
+int probes_share(struct probes *probes, struct bpf_object *object, struct settings *ret_settings,
+		 struct error *err);
+
+/*
+ * Words libbpf's failure to load or attach `what`. Returns an errno that fits a collector's open.
+ */
+int probes_explain(struct error *err, int r, const char *what);
+
+/* Gives a name the next free type. Only before sampling begins. */
+enum sample_type probes_add_type(struct probes *probes, const char *name);
+/* From g_intern_string(). */
+const char *probes_type_name(const struct probes *probes, enum sample_type type);
+
+struct control *probes_control(struct probes *probes);
+int probes_map_fd(const struct probes *probes, const char *name);
+void probes_count_loss(struct probes *probes, enum sample_type type, enum loss cause,
+		       uint64_t samples);
+void probes_count_limit(struct probes *probes, enum limit limit);
+
+/* Makes the probes count in an empty map. Once this returns, none is using the full one. */
+int probes_swap_counts(struct probes *probes);
+
+/* Gets a `struct count_key` and a `struct count`. */
+typedef void count_callback(void *context, const void *key, const void *count);
+
+/* Empties the map that the last swap took out of use. */
+int probes_drain_counts(struct probes *probes, count_callback *callback, void *context);
+
+/* False if the task has gone, or has no code at `address`. */
+bool probes_find_mapping(struct probes *probes, const struct task_ref *task, uint64_t address,
+			 struct mapping *ret);
+
+/* Whether the task has not been on a CPU since it had made that many switches. */
+bool probes_task_is_still(struct probes *probes, const struct task_ref *task, uint64_t switches);

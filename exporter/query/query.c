@@ -1,0 +1,383 @@
+#include "exporter/query/query.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "exporter/recorder/recorder.h"
+#include "exporter/sinks/store/history.h"
+#include "exporter/sources/types.h"
+
+/* More waits than this never end in the same microsecond. */
+#define MAX_SIMULTANEOUS_STALLS 64
+
+struct query {
+	const struct query_sources *sources;
+	const struct profile_request *request;
+	struct window *present; /* the window in progress, if the request reaches into it */
+	struct window *live;	/* what seconds= waited for */
+	char *remark;		/* on `live`, or NULL */
+	struct error *err;
+};
+
+static void query_clear(struct query *query)
+{
+	window_unref(query->present);
+	window_unref(query->live);
+	g_free(query->remark);
+}
+
+#define AUTO_QUERY __attribute__((cleanup(query_clear)))
+
+static bool is_recorded(const struct query *query, const struct profile_type *type)
+{
+	return query->sources->recorder && type->name &&
+	       recorder_has_type(query->sources->recorder, type);
+}
+
+static int fail_type(const struct query *query)
+{
+	const char *name = query->request->selection.type.name;
+	g_autoptr(GString) names = g_string_new(NULL);
+	struct profile_type type;
+
+	if (profile_type_find(name, &type))
+		return error_set(query->err, -EOPNOTSUPP, "this host does not record type=%.80s%s",
+				 name, type.is_hardware ? "" : ": `cpulens doctor` says why");
+	for (const struct profile_type *const *known = profile_types; *known; known++)
+		g_string_append_printf(names, "%s%s",
+				       !names->len ? "" :
+				       known[1]	   ? ", " :
+						     " or ",
+				       (*known)->name);
+	return error_set(query->err, -EINVAL, "unknown type=%.80s: use %s", name, names->str);
+}
+
+static GArray *kept_spans(const struct query *query)
+{
+	GArray *spans = history_spans(query->sources->history);
+
+	if (query->present)
+		spans_add(spans, window_span(query->present));
+	return spans;
+}
+
+static int fail_outside(const struct query *query, const char *what)
+{
+	g_autoptr(GArray) kept = kept_spans(query);
+	struct span extent = spans_extent(kept);
+
+	if (span_empty(extent))
+		return error_set(query->err, -ENOENT, "%s: the history is empty", what);
+
+	g_autofree char *from = clock_format(extent.from_ns), *to = clock_format(extent.to_ns);
+
+	return error_set(query->err, -ENOENT, "%s: the history runs from %s to %s", what, from, to);
+}
+
+/* Says why no window of `span` had the type. */
+static int fail_uncovered(const struct query *query, const struct profile *profile,
+			  struct span span)
+{
+	const struct profile_type *type = &query->request->selection.type;
+	g_autofree char *from = clock_format(span.from_ns), *to = clock_format(span.to_ns);
+	g_autofree char *what =
+		span.to_ns - span.from_ns == 1 ?
+			g_strdup_printf("nothing is kept for %s", from) :
+			g_strdup_printf("nothing is kept between %s and %s", from, to);
+
+	if (query->request->id || is_recorded(query, type))
+		return fail_outside(query, what);
+	if (type->is_hardware || profile->saw_other_types ||
+	    (query->sources->recorder && span_empty(history_extent(query->sources->history))))
+		return fail_type(query);
+	return fail_outside(query, what);
+}
+
+static bool reaches_present(const struct query *query, struct span span)
+{
+	return span.from_ns <= query->request->now_ns &&
+	       span.to_ns > history_last_end_ns(query->sources->history);
+}
+
+static int fetch_present(struct query *query)
+{
+	const struct profile_request *request = query->request;
+
+	if (!query->sources->recorder ||
+	    !((!request->live_ns && reaches_present(query, request->span)) ||
+	      (request->has_base && reaches_present(query, request->base))))
+		return 0;
+
+	int r = recorder_recent(query->sources->recorder, &query->present);
+
+	return r == -ENODATA ? 0 : r;
+}
+
+static int fetch_live(struct query *query)
+{
+	const struct query_sources *sources = query->sources;
+	const struct profile_request *request = query->request;
+
+	if (!request->live_ns)
+		return 0;
+	if (!sources->recorder)
+		return error_set(query->err, -EINVAL, "seconds= needs a running daemon");
+	if (!is_recorded(query, &request->selection.type))
+		return fail_type(query);
+	return recorder_live(sources->recorder,
+			     &(struct live_request){
+				     .duration_ns = request->live_ns,
+				     .hz = request->hz,
+				     .abandoned = sources->abandoned,
+				     .context = sources->context,
+				     .selection = &request->selection,
+				     .ret_remark = &query->remark,
+				     .err = query->err,
+			     },
+			     &query->live);
+}
+
+static int take_share(const struct query *query, enum share_size size)
+{
+	const struct query_sources *sources = query->sources;
+
+	if (!sources->share)
+		return 0;
+	return query_share_take(sources->share, size, sources->abandoned, sources->context,
+				query->err);
+}
+
+static bool share_may_hold(void *share, size_t size_bytes)
+{
+	return query_share_covers(share, size_bytes);
+}
+
+static bool has_outgrown_share(const struct query *query)
+{
+	return query->sources->share && query->sources->share->outgrown;
+}
+
+/* Reads the history up to the window in progress, which may have joined it since, and then that. */
+static int read_span(const struct query *query, struct history_read read)
+{
+	const struct window *present = query->present;
+
+	if (present && !span_overlaps(read.span, window_span(present)))
+		present = NULL;
+	if (present)
+		read.span.to_ns = present->start_ns;
+	read.abandoned = query->sources->abandoned;
+	read.context = query->sources->context;
+
+	int r = history_read(query->sources->history, &read);
+
+	if (present && read.profile)
+		profile_add_window(read.profile, present);
+	else if (present)
+		event_list_add_window(read.events, present);
+	return r;
+}
+
+static int merge_span(const struct query *query, struct span span, struct profile *profile)
+{
+	int r = read_span(query, (struct history_read){ .span = span, .profile = profile });
+
+	return r < 0 || profile->type.name || has_outgrown_share(query) ?
+		       r :
+		       fail_uncovered(query, profile, span);
+}
+
+static int merge_stall(const struct query *query, struct profile_answer *answer)
+{
+	const struct profile_request *request = query->request;
+	AUTO(event_list_free)
+	struct event_list *list =
+		event_list_new(&request->selection, request->span, MAX_SIMULTANEOUS_STALLS);
+	/* A wait that ended on a window's edge may be in the window on either side. */
+	struct span around = { request->span.from_ns - NS_PER_SECOND,
+			       request->span.to_ns + NS_PER_SECOND };
+	int r = read_span(query, (struct history_read){ .span = around, .events = list });
+
+	for (guint i = 0; r == 0 && i < list->events->len; i++) {
+		const struct event *stall = &g_array_index(list->events, struct event, i);
+		struct profile_id id = profile_id_of_stall(stall);
+
+		if (stall->stack && g_str_equal(id.text, request->id)) {
+			answer->stall = event_copy(stall);
+			profile_add_event(answer->profile, stall);
+			return 0;
+		}
+	}
+	return r ?: fail_outside(query, "no wait with this id is kept");
+}
+
+static int merge_instructions(const struct query *query, struct profile_answer *answer)
+{
+	struct profile_options options = answer->profile->options;
+	int r = 0;
+
+	answer->instructions_selection = *options.selection;
+	profile_type_find(answer->profile->type.ratio_type, &answer->instructions_selection.type);
+	options.selection = &answer->instructions_selection;
+	answer->instructions = profile_new(&options);
+	if (query->live)
+		profile_add_window(answer->instructions, query->live);
+	else
+		r = read_span(query, (struct history_read){ .span = query->request->span,
+							    .profile = answer->instructions });
+	if (answer->instructions->covered_ns != answer->profile->covered_ns)
+		g_clear_pointer(&answer->instructions, profile_free);
+	return r;
+}
+
+static int merge(const struct query *query, enum detail detail, struct profile_answer **ret)
+{
+	const struct profile_request *request = query->request;
+	struct profile_options options = { &request->selection, detail,
+					   request->group_by,	request->max_samples,
+					   share_may_hold,	query->sources->share };
+	AUTO(profile_answer_free) struct profile_answer *answer = g_new0(struct profile_answer, 1);
+	int r;
+
+	answer->coarsened = detail != request->detail;
+	answer->filtered = request->has_filter;
+	answer->remark = g_strdup(query->remark);
+	answer->profile = profile_new(&options);
+	if (query->live) {
+		profile_add_window(answer->profile, query->live);
+		r = answer->profile->type.name ? 0 : fail_type(query);
+	} else if (request->is_stall) {
+		r = merge_stall(query, answer);
+	} else {
+		r = merge_span(query, request->span, answer->profile);
+	}
+	/* An id may have selected the type by its code. */
+	if (r == 0 && answer->profile->type.name)
+		profile_type_find(answer->profile->type.name, &answer->profile->type);
+	if (r == 0 && request->has_base) {
+		answer->base = profile_new(&options);
+		r = merge_span(query, request->base, answer->base);
+	} else if (r == 0 && request->wants_ratio && answer->profile->type.ratio_type) {
+		r = merge_instructions(query, answer);
+	}
+	if (r == 0)
+		r = id_matches_check(&answer->profile->id_matches,
+				     answer->base ? &answer->base->id_matches : NULL, query->err);
+	if (r == 0)
+		*ret = g_steal_pointer(&answer);
+	return r;
+}
+
+static bool overflowed(const struct profile_answer *answer)
+{
+	return answer->profile->omitted || (answer->base && answer->base->omitted);
+}
+
+/* Whether the share has covered the merge, and will cover the reply. */
+static bool share_covers(const struct query *query, const struct profile_answer *answer)
+{
+	struct query_share *share = query->sources->share;
+
+	if (!share || share->size == SHARE_LARGE)
+		return true;
+	return !share->outgrown &&
+	       query_share_covers(share,
+				  profile_spelled_bytes(answer->profile) +
+					  (answer->base ? profile_spelled_bytes(answer->base) : 0));
+}
+
+/* Less detail for every sample is better than no stack for some. */
+static int merge_within_limits(const struct query *query, struct profile_answer **ret)
+{
+	enum detail detail = query->request->detail;
+	int r = merge(query, detail, ret);
+
+	if (r < 0 || has_outgrown_share(query) || !overflowed(*ret) || detail != DETAIL_FULL)
+		return r;
+	g_clear_pointer(ret, profile_answer_free);
+	return merge(query, DETAIL_FUNCTIONS, ret);
+}
+
+int query_profile(const struct query_sources *sources, const struct profile_request *request,
+		  struct profile_answer **ret, struct error *err)
+{
+	AUTO_QUERY struct query query = { .sources = sources, .request = request, .err = err };
+
+	/* What the recorder and the history fail with has no message of its own. */
+	error_set(err, 0, "the request was given up");
+
+	/* These two wait for the recorder, so the share is taken after them. */
+	int r = fetch_live(&query) ?: fetch_present(&query);
+
+	if (r == 0)
+		r = take_share(&query, SHARE_SMALL) ?: merge_within_limits(&query, ret);
+	if (r != 0 || share_covers(&query, *ret))
+		return r;
+	g_clear_pointer(ret, profile_answer_free);
+	return take_share(&query, SHARE_LARGE) ?: merge_within_limits(&query, ret);
+}
+
+int query_watched(const struct query_sources *sources, const struct profile_request *request,
+		  struct profile_options options, struct profile_watcher watcher,
+		  struct profile **ret, struct error *err)
+{
+	AUTO_QUERY struct query query = { .sources = sources, .request = request, .err = err };
+
+	error_set(err, 0, "the request was given up");
+	options.may_hold = share_may_hold;
+	options.context = sources->share;
+
+	int r = fetch_present(&query);
+
+	for (enum share_size size = SHARE_SMALL; r == 0; size = SHARE_LARGE) {
+		r = take_share(&query, size);
+		if (r < 0)
+			break;
+
+		AUTO(profile_free) struct profile *profile = profile_new(&options);
+
+		profile->watcher = watcher;
+		watcher.on_begin(watcher.context);
+		r = read_span(&query,
+			      (struct history_read){ .span = request->span, .profile = profile });
+		if (r == 0 && !has_outgrown_share(&query)) {
+			*ret = g_steal_pointer(&profile);
+			break;
+		}
+	}
+	return r;
+}
+
+int query_stalls(const struct query_sources *sources, const struct profile_request *request,
+		 struct event_list **ret, struct error *err)
+{
+	AUTO_QUERY struct query query = { .sources = sources, .request = request, .err = err };
+	AUTO(event_list_free)
+	struct event_list *list =
+		event_list_new(&request->selection, request->span, request->max_stalls);
+
+	error_set(err, 0, "the request was given up");
+
+	int r = fetch_present(&query) ?: take_share(&query, SHARE_SMALL);
+
+	if (r < 0)
+		return r;
+	list->drops_stacks = true;
+	if (query.present && !history_keep_events(sources->history, query.present))
+		g_clear_pointer(&query.present, window_unref);
+
+	g_autoptr(GArray) kept = kept_spans(&query);
+
+	for (guint i = 0; i < kept->len; i++)
+		spans_add(list->covered,
+			  span_intersect(g_array_index(kept, struct span, i), request->span));
+	if (!kept->len && !is_recorded(&query, &request->selection.type))
+		return fail_type(&query);
+	if (!list->covered->len)
+		return fail_outside(&query, "nothing is kept for that range");
+
+	r = read_span(&query, (struct history_read){ .span = request->span, .events = list });
+	if (r == 0)
+		*ret = g_steal_pointer(&list);
+	return r;
+}

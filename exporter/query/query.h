@@ -1,0 +1,45 @@
+/*
+ * Answers requests from the history and from the window in progress. Failures, each with a message:
+ *
+ *	-EINVAL      no such type exists, or the id fits two cgroups
+ *	-ENOENT      the time or the id is outside the history
+ *	-EOPNOTSUPP  this host does not record the type
+ *	-EBUSY       other queries kept the memory for too long
+ *	-ECANCELED   the request was abandoned
+ */
+#pragma once
+
+#include "exporter/model/event_list.h"
+#include "exporter/query/answer.h"
+#include "exporter/query/budget.h"
+#include "exporter/query/request.h"
+
+struct history;
+struct recorder;
+
+struct query_sources {
+	struct history *history;
+	struct recorder *recorder; /* or NULL, when there is only the past */
+
+	/* Optional. Asked now and then. */
+	bool (*abandoned)(void *context);
+	void *context;
+
+	/* Optional. A query takes it, and the caller releases it once the reply is written. */
+	struct query_share *share;
+};
+
+/* What they return refers to `request`, which must outlive it. */
+int query_profile(const struct query_sources *sources, const struct profile_request *request,
+		  struct profile_answer **ret, struct error *err);
+/* Its stalls have no stacks. */
+int query_stalls(const struct query_sources *sources, const struct profile_request *request,
+		 struct event_list **ret, struct error *err);
+
+/*
+ * Merges all that is kept of the request's range, which may be nothing, under the eyes of
+ * `watcher`. The merge can begin more than once, and the watcher's `on_begin` is called each time.
+ */
+int query_watched(const struct query_sources *sources, const struct profile_request *request,
+		  struct profile_options options, struct profile_watcher watcher,
+		  struct profile **ret, struct error *err);

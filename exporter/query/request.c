@@ -1,0 +1,336 @@
+#include "exporter/query/request.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "exporter/base/instant.h"
+#include "exporter/query/filter.h"
+#include "exporter/recorder/recorder.h"
+#include "exporter/sources/types.h"
+
+#define DEFAULT_SPAN_NS (60 * NS_PER_SECOND)
+#define DEFAULT_MAX_SAMPLES 100000
+#define DEFAULT_MAX_STALLS 100
+
+/* Those that select by a label are in filter.c. */
+enum parameter {
+	/* The time */
+	P_SECONDS,
+	P_ID,
+	P_AT,
+	P_HZ,
+	P_BASE_FROM,
+	P_BASE_TO,
+	/* The output */
+	P_TYPE,
+	P_GROUP_BY,
+	P_FORMAT,
+	/* Those that a list of stalls takes */
+	P_FROM,
+	P_TO,
+	P_CPU,
+	P_BUILD_ID,
+	P_LIMIT,
+	P_COUNT,
+};
+
+static const char *const parameter_names[P_COUNT] = {
+	[P_SECONDS] = "seconds",
+	[P_ID] = "id",
+	[P_AT] = "at",
+	[P_HZ] = "hz",
+	[P_BASE_FROM] = "base_from",
+	[P_BASE_TO] = "base_to",
+	[P_TYPE] = "type",
+	[P_GROUP_BY] = "group_by",
+	[P_FORMAT] = "format",
+	[P_FROM] = "from",
+	[P_TO] = "to",
+	[P_CPU] = "cpu",
+	[P_BUILD_ID] = "build_id",
+	[P_LIMIT] = "limit",
+};
+
+#define BIT(parameter) (1U << (parameter))
+#define RANGE (BIT(P_FROM) | BIT(P_TO))
+#define BASE (BIT(P_BASE_FROM) | BIT(P_BASE_TO))
+#define TIMES (BIT(P_SECONDS) | BIT(P_ID) | BIT(P_AT) | RANGE)
+
+struct profile_request *profile_request_new(enum request_kind kind, int64_t now_ns)
+{
+	struct profile_request *request = g_new(struct profile_request, 1);
+
+	*request = (struct profile_request){
+		.kind = kind,
+		.now_ns = now_ns,
+		.span = { kind == REQUEST_STALLS ? 0 : now_ns - DEFAULT_SPAN_NS, now_ns },
+		.selection.type = kind == REQUEST_STALLS ? offcpu_type : cpu_type,
+		.max_samples = DEFAULT_MAX_SAMPLES,
+		.max_stalls = DEFAULT_MAX_STALLS,
+		.texts = g_ptr_array_new_with_free_func(g_free),
+	};
+	return request;
+}
+
+void profile_request_free(struct profile_request *request)
+{
+	if (!request)
+		return;
+	g_ptr_array_unref(request->texts);
+	g_free(request);
+}
+
+static const char *keep(struct profile_request *request, char *text)
+{
+	g_ptr_array_add(request->texts, text);
+	return text;
+}
+
+/* The functions that read one value say what it should have been; their caller adds the rest. */
+
+static int read_instant(const struct profile_request *request, const char *value, int64_t *ret_ns,
+			struct error *err)
+{
+	if (instant_parse(value, request->now_ns, ret_ns) == 0)
+		return 0;
+	return error_set(err, -EINVAL,
+			 "Unix seconds or milliseconds, RFC 3339 with a time zone, now or now-15m");
+}
+
+static int read_seconds(const char *value, int64_t *ret_ns, struct error *err)
+{
+	char *rest;
+	double seconds = g_ascii_strtod(value, &rest);
+
+	if (*rest || !(seconds >= 0.1 && seconds <= REQUEST_MAX_SECONDS))
+		return error_set(err, -EINVAL, "a number from 0.1 to %d", REQUEST_MAX_SECONDS);
+	*ret_ns = seconds * NS_PER_SECOND;
+	return 0;
+}
+
+static int read_filter(struct profile_request *request, const struct filter *filter,
+		       const char *value, const char *as_given, struct error *err)
+{
+	struct label_filter test = {
+		.name = filter->name,
+		.key = filter->key,
+		.passes = filter->passes,
+		.wanted = keep(request, filter->clean(value, err)),
+		.given = filter->tries_given ? keep(request, g_strdup(as_given)) : NULL,
+	};
+
+	if (!test.wanted)
+		return -EINVAL;
+	selection_add_filter(&request->selection, test);
+	return 0;
+}
+
+static int read_group_by(const char *value, const char **ret, struct error *err)
+{
+	g_autoptr(GString) names = g_string_new(NULL);
+
+	*ret = value;
+	if (label_key_find(value))
+		return 0;
+	for (const struct label_key *key = label_keys; key->name; key++)
+		g_string_append_printf(names, "%s%s", names->len ? ", " : "", key->name);
+	return error_set(err, -EINVAL, "one of %s", names->str);
+}
+
+static int read_value(struct profile_request *request, enum parameter parameter, const char *value,
+		      struct error *err)
+{
+	struct selection *selection = &request->selection;
+	int64_t *const instants[P_COUNT] = {
+		[P_AT] = &request->span.from_ns,    [P_FROM] = &request->span.from_ns,
+		[P_TO] = &request->span.to_ns,	    [P_BASE_FROM] = &request->base.from_ns,
+		[P_BASE_TO] = &request->base.to_ns,
+	};
+
+	if (instants[parameter])
+		return read_instant(request, value, instants[parameter], err);
+	switch (parameter) {
+	case P_SECONDS:
+		return read_seconds(value, &request->live_ns, err);
+	case P_HZ:
+		return filter_read_number(value, 1, RECORDER_MAX_HZ, &request->hz, err);
+	case P_GROUP_BY:
+		return read_group_by(value, &request->group_by, err);
+	case P_FORMAT:
+		request->format = value;
+		return 0;
+	case P_ID:
+		request->id = value;
+		return 0;
+	case P_TYPE:
+		profile_type_find(value, &selection->type);
+		return 0;
+	case P_CPU:
+		selection->has_cpu = true;
+		return filter_read_number(value, 0, INT32_MAX, &selection->cpu, err);
+	case P_LIMIT:
+		return filter_read_number(value, 1, REQUEST_MAX_STALLS, &request->max_stalls, err);
+	default:
+		selection->build_id = keep(request, filter_clean_build_id(value, err));
+		return selection->build_id ? 0 : -EINVAL;
+	}
+}
+
+static int find_parameter(enum request_kind kind, const char *name, struct error *err)
+{
+	int first = kind == REQUEST_STALLS ? P_FROM : 0;
+	int end = kind == REQUEST_STALLS ? P_COUNT : P_LIMIT;
+	g_autoptr(GString) names = g_string_new(NULL);
+
+	for (int parameter = first; parameter < end; parameter++) {
+		if (g_str_equal(name, parameter_names[parameter]))
+			return parameter;
+		g_string_append_printf(names, "%s%s", names->len ? ", " : "",
+				       parameter_names[parameter]);
+	}
+	for (const struct filter *filter = filters; filter->name; filter++)
+		g_string_append_printf(names, ", %s", filter->name);
+	return error_set(err, -EINVAL, "unknown parameter \"%.80s\": use %s", name, names->str);
+}
+
+int profile_request_set(struct profile_request *request, const char *name, const char *value,
+			struct error *err)
+{
+	const struct filter *filter = filter_find(name);
+	int parameter = filter ? 0 : find_parameter(request->kind, name, err);
+	struct error expected;
+
+	if (parameter < 0)
+		return parameter;
+	if (filter ? selection_wanted(&request->selection, name) != NULL :
+		     request->given & BIT(parameter))
+		return error_set(err, -EINVAL, "%s= is given twice", name);
+
+	const char *trimmed = keep(request, filter_trim(value));
+
+	if (!trimmed[0])
+		return error_set(err, -EINVAL, "%s= has no value", name);
+	request->given |= filter ? 0 : BIT(parameter);
+
+	int r = filter ? read_filter(request, filter, trimmed, value, &expected) :
+			 read_value(request, parameter, trimmed, &expected);
+
+	if (r < 0)
+		return error_set(err, -EINVAL, "bad %s=%.80s: expected %s", name, value,
+				 expected.message);
+	return 0;
+}
+
+bool profile_request_has_time(const struct profile_request *request)
+{
+	return request->given & TIMES;
+}
+
+static const char *first_name(uint32_t bits)
+{
+	return parameter_names[__builtin_ctz(bits)];
+}
+
+/* A range of no length means the window that holds that moment. */
+static int finish_span(struct span *span, const char *prefix, struct error *err)
+{
+	if (span->from_ns > span->to_ns)
+		return error_set(err, -EINVAL, "%sfrom= is later than %sto=", prefix, prefix);
+	span->to_ns = MAX(span->to_ns, span->from_ns + 1);
+	return 0;
+}
+
+static int finish_time(struct profile_request *request, struct error *err)
+{
+	uint32_t times = request->given & TIMES, base = request->given & BASE;
+	uint32_t others = times & (times - 1);
+
+	if (others && times != RANGE)
+		return error_set(err, -EINVAL, "%s= and %s= both choose the time: give one of them",
+				 first_name(times), first_name(others));
+	if (times == BIT(P_TO) && request->kind == REQUEST_PROFILE)
+		return error_set(err, -EINVAL, "to= needs from=");
+	if (request->hz && !request->live_ns)
+		return error_set(err, -EINVAL, "hz= needs seconds=: the past has been sampled");
+	if (base && base != BASE)
+		return error_set(err, -EINVAL, "%s= needs %s=", first_name(base),
+				 first_name(BASE & ~base));
+
+	/* With no to=, a from= in the future is outside the history rather than malformed. */
+	if (times == BIT(P_AT) || (times == BIT(P_FROM) && span_empty(request->span)))
+		request->span.to_ns = request->span.from_ns;
+	request->has_base = base;
+	return finish_span(&request->span, "", err) ?: finish_span(&request->base, "base_", err);
+}
+
+/* Filters narrow a window's id further, and type= shows the same subject in another way. */
+static void select_by_id(struct profile_request *request, const struct profile_id_meaning *id)
+{
+	struct selection *selection = &request->selection;
+	const char *cgroup = selection_wanted(selection, LABEL_CGROUP);
+
+	selection->hashes = id->hashes;
+	if (cgroup && profile_id_cgroup_hash(cgroup[0] ? cgroup : "/") == id->hashes.cgroup_hash)
+		selection->hashes.cgroup = cgroup[0] ? cgroup : "/";
+	if (!selection->has_cpu) {
+		selection->has_cpu = id->has_cpu;
+		selection->cpu = id->cpu;
+	}
+	if (request->given & BIT(P_TYPE))
+		return;
+	selection->type = (struct profile_type){};
+	if (id->type)
+		profile_type_find(id->type, &selection->type);
+	if (id->reason && !selection_wanted(selection, LABEL_REASON))
+		selection_add_filter(selection, (struct label_filter){ .name = LABEL_REASON,
+								       .key = LABEL_REASON,
+								       .wanted = id->reason });
+}
+
+static int finish_id(struct profile_request *request, struct error *err)
+{
+	uint32_t extra = request->given & ~(BIT(P_ID) | BIT(P_FORMAT) | BIT(P_GROUP_BY));
+	struct profile_id_meaning id;
+
+	if (profile_id_parse(request->id, &id) < 0)
+		return error_set(err, -ENOENT, "\"%.80s\" is not a profile id", request->id);
+	if (id.is_stall && (extra || request->selection.n_filters))
+		return error_set(err, -EINVAL, "this id names one wait, so %s= does not apply",
+				 extra ? first_name(extra) : request->selection.filters[0].name);
+	request->span = id.span;
+	request->is_stall = id.is_stall;
+	select_by_id(request, &id);
+	return 0;
+}
+
+/* Such a type's probes slow the processes that have them, so a request says which and how long. */
+static int finish_on_request(const struct profile_request *request, struct error *err)
+{
+	const struct selection *selection = &request->selection;
+	g_autoptr(GString) subjects = g_string_new(NULL);
+
+	if (!selection->type.is_on_request)
+		return 0;
+	if (!request->live_ns || request->has_base)
+		return error_set(err, -EINVAL,
+				 "type=%s needs seconds=, and takes no other time: it is not kept",
+				 selection->type.name);
+	for (const struct filter *filter = filters; filter->name; filter++) {
+		if (!filter->names_subject)
+			continue;
+		if (selection_wanted(selection, filter->name))
+			return 0;
+		g_string_append_printf(subjects, "%s%s=", subjects->len ? ", " : "", filter->name);
+	}
+	return error_set(err, -EINVAL, "type=%s needs one of %s", selection->type.name,
+			 subjects->str);
+}
+
+int profile_request_finish(struct profile_request *request, struct error *err)
+{
+	int r = finish_time(request, err) ?: finish_on_request(request, err);
+
+	request->has_filter =
+		request->selection.n_filters || request->given & (BIT(P_CPU) | BIT(P_BUILD_ID));
+	return r == 0 && request->id ? finish_id(request, err) : r;
+}

@@ -1,0 +1,56 @@
+/* The parameters of /profile, /api/v1/stalls and `cpulens query`. */
+#pragma once
+
+#include "exporter/base/clock.h"
+#include "exporter/model/id.h"
+#include "exporter/model/profile.h"
+
+#define REQUEST_MAX_SECONDS 600
+#define REQUEST_MAX_STALLS 1000
+
+enum request_kind {
+	REQUEST_PROFILE,
+	REQUEST_STALLS
+};
+
+struct profile_request {
+	enum request_kind kind;
+	int64_t now_ns;
+	uint32_t given; /* a bit for each parameter */
+
+	/* The time: the next `live_ns` if that is set, else `span`, which `id` may have chosen. */
+	int64_t live_ns;
+	unsigned int hz;
+	struct span span;
+	const char *id;
+	bool is_stall;
+
+	bool has_base;
+	struct span base;
+
+	struct selection selection;
+	bool has_filter;      /* a parameter has given one, and not only the id */
+	const char *group_by; /* the key of a label, or NULL */
+	const char *format;   /* its name, or NULL */
+
+	/* For whoever will write the answer to set. */
+	enum detail detail;
+	bool wants_ratio; /* if the type has a `ratio_type`, merge that too */
+
+	uint32_t max_samples;
+	unsigned int max_stalls;
+
+	GPtrArray *texts; /* owns those above */
+};
+
+struct profile_request *profile_request_new(enum request_kind kind, int64_t now_ns);
+void profile_request_free(struct profile_request *request);
+DEFINE_AUTO(struct profile_request, profile_request_free)
+
+/* Takes `value` as people paste it. Fails with -EINVAL. */
+int profile_request_set(struct profile_request *request, const char *name, const char *value,
+			struct error *err);
+/* Whether a parameter has chosen the time. */
+bool profile_request_has_time(const struct profile_request *request);
+/* Checks the parameters together. Fails with -EINVAL, or -ENOENT for an id that means nothing. */
+int profile_request_finish(struct profile_request *request, struct error *err);

@@ -1,0 +1,158 @@
+#include "exporter/runtimes/perf_map/jit_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glib.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "exporter/base/cleanup.h"
+#include "exporter/base/clock.h"
+#include "exporter/base/path_fd.h"
+#include "exporter/runtimes/procfs.h"
+
+/* Fields of /proc/PID/stat. */
+#define STAT_START_TIME 22
+#define STAT_START_STACK 28
+
+/* A file's times come from a clock that moves only at each tick. */
+#define TICK_NS (10 * NS_PER_MS)
+
+static int64_t stat_unit_ns(void)
+{
+	return NS_PER_SECOND / sysconf(_SC_CLK_TCK);
+}
+
+static uint64_t stat_field(int process_fd, int number)
+{
+	g_autoptr(GString) text = procfs_read(process_fd, "stat");
+	const char *at = strrchr(text->str, ')');
+
+	for (int field = 2; at && field < number; field++)
+		at = strchr(at + 1, ' ');
+	return at ? g_ascii_strtoull(at, NULL, 10) : 0;
+}
+
+/* The last number on a line: the uid by which files are made, or the pid in its own namespace. */
+static int64_t status_number(int process_fd, const char *line_start)
+{
+	g_autoptr(GString) text = procfs_read(process_fd, "status");
+	char *line = strstr(text->str, line_start);
+
+	if (!line)
+		return -1;
+	*strchrnul(line + 1, '\n') = '\0';
+	return g_ascii_strtoll(strrchr(line, '\t'), NULL, 10);
+}
+
+static int open_folder(int procfs_fd, unsigned long long pid)
+{
+	g_autofree char *name = g_strdup_printf("%llu", pid);
+
+	return openat(procfs_fd, name, O_PATH | O_CLOEXEC);
+}
+
+int jit_process_open(int procfs_fd, const struct process_ref *process)
+{
+	AUTO_CLOSE int fd = open_folder(procfs_fd, process->pid);
+
+	if (stat_field(fd, STAT_START_TIME) != process->start_ns / stat_unit_ns() ||
+	    stat_field(fd, STAT_START_STACK) != process->start_stack)
+		return -1;
+	return g_steal_fd(&fd);
+}
+
+static int64_t nanoseconds(struct timespec time)
+{
+	return CLAMP(time.tv_sec, 0, INT64_MAX / NS_PER_SECOND - 1) * NS_PER_SECOND + time.tv_nsec;
+}
+
+/* An older file was left by another process that had the same pid. */
+static bool written_since(int64_t start_ns, const struct stat *file)
+{
+	struct timespec uptime;
+
+	clock_gettime(CLOCK_BOOTTIME, &uptime);
+	return nanoseconds(file->st_mtim) >=
+	       clock_wall_ns() - nanoseconds(uptime) + start_ns - TICK_NS;
+}
+
+struct writer {
+	int64_t uid;
+	int64_t start_ns; /* since boot */
+};
+
+static struct writer writer_of(int process_fd)
+{
+	return (struct writer){ status_number(process_fd, "\nUid:\t"),
+				stat_field(process_fd, STAT_START_TIME) * stat_unit_ns() };
+}
+
+/* Takes over `path_fd`, and returns it or an errno. */
+static int keep_if_own(struct writer writer, int path_fd)
+{
+	AUTO_CLOSE int found_fd = path_fd;
+	struct stat file;
+
+	if (fstat(found_fd, &file) < 0)
+		return -ENOENT;
+	if (!S_ISREG(file.st_mode))
+		return -EINVAL;
+	if (file.st_uid != 0 && file.st_uid != writer.uid)
+		return -EPERM;
+	if (!written_since(writer.start_ns, &file))
+		return -ESTALE;
+	return g_steal_fd(&found_fd);
+}
+
+/* Looks in the root directory of the process whose folder is `process_fd`. */
+static int find_perf_map(int process_fd, int64_t inner_pid)
+{
+	g_autofree char *path = g_strdup_printf("/tmp/perf-%" G_GINT64_FORMAT ".map", inner_pid);
+	AUTO_CLOSE int root_fd = openat(process_fd, "root", O_PATH | O_CLOEXEC);
+
+	return path_fd_open(root_fd, path, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+}
+
+int jit_open_perf_map(int process_fd)
+{
+	int fd = find_perf_map(process_fd, status_number(process_fd, "\nNSpid:\t"));
+
+	return fd < 0 ? fd : keep_if_own(writer_of(process_fd), fd);
+}
+
+int jit_open_left_perf_map(int procfs_fd, const struct process_ref *process)
+{
+	AUTO_CLOSE int process_fd = open_folder(procfs_fd, process->pid);
+	AUTO_CLOSE int parent_fd = open_folder(procfs_fd, process->parent_pid);
+
+	/* If the pid runs another program by now, the file may be that one's. A zombie has no
+	 * stack. */
+	if (stat_field(process_fd, STAT_START_STACK))
+		return -ESTALE;
+	return keep_if_own((struct writer){ process->uid, process->start_ns },
+			   find_perf_map(parent_fd, process->inner_pid));
+}
+
+int jit_open_jitdump(int process_fd)
+{
+	g_autofree char *name = g_strdup_printf("/jit-%" G_GINT64_FORMAT ".dump",
+						status_number(process_fd, "\nNSpid:\t"));
+	g_autoptr(GString) maps = procfs_read(process_fd, "maps");
+	const char *found = strstr(maps->str, name);
+	unsigned long start, end;
+
+	if (!found)
+		return -ENOENT;
+
+	const char *line = memrchr(maps->str, '\n', found - maps->str) ?: maps->str;
+
+	if (sscanf(line, "%lx-%lx", &start, &end) != 2)
+		return -ENOENT;
+
+	g_autofree char *link = g_strdup_printf("map_files/%lx-%lx", start, end);
+
+	return keep_if_own(writer_of(process_fd), openat(process_fd, link, O_PATH | O_CLOEXEC));
+}

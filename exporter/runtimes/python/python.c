@@ -1,0 +1,132 @@
+/* CPython: knowing it by its symbols, and naming the frames that bpf/runtimes/python.h finds. */
+#include <errno.h>
+
+#include "exporter/runtimes/loop.h"
+#include "exporter/runtimes/python/python_layouts.h"
+#include "exporter/runtimes/python/python_lines.h"
+#include "exporter/runtimes/runtime.h"
+
+#define PYTHON_KIND "python"
+#define PYTHON_MAPPING "[python]"
+
+static bool defines(const struct elf_file *file, const char *name)
+{
+	GElf_Sym symbol;
+
+	return defined_symbol(file, name, &symbol);
+}
+
+/* By an object that each version added and that it uses itself. 0 if it is older. */
+static unsigned int infer_minor_version(const struct elf_file *file)
+{
+	static const char *const added[] = {
+		[9] = "Py_GenericAliasType",
+		[10] = "PyExc_EncodingWarning",
+		[11] = "PyExc_BaseExceptionGroup",
+		[12] = "_PyTypeAlias_Type",
+		[13] = "PyExc_PythonFinalizationError",
+		[14] = "_PyTemplate_Type",
+	};
+
+	for (unsigned int minor = G_N_ELEMENTS(added) - 1; added[minor]; minor--)
+		if (defines(file, added[minor]))
+			return minor;
+	return 0;
+}
+
+/* Py_Version came with 3.11, and a static link drops it if nothing uses it. */
+static unsigned int minor_version(const struct elf_file *file)
+{
+	GElf_Sym symbol;
+
+	if (!defined_symbol(file, "Py_Version", &symbol))
+		return infer_minor_version(file);
+
+	Elf_Data *version = elf_file_read(file, symbol.st_value, 4, ELF_T_BYTE);
+
+	return version ? ((const uint8_t *)version->d_buf)[2] : 0;
+}
+
+static int find_layout(const struct elf_file *file, struct python_layout *ret, struct error *err)
+{
+	unsigned int minor = minor_version(file);
+
+	/* Either of these changes the head of every object. */
+	if (defines(file, "_Py_DecRefShared") || defines(file, "_Py_ForgetReference"))
+		return error_set(
+			err, -ENOTSUP,
+			"it is a build of CPython that is free-threaded or traces references");
+	for (size_t i = 0; i < G_N_ELEMENTS(python_layouts); i++) {
+		*ret = python_layouts[i];
+		if (ret->minor == minor)
+			return 0;
+	}
+	return error_set(err, -ENOTSUP, "it is not one of CPython 3.%u to 3.%u",
+			 python_layouts[0].minor, ret->minor);
+}
+
+static int hides_symbols(struct error *err)
+{
+	return error_set(
+		err, -ENOTSUP,
+		"it holds a CPython without its symbols; link it with -rdynamic, or do not strip it");
+}
+
+static int python_find_interpreter(const struct elf_file *file, struct interpreter *ret,
+				   struct error *err)
+{
+	struct python_facts *facts = (void *)ret->facts;
+	GElf_Sym loop, runtime, code_type;
+
+	if (!defined_symbol(file, "_PyEval_EvalFrameDefault", &loop) &&
+	    !defined_symbol(file, "PyEval_EvalFrameEx", &loop))
+		return elf_file_section(file, ".PyRuntime") ? hides_symbols(err) : 0;
+
+	int r = find_layout(file, &facts->layout, err);
+
+	if (r < 0)
+		return r;
+	if (!defined_symbol(file, "_PyRuntime", &runtime) ||
+	    !defined_symbol(file, "PyCode_Type", &code_type) || !loop_locate(file, &loop, ret))
+		return hides_symbols(err);
+	facts->runtime = runtime.st_value - loop.st_value;
+	facts->code_type = code_type.st_value - loop.st_value;
+	return 1;
+}
+
+/* A string is an array of code points, each as wide as its largest needs. */
+static char *read_text(const struct python_code *code, enum python_part part)
+{
+	const uint8_t *bytes =
+		code->bytes + (part == PYTHON_FILE ? code->size_bytes[PYTHON_NAME] : 0);
+	size_t width_bytes = CLAMP(code->width_bytes[part], 1, sizeof(gunichar));
+	GString *text = g_string_new(NULL);
+
+	for (size_t at = 0; at + width_bytes <= code->size_bytes[part]; at += width_bytes) {
+		gunichar point = 0;
+
+		memcpy(&point, bytes + at, width_bytes);
+		g_string_append_unichar(text, point && g_unichar_validate(point) ? point : 0xfffd);
+	}
+	return g_string_free(text, false);
+}
+
+static struct frame *python_name_frame(const struct record_interpreted *head)
+{
+	const struct record_python *record = (const void *)head;
+	g_autofree char *name = read_text(&record->code, PYTHON_NAME);
+	g_autofree char *file = read_text(&record->code, PYTHON_FILE);
+	struct frame_line line = { *name ? name : "[unknown]", file,
+				   python_line(&record->code, record->instruction),
+				   MAX(record->code.first_line, 0) };
+
+	return frame_new(PYTHON_KIND, PYTHON_MAPPING, "", 0, &line, 1);
+}
+
+const struct runtime python_runtime = {
+	.name = "Python",
+	.kind = INTERPRETER_PYTHON,
+	.frame_kind = PYTHON_KIND,
+	.find_interpreter = python_find_interpreter,
+	.name_frame = python_name_frame,
+};

@@ -1,0 +1,93 @@
+#include "exporter/sinks/store/block_reader.h"
+
+#include "exporter/sinks/store/events.h"
+#include "exporter/sinks/store/merger.h"
+#include "exporter/sinks/store/rollup.h"
+
+struct reader {
+	struct database *database;
+	struct merger *merger;
+	int64_t step_ns, limit_ns;
+};
+
+struct window_row {
+	int64_t rowid;
+	struct span span;
+};
+
+static GArray *list_windows(struct database *database, int level, struct span span)
+{
+	GArray *windows = g_array_new(false, false, sizeof(struct window_row));
+	sqlite3_stmt *rows =
+		database_start(database,
+			       "SELECT rowid, start_ns, end_ns FROM windows"
+			       " WHERE level = ? AND end_ns > ? AND start_ns < ? ORDER BY start_ns",
+			       level, span.from_ns, span.to_ns);
+
+	while (database_step(database, rows)) {
+		struct window_row window = { sqlite3_column_int64(rows, 0), column_span(rows, 1) };
+
+		g_array_append_val(windows, window);
+	}
+	return windows;
+}
+
+/* Whether a window lies inside `span`, and inside one step of a timeline. */
+static bool fits(const struct reader *reader, struct span window, struct span span)
+{
+	return window.from_ns >= span.from_ns && window.to_ns <= span.to_ns &&
+	       (!reader->step_ns ||
+		window.from_ns / reader->step_ns == (window.to_ns - 1) / reader->step_ns);
+}
+
+/*
+ * Adds the fewest windows that make up `span`. One that does not fit is taken only if there is
+ * nothing finer. Returns whether there was any.
+ */
+static bool cover(const struct reader *reader, int level, struct span span)
+{
+	if (level < 0 || span_empty(span))
+		return false;
+
+	g_autoptr(GArray) windows = list_windows(reader->database, level, span);
+
+	for (guint i = 0; i < windows->len; i++) {
+		const struct window_row *window = &g_array_index(windows, struct window_row, i);
+		struct span part = span_intersect(window->span, span);
+
+		cover(reader, level - 1, (struct span){ span.from_ns, part.from_ns });
+		if ((fits(reader, window->span, span) || !cover(reader, level - 1, part)) &&
+		    window->span.to_ns <= reader->limit_ns)
+			merger_add_window(reader->merger, window->rowid, window->span);
+		span.from_ns = part.to_ns;
+	}
+	return cover(reader, level - 1, span) || windows->len > 0;
+}
+
+static void read_samples(struct dictionary *dictionary, struct profile *profile, struct span span,
+			 int64_t limit_ns)
+{
+	AUTO(merger_free) struct merger *merger = merger_new(dictionary, profile);
+	struct reader reader = { dictionary->database, merger, profile->watcher.step_ns, limit_ns };
+
+	cover(&reader, COARSEST_LEVEL, span);
+	merger_flush(merger);
+}
+
+int block_read(const char *path, const struct history_read *read, int64_t limit_ns,
+	       struct error *err)
+{
+	AUTO(database_close) struct database *database = database_open(path, DATABASE_READ);
+	struct span span = { read->span.from_ns, MIN(read->span.to_ns, limit_ns) };
+
+	/* One snapshot, whatever the writer adds meanwhile. */
+	database_run(database, "BEGIN");
+
+	AUTO(dictionary_free) struct dictionary *dictionary = dictionary_new(database);
+
+	if (read->profile)
+		read_samples(dictionary, read->profile, span, limit_ns);
+	else
+		events_read(dictionary, read->events, span);
+	return database_check(database, err);
+}

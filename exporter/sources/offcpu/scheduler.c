@@ -1,0 +1,216 @@
+#include "exporter/sources/offcpu/scheduler.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+
+#include "collectors/cgroup/series.h"
+#include "exporter/base/log.h"
+#include "exporter/probes/iterator_reading.h"
+#include "exporter/probes/map_reading.h"
+#include "exporter/sources/offcpu/syscalls.h"
+#include "exporter/symbolize/kernel_names.h"
+
+#include "bpf/offcpu/offcpu.skel.h"
+
+#define WHAT "the scheduler probes"
+
+/* Idle threads whose stacks one sweep takes before they have waited for two windows. */
+#define SWEEP_BUDGET 256
+
+struct scheduler_probes {
+	const struct collector_host *host;
+	struct offcpu_bpf *skeleton;
+	const char *stack_problem;
+};
+
+/* Not before the first window: until then nobody reads the ring buffer, and it would fill. */
+static void begin_taking_stacks(void *context, unsigned int hz G_GNUC_UNUSED)
+{
+	struct scheduler_probes *probes = context;
+
+	probes->skeleton->bss->take_stacks = true;
+}
+
+static int open_sweep(void *context, int64_t min_age_ns)
+{
+	struct scheduler_probes *probes = context;
+	struct offcpu_bpf *skeleton = probes->skeleton;
+
+	skeleton->bss->sweep_min_age_ns = min_age_ns;
+	skeleton->bss->sweep_budget = SWEEP_BUDGET;
+	skeleton->bss->sweep_always_ns = 2 * collector_flag_number(probes->host, "profile.window");
+	return bpf_iter_create(bpf_link__fd(skeleton->links.sweep_waiting));
+}
+
+static int load(struct scheduler_probes *probes, bool by_tracepoint, struct error *err)
+{
+	struct offcpu_bpf *skeleton = probes->skeleton;
+
+	syscalls_classify(skeleton->rodata->syscall_classes);
+	bpf_map__set_max_entries(skeleton->maps.waits, cgroup_series_map_size(probes->host));
+	bpf_program__set_autoload(skeleton->progs.after_switch_tracepoint, by_tracepoint);
+	bpf_program__set_autoload(skeleton->progs.after_switch_kprobe, !by_tracepoint);
+
+	int r = offcpu_bpf__load(skeleton);
+
+	if (r == 0)
+		r = bpf_map_update_elem(bpf_map__fd(skeleton->maps.waits),
+					&(__u64){ OVERFLOW_SERIES }, &(struct cgroup_waits){},
+					BPF_NOEXIST);
+	return r < 0 ? sampling_explain(err, r, WHAT) : 0;
+}
+
+static bool attach_kprobe(struct scheduler_probes *probes)
+{
+	struct offcpu_bpf *skeleton = probes->skeleton;
+	g_autofree char *symbol =
+		kernel_names_symbol(sampling_kernel_names(probes->host), "finish_task_switch");
+
+	if (symbol)
+		skeleton->links.after_switch_kprobe = bpf_program__attach_kprobe(
+			skeleton->progs.after_switch_kprobe, false, symbol);
+	return skeleton->links.after_switch_kprobe;
+}
+
+static void ignore_wait(void *context G_GNUC_UNUSED, const struct open_wait *wait G_GNUC_UNUSED)
+{
+}
+
+/* Gives their state to the threads that exist already, and starts the clocks of those that wait. */
+static int adopt_threads(struct scheduler_probes *probes)
+{
+	int r = scheduler_probes_read_open(probes, ignore_wait, NULL);
+
+	probes->skeleton->bss->all_adopted = true;
+	return r;
+}
+
+static int start(struct scheduler_probes *probes, struct error *err)
+{
+	probes->skeleton = offcpu_bpf__open();
+	if (!probes->skeleton)
+		return sampling_explain(err, -errno, WHAT);
+
+	int r = sampling_share(probes->host, probes->skeleton->obj,
+			       &probes->skeleton->rodata->settings, err);
+
+	if (r < 0)
+		return r;
+
+	/* libbpf warns if it is missing. The shared probes have by now taken over its messages. */
+	bool by_tracepoint = libbpf_find_vmlinux_btf_id("sched_exit_tp", BPF_TRACE_RAW_TP) > 0;
+
+	r = load(probes, by_tracepoint, err);
+	if (r < 0)
+		return r;
+	r = offcpu_bpf__attach(probes->skeleton) ?: adopt_threads(probes);
+	if (r < 0)
+		return sampling_explain(err, r, WHAT);
+
+	if (!by_tracepoint && !attach_kprobe(probes)) {
+		probes->stack_problem =
+			"waits have no stacks: they need a kernel with the tracepoint sched_exit_tp, or one that allows a kprobe on finish_task_switch (CONFIG_KPROBES, and CAP_SYS_ADMIN where kernel.perf_event_paranoid is above 2)";
+		log_warn("%s", probes->stack_problem);
+		return 0;
+	}
+	sampling_add_source(probes->host, &(struct sample_source){
+						  .type = SAMPLE_OFFCPU,
+						  .set_frequency = begin_taking_stacks,
+						  .open_sweep = open_sweep,
+						  .context = probes,
+					  });
+	return 0;
+}
+
+int scheduler_probes_new(const struct collector_host *host, struct scheduler_probes **ret,
+			 struct error *err)
+{
+	struct scheduler_probes *probes = g_new0(struct scheduler_probes, 1);
+
+	probes->host = host;
+
+	int r = start(probes, err);
+
+	if (r < 0) {
+		scheduler_probes_free(probes);
+		return r;
+	}
+	*ret = probes;
+	return 0;
+}
+
+void scheduler_probes_free(struct scheduler_probes *probes)
+{
+	if (!probes)
+		return;
+	offcpu_bpf__destroy(probes->skeleton);
+	g_free(probes);
+}
+
+const char *scheduler_probes_stack_problem(const struct scheduler_probes *probes)
+{
+	return probes->stack_problem;
+}
+
+struct ended_reading {
+	const struct near_series *near_series;
+	ended_callback *callback;
+	void *context;
+};
+
+static void waits_add(struct cgroup_waits *sum, const struct cgroup_waits *more)
+{
+	for (int kind = 0; kind < HOLDER_KINDS; kind++)
+		sum->held_ns[kind] += more->held_ns[kind];
+	for (int reason = 0; reason < REASON_COUNT; reason++) {
+		sum->reasons[reason].total_ns += more->reasons[reason].total_ns;
+		for (int i = 0; i < WAIT_BUCKETS; i++)
+			sum->reasons[reason].buckets[i] += more->reasons[reason].buckets[i];
+	}
+}
+
+static void take_series(void *context, const void *key, const void *value)
+{
+	const struct ended_reading *reading = context;
+	uint64_t id = *(const uint64_t *)key;
+	const struct near_series *near = &reading->near_series[near_place(id)];
+
+	if (__atomic_load_n(&near->claim, __ATOMIC_ACQUIRE) != NEAR_CLAIM(id)) {
+		reading->callback(reading->context, id, value);
+		return;
+	}
+
+	struct cgroup_waits sum = *(const struct cgroup_waits *)value;
+
+	waits_add(&sum, &near->waits);
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+	if (__atomic_load_n(&near->claim, __ATOMIC_RELAXED) == NEAR_CLAIM(id))
+		reading->callback(reading->context, id, &sum);
+}
+
+int scheduler_probes_read_ended(struct scheduler_probes *probes, ended_callback *callback,
+				void *context)
+{
+	struct ended_reading reading = { probes->skeleton->bss->near_series, callback, context };
+
+	return map_read(&(struct map_reading){
+		.fd = bpf_map__fd(probes->skeleton->maps.waits),
+		.key_bytes = sizeof(uint64_t),
+		.value_bytes = sizeof(struct cgroup_waits),
+		.take = take_series,
+		.context = &reading,
+	});
+}
+
+int scheduler_probes_read_open(struct scheduler_probes *probes, open_callback *callback,
+			       void *context)
+{
+	AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(probes->skeleton->links.list_waiting));
+	struct iterator_reading reading = { .fd = fd };
+	struct open_wait wait;
+	int r;
+
+	while ((r = iterator_read(&reading, &wait, sizeof(wait))) > 0)
+		callback(context, &wait);
+	return r;
+}

@@ -1,0 +1,39 @@
+/*
+ * Names for the code of the kernel, its modules and BPF programs, including those that are loaded
+ * later. One thread owns each instance.
+ */
+#pragma once
+
+#include "exporter/model/stack.h"
+
+/* The name of all kernel code that has no symbol, or whose symbols are hidden. */
+#define FRAME_UNNAMED_KERNEL "[kernel]"
+
+/* As perf and pprof call it. */
+#define KERNEL_MAPPING "[kernel.kallsyms]"
+
+struct kernel_names;
+
+/* If the symbols cannot be read, it logs why and names everything FRAME_UNNAMED_KERNEL. */
+struct kernel_names *kernel_names_new(const char *procfs, const char *sysfs);
+void kernel_names_free(struct kernel_names *names);
+DEFINE_AUTO(struct kernel_names, kernel_names_free)
+
+/*
+ * Returns a new reference. Frames are cached here. Do not keep them by address, because another
+ * module or program can take an address over.
+ */
+struct frame *kernel_names_frame(struct kernel_names *names, uint64_t address);
+
+/* Whether the address is in neither a module nor a BPF program. */
+bool kernel_names_is_proper(struct kernel_names *names, uint64_t address);
+
+/*
+ * These find a function of the kernel proper, also under a suffix, as in finish_task_switch.isra.0.
+ * Each takes some milliseconds. There is no range if addresses are hidden, but there is a symbol:
+ * the exact name, which a kprobe needs and the caller frees. It is NULL if there is no such
+ * function.
+ */
+bool kernel_names_range(struct kernel_names *names, const char *function, uint64_t *ret_start,
+			uint64_t *ret_end);
+char *kernel_names_symbol(struct kernel_names *names, const char *function);
