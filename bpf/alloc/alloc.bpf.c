@@ -6,7 +6,7 @@
  */
 #include "bpf/alloc/alloc.h"
 #include "bpf/capture/sample.bpf.h"
-#include "bpf/shared/lottery.bpf.h"
+#include "bpf/shared/weighted_sampler.bpf.h"
 
 #define MIN_INTERVAL_BYTES 1024
 
@@ -33,7 +33,7 @@ struct {
 } outer_calls SEC(".maps");
 
 struct cpu_state {
-	struct lottery lottery;
+	struct weighted_sampler sampler;
 	/* A uprobe's program can be preempted, and the scratch maps are the CPU's. */
 	__u64 capturing;
 };
@@ -119,7 +119,8 @@ int sample_allocation(void *ctx)
 	if (call.size_bytes >= MAX_SIZE_BYTES)
 		return 0;
 
-	__u64 weight = lottery_draw(&cpu->lottery, call.size_bytes, MIN_INTERVAL_BYTES, budget);
+	__u64 weight =
+		weighted_sampler_draw(&cpu->sampler, call.size_bytes, MIN_INTERVAL_BYTES, budget);
 
 	if (!weight)
 		return 0;

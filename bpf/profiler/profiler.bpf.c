@@ -4,7 +4,7 @@
  */
 #include "bpf/profiler/profiler.h"
 #include "bpf/capture/sample.bpf.h"
-#include "bpf/shared/lottery.bpf.h"
+#include "bpf/shared/weighted_sampler.bpf.h"
 
 const volatile struct address_range softirq_handlers[SOFTIRQ_HANDLERS];
 
@@ -16,8 +16,8 @@ struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 	__uint(max_entries, FAULT_KINDS);
 	__type(key, __u32);
-	__type(value, struct lottery);
-} fault_lotteries SEC(".maps");
+	__type(value, struct weighted_sampler);
+} fault_samplers SEC(".maps");
 
 static long find_softirq(__u32 i, struct capture **ctx)
 {
@@ -58,9 +58,10 @@ static __always_inline bool keep_softirq_work(struct capture *capture)
 /* Returns how many faults this one stands for, or 0 if it gets no stack. */
 static __always_inline __u64 weigh_fault(enum fault_kind kind)
 {
-	struct lottery *lottery = map_element(&fault_lotteries, kind);
+	struct weighted_sampler *sampler = map_element(&fault_samplers, kind);
 
-	return lottery ? FAULT_PERIOD(kind) * lottery_draw(lottery, 1, 1, 1000000000 / period_ns) :
+	return sampler ? FAULT_PERIOD(kind) *
+				 weighted_sampler_draw(sampler, 1, 1, 1000000000 / period_ns) :
 			 0;
 }
 

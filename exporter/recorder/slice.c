@@ -40,7 +40,7 @@ void slice_add_to(const struct slice *slice, struct stacks *stacks, bool allocat
 		if ((raw->trace->type == SAMPLE_ALLOC) != allocations)
 			continue;
 
-		AUTO(stack_unref) struct stack *stack = stacks_name(stacks, raw->trace);
+		AUTO(stack_unref) struct stack *stack = stacks_symbolize(stacks, raw->trace);
 		struct sample sample = slice_sample(raw, stack);
 
 		tally_add(tally, raw->trace->type, &sample);

@@ -5,7 +5,7 @@
 #include "exporter/probes/kernel_memory.h"
 #include "exporter/recorder/limit_log.h"
 #include "exporter/recorder/slice.h"
-#include "exporter/recorder/stall_judge.h"
+#include "exporter/recorder/stall_detector.h"
 
 /* How long a slice waits for tables and names, and how long when the daemon is stopping. */
 #define PATIENCE_NS (10 * NS_PER_SECOND)
@@ -26,7 +26,7 @@ struct stream {
 	struct sample_source sources[SAMPLE_TYPES];
 	struct recording recording; /* at the usual frequency */
 	unsigned int hz;
-	struct stall_judge *judge;
+	struct stall_detector *detector;
 	struct kernel_memory *kernel_memory;
 
 	int64_t cut_wall_ns;
@@ -55,7 +55,7 @@ struct stream *stream_new(const struct recorder_options *options, struct stacks 
 	stream->stacks = stacks;
 	stream->hz = collector_flag_number(options->host, "profile.frequency");
 	stream->recording.hz = stream->hz;
-	stream->judge = stall_judge_new();
+	stream->detector = stall_detector_new();
 	stream->readers = g_ptr_array_new();
 	g_mutex_init(&stream->counters_lock);
 	control_of(stream)->stack_budget = MAX_STACK_BUDGET;
@@ -69,7 +69,7 @@ void stream_free(struct stream *stream)
 	g_queue_clear_full(&stream->slices, (GDestroyNotify)slice_free);
 	g_ptr_array_unref(stream->readers);
 	tally_free(stream->window);
-	stall_judge_free(stream->judge);
+	stall_detector_free(stream->detector);
 	kernel_memory_free(stream->kernel_memory);
 	g_mutex_clear(&stream->counters_lock);
 	g_free(stream);
@@ -205,7 +205,7 @@ static enum stack_quality quality_of(const struct trace *trace)
 static void record_sample(struct stream *stream, const struct slice *slice,
 			  const struct raw_sample *raw, struct stream_counters *counters)
 {
-	AUTO(stack_unref) struct stack *stack = stacks_name(stream->stacks, raw->trace);
+	AUTO(stack_unref) struct stack *stack = stacks_symbolize(stream->stacks, raw->trace);
 	struct sample sample = slice_sample(raw, stack);
 	enum sample_type type = raw->trace->type;
 
@@ -218,8 +218,8 @@ static void record_sample(struct stream *stream, const struct slice *slice,
 		return;
 
 	stream->wait_stacks += sample.count;
-	if (!stall_judge_consider(stream->judge, &sample, &raw->count,
-				  slice->span.to_ns - slice->span.from_ns, slice->cut_ns))
+	if (!stall_detector_consider(stream->detector, &sample, &raw->count,
+				     slice->span.to_ns - slice->span.from_ns, slice->cut_ns))
 		return;
 
 	struct event stall = slice_stall(slice, raw, stack);

@@ -26,7 +26,7 @@ struct files {
 	struct probes *probes;
 	struct holds *holds;
 	struct tables *tables;
-	struct lane *loading, *naming;
+	struct work_queue *loading, *naming;
 	int wanted_fd;
 
 	GHashTable *by_id; /* owns the references */
@@ -69,7 +69,7 @@ void file_unref(struct file *file)
 bool file_is_coming(const struct file *file)
 {
 	return file && file->state == FILE_LOADING &&
-	       clock_monotonic_ns() - file->requested_ns < LANE_STUCK_NS;
+	       clock_monotonic_ns() - file->requested_ns < WORK_QUEUE_STUCK_NS;
 }
 
 const union unwind_block *file_table(struct file *file)
@@ -160,7 +160,7 @@ static void start_loading(struct files *files, struct file *file)
 	file->state = FILE_LOADING;
 	file->requested_ns = file->used_ns = clock_monotonic_ns();
 	files->n_loading++;
-	lane_push(files->loading, &load->job);
+	work_queue_push(files->loading, &load->job);
 }
 
 /* Asks the probes for a process that maps the file, and is not in that cgroup. */
@@ -194,8 +194,8 @@ static void change_user(struct files *files, struct file *file, const struct map
 	}
 
 	if (file->stuck_cgroup_id) {
-		lane_skip(files->loading, file->stuck_cgroup_id, file);
-		lane_skip(files->naming, file->stuck_cgroup_id, file);
+		work_queue_skip(files->loading, file->stuck_cgroup_id, file);
+		work_queue_skip(files->naming, file->stuck_cgroup_id, file);
 	}
 	stop_wanting_user(files, file);
 	file->unused_ns = 0;
@@ -269,8 +269,8 @@ struct files *files_new(struct probes *probes, struct holds *holds,
 		.probes = probes,
 		.holds = holds,
 		.tables = tables_new(probes, wake_fd),
-		.loading = lane_new("tables", options, wake_fd),
-		.naming = lane_new("names", options, wake_fd),
+		.loading = work_queue_new("tables", options, wake_fd),
+		.naming = work_queue_new("names", options, wake_fd),
 		.wanted_fd = probes_map_fd(probes, "wanted_files"),
 		.by_id = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)file_unref),
 		.by_key = g_hash_table_new(g_int64_hash, g_int64_equal),
@@ -284,9 +284,9 @@ bool files_stop(struct files *files)
 {
 	files->stopping = true;
 
-	bool ended = lane_free(g_steal_pointer(&files->loading));
+	bool ended = work_queue_free(g_steal_pointer(&files->loading));
 
-	return lane_free(g_steal_pointer(&files->naming)) && ended;
+	return work_queue_free(g_steal_pointer(&files->naming)) && ended;
 }
 
 void files_free(struct files *files)
@@ -300,7 +300,7 @@ void files_free(struct files *files)
 	g_free(files);
 }
 
-struct lane *files_names_lane(const struct files *files)
+struct work_queue *files_names_queue(const struct files *files)
 {
 	return files->naming;
 }
@@ -317,11 +317,11 @@ struct file *files_by_id(const struct files *files, uint32_t id)
 
 bool files_progress(struct files *files)
 {
-	bool loaded = lane_finish_jobs(files->loading);
+	bool loaded = work_queue_finish_jobs(files->loading);
 	g_autoptr(GArray) released = holds_take_released(files->holds);
 
 	if (released)
-		lane_forget(files->naming, released);
+		work_queue_forget(files->naming, released);
 	tables_progress(files->tables);
 	return loaded;
 }
@@ -360,7 +360,8 @@ static void check_user(struct files *files, struct file *file, int64_t now_ns)
 		want_user(files, file, file->stuck_cgroup_id);
 	}
 
-	if (lane_is_held_up(files->loading, cgroup_id) || lane_is_held_up(files->naming, cgroup_id))
+	if (work_queue_is_held_up(files->loading, cgroup_id) ||
+	    work_queue_is_held_up(files->naming, cgroup_id))
 		want_user(files, file, cgroup_id);
 	else if (file->stuck_cgroup_id && file->unused_ns)
 		want_user(files, file, 0);

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "exporter/stacks/holds.h"
-#include "exporter/stacks/lane.h"
+#include "exporter/worker/work_queue.h"
 
 enum file_state {
 	FILE_LOADING,
@@ -64,7 +64,7 @@ bool files_stop(struct files *files);
 void files_free(struct files *files);
 
 /* For the jobs that look up names. Their `subject` is the file. */
-struct lane *files_names_lane(const struct files *files);
+struct work_queue *files_names_queue(const struct files *files);
 
 /* NULL if there is none. An evicted file keeps its id while samples can be on their way. */
 struct file *files_by_key(const struct files *files, uint64_t key);

@@ -3,20 +3,20 @@
 #include <fcntl.h>
 
 #include "exporter/base/descriptors.h"
-#include "exporter/stacks/lane.h"
+#include "exporter/worker/work_queue.h"
 
 /* The file and its user's root directory. */
 #define DESCRIPTORS_PER_HOLD 2
 
 struct holds {
 	struct probes *probes;
-	struct reach *reach;
+	struct process_reader *reader;
 	int procfs_fd;
 	uint64_t host_mount_id; /* of the host's root directory, or 0 */
 
 	GQueue open; /* the holds that have descriptors, the oldest first */
 	unsigned int n_closing, max_open;
-	struct lane *closing;
+	struct work_queue *closing;
 	GArray *released;
 };
 
@@ -30,34 +30,35 @@ struct hold {
 	bool dropped;
 };
 
-struct holds *holds_new(struct probes *probes, struct reach *reach, int procfs_fd, int wake_fd)
+struct holds *holds_new(struct probes *probes, struct process_reader *reader, int procfs_fd,
+			int wake_fd)
 {
 	AUTO_CLOSE int root_fd = openat(procfs_fd, "1/root", O_PATH | O_CLOEXEC);
 	struct holds *holds = g_new(struct holds, 1);
 
 	*holds = (struct holds){
 		.probes = probes,
-		.reach = reach,
+		.reader = reader,
 		.procfs_fd = procfs_fd,
 		.host_mount_id = file_mount_id(root_fd),
 		.max_open = descriptors_allowed(DESCRIPTORS_MAPPED_FILES,
 						DESCRIPTORS_PER_HOLD * MAX_FILES) /
 			    DESCRIPTORS_PER_HOLD,
-		.closing = lane_new("close", NULL, wake_fd),
+		.closing = work_queue_new("close", NULL, wake_fd),
 	};
 	return holds;
 }
 
 void holds_free(struct holds *holds)
 {
-	lane_free(holds->closing);
+	work_queue_free(holds->closing);
 	g_clear_pointer(&holds->released, g_array_unref);
 	g_free(holds);
 }
 
 GArray *holds_take_released(struct holds *holds)
 {
-	lane_finish_jobs(holds->closing);
+	work_queue_finish_jobs(holds->closing);
 	return g_steal_pointer(&holds->released);
 }
 
@@ -101,7 +102,7 @@ static void close_later(struct hold *hold)
 	};
 	leave_queue(hold);
 	hold->holds->n_closing++;
-	lane_push(hold->holds->closing, &job->job);
+	work_queue_push(hold->holds->closing, &job->job);
 }
 
 static void release_if_due(struct hold *hold)
@@ -145,7 +146,7 @@ struct hold *hold_new(struct holds *holds, const struct mapping *mapping,
 	hold->user = user->task;
 	hold->cgroup_id = user->process.cgroup_id;
 	if (mapping->code.key != VDSO_KEY && make_room(holds) &&
-	    reach_file_source(holds->reach, hold->cgroup_id, &hold->source)) {
+	    process_reader_grab_file(holds->reader, hold->cgroup_id, &hold->source)) {
 		hold->link.data = hold;
 		g_queue_push_tail_link(&holds->open, &hold->link);
 	}

@@ -13,12 +13,13 @@
 #pragma once
 
 #include "exporter/probes/probes.h"
-#include "exporter/stacks/reach.h"
+#include "exporter/stacks/process_reader.h"
 #include "exporter/worker/worker.h"
 
 struct holds;
 
-struct holds *holds_new(struct probes *probes, struct reach *reach, int procfs_fd, int wake_fd);
+struct holds *holds_new(struct probes *probes, struct process_reader *reader, int procfs_fd,
+			int wake_fd);
 void holds_free(struct holds *holds);
 
 /* Returns the keys of the files that workers must now unmap, or NULL. The caller frees it. */

@@ -7,7 +7,7 @@
 #include "exporter/base/descriptors.h"
 #include "exporter/base/log.h"
 #include "exporter/runtimes/perf_map/jit_file.h"
-#include "exporter/stacks/lane.h"
+#include "exporter/worker/work_queue.h"
 
 #define MAX_PROCESSES 4096
 #define DESCRIPTORS_PER_PROCESS 2
@@ -43,7 +43,7 @@ struct process {
 struct jit_names {
 	struct probes *probes;
 	int procfs_fd;
-	struct lane *lane;
+	struct work_queue *queue;
 	GHashTable *processes; /* by `ref` */
 	GHashTable *due;       /* the set of those that have traces waiting */
 	uint64_t last_key;
@@ -78,7 +78,7 @@ struct jit_names *jit_names_new(struct probes *probes, int procfs_fd,
 	*names = (struct jit_names){
 		.probes = probes,
 		.procfs_fd = procfs_fd,
-		.lane = lane_new("jit", options, wake_fd),
+		.queue = work_queue_new("jit", options, wake_fd),
 		.processes = g_hash_table_new_full(ref_hash, ref_equal, NULL, process_free),
 		.due = g_hash_table_new(NULL, NULL),
 		.max_keeping = descriptors_allowed(DESCRIPTORS_JIT_FILES,
@@ -91,7 +91,7 @@ struct jit_names *jit_names_new(struct probes *probes, int procfs_fd,
 bool jit_names_free(struct jit_names *names)
 {
 	/* A job that is stuck still has its process. */
-	if (!lane_free(names->lane))
+	if (!work_queue_free(names->queue))
 		return false;
 	g_hash_table_unref(names->due);
 	g_hash_table_unref(names->processes);
@@ -267,7 +267,7 @@ static void start_job(struct process *process)
 		process->may_keep_files = true;
 		names->n_keeping++;
 	}
-	lane_push(names->lane, &process->job);
+	work_queue_push(names->queue, &process->job);
 }
 
 static gboolean send_process(gpointer key, gpointer value G_GNUC_UNUSED, gpointer now_ns)
@@ -293,7 +293,7 @@ void jit_names_send(struct jit_names *names)
 
 void jit_names_receive(struct jit_names *names)
 {
-	lane_finish_jobs(names->lane);
+	work_queue_finish_jobs(names->queue);
 }
 
 void jit_names_tick(struct jit_names *names, int64_t now_ns)
@@ -317,5 +317,5 @@ void jit_names_tick(struct jit_names *names, int64_t now_ns)
 		}
 	}
 	if (ended->len)
-		lane_forget(names->lane, ended);
+		work_queue_forget(names->queue, ended);
 }

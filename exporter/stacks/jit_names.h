@@ -18,7 +18,7 @@ struct jit_names *jit_names_new(struct probes *probes, int procfs_fd,
 /* Returns false if a job is stuck, and is left behind. */
 bool jit_names_free(struct jit_names *names);
 
-/* These four are parts of the namer's functions of the same names. They fill `jit_frames`. */
+/* These four are parts of the symbolizer's functions of the same names. They fill `jit_frames`. */
 bool jit_names_prepare(struct jit_names *names, struct trace *trace);
 void jit_names_send(struct jit_names *names);
 void jit_names_receive(struct jit_names *names);

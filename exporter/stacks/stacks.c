@@ -24,10 +24,10 @@ struct stacks {
 	struct kernel_names *kernel;
 	struct cgroup_paths *cgroups;
 	struct meter *meter;
-	struct reach *reach;
+	struct process_reader *reader;
 	struct holds *holds;
 	struct files *files;
-	struct namer *namer;
+	struct symbolizer *symbolizer;
 	struct traces *traces;
 	struct copies *copies;
 	struct walks *walks;
@@ -88,10 +88,10 @@ static int take_record(void *context, void *data, size_t size_bytes)
 	case RECORD_STACK:
 		trace = traces_add(stacks->traces, data, stacks->now_ns);
 		if (trace)
-			namer_prepare(stacks->namer, trace);
+			symbolizer_prepare(stacks->symbolizer, trace);
 		break;
 	case RECORD_INTERPRETED:
-		namer_learn(stacks->namer, data);
+		symbolizer_learn(stacks->symbolizer, data);
 		break;
 	case RECORD_FILE_USER:
 		files_take_user(stacks->files, data);
@@ -122,16 +122,16 @@ static void assemble(struct stacks *stacks, const struct collector_host *host, i
 	stacks->procfs_fd = open(procfs, O_PATH | O_CLOEXEC);
 	stacks->kernel = kernel_names_new(procfs, collector_flag(host, "path.sysfs"));
 	stacks->cgroups = cgroup_paths_new(stacks->probes);
-	stacks->reach = reach_new(stacks->procfs_fd, wake_fd);
+	stacks->reader = process_reader_new(stacks->procfs_fd, wake_fd);
 	stacks->resume_due_ns = INT64_MAX;
-	stacks->holds = holds_new(stacks->probes, stacks->reach, stacks->procfs_fd, wake_fd);
+	stacks->holds = holds_new(stacks->probes, stacks->reader, stacks->procfs_fd, wake_fd);
 	stacks->files = files_new(stacks->probes, stacks->holds, &options, wake_fd);
-	stacks->namer = namer_new(stacks->probes, stacks->files, stacks->kernel, stacks->procfs_fd,
-				  &options, wake_fd);
+	stacks->symbolizer = symbolizer_new(stacks->probes, stacks->files, stacks->kernel,
+					    stacks->procfs_fd, &options, wake_fd);
 	stacks->traces = traces_new(stacks->probes, stacks->files);
 	stacks->copies = copies_new();
 	stacks->walks = walks_new(&(struct walk_tools){ stacks->probes, stacks->files,
-							stacks->namer, stacks->reach });
+							stacks->symbolizer, stacks->reader });
 	stacks->waiters = waiters_new(stacks->walks);
 	stacks->samples = raw_samples_new(stacks->probes, stacks->cgroups);
 }
@@ -175,13 +175,13 @@ void stacks_free(struct stacks *stacks)
 	copies_free(stacks->copies);
 	traces_free(stacks->traces);
 
-	bool ended = namer_stop(stacks->namer);
+	bool ended = symbolizer_stop(stacks->symbolizer);
 
 	ended &= files_stop(stacks->files);
-	namer_free(stacks->namer);
+	symbolizer_free(stacks->symbolizer);
 	files_free(stacks->files);
 	holds_free(stacks->holds);
-	ended &= reach_free(stacks->reach);
+	ended &= process_reader_free(stacks->reader);
 	meter_unref(stacks->meter);
 	cgroup_paths_free(stacks->cgroups);
 	kernel_names_free(stacks->kernel);
@@ -234,7 +234,7 @@ void stacks_progress(struct stacks *stacks)
 {
 	stacks->now_ns = clock_monotonic_ns();
 	stacks->taken_bytes = 0;
-	namer_receive(stacks->namer);
+	symbolizer_receive(stacks->symbolizer);
 	ring_buffer__consume(stacks->ring);
 
 	bool ticks = stacks->now_ns >= stacks->tick_due_ns;
@@ -244,11 +244,11 @@ void stacks_progress(struct stacks *stacks)
 		files_tick(stacks->files, stacks->now_ns);
 	}
 	take_in_files(stacks);
-	if (ticks || namer_is_full(stacks->namer)) {
-		namer_tick(stacks->namer, stacks->now_ns);
+	if (ticks || symbolizer_is_full(stacks->symbolizer)) {
+		symbolizer_tick(stacks->symbolizer, stacks->now_ns);
 		traces_merge(stacks->traces);
 	}
-	namer_send(stacks->namer);
+	symbolizer_send(stacks->symbolizer);
 }
 
 void stacks_read_sweep(struct stacks *stacks, int iterator_fd)
@@ -288,19 +288,19 @@ bool stacks_is_ready(struct stacks *stacks, struct trace *trace)
 {
 	if (trace->status == UNWIND_GOING)
 		return false;
-	if (namer_prepare(stacks->namer, trace))
+	if (symbolizer_prepare(stacks->symbolizer, trace))
 		return true;
-	namer_send(stacks->namer);
+	symbolizer_send(stacks->symbolizer);
 	return false;
 }
 
-struct stack *stacks_name(struct stacks *stacks, struct trace *trace)
+struct stack *stacks_symbolize(struct stacks *stacks, struct trace *trace)
 {
 	AUTO(trace_unref)
 	struct trace *so_far =
 		trace->status == UNWIND_GOING ? walks_preview(stacks->walks, trace) : NULL;
 
-	return namer_stack(stacks->namer, so_far ?: trace);
+	return symbolizer_stack(stacks->symbolizer, so_far ?: trace);
 }
 
 struct files_usage stacks_files_usage(const struct stacks *stacks)

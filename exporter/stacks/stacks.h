@@ -40,6 +40,6 @@ GArray *stacks_cut(struct stacks *stacks, bool ends_window);
 bool stacks_is_ready(struct stacks *stacks, struct trace *trace);
 
 /* Returns a reference to the stack, as far as it is known by now. */
-struct stack *stacks_name(struct stacks *stacks, struct trace *trace);
+struct stack *stacks_symbolize(struct stacks *stacks, struct trace *trace);
 
 struct files_usage stacks_files_usage(const struct stacks *stacks);

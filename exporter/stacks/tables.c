@@ -7,14 +7,14 @@
 
 #include "exporter/base/descriptors.h"
 #include "exporter/base/log.h"
-#include "exporter/stacks/lane.h"
+#include "exporter/worker/work_queue.h"
 
 /* Older kernels wait for each change even in a batch, so this also bounds a batch's time. */
 #define MAX_BATCH 128
 
 struct tables {
 	struct probes *probes;
-	struct lane *lane;
+	struct work_queue *queue;
 	GQueue to_add;	  /* files */
 	GQueue to_remove; /* keys */
 	size_t bytes;
@@ -40,13 +40,13 @@ struct tables *tables_new(struct probes *probes, int wake_fd)
 	struct tables *tables = g_new0(struct tables, 1);
 
 	tables->probes = probes;
-	tables->lane = lane_new("install", NULL, wake_fd);
+	tables->queue = work_queue_new("install", NULL, wake_fd);
 	return tables;
 }
 
 void tables_free(struct tables *tables)
 {
-	lane_free(tables->lane);
+	work_queue_free(tables->queue);
 	g_queue_clear_full(&tables->to_add, (GDestroyNotify)file_unref);
 	g_queue_clear(&tables->to_remove);
 	g_free(tables);
@@ -219,7 +219,7 @@ static void fill(struct tables *tables, struct batch *batch)
 
 void tables_progress(struct tables *tables)
 {
-	lane_finish_jobs(tables->lane);
+	work_queue_finish_jobs(tables->queue);
 	if (tables->busy || (!tables->to_add.length && !tables->to_remove.length))
 		return;
 
@@ -232,5 +232,5 @@ void tables_progress(struct tables *tables)
 		fcntl(probes_map_fd(tables->probes, "interpreters"), F_DUPFD_CLOEXEC, 0);
 	fill(tables, batch);
 	tables->busy = true;
-	lane_push(tables->lane, &batch->job);
+	work_queue_push(tables->queue, &batch->job);
 }

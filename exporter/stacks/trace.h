@@ -20,7 +20,7 @@ struct trace {
 		*frames; /* as in bpf/unwind/unwind.h, the leaf first; NULL once it has its names */
 	struct stack *stack; /* NULL until then */
 
-	bool is_pending; /* the namer has it in its list */
+	bool is_pending; /* the symbolizer has it in its list */
 
 	uint32_t n_file_ids;
 	uint32_t *file_ids; /* each once */

@@ -103,8 +103,8 @@ static const uint8_t *page_at(struct attempt *attempt, uint64_t address)
 			return g_array_index(walk->pages, struct record_copy_page, i).bytes;
 
 	if (!walk->in_place || n_pages >= MAX_PAGES_IN_PLACE ||
-	    !reach_pages(attempt->tools->reach, &walk->thread, address, n_pages ? 1 : FIRST_PAGES,
-			 walk->pages))
+	    !process_reader_read_pages(attempt->tools->reader, &walk->thread, address,
+				       n_pages ? 1 : FIRST_PAGES, walk->pages))
 		return NULL;
 	return g_array_index(walk->pages, struct record_copy_page, n_pages).bytes;
 }
@@ -187,14 +187,14 @@ static void unwind(struct attempt *attempt, struct unwind_walk *state)
 
 static void python_announce(void *env, struct record_python *record, __u64 size_bytes G_GNUC_UNUSED)
 {
-	namer_learn(((struct attempt *)env)->tools->namer, &record->head);
+	symbolizer_learn(((struct attempt *)env)->tools->symbolizer, &record->head);
 }
 
 static void interpret_in_place(struct attempt *attempt)
 {
 	struct interpreted_stack *stack = &attempt->interpreted;
 	struct python_walk python = {
-		.seed = namer_seed(attempt->tools->namer),
+		.seed = symbolizer_seed(attempt->tools->symbolizer),
 		.thread_pointer = attempt->walk->thread.thread_pointer,
 	};
 

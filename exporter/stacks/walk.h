@@ -1,7 +1,7 @@
 /* One walk of a user stack that is done in the daemon, with the same step as in the kernel. */
 #pragma once
 
-#include "exporter/stacks/namer.h"
+#include "exporter/stacks/symbolizer.h"
 
 struct walk {
 	struct thread_state thread;
@@ -23,8 +23,8 @@ struct walk {
 struct walk_tools {
 	struct probes *probes;
 	struct files *files;
-	struct namer *namer;
-	struct reach *reach;
+	struct symbolizer *symbolizer;
+	struct process_reader *reader;
 };
 
 struct walk *walk_new(const struct thread_state *thread, enum sample_type type);

@@ -38,7 +38,7 @@ static bool advance(struct walks *walks, struct walk *walk, bool may_wait)
 		return false;
 	if (!may_wait && is_waiting(walks, walk))
 		probes_count_limit(walks->tools.probes, LIMIT_STACK_COPIES);
-	namer_prepare(walks->tools.namer, walk->trace);
+	symbolizer_prepare(walks->tools.symbolizer, walk->trace);
 	walks->waiting_bytes -= walk_size_bytes(walk);
 	return true;
 }

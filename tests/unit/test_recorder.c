@@ -2,7 +2,7 @@
 
 #include "bpf/offcpu/offcpu.h"
 #include "exporter/base/clock.h"
-#include "exporter/recorder/stall_judge.h"
+#include "exporter/recorder/stall_detector.h"
 #include "exporter/recorder/tally.h"
 #include "exporter/recorder/window_clock.h"
 
@@ -69,44 +69,45 @@ static struct stack *stack_of(const char *function)
 }
 
 /* Judges one wait, or the longest of several of its length. */
-static bool judge_wait(struct stall_judge *judge, const char *reason, int64_t length_ns,
-		       uint64_t waits, int64_t now_ns)
+static bool is_stall(struct stall_detector *detector, const char *reason, int64_t length_ns,
+		     uint64_t waits, int64_t now_ns)
 {
 	AUTO(labels_unref) struct labels *labels = LABELS_NEW({ LABEL_REASON, reason });
 	AUTO(stack_unref) struct stack *stack = stack_of(reason);
 	struct count count = { waits, waits * length_ns, .longest.length_ns = length_ns };
 
-	return stall_judge_consider(judge, &(struct sample){ .labels = labels, .stack = stack },
-				    &count, SECONDS(10), now_ns);
+	return stall_detector_consider(detector,
+				       &(struct sample){ .labels = labels, .stack = stack }, &count,
+				       SECONDS(10), now_ns);
 }
 
 UNIT_TEST(a_wait_that_nobody_chose_is_a_stall_if_long_or_frequent)
 {
-	struct stall_judge *judge = stall_judge_new();
+	struct stall_detector *detector = stall_detector_new();
 
-	assert_true(judge_wait(judge, "lock", MS(300), 1, 0));
-	assert_true(judge_wait(judge, "lock", MS(300), 1, 0));
-	assert_false(judge_wait(judge, "runqueue", MS(3), 2, 0));
-	assert_true(judge_wait(judge, "runqueue", MS(3), 1000, 0));
-	assert_false(judge_wait(judge, "runqueue", MS(1) / 10, 100000, 0));
-	stall_judge_free(judge);
+	assert_true(is_stall(detector, "lock", MS(300), 1, 0));
+	assert_true(is_stall(detector, "lock", MS(300), 1, 0));
+	assert_false(is_stall(detector, "runqueue", MS(3), 2, 0));
+	assert_true(is_stall(detector, "runqueue", MS(3), 1000, 0));
+	assert_false(is_stall(detector, "runqueue", MS(1) / 10, 100000, 0));
+	stall_detector_free(detector);
 }
 
 UNIT_TEST(a_wait_by_choice_is_a_stall_only_against_its_own_pattern)
 {
-	struct stall_judge *judge = stall_judge_new();
+	struct stall_detector *detector = stall_detector_new();
 
 	for (int hour = 1; hour < 24; hour++)
-		assert_false(judge_wait(judge, "park", SECONDS(3600), 1, SECONDS(3600) * hour));
+		assert_false(is_stall(detector, "park", SECONDS(3600), 1, SECONDS(3600) * hour));
 
-	assert_false(judge_wait(judge, "io", MS(2), 50, SECONDS(10)));
-	assert_true(judge_wait(judge, "io", MS(300), 1, SECONDS(20)));
-	assert_false(judge_wait(judge, "io", MS(300), 1, SECONDS(30)));
+	assert_false(is_stall(detector, "io", MS(2), 50, SECONDS(10)));
+	assert_true(is_stall(detector, "io", MS(300), 1, SECONDS(20)));
+	assert_false(is_stall(detector, "io", MS(300), 1, SECONDS(30)));
 
 	/* An outlier fades, so the same one is news again the next day. */
-	assert_false(judge_wait(judge, "io", MS(2), 50, SECONDS(86000)));
-	assert_true(judge_wait(judge, "io", MS(300), 1, SECONDS(86010)));
-	stall_judge_free(judge);
+	assert_false(is_stall(detector, "io", MS(2), 50, SECONDS(86000)));
+	assert_true(is_stall(detector, "io", MS(300), 1, SECONDS(86010)));
+	stall_detector_free(detector);
 }
 
 static void add_stall(struct tally *tally, const char *cgroup, int number, int64_t duration_ns)

@@ -13,7 +13,7 @@
 #define WHAT "the probes for allocations"
 
 #define USUAL_HZ 100
-#define BUDGET_PER_HZ 3 /* see bpf/shared/lottery.bpf.h */
+#define BUDGET_PER_HZ 3 /* see bpf/shared/weighted_sampler.bpf.h */
 
 /* Sessions that a process holds up stay behind, each with two threads. */
 #define MAX_SESSIONS 16

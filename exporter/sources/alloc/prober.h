@@ -2,8 +2,8 @@
  * The thread that probes one request's processes, and goes on to take up those that come later.
  *
  * Whatever touches a process's files or memory can be held up for ever, and not be interrupted
- * (see exporter/stacks/lane.h). So only this thread does that, and only prober_free() waits for it
- * without a limit.
+ * (see exporter/worker/work_queue.h). So only this thread does that, and only prober_free() waits
+ * for it without a limit.
  */
 #pragma once
 

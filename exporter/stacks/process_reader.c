@@ -1,34 +1,34 @@
-#include "exporter/stacks/reach.h"
+#include "exporter/stacks/process_reader.h"
 
 #include <fcntl.h>
 
-#include "exporter/stacks/lane.h"
+#include "exporter/worker/work_queue.h"
 
-struct reach {
+struct process_reader {
 	int procfs_fd;
-	struct lane *lane;
+	struct work_queue *queue;
 };
 
-struct reach *reach_new(int procfs_fd, int wake_fd)
+struct process_reader *process_reader_new(int procfs_fd, int wake_fd)
 {
-	struct reach *reach = g_new(struct reach, 1);
+	struct process_reader *reader = g_new(struct process_reader, 1);
 
-	*reach = (struct reach){ procfs_fd, lane_new("reach", NULL, wake_fd) };
-	return reach;
+	*reader = (struct process_reader){ procfs_fd, work_queue_new("process-reader", NULL, wake_fd) };
+	return reader;
 }
 
-bool reach_free(struct reach *reach)
+bool process_reader_free(struct process_reader *reader)
 {
-	bool ended = lane_free(reach->lane);
+	bool ended = work_queue_free(reader->queue);
 
-	g_free(reach);
+	g_free(reader);
 	return ended;
 }
 
-static bool call(struct reach *reach, struct job *job)
+static bool call(struct process_reader *reader, struct job *job)
 {
-	lane_finish_jobs(reach->lane);
-	return lane_call(reach->lane, job);
+	work_queue_finish_jobs(reader->queue);
+	return work_queue_call(reader->queue, job);
 }
 
 struct grab {
@@ -47,13 +47,14 @@ static void grab_finish(struct job *job)
 	g_free(job);
 }
 
-bool reach_file_source(struct reach *reach, uint64_t cgroup_id, struct file_source *source)
+bool process_reader_grab_file(struct process_reader *reader, uint64_t cgroup_id,
+			      struct file_source *source)
 {
 	struct grab *grab = g_new(struct grab, 1);
 
 	*grab = (struct grab){ .job = { grab_run, grab_finish, .cgroup_id = cgroup_id },
 			       .source = *source };
-	if (!call(reach, &grab->job))
+	if (!call(reader, &grab->job))
 		return false;
 	*source = grab->source;
 	g_free(grab);
@@ -86,20 +87,20 @@ static void reading_finish(struct job *job)
 	g_free(job);
 }
 
-size_t reach_pages(struct reach *reach, const struct thread_state *thread, uint64_t address,
-		   size_t count, GArray *pages)
+size_t process_reader_read_pages(struct process_reader *reader, const struct thread_state *thread,
+				 uint64_t address, size_t count, GArray *pages)
 {
 	struct reading *reading = g_malloc(sizeof(*reading) + count * sizeof(reading->pages[0]));
 
 	*reading = (struct reading){
 		.job = { reading_run, reading_finish, .cgroup_id = thread->process.cgroup_id },
-		.procfs_fd = reach->procfs_fd,
+		.procfs_fd = reader->procfs_fd,
 		.tid = thread->task.tid,
 		.n_wanted = count,
 	};
 	for (size_t i = 0; i < count; i++)
 		reading->pages[i].address = address + i * COPY_PAGE_BYTES;
-	if (!call(reach, &reading->job))
+	if (!call(reader, &reading->job))
 		return 0;
 
 	count = reading->n_read;

@@ -11,13 +11,13 @@
 #include "bpf/shared/kernel.bpf.h"
 
 /* `recent` halves every 2.1 s, which makes for a third of `budget` winners a second. */
-#define LOTTERY_HALF_LIFE_BITS 31
+#define SAMPLER_HALF_LIFE_BITS 31
 
 /* One huge event must not leave the others without a chance for long. */
-#define LOTTERY_MAX_INTERVALS 16
+#define SAMPLER_MAX_INTERVALS 16
 
 /* One for each CPU. A race only changes the chances, which the weights follow. */
-struct lottery {
+struct weighted_sampler {
 	__u64 recent;
 	__u64 age; /* of `recent`, in half-lives since boot */
 };
@@ -28,16 +28,16 @@ static __always_inline __u64 random_below(__u64 limit)
 }
 
 /* Returns the weight, or 0. Winners are on average at least `min_interval` apart. */
-static __always_inline __u64 lottery_draw(struct lottery *lottery, __u64 amount, __u64 min_interval,
-					  __u64 budget)
+static __always_inline __u64 weighted_sampler_draw(struct weighted_sampler *sampler, __u64 amount,
+						   __u64 min_interval, __u64 budget)
 {
-	__u64 age = bpf_ktime_get_ns() >> LOTTERY_HALF_LIFE_BITS, halvings = age - lottery->age;
-	__u64 recent = halvings < 64 ? lottery->recent >> halvings : 0;
+	__u64 age = bpf_ktime_get_ns() >> SAMPLER_HALF_LIFE_BITS, halvings = age - sampler->age;
+	__u64 recent = halvings < 64 ? sampler->recent >> halvings : 0;
 	__u64 interval = min_interval + recent / budget;
-	__u64 most = LOTTERY_MAX_INTERVALS * interval;
+	__u64 most = SAMPLER_MAX_INTERVALS * interval;
 
-	lottery->age = age;
-	lottery->recent = recent + (amount < most ? amount : most);
+	sampler->age = age;
+	sampler->recent = recent + (amount < most ? amount : most);
 	if (amount >= interval)
 		return amount;
 	return random_below(interval) < amount ? interval : 0;

@@ -1,4 +1,4 @@
-#include "exporter/stacks/namer.h"
+#include "exporter/stacks/symbolizer.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -8,7 +8,7 @@
 #include "exporter/base/log.h"
 #include "exporter/runtimes/runtime.h"
 #include "exporter/stacks/jit_names.h"
-#include "exporter/stacks/lane.h"
+#include "exporter/worker/work_queue.h"
 
 /* Names in each of the cache's two generations. */
 #define GENERATION_NAMES 32768
@@ -18,7 +18,7 @@
 /* A wait's stack is taken inside the scheduler, by a probe: so many frames can be theirs. */
 #define PROBE_FRAMES 12
 
-struct namer {
+struct symbolizer {
 	struct control *control;
 	struct stack_id seed;
 	struct files *files;
@@ -37,7 +37,7 @@ struct namer {
 
 struct name_job {
 	struct job job;
-	struct namer *namer;
+	struct symbolizer *symbolizer;
 	struct file *file;
 	struct hold_use use;
 	GArray *offsets;
@@ -89,9 +89,9 @@ static void name_finish(struct job *job)
 		uint64_t raw =
 			FRAME_IN_FILE(names->file->id, g_array_index(names->offsets, uint64_t, i));
 
-		g_hash_table_remove(names->namer->asked, GSIZE_TO_POINTER(raw));
+		g_hash_table_remove(names->symbolizer->asked, GSIZE_TO_POINTER(raw));
 		if (names->frames)
-			generations_add(&names->namer->names, raw, names->frames[i]);
+			generations_add(&names->symbolizer->names, raw, names->frames[i]);
 	}
 	note_outcome(names);
 
@@ -102,12 +102,13 @@ static void name_finish(struct job *job)
 	g_free(names);
 }
 
-struct namer *namer_new(struct probes *probes, struct files *files, struct kernel_names *kernel,
-			int procfs_fd, const struct worker_options *options, int wake_fd)
+struct symbolizer *symbolizer_new(struct probes *probes, struct files *files,
+				  struct kernel_names *kernel, int procfs_fd,
+				  const struct worker_options *options, int wake_fd)
 {
-	struct namer *namer = g_new(struct namer, 1);
+	struct symbolizer *symbolizer = g_new(struct symbolizer, 1);
 
-	*namer = (struct namer){
+	*symbolizer = (struct symbolizer){
 		.control = probes_control(probes),
 		.files = files,
 		.kernel = kernel,
@@ -120,93 +121,94 @@ struct namer *namer_new(struct probes *probes, struct files *files, struct kerne
 		.broken = frame_new_marker(FRAME_BROKEN),
 		.unknown = frame_new_marker("[unknown]"),
 	};
-	if (getentropy(&namer->seed, sizeof(namer->seed)) < 0)
+	if (getentropy(&symbolizer->seed, sizeof(symbolizer->seed)) < 0)
 		g_error("getentropy: %s", g_strerror(errno));
-	return namer;
+	return symbolizer;
 }
 
-struct stack_id namer_seed(const struct namer *namer)
+struct stack_id symbolizer_seed(const struct symbolizer *symbolizer)
 {
-	return namer->seed;
+	return symbolizer->seed;
 }
 
-static gboolean send_batch(gpointer file G_GNUC_UNUSED, gpointer job, gpointer lane)
+static gboolean send_batch(gpointer file G_GNUC_UNUSED, gpointer job, gpointer queue)
 {
-	lane_push(lane, job);
+	work_queue_push(queue, job);
 	return true;
 }
 
-void namer_send(struct namer *namer)
+void symbolizer_send(struct symbolizer *symbolizer)
 {
-	g_hash_table_foreach_remove(namer->batches, send_batch, files_names_lane(namer->files));
-	jit_names_send(namer->jit);
+	g_hash_table_foreach_remove(symbolizer->batches, send_batch,
+				    files_names_queue(symbolizer->files));
+	jit_names_send(symbolizer->jit);
 }
 
-void namer_receive(struct namer *namer)
+void symbolizer_receive(struct symbolizer *symbolizer)
 {
-	lane_finish_jobs(files_names_lane(namer->files));
-	jit_names_receive(namer->jit);
+	work_queue_finish_jobs(files_names_queue(symbolizer->files));
+	jit_names_receive(symbolizer->jit);
 }
 
-bool namer_stop(struct namer *namer)
+bool symbolizer_stop(struct symbolizer *symbolizer)
 {
-	namer_send(namer);
-	return jit_names_free(g_steal_pointer(&namer->jit));
+	symbolizer_send(symbolizer);
+	return jit_names_free(g_steal_pointer(&symbolizer->jit));
 }
 
-void namer_free(struct namer *namer)
+void symbolizer_free(struct symbolizer *symbolizer)
 {
-	g_ptr_array_unref(namer->pending);
-	generations_clear(&namer->names);
-	g_hash_table_unref(namer->asked);
-	g_hash_table_unref(namer->batches);
-	frame_unref(namer->truncated);
-	frame_unref(namer->broken);
-	frame_unref(namer->unknown);
-	g_free(namer);
+	g_ptr_array_unref(symbolizer->pending);
+	generations_clear(&symbolizer->names);
+	g_hash_table_unref(symbolizer->asked);
+	g_hash_table_unref(symbolizer->batches);
+	frame_unref(symbolizer->truncated);
+	frame_unref(symbolizer->broken);
+	frame_unref(symbolizer->unknown);
+	g_free(symbolizer);
 }
 
-void namer_learn(struct namer *namer, const struct record_interpreted *record)
+void symbolizer_learn(struct symbolizer *symbolizer, const struct record_interpreted *record)
 {
-	if (!generations_find(&namer->names, record->frame))
-		generations_add(&namer->names, record->frame, runtimes_name_frame(record));
+	if (!generations_find(&symbolizer->names, record->frame))
+		generations_add(&symbolizer->names, record->frame, runtimes_name_frame(record));
 }
 
 /* Returns whether the name is on its way. */
-static bool ask(struct namer *namer, uint64_t raw)
+static bool ask(struct symbolizer *symbolizer, uint64_t raw)
 {
-	struct file *file = files_by_id(namer->files, raw_frame_file_id(raw));
+	struct file *file = files_by_id(symbolizer->files, raw_frame_file_id(raw));
 	uint64_t offset = (uint32_t)raw;
 
 	if (!file || clock_monotonic_ns() < file->names_backoff.until_ns)
 		return false;
-	if (!g_hash_table_add(namer->asked, GSIZE_TO_POINTER(raw)))
+	if (!g_hash_table_add(symbolizer->asked, GSIZE_TO_POINTER(raw)))
 		return true;
 
-	struct name_job *job = g_hash_table_lookup(namer->batches, file);
+	struct name_job *job = g_hash_table_lookup(symbolizer->batches, file);
 
 	if (!job) {
 		job = g_new(struct name_job, 1);
 		*job = (struct name_job){
 			.job = { name_run, name_finish, hold_cgroup_id(file->hold), file },
-			.namer = namer,
+			.symbolizer = symbolizer,
 			.file = file_ref(file),
 			.offsets = g_array_new(false, false, sizeof(uint64_t)),
 		};
 		hold_use_begin(&job->use, file->hold, file->path);
-		g_hash_table_insert(namer->batches, file, job);
+		g_hash_table_insert(symbolizer->batches, file, job);
 	}
 	g_array_append_val(job->offsets, offset);
 	if (job->offsets->len == BATCH_NAMES) {
-		g_hash_table_remove(namer->batches, file);
-		lane_push(files_names_lane(namer->files), &job->job);
+		g_hash_table_remove(symbolizer->batches, file);
+		work_queue_push(files_names_queue(symbolizer->files), &job->job);
 	}
 	return true;
 }
 
-bool namer_prepare(struct namer *namer, struct trace *trace)
+bool symbolizer_prepare(struct symbolizer *symbolizer, struct trace *trace)
 {
-	bool ready = jit_names_prepare(namer->jit, trace);
+	bool ready = jit_names_prepare(symbolizer->jit, trace);
 	/* Most often only the leaf is new, so the callers are looked up once. */
 	uint32_t n_unsure = trace->stack ? 0 : trace->n_frames - trace->n_named;
 	bool named = true;
@@ -214,46 +216,47 @@ bool namer_prepare(struct namer *namer, struct trace *trace)
 	for (uint32_t i = n_unsure; i--;) {
 		uint64_t raw = trace->frames[i];
 
-		if (raw_frame_file_id(raw) && !generations_find(&namer->names, raw)) {
-			ready &= !ask(namer, raw);
+		if (raw_frame_file_id(raw) && !generations_find(&symbolizer->names, raw)) {
+			ready &= !ask(symbolizer, raw);
 			named = false;
 		}
 		trace->n_named += named;
 	}
 	if (!trace->stack && !trace->is_pending) {
 		trace->is_pending = true;
-		g_ptr_array_add(namer->pending, trace_ref(trace));
+		g_ptr_array_add(symbolizer->pending, trace_ref(trace));
 	}
 	return ready;
 }
 
 /* Returns a reference. Sets `ret_provisional` if a better name may yet be found. */
-static struct frame *name_frame(struct namer *namer, uint64_t raw, bool leaf, bool *ret_provisional)
+static struct frame *name_frame(struct symbolizer *symbolizer, uint64_t raw, bool leaf,
+				bool *ret_provisional)
 {
 	/*
 	 * A return address can lie just past its function, if the call was one that never returns.
 	 */
 	if (raw & FRAME_KERNEL)
-		return kernel_names_frame(namer->kernel, raw - !leaf);
+		return kernel_names_frame(symbolizer->kernel, raw - !leaf);
 
-	struct frame *frame = generations_find(&namer->names, raw);
+	struct frame *frame = generations_find(&symbolizer->names, raw);
 
 	if (!frame && raw & FRAME_ANONYMOUS)
 		frame = generations_add(
-			&namer->names, raw,
+			&symbolizer->names, raw,
 			worker_unnamed_frame(FRAME_KIND_JIT, "[anon]", raw & ~FRAME_ANONYMOUS));
 	if (frame)
 		return frame_ref(frame);
 
-	struct file *file = files_by_id(namer->files, raw_frame_file_id(raw));
+	struct file *file = files_by_id(symbolizer->files, raw_frame_file_id(raw));
 
 	*ret_provisional = true;
 	return file ? worker_unnamed_frame(FRAME_KIND_NATIVE, file->path, (uint32_t)raw) :
-		      frame_ref(namer->unknown);
+		      frame_ref(symbolizer->unknown);
 }
 
 /* How many frames at the leaf are the probe's and the scheduler's, which every wait has. */
-static uint32_t count_probe_frames(struct namer *namer, const struct trace *trace)
+static uint32_t count_probe_frames(struct symbolizer *symbolizer, const struct trace *trace)
 {
 	static const char *const scheduler[] = { "finish_task_switch", "__schedule", "schedule",
 						 "schedule_tail", NULL };
@@ -263,10 +266,11 @@ static uint32_t count_probe_frames(struct namer *namer, const struct trace *trac
 		uint64_t address = trace->frames[i] - (i > 0);
 
 		/* To name the probe itself, the kernel's programs would have to be listed. */
-		if (!kernel_names_is_proper(namer->kernel, address))
+		if (!kernel_names_is_proper(symbolizer->kernel, address))
 			continue;
 
-		AUTO(frame_unref) struct frame *frame = kernel_names_frame(namer->kernel, address);
+		AUTO(frame_unref)
+		struct frame *frame = kernel_names_frame(symbolizer->kernel, address);
 
 		if (g_strv_contains(scheduler, frame->lines[0].function))
 			n = i + 1;
@@ -274,7 +278,7 @@ static uint32_t count_probe_frames(struct namer *namer, const struct trace *trac
 	return n;
 }
 
-struct stack *namer_stack(struct namer *namer, struct trace *trace)
+struct stack *symbolizer_stack(struct symbolizer *symbolizer, struct trace *trace)
 {
 	struct frame *frames[MAX_FRAMES + 1];
 	bool provisional = trace->jit_state != JIT_DONE;
@@ -283,14 +287,15 @@ struct stack *namer_stack(struct namer *namer, struct trace *trace)
 	if (trace->stack)
 		return stack_ref(trace->stack);
 
-	for (uint32_t i = trace->type == SAMPLE_OFFCPU ? count_probe_frames(namer, trace) : 0;
+	for (uint32_t i = trace->type == SAMPLE_OFFCPU ? count_probe_frames(symbolizer, trace) : 0;
 	     i < trace->n_frames; i++)
-		frames[n++] = trace->jit_frames && trace->jit_frames[i] ?
-				      frame_ref(trace->jit_frames[i]) :
-				      name_frame(namer, trace->frames[i], i == 0, &provisional);
+		frames[n++] =
+			trace->jit_frames && trace->jit_frames[i] ?
+				frame_ref(trace->jit_frames[i]) :
+				name_frame(symbolizer, trace->frames[i], i == 0, &provisional);
 	if (trace->status != UNWIND_COMPLETE)
-		frames[n++] = frame_ref(trace->status == UNWIND_TRUNCATED ? namer->truncated :
-									    namer->broken);
+		frames[n++] = frame_ref(trace->status == UNWIND_TRUNCATED ? symbolizer->truncated :
+									    symbolizer->broken);
 
 	struct stack *stack = runtimes_stack_new(frames, n);
 
@@ -307,50 +312,51 @@ static gboolean is_of_forgotten_file(gpointer raw, gpointer frame G_GNUC_UNUSED,
 }
 
 /* A file that returns has another id, so its old names would never be used again. */
-static void prune(struct namer *namer, int64_t now_ns)
+static void prune(struct symbolizer *symbolizer, int64_t now_ns)
 {
-	uint64_t forgotten = files_usage(namer->files).forgotten;
+	uint64_t forgotten = files_usage(symbolizer->files).forgotten;
 
-	if (forgotten == namer->forgotten_then || now_ns - namer->pruned_ns < PRUNE_INTERVAL_NS)
+	if (forgotten == symbolizer->forgotten_then ||
+	    now_ns - symbolizer->pruned_ns < PRUNE_INTERVAL_NS)
 		return;
-	generations_prune(&namer->names, is_of_forgotten_file, namer->files);
-	namer->forgotten_then = forgotten;
-	namer->pruned_ns = now_ns;
+	generations_prune(&symbolizer->names, is_of_forgotten_file, symbolizer->files);
+	symbolizer->forgotten_then = forgotten;
+	symbolizer->pruned_ns = now_ns;
 }
 
 /* Returns whether the trace still waits. Its names that have come then outlast a turn. */
-static bool settle(struct namer *namer, struct trace *trace, bool turning)
+static bool settle(struct symbolizer *symbolizer, struct trace *trace, bool turning)
 {
-	if (!trace->stack && !namer_prepare(namer, trace)) {
+	if (!trace->stack && !symbolizer_prepare(symbolizer, trace)) {
 		for (uint32_t i = 0; turning && i < trace->n_frames; i++)
-			generations_find(&namer->names, trace->frames[i]);
+			generations_find(&symbolizer->names, trace->frames[i]);
 		return true;
 	}
-	stack_unref(namer_stack(namer, trace));
+	stack_unref(symbolizer_stack(symbolizer, trace));
 	trace->is_pending = false;
 	trace->n_named = 0;
 	return false;
 }
 
-bool namer_is_full(const struct namer *namer)
+bool symbolizer_is_full(const struct symbolizer *symbolizer)
 {
-	return g_hash_table_size(namer->names.recent) >= GENERATION_NAMES;
+	return g_hash_table_size(symbolizer->names.recent) >= GENERATION_NAMES;
 }
 
-void namer_tick(struct namer *namer, int64_t now_ns)
+void symbolizer_tick(struct symbolizer *symbolizer, int64_t now_ns)
 {
-	bool turning = namer_is_full(namer);
+	bool turning = symbolizer_is_full(symbolizer);
 
-	for (guint i = namer->pending->len; i--;)
-		if (!settle(namer, namer->pending->pdata[i], turning))
-			g_ptr_array_remove_index_fast(namer->pending, i);
-	namer_send(namer);
-	jit_names_tick(namer->jit, now_ns);
-	prune(namer, now_ns);
-	if (!turning || !generations_turn(&namer->names, GENERATION_NAMES))
+	for (guint i = symbolizer->pending->len; i--;)
+		if (!settle(symbolizer, symbolizer->pending->pdata[i], turning))
+			g_ptr_array_remove_index_fast(symbolizer->pending, i);
+	symbolizer_send(symbolizer);
+	jit_names_tick(symbolizer->jit, now_ns);
+	prune(symbolizer, now_ns);
+	if (!turning || !generations_turn(&symbolizer->names, GENERATION_NAMES))
 		return;
 
 	/* The probes now send again the names that they use, so that none of those is dropped. */
 	for (size_t i = 0; i < SENT_FRAMES; i++)
-		__atomic_store_n(&namer->control->sent_frames[i], 0, __ATOMIC_RELAXED);
+		__atomic_store_n(&symbolizer->control->sent_frames[i], 0, __ATOMIC_RELAXED);
 }

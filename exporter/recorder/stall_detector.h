@@ -7,14 +7,14 @@
 #include "bpf/shared/shared.h"
 #include "exporter/model/window.h"
 
-struct stall_judge;
+struct stall_detector;
 
-struct stall_judge *stall_judge_new(void);
-void stall_judge_free(struct stall_judge *judge);
+struct stall_detector *stall_detector_new(void);
+void stall_detector_free(struct stall_detector *detector);
 
 /*
  * Whether `count->longest` is a stall, and learns from it. The count covers `span_ns`, which ended
  * at `now_ns`.
  */
-bool stall_judge_consider(struct stall_judge *judge, const struct sample *sample,
-			  const struct count *count, int64_t span_ns, int64_t now_ns);
+bool stall_detector_consider(struct stall_detector *detector, const struct sample *sample,
+			     const struct count *count, int64_t span_ns, int64_t now_ns);

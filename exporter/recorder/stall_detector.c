@@ -1,4 +1,4 @@
-#include "exporter/recorder/stall_judge.h"
+#include "exporter/recorder/stall_detector.h"
 
 #include <math.h>
 
@@ -27,33 +27,33 @@ struct pattern {
 	uint64_t samples;
 };
 
-struct stall_judge {
+struct stall_detector {
 	struct generations patterns;
 };
 
-struct stall_judge *stall_judge_new(void)
+struct stall_detector *stall_detector_new(void)
 {
-	struct stall_judge *judge = g_new(struct stall_judge, 1);
+	struct stall_detector *detector = g_new(struct stall_detector, 1);
 
-	judge->patterns = generations_new(g_free);
-	return judge;
+	detector->patterns = generations_new(g_free);
+	return detector;
 }
 
-void stall_judge_free(struct stall_judge *judge)
+void stall_detector_free(struct stall_detector *detector)
 {
-	if (!judge)
+	if (!detector)
 		return;
-	generations_clear(&judge->patterns);
-	g_free(judge);
+	generations_clear(&detector->patterns);
+	g_free(detector);
 }
 
-static struct pattern *pattern_of(struct stall_judge *judge, const struct sample *sample)
+static struct pattern *pattern_of(struct stall_detector *detector, const struct sample *sample)
 {
 	uint64_t key = sample->stack->hash + g_str_hash(labels_get(sample->labels, LABEL_CGROUP));
 
-	generations_turn(&judge->patterns, MAX_PATTERNS);
-	return generations_find(&judge->patterns, key) ?:
-		       generations_add(&judge->patterns, key, g_new0(struct pattern, 1));
+	generations_turn(&detector->patterns, MAX_PATTERNS);
+	return generations_find(&detector->patterns, key) ?:
+		       generations_add(&detector->patterns, key, g_new0(struct pattern, 1));
 }
 
 static bool is_unusual(struct pattern *pattern, const struct count *count, int64_t now_ns)
@@ -75,15 +75,15 @@ static bool is_unusual(struct pattern *pattern, const struct count *count, int64
 	return unusual;
 }
 
-bool stall_judge_consider(struct stall_judge *judge, const struct sample *sample,
-			  const struct count *count, int64_t span_ns, int64_t now_ns)
+bool stall_detector_consider(struct stall_detector *detector, const struct sample *sample,
+			     const struct count *count, int64_t span_ns, int64_t now_ns)
 {
 	int64_t length_ns = count->longest.length_ns;
 
 	if (!length_ns)
 		return false;
 	if (!(STALL_REASONS >> reason_parse(labels_get(sample->labels, LABEL_REASON)) & 1))
-		return is_unusual(pattern_of(judge, sample), count, now_ns) &&
+		return is_unusual(pattern_of(detector, sample), count, now_ns) &&
 		       length_ns >= STALL_NS;
 	return length_ns >= STALL_NS ||
 	       (length_ns >= FREQUENT_STALL_NS &&

@@ -1,0 +1,24 @@
+/*
+ * The recorder's calls into a process's directory in /proc. Each takes a lock that the process can
+ * hold, or a page that it can keep from coming, so each is made on a work queue and can be given
+ * up.
+ */
+#pragma once
+
+#include <glib.h>
+
+#include "exporter/stacks/file_source.h"
+
+struct process_reader;
+
+struct process_reader *process_reader_new(int procfs_fd, int wake_fd);
+/* Returns false if a call is stuck, and is left behind. */
+bool process_reader_free(struct process_reader *reader);
+
+/* Calls file_source_grab(). False if the process's cgroup is holding such calls up. */
+bool process_reader_grab_file(struct process_reader *reader, uint64_t cgroup_id,
+			      struct file_source *source);
+
+/* Appends to `pages` up to `count` of `struct record_copy_page`, and returns how many. */
+size_t process_reader_read_pages(struct process_reader *reader, const struct thread_state *thread,
+				 uint64_t address, size_t count, GArray *pages);
