@@ -34,7 +34,19 @@ ip link set lo up
 
 # Moved, and not merely entered, so that paths in /proc read as they do on a real host.
 mount -o move . /
-status=0
+cat >mnt/job <<'END'
 env -i HOME=/tmp PATH=/usr/sbin:/usr/bin:/sbin:/bin:/mnt/bin \
-	/bin/chroot . /bin/sh -c 'cd /mnt/project && . /mnt/io/command' || status=$?
-echo $status >mnt/io/status
+	/bin/sh -c 'cd /mnt/project && . /mnt/io/command'
+echo $? >/mnt/io/status
+/mnt/bin/poweroff -f
+END
+[ -n "${bare_systemd:-}" ] || exec /bin/chroot . /bin/sh /mnt/job
+
+mount -t tmpfs none var
+mkdir -p var/lib var/tmp run/units
+for target in sysinit basic; do
+	printf '[Unit]\nDefaultDependencies=no\n' >run/units/$target.target
+done
+printf '[Service]\nExecStart=/bin/sh /mnt/job\nStandardOutput=tty\n' >run/units/job.service
+exec env SYSTEMD_UNIT_PATH=/run/units:/run/systemd/transient SYSTEMD_GENERATOR_PATH=/run/none \
+	/bin/chroot . /lib/systemd/systemd --unit=job.service --show-status=no

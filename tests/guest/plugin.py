@@ -17,7 +17,8 @@ import pytest
 
 from harness.paths import BUILD, ROOT
 
-GUESTS = ["amd64-6.1", "amd64-6.12", "arm64-6.1"]
+GUESTS = ["amd64-6.1", "amd64-6.12", "amd64-6.1-systemd", "arm64-6.1"]
+BY_ARCHITECTURE = {"amd64": {"amd64-6.1", "amd64-6.12"}, "arm64": {"arm64-6.1"}}
 HERE = os.environ.get("CPULENS_MACHINE", "host")
 GUEST_ROOT = "/mnt/project"
 GUEST_IO = Path("/mnt/io")
@@ -60,8 +61,8 @@ def pytest_generate_tests(metafunc):
     marker = only or metafunc.definition.get_closest_marker("guest")
     if not marker:
         return
-    wanted = set(marker.args or ["amd64"])
-    guests = [guest for guest in GUESTS if wanted & {guest, guest.split("-")[0]}]
+    wanted = [BY_ARCHITECTURE.get(name, {name}) for name in marker.args or ["amd64"]]
+    guests = sorted(set().union(*wanted), key=GUESTS.index)
     if "machine" not in metafunc.fixturenames:
         metafunc.fixturenames.append("machine")
     metafunc.parametrize("machine", guests if only else ["host", *guests], indirect=True)
@@ -170,7 +171,7 @@ def run_in_guest(guest, items):
     nice = ("nice", "-n19") if guest.startswith("arm64") else ()
     if guest.startswith("amd64") and os.uname().machine != "x86_64":
         return for_all("skipped", f"{guest} runs the host's programs, so it needs an x86-64 host")
-    if (fetch := run("tests/guest/fetch.sh", guest)).returncode:
+    if (fetch := run("tests/guest/fetch.sh", guest.removesuffix("-systemd"))).returncode:
         return for_all("failed", f"cannot fetch {guest}: {fetch.stdout.strip()[-300:]}")
     if guest.startswith("arm64") and (build := run(*nice, "make", "arm64-programs")).returncode:
         return for_all("failed", build.stdout)

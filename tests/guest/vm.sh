@@ -4,11 +4,12 @@
 # its status, or 125 if it did not finish within TIMEOUT seconds. /mnt/io in the guest is writable,
 # and is the directory IO if that is set. An x86-64 guest sees the host's programs, read-only.
 # With STEADY, its clock counts its instructions, so that a busy host cannot upset its timeouts.
+# In ARCH-SERIES-systemd, the host's systemd is the first process, with no units but the command's.
 # If SYSTEM names a root file system, it boots that instead, and its systemd runs the command.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-guest=$1 command=$2
+guest=${1%-systemd} command=$2
 tests/guest/fetch.sh "$guest"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -18,6 +19,7 @@ printf '%s\n' "$command" >"$io/command"
 # The second CPU stays offline until a test asks for it, since CPUs that share one thread are slow to
 # answer each other. The options after that only spare the emulator some work.
 boot=(quiet panic=-1 maxcpus=1 cryptomgr.notests mitigations=off init_on_alloc=0 nokaslr)
+[ "$guest" = "$1" ] || boot+=(bare_systemd=1)
 
 case $guest in
 amd64-*)
