@@ -1,4 +1,4 @@
-/* GString's appends without their cost, a chain of calls. They leave it without its final NUL. */
+/* Inline appends to a GString, which are faster than GLib's. They do not write its final NUL. */
 #pragma once
 
 #include <glib.h>

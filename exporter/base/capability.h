@@ -4,11 +4,11 @@
 #include <stdint.h>
 #include <sys/capability.h>
 
-/* Whether it is in the calling thread's effective set. */
+/* Whether the capability is in the calling thread's effective set. */
 bool capability_held(cap_value_t capability);
 
 /*
- * Leaves the calling thread, and all that it starts or executes from now on, with no capability but
- * those of `mask`, in which each is the bit of its number. Returns 0 or a negative errno.
+ * Drops every capability that is not in `mask`, where bit N stands for capability N. This also
+ * binds whatever the calling thread starts or executes later. Returns 0 or a negative errno.
  */
 int capabilities_restrict(uint64_t mask);

@@ -1,12 +1,11 @@
 /*
- * The daemon's one budget of descriptors. Each use that a client or a workload can make grow has a
- * share of the limit on open files, and stays within it. The shares leave a quarter of the limit
- * to what the host's size fixes: BPF objects, perf events, the store, the listeners and the
- * workers.
+ * The daemon's budget of file descriptors. Each use that a client or a workload can make grow gets
+ * a share of the limit on open files. A quarter of the limit is left for the uses that only depend
+ * on the host's size: BPF objects, perf events, the store, listeners and workers.
  */
 #pragma once
 
-/* In sixty-fourths. */
+/* Each share is in sixty-fourths of the limit. */
 enum descriptor_share {
 	DESCRIPTORS_CONNECTIONS = 32,
 	DESCRIPTORS_MAPPED_FILES = 6,
@@ -16,5 +15,5 @@ enum descriptor_share {
 	DESCRIPTORS_DOWNLOADS = 1,
 };
 
-/* How many that use may have open: at least 1, and at most `most`. */
+/* How many descriptors that use may have open: at least 1, and at most `most`. */
 unsigned int descriptors_allowed(enum descriptor_share share, unsigned int most);

@@ -1,4 +1,7 @@
-/* A cache with integer keys that forgets in bulk: whatever has gone unused for a generation. */
+/*
+ * A cache with integer keys and two generations. It evicts in bulk all that has not been used for a
+ * whole generation.
+ */
 #pragma once
 
 #include <glib.h>
@@ -15,7 +18,7 @@ guint wide_key_hash(gconstpointer key);
 struct generations generations_new(GDestroyNotify free_value);
 void generations_clear(struct generations *cache);
 
-/* NULL if there is none. What is found joins the recent generation. */
+/* Returns NULL if the key is absent. An entry that is found moves to the recent generation. */
 void *generations_find(struct generations *cache, uint64_t key);
 /* Takes over `value`, and returns it. */
 void *generations_add(struct generations *cache, uint64_t key, void *value);

@@ -5,16 +5,16 @@
 
 #define HEAP_TRIM_SIGNAL SIGALRM
 
-/* Before any thread starts. */
+/* Call this before any thread starts. */
 void heap_configure(void);
 
-/* After a burst of work. */
+/* Returns free memory to the kernel. Call it after a burst of work. */
 void heap_trim(void);
 
 /*
- * For work that comes in quick succession, as a page's queries do. From the first call, freed
- * memory is kept for reuse. A second after the last call of the other, HEAP_TRIM_SIGNAL is raised,
- * and whoever waits for that calls heap_trim().
+ * These two are for bursts of work that follow each other closely, such as a page's queries. After
+ * heap_hold(), freed memory is kept for reuse. One second after the last heap_trim_soon(),
+ * HEAP_TRIM_SIGNAL is raised, and the thread that waits for it calls heap_trim().
  */
 void heap_hold(void);
 void heap_trim_soon(void);

@@ -7,11 +7,16 @@
 #include "exporter/base/clock.h"
 #include "exporter/base/units.h"
 
-/* As seconds this is the year 5138, and as milliseconds 1973. */
+/*
+ * Larger numbers are milliseconds. This one is the year 5138 in seconds, and 1973 in milliseconds.
+ */
 #define FIRST_MILLISECONDS INT64_C(100000000000)
 #define LAST_SECOND (INT64_MAX / NS_PER_SECOND - 1)
 
-/* Digit by digit, since a double would move a time off a window's edge. */
+/*
+ * Reads a fraction digit by digit, since a double's rounding could move a time across a window's
+ * edge.
+ */
 static int parse_unix(const char *text, int64_t *ret_ns)
 {
 	char *rest;

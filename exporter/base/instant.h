@@ -1,4 +1,4 @@
-/* A moment, as the parameters of a request spell it. */
+/* Parses the times in a request's parameters. */
 #pragma once
 
 #include <stdint.h>

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-/* Levenshtein's, ignoring case. */
+/* The Levenshtein distance, ignoring case. */
 size_t edit_distance(const char *a, const char *b);
 
 /* The `count` of `names` (which ends with NULL) that are most like `word`: "a, b". Free it. */

@@ -1,12 +1,13 @@
 /*
- * Numbers 64-bit keys 1, 2, 3... in the order of their first appearance. Trees of stacks are made
- * of these. A key takes 16 bytes or so, half of what a GHashTable and an array beside it would.
+ * Interns 64-bit keys: it gives them the numbers 1, 2, 3... in the order in which they first
+ * appear. Call trees are built from these. A key takes about 16 bytes, half of what a GHashTable
+ * with an array beside it would.
  */
 #pragma once
 
 #include <stdint.h>
 
-/* All zeroes is an empty one. */
+/* A zeroed struct is an empty numbering. */
 struct numbering {
 	uint32_t count, capacity;
 	uint32_t n_slots;
@@ -51,7 +52,7 @@ static inline uint32_t numbering_add(struct numbering *numbering, uint64_t key)
 	return numbering->count;
 }
 
-/* Two numbers as one key. */
+/* Packs two numbers into one key. */
 static inline uint64_t pair(uint32_t first, uint32_t second)
 {
 	return (uint64_t)first << 32 | second;

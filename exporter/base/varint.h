@@ -10,7 +10,7 @@
 /* Needs room for VARINT_MAX_BYTES. Returns the number's end. */
 static inline char *varint_put(char *at, uint64_t number)
 {
-	/* Most take one byte or two, and no branch predictor can tell which. */
+	/* Most numbers take one byte or two, at random, so this avoids a branch between them. */
 	if (G_LIKELY(number < 0x4000)) {
 		at[0] = (char)(number | (number >= 0x80) << 7);
 		at[1] = (char)(number >> 7);
@@ -30,7 +30,7 @@ static inline void varint_append(GString *out, uint64_t number)
 	out->len = varint_put(bytes + length, number) - bytes;
 }
 
-/* What is appended between these two is preceded by its length. They nest. */
+/* Whatever is appended between these two calls gets its length in front of it. Pairs may nest. */
 static inline size_t delimited_begin(GString *out)
 {
 	varint_append(out, 0);

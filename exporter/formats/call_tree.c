@@ -93,7 +93,7 @@ static uint32_t number_callee(struct builder *builder, uint32_t caller, uint32_t
 	return numbering_add(&builder->numbers, pair(caller, function));
 }
 
-/* `known` holds, for each of the profile's nodes, pair(root, result) of the last call. */
+/* `known` caches the last result for each of the profile's nodes, as pair(root, result). */
 static uint32_t number_stack(struct builder *builder, const struct profile *profile, uint32_t node,
 			     uint32_t root, uint64_t *known)
 {
@@ -207,7 +207,7 @@ static int by_caller_then_name(gconstpointer a, gconstpointer b, gpointer data)
 				builder->functions->pdata[y->function]);
 }
 
-/* The kept nodes as lists of callees, in which 0 is the end. */
+/* Links the kept nodes into lists of callees, each of which ends with 0. */
 struct links {
 	uint32_t first_callee, next;
 };
@@ -268,7 +268,9 @@ struct call_tree *call_tree_new(const struct profile_answer *answer, uint32_t ma
 	struct node root = { .function = number_function(&builder, "total", "", CALL_OTHER),
 			     .kept = true };
 
-	/* The mark is no group's and no function's, whatever those are called. */
+	/*
+	 * This entry is made apart, so that no group or function of the same name merges with it.
+	 */
 	builder.pruned_function = functions->len;
 	g_ptr_array_add(functions, g_memdup2(&(struct call_function){ FRAME_PRUNED, "", CALL_OTHER,
 								      NOT_IN_ROWS },

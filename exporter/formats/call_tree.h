@@ -3,7 +3,7 @@
 
 #include "exporter/formats/notes.h"
 
-/* Stands for those of a node's callees for which the tree had no room. */
+/* The name of the row that sums the callees for which the tree had no room. */
 #define FRAME_PRUNED "[pruned]"
 
 /* The kinds of frame that a flame graph tells apart by their colours. */
@@ -29,7 +29,7 @@ struct call_amount {
 	int64_t base; /* scaled to the profile's length; 0 without a base */
 };
 
-/* What a node's width stands for. It counts the base, so that code which has gone still shows. */
+/* A node's width. It includes the base, so that code which no longer runs still shows. */
 static inline int64_t call_weight(struct call_amount amount)
 {
 	return amount.value + amount.base;

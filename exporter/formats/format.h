@@ -1,4 +1,4 @@
-/* The ways of writing a profile. */
+/* The output formats of a profile. */
 #pragma once
 
 #include <cpulens/collector.h>
@@ -6,7 +6,7 @@
 #include "exporter/formats/notes.h"
 #include "exporter/query/request.h"
 
-/* Before any compression. */
+/* The largest reply, before any compression. */
 #define FORMAT_MAX_BYTES (64 << 20)
 
 struct profile_format {
@@ -21,8 +21,8 @@ struct profile_format {
 extern const struct profile_format pprof_format, folded_format, top_format, svg_format, json_format;
 
 /*
- * Finds the format that a request names, and has the request ask for what that can show. Fails with
- * -EINVAL.
+ * Finds the format that a request names, and sets the request's detail to what that format can
+ * show. Fails with -EINVAL.
  */
 int profile_format_choose(struct profile_request *request, const struct profile_format **ret,
 			  struct error *err);

@@ -45,7 +45,7 @@ void append_harmless(GString *out, const char *text, char separator)
 {
 	const char *c = text;
 
-	/* Nearly every name is plain to its end. */
+	/* Nearly every name is plain ASCII, and is copied in one piece. */
 	while (*c >= ' ' && *c <= '~' && *c != separator)
 		c++;
 	g_string_append_len(out, text, c - text);

@@ -13,7 +13,7 @@
 /* Addresses are offsets in their files, so each mapping begins at 0. This is past any offset. */
 #define MAPPING_LIMIT (UINT64_C(1) << 40)
 
-/* So little is sent in a moment, and its reader is most often on this host or near it. */
+/* A smaller profile is sent uncompressed, which takes less time than compressing it would. */
 #define MAX_UNCOMPRESSED_BYTES (1 << 20)
 
 /* The numbers of the fields in pprof's profile.proto, a message to a line. */
@@ -34,7 +34,10 @@ enum field {
 
 struct writer {
 	GString *out;
-	/* These two are put together here, as what they refer to goes to `out` meanwhile. */
+	/*
+	 * A sample and a location are built in these, while the strings and functions that they
+	 * refer to are appended to `out`.
+	 */
 	GString *sample, *location;
 	bool has_lines;
 
@@ -100,7 +103,7 @@ static uint32_t mapping_id(struct writer *writer, const struct frame *frame)
 	protobuf_put_nonzero(writer->out, MAPPING_END, MAPPING_LIMIT);
 	protobuf_put_nonzero(writer->out, MAPPING_FILE, file);
 	protobuf_put_nonzero(writer->out, MAPPING_BUILD_ID, build_id);
-	/* Without these, pprof would look for the file to name its frames again. */
+	/* Without these flags, pprof would look for the file and symbolize its frames again. */
 	for (enum field flag = HAS_FUNCTIONS; flag <= HAS_INLINE_FRAMES; flag++)
 		protobuf_put_nonzero(writer->out, flag, true);
 	protobuf_end(writer->out, start);
@@ -253,7 +256,9 @@ static uint32_t group_location(struct writer *writer, const struct side *side, c
 	if (id)
 		return id;
 
-	/* Not frame_new()'s, whose texts would not outlive the writer. */
+	/*
+	 * The writer knows strings by their addresses, so this frame borrows one that outlives it.
+	 */
 	g_autofree struct frame *frame = g_malloc(frame_size(1));
 
 	*frame = (struct frame){ .mapping = "", .build_id = "", .n_lines = 1 };
@@ -271,7 +276,7 @@ static void append_stack(struct writer *writer, const struct side *side,
 	size_t start = protobuf_begin(writer->sample, SAMPLE_LOCATIONS);
 	char run[256];
 
-	/* Most of a profile is these, so they are gathered where nothing can alias them. */
+	/* Location ids are most of a profile. A local buffer is faster, as nothing can alias it. */
 	for (uint32_t node = sample->node; node;) {
 		char *at = run;
 

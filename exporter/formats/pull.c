@@ -5,7 +5,7 @@
 #include "exporter/base/gzip.h"
 #include "exporter/formats/pprof.h"
 
-/* The sets of labels that are merged keep their reasons, and so make a few more. */
+/* Merged sets of labels keep their reasons, so they can add a few more sets. */
 #define KEPT_LABEL_SETS (PULL_MAX_LABEL_SETS * 9 / 10)
 
 /* A profile's nodes or sets of labels, ranked by weight. Those ranked below `n_kept` are kept. */
@@ -35,7 +35,7 @@ static int compare_totals(const void *a, const void *b, void *totals)
 	return (x > y) - (x < y);
 }
 
-/* Of the numbers from 1 to `count`. The lower of two with one total ranks first. */
+/* Ranks the numbers from 1 to `count` by their totals. In a tie the lower number comes first. */
 static uint32_t *rank_totals(uint64_t *totals, uint32_t count)
 {
 	uint32_t *ranks = g_new0(uint32_t, count + 1);
@@ -223,7 +223,10 @@ static char *make_remark(const struct profile_answer *answer, const struct profi
 
 static GBytes *write_pruned(const struct profile_answer *answer)
 {
-	/* Lines go first, so that a function's weight is not split among them in the ranking. */
+	/*
+	 * Lines are dropped first, so that the ranking does not split a function's weight among
+	 * them.
+	 */
 	AUTO(profile_free)
 	struct profile *coarse = prune(&(struct pruner){ .source = answer->profile });
 	g_autofree uint32_t *node_ranks = rank_nodes(coarse), *label_ranks = rank_labels(coarse);

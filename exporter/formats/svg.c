@@ -21,7 +21,7 @@ static void append_text(GString *out, const char *text)
 	g_autoptr(GString) harmless = g_string_new(NULL);
 
 	append_harmless(harmless, text, '\0');
-	/* Valid in UTF-8, but not in XML. */
+	/* These characters are valid in UTF-8, but not in XML. */
 	g_string_replace(harmless, "\xef\xbf\xbe", "_", 0);
 	g_string_replace(harmless, "\xef\xbf\xbf", "_", 0);
 
@@ -30,7 +30,7 @@ static void append_text(GString *out, const char *text)
 	g_string_append(out, escaped);
 }
 
-/* Wraps it, and returns the top of what follows. */
+/* Writes wrapped text, and returns the y at which the next element can start. */
 static int write_note(GString *out, const char *note, int y)
 {
 	for (glong at = 0, length = g_utf8_strlen(note, -1); at < length; at += NOTE_CHARACTERS) {

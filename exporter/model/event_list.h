@@ -9,7 +9,7 @@ struct event_list {
 	struct span span;
 	unsigned int limit;
 	GArray *events;	 /* from events_new(), the longest first */
-	GArray *covered; /* the parts of `span` that were recorded, for whoever knows them to add */
+	GArray *covered; /* the parts of `span` that were recorded; the caller adds them */
 	/* Set by the caller: its events get no stacks, which are most of their memory. */
 	bool drops_stacks;
 };

@@ -36,7 +36,10 @@ enum kind {
 
 #define TICK_NS (10 * NS_PER_MS)
 
-/* The check makes the id a multiple of this, which no change to one character leaves it. */
+/*
+ * The check bits make the id a multiple of this prime, so a change to any one character is
+ * detected.
+ */
 #define CHECK_PRIME 251
 
 /* A type code below this is 16 * (an index into fixed_types) + (0, or 1 + the reason). */

@@ -13,7 +13,7 @@ struct profile_id {
 	char text[17];
 };
 
-/* `window`, narrowed to what `link` describes. */
+/* The id of those samples of `window` that `link` describes. */
 struct profile_id profile_id_of_window(const struct window *window,
 				       const struct profile_link *link);
 
@@ -34,6 +34,6 @@ struct profile_id_meaning {
 /* Fails with -EINVAL if neither function above could have made `text`. */
 int profile_id_parse(const char *text, struct profile_id_meaning *ret);
 
-/* What an id holds in place of a type's name, and of a cgroup's path. */
+/* The short codes that an id holds in place of a type's name and of a cgroup's path. */
 uint32_t profile_id_type_code(const char *type);
 uint32_t profile_id_cgroup_hash(const char *path);

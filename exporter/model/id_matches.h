@@ -1,6 +1,6 @@
 /*
- * An id has room for only a short hash of its cgroup, and of an event's name. This notes the names
- * that matched it, so that an id which fits two is refused and never shows their sum.
+ * An id only has room for short hashes of its cgroup and of a PMU event's name. This records which
+ * names matched them, so that an ambiguous id is refused and never shows the sum of two.
  */
 #pragma once
 
@@ -8,14 +8,14 @@
 
 #include "exporter/model/selection.h"
 
-/* The first two of each, or NULL. All zeroes is an empty one. */
+/* The first two matching names of each kind, or NULL. A zeroed struct is empty. */
 struct id_matches {
 	char *cgroups[2], *types[2];
 };
 
 void id_matches_clear(struct id_matches *matches);
 
-/* What these are given has passed `selection`. */
+/* The labels and the type must have passed `selection`. */
 void id_matches_add_labels(struct id_matches *matches, const struct selection *selection,
 			   const struct labels *labels);
 void id_matches_add_type(struct id_matches *matches, const struct selection *selection,

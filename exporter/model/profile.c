@@ -9,7 +9,9 @@
 #define MAX_TEXT_BYTES (16 << 20)
 #define MAX_LABEL_BYTES (16 << 20)
 
-/* Roughly what a hash table's slot adds to an object, and what the rest take with theirs. */
+/*
+ * Rough sizes, for the budget of memory: a hash table's slot, and a node and a sample with theirs.
+ */
 #define SLOT_BYTES 24
 #define NODE_BYTES 20
 #define SAMPLE_BYTES 44
@@ -17,7 +19,7 @@
 #define SLAB_BYTES 16384
 #define AMOUNTS_AT_ONCE 256
 
-/* The first frame, label set and node stand in for all that are past those limits. */
+/* The first frame, label set and node stand in for all those beyond the limits. */
 #define OMITTED 1
 
 /* Copies something that is to last as long as the profile. */
@@ -117,7 +119,7 @@ void profile_free(struct profile *profile)
 	g_free(profile);
 }
 
-/* Has no name if the window did not record the selected type. */
+/* Sums up the window's types that are selected. The result has no name if one is missing. */
 static struct window_type selected_type(const struct profile *profile, const GArray *types)
 {
 	const struct selection *selection = profile->options.selection;
@@ -193,7 +195,7 @@ bool profile_expect(struct profile *profile, uint32_t n_frames, uint32_t n_nodes
 
 	if (!may_grow(profile, more_bytes))
 		return false;
-	/* With less detail most of them turn out to be the same. */
+	/* With less detail most of them merge, so reserving room would waste memory. */
 	if (profile->options.detail != DETAIL_FULL)
 		return true;
 	numbering_reserve(&profile->frame_numbers, MIN(n_frames + 1, MAX_FRAMES));
@@ -262,7 +264,7 @@ uint32_t profile_number_labels(struct profile *profile, struct labels *labels)
 	return number;
 }
 
-/* Whether there was room for all its texts. */
+/* Whether profile_intern() had room for all the frame's strings. */
 static bool is_interned(const struct frame *model)
 {
 	for (uint32_t i = 0; i < model->n_lines; i++)
@@ -309,7 +311,7 @@ uint32_t profile_number_interned(struct profile *profile, const struct frame *mo
 
 	if (!is_interned(model))
 		return OMITTED;
-	/* A frame whose key another has takes the next free one. */
+	/* If another frame has this key already, the new one takes the next free key. */
 	for (uint32_t number; (number = numbering_find(&profile->frame_numbers, key)); key++)
 		if (number != OMITTED &&
 		    is_same_frame(profile->frames->pdata[number], model, with_lines))
@@ -376,7 +378,7 @@ void profile_add(struct profile *profile, uint32_t labels, uint32_t node, uint64
 	g_array_index(profile->amounts, struct profile_amount, sample).objects += objects;
 }
 
-/* `seen` has the numbers of a window's frames, by their addresses. */
+/* `seen` caches the numbers of a window's frames, by their addresses. */
 static uint32_t number_stack(struct profile *profile, const struct stack *stack, GHashTable *seen)
 {
 	uint32_t node = 0;

@@ -13,10 +13,10 @@
 #include "exporter/model/selection.h"
 #include "exporter/model/window.h"
 
-/* The stack of the samples for which a profile had no room. */
+/* The one frame of the samples for which a profile had no room. */
 #define FRAME_OMITTED "[omitted]"
 
-/* What tells two samples apart, besides their group. */
+/* How much tells two samples apart. Their groups always do. */
 enum detail {
 	DETAIL_FULL,	  /* addresses, lines, and every label */
 	DETAIL_FUNCTIONS, /* functions, and the coarse labels */
@@ -30,7 +30,10 @@ struct profile_options {
 	enum detail detail;
 	const char *group_by; /* the key of a label, or NULL */
 	uint32_t max_samples;
-	/* Optional. Once this says no, the profile stops growing and is only good for freeing. */
+	/*
+	 * Optional. Asked whether the profile may take so much memory. After a refusal it stops
+	 * growing, and can only be freed.
+	 */
 	bool (*may_hold)(void *context, size_t size_bytes);
 	void *context;
 };
@@ -38,8 +41,9 @@ struct profile_options {
 struct profile;
 
 /*
- * Looks at a profile after each of its windows. Those then lie inside one step, where the history
- * has such, and for a view they need only have one of its parts.
+ * A callback after each window is merged, from which a timeline is built. The history then gives
+ * windows that lie inside one step, where it has them. For a view, a window that has only some of
+ * its parts counts too.
  */
 struct profile_watcher {
 	int64_t step_ns;
@@ -56,7 +60,7 @@ struct profile {
 	struct profile_options options;
 	struct profile_watcher watcher; /* optional, and set by the caller */
 
-	/* Of the windows that were recording the selected type. */
+	/* These describe the merged windows that recorded the selected type. */
 	struct profile_type type; /* has no name until there is one */
 	GArray *spans;		  /* struct span: in order, with gaps between them */
 	int64_t covered_ns;	  /* their lengths added up */
@@ -89,25 +93,25 @@ void profile_free(struct profile *profile);
 DEFINE_AUTO(struct profile, profile_free)
 
 void profile_add_window(struct profile *profile, const struct window *window);
-/* As the one sample of a window that is as long as the event, which must have a stack. */
+/* Adds the event as the only sample of a window of its own length. It must have a stack. */
 void profile_add_event(struct profile *profile, const struct event *event);
 
-/* The steps of profile_add_window(), for windows that are kept in another form. */
+/* The steps of profile_add_window(), for the store, whose windows have another form. */
 
 /* Whether a window recorded the selected type. If not, its samples are not wanted. */
 bool profile_wants_window(const struct profile *profile, const GArray *types);
-/* Counts the window in, and returns the same. */
+/* Adds the window's time and losses if profile_wants_window(), and returns that. */
 bool profile_cover(struct profile *profile, struct span span, const GArray *types);
 /* Whether samples of that type are selected. */
 bool profile_wants_type(struct profile *profile, const char *type);
 /* Returns 0 for labels that are not selected. */
 uint32_t profile_number_labels(struct profile *profile, struct labels *labels);
-/* Whether it may hold what it does. If not, the caller stops adding to it. */
+/* Whether the profile is within its allowance of memory. If not, the caller stops adding to it. */
 bool profile_fits(const struct profile *profile);
-/* Makes room for this many more frames, nodes and samples, if it may hold those too. */
+/* Reserves room for so many more frames, nodes and samples. False if that passes its allowance. */
 bool profile_expect(struct profile *profile, uint32_t n_frames, uint32_t n_nodes,
 		    uint32_t n_samples);
-/* If not, every sample's node is 0. */
+/* Whether the profile needs stacks at all. If not, every sample's node is 0. */
 bool profile_wants_stacks(const struct profile *profile);
 uint32_t profile_number_frame(struct profile *profile, const struct frame *frame);
 /* The same, and faster, for a model whose texts have all come from profile_intern(). */
@@ -131,7 +135,7 @@ static inline void profile_add_amount(struct profile *profile, uint32_t sample, 
 	profile->omitted += sample == profile->omitted_sample ? count : 0;
 }
 
-/* The two above in one. */
+/* Calls profile_number_sample() and profile_add_amount(). */
 void profile_add(struct profile *profile, uint32_t labels, uint32_t node, uint64_t count,
 		 uint64_t value, uint64_t objects);
 void profile_end_window(struct profile *profile, struct span span);
@@ -166,7 +170,7 @@ static inline const struct frame *profile_frame(const struct profile *profile, u
 	return profile->frames->pdata[profile_frame_number(profile, node)];
 }
 
-/* The size of its stacks with every name spelled out, which no format exceeds by much. */
+/* The size of its stacks with every name spelled out. No format's output is much larger. */
 size_t profile_spelled_bytes(const struct profile *profile);
 
 /* From the start of its first window to the end of its last. */

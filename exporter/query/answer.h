@@ -11,7 +11,7 @@ struct profile_answer {
 	bool filtered;	      /* the request had a filter */
 	char *remark;	      /* one more note, or NULL */
 
-	/* Beside a table of cycles, the instructions of the same windows. Else NULL. */
+	/* The `ratio_type` of the same windows: instructions, for a table of cycles. Else NULL. */
 	struct profile *instructions;
 	struct selection instructions_selection;
 };
@@ -19,5 +19,5 @@ struct profile_answer {
 void profile_answer_free(struct profile_answer *answer);
 DEFINE_AUTO(struct profile_answer, profile_answer_free)
 
-/* What the base's values are multiplied by, so that it is as long as the profile. */
+/* The factor that scales the base to the length of the profile. */
 double profile_answer_base_scale(const struct profile_answer *answer);

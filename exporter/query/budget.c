@@ -73,8 +73,9 @@ GBytes *query_budget_count_reply(struct query_budget *budget, GBytes *reply)
 }
 
 /*
- * One unread reply is never in the way, as the server lets a lone client take its time. One more
- * small share is kept for urgent queries, which long scans of the history must not hold up.
+ * One unread reply never blocks a query, since the server lets a lone client take its time. An
+ * extra small share is kept for urgent queries, so that long scans of the history cannot hold them
+ * up.
  */
 static bool is_free(const struct query_share *share, enum share_size size)
 {
@@ -97,7 +98,7 @@ static void set_size(struct query_share *share, enum share_size size)
 	g_cond_broadcast(&budget->changed);
 }
 
-/* Compares one that is waiting with one that has just come. */
+/* Orders a waiting query against one that has just arrived. */
 static int stays_ahead(gconstpointer waiting, gconstpointer come, gpointer data G_GNUC_UNUSED)
 {
 	const struct query_share *x = waiting, *y = come;

@@ -17,7 +17,7 @@
 #include "exporter/base/cleanup.h"
 
 #define BUDGET_SMALL_SHARES 3
-/* What a small share has for each of: the profile, its base, and the reply. */
+/* A small share allows this much each for the profile, its base, and the reply. */
 #define BUDGET_SMALL_BYTES (4 << 20)
 /* The large share is not given out while several replies with more than this wait to be read. */
 #define BUDGET_UNREAD_BYTES (32 << 20)
@@ -26,11 +26,13 @@
 struct query_budget;
 
 struct query_budget *query_budget_new(int64_t max_wait_ns);
-/* Its shares and its replies must have gone. */
+/* All its shares and replies must have been released. */
 void query_budget_free(struct query_budget *budget);
 DEFINE_AUTO(struct query_budget, query_budget_free)
 
-/* Counts a reply for as long as the result lives, which has the same bytes. Takes over `reply`. */
+/*
+ * Returns the same bytes, which count against the budget until they are freed. Takes over `reply`.
+ */
 GBytes *query_budget_count_reply(struct query_budget *budget, GBytes *reply);
 
 enum share_size {
@@ -61,7 +63,7 @@ void query_share_release(struct query_share *share);
 /* Exchanges a small share for the large one if that needs no wait. Else marks it as outgrown. */
 bool query_share_grow(struct query_share *share);
 
-/* Whether its holder may build something of this size. With no share there is no limit. */
+/* Whether the query may build something of this size. With no share there is no limit. */
 static inline bool query_share_covers(struct query_share *share, size_t size_bytes)
 {
 	if (!share || share->size == SHARE_LARGE)

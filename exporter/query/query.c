@@ -7,7 +7,7 @@
 #include "exporter/sinks/store/history.h"
 #include "exporter/sources/types.h"
 
-/* More waits than this never end in the same microsecond. */
+/* No more stalls than this end in the same microsecond. */
 #define MAX_SIMULTANEOUS_STALLS 64
 
 struct query {
@@ -157,7 +157,10 @@ static bool has_outgrown_share(const struct query *query)
 	return query->sources->share && query->sources->share->outgrown;
 }
 
-/* Reads the history up to the window in progress, which may have joined it since, and then that. */
+/*
+ * Reads the history, and then the window in progress. That window may have joined the history
+ * meanwhile, so the first read stops where it starts.
+ */
 static int read_span(const struct query *query, struct history_read read)
 {
 	const struct window *present = query->present;
@@ -273,7 +276,7 @@ static bool overflowed(const struct profile_answer *answer)
 	return answer->profile->omitted || (answer->base && answer->base->omitted);
 }
 
-/* Whether the share has covered the merge, and will cover the reply. */
+/* Whether the query's share of memory was enough for the merge, and will be for the reply. */
 static bool share_covers(const struct query *query, const struct profile_answer *answer)
 {
 	struct query_share *share = query->sources->share;
@@ -286,7 +289,7 @@ static bool share_covers(const struct query *query, const struct profile_answer 
 					  (answer->base ? profile_spelled_bytes(answer->base) : 0));
 }
 
-/* Less detail for every sample is better than no stack for some. */
+/* If the profile overflows, merges it again by function, so that every sample keeps a stack. */
 static int merge_within_limits(const struct query *query, struct profile_answer **ret)
 {
 	enum detail detail = query->request->detail;
@@ -303,7 +306,7 @@ int query_profile(const struct query_sources *sources, const struct profile_requ
 {
 	AUTO_QUERY struct query query = { .sources = sources, .request = request, .err = err };
 
-	/* What the recorder and the history fail with has no message of its own. */
+	/* The recorder and the history fail without setting a message, so this is the default. */
 	error_set(err, 0, "the request was given up");
 
 	/* These two wait for the recorder, so the share is taken after them. */

@@ -21,7 +21,7 @@ struct query_sources {
 	struct history *history;
 	struct recorder *recorder; /* or NULL, when there is only the past */
 
-	/* Optional. Asked now and then. */
+	/* Optional. It is polled during a query, and true cancels that. */
 	bool (*abandoned)(void *context);
 	void *context;
 
@@ -29,16 +29,16 @@ struct query_sources {
 	struct query_share *share;
 };
 
-/* What they return refers to `request`, which must outlive it. */
+/* The results of these functions refer to `request`, which must outlive them. */
 int query_profile(const struct query_sources *sources, const struct profile_request *request,
 		  struct profile_answer **ret, struct error *err);
-/* Its stalls have no stacks. */
+/* The listed stalls have no stacks. */
 int query_stalls(const struct query_sources *sources, const struct profile_request *request,
 		 struct event_list **ret, struct error *err);
 
 /*
- * Merges all that is kept of the request's range, which may be nothing, under the eyes of
- * `watcher`. The merge can begin more than once, and the watcher's `on_begin` is called each time.
+ * Merges whatever is kept of the request's range, which may be nothing, and calls `watcher` after
+ * each window. The merge can start over, and calls the watcher's `on_begin` each time.
  */
 int query_watched(const struct query_sources *sources, const struct profile_request *request,
 		  struct profile_options options, struct profile_watcher watcher,

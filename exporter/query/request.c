@@ -12,7 +12,7 @@
 #define DEFAULT_MAX_SAMPLES 100000
 #define DEFAULT_MAX_STALLS 100
 
-/* Those that select by a label are in filter.c. */
+/* The parameters, apart from the filters on labels, which are in filter.c. */
 enum parameter {
 	/* The time */
 	P_SECONDS,
@@ -25,7 +25,7 @@ enum parameter {
 	P_TYPE,
 	P_GROUP_BY,
 	P_FORMAT,
-	/* Those that a list of stalls takes */
+	/* A list of stalls takes only those from here on */
 	P_FROM,
 	P_TO,
 	P_CPU,
@@ -86,7 +86,7 @@ static const char *keep(struct profile_request *request, char *text)
 	return text;
 }
 
-/* The functions that read one value say what it should have been; their caller adds the rest. */
+/* On failure, the functions below say only what they expected. Their caller names the parameter. */
 
 static int read_instant(const struct profile_request *request, const char *value, int64_t *ret_ns,
 			struct error *err)

@@ -40,7 +40,7 @@ struct profile_request {
 	uint32_t max_samples;
 	unsigned int max_stalls;
 
-	GPtrArray *texts; /* owns those above */
+	GPtrArray *texts; /* owns the strings above */
 };
 
 struct profile_request *profile_request_new(enum request_kind kind, int64_t now_ns);

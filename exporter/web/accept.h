@@ -7,6 +7,6 @@
 
 /* Both take NULL for a header that was not sent. */
 
-/* The format that the client likes best; text if it likes none. */
+/* The format that the client prefers, or text if it accepts none of ours. */
 enum exposition_format accept_exposition(const char *header);
 bool accept_gzip(const char *header);

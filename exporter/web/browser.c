@@ -53,7 +53,7 @@ static char *authority_of(const char *url)
 	return authority;
 }
 
-/* The scheme is left out of it, since a proxy may have ended the TLS. */
+/* The comparison ignores the scheme, since a proxy may have terminated TLS. */
 static bool is_own_url(const struct http_request *request, const char *url,
 		       const char *external_url)
 {

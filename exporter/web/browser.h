@@ -12,7 +12,7 @@ bool browser_sent(const struct http_request *request);
 /* Whether the browser says that its user gave it this address, and no page did. */
 bool browser_typed(const struct http_request *request);
 
-/* Admits all that another site makes a browser ask, if it is only to follow a link. */
+/* Admits the daemon's own pages, and from another site only the following of a link. */
 bool browser_admit_site(struct http_request *request, const char *method, const char *external_url);
 
 /* Admits a POST of JSON alone, which no form can send, nor a script without a CORS preflight. */

@@ -22,7 +22,7 @@ struct connection;
 
 /* Without `tls`, a client that is dropped before its request is complete is told why. */
 struct connections *connections_new(bool tls);
-/* Only once all have been removed. */
+/* All connections must have been removed. */
 void connections_free(struct connections *all);
 unsigned int connections_limit(const struct connections *all);
 

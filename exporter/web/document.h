@@ -1,6 +1,6 @@
 /*
- * A YAML file, read strictly. The document keeps its first fault, with the line and the key. What
- * is at fault reads as absent, so a reader goes on and looks at `result` once, at the end.
+ * A strict reader of a YAML file. The document keeps its first error, with the line and the key. A
+ * faulty value reads as absent, so the caller carries on and checks `result` once, at the end.
  */
 #pragma once
 

@@ -6,11 +6,11 @@
 #include "exporter/base/heap.h"
 #include "exporter/web/browser.h"
 
-/* Live requests only wait, while the others take CPU and memory. */
+/* Live requests mostly wait, so more are allowed than of those that read the history. */
 #define MAX_LIVE_REQUESTS 16
 #define MAX_PAST_REQUESTS 8
 
-/* Inside the 65 s that pprof waits. */
+/* This is within the 65 s for which `go tool pprof` waits. */
 #define TIME_LIMIT_SECONDS 45
 
 static bool is_late(const struct exchange *exchange)

@@ -7,7 +7,7 @@
 #include "exporter/query/query.h"
 #include "exporter/web/route.h"
 
-/* The context of a table of such routes. Each has its own limit on requests at once. */
+/* Limits how many queries run at once. Each table of such routes has one as its context. */
 struct query_limiter {
 	struct history *history;
 	struct recorder *recorder;

@@ -14,7 +14,9 @@
 #define MAX_REMEMBERED 1024 /* of each verdict */
 #define MAX_WAITING 64
 #define DIGEST_BYTES 32
-/* The end of a hash. The salt before it has spare bits, which not every tool leaves at zero. */
+/*
+ * Only this last part of a hash is compared. The salt has spare bits, which not every tool zeroes.
+ */
 #define BCRYPT_SUM_BYTES 31
 
 enum verdict {
@@ -131,7 +133,10 @@ static void remember(GHashTable *digests, GBytes *digest)
 	g_hash_table_add(digests, g_bytes_ref(digest));
 }
 
-/* A client has one place in each round. If that makes too many, the last place of all is lost. */
+/*
+ * Each client address gets one place in each round. If the queue is full, its last entry is
+ * dropped.
+ */
 static void join_queue(struct passwords *passwords, struct waiter *waiter)
 {
 	GList *link = passwords->waiters.head;

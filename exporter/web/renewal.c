@@ -40,7 +40,7 @@ void renewal_free(struct renewal *renewal)
 	g_free(renewal);
 }
 
-/* A file that is caught half written is often valid, and asks less of clients than it will. */
+/* A half-written file is often valid but less strict, so a reload may never weaken the checks. */
 static const char *forbidden_change(const struct web_settings *old, const struct web_settings *new)
 {
 	if (!old->tls != !new->tls)

@@ -6,7 +6,10 @@
 #include "exporter/web/request.h"
 #include "exporter/web/router.h"
 
-/* For a request's head and its reply's. Above 32KB it is mapped, and so given back at the close. */
+/*
+ * The memory for a request's headers and its reply's. Above 32KB it is mapped, and so is returned
+ * to the kernel when the connection closes.
+ */
 #define CONNECTION_MEMORY_BYTES (36 << 10)
 /* Room for those that have been dropped and are not yet closed. */
 #define SPARE_CONNECTIONS 16
@@ -22,7 +25,9 @@ struct service {
 	GMutex lock;
 	GCond drained, handed_over;
 	unsigned int n_threads;
-	/* One thread is kept for the next request, since to start one is much of a small scrape. */
+	/*
+	 * One idle thread is kept, since starting a thread is much of the cost of a small scrape.
+	 */
 	bool has_spare;
 	struct call *for_spare;
 	atomic_bool stopping;
@@ -154,7 +159,10 @@ static void on_completed(void *context G_GNUC_UNUSED, struct MHD_Connection *han
 	g_free(call);
 }
 
-/* Lets the reply go. Returns the thread's next call, or NULL if it is to end. */
+/*
+ * Resumes the connection to send the reply. Returns the thread's next call, or NULL if it is to
+ * end.
+ */
 static struct call *finish_call(struct service *service, struct call *call)
 {
 	/* The lock holds this back until start_handler() has suspended the connection. */

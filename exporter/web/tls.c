@@ -39,7 +39,7 @@ static const struct choice client_checks[] = {
 	{ 0 },
 };
 
-/* What stands under a key, or in the file under that key with _file added. */
+/* PEM text, given either inline under KEY or in the file that KEY_file names. */
 struct pem {
 	struct node node; /* has no value if there is neither */
 	gnutls_datum_t data;

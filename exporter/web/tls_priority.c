@@ -36,7 +36,7 @@ static const struct choice suites[] = {
 	{ 0 },
 };
 
-/* Returns the lowest. */
+/* Returns the lowest version that is allowed. */
 static int add_versions(GString *priority, struct node section)
 {
 	const struct choice *min = node_as_choice(node_get(section, "min_version"), versions);

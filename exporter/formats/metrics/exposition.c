@@ -1,6 +1,9 @@
 #include "exporter/formats/metrics/exposition.h"
 
-/* So the text stays in the CPU's cache, and a large scrape needs no fresh pages for it. */
+/*
+ * A scrape is compressed in pieces of this size. The text then stays in the CPU's cache, and a
+ * large scrape needs no fresh pages.
+ */
 #define PIECE_BYTES (96 << 10)
 
 const char *exposition_content_type(enum exposition_format format)

@@ -31,8 +31,8 @@ void text_add_family(const struct exposition *exposition, const struct metric_fa
 		     const GPtrArray *series);
 void delimited_add_family(const struct exposition *exposition, const struct metric_family *family,
 			  const GPtrArray *series);
-/* Where nothing that has been written will change. */
+/* Compresses what is in `out`, if there is enough. Call it only where none of that will change. */
 void exposition_flush(const struct exposition *exposition);
-/* Never NULL. */
+/* Returns the series' exemplars, which may all be empty. Never NULL. */
 const struct series_exemplars *exposition_exemplars(const struct exposition *exposition,
 						    const struct series *series);

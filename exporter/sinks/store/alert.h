@@ -20,7 +20,9 @@ struct alert {
 int alert_parse(const cJSON *json, struct alert *ret, struct error *err);
 void alert_clear(gpointer alert);
 
-/* Sets the times of one that has just arrived. The history begins at `oldest_ns`. */
+/*
+ * Sets `at_ns` and `from_ns` of an alert that has just arrived. The history begins at `oldest_ns`.
+ */
 void alert_place(struct alert *alert, int64_t now_ns, int64_t oldest_ns);
 
 /* An alert on cpulens's own series has these labels, which narrow its profile. Ends with NULL. */
@@ -30,8 +32,8 @@ extern const char *const alert_filter_labels[];
 const char *alert_label(const struct alert *alert, const char *name);
 struct span alert_pin(const struct alert *alert);
 
-/* What the webhook said of it. */
+/* The alert's labels, status and times, as the webhook gave them. */
 cJSON *alert_json(const struct alert *alert);
 
-/* To the millisecond, which is how a time is saved and shown. 0 if there is none. */
+/* Reads a time to the millisecond, which is how times are saved and shown. 0 if there is none. */
 int64_t alert_json_time(const cJSON *object, const char *name);

@@ -17,7 +17,7 @@
 /* By how much a sender's clock may be ahead. */
 #define MAX_SKEW_NS HOUR_NS
 
-/* In a full list, an hour with more alerts than this gives up its own. */
+/* When the list is full, an hour that has more alerts than this loses one of its own. */
 #define CROWD_ALERTS 50
 
 #define MAX_LEFT_PINS 1000
@@ -59,8 +59,8 @@ static struct alert *alert_at(const struct alerts *alerts, guint index)
 }
 
 /*
- * A saved alert can be so. It may be false, or the clock may not have been set yet, so it is hidden
- * and is the first to go, but is not dropped at once.
+ * A saved alert can start in the future: it may be false, or the clock may not have been set yet.
+ * So it is hidden and is the first to be evicted, but is not dropped at once.
  */
 static bool is_in_future(const struct alert *alert, int64_t now_ns)
 {

@@ -1,4 +1,4 @@
-/* Reads one block into a profile or a list of stalls. */
+/* Reads one block into a profile or a list of events. */
 #pragma once
 
 #include "exporter/sinks/store/history.h"

@@ -46,7 +46,7 @@ void database_close(struct database *database);
 DEFINE_AUTO(struct database, database_close)
 
 int database_check(const struct database *database, struct error *err);
-/* For what SQLite finds in order, but is not. */
+/* Marks the file as damaged, for content that is wrong although SQLite could read it. */
 void database_set_damaged(struct database *database, const char *what);
 
 /*

@@ -77,7 +77,7 @@ const struct frame *dictionary_frame(struct dictionary *dictionary, uint64_t id,
 		frame->lines[i].file = texts->of_id(texts->context, unpack_number(&in));
 		frame->lines[i].line = unpack_number(&in);
 	}
-	/* The entry can end before these. */
+	/* An entry can end before the start lines, or before the kind. */
 	for (uint32_t i = 0; i < n_lines; i++)
 		frame->lines[i].start_line = unpacker_done(&in) ? 0 : unpack_number(&in);
 	frame->kind = unpacker_done(&in) ?

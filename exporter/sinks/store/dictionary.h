@@ -28,7 +28,7 @@ struct frame_texts {
 	void *context;
 };
 
-/* A model with no hash, valid until the next call. */
+/* Returns a frame with no hash and no reference count, which is valid until the next call. */
 const struct frame *dictionary_frame(struct dictionary *dictionary, uint64_t id,
 				     const struct frame_texts *texts);
 /* The type that an entry of TABLE_LABELS has, and its labels, which the caller releases. */

@@ -5,7 +5,7 @@
 #include "exporter/sinks/store/entry_index.h"
 #include "exporter/sinks/store/table.h"
 
-/* Of all tables together. The index takes up to 9 MB for so many, besides its copies. */
+/* The most entries in all tables together. Their index then takes up to 9 MB, plus its copies. */
 #define MAX_ENTRIES 400000
 #define MAX_COPIED_BYTES (8 << 20)
 
@@ -74,7 +74,7 @@ void dictionary_writer_save(struct dictionary_writer *writer)
 	g_array_set_size(writer->seen_ids, 0);
 }
 
-/* Or 0. */
+/* Returns the id that `key` has been given since the last save, or 0. */
 static inline uint32_t recall(const struct dictionary_writer *writer, uint64_t key)
 {
 	uint32_t number = numbering_find(&writer->seen, key);

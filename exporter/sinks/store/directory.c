@@ -149,7 +149,7 @@ static bool load_block(struct directory *directory, struct block *block, bool su
 	if (!directory->read_only && !useful)
 		remove_files(path, &err);
 	else if (!directory->read_only && access(log, F_OK) == 0)
-		/* Closing it folds the log in. */
+		/* Closing the database merges its write-ahead log into it. */
 		read_span(path, DATABASE_WRITE, &(struct span){}, &err);
 	return useful;
 }

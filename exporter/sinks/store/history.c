@@ -19,7 +19,7 @@
 
 #define MAX_SHOWN_EVENTS 256
 
-/* A disk that is nearly full fails and recovers over and over. */
+/* A nearly full disk fails and recovers over and over, so warnings are at least this far apart. */
 #define COMPLAINT_INTERVAL_NS (3600 * NS_PER_SECOND)
 
 struct history {
@@ -28,7 +28,7 @@ struct history {
 	struct store *store; /* or NULL */
 	GThread *writer;
 
-	/* The writer's own. */
+	/* Only the writer's thread uses these. */
 	bool complained;
 	int64_t quiet_until_ns;
 	uint64_t settled;   /* the serial of the last window that was written, or is too large */

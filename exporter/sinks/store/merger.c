@@ -3,7 +3,7 @@
 #include "exporter/sinks/store/id_queue.h"
 #include "exporter/sinks/store/samples.h"
 
-/* In place of a number of the profile's. */
+/* Stands in for the profile's number of a label set that the selection rejects. */
 #define NOT_SELECTED UINT32_MAX
 
 struct sum {
@@ -15,7 +15,7 @@ struct summed_window {
 	GArray *types;
 };
 
-/* One that some window has had. */
+/* A series that has samples in one of the merged windows. */
 struct series {
 	struct sum sum;	       /* since the last flush */
 	uint32_t labels, node; /* the profile's number, and the block's id */
@@ -32,10 +32,10 @@ struct merger {
 	struct profile *profile;
 
 	GArray *windows; /* struct summed_window, since the last flush */
-	/* In the order in which they came, from 1. Only those that are in use take memory. */
+	/* The series in order of first appearance, from 1. The untouched rest takes no memory. */
 	struct series *series;
 	uint32_t n_series, n_numbered;
-	uint32_t *places; /* there, by id, or 0 */
+	uint32_t *places; /* each series' index in that array, by its id, or 0 */
 
 	/* What the profile has for each of the block's ids, once it has been read. */
 	const char **texts;

@@ -1,8 +1,8 @@
 #include "exporter/sinks/store/packing.h"
 
 /*
- * What these blobs gain is mostly Huffman coding. They have few repeats, and a short one costs more
- * than its bytes would, so the search for them is slight, and its table small.
+ * These blobs compress mostly by Huffman coding. They have few repeats, and a short match costs
+ * more than its literal bytes, so the search for matches is shallow and its table small.
  */
 #define COMPRESSION_LEVEL 1
 #define QUICK_LEVEL (-1) /* has no Huffman coding */

@@ -8,7 +8,10 @@
 /* Binds a parameter, counted from 1, until the statement has run. */
 void bind_packed(struct database *database, sqlite3_stmt *statement, int parameter,
 		 const GString *numbers);
-/* A quarter larger, and read in half the time. For what every query reads, however short it is. */
+/*
+ * The same, but the blob is a quarter larger and decompresses twice as fast. Use it for the blobs
+ * that every query reads.
+ */
 void bind_packed_quickly(struct database *database, sqlite3_stmt *statement, int parameter,
 			 const GString *numbers);
 
@@ -44,12 +47,12 @@ static inline bool unpacker_done(const struct unpacker *in)
 	return in->at == in->end;
 }
 
-/* Past the end it gives 0, which is no id. */
+/* Returns 0 past the end, and no entry has the id 0. */
 static inline uint64_t unpack_number(struct unpacker *in)
 {
 	uint64_t number = 0;
 
-	/* Most take one byte or two, and no branch predictor can tell which. */
+	/* Most numbers take one byte or two, at random, so this avoids a branch between them. */
 	if (G_LIKELY(unpacker_left(in) >= 2 && (in->at[0] & in->at[1]) < 0x80)) {
 		uint64_t more = in->at[0] >> 7;
 

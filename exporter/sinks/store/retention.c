@@ -33,7 +33,7 @@ static int64_t scratch_bytes(const struct block *block)
 	return block->bytes * 3 / 2;
 }
 
-/* Returns whether it did. */
+/* Returns whether the block was thinned. */
 static bool thin_block(struct retention *retention, guint index, enum block_state state,
 		       const GArray *pins)
 {
@@ -64,8 +64,8 @@ static enum block_state state_at_age(const struct retention *retention, const st
 }
 
 /*
- * A block's age is the time recorded after it, and never the clock's word: a clock that jumps by
- * years makes one gap, and a gap counts for little.
+ * A block's age is the time that was recorded after it, whatever the clock says. A clock that jumps
+ * by years makes one gap, and a gap counts for little.
  */
 int retention_expire(struct retention *retention, struct error *err)
 {
@@ -156,7 +156,10 @@ int retention_make_room(struct retention *retention, int64_t bytes, struct error
 			"%s: --storage.retention.size leaves no room for a window: raise it, or delete damaged and foreign files",
 			directory->path);
 
-	/* It stops short of the cap, so that there is room to thin a block the next time. */
+	/*
+	 * Shrinking goes some way below the cap, so that there is room to thin a block the next
+	 * time.
+	 */
 	while (sealed_bytes(&census) > 0 &&
 	       directory->bytes + MIN(census.scratch_bytes, retention->max_bytes / 3) > room) {
 		int r = shrink(retention, &census, pins, err);

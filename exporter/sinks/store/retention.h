@@ -1,4 +1,4 @@
-/* What becomes of old blocks. The last block is left alone while `writing`. */
+/* Thins and removes old blocks. The last block is left alone while `writing` is set. */
 #pragma once
 
 #include "exporter/sinks/store/alerts.h"

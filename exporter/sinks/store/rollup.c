@@ -111,7 +111,9 @@ void roll_up_after(struct database *database, struct span span)
 			roll_up(database, level);
 }
 
-/* Pins hold whole periods of level 1, so that such a window has all its fine ones or none. */
+/*
+ * A pin is widened to whole periods of level 1, so such a window keeps all its fine ones or none.
+ */
 bool pins_overlap(const GArray *pins, struct span span)
 {
 	span.from_ns -= span.from_ns % period_ns[1];

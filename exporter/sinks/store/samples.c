@@ -30,7 +30,7 @@ void sample_packer_free(struct sample_packer *packer)
 	g_free(packer);
 }
 
-/* The last share is what the others leave of the totals. */
+/* The last CPU's share is not written, since it is the total less the others. */
 static void pack_shares(struct sample_packer *packer, bool regular)
 {
 	uint32_t cpu = 0;

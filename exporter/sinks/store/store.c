@@ -15,7 +15,7 @@
 #define MAX_BLOCK_BYTES (64 << 20)
 #define BLOCKS_IN_SIZE 32
 
-/* Its tables, its log and SQLite's shared memory. */
+/* The size of a new block: its empty tables, its log and SQLite's shared memory. */
 #define EMPTY_BLOCK_BYTES (80 << 10)
 
 struct store {
@@ -101,7 +101,7 @@ int store_open(struct store *store, struct error *err)
 	return r;
 }
 
-/* Catches up with whatever has happened to the directory. */
+/* Reopens or measures the directory, which anyone may have changed. */
 static int look(struct store *store, struct error *err)
 {
 	if (!directory_is_open(store->directory)) {

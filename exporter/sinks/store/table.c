@@ -101,7 +101,7 @@ static struct table_row read_row(struct table_reader *table, uint32_t id)
 				 g_new(uint32_t, count + 1) };
 
 	for (row.starts[0] = 0; row.count < count && !unpacker_done(&in);) {
-		/* Each length is needed to find the next, so this is worth a short way. */
+		/* Each length must be read before the next can be found, so a fast path pays. */
 		if (G_LIKELY(*in.at < MIN(unpacker_left(&in), 0x80)))
 			in.at += 1 + *in.at;
 		else

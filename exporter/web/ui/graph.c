@@ -38,7 +38,7 @@ static void add_coverage(cJSON *json, const struct profile *profile)
 	cJSON_AddNumberToObject(json, "omitted", profile->omitted);
 }
 
-/* What an id stands for, as parameters. */
+/* Adds the filters that an id implies, spelled as parameters. */
 static void add_filters(cJSON *json, const struct profile_answer *answer)
 {
 	const struct selection *selection = answer->profile->options.selection;

@@ -1,4 +1,4 @@
-/* Who is in a profile: the values of the page's pickers. */
+/* Lists a profile's cgroups, processes and reasons, for the page's pickers. */
 #include "exporter/base/json.h"
 #include "exporter/web/ui/api.h"
 

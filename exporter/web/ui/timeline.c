@@ -41,7 +41,7 @@ static uint64_t *element(GArray *array, guint index)
 	return &g_array_index(array, uint64_t, index);
 }
 
-/* What the profile has gained is the window's. */
+/* Whatever the profile has gained since the last call belongs to this window. */
 static void take_window(void *context, const struct profile *profile, struct span span)
 {
 	struct timeline *timeline = context;
