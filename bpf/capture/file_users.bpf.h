@@ -1,7 +1,7 @@
 /*
  * The daemon keeps a file open only while it knows of a process that maps it. When that process
  * ends, the daemon lists the file in `wanted_files`, and the next sample through the file tells it
- * of another. See exporter/stacks/holds.h.
+ * of another. See exporter/stacks/file_pins.h.
  */
 #pragma once
 

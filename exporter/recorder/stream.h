@@ -67,7 +67,7 @@ struct stream_counters {
 	uint64_t samples[SAMPLE_TYPES][STACK_QUALITIES];
 	uint64_t lost[SAMPLE_TYPES][LOSS_CAUSES];
 	uint64_t limits[LIMITS];
-	struct files_usage files;
+	struct file_cache_usage files;
 	uint64_t probe_bytes; /* of maps and programs, without the tables; 0 before the first cut */
 };
 

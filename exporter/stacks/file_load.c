@@ -23,11 +23,11 @@ static int read_file(const struct worker_file *file, struct worker *worker, stru
 	return 0;
 }
 
-void file_load(struct hold_use *use, struct worker *worker, struct file_load *ret)
+void file_load(struct file_access *use, struct worker *worker, struct file_load *ret)
 {
 	struct error err;
 
-	ret->result = hold_use_open(use);
+	ret->result = file_access_open(use);
 	ret->opened = ret->result == 0;
 	if (ret->opened)
 		ret->result = read_file(&use->file, worker, ret, &err);
@@ -35,5 +35,5 @@ void file_load(struct hold_use *use, struct worker *worker, struct file_load *re
 		error_set(&err, 0, "cannot open %s: %s", use->file.path, g_strerror(-ret->result));
 	if (ret->result < 0)
 		log_debug("%s", err.message);
-	hold_use_close(use);
+	file_access_close(use);
 }

@@ -1,7 +1,7 @@
 /* Has a worker read what the unwinder needs of one file. */
 #pragma once
 
-#include "exporter/stacks/holds.h"
+#include "exporter/stacks/file_pins.h"
 
 struct file_load {
 	int result;    /* 0 or a negative errno */
@@ -12,4 +12,4 @@ struct file_load {
 };
 
 /* On a job's thread. `ret` starts as zeros. */
-void file_load(struct hold_use *use, struct worker *worker, struct file_load *ret);
+void file_load(struct file_access *use, struct worker *worker, struct file_load *ret);

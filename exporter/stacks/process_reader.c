@@ -13,7 +13,8 @@ struct process_reader *process_reader_new(int procfs_fd, int wake_fd)
 {
 	struct process_reader *reader = g_new(struct process_reader, 1);
 
-	*reader = (struct process_reader){ procfs_fd, work_queue_new("process-reader", NULL, wake_fd) };
+	*reader = (struct process_reader){ procfs_fd,
+					   work_queue_new("process-reader", NULL, wake_fd) };
 	return reader;
 }
 
@@ -33,22 +34,22 @@ static bool call(struct process_reader *reader, struct job *job)
 
 struct grab {
 	struct job job;
-	struct file_source source;
+	struct mapped_file source;
 };
 
 static void grab_run(struct job *job, struct worker *worker G_GNUC_UNUSED)
 {
-	file_source_grab(&((struct grab *)job)->source);
+	mapped_file_pin(&((struct grab *)job)->source);
 }
 
 static void grab_finish(struct job *job)
 {
-	file_source_clear(&((struct grab *)job)->source);
+	mapped_file_clear(&((struct grab *)job)->source);
 	g_free(job);
 }
 
-bool process_reader_grab_file(struct process_reader *reader, uint64_t cgroup_id,
-			      struct file_source *source)
+bool process_reader_pin_file(struct process_reader *reader, uint64_t cgroup_id,
+			     struct mapped_file *source)
 {
 	struct grab *grab = g_new(struct grab, 1);
 

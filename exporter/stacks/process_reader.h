@@ -7,7 +7,7 @@
 
 #include <glib.h>
 
-#include "exporter/stacks/file_source.h"
+#include "exporter/stacks/mapped_file.h"
 
 struct process_reader;
 
@@ -15,9 +15,9 @@ struct process_reader *process_reader_new(int procfs_fd, int wake_fd);
 /* Returns false if a call is stuck, and is left behind. */
 bool process_reader_free(struct process_reader *reader);
 
-/* Calls file_source_grab(). False if the process's cgroup is holding such calls up. */
-bool process_reader_grab_file(struct process_reader *reader, uint64_t cgroup_id,
-			      struct file_source *source);
+/* Calls mapped_file_pin(). False if the process's cgroup is holding such calls up. */
+bool process_reader_pin_file(struct process_reader *reader, uint64_t cgroup_id,
+			     struct mapped_file *source);
 
 /* Appends to `pages` up to `count` of `struct record_copy_page`, and returns how many. */
 size_t process_reader_read_pages(struct process_reader *reader, const struct thread_state *thread,

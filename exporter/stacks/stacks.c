@@ -6,9 +6,9 @@
 #include "exporter/base/clock.h"
 #include "exporter/base/log.h"
 #include "exporter/probes/access.h"
-#include "exporter/stacks/copies.h"
-#include "exporter/stacks/traces.h"
-#include "exporter/stacks/waiters.h"
+#include "exporter/stacks/offcpu_threads.h"
+#include "exporter/stacks/stack_copies.h"
+#include "exporter/stacks/trace_cache.h"
 
 /* The most that the ring buffer can hold, and so all that was in it when a step began. */
 #define STEP_BYTES (16 << 20)
@@ -25,13 +25,13 @@ struct stacks {
 	struct cgroup_paths *cgroups;
 	struct meter *meter;
 	struct process_reader *reader;
-	struct holds *holds;
-	struct files *files;
+	struct file_pins *pins;
+	struct file_cache *files;
 	struct symbolizer *symbolizer;
-	struct traces *traces;
-	struct copies *copies;
+	struct trace_cache *traces;
+	struct stack_copies *copies;
 	struct walks *walks;
-	struct waiters *waiters;
+	struct offcpu_threads *waiters;
 	struct raw_samples *samples;
 
 	int64_t tick_due_ns;
@@ -48,10 +48,10 @@ static void add_count(void *context, const void *count_key, const void *count)
 	struct stacks *stacks = context;
 
 	raw_samples_add(stacks->samples, &key->origin,
-			traces_use(stacks->traces, &key->stack, stacks->now_ns), count);
+			trace_cache_use(stacks->traces, &key->stack, stacks->now_ns), count);
 }
 
-static void add_copy(struct stacks *stacks, struct copy *copy)
+static void add_copy(struct stacks *stacks, struct stack_copy *copy)
 {
 	AUTO(trace_unref) struct trace *trace = walks_begin(stacks->walks, copy->walk);
 
@@ -82,11 +82,11 @@ static int take_record(void *context, void *data, size_t size_bytes)
 	const struct record *record = data;
 	const struct record_count *counted = data;
 	struct trace *trace;
-	struct copy copy;
+	struct stack_copy copy;
 
 	switch (record->kind) {
 	case RECORD_STACK:
-		trace = traces_add(stacks->traces, data, stacks->now_ns);
+		trace = trace_cache_add(stacks->traces, data, stacks->now_ns);
 		if (trace)
 			symbolizer_prepare(stacks->symbolizer, trace);
 		break;
@@ -94,13 +94,13 @@ static int take_record(void *context, void *data, size_t size_bytes)
 		symbolizer_learn(stacks->symbolizer, data);
 		break;
 	case RECORD_FILE_USER:
-		files_take_user(stacks->files, data);
+		file_cache_take_user(stacks->files, data);
 		break;
 	case RECORD_COUNT:
 		add_count(stacks, &counted->key, &counted->count);
 		break;
 	default:
-		if (copies_add(stacks->copies, record, &copy))
+		if (stack_copies_add(stacks->copies, record, &copy))
 			add_copy(stacks, &copy);
 	}
 
@@ -124,15 +124,15 @@ static void assemble(struct stacks *stacks, const struct collector_host *host, i
 	stacks->cgroups = cgroup_paths_new(stacks->probes);
 	stacks->reader = process_reader_new(stacks->procfs_fd, wake_fd);
 	stacks->resume_due_ns = INT64_MAX;
-	stacks->holds = holds_new(stacks->probes, stacks->reader, stacks->procfs_fd, wake_fd);
-	stacks->files = files_new(stacks->probes, stacks->holds, &options, wake_fd);
+	stacks->pins = file_pins_new(stacks->probes, stacks->reader, stacks->procfs_fd, wake_fd);
+	stacks->files = file_cache_new(stacks->probes, stacks->pins, &options, wake_fd);
 	stacks->symbolizer = symbolizer_new(stacks->probes, stacks->files, stacks->kernel,
 					    stacks->procfs_fd, &options, wake_fd);
-	stacks->traces = traces_new(stacks->probes, stacks->files);
-	stacks->copies = copies_new();
+	stacks->traces = trace_cache_new(stacks->probes, stacks->files);
+	stacks->copies = stack_copies_new();
 	stacks->walks = walks_new(&(struct walk_tools){ stacks->probes, stacks->files,
 							stacks->symbolizer, stacks->reader });
-	stacks->waiters = waiters_new(stacks->walks);
+	stacks->waiters = offcpu_threads_new(stacks->walks);
 	stacks->samples = raw_samples_new(stacks->probes, stacks->cgroups);
 }
 
@@ -170,17 +170,17 @@ void stacks_free(struct stacks *stacks)
 	if (!stacks)
 		return;
 	raw_samples_free(stacks->samples);
-	waiters_free(stacks->waiters);
+	offcpu_threads_free(stacks->waiters);
 	walks_free(stacks->walks);
-	copies_free(stacks->copies);
-	traces_free(stacks->traces);
+	stack_copies_free(stacks->copies);
+	trace_cache_free(stacks->traces);
 
 	bool ended = symbolizer_stop(stacks->symbolizer);
 
-	ended &= files_stop(stacks->files);
+	ended &= file_cache_stop(stacks->files);
 	symbolizer_free(stacks->symbolizer);
-	files_free(stacks->files);
-	holds_free(stacks->holds);
+	file_cache_free(stacks->files);
+	file_pins_free(stacks->pins);
 	ended &= process_reader_free(stacks->reader);
 	meter_unref(stacks->meter);
 	cgroup_paths_free(stacks->cgroups);
@@ -220,11 +220,11 @@ int64_t stacks_deadline(const struct stacks *stacks)
 
 static void take_in_files(struct stacks *stacks)
 {
-	if (files_progress(stacks->files))
+	if (file_cache_progress(stacks->files))
 		stacks->resume_due_ns =
 			MIN(stacks->resume_due_ns, stacks->now_ns + RESUME_PAUSE_NS);
 	if (stacks->resume_due_ns == INT64_MAX ||
-	    (stacks->now_ns < stacks->resume_due_ns && files_are_loading(stacks->files)))
+	    (stacks->now_ns < stacks->resume_due_ns && file_cache_is_loading(stacks->files)))
 		return;
 	stacks->resume_due_ns = INT64_MAX;
 	walks_resume(stacks->walks);
@@ -241,19 +241,19 @@ void stacks_progress(struct stacks *stacks)
 
 	if (ticks) {
 		stacks->tick_due_ns = stacks->now_ns + TICK_NS;
-		files_tick(stacks->files, stacks->now_ns);
+		file_cache_tick(stacks->files, stacks->now_ns);
 	}
 	take_in_files(stacks);
 	if (ticks || symbolizer_is_full(stacks->symbolizer)) {
 		symbolizer_tick(stacks->symbolizer, stacks->now_ns);
-		traces_merge(stacks->traces);
+		trace_cache_merge(stacks->traces);
 	}
 	symbolizer_send(stacks->symbolizer);
 }
 
 void stacks_read_sweep(struct stacks *stacks, int iterator_fd)
 {
-	int r = waiters_read(stacks->waiters, iterator_fd, add_waiter, stacks->samples);
+	int r = offcpu_threads_read(stacks->waiters, iterator_fd, add_waiter, stacks->samples);
 
 	if (r < 0)
 		log_warn("cannot list the threads that are waiting: %s", g_strerror(-r));
@@ -262,8 +262,8 @@ void stacks_read_sweep(struct stacks *stacks, int iterator_fd)
 static void sweep(struct stacks *stacks, int64_t swapped_ns)
 {
 	walks_resume(stacks->walks); /* those whose files are overdue */
-	traces_sweep(stacks->traces, swapped_ns, stacks->now_ns);
-	files_sweep(stacks->files, stacks->now_ns);
+	trace_cache_sweep(stacks->traces, swapped_ns, stacks->now_ns);
+	file_cache_sweep(stacks->files, stacks->now_ns);
 	cgroup_paths_sweep(stacks->cgroups);
 	probes_control(stacks->probes)->window++;
 }
@@ -303,7 +303,7 @@ struct stack *stacks_symbolize(struct stacks *stacks, struct trace *trace)
 	return symbolizer_stack(stacks->symbolizer, so_far ?: trace);
 }
 
-struct files_usage stacks_files_usage(const struct stacks *stacks)
+struct file_cache_usage stacks_files_usage(const struct stacks *stacks)
 {
-	return files_usage(stacks->files);
+	return file_cache_usage(stacks->files);
 }

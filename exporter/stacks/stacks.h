@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "exporter/stacks/files.h"
+#include "exporter/stacks/file_cache.h"
 #include "exporter/stacks/raw_samples.h"
 #include "exporter/symbolize/kernel_names.h"
 
@@ -42,4 +42,4 @@ bool stacks_is_ready(struct stacks *stacks, struct trace *trace);
 /* Returns a reference to the stack, as far as it is known by now. */
 struct stack *stacks_symbolize(struct stacks *stacks, struct trace *trace);
 
-struct files_usage stacks_files_usage(const struct stacks *stacks);
+struct file_cache_usage stacks_files_usage(const struct stacks *stacks);

@@ -21,7 +21,7 @@
 struct symbolizer {
 	struct control *control;
 	struct stack_id seed;
-	struct files *files;
+	struct file_cache *files;
 	struct kernel_names *kernel;
 	struct jit_names *jit;
 
@@ -39,7 +39,7 @@ struct name_job {
 	struct job job;
 	struct symbolizer *symbolizer;
 	struct file *file;
-	struct hold_use use;
+	struct file_access use;
 	GArray *offsets;
 
 	/* The results. */
@@ -52,7 +52,7 @@ static void name_run(struct job *job, struct worker *worker)
 	struct name_job *names = (struct name_job *)job;
 	struct error err;
 
-	names->opened = hold_use_open(&names->use) == 0;
+	names->opened = file_access_open(&names->use) == 0;
 	if (names->opened) {
 		names->frames = g_new(struct frame *, names->offsets->len);
 		if (worker_name_frames(worker, &names->use.file, (uint64_t *)names->offsets->data,
@@ -61,7 +61,7 @@ static void name_run(struct job *job, struct worker *worker)
 			g_clear_pointer(&names->frames, g_free);
 		}
 	}
-	hold_use_close(&names->use);
+	file_access_close(&names->use);
 }
 
 /* A file that was out of reach waits for its next user, which ends the pause, or else this long. */
@@ -75,8 +75,8 @@ static void note_outcome(const struct name_job *names)
 		file->names_backoff = (struct backoff){};
 	else if (names->opened)
 		backoff_fail(&file->names_backoff);
-	else if (names->use.hold == file->hold &&
-		 names->job.cgroup_id == hold_cgroup_id(file->hold))
+	else if (names->use.pin == file->pin &&
+		 names->job.cgroup_id == file_pin_cgroup_id(file->pin))
 		file->names_backoff =
 			(struct backoff){ .until_ns = clock_monotonic_ns() + UNREACHABLE_NS };
 }
@@ -95,14 +95,14 @@ static void name_finish(struct job *job)
 	}
 	note_outcome(names);
 
-	hold_use_end(&names->use);
+	file_access_end(&names->use);
 	file_unref(names->file);
 	g_array_unref(names->offsets);
 	g_free(names->frames);
 	g_free(names);
 }
 
-struct symbolizer *symbolizer_new(struct probes *probes, struct files *files,
+struct symbolizer *symbolizer_new(struct probes *probes, struct file_cache *files,
 				  struct kernel_names *kernel, int procfs_fd,
 				  const struct worker_options *options, int wake_fd)
 {
@@ -140,13 +140,13 @@ static gboolean send_batch(gpointer file G_GNUC_UNUSED, gpointer job, gpointer q
 void symbolizer_send(struct symbolizer *symbolizer)
 {
 	g_hash_table_foreach_remove(symbolizer->batches, send_batch,
-				    files_names_queue(symbolizer->files));
+				    file_cache_symbol_queue(symbolizer->files));
 	jit_names_send(symbolizer->jit);
 }
 
 void symbolizer_receive(struct symbolizer *symbolizer)
 {
-	work_queue_finish_jobs(files_names_queue(symbolizer->files));
+	work_queue_finish_jobs(file_cache_symbol_queue(symbolizer->files));
 	jit_names_receive(symbolizer->jit);
 }
 
@@ -177,7 +177,7 @@ void symbolizer_learn(struct symbolizer *symbolizer, const struct record_interpr
 /* Returns whether the name is on its way. */
 static bool ask(struct symbolizer *symbolizer, uint64_t raw)
 {
-	struct file *file = files_by_id(symbolizer->files, raw_frame_file_id(raw));
+	struct file *file = file_cache_by_id(symbolizer->files, raw_frame_file_id(raw));
 	uint64_t offset = (uint32_t)raw;
 
 	if (!file || clock_monotonic_ns() < file->names_backoff.until_ns)
@@ -190,18 +190,18 @@ static bool ask(struct symbolizer *symbolizer, uint64_t raw)
 	if (!job) {
 		job = g_new(struct name_job, 1);
 		*job = (struct name_job){
-			.job = { name_run, name_finish, hold_cgroup_id(file->hold), file },
+			.job = { name_run, name_finish, file_pin_cgroup_id(file->pin), file },
 			.symbolizer = symbolizer,
 			.file = file_ref(file),
 			.offsets = g_array_new(false, false, sizeof(uint64_t)),
 		};
-		hold_use_begin(&job->use, file->hold, file->path);
+		file_access_begin(&job->use, file->pin, file->path);
 		g_hash_table_insert(symbolizer->batches, file, job);
 	}
 	g_array_append_val(job->offsets, offset);
 	if (job->offsets->len == BATCH_NAMES) {
 		g_hash_table_remove(symbolizer->batches, file);
-		work_queue_push(files_names_queue(symbolizer->files), &job->job);
+		work_queue_push(file_cache_symbol_queue(symbolizer->files), &job->job);
 	}
 	return true;
 }
@@ -248,7 +248,7 @@ static struct frame *name_frame(struct symbolizer *symbolizer, uint64_t raw, boo
 	if (frame)
 		return frame_ref(frame);
 
-	struct file *file = files_by_id(symbolizer->files, raw_frame_file_id(raw));
+	struct file *file = file_cache_by_id(symbolizer->files, raw_frame_file_id(raw));
 
 	*ret_provisional = true;
 	return file ? worker_unnamed_frame(FRAME_KIND_NATIVE, file->path, (uint32_t)raw) :
@@ -308,13 +308,13 @@ static gboolean is_of_forgotten_file(gpointer raw, gpointer frame G_GNUC_UNUSED,
 {
 	uint32_t id = raw_frame_file_id(GPOINTER_TO_SIZE(raw));
 
-	return id && !files_by_id(files, id);
+	return id && !file_cache_by_id(files, id);
 }
 
 /* A file that returns has another id, so its old names would never be used again. */
 static void prune(struct symbolizer *symbolizer, int64_t now_ns)
 {
-	uint64_t forgotten = files_usage(symbolizer->files).forgotten;
+	uint64_t forgotten = file_cache_usage(symbolizer->files).forgotten;
 
 	if (forgotten == symbolizer->forgotten_then ||
 	    now_ns - symbolizer->pruned_ns < PRUNE_INTERVAL_NS)

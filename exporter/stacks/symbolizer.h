@@ -1,16 +1,16 @@
 /* Turns traces into named stacks. Each frame is looked up once, in batches, by a worker. */
 #pragma once
 
-#include "exporter/stacks/files.h"
+#include "exporter/stacks/file_cache.h"
 #include "exporter/stacks/trace.h"
 #include "exporter/symbolize/kernel_names.h"
 
 struct symbolizer;
 
-struct symbolizer *symbolizer_new(struct probes *probes, struct files *files,
+struct symbolizer *symbolizer_new(struct probes *probes, struct file_cache *files,
 				  struct kernel_names *kernel, int procfs_fd,
 				  const struct worker_options *options, int wake_fd);
-/* Before files_stop(). Returns false if a job is stuck, and is left behind. */
+/* Before file_cache_stop(). Returns false if a job is stuck, and is left behind. */
 bool symbolizer_stop(struct symbolizer *symbolizer);
 void symbolizer_free(struct symbolizer *symbolizer);
 

@@ -73,12 +73,12 @@ static const struct mapping *copied_mapping(const struct walk *walk, uint64_t ad
 		       mapping_compare);
 }
 
-static void request_file_at(const struct walk *walk, struct files *files, uint64_t address)
+static void request_file_at(const struct walk *walk, struct file_cache *files, uint64_t address)
 {
 	const struct mapping *mapping = copied_mapping(walk, address);
 
 	if (mapping && mapping->code.key)
-		files_request(files, mapping, &walk->thread);
+		file_cache_request(files, mapping, &walk->thread);
 }
 
 void walk_request_files(const struct walk *walk, const struct walk_tools *tools)
@@ -123,9 +123,9 @@ static bool unwind_read(void *env, __u64 address, void *ret, __u32 size_bytes)
 	return true;
 }
 
-static void place_copy(struct files *files, struct unwind_code *code)
+static void place_copy(struct file_cache *files, struct unwind_code *code)
 {
-	struct file *file = files_by_key(files, code->key);
+	struct file *file = file_cache_by_key(files, code->key);
 
 	if (file && file_table(file))
 		unwind_place_copy(code, file_table(file));
@@ -152,14 +152,15 @@ static bool unwind_find_code(void *env, __u64 address, struct unwind_code *ret)
 static void *unwind_find_table(void *env, __u64 key)
 {
 	struct attempt *attempt = env;
-	struct file *file = files_by_key(attempt->tools->files, key);
+	struct file *file = file_cache_by_key(attempt->tools->files, key);
 
 	if (!file || !file_table(file))
 		return NULL;
 	file->used_ns = clock_monotonic_ns();
 	/* A thread that only sleeps takes no sample that would offer it as the file's user. */
 	if (file->wants_user && attempt->mapping.code.key == key)
-		files_request(attempt->tools->files, &attempt->mapping, &attempt->walk->thread);
+		file_cache_request(attempt->tools->files, &attempt->mapping,
+				   &attempt->walk->thread);
 	if (file->interpreter.kind && !attempt->site.loop_address)
 		interpreter_locate(&attempt->site, &file->interpreter, &attempt->mapping.code);
 	return file;
@@ -241,13 +242,13 @@ static void unwind_in_place(struct attempt *attempt, struct unwind_walk *state)
 static bool await_file(struct attempt *attempt, const struct unwind_code *code)
 {
 	struct walk *walk = attempt->walk;
-	struct files *files = attempt->tools->files;
+	struct file_cache *files = attempt->tools->files;
 	struct unwind_code again;
 
 	if (walk->awaited_key != code->key && unwind_find_code(attempt, code->start, &again))
-		files_request(files, &attempt->mapping, &walk->thread);
+		file_cache_request(files, &attempt->mapping, &walk->thread);
 	walk->awaited_key = code->key;
-	return file_is_coming(files_by_key(files, code->key));
+	return file_is_coming(file_cache_by_key(files, code->key));
 }
 
 bool walk_attempt(struct walk *walk, const struct walk_tools *tools, bool may_wait,

@@ -22,7 +22,7 @@ struct walk {
 /* What every walk draws on. */
 struct walk_tools {
 	struct probes *probes;
-	struct files *files;
+	struct file_cache *files;
 	struct symbolizer *symbolizer;
 	struct process_reader *reader;
 };

@@ -28,7 +28,7 @@ void walks_free(struct walks *walks)
 
 static bool is_waiting(const struct walks *walks, const struct walk *walk)
 {
-	return file_is_coming(files_by_key(walks->tools.files, walk->awaited_key));
+	return file_is_coming(file_cache_by_key(walks->tools.files, walk->awaited_key));
 }
 
 /* Returns whether the walk has ended. */

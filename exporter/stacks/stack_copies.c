@@ -1,28 +1,28 @@
-#include "exporter/stacks/copies.h"
+#include "exporter/stacks/stack_copies.h"
 
 /*
  * At most one copy is in progress for each CPU and type. One that the buffer had no room to end was
  * counted in the kernel instead, and the next start replaces it.
  */
-struct copies {
+struct stack_copies {
 	GHashTable *in_progress;
 };
 
 static void copy_free(gpointer data)
 {
-	walk_free(((struct copy *)data)->walk);
+	walk_free(((struct stack_copy *)data)->walk);
 	g_free(data);
 }
 
-struct copies *copies_new(void)
+struct stack_copies *stack_copies_new(void)
 {
-	struct copies *copies = g_new(struct copies, 1);
+	struct stack_copies *copies = g_new(struct stack_copies, 1);
 
 	copies->in_progress = g_hash_table_new_full(NULL, NULL, NULL, copy_free);
 	return copies;
 }
 
-void copies_free(struct copies *copies)
+void stack_copies_free(struct stack_copies *copies)
 {
 	if (!copies)
 		return;
@@ -30,9 +30,9 @@ void copies_free(struct copies *copies)
 	g_free(copies);
 }
 
-static struct copy *copy_new(const struct record_copy_start *start)
+static struct stack_copy *copy_new(const struct record_copy_start *start)
 {
-	struct copy *copy = g_new(struct copy, 1);
+	struct stack_copy *copy = g_new(struct stack_copy, 1);
 
 	copy->origin = start->origin;
 	copy->parts = start->parts;
@@ -40,10 +40,11 @@ static struct copy *copy_new(const struct record_copy_start *start)
 	return copy;
 }
 
-bool copies_add(struct copies *copies, const struct record *record, struct copy *ret)
+bool stack_copies_add(struct stack_copies *copies, const struct record *record,
+		      struct stack_copy *ret)
 {
 	gpointer key = GUINT_TO_POINTER(record->cpu * SAMPLE_TYPES + record->type);
-	struct copy *copy = g_hash_table_lookup(copies->in_progress, key);
+	struct stack_copy *copy = g_hash_table_lookup(copies->in_progress, key);
 
 	if (record->kind == RECORD_COPY_START) {
 		g_hash_table_insert(copies->in_progress, key, copy_new((const void *)record));

@@ -1,4 +1,4 @@
-#include "exporter/stacks/waiters.h"
+#include "exporter/stacks/offcpu_threads.h"
 
 #include "exporter/probes/iterator_reading.h"
 
@@ -10,7 +10,7 @@ struct waiter {
 	bool seen; /* in this sweep */
 };
 
-struct waiters {
+struct offcpu_threads {
 	struct walks *walks;
 	GHashTable *by_tid;
 };
@@ -21,16 +21,16 @@ static void waiter_free(gpointer data)
 	g_free(data);
 }
 
-struct waiters *waiters_new(struct walks *walks)
+struct offcpu_threads *offcpu_threads_new(struct walks *walks)
 {
-	struct waiters *waiters = g_new(struct waiters, 1);
+	struct offcpu_threads *waiters = g_new(struct offcpu_threads, 1);
 
 	waiters->walks = walks;
 	waiters->by_tid = g_hash_table_new_full(NULL, NULL, NULL, waiter_free);
 	return waiters;
 }
 
-void waiters_free(struct waiters *waiters)
+void offcpu_threads_free(struct offcpu_threads *waiters)
 {
 	if (!waiters)
 		return;
@@ -38,7 +38,7 @@ void waiters_free(struct waiters *waiters)
 	g_free(waiters);
 }
 
-static void add(struct waiters *waiters, const struct swept_wait *wait,
+static void add(struct offcpu_threads *waiters, const struct swept_wait *wait,
 		const struct thread_state *thread)
 {
 	if (g_hash_table_size(waiters->by_tid) >= MAX_WAITERS)
@@ -54,7 +54,7 @@ static void add(struct waiters *waiters, const struct swept_wait *wait,
 	g_hash_table_insert(waiters->by_tid, GUINT_TO_POINTER(wait->tid), waiter);
 }
 
-static struct trace *find(struct waiters *waiters, const struct swept_wait *wait)
+static struct trace *find(struct offcpu_threads *waiters, const struct swept_wait *wait)
 {
 	struct waiter *waiter = g_hash_table_lookup(waiters->by_tid, GUINT_TO_POINTER(wait->tid));
 
@@ -73,7 +73,8 @@ static gboolean has_woken(gpointer tid G_GNUC_UNUSED, gpointer value, gpointer d
 	return !seen;
 }
 
-int waiters_read(struct waiters *waiters, int iterator_fd, waiter_callback *callback, void *context)
+int offcpu_threads_read(struct offcpu_threads *waiters, int iterator_fd,
+			offcpu_thread_callback *callback, void *context)
 {
 	struct iterator_reading reading = { .fd = iterator_fd };
 	struct swept_wait wait;

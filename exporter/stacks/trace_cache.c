@@ -1,4 +1,4 @@
-#include "exporter/stacks/traces.h"
+#include "exporter/stacks/trace_cache.h"
 
 #include "exporter/base/clock.h"
 
@@ -20,8 +20,8 @@ struct entry {
 	bool withdrawn; /* the probes no longer take it as sent */
 };
 
-struct traces {
-	struct files *files;
+struct trace_cache {
+	struct file_cache *files;
 	struct control *control;
 	GHashTable *entries;
 	size_t total_frames;
@@ -60,9 +60,9 @@ static void entry_free(gpointer data)
 	g_free(data);
 }
 
-struct traces *traces_new(struct probes *probes, struct files *files)
+struct trace_cache *trace_cache_new(struct probes *probes, struct file_cache *files)
 {
-	struct traces *traces = g_new0(struct traces, 1);
+	struct trace_cache *traces = g_new0(struct trace_cache, 1);
 
 	traces->files = files;
 	traces->control = probes_control(probes);
@@ -72,7 +72,7 @@ struct traces *traces_new(struct probes *probes, struct files *files)
 	return traces;
 }
 
-void traces_free(struct traces *traces)
+void trace_cache_free(struct trace_cache *traces)
 {
 	if (!traces)
 		return;
@@ -90,7 +90,7 @@ static void touch(struct entry *entry, int64_t now_ns)
 	entry->withdrawn = false;
 }
 
-static void charge(struct traces *traces, struct entry *entry, uint32_t frames)
+static void charge(struct trace_cache *traces, struct entry *entry, uint32_t frames)
 {
 	ssize_t change = (ssize_t)frames - entry->charged_frames;
 
@@ -100,7 +100,8 @@ static void charge(struct traces *traces, struct entry *entry, uint32_t frames)
 		traces->jit_frames += change;
 }
 
-struct trace *traces_add(struct traces *traces, const struct record_stack *record, int64_t now_ns)
+struct trace *trace_cache_add(struct trace_cache *traces, const struct record_stack *record,
+			      int64_t now_ns)
 {
 	struct entry *entry = g_hash_table_lookup(traces->entries, &record->id);
 
@@ -124,12 +125,12 @@ struct trace *traces_add(struct traces *traces, const struct record_stack *recor
 	return entry->trace;
 }
 
-static void withdraw(struct traces *traces, const struct stack_id *id)
+static void withdraw(struct trace_cache *traces, const struct stack_id *id)
 {
 	__sync_bool_compare_and_swap(sent_place(traces->control, id), id->half[0], 0);
 }
 
-struct trace *traces_use(struct traces *traces, const struct stack_id *id, int64_t now_ns)
+struct trace *trace_cache_use(struct trace_cache *traces, const struct stack_id *id, int64_t now_ns)
 {
 	struct entry *entry = g_hash_table_lookup(traces->entries, id);
 
@@ -141,7 +142,7 @@ struct trace *traces_use(struct traces *traces, const struct stack_id *id, int64
 
 	touch(entry, now_ns);
 	for (uint32_t i = 0; i < entry->trace->n_file_ids; i++) {
-		struct file *file = files_by_id(traces->files, entry->trace->file_ids[i]);
+		struct file *file = file_cache_by_id(traces->files, entry->trace->file_ids[i]);
 
 		if (file)
 			file->used_ns = now_ns;
@@ -149,7 +150,7 @@ struct trace *traces_use(struct traces *traces, const struct stack_id *id, int64
 	return entry->trace;
 }
 
-static void merge(struct traces *traces, struct entry *entry)
+static void merge(struct trace_cache *traces, struct entry *entry)
 {
 	struct trace *shared = g_hash_table_lookup(traces->named, entry->trace);
 
@@ -162,7 +163,7 @@ static void merge(struct traces *traces, struct entry *entry)
 	charge(traces, entry, MERGED_FRAMES);
 }
 
-void traces_merge(struct traces *traces)
+void trace_cache_merge(struct trace_cache *traces)
 {
 	for (guint n = traces->unmerged.length; n--;) {
 		struct entry *entry = g_queue_pop_head(&traces->unmerged);
@@ -174,7 +175,7 @@ void traces_merge(struct traces *traces)
 	}
 }
 
-static void expire_jit(struct traces *traces, int64_t swapped_ns)
+static void expire_jit(struct trace_cache *traces, int64_t swapped_ns)
 {
 	struct entry *entry;
 
@@ -190,7 +191,7 @@ static void expire_jit(struct traces *traces, int64_t swapped_ns)
 	g_hash_table_remove_all(traces->named);
 }
 
-static bool is_crowded(const struct traces *traces)
+static bool is_crowded(const struct trace_cache *traces)
 {
 	return traces->total_frames - traces->jit_frames > KEEP_TOTAL_FRAMES;
 }
@@ -198,7 +199,7 @@ static bool is_crowded(const struct traces *traces)
 /* A probe may count a stack just as it is withdrawn, so it is kept for one more sweep. */
 static gboolean expire(gpointer key, gpointer value G_GNUC_UNUSED, gpointer data)
 {
-	struct traces *traces = data;
+	struct trace_cache *traces = data;
 	struct entry *entry = key;
 
 	if (stack_id_has_jit_code(&entry->id))
@@ -214,7 +215,7 @@ static gboolean expire(gpointer key, gpointer value G_GNUC_UNUSED, gpointer data
 	return false;
 }
 
-void traces_sweep(struct traces *traces, int64_t swapped_ns, int64_t now_ns)
+void trace_cache_sweep(struct trace_cache *traces, int64_t swapped_ns, int64_t now_ns)
 {
 	expire_jit(traces, swapped_ns);
 	if (now_ns - traces->sweep_ns < IDLE_NS / 4 && !is_crowded(traces))

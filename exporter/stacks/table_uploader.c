@@ -1,4 +1,4 @@
-#include "exporter/stacks/tables.h"
+#include "exporter/stacks/table_uploader.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -12,7 +12,7 @@
 /* Older kernels wait for each change even in a batch, so this also bounds a batch's time. */
 #define MAX_BATCH 128
 
-struct tables {
+struct table_uploader {
 	struct probes *probes;
 	struct work_queue *queue;
 	GQueue to_add;	  /* files */
@@ -23,7 +23,7 @@ struct tables {
 
 struct batch {
 	struct job job;
-	struct tables *tables;
+	struct table_uploader *tables;
 	int tables_fd, interpreters_fd; /* its own, since a stop may leave it behind */
 
 	uint32_t n_removed, n_added;
@@ -35,16 +35,16 @@ struct batch {
 	int failure;
 };
 
-struct tables *tables_new(struct probes *probes, int wake_fd)
+struct table_uploader *table_uploader_new(struct probes *probes, int wake_fd)
 {
-	struct tables *tables = g_new0(struct tables, 1);
+	struct table_uploader *tables = g_new0(struct table_uploader, 1);
 
 	tables->probes = probes;
 	tables->queue = work_queue_new("install", NULL, wake_fd);
 	return tables;
 }
 
-void tables_free(struct tables *tables)
+void table_uploader_free(struct table_uploader *tables)
 {
 	work_queue_free(tables->queue);
 	g_queue_clear_full(&tables->to_add, (GDestroyNotify)file_unref);
@@ -69,7 +69,7 @@ static size_t kernel_bytes(const struct file *file)
 	return (file->table_bytes + 2 * page_bytes - 1) / page_bytes * page_bytes;
 }
 
-void tables_add(struct tables *tables, struct file *file, GBytes *table)
+void table_uploader_add(struct table_uploader *tables, struct file *file, GBytes *table)
 {
 	union unwind_block *blocks = g_bytes_unref_to_data(table, &file->table_bytes);
 
@@ -79,13 +79,13 @@ void tables_add(struct tables *tables, struct file *file, GBytes *table)
 	g_queue_push_tail(&tables->to_add, file_ref(file));
 }
 
-void tables_remove(struct tables *tables, struct file *file)
+void table_uploader_remove(struct table_uploader *tables, struct file *file)
 {
 	tables->bytes -= kernel_bytes(file);
 	g_queue_push_tail(&tables->to_remove, GSIZE_TO_POINTER(file->key));
 }
 
-size_t tables_bytes(const struct tables *tables)
+size_t table_uploader_bytes(const struct table_uploader *tables)
 {
 	return tables->bytes;
 }
@@ -199,7 +199,7 @@ static void batch_finish(struct job *job)
 }
 
 /* Removals come first, since a file that returns has the key of the one that was evicted. */
-static void fill(struct tables *tables, struct batch *batch)
+static void fill(struct table_uploader *tables, struct batch *batch)
 {
 	uint32_t max_added = descriptors_allowed(DESCRIPTORS_NEW_TABLES, MAX_BATCH);
 
@@ -217,7 +217,7 @@ static void fill(struct tables *tables, struct batch *batch)
 	}
 }
 
-void tables_progress(struct tables *tables)
+void table_uploader_progress(struct table_uploader *tables)
 {
 	work_queue_finish_jobs(tables->queue);
 	if (tables->busy || (!tables->to_add.length && !tables->to_remove.length))

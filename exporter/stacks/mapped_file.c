@@ -1,4 +1,4 @@
-#include "exporter/stacks/file_source.h"
+#include "exporter/stacks/mapped_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,7 +14,7 @@
 #include "exporter/base/clock.h"
 #include "exporter/base/path_fd.h"
 
-static int grab_root(int procfs_fd, uint32_t pid)
+static int open_root(int procfs_fd, uint32_t pid)
 {
 	g_autofree char *link = g_strdup_printf("%u/root", pid);
 
@@ -41,10 +41,10 @@ bool file_is_linked(int fd)
 	return cached_status(fd).stx_nlink;
 }
 
-struct file_source file_source_of(int procfs_fd, const struct mapping *mapping,
+struct mapped_file mapped_file_of(int procfs_fd, const struct mapping *mapping,
 				  const struct thread_state *thread)
 {
-	return (struct file_source){
+	return (struct mapped_file){
 		.mapping = *mapping,
 		.procfs_fd = procfs_fd,
 		.tid = thread->task.tid,
@@ -55,7 +55,7 @@ struct file_source file_source_of(int procfs_fd, const struct mapping *mapping,
 	};
 }
 
-void file_source_grab(struct file_source *source)
+void mapped_file_pin(struct mapped_file *source)
 {
 	const struct unwind_code *code = &source->mapping.code;
 	g_autofree char *link =
@@ -63,16 +63,16 @@ void file_source_grab(struct file_source *source)
 				code->file_start ?: code->start, code->file_end ?: code->end);
 
 	source->mapped_fd = openat(source->procfs_fd, link, O_PATH | O_CLOEXEC);
-	source->root_fd = grab_root(source->procfs_fd, source->tid);
+	source->root_fd = open_root(source->procfs_fd, source->tid);
 	if (source->root_fd < 0)
-		source->root_fd = grab_root(source->procfs_fd, source->parent_pid);
+		source->root_fd = open_root(source->procfs_fd, source->parent_pid);
 	if (source->root_fd < 0)
-		source->root_fd = grab_root(source->procfs_fd, source->elder_pid);
+		source->root_fd = open_root(source->procfs_fd, source->elder_pid);
 	source->mount_id = file_mount_id(source->mapped_fd);
 	source->root_mount_id = file_mount_id(source->root_fd);
 }
 
-void file_source_clear(struct file_source *source)
+void mapped_file_clear(struct mapped_file *source)
 {
 	fd_clear(&source->mapped_fd);
 	fd_clear(&source->root_fd);
@@ -131,10 +131,10 @@ static int keep_if_same(int path_fd, const struct mapping *mapping, enum way way
 
 /* A service's or a container's own root is not the host's, but serves where pid 1 is closed to us.
  */
-static int open_on_the_host(const struct file_source *source)
+static int open_on_the_host(const struct mapped_file *source)
 {
 	const struct mapping *mapping = &source->mapping;
-	AUTO_CLOSE int root_fd = grab_root(source->procfs_fd, 1);
+	AUTO_CLOSE int root_fd = open_root(source->procfs_fd, 1);
 	int fd = keep_if_same(path_fd_open(root_fd, mapping->path, RESOLVE_IN_ROOT), mapping,
 			      BY_PATH_ON_THE_HOST);
 
@@ -143,7 +143,7 @@ static int open_on_the_host(const struct file_source *source)
 	return keep_if_same(path_fd_open(AT_FDCWD, mapping->path, 0), mapping, BY_PATH_ON_THE_HOST);
 }
 
-int file_source_open(const struct file_source *source)
+int mapped_file_open(const struct mapped_file *source)
 {
 	const struct mapping *mapping = &source->mapping;
 

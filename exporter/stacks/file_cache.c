@@ -1,11 +1,11 @@
-#include "exporter/stacks/files.h"
+#include "exporter/stacks/file_cache.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
 
 #include "exporter/base/log.h"
 #include "exporter/stacks/file_load.h"
-#include "exporter/stacks/tables.h"
+#include "exporter/stacks/table_uploader.h"
 #include "exporter/unwind/table.h"
 
 /* With MAX_FILES, the limit. Above a quarter of either, a file stays only while it is in use. */
@@ -22,10 +22,10 @@
 #define MAX_MISSES 8
 #define MAX_DOUBLINGS 8
 
-struct files {
+struct file_cache {
 	struct probes *probes;
-	struct holds *holds;
-	struct tables *tables;
+	struct file_pins *pins;
+	struct table_uploader *tables;
 	struct work_queue *loading, *naming;
 	int wanted_fd;
 
@@ -57,7 +57,7 @@ static void file_clear(gpointer data)
 	struct file *file = data;
 
 	table_clear(file);
-	hold_free(file->hold);
+	file_pin_free(file->pin);
 	g_free(file->path);
 }
 
@@ -79,9 +79,9 @@ const union unwind_block *file_table(struct file *file)
 
 struct load_job {
 	struct job job;
-	struct files *files;
+	struct file_cache *files;
 	struct file *file;
-	struct hold_use use;
+	struct file_access use;
 	struct file_load loaded;
 };
 
@@ -92,14 +92,15 @@ static void load_run(struct job *job, struct worker *worker)
 	file_load(&load->use, worker, &load->loaded);
 }
 
-static void tell_of_interpreter(struct files *files, const struct file *file, const char *why)
+static void tell_of_interpreter(struct file_cache *files, const struct file *file, const char *why)
 {
 	if (g_hash_table_size(files->told_of_interpreters) < MAX_INTERPRETERS &&
 	    g_hash_table_add(files->told_of_interpreters, GSIZE_TO_POINTER(file->key)))
 		log_warn("stacks through %s will have native frames only: %s", file->path, why);
 }
 
-static void note_failure(struct files *files, struct file *file, const struct file_load *loaded)
+static void note_failure(struct file_cache *files, struct file *file,
+			 const struct file_load *loaded)
 {
 	/* The worker has read the file and refused it, as it would again. */
 	if (loaded->result == -ENOEXEC)
@@ -113,7 +114,7 @@ static void note_failure(struct files *files, struct file *file, const struct fi
 		loaded->opened ? "parse" : "open", file->path);
 }
 
-static void make_ready(struct files *files, struct file *file, struct file_load *loaded)
+static void make_ready(struct file_cache *files, struct file *file, struct file_load *loaded)
 {
 	if (*loaded->unwalkable.message)
 		tell_of_interpreter(files, file, loaded->unwalkable.message);
@@ -122,18 +123,19 @@ static void make_ready(struct files *files, struct file *file, struct file_load 
 	file->state = FILE_READY;
 	file->interpreter = loaded->interpreter;
 	file->interpreter.file_id = file->id;
-	tables_add(files->tables, file, g_steal_pointer(&loaded->table) ?: unwind_table_empty());
+	table_uploader_add(files->tables, file,
+			   g_steal_pointer(&loaded->table) ?: unwind_table_empty());
 }
 
-static void start_loading(struct files *files, struct file *file);
+static void start_loading(struct file_cache *files, struct file *file);
 
 static void load_finish(struct job *job)
 {
 	struct load_job *load = (struct load_job *)job;
-	struct files *files = load->files;
+	struct file_cache *files = load->files;
 	struct file *file = load->file;
 	bool has_other_user =
-		load->use.hold != file->hold || job->cgroup_id != hold_cgroup_id(file->hold);
+		load->use.pin != file->pin || job->cgroup_id != file_pin_cgroup_id(file->pin);
 
 	files->n_loading--;
 	file->state = FILE_MISSED;
@@ -144,19 +146,19 @@ static void load_finish(struct job *job)
 	else if (has_other_user)
 		start_loading(files, file);
 
-	hold_use_end(&load->use);
+	file_access_end(&load->use);
 	file_unref(file);
 	g_free(load);
 }
 
-static void start_loading(struct files *files, struct file *file)
+static void start_loading(struct file_cache *files, struct file *file)
 {
 	struct load_job *load = g_new0(struct load_job, 1);
 
-	load->job = (struct job){ load_run, load_finish, hold_cgroup_id(file->hold), file };
+	load->job = (struct job){ load_run, load_finish, file_pin_cgroup_id(file->pin), file };
 	load->files = files;
 	load->file = file_ref(file);
-	hold_use_begin(&load->use, file->hold, file->path);
+	file_access_begin(&load->use, file->pin, file->path);
 	file->state = FILE_LOADING;
 	file->requested_ns = file->used_ns = clock_monotonic_ns();
 	files->n_loading++;
@@ -164,7 +166,7 @@ static void start_loading(struct files *files, struct file *file)
 }
 
 /* Asks the probes for a process that maps the file, and is not in that cgroup. */
-static void want_user(struct files *files, struct file *file, uint64_t stuck_cgroup_id)
+static void want_user(struct file_cache *files, struct file *file, uint64_t stuck_cgroup_id)
 {
 	struct wanted_file wanted = { .except_cgroup_id = stuck_cgroup_id };
 
@@ -173,7 +175,7 @@ static void want_user(struct files *files, struct file *file, uint64_t stuck_cgr
 	bpf_map_update_elem(files->wanted_fd, &file->key, &wanted, 0);
 }
 
-static void stop_wanting_user(struct files *files, struct file *file)
+static void stop_wanting_user(struct file_cache *files, struct file *file)
 {
 	if (file->wants_user)
 		bpf_map_delete_elem(files->wanted_fd, &file->key);
@@ -181,14 +183,14 @@ static void stop_wanting_user(struct files *files, struct file *file)
 	file->stuck_cgroup_id = 0;
 }
 
-static void change_user(struct files *files, struct file *file, const struct mapping *mapping,
+static void change_user(struct file_cache *files, struct file *file, const struct mapping *mapping,
 			const struct thread_state *thread)
 {
-	struct hold *next = hold_new(files->holds, mapping, thread);
+	struct file_pin *next = file_pin_new(files->pins, mapping, thread);
 
-	file->hold = file->hold ? hold_merge(file->hold, next) : next;
+	file->pin = file->pin ? file_pin_merge(file->pin, next) : next;
 	file->offered_tid = thread->task.tid;
-	if (file->hold != next && !hold_is_harmless(file->hold)) {
+	if (file->pin != next && !file_pin_is_harmless(file->pin)) {
 		want_user(files, file, file->stuck_cgroup_id);
 		return;
 	}
@@ -204,10 +206,10 @@ static void change_user(struct files *files, struct file *file, const struct map
 		file->names_backoff.until_ns = 0;
 }
 
-static struct file *files_add(struct files *files, const struct mapping *mapping)
+static struct file *files_add(struct file_cache *files, const struct mapping *mapping)
 {
 	if (g_hash_table_size(files->by_key) >= MAX_FILES ||
-	    tables_bytes(files->tables) >= MAX_TABLE_BYTES) {
+	    table_uploader_bytes(files->tables) >= MAX_TABLE_BYTES) {
 		probes_count_limit(files->probes, LIMIT_FILES);
 		return NULL;
 	}
@@ -226,10 +228,11 @@ static struct file *files_add(struct files *files, const struct mapping *mapping
 	return file;
 }
 
-void files_request(struct files *files, const struct mapping *mapping,
-		   const struct thread_state *thread)
+void file_cache_request(struct file_cache *files, const struct mapping *mapping,
+			const struct thread_state *thread)
 {
-	struct file *file = files_by_key(files, mapping->code.key) ?: files_add(files, mapping);
+	struct file *file =
+		file_cache_by_key(files, mapping->code.key) ?: files_add(files, mapping);
 
 	if (!file)
 		return;
@@ -242,9 +245,9 @@ void files_request(struct files *files, const struct mapping *mapping,
 	}
 }
 
-void files_take_user(struct files *files, const struct record_file_user *record)
+void file_cache_take_user(struct file_cache *files, const struct record_file_user *record)
 {
-	struct file *file = files_by_key(files, record->code.key);
+	struct file *file = file_cache_by_key(files, record->code.key);
 	struct mapping mapping;
 
 	if (!file || !file->wants_user)
@@ -254,21 +257,21 @@ void files_take_user(struct files *files, const struct record_file_user *record)
 	if (!probes_find_mapping(files->probes, &record->thread.task, record->code.start,
 				 &mapping) ||
 	    mapping.code.key != file->key) {
-		mapping = *hold_mapping(file->hold);
+		mapping = *file_pin_mapping(file->pin);
 		mapping.code = record->code;
 	}
 	change_user(files, file, &mapping, &record->thread);
 }
 
-struct files *files_new(struct probes *probes, struct holds *holds,
-			const struct worker_options *options, int wake_fd)
+struct file_cache *file_cache_new(struct probes *probes, struct file_pins *pins,
+				  const struct worker_options *options, int wake_fd)
 {
-	struct files *files = g_new(struct files, 1);
+	struct file_cache *files = g_new(struct file_cache, 1);
 
-	*files = (struct files){
+	*files = (struct file_cache){
 		.probes = probes,
-		.holds = holds,
-		.tables = tables_new(probes, wake_fd),
+		.pins = pins,
+		.tables = table_uploader_new(probes, wake_fd),
 		.loading = work_queue_new("tables", options, wake_fd),
 		.naming = work_queue_new("names", options, wake_fd),
 		.wanted_fd = probes_map_fd(probes, "wanted_files"),
@@ -280,7 +283,7 @@ struct files *files_new(struct probes *probes, struct holds *holds,
 	return files;
 }
 
-bool files_stop(struct files *files)
+bool file_cache_stop(struct file_cache *files)
 {
 	files->stopping = true;
 
@@ -289,9 +292,9 @@ bool files_stop(struct files *files)
 	return work_queue_free(g_steal_pointer(&files->naming)) && ended;
 }
 
-void files_free(struct files *files)
+void file_cache_free(struct file_cache *files)
 {
-	tables_free(files->tables);
+	table_uploader_free(files->tables);
 	g_queue_clear(&files->evicted);
 	g_hash_table_unref(files->told_of_interpreters);
 	g_hash_table_unref(files->failures);
@@ -300,41 +303,41 @@ void files_free(struct files *files)
 	g_free(files);
 }
 
-struct work_queue *files_names_queue(const struct files *files)
+struct work_queue *file_cache_symbol_queue(const struct file_cache *files)
 {
 	return files->naming;
 }
 
-struct file *files_by_key(const struct files *files, uint64_t key)
+struct file *file_cache_by_key(const struct file_cache *files, uint64_t key)
 {
 	return g_hash_table_lookup(files->by_key, &key);
 }
 
-struct file *files_by_id(const struct files *files, uint32_t id)
+struct file *file_cache_by_id(const struct file_cache *files, uint32_t id)
 {
 	return g_hash_table_lookup(files->by_id, GUINT_TO_POINTER(id));
 }
 
-bool files_progress(struct files *files)
+bool file_cache_progress(struct file_cache *files)
 {
 	bool loaded = work_queue_finish_jobs(files->loading);
-	g_autoptr(GArray) released = holds_take_released(files->holds);
+	g_autoptr(GArray) released = file_pins_take_released(files->pins);
 
 	if (released)
 		work_queue_forget(files->naming, released);
-	tables_progress(files->tables);
+	table_uploader_progress(files->tables);
 	return loaded;
 }
 
-bool files_are_loading(const struct files *files)
+bool file_cache_is_loading(const struct file_cache *files)
 {
 	return files->n_loading;
 }
 
-static void evict(struct files *files, struct file *file, int64_t now_ns)
+static void evict(struct file_cache *files, struct file *file, int64_t now_ns)
 {
 	if (file->state == FILE_READY)
-		tables_remove(files->tables, file);
+		table_uploader_remove(files->tables, file);
 	if (file->table_backoff.until_ns) {
 		if (g_hash_table_size(files->failures) >= MAX_FILES)
 			g_hash_table_remove_all(files->failures);
@@ -342,20 +345,20 @@ static void evict(struct files *files, struct file *file, int64_t now_ns)
 				    GUINT_TO_POINTER(file->table_backoff.failures));
 	}
 	stop_wanting_user(files, file);
-	hold_drop(file->hold);
+	file_pin_release(file->pin);
 	file->evicted_ns = now_ns;
 	g_hash_table_remove(files->by_key, &file->key);
 	g_queue_push_tail(&files->evicted, file);
 }
 
-static void check_user(struct files *files, struct file *file, int64_t now_ns)
+static void check_user(struct file_cache *files, struct file *file, int64_t now_ns)
 {
-	uint64_t cgroup_id = hold_cgroup_id(file->hold);
+	uint64_t cgroup_id = file_pin_cgroup_id(file->pin);
 
 	if (file->unused_ns) {
 		if (now_ns - file->unused_ns > (files->n_loading ? BUSY_LINGER_NS : LINGER_NS))
-			hold_drop(file->hold);
-	} else if (!hold_is_harmless(file->hold)) {
+			file_pin_release(file->pin);
+	} else if (!file_pin_is_harmless(file->pin)) {
 		file->unused_ns = now_ns;
 		want_user(files, file, file->stuck_cgroup_id);
 	}
@@ -369,7 +372,7 @@ static void check_user(struct files *files, struct file *file, int64_t now_ns)
 		stop_wanting_user(files, file);
 }
 
-void files_tick(struct files *files, int64_t now_ns)
+void file_cache_tick(struct file_cache *files, int64_t now_ns)
 {
 	g_autofree gpointer *keys = g_hash_table_get_keys_as_array(files->by_key, NULL);
 
@@ -392,13 +395,13 @@ static gint by_last_use(gconstpointer a, gconstpointer b)
 }
 
 /* Whether files or their tables take more than so many eighths of their limit. */
-static bool is_over(const struct files *files, unsigned int eighths)
+static bool is_over(const struct file_cache *files, unsigned int eighths)
 {
 	return g_hash_table_size(files->by_key) > MAX_FILES / 8 * eighths ||
-	       tables_bytes(files->tables) > MAX_TABLE_BYTES / 8 * eighths;
+	       table_uploader_bytes(files->tables) > MAX_TABLE_BYTES / 8 * eighths;
 }
 
-void files_sweep(struct files *files, int64_t now_ns)
+void file_cache_sweep(struct file_cache *files, int64_t now_ns)
 {
 	g_autoptr(GList) oldest_first =
 		g_list_sort(g_hash_table_get_values(files->by_key), by_last_use);
@@ -420,11 +423,11 @@ void files_sweep(struct files *files, int64_t now_ns)
 	}
 }
 
-struct files_usage files_usage(const struct files *files)
+struct file_cache_usage file_cache_usage(const struct file_cache *files)
 {
-	return (struct files_usage){
+	return (struct file_cache_usage){
 		.files = g_hash_table_size(files->by_key),
-		.table_bytes = tables_bytes(files->tables),
+		.table_bytes = table_uploader_bytes(files->tables),
 		.forgotten = files->last_id - g_hash_table_size(files->by_id),
 	};
 }

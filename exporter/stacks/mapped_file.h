@@ -5,7 +5,7 @@
 
 #include "bpf/shared/shared.h"
 
-struct file_source {
+struct mapped_file {
 	struct mapping mapping;
 	int procfs_fd;
 	uint32_t tid;			/* of a thread that maps it */
@@ -18,15 +18,15 @@ struct file_source {
 };
 
 /* With no descriptors yet. */
-struct file_source file_source_of(int procfs_fd, const struct mapping *mapping,
+struct mapped_file mapped_file_of(int procfs_fd, const struct mapping *mapping,
 				  const struct thread_state *thread);
 
 /* Fills the descriptors, which can be had only while the process lives. It can block. */
-void file_source_grab(struct file_source *source);
-void file_source_clear(struct file_source *source);
+void mapped_file_pin(struct mapped_file *source);
+void mapped_file_clear(struct mapped_file *source);
 
 /* Returns a descriptor for path_fd_reopen(), or a negative errno. It can block. */
-int file_source_open(const struct file_source *source);
+int mapped_file_open(const struct mapped_file *source);
 
 /* These two go by what the kernel has cached, and ask no server. They give 0 for a bad `fd`. */
 uint64_t file_mount_id(int fd);

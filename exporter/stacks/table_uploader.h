@@ -7,22 +7,22 @@
  */
 #pragma once
 
-#include "exporter/stacks/files.h"
+#include "exporter/stacks/file_cache.h"
 
-struct tables;
+struct table_uploader;
 
-struct tables *tables_new(struct probes *probes, int wake_fd);
-void tables_free(struct tables *tables);
+struct table_uploader *table_uploader_new(struct probes *probes, int wake_fd);
+void table_uploader_free(struct table_uploader *tables);
 
 /* Gives a file its table, which the daemon can read at once, and the probes soon. */
-void tables_add(struct tables *tables, struct file *file, GBytes *table);
-void tables_remove(struct tables *tables, struct file *file);
+void table_uploader_add(struct table_uploader *tables, struct file *file, GBytes *table);
+void table_uploader_remove(struct table_uploader *tables, struct file *file);
 
 /* Takes in the batch that has ended, and starts the next. */
-void tables_progress(struct tables *tables);
+void table_uploader_progress(struct table_uploader *tables);
 
 /* The memory that they take in the kernel. */
-size_t tables_bytes(const struct tables *tables);
+size_t table_uploader_bytes(const struct table_uploader *tables);
 
 /* For the file's last reference. */
 void table_clear(struct file *file);

@@ -3,18 +3,19 @@
 
 #include "exporter/stacks/walk.h"
 
-struct copy {
+struct stack_copy {
 	struct origin origin;
 	struct parts parts;
 	struct walk *walk;
 };
 
-struct copies;
+struct stack_copies;
 
-struct copies *copies_new(void);
-void copies_free(struct copies *copies);
+struct stack_copies *stack_copies_new(void);
+void stack_copies_free(struct stack_copies *copies);
 
 /*
  * Takes any RECORD_COPY_*. Returns true when it completes a copy, whose walk is then the caller's.
  */
-bool copies_add(struct copies *copies, const struct record *record, struct copy *ret);
+bool stack_copies_add(struct stack_copies *copies, const struct record *record,
+		      struct stack_copy *ret);

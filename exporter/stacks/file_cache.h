@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "exporter/stacks/holds.h"
+#include "exporter/stacks/file_pins.h"
 #include "exporter/worker/work_queue.h"
 
 enum file_state {
@@ -33,7 +33,7 @@ struct file {
 	struct backoff table_backoff; /* has a time only while the table is empty for a failure */
 	struct backoff names_backoff;
 
-	struct hold *hold;
+	struct file_pin *pin;
 	bool wants_user;	  /* its user has gone, or is in a cgroup that is held up */
 	uint64_t stuck_cgroup_id; /* in the second case */
 	int64_t unused_ns;	  /* in the first: when that was found */
@@ -52,49 +52,49 @@ void file_unref(struct file *file);
 /* Whether it is loading, and has not taken too long. `file` can be NULL. */
 bool file_is_coming(const struct file *file);
 
-/* The table of a file that is ready, or NULL. Valid until the next files_progress(). */
+/* The table of a file that is ready, or NULL. Valid until the next file_cache_progress(). */
 const union unwind_block *file_table(struct file *file);
 
-struct files;
+struct file_cache;
 
-struct files *files_new(struct probes *probes, struct holds *holds,
-			const struct worker_options *options, int wake_fd);
+struct file_cache *file_cache_new(struct probes *probes, struct file_pins *pins,
+				  const struct worker_options *options, int wake_fd);
 /* Ends the jobs for tables and names. Returns false if one is stuck, and is left behind. */
-bool files_stop(struct files *files);
-void files_free(struct files *files);
+bool file_cache_stop(struct file_cache *files);
+void file_cache_free(struct file_cache *files);
 
 /* For the jobs that look up names. Their `subject` is the file. */
-struct work_queue *files_names_queue(const struct files *files);
+struct work_queue *file_cache_symbol_queue(const struct file_cache *files);
 
 /* NULL if there is none. An evicted file keeps its id while samples can be on their way. */
-struct file *files_by_key(const struct files *files, uint64_t key);
-struct file *files_by_id(const struct files *files, uint32_t id);
+struct file *file_cache_by_key(const struct file_cache *files, uint64_t key);
+struct file *file_cache_by_id(const struct file_cache *files, uint32_t id);
 
 /*
  * Starts to load a file that `thread` has mapped, unless that has been done or there is no room. If
  * the file wants a user, the thread becomes that.
  */
-void files_request(struct files *files, const struct mapping *mapping,
-		   const struct thread_state *thread);
-void files_take_user(struct files *files, const struct record_file_user *record);
+void file_cache_request(struct file_cache *files, const struct mapping *mapping,
+			const struct thread_state *thread);
+void file_cache_take_user(struct file_cache *files, const struct record_file_user *record);
 
 /* Returns whether any file has finished loading. */
-bool files_progress(struct files *files);
-bool files_are_loading(const struct files *files);
+bool file_cache_progress(struct file_cache *files);
+bool file_cache_is_loading(const struct file_cache *files);
 
 /*
  * Once a second, after the ring buffer has been read: lets go of the files whose users have gone,
  * and gives those that failed another chance.
  */
-void files_tick(struct files *files, int64_t now_ns);
+void file_cache_tick(struct file_cache *files, int64_t now_ns);
 
 /* Evicts the files that are idle or beyond the limits. Those in use must have `used_ns` set. */
-void files_sweep(struct files *files, int64_t now_ns);
+void file_cache_sweep(struct file_cache *files, int64_t now_ns);
 
-struct files_usage {
+struct file_cache_usage {
 	uint64_t files;
 	uint64_t table_bytes;
 	uint64_t forgotten; /* since the start: those whose ids mean nothing any more */
 };
 
-struct files_usage files_usage(const struct files *files);
+struct file_cache_usage file_cache_usage(const struct file_cache *files);

@@ -16,49 +16,49 @@
 #include "exporter/stacks/process_reader.h"
 #include "exporter/worker/worker.h"
 
-struct holds;
+struct file_pins;
 
-struct holds *holds_new(struct probes *probes, struct process_reader *reader, int procfs_fd,
-			int wake_fd);
-void holds_free(struct holds *holds);
+struct file_pins *file_pins_new(struct probes *probes, struct process_reader *reader, int procfs_fd,
+				int wake_fd);
+void file_pins_free(struct file_pins *pins);
 
 /* Returns the keys of the files that workers must now unmap, or NULL. The caller frees it. */
-GArray *holds_take_released(struct holds *holds);
+GArray *file_pins_take_released(struct file_pins *pins);
 
-struct hold;
+struct file_pin;
 
-struct hold *hold_new(struct holds *holds, const struct mapping *mapping,
-		      const struct thread_state *user);
+struct file_pin *file_pin_new(struct file_pins *pins, const struct mapping *mapping,
+			      const struct thread_state *user);
 /* Drops it too. Jobs that have begun can still use it. */
-void hold_free(struct hold *hold);
+void file_pin_free(struct file_pin *pin);
 
 /* Lets go of the file once no job needs it. Later jobs have to find it anew. */
-void hold_drop(struct hold *hold);
+void file_pin_release(struct file_pin *pin);
 
 /*
  * Returns the hold that serves a new user, and frees the other. That is `old` if it has the file
  * through the same mounts, so that what workers have parsed stays.
  */
-struct hold *hold_merge(struct hold *old, struct hold *next);
+struct file_pin *file_pin_merge(struct file_pin *old, struct file_pin *next);
 
 /* Whether keeping it costs the host nothing. */
-bool hold_is_harmless(const struct hold *hold);
+bool file_pin_is_harmless(const struct file_pin *pin);
 
-uint64_t hold_cgroup_id(const struct hold *hold);
-const struct mapping *hold_mapping(const struct hold *hold);
+uint64_t file_pin_cgroup_id(const struct file_pin *pin);
+const struct mapping *file_pin_mapping(const struct file_pin *pin);
 
 /* One job's use of a hold. */
-struct hold_use {
-	struct hold *hold;
-	struct file_source source; /* borrows the hold's descriptors */
+struct file_access {
+	struct file_pin *pin;
+	struct mapped_file source; /* borrows the hold's descriptors */
 	struct worker_file file;
 	uint64_t mount_id; /* of `file.fd` */
 };
 
 /* `path` must outlive the use. */
-void hold_use_begin(struct hold_use *use, struct hold *hold, const char *path);
-void hold_use_end(struct hold_use *use);
+void file_access_begin(struct file_access *use, struct file_pin *pin, const char *path);
+void file_access_end(struct file_access *use);
 
 /* On the job's thread, and they can block. The first fills `file`, or returns a negative errno. */
-int hold_use_open(struct hold_use *use);
-void hold_use_close(struct hold_use *use);
+int file_access_open(struct file_access *use);
+void file_access_close(struct file_access *use);
