@@ -280,7 +280,7 @@ __noinline int capture_count(void)
  * Walks the current thread's user stack and counts the sample, whose origin, parts and thread state
  * the caller has put in `copy.start`.
  */
-static __always_inline void capture_finish(struct capture *capture, enum sample_type type)
+static __always_inline void capture_finish(struct capture *capture, __u32 type)
 {
 	struct record_copy_start *sample = &capture->copy.start;
 	struct record_count *record = &capture->count;

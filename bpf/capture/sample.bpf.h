@@ -29,8 +29,7 @@ static __always_inline bool overflow_is_in_entry(const __u64 *overflow)
 }
 
 /* `overflow` is a perf_event program's context, or NULL for a sample with no kernel frames. */
-static __always_inline void sample_begin(struct capture *capture, void *overflow,
-					 enum sample_type type)
+static __always_inline void sample_begin(struct capture *capture, void *overflow, __u32 type)
 {
 	struct record_copy_start *sample = &capture->copy.start;
 	struct thread_state *thread = &sample->thread;
@@ -45,8 +44,8 @@ static __always_inline void sample_begin(struct capture *capture, void *overflow
 	}
 }
 
-static __always_inline void sample_finish(struct capture *capture, enum sample_type type,
-					  __u8 reason, __u64 weight)
+static __always_inline void sample_finish(struct capture *capture, __u32 type, __u8 reason,
+					  __u64 weight)
 {
 	struct record_copy_start *sample = &capture->copy.start;
 

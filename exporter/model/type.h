@@ -25,6 +25,8 @@ struct profile_type {
 	bool is_on_request;
 	/* Only some hosts' hardware has it. */
 	bool is_hardware;
+	/* Its stacks are taken inside the scheduler, whose own frames are left out. */
+	bool is_in_scheduler;
 
 	/* The values of its samples' `reason`, as its probe numbers them. The last is NULL. */
 	const char *const *reasons;

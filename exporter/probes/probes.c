@@ -24,7 +24,7 @@ struct probes {
 	struct control *control;
 	int count_fds[2];
 	int counting; /* which of the two */
-	const char *type_names[SAMPLE_TYPES];
+	struct profile_type types[SAMPLE_TYPES];
 	unsigned int n_types;
 };
 
@@ -187,10 +187,10 @@ int probes_new(const struct collector_host *host, struct probes **ret, struct er
 	AUTO(probes_free) struct probes *probes = g_new0(struct probes, 1);
 
 	probes->count_fds[0] = probes->count_fds[1] = -1;
-	probes->type_names[SAMPLE_CPU] = g_intern_static_string(cpu_type.name);
-	probes->type_names[SAMPLE_OFFCPU] = g_intern_static_string(offcpu_type.name);
-	probes->type_names[SAMPLE_FAULTS] = g_intern_static_string(faults_type.name);
-	probes->type_names[SAMPLE_ALLOC] = g_intern_static_string(alloc_type.name);
+	probes->types[SAMPLE_CPU] = cpu_type;
+	probes->types[SAMPLE_OFFCPU] = offcpu_type;
+	probes->types[SAMPLE_FAULTS] = faults_type;
+	probes->types[SAMPLE_ALLOC] = alloc_type;
 	probes->n_types = SAMPLE_FIRST_NAMED;
 	libbpf_set_print(log_libbpf);
 
@@ -232,13 +232,18 @@ int probes_share(struct probes *probes, struct bpf_object *object, struct settin
 enum sample_type probes_add_type(struct probes *probes, const char *name)
 {
 	g_assert(probes->n_types < SAMPLE_TYPES);
-	probes->type_names[probes->n_types] = g_intern_string(name);
+	probes->types[probes->n_types].name = g_intern_string(name);
 	return probes->n_types++;
 }
 
 const char *probes_type_name(const struct probes *probes, enum sample_type type)
 {
-	return probes->type_names[type];
+	return g_intern_string(probes->types[type].name);
+}
+
+const struct profile_type *probes_type(const struct probes *probes, unsigned int id)
+{
+	return &probes->types[id];
 }
 
 struct control *probes_control(struct probes *probes)

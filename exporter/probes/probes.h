@@ -6,6 +6,7 @@
 
 #include "bpf/shared/shared.h"
 #include "exporter/base/cleanup.h"
+#include "exporter/model/type.h"
 
 struct probes;
 
@@ -27,6 +28,8 @@ int probes_explain(struct error *err, int r, const char *what);
 enum sample_type probes_add_type(struct probes *probes, const char *name);
 /* From g_intern_string(). */
 const char *probes_type_name(const struct probes *probes, enum sample_type type);
+/* The type that BPF programs know by this id. */
+const struct profile_type *probes_type(const struct probes *probes, unsigned int id);
 
 struct control *probes_control(struct probes *probes);
 int probes_map_fd(const struct probes *probes, const char *name);

@@ -14,6 +14,7 @@ const struct profile_type cpu_type = {
 const struct profile_type offcpu_type = {
 	.name = "offcpu",
 	.unit = UNIT_NANOSECONDS,
+	.is_in_scheduler = true,
 	.reasons = reason_names,
 };
 

@@ -44,7 +44,7 @@ static void add(struct offcpu_threads *waiters, const struct swept_wait *wait,
 	if (g_hash_table_size(waiters->by_tid) >= MAX_WAITERS)
 		return;
 
-	struct walk *walk = walk_new(thread, SAMPLE_OFFCPU);
+	struct walk *walk = walk_new(thread, wait->origin.type);
 	struct waiter *waiter = g_new0(struct waiter, 1);
 
 	walk->in_place = true;

@@ -1,7 +1,5 @@
 #include "exporter/stacks/raw_samples.h"
 
-#include "exporter/sources/types.h"
-
 #define MAX_RAW_SAMPLES (1 << 18)
 
 /* In an origin that stands for who had the CPU. */
@@ -75,7 +73,7 @@ static struct labels *make_labels(struct raw_samples *samples, const struct orig
 	struct profile_type type = {};
 
 	if (origin->type != HOLDER_TYPE)
-		profile_type_find(probes_type_name(samples->probes, origin->type), &type);
+		type = *probes_type(samples->probes, origin->type);
 	return LABELS_NEW({ LABEL_CGROUP, cgroup_paths_get(samples->cgroups, origin->cgroup_id) },
 			  { LABEL_COMM, origin->comm }, { LABEL_THREAD, origin->thread },
 			  { LABEL_REASON, type.reasons ? type.reasons[origin->reason] : NULL },
@@ -114,7 +112,7 @@ void raw_samples_add(struct raw_samples *samples, const struct origin *origin, s
 	}
 
 	struct raw_sample sample = {
-		.type = probes_type_name(samples->probes, origin->type),
+		.type = probes_type(samples->probes, origin->type)->name,
 		.cpu = origin->cpu,
 		.labels = labels_of(samples, *origin),
 		.trace = trace_ref(trace),

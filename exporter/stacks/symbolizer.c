@@ -19,6 +19,7 @@
 #define PROBE_FRAMES 12
 
 struct symbolizer {
+	const struct probes *probes;
 	struct control *control;
 	struct stack_id seed;
 	struct file_cache *files;
@@ -109,6 +110,7 @@ struct symbolizer *symbolizer_new(struct probes *probes, struct file_cache *file
 	struct symbolizer *symbolizer = g_new(struct symbolizer, 1);
 
 	*symbolizer = (struct symbolizer){
+		.probes = probes,
 		.control = probes_control(probes),
 		.files = files,
 		.kernel = kernel,
@@ -262,6 +264,8 @@ static uint32_t count_probe_frames(struct symbolizer *symbolizer, const struct t
 						 "schedule_tail", NULL };
 	uint32_t n = 0;
 
+	if (!probes_type(symbolizer->probes, trace->type)->is_in_scheduler)
+		return 0;
 	for (uint32_t i = 0; i < PROBE_FRAMES && i + 1 < trace->n_frames; i++) {
 		uint64_t address = trace->frames[i] - (i > 0);
 
@@ -287,8 +291,7 @@ struct stack *symbolizer_stack(struct symbolizer *symbolizer, struct trace *trac
 	if (trace->stack)
 		return stack_ref(trace->stack);
 
-	for (uint32_t i = trace->type == SAMPLE_OFFCPU ? count_probe_frames(symbolizer, trace) : 0;
-	     i < trace->n_frames; i++)
+	for (uint32_t i = count_probe_frames(symbolizer, trace); i < trace->n_frames; i++)
 		frames[n++] =
 			trace->jit_frames && trace->jit_frames[i] ?
 				frame_ref(trace->jit_frames[i]) :

@@ -1,6 +1,6 @@
 #include "exporter/stacks/trace.h"
 
-struct trace *trace_new(enum sample_type type)
+struct trace *trace_new(unsigned int type)
 {
 	struct trace *trace = g_rc_box_new0(struct trace);
 

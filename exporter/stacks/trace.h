@@ -11,7 +11,7 @@ enum jit_state {
 };
 
 struct trace {
-	enum sample_type type;
+	unsigned int type; /* its id: see probes_type() */
 	/* UNWIND_GOING while the daemon has yet to walk it; then complete, truncated or broken. */
 	enum unwind_status status;
 	uint32_t n_frames;
@@ -31,7 +31,7 @@ struct trace {
 	struct frame **jit_frames; /* NULL, or one for each frame: its name or NULL */
 };
 
-struct trace *trace_new(enum sample_type type);
+struct trace *trace_new(unsigned int type);
 struct trace *trace_ref(struct trace *trace);
 void trace_unref(struct trace *trace);
 DEFINE_AUTO(struct trace, trace_unref)

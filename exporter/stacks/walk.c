@@ -17,7 +17,7 @@ struct attempt {
 	struct interpreted_stack interpreted;
 };
 
-struct walk *walk_new(const struct thread_state *thread, enum sample_type type)
+struct walk *walk_new(const struct thread_state *thread, unsigned int type)
 {
 	struct walk *walk = g_new0(struct walk, 1);
 

@@ -27,7 +27,7 @@ struct walk_tools {
 	struct process_reader *reader;
 };
 
-struct walk *walk_new(const struct thread_state *thread, enum sample_type type);
+struct walk *walk_new(const struct thread_state *thread, unsigned int type);
 void walk_free(struct walk *walk);
 size_t walk_size_bytes(const struct walk *walk);
 
