@@ -10,9 +10,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "collectors/cgroup/places.h"
 #include "exporter/base/cleanup.h"
 #include "exporter/cgroups/identity.h"
+#include "exporter/cgroups/selector.h"
+#include "exporter/metrics/host.h"
 
 #define BUSY_CORES 0.05
 
@@ -302,10 +303,10 @@ static int cgroup_collect(void *data, struct metric_sink *sink, struct error *er
 	const struct scan scan = { sink, state->mounts->version, &cpu, &cpuacct, &pressure };
 	unsigned int omitted;
 	g_autoptr(GPtrArray) nodes =
-		cgroup_places_update(host_cgroup_places(state->host), &cpu, &omitted);
+		cgroup_selector_update(host_cgroup_selector(state->host), &cpu, &omitted);
 
 	for (unsigned int i = 0; i < nodes->len; i++)
-		if (((struct cgroup_node *)nodes->pdata[i])->chosen)
+		if (((struct cgroup_node *)nodes->pdata[i])->selected)
 			add_cgroup(&scan, nodes->pdata[i]);
 	metric_add(sink, FAMILY_OMITTED, NULL, omitted);
 	return 0;

@@ -7,7 +7,6 @@
 #include "exporter/base/log.h"
 #include "exporter/cgroups/label.h"
 #include "exporter/cgroups/scope.h"
-#include "exporter/sources/sampling.h"
 
 #define USUAL_MOUNT "^(?:/host)?/sys/fs/cgroup"
 #define V1_HIERARCHY \
@@ -98,14 +97,14 @@ static GHashTable *read_process_names(const char *procfs)
 	return names;
 }
 
-static void check_comms(const struct collector_host *host, const char *flag)
+static void check_comms(const struct config *config, const char *flag)
 {
-	const char *const *name = host_flag_list(host, flag);
+	const char *const *name = config_list(config, flag);
 
 	if (!*name)
 		return;
 
-	g_autoptr(GHashTable) running = read_process_names(collector_flag(host, "path.procfs"));
+	g_autoptr(GHashTable) running = read_process_names(config_text(config, "path.procfs"));
 
 	for (; *name; name++)
 		if (!g_hash_table_contains(running, *name))
@@ -114,26 +113,25 @@ static void check_comms(const struct collector_host *host, const char *flag)
 				flag, *name, **name == '/' ? ", which is without a directory" : "");
 }
 
-static int check_cgroups(const struct collector_host *host, const char *flag, struct error *err)
+static int check_cgroups(const struct config *config, const struct cgroup_mounts *mounts,
+			 const char *flag, struct error *err)
 {
-	const struct cgroup_mounts *mounts = NULL;
-	struct error ignored;
 	int r = 0;
 
-	collector_cgroup_mounts(host, &mounts, &ignored);
-	for (const char *const *path = host_flag_list(host, flag); *path && r == 0; path++)
+	for (const char *const *path = config_list(config, flag); *path && r == 0; path++)
 		r = check_cgroup(mounts, flag, *path, err);
 	return r;
 }
 
-int targets_check(const struct collector_host *host, struct error *err)
+int targets_check(const struct config *config, const struct cgroup_mounts *mounts,
+		  struct error *err)
 {
-	int r = check_cgroups(host, "target.cgroup", err) ?:
-			check_cgroups(host, "target.exclude-cgroup", err);
+	int r = check_cgroups(config, mounts, "target.cgroup", err) ?:
+			check_cgroups(config, mounts, "target.exclude-cgroup", err);
 
 	if (r < 0)
 		return r;
-	check_comms(host, "target.comm");
-	check_comms(host, "target.exclude-comm");
+	check_comms(config, "target.comm");
+	check_comms(config, "target.exclude-comm");
 	return 0;
 }

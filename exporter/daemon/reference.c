@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "exporter/config/flags.h"
+#include "exporter/daemon/builtin.h"
 #include "exporter/daemon/serve.h"
 #include "exporter/daemon/setup.h"
-#include "exporter/metrics/builtin.h"
 #include "exporter/metrics/family.h"
 
 #define HELP_INDENT "      "
@@ -117,8 +117,8 @@ static void print_metrics(void)
 	}
 
 	printf("### The daemon\n\n%s\n", heading);
-	for (const struct metric_source *const *source = builtin_sources; *source; source++)
-		print_families((*source)->families);
+	for (const struct self_metrics *const *own = builtin_self_metrics; *own; own++)
+		print_families((*own)->families);
 }
 
 int reference_main(char **arguments)

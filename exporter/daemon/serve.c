@@ -11,6 +11,7 @@
 #include "exporter/daemon/notify.h"
 #include "exporter/daemon/privileges.h"
 #include "exporter/metrics/registry.h"
+#include "exporter/recorder/metrics.h"
 #include "exporter/recorder/recorder.h"
 #include "exporter/sinks/store/history.h"
 #include "exporter/sinks/store/metrics.h"
@@ -144,8 +145,8 @@ static int start(struct daemon *daemon, const struct setup *setup, struct error 
 		return r;
 	open_recorder(daemon, setup->host);
 	daemon->registry = registry_new(config_number(config, "collector.timeout"));
-	registry_attach(daemon->registry, &recorder_source, daemon->recorder);
-	registry_attach(daemon->registry, &storage_source, daemon->history);
+	registry_attach(daemon->registry, &recorder_metrics, daemon->recorder);
+	registry_attach(daemon->registry, &storage_metrics, daemon->history);
 	r = open_routes(daemon, err);
 	if (r < 0)
 		return r;

@@ -5,6 +5,7 @@
 
 #include "exporter/base/log.h"
 #include "exporter/cgroups/targets.h"
+#include "exporter/daemon/builtin.h"
 
 /* Counters take a descriptor for each event on each CPU, far past the usual soft limit of 1024. */
 static void raise_descriptor_limit(void)
@@ -23,12 +24,13 @@ int setup_complete(struct setup *setup, struct error *err)
 	signal(SIGPIPE, SIG_IGN);
 	raise_descriptor_limit();
 
-	int r = catalog_load(setup->config, &setup->catalog, err);
+	int r = catalog_load(setup->config, builtin_collectors, builtin_self_metrics,
+			     &setup->catalog, err);
 
 	if (r < 0)
 		return r;
 	setup->host = host_new(setup->config);
-	r = targets_check(setup->host, err);
+	r = targets_check(setup->config, host_cgroup_mounts(setup->host), err);
 	if (r < 0)
 		return r;
 

@@ -1,8 +1,8 @@
 /* What the daemon and `cpulens doctor` both start from. */
 #pragma once
 
-#include "exporter/daemon/host.h"
 #include "exporter/metrics/catalog.h"
+#include "exporter/metrics/host.h"
 
 /* The exit status for a bad command line, configuration or plugin. */
 #define EXIT_USAGE 2

@@ -6,7 +6,6 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/config/flags.h"
-#include "exporter/metrics/builtin.h"
 #include "exporter/metrics/family.h"
 
 #define PLUGIN_SYMBOL "cpulens_collector"
@@ -76,16 +75,16 @@ static int add_plugin(struct loader *loader, const char *path, struct error *err
 	return add(loader, collector, true, err);
 }
 
-static int add_all(struct loader *loader, struct error *err)
+static int add_all(struct loader *loader, const struct collector *const *builtin,
+		   const struct self_metrics *const *self_metrics, struct error *err)
 {
 	struct error cause;
 	int r = 0;
 
-	for (const struct metric_source *const *source = builtin_sources; *source && r == 0;
-	     source++)
-		r = family_claim_all((*source)->families, loader->metric_names, err);
-	for (const struct collector *const *built = builtin_collectors; *built && r == 0; built++)
-		r = add(loader, *built, false, err);
+	for (; *self_metrics && r == 0; self_metrics++)
+		r = family_claim_all((*self_metrics)->families, loader->metric_names, err);
+	for (; *builtin && r == 0; builtin++)
+		r = add(loader, *builtin, false, err);
 	if (r < 0)
 		return r;
 
@@ -100,12 +99,14 @@ static int add_all(struct loader *loader, struct error *err)
 				       err);
 }
 
-int catalog_load(const struct config *config, GArray **ret, struct error *err)
+int catalog_load(const struct config *config, const struct collector *const *builtin,
+		 const struct self_metrics *const *self_metrics, GArray **ret, struct error *err)
 {
 	g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(struct catalog_entry));
 	g_autoptr(GArray) names = g_array_new(TRUE, FALSE, sizeof(char *));
 	g_autoptr(GHashTable) taken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	int r = add_all(&(struct loader){ config, entries, names, taken }, err);
+	int r = add_all(&(struct loader){ config, entries, names, taken }, builtin, self_metrics,
+			err);
 
 	if (r < 0)
 		return r;

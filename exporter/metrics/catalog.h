@@ -4,6 +4,7 @@
 #include <glib.h>
 
 #include "exporter/config/config.h"
+#include "exporter/metrics/self.h"
 
 struct catalog_entry {
 	const struct collector *collector;
@@ -15,4 +16,5 @@ struct catalog_entry {
  * Returns an array of `struct catalog_entry`, after checking every descriptor and every
  * --collector.NAME. Plugins stay loaded until the process ends, since one may have left a thread.
  */
-int catalog_load(const struct config *config, GArray **ret, struct error *err);
+int catalog_load(const struct config *config, const struct collector *const *builtin,
+		 const struct self_metrics *const *self_metrics, GArray **ret, struct error *err);

@@ -1,7 +1,7 @@
 /* How each collector fared in this scrape. The state is the scrape's array of outcomes. */
 #include "exporter/base/clock.h"
-#include "exporter/metrics/builtin.h"
 #include "exporter/metrics/runner.h"
+#include "exporter/metrics/self.h"
 
 enum {
 	SUCCESS,
@@ -45,7 +45,7 @@ static void outcome_collect(void *state, struct metric_sink *sink)
 	}
 }
 
-const struct metric_source outcome_source = {
+const struct self_metrics outcome_metrics = {
 	.families = outcome_families,
 	.collect = outcome_collect,
 };

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "exporter/base/clock.h"
-#include "exporter/metrics/builtin.h"
+#include "exporter/metrics/self.h"
 
 enum {
 	BUILD_INFO,
@@ -112,7 +112,7 @@ static void process_collect(void *data, struct metric_sink *sink)
 		metric_add(sink, MAX_FDS, NULL, limit.rlim_cur);
 }
 
-const struct metric_source process_source = {
+const struct self_metrics process_metrics = {
 	.families = process_families,
 	.collect = process_collect,
 };

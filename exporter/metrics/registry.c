@@ -12,7 +12,7 @@
 #define MAX_WAITING_SCRAPES 512
 
 struct attachment {
-	const struct metric_source *source;
+	const struct self_metrics *metrics;
 	void *state;
 };
 
@@ -39,13 +39,13 @@ struct registry *registry_new(int64_t timeout_ns)
 	registry->attachments = g_array_new(FALSE, FALSE, sizeof(struct attachment));
 	g_mutex_init(&registry->lock);
 	g_cond_init(&registry->scrape_ended);
-	registry_attach(registry, &process_source, &registry->process);
+	registry_attach(registry, &process_metrics, &registry->process);
 	return registry;
 }
 
-void registry_attach(struct registry *registry, const struct metric_source *source, void *state)
+void registry_attach(struct registry *registry, const struct self_metrics *metrics, void *state)
 {
-	struct attachment attachment = { source, state };
+	struct attachment attachment = { metrics, state };
 
 	g_array_append_val(registry->attachments, attachment);
 }
@@ -137,12 +137,12 @@ static GArray *gather(struct registry *registry, const struct scrape_request *re
 	return outcomes;
 }
 
-static struct snapshot *read_source(const struct metric_source *source, void *state)
+static struct snapshot *read_self_metrics(const struct self_metrics *metrics, void *state)
 {
-	struct metric_sink *sink = sink_new(source->families, SNAPSHOT_SCRAPE);
+	struct metric_sink *sink = sink_new(metrics->families, SNAPSHOT_SCRAPE);
 	struct error fault;
 
-	source->collect(state, sink);
+	metrics->collect(state, sink);
 	return sink_finish(sink, &fault);
 }
 
@@ -158,12 +158,12 @@ static void scrape(struct registry *registry, const struct scrape_request *reque
 		if (snapshot)
 			g_ptr_array_add(snapshots, snapshot_ref(snapshot));
 	}
-	g_ptr_array_add(snapshots, read_source(&outcome_source, outcomes));
+	g_ptr_array_add(snapshots, read_self_metrics(&outcome_metrics, outcomes));
 	for (guint i = 0; i < registry->attachments->len; i++) {
 		const struct attachment *attached =
 			&g_array_index(registry->attachments, struct attachment, i);
 
-		g_ptr_array_add(snapshots, read_source(attached->source, attached->state));
+		g_ptr_array_add(snapshots, read_self_metrics(attached->metrics, attached->state));
 	}
 	request->write(request->context, snapshots);
 }

@@ -1,8 +1,8 @@
 /* The running collectors, and scrapes of them. */
 #pragma once
 
-#include "exporter/metrics/builtin.h"
 #include "exporter/metrics/runner.h"
+#include "exporter/metrics/self.h"
 
 struct registry;
 
@@ -10,7 +10,7 @@ struct registry;
 struct registry *registry_new(int64_t timeout_ns);
 
 /* These three come before the first scrape. */
-void registry_attach(struct registry *registry, const struct metric_source *source, void *state);
+void registry_attach(struct registry *registry, const struct self_metrics *metrics, void *state);
 /* Opens the enabled collectors of a catalog, one after another. */
 void registry_open(struct registry *registry, const GArray *catalog,
 		   const struct collector_host *host);

@@ -87,10 +87,10 @@ static int settle(const struct collector_host *host, struct settings *settings)
 		return -errno;
 	settings->page_shift = g_bit_nth_lsf(sysconf(_SC_PAGESIZE), -1);
 	settings->reads_user_memory = !access_kernel_problem();
-	settings->all_cgroups = !*host_flag_list(host, "target.cgroup");
-	settings->all_comms = !*host_flag_list(host, "target.comm");
+	settings->all_cgroups = !*collector_flag_list(host, "target.cgroup");
+	settings->all_comms = !*collector_flag_list(host, "target.comm");
 	settings->filter_comms =
-		!settings->all_comms || *host_flag_list(host, "target.exclude-comm");
+		!settings->all_comms || *collector_flag_list(host, "target.exclude-comm");
 	settle_cgroup_root(host, settings);
 	return 0;
 }
@@ -126,10 +126,10 @@ static int list_comms(struct probes *probes, const char *const *names, bool targ
 /* Exclusions come last, so that they win a tie. */
 static int list_targets(struct probes *probes, const struct collector_host *host)
 {
-	if (list_cgroups(probes, host_flag_list(host, "target.cgroup"), true) < 0 ||
-	    list_cgroups(probes, host_flag_list(host, "target.exclude-cgroup"), false) < 0 ||
-	    list_comms(probes, host_flag_list(host, "target.comm"), true) < 0 ||
-	    list_comms(probes, host_flag_list(host, "target.exclude-comm"), false) < 0)
+	if (list_cgroups(probes, collector_flag_list(host, "target.cgroup"), true) < 0 ||
+	    list_cgroups(probes, collector_flag_list(host, "target.exclude-cgroup"), false) < 0 ||
+	    list_comms(probes, collector_flag_list(host, "target.comm"), true) < 0 ||
+	    list_comms(probes, collector_flag_list(host, "target.exclude-comm"), false) < 0)
 		return -errno;
 	return 0;
 }

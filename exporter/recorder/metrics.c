@@ -1,5 +1,5 @@
 /* What the recorder says of itself on /metrics. */
-#include "exporter/metrics/builtin.h"
+#include "exporter/recorder/metrics.h"
 #include "exporter/recorder/internal.h"
 #include "exporter/recorder/limit_log.h"
 #include "exporter/sources/types.h"
@@ -122,7 +122,7 @@ static void collect(void *recorder, struct metric_sink *sink)
 	metric_add(sink, WORKER_MEMORY, NULL, workers.private_bytes);
 }
 
-const struct metric_source recorder_source = {
+const struct self_metrics recorder_metrics = {
 	.families = families,
 	.collect = collect,
 };

@@ -40,7 +40,7 @@ enum sample_type sampling_add_type(const struct collector_host *host, const char
 	return type;
 }
 
-char *sampling_cgroup_path(const struct collector_host *host, uint64_t id)
+char *sampling_cgroup_path(const void *host, uint64_t id)
 {
 	return cgroup_path_read(stacks_probes(stacks_of(host)), id);
 }

@@ -8,13 +8,7 @@
 #include <cpulens/collector.h>
 
 #include "bpf/shared/shared.h"
-
-struct recorder;
-
-struct recorder *host_recorder(const struct collector_host *host);
-
-/* Every value of a repeatable flag. Ends with NULL. */
-const char *const *host_flag_list(const struct collector_host *host, const char *name);
+#include "exporter/metrics/host.h"
 
 /* Makes an object that is open, and not yet loaded, use the maps of bpf/shared/maps.bpf.h. */
 int sampling_share(const struct collector_host *host, struct bpf_object *object,
@@ -49,7 +43,7 @@ void sampling_add_source(const struct collector_host *host, const struct sample_
 enum sample_type sampling_add_type(const struct collector_host *host, const char *name);
 
 /* The `cgroup` label for an id that a probe gave, or NULL. The caller frees it. */
-char *sampling_cgroup_path(const struct collector_host *host, uint64_t id);
+char *sampling_cgroup_path(const void *host, uint64_t id);
 
 /* Reports on what stacks of any type need from the host. */
 void sampling_diagnose(const struct collector_host *host, struct collector_report *report);

@@ -7,7 +7,7 @@
 #include "exporter/cgroups/label.h"
 #include "exporter/cgroups/mounts.h"
 #include "exporter/cgroups/scope.h"
-#include "exporter/daemon/host.h"
+#include "exporter/metrics/host.h"
 #include "exporter/metrics/snapshot.h"
 #include "exporter/sources/pmu/topology.h"
 #include "exporter/symbolize/kallsyms.h"

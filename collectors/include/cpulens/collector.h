@@ -109,6 +109,8 @@ struct collector_host;
 const char *collector_flag(const struct collector_host *host, const char *name);
 /* The same for a count, a size in bytes, a duration in nanoseconds, or a switch. */
 int64_t collector_flag_number(const struct collector_host *host, const char *name);
+/* Every value of a repeatable flag. The list ends with NULL, and is empty if there is none. */
+const char *const *collector_flag_list(const struct collector_host *host, const char *name);
 
 /* The mount points of the cgroup hierarchies. */
 struct cgroup_mounts {

@@ -75,7 +75,7 @@ static void storage_collect(void *history, struct metric_sink *sink)
 	metric_add(sink, DAMAGED, NULL, stats.damaged_files);
 }
 
-const struct metric_source storage_source = {
+const struct self_metrics storage_metrics = {
 	.families = storage_families,
 	.collect = storage_collect,
 };

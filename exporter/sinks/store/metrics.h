@@ -1,6 +1,6 @@
 /* The history's own metrics. Their state is a `struct history`. */
 #pragma once
 
-#include "exporter/metrics/builtin.h"
+#include "exporter/metrics/self.h"
 
-extern const struct metric_source storage_source;
+extern const struct self_metrics storage_metrics;

@@ -1,10 +1,11 @@
 /* How long each cgroup's threads waited, and why. The counting is done in the kernel. */
 #include <errno.h>
 
-#include "collectors/cgroup/series.h"
 #include "exporter/base/clock.h"
+#include "exporter/cgroups/series.h"
 #include "exporter/model/reason.h"
 #include "exporter/sources/offcpu/scheduler.h"
+#include "exporter/sources/sampling.h"
 #include "exporter/sources/types.h"
 
 /* NOLINTBEGIN(misc-redundant-expression) */
@@ -207,7 +208,8 @@ static int offcpu_open(const struct collector_host *host, void **ret_state, stru
 	struct offcpu *offcpu = g_new0(struct offcpu, 1);
 
 	offcpu->host = host;
-	offcpu->series = cgroup_series_new(host, sizeof(struct counts));
+	offcpu->series = cgroup_series_new(host_cgroup_selector(host), sizeof(struct counts),
+					   sampling_cgroup_path, host);
 
 	int r = parse_reasons(host, &offcpu->histogram_reasons, err);
 

@@ -3,8 +3,8 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 
-#include "collectors/cgroup/series.h"
 #include "exporter/base/log.h"
+#include "exporter/cgroups/series.h"
 #include "exporter/probes/iterator_reading.h"
 #include "exporter/probes/map_reading.h"
 #include "exporter/sources/offcpu/syscalls.h"
@@ -47,7 +47,8 @@ static int load(struct scheduler_probes *probes, bool by_tracepoint, struct erro
 	struct offcpu_bpf *skeleton = probes->skeleton;
 
 	syscalls_classify(skeleton->rodata->syscall_classes);
-	bpf_map__set_max_entries(skeleton->maps.waits, cgroup_series_map_size(probes->host));
+	bpf_map__set_max_entries(skeleton->maps.waits,
+				 cgroup_series_map_size(host_cgroup_selector(probes->host)));
 	bpf_program__set_autoload(skeleton->progs.after_switch_tracepoint, by_tracepoint);
 	bpf_program__set_autoload(skeleton->progs.after_switch_kprobe, !by_tracepoint);
 

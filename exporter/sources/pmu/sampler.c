@@ -216,7 +216,7 @@ static int load(struct pmu_sampler *sampler)
 	sampler->n_sources = MAX(libbpf_num_possible_cpus(), 1) * sampler->events->count;
 	bpf_map__set_max_entries(skeleton->maps.sources, sampler->n_sources);
 	bpf_map__set_max_entries(skeleton->maps.cgroup_events,
-				 cgroup_series_map_size(sampler->host));
+				 cgroup_series_map_size(host_cgroup_selector(sampler->host)));
 
 	int r = events_bpf__load(skeleton) ?: events_bpf__attach(skeleton);
 
@@ -261,7 +261,9 @@ int pmu_sampler_new(const struct collector_host *host, const struct pmu_events *
 
 	sampler->host = host;
 	sampler->events = events;
-	sampler->series = cgroup_series_new(host, sizeof(struct cgroup_events));
+	sampler->series =
+		cgroup_series_new(host_cgroup_selector(host), sizeof(struct cgroup_events),
+				  sampling_cgroup_path, host);
 	sampler->skeleton = events_bpf__open();
 	if (!sampler->skeleton)
 		return sampling_explain(err, -errno, WHAT);

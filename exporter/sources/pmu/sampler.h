@@ -8,8 +8,9 @@
 #include <glib.h>
 
 #include "bpf/pmu/events.h"
-#include "collectors/cgroup/series.h"
+#include "exporter/cgroups/series.h"
 #include "exporter/sources/pmu/cpu.h"
+#include "exporter/sources/sampling.h"
 
 struct pmu_sampler;
 

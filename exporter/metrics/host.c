@@ -1,8 +1,7 @@
-#include "exporter/daemon/host.h"
+#include "exporter/metrics/host.h"
 
 #include <glib.h>
 
-#include "collectors/cgroup/places.h"
 #include "exporter/cgroups/mounts.h"
 #include "exporter/cgroups/scope.h"
 
@@ -10,7 +9,7 @@ struct collector_host {
 	const struct config *config;
 	struct recorder *recorder;
 	const char *const *targets, *const *excluded;
-	struct cgroup_places *places;
+	struct cgroup_selector *selector;
 
 	struct cgroup_mounts *mounts;
 	int mounts_result;
@@ -24,10 +23,11 @@ struct collector_host *host_new(const struct config *config)
 	host->config = config;
 	host->targets = config_list(config, "target.cgroup");
 	host->excluded = config_list(config, "target.exclude-cgroup");
-	host->places = cgroup_places_new(host);
 	host->mounts_result = cgroup_mounts_find(config_text(config, "path.procfs"),
 						 config_text(config, "path.cgroupfs"),
 						 &host->mounts, &host->mounts_error);
+	host->selector = cgroup_selector_new(host->mounts, host->targets, host->excluded,
+					     config_number(config, "collector.cgroup.max"));
 	return host;
 }
 
@@ -35,7 +35,7 @@ void host_free(struct collector_host *host)
 {
 	if (!host)
 		return;
-	cgroup_places_free(host->places);
+	cgroup_selector_free(host->selector);
 	cgroup_mounts_free(host->mounts);
 	g_free(host);
 }
@@ -50,12 +50,17 @@ struct recorder *host_recorder(const struct collector_host *host)
 	return host->recorder;
 }
 
-struct cgroup_places *host_cgroup_places(const struct collector_host *host)
+const struct cgroup_mounts *host_cgroup_mounts(const struct collector_host *host)
 {
-	return host->places;
+	return host->mounts;
 }
 
-const char *const *host_flag_list(const struct collector_host *host, const char *name)
+struct cgroup_selector *host_cgroup_selector(const struct collector_host *host)
+{
+	return host->selector;
+}
+
+const char *const *collector_flag_list(const struct collector_host *host, const char *name)
 {
 	return config_list(host->config, name);
 }

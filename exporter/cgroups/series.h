@@ -5,19 +5,23 @@
  */
 #pragma once
 
-#include "exporter/sources/sampling.h"
+#include "exporter/cgroups/selector.h"
 
 /* The id under which probes count the cgroups for which their map has no room. */
 #define CGROUP_SERIES_OVERFLOW 0
 
 struct cgroup_series;
 
+/* Returns the label that the probes know for an id, or NULL. The caller frees it. */
+typedef char *cgroup_label_lookup(const void *context, uint64_t id);
+
 /* The counts of a cgroup are a struct of 64-bit words. */
-struct cgroup_series *cgroup_series_new(const struct collector_host *host, size_t counts_bytes);
+struct cgroup_series *cgroup_series_new(struct cgroup_selector *selector, size_t counts_bytes,
+					cgroup_label_lookup *lookup, const void *lookup_context);
 void cgroup_series_free(struct cgroup_series *series);
 
 /* How many entries the probes' map needs. */
-unsigned int cgroup_series_map_size(const struct collector_host *host);
+unsigned int cgroup_series_map_size(const struct cgroup_selector *selector);
 
 /* The counts as the last reading left them, or zeros, for the caller to bring up to date. */
 void *cgroup_series_update(struct cgroup_series *series, uint64_t id);

@@ -1,9 +1,9 @@
-#include "collectors/cgroup/series.h"
+#include "exporter/cgroups/series.h"
 
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
-#include "collectors/cgroup/places.h"
+#include "bpf/shared/shared.h"
 #include "exporter/cgroups/label.h"
 
 enum sum {
@@ -22,7 +22,9 @@ struct entry {
 };
 
 struct cgroup_series {
-	const struct collector_host *host;
+	struct cgroup_selector *selector;
+	cgroup_label_lookup *lookup;
+	const void *lookup_context;
 	const char *hierarchy; /* NULL if the kernel's cgroups cannot be listed */
 	size_t counts_bytes;
 	GHashTable *entries;  /* by id */
@@ -31,13 +33,12 @@ struct cgroup_series {
 };
 
 /* NULL if none is mounted, or if --path.cgroupfs names a tree of plain files. */
-static const char *real_hierarchy(const struct collector_host *host)
+static const char *real_hierarchy(const struct cgroup_selector *selector)
 {
-	const struct cgroup_mounts *mounts;
-	struct error ignored;
+	const struct cgroup_mounts *mounts = cgroup_selector_mounts(selector);
 	struct statfs kind;
 
-	if (collector_cgroup_mounts(host, &mounts, &ignored) < 0 || statfs(mounts->cpu, &kind) < 0)
+	if (!mounts || statfs(mounts->cpu, &kind) < 0)
 		return NULL;
 	return kind.f_type == CGROUP_SUPER_MAGIC || kind.f_type == CGROUP2_SUPER_MAGIC ?
 		       mounts->cpu :
@@ -50,12 +51,15 @@ static void entry_free(void *entry)
 	g_free(entry);
 }
 
-struct cgroup_series *cgroup_series_new(const struct collector_host *host, size_t counts_bytes)
+struct cgroup_series *cgroup_series_new(struct cgroup_selector *selector, size_t counts_bytes,
+					cgroup_label_lookup *lookup, const void *lookup_context)
 {
 	struct cgroup_series *series = g_new0(struct cgroup_series, 1);
 
-	series->host = host;
-	series->hierarchy = real_hierarchy(host);
+	series->selector = selector;
+	series->lookup = lookup;
+	series->lookup_context = lookup_context;
+	series->hierarchy = real_hierarchy(selector);
 	series->counts_bytes = counts_bytes;
 	series->entries = g_hash_table_new_full(NULL, NULL, NULL, entry_free);
 	return series;
@@ -72,11 +76,9 @@ void cgroup_series_free(struct cgroup_series *series)
 }
 
 /* With no hierarchy to choose from, the first cgroups that the probes meet get the places. */
-unsigned int cgroup_series_map_size(const struct collector_host *host)
+unsigned int cgroup_series_map_size(const struct cgroup_selector *selector)
 {
-	unsigned int max = collector_flag_number(host, "collector.cgroup.max");
-
-	return (real_hierarchy(host) ? MAX_CGROUPS : max) + 1;
+	return (real_hierarchy(selector) ? MAX_CGROUPS : cgroup_selector_max(selector)) + 1;
 }
 
 void *cgroup_series_update(struct cgroup_series *series, uint64_t id)
@@ -119,42 +121,42 @@ static void add_to_sum(struct cgroup_series *series, struct entry *entry, enum s
 }
 
 /* The cgroup may be new, or a place may have come free, so one without makes it list again. */
-static enum cgroup_place find_place(struct cgroup_series *series, uint64_t id, char **ret_label)
+static enum cgroup_status find_place(struct cgroup_series *series, uint64_t id, char **ret_label)
 {
-	struct cgroup_places *places = host_cgroup_places(series->host);
-	enum cgroup_place place = cgroup_places_find(places, id, ret_label);
+	struct cgroup_selector *selector = series->selector;
+	enum cgroup_status place = cgroup_selector_find(selector, id, ret_label);
 
-	if (place == PLACE_HELD || series->listed)
+	if (place == CGROUP_SELECTED || series->listed)
 		return place;
 	series->listed = true;
 
 	AUTO_HIERARCHY struct hierarchy cpu = hierarchy_open(series->hierarchy);
 
 	if (cpu.root_fd >= 0)
-		g_ptr_array_unref(cgroup_places_update(places, &cpu, &(unsigned int){ 0 }));
-	return cgroup_places_find(places, id, ret_label);
+		g_ptr_array_unref(cgroup_selector_update(selector, &cpu, &(unsigned int){ 0 }));
+	return cgroup_selector_find(selector, id, ret_label);
 }
 
 /* Returns the label of the cgroup's own series. If it has none, it is added to a sum instead. */
 static char *place_entry(struct cgroup_series *series, uint64_t id, struct entry *entry)
 {
-	enum cgroup_place place = PLACE_OMITTED;
+	enum cgroup_status place = CGROUP_OMITTED;
 	char *label = NULL;
 
 	if (id != CGROUP_SERIES_OVERFLOW && !series->hierarchy)
-		return sampling_cgroup_path(series->host, id);
+		return series->lookup(series->lookup_context, id);
 	if (id != CGROUP_SERIES_OVERFLOW)
 		place = find_place(series, id, &label);
 
 	g_autofree char *known =
-		place == PLACE_UNLISTED ? sampling_cgroup_path(series->host, id) : NULL;
+		place == CGROUP_UNLISTED ? series->lookup(series->lookup_context, id) : NULL;
 
 	/* One that a single listing misses has most likely just been removed. */
 	if (g_strcmp0(known, CGROUP_LABEL_OUTSIDE) == 0)
 		add_to_sum(series, entry, SUM_OUTSIDE);
-	else if (place == PLACE_OMITTED || (known && entry->missed))
+	else if (place == CGROUP_OMITTED || (known && entry->missed))
 		add_to_sum(series, entry, SUM_OVERFLOW);
-	entry->missed = place == PLACE_UNLISTED;
+	entry->missed = place == CGROUP_UNLISTED;
 	return label;
 }
 

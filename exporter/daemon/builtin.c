@@ -1,5 +1,6 @@
-#include "exporter/metrics/builtin.h"
+#include "exporter/daemon/builtin.h"
 
+#include "exporter/recorder/metrics.h"
 #include "exporter/sinks/store/metrics.h"
 
 extern const struct collector cpu_collector;
@@ -13,6 +14,6 @@ const struct collector *const builtin_collectors[] = {
 	&offcpu_collector, &profiler_collector, NULL,
 };
 
-const struct metric_source *const builtin_sources[] = {
-	&outcome_source, &process_source, &recorder_source, &storage_source, NULL,
+const struct self_metrics *const builtin_self_metrics[] = {
+	&outcome_metrics, &process_metrics, &recorder_metrics, &storage_metrics, NULL,
 };

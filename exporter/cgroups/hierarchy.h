@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "collectors/cgroup/tree.h"
+#include "exporter/cgroups/tree.h"
 
 #define CGROUP_FILE_BYTES 2048
 

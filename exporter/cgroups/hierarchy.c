@@ -1,4 +1,4 @@
-#include "collectors/cgroup/hierarchy.h"
+#include "exporter/cgroups/hierarchy.h"
 
 #include <fcntl.h>
 #include <string.h>

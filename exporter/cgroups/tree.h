@@ -12,10 +12,10 @@ struct cgroup_node {
 	unsigned int depth;
 	bool target;
 
-	/* For places.c. */
+	/* For selector.c. */
 	bool incumbent; /* it had series last time */
 	bool favoured;	/* for a free place */
-	bool chosen;
+	bool selected;
 
 	/* For the caller. */
 	bool limits_read;
@@ -28,4 +28,5 @@ struct cgroup_node {
 struct hierarchy;
 
 /* The nodes of the targets and of their ancestors, level by level. Nothing else is visited. */
-GPtrArray *cgroup_tree_list(const struct collector_host *host, struct hierarchy *hierarchy);
+GPtrArray *cgroup_tree_list(const char *const *targets, const char *const *excluded,
+			    struct hierarchy *hierarchy);
