@@ -15,7 +15,7 @@ struct event {
 	int64_t end_ns;	  /* on the wall clock */
 	int64_t duration_ns;
 	uint32_t tid, cpu;
-	uint32_t repeats; /* the other events like it that it stands for */
+	uint32_t count; /* how many like events it stands for, itself included; 0 if not known */
 	struct labels *labels;
 
 	/* Each may be NULL. Copies of the event share the arrays, which therefore never change. */

@@ -9,6 +9,9 @@ const struct label_key label_keys[] = {
 	{ .name = LABEL_THREAD },
 	{ .name = LABEL_REASON, .is_coarse = true, .when_absent = "running" },
 	{ .name = LABEL_PID, .is_number = true },
+	{ .name = LABEL_TID, .is_number = true },
+	{ .name = LABEL_IDLE, .when_absent = "false" },
+	{ .name = LABEL_DETAIL },
 	{},
 };
 

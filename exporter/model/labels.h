@@ -16,10 +16,16 @@
 #define LABEL_THREAD "thread"
 #define LABEL_REASON "reason"
 #define LABEL_PID "pid"
+#define LABEL_TID "tid"
+#define LABEL_IDLE "idle"	  /* LABEL_TRUE on a wait for work, and absent otherwise */
+#define LABEL_DETAIL "detail"	  /* a few words that narrow the reason, such as "row lock" */
+#define LABEL_FUNCTION "function" /* of a stall: the innermost frame of the program's own */
+
+#define LABEL_TRUE "true"
 
 #define LABELS_MAX 32
 
-/* What is known of one of the keys above. */
+/* What is known of a key by which samples can be grouped. */
 struct label_key {
 	const char *name;
 	bool is_number;

@@ -3,6 +3,12 @@
 
 #include "bpf/shared/reasons.h"
 
+/*
+ * The reason of a stall that is one slow turn on the CPU. Its `stack` is what the turn's `samples`
+ * have in common. No wait has this reason, so it is in no counter or histogram.
+ */
+#define REASON_NAME_BUSY "busy"
+
 /* By reason. The last is NULL. */
 extern const char *const reason_names[REASON_COUNT + 1];
 

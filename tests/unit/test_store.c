@@ -231,7 +231,7 @@ static void assert_same_event(const struct event *a, const struct event *b)
 {
 	assert_int_equal(event_compare(a, b), 0);
 	assert_int_equal(a->cpu, b->cpu);
-	assert_int_equal(a->repeats, b->repeats);
+	assert_int_equal(a->count, b->count);
 	assert_true(labels_equal(a->labels, b->labels));
 	assert_true(a->stack ? stack_equal(a->stack, b->stack) : !b->stack);
 	assert_int_equal(a->samples->len, b->samples->len);
@@ -252,7 +252,7 @@ STORE_TEST(an_event_keeps_its_samples_and_its_chain_of_causes)
 
 	struct event *stall = (void *)window->events->data;
 
-	stall->repeats = 19;
+	stall->count = 19;
 	stall->samples = one_sample("main;checkout;spin", (struct whose){ .cpu = 1 });
 	event_add_cause(stall, LABELS_NEW({ LABEL_RELATION, "held_lock" }, { LABEL_PID, "7" }));
 	event_add_cause(stall, LABELS_NEW({ LABEL_RELATION, "replied" }, { "peer", "[::1]:5432" }));

@@ -30,7 +30,7 @@ static void pack_event(GString *out, struct dictionary_writer *dictionary,
 	varint_append(out, dictionary_labels_id(dictionary, event->type ?: "", event->labels));
 	varint_append(out, 0); /* see unpack_details() */
 	varint_append(out, event->stack ? dictionary_stack_id(dictionary, event->stack) : 0);
-	varint_append(out, event->repeats);
+	varint_append(out, event->count);
 	pack_samples(out, dictionary, event->samples);
 	varint_append(out, length_of(event->causes));
 	for (guint i = 0; i < length_of(event->causes); i++)
@@ -118,7 +118,7 @@ static void unpack_details(struct unpacker *in, struct dictionary *dictionary, s
 	if (holder)
 		add_holder(event, dictionary, holder);
 	event->stack = node ? dictionary_stack(dictionary, node) : NULL;
-	event->repeats = unpack_number(in);
+	event->count = unpack_number(in);
 	event->samples = unpack_samples(in, dictionary);
 }
 
