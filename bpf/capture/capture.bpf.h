@@ -63,7 +63,7 @@ __noinline int capture_find_code(__u64 address, struct unwind_code *ret)
 		remapped_place(ret);
 	capture->known[capture->n_known++ % KNOWN_MAPPINGS] = *ret;
 	capture->met_jit_code |= !ret->key;
-	interpreting_note(&capture->copy.interpreting, ret);
+	runtimes_note_mapping(&capture->copy.runtime, ret);
 	file_user_report(ret);
 	return true;
 }
@@ -105,7 +105,7 @@ static __always_inline void capture_walk(struct capture *capture)
 	struct thread_state *thread = &capture->copy.start.thread;
 	struct unwind_walk *walk = &capture->walk;
 
-	capture->copy.interpreting.site.loop_address = 0;
+	runtimes_reset(&capture->copy.runtime);
 	capture->met_jit_code = false;
 	if (thread->pc == PC_NO_STACK || thread->pc == PC_UNREADABLE) {
 		walk->status = thread->pc == PC_NO_STACK ? UNWIND_COMPLETE : UNWIND_BROKEN;
@@ -127,12 +127,11 @@ __noinline int capture_interleave_step(struct capture *capture)
 	if (!capture)
 		return 1;
 
-	struct interpreting *interpreting = &capture->copy.interpreting;
+	struct runtime_scratch *runtime = &capture->copy.runtime;
 
-	interleave_step(&interpreting->interleaving, &capture->walk,
-			&interpreting->site.interpreter, &interpreting->result.stack,
-			capture->stack.frames);
-	return interpreting->interleaving.status != UNWIND_GOING;
+	interleave_step(&runtime->interleaving, &capture->walk, &runtime->walk.interpreter,
+			&runtime->walk.result.stack, capture->stack.frames);
+	return runtime->interleaving.status != UNWIND_GOING;
 }
 
 static long capture_interleave_callback(__u32 i, struct capture **ctx)
@@ -141,13 +140,13 @@ static long capture_interleave_callback(__u32 i, struct capture **ctx)
 }
 
 /* Adds to the walk the frames of the interpreter that it met. */
-__noinline int capture_interpret(struct capture *capture)
+__noinline int capture_add_interpreted(struct capture *capture)
 {
-	if (!capture || !interpreting_walk(&capture->copy.interpreting,
-					   capture->copy.start.thread.thread_pointer))
+	if (!capture ||
+	    !runtimes_walk(&capture->copy.runtime, capture->copy.start.thread.thread_pointer))
 		return 0;
 
-	struct interleaving *interleaving = &capture->copy.interpreting.interleaving;
+	struct interleaving *interleaving = &capture->copy.runtime.interleaving;
 	struct unwind_walk *walk = &capture->walk;
 
 	*interleaving = (struct interleaving){};
@@ -291,7 +290,7 @@ static __always_inline void capture_finish(struct capture *capture, __u32 type)
 			return;
 		count_limit(LIMIT_STACK_COPIES);
 	}
-	capture_interpret(capture);
+	capture_add_interpreted(capture);
 
 	bool identified = capture_identify(capture);
 

@@ -21,7 +21,7 @@ struct copy {
 	struct maple_cursor cursor;
 	__u64 page, stack_end;
 	bool failed;
-	struct interpreting interpreting;
+	struct runtime_scratch runtime;
 };
 
 static __always_inline void copy_send(struct copy *copy, struct record *record, __u64 size_bytes,
@@ -47,7 +47,7 @@ static long copy_mapping(__u32 i, struct copy **ctx)
 	if (vma) {
 		if (mapping->code.landmark != UNWIND_PLACED)
 			remapped_place(&mapping->code);
-		interpreting_note(&copy->interpreting, &mapping->code);
+		runtimes_note_mapping(&copy->runtime, &mapping->code);
 		vma_describe(task, vma, CONTEXT_EVENT, mapping);
 		copy_send(copy, &copy->mapping.header, sizeof(copy->mapping), RECORD_COPY_MAPPING,
 			  BPF_RB_NO_WAKEUP);
@@ -84,9 +84,9 @@ static long copy_page(__u32 i, struct copy **ctx)
 
 static __always_inline void copy_end(struct copy *copy)
 {
-	struct record_copy_end *end = &copy->interpreting.result;
+	struct record_copy_end *end = &copy->runtime.walk.result;
 
-	interpreting_walk(&copy->interpreting, copy->start.thread.thread_pointer);
+	runtimes_walk(&copy->runtime, copy->start.thread.thread_pointer);
 
 	__u64 size_bytes =
 		__builtin_offsetof(struct record_copy_end, stack.words) + end->stack.n_words * 8ULL;

@@ -1,71 +1,94 @@
-/* The interpreters' part in taking a stack. A stack that meets none pays one lookup a mapping. */
+/*
+ * Runs the runtimes' steps in the probes. A stack with no interpreter in it costs one lookup for
+ * each of its mappings.
+ */
 #pragma once
 
-#include "bpf/runtimes/python.h"
-#include "bpf/shared/maps.bpf.h"
+#include "bpf/runtimes/interleave.h"
+#include "bpf/runtimes/list.h"
 
-struct interpreting {
-	struct interpreter_site site;
-	struct python_walk python;
-	struct record_copy_end result; /* in the form in which a copy of the stack sends it */
-	struct interleaving interleaving;
+#define RUNTIME_STATE(name) struct name##_state name;
+
+struct runtime_scratch {
+	struct runtime_walk walk;
+	/* A walk follows one interpreter, and its frames are merged only after it has ended. */
+	union {
+		RUNTIMES(RUNTIME_STATE, RUNTIME_SKIP)
+		struct interleaving interleaving;
+	};
 };
 
-static __always_inline void interpreting_note(struct interpreting *interpreting,
-					      const struct unwind_code *code)
+/* Call this before each native walk. */
+static __always_inline void runtimes_reset(struct runtime_scratch *scratch)
+{
+	scratch->walk.eval_address = 0;
+}
+
+/* Call this for each mapping that the native walk meets. The first interpreter wins. */
+static __always_inline void runtimes_note_mapping(struct runtime_scratch *scratch,
+						  const struct unwind_code *code)
 {
 	__u64 key = code->key;
 	const struct interpreter *interpreter =
-		interpreting->site.loop_address ? NULL : bpf_map_lookup_elem(&interpreters, &key);
+		scratch->walk.eval_address ? NULL : bpf_map_lookup_elem(&interpreters, &key);
 
 	if (interpreter && code->landmark == UNWIND_PLACED)
-		interpreter_locate(&interpreting->site, interpreter, code);
+		runtime_walk_locate(&scratch->walk, interpreter, code);
 }
 
-static __always_inline void python_announce(void *env, struct record_python *record,
-					    __u64 size_bytes)
-{
-	struct control *shared = map_element(&control, 0);
-	__u64 frame = record->head.frame;
+/*
+ * A runtime's step is a global function, so the verifier checks it once, and apart from the other
+ * runtimes. All of a runtime's code is reached through runtime_walk_NAME() alone.
+ */
+#define RUNTIME_FUNCTIONS(name)                                                          \
+	__noinline int runtime_step_##name(struct runtime_scratch *scratch)              \
+	{                                                                                \
+		if (!scratch)                                                            \
+			return 1;                                                        \
+		scratch->walk.result.stack.status =                                      \
+			name##_step(&scratch->name, &scratch->walk, NULL);               \
+		return scratch->walk.result.stack.status != UNWIND_GOING;                \
+	}                                                                                \
+                                                                                         \
+	static long runtime_callback_##name(__u32 i, struct runtime_scratch **ctx)       \
+	{                                                                                \
+		return loop_verdict(runtime_step_##name(*ctx));                          \
+	}                                                                                \
+                                                                                         \
+	static __always_inline void runtime_walk_##name(struct runtime_scratch *scratch) \
+	{                                                                                \
+		name##_begin(&scratch->name, &scratch->walk, NULL);                      \
+		bpf_loop(RUNTIME_MAX_STEPS, runtime_callback_##name, &scratch, 0);       \
+	}
 
-	if (!shared || shared->sent_frames[frame % SENT_FRAMES] == frame)
-		return;
-	record->head.header.kind = RECORD_INTERPRETED;
-	barrier_var(size_bytes);
-	if (size_bytes <= sizeof(*record) && record_send(record, size_bytes))
-		shared->sent_frames[frame % SENT_FRAMES] = frame;
-}
+RUNTIMES(RUNTIME_FUNCTIONS, RUNTIME_SKIP)
 
-/* Global, so that the verifier checks one step. */
-__noinline int interpreting_step(struct interpreting *interpreting)
-{
-	if (!interpreting)
-		return 1;
-	python_step(&interpreting->python, &interpreting->site, &interpreting->result.stack, NULL);
-	return interpreting->result.stack.status != UNWIND_GOING;
-}
+#define RUNTIME_CASE(name)                    \
+	case RUNTIME_ID_##name:               \
+		runtime_walk_##name(scratch); \
+		break;
 
-static long interpreting_step_callback(__u32 i, struct interpreting **ctx)
+/* Puts the current thread's interpreted frames in `walk.result`. Returns whether it has any. */
+__noinline int runtimes_walk(struct runtime_scratch *scratch, __u64 thread_pointer)
 {
-	return loop_verdict(interpreting_step(*ctx));
-}
-
-/* Fills `result.stack` with the current thread's frames, and returns whether it has any. */
-__noinline int interpreting_walk(struct interpreting *interpreting, __u64 thread_pointer)
-{
-	if (!interpreting)
+	if (!scratch)
 		return false;
 
-	struct interpreted_stack *stack = &interpreting->result.stack;
+	struct interpreted_stack *stack = &scratch->walk.result.stack;
 
 	stack->n_words = 0;
-	if (!interpreting->site.loop_address)
+	if (!scratch->walk.eval_address)
 		return false;
 
-	interpreting->python.seed = (struct stack_id){ { settings.seed[0], settings.seed[1] } };
-	interpreting->python.thread_pointer = thread_pointer;
-	python_begin(&interpreting->python, &interpreting->site, stack, NULL);
-	bpf_loop(PYTHON_MAX_STEPS, interpreting_step_callback, &interpreting, 0);
+	stack->n_groups = 0;
+	stack->status = UNWIND_GOING;
+	scratch->walk.seed = (struct stack_id){ { settings.seed[0], settings.seed[1] } };
+	scratch->walk.thread_pointer = thread_pointer;
+	switch (scratch->walk.interpreter.runtime_id) {
+		RUNTIMES(RUNTIME_CASE, RUNTIME_SKIP)
+	default:
+		break;
+	}
 	if (stack->status == UNWIND_GOING)
 		stack->status = UNWIND_TRUNCATED;
 	return stack->n_words > 0;

@@ -193,7 +193,7 @@ struct process_ref {
 	__u64 start_stack; /* each exec chooses it at random */
 	__u64 cgroup_id;   /* which answers for the time that its files take */
 
-	/* These lead to its perf map once it has gone. They can change while it lives. */
+	/* These lead to the files that it leaves behind. They can change while it lives. */
 	__u32 inner_pid; /* in its own pid namespace */
 	__u32 uid;
 	__u64 parent_pid; /* 0 unless that has the same root directory and pid namespace */
@@ -257,7 +257,7 @@ struct record_count {
 struct record_interpreted {
 	struct record header;
 	__u64 frame;
-	__u32 kind; /* enum interpreter_kind */
+	__u32 runtime_id;
 };
 
 /* In place of a `pc`: the thread has no user stack, or one that cannot be walked. */

@@ -134,6 +134,14 @@ struct unwind_known_rule {
 
 #define UNWIND_INLINE static inline __attribute__((always_inline))
 
+/*
+ * Keeps the compiler from carrying the walk's fields in registers, where the verifier tracks them.
+ */
+#define UNWIND_FORGET() __asm__ volatile("" ::: "memory")
+
+/* Keeps clang from checking one copy of an index and using another. */
+#define UNWIND_PIN(value) __asm__ volatile("" : "+r"(value))
+
 /* By the header of its file's table, finds a copy's offset, or that it is no copy after all. */
 UNWIND_INLINE void unwind_place_copy(struct unwind_code *code, const union unwind_block *first)
 {
@@ -155,14 +163,6 @@ UNWIND_INLINE void unwind_place_copy(struct unwind_code *code, const union unwin
 }
 
 #ifdef UNWIND_IMPLEMENTATION
-
-/*
- * Keeps the compiler from carrying the walk's fields in registers, where the verifier tracks them.
- */
-#define UNWIND_FORGET() __asm__ volatile("" ::: "memory")
-
-/* Keeps clang from checking one copy of an index and using another. */
-#define UNWIND_PIN(value) __asm__ volatile("" : "+r"(value))
 
 /* For BPF a global function, which the verifier checks once. */
 #ifdef __bpf__

@@ -3,8 +3,13 @@
 #include <fcntl.h>
 
 #include "exporter/base/cleanup.h"
+#include "exporter/base/clock.h"
 
 #define MAX_BYTES (8 << 20)
+
+/* Fields of /proc/PID/stat. */
+#define STAT_START_TIME 22
+#define STAT_START_STACK 28
 
 GString *procfs_read(int process_fd, const char *name)
 {
@@ -16,4 +21,46 @@ GString *procfs_read(int process_fd, const char *name)
 	     fd >= 0 && text->len < MAX_BYTES && (n = read(fd, piece, sizeof(piece))) > 0;)
 		g_string_append_len(text, piece, n);
 	return text;
+}
+
+static int64_t stat_unit_ns(void)
+{
+	return NS_PER_SECOND / sysconf(_SC_CLK_TCK);
+}
+
+static uint64_t stat_field(int process_fd, int number)
+{
+	g_autoptr(GString) text = procfs_read(process_fd, "stat");
+	const char *at = strrchr(text->str, ')');
+
+	for (int field = 2; at && field < number; field++)
+		at = strchr(at + 1, ' ');
+	return at ? g_ascii_strtoull(at, NULL, 10) : 0;
+}
+
+int64_t procfs_start_ns(int process_fd)
+{
+	return stat_field(process_fd, STAT_START_TIME) * stat_unit_ns();
+}
+
+uint64_t procfs_start_stack(int process_fd)
+{
+	return stat_field(process_fd, STAT_START_STACK);
+}
+
+int procfs_open_pid(int procfs_fd, uint64_t pid)
+{
+	g_autofree char *name = g_strdup_printf("%" G_GUINT64_FORMAT, pid);
+
+	return openat(procfs_fd, name, O_PATH | O_CLOEXEC);
+}
+
+int procfs_open_process(int procfs_fd, const struct process_ref *process)
+{
+	AUTO_CLOSE int fd = procfs_open_pid(procfs_fd, process->pid);
+
+	if (stat_field(fd, STAT_START_TIME) != process->start_ns / stat_unit_ns() ||
+	    procfs_start_stack(fd) != process->start_stack)
+		return -1;
+	return g_steal_fd(&fd);
 }

@@ -1,10 +1,5 @@
 #include "exporter/runtimes/runtime.h"
 
-extern const struct runtime python_runtime, java_runtime, node_runtime, go_runtime;
-
-const struct runtime *const runtimes[] = { &python_runtime, &java_runtime, &node_runtime,
-					   &go_runtime, NULL };
-
 int runtimes_find_interpreter(const struct elf_file *file, struct interpreter *ret,
 			      struct error *err)
 {
@@ -15,25 +10,51 @@ int runtimes_find_interpreter(const struct elf_file *file, struct interpreter *r
 		if ((*runtime)->find_interpreter)
 			r = (*runtime)->find_interpreter(file, ret, err);
 		if (r > 0)
-			ret->kind = (*runtime)->kind;
+			ret->runtime_id = runtime - runtimes + 1;
 	}
 	return r;
 }
 
-struct frame *runtimes_name_frame(const struct record_interpreted *record)
+/* Returns NULL unless that runtime has a step. Ids come from workers, so they can be wrong. */
+static const struct runtime *interpreter_runtime(uint32_t id)
 {
-	for (const struct runtime *const *runtime = runtimes; *runtime; runtime++)
-		if ((*runtime)->kind && (*runtime)->kind == record->kind)
-			return (*runtime)->name_frame(record);
+	for (uint32_t i = 0; runtimes[i]; i++)
+		if (i + 1 == id && runtimes[i]->step)
+			return runtimes[i];
 	return NULL;
 }
 
-struct frame_line runtimes_read_symbol(char *symbol)
+void runtimes_walk(struct runtime_walk *walk, struct runtime_env *env)
+{
+	const struct runtime *runtime = interpreter_runtime(walk->interpreter.runtime_id);
+	struct interpreted_stack *stack = &walk->result.stack;
+
+	stack->n_words = stack->n_groups = 0;
+	stack->status = UNWIND_GOING;
+	if (runtime) {
+		g_autofree void *state = g_malloc0(runtime->state_bytes);
+
+		runtime->begin(state, walk, env);
+		for (int i = 0; i < RUNTIME_MAX_STEPS && stack->status == UNWIND_GOING; i++)
+			stack->status = runtime->step(state, walk, env);
+	}
+	if (stack->status == UNWIND_GOING)
+		stack->status = UNWIND_TRUNCATED;
+}
+
+struct frame *runtimes_symbolize_frame(const struct record_interpreted *record)
+{
+	const struct runtime *runtime = interpreter_runtime(record->runtime_id);
+
+	return runtime ? runtime->symbolize_frame(record) : NULL;
+}
+
+struct frame_line runtimes_parse_symbol(char *symbol)
 {
 	struct frame_line line = { .function = symbol };
 
 	for (const struct runtime *const *runtime = runtimes; *runtime; runtime++)
-		if ((*runtime)->read_symbol && (*runtime)->read_symbol(symbol, &line))
+		if ((*runtime)->parse_symbol && (*runtime)->parse_symbol(symbol, &line))
 			break;
 	return line;
 }
@@ -41,12 +62,12 @@ struct frame_line runtimes_read_symbol(char *symbol)
 static bool is_interpreted(const struct frame *frame)
 {
 	for (const struct runtime *const *runtime = runtimes; *runtime; runtime++)
-		if (g_strcmp0((*runtime)->frame_kind, frame->kind) == 0)
+		if ((*runtime)->step && g_str_equal((*runtime)->frame_kind, frame->kind))
 			return true;
 	return false;
 }
 
-/* Whether the frame is a loop's, and is in the middle of an inlined call. */
+/* Whether the frame is a call of an eval loop that is inside an inlined function. */
 static bool needs_split(struct frame *const *frames, uint32_t index)
 {
 	return index && frames[index]->n_lines > 1 && is_interpreted(frames[index - 1]);
@@ -69,18 +90,18 @@ struct stack *runtimes_stack_new(struct frame *const *frames, uint32_t n_frames)
 		return stack_new(frames, n_frames);
 
 	placed = g_ptr_array_sized_new(n_frames + 1);
-	for (uint32_t i = 0, run_start = 0; i < n_frames; i++) {
+	for (uint32_t i = 0, group_start = 0; i < n_frames; i++) {
 		struct frame *frame = frames[i];
 		uint32_t n_inlined = frame->n_lines - 1;
 
-		if (run_start < placed->len && n_inlined) {
-			g_ptr_array_insert(placed, run_start, part_of(frame, 0, n_inlined));
+		if (group_start < placed->len && n_inlined) {
+			g_ptr_array_insert(placed, group_start, part_of(frame, 0, n_inlined));
 			frame = part_of(frame, n_inlined, 1);
 			frame_unref(frames[i]);
 		}
 		g_ptr_array_add(placed, frame);
 		if (!is_interpreted(frame))
-			run_start = placed->len;
+			group_start = placed->len;
 	}
 	return stack_new((struct frame **)placed->pdata, placed->len);
 }

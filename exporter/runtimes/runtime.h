@@ -1,59 +1,100 @@
 /*
- * A language's runtime, whose functions have names that no symbol table holds. Each is one file
- * that ends in a `struct runtime`, with the members that apply to it, and is listed in runtime.c.
+ * The interface of a language runtime, whose functions are in no symbol table. Each runtime has a
+ * folder here that defines one `struct runtime`, with only the members that apply to it, and a line
+ * in bpf/runtimes/list.h. Nothing else in the daemon knows a runtime by name.
  */
 #pragma once
 
-#include "bpf/shared/shared.h"
+#include "bpf/runtimes/step.h"
 #include "exporter/model/stack.h"
 #include "exporter/worker/elf_file.h"
+#include "exporter/worker/worker.h"
 
-/* Of machine code that is in no file. */
+/* The kind of machine code that is in no file, if we do not know which language it came from. */
 #define FRAME_KIND_JIT "jit"
 #define JIT_MAPPING "[jit]"
 
-/* A running process, as `cpulens doctor` sees it. */
+#define RUNTIME_PROCESS_FILES 2
+
+/* What one runtime keeps for one process that has JIT code. Only one job uses it at a time. */
 struct runtime_process {
+	const struct process_ref *ref;
+	int procfs_fd;
+	int process_fd; /* its directory in procfs, or -1 if it has exited */
+
+	/*
+	 * Files that the runtime leaves open, or -1. They count against the daemon's descriptors,
+	 * and the daemon may close them between two calls.
+	 */
+	int fds[RUNTIME_PROCESS_FILES];
+	/* A worker may cache each of those files under its key, until the process is forgotten. */
+	uint64_t keys[RUNTIME_PROCESS_FILES];
+
+	void *state; /* the runtime's own; NULL at first */
+};
+
+/* A running process, as `cpulens doctor` sees it. */
+struct surveyed_process {
 	uint32_t pid;
-	const char *const *options; /* its arguments, and those in the variables below */
-	bool has_jit_names;	    /* it has written a perf map or a jitdump */
+	const char *const *options; /* its arguments, and the words of `option_variables` */
+	bool has_jit_names;	    /* some runtime's has_jit_names() is true of it */
 };
 
 struct runtime {
 	const char *name;
+	const char *frame_kind; /* of the frames that it symbolizes */
 
-	/* An interpreter, whose frames the probes walk. */
-	enum interpreter_kind kind;
-	const char *frame_kind;
-	/* In a worker. 1 if the file holds it, 0 if not, and an error if it cannot be walked. */
+	/*
+	 * Recognises a file, in a worker. Returns 1 if the file has this interpreter, and fills in
+	 * `eval_loop` and `data`; 0 if it does not; or an error if we cannot walk this build.
+	 */
 	int (*find_interpreter)(const struct elf_file *file, struct interpreter *ret,
 				struct error *err);
-	/* The record holds what the process had in its memory, so nothing in it can be trusted. */
-	struct frame *(*name_frame)(const struct record_interpreted *record);
 
-	/* A JIT compiler. In a worker: if `symbol` is in its style, cuts it into `ret`. */
-	bool (*read_symbol)(char *symbol, struct frame_line *ret);
+	/* The walk in bpf/runtimes/NAME.h, which the daemon runs too, for a blocked thread. */
+	size_t state_bytes;
+	void (*begin)(void *state, struct runtime_walk *walk, void *env);
+	__u32 (*step)(void *state, struct runtime_walk *walk, void *env);
+	/* Takes a record from `step`. Its content comes from the process, so do not trust it. */
+	struct frame *(*symbolize_frame)(const struct record_interpreted *record);
 
-	/* For the doctor. The lists end with NULL. */
+	/*
+	 * Symbolizes code that is in no file. `frames` maps addresses to NULL, and this replaces
+	 * the NULL with a new frame for each address that it knows. It runs in a job and may block.
+	 */
+	void (*symbolize_jit_code)(struct runtime_process *process, struct worker *worker,
+				   GHashTable *frames);
+	void (*free_process_state)(void *state);
+	/* In a worker: if this runtime wrote the JIT symbol, splits it in place into `ret`. */
+	bool (*parse_symbol)(char *symbol, struct frame_line *ret);
+
+	/* For `cpulens doctor`. The lists end with NULL. */
 	const char *const *programs;	     /* the names of its executable */
-	const char *const *option_variables; /* in the environment */
-	/* What the process lacks and how to give it that, for the caller to free, or NULL. */
-	char *(*advise)(const struct runtime_process *process);
+	const char *const *option_variables; /* environment variables that hold more options */
+	/* Whether symbolize_jit_code() would have names for the process with that directory. */
+	bool (*has_jit_names)(int process_fd);
+	/* Returns what the process lacks and how to fix that, for the caller to free, or NULL. */
+	char *(*advise)(const struct surveyed_process *process);
 };
 
-/* Ends with NULL. */
+/* In the order of their ids, and then NULL. */
 extern const struct runtime *const runtimes[];
 
-/* These ask each runtime in turn. */
+/* Asks each runtime in turn. Returns what find_interpreter() does, and sets `runtime_id`. */
 int runtimes_find_interpreter(const struct elf_file *file, struct interpreter *ret,
 			      struct error *err);
-/* NULL if the record is of no known kind. */
-struct frame *runtimes_name_frame(const struct record_interpreted *record);
-/* The result points into `symbol`, which is kept whole if it is in no runtime's style. */
-struct frame_line runtimes_read_symbol(char *symbol);
+
+/* Puts a thread's interpreted frames in `walk->result`, as the probes would. */
+void runtimes_walk(struct runtime_walk *walk, struct runtime_env *env);
+
+/* Returns NULL if the record is of no known runtime. */
+struct frame *runtimes_symbolize_frame(const struct record_interpreted *record);
+
+/* The result points into `symbol`. A symbol that no runtime recognises is kept whole. */
+struct frame_line runtimes_parse_symbol(char *symbol);
 
 /*
- * As stack_new(), but a C function that is inlined in an interpreter's loop goes below the
- * interpreted functions that the loop is running, as one that it calls does.
+ * Like stack_new(), but a C function that is inlined in an eval loop becomes a callee of the
+ * interpreted function that is executing, just as it would be if it were not inlined.
  */
 struct stack *runtimes_stack_new(struct frame *const *frames, uint32_t n_frames);

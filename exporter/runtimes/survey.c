@@ -2,11 +2,10 @@
 
 #include <fcntl.h>
 
-#include "exporter/runtimes/perf_map/jit_file.h"
 #include "exporter/runtimes/procfs.h"
 #include "exporter/runtimes/runtime.h"
 
-/* By the cpu controller's hierarchy: v1's if there is one, and that is listed first. */
+/* Checks the cgroup of the cpu controller. If that is a v1 hierarchy, it is listed before v2. */
 static bool is_target(const struct collector_host *host, int process_fd)
 {
 	g_autoptr(GString) text = procfs_read(process_fd, "cgroup");
@@ -53,17 +52,23 @@ static GStrv read_options(int process_fd, const char *const *variables)
 	return g_strsplit_set(words->str, " \t\n", -1);
 }
 
+static bool has_jit_names(int process_fd)
+{
+	for (const struct runtime *const *runtime = runtimes; *runtime; runtime++)
+		if ((*runtime)->has_jit_names && (*runtime)->has_jit_names(process_fd))
+			return true;
+	return false;
+}
+
 static void examine(const struct runtime *runtime, int process_fd, uint32_t pid,
 		    survey_callback *callback)
 {
 	g_auto(GStrv) options = read_options(process_fd, runtime->option_variables);
-	AUTO_CLOSE int map_fd = jit_open_perf_map(process_fd);
-	AUTO_CLOSE int dump_fd = jit_open_jitdump(process_fd);
 	g_autofree char *name = g_strdup_printf("%s process %u", runtime->name, pid);
-	g_autofree char *problem = runtime->advise(&(struct runtime_process){
+	g_autofree char *problem = runtime->advise(&(struct surveyed_process){
 		.pid = pid,
 		.options = (const char *const *)options,
-		.has_jit_names = map_fd >= 0 || dump_fd >= 0,
+		.has_jit_names = has_jit_names(process_fd),
 	});
 
 	callback(name, problem);

@@ -40,7 +40,7 @@ struct file {
 	uint32_t offered_tid;	  /* the thread that was last tried as its user */
 
 	/* These do not change once the file is ready, but the table can move. */
-	struct interpreter interpreter; /* of kind INTERPRETER_NONE in most */
+	struct interpreter interpreter; /* zeroed in most files */
 	const union unwind_block *table;
 	size_t table_bytes;
 	bool table_is_mapped;

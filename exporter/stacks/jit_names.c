@@ -1,52 +1,44 @@
 #include "exporter/stacks/jit_names.h"
 
-#include <errno.h>
-#include <sys/stat.h>
-
 #include "exporter/base/clock.h"
 #include "exporter/base/descriptors.h"
-#include "exporter/base/log.h"
-#include "exporter/runtimes/perf_map/jit_file.h"
+#include "exporter/runtimes/jit_process.h"
 #include "exporter/worker/work_queue.h"
 
 #define MAX_PROCESSES 4096
-#define DESCRIPTORS_PER_PROCESS 2
+/* A process that has had no JIT sample for this long is forgotten. */
 #define IDLE_NS (60 * NS_PER_SECOND)
-/* Between readings of one process's file, unless a profile is waiting. */
+/* The least time between two lookups for one process, unless a trace is asked for again. */
 #define PAUSE_NS (500 * NS_PER_MS)
-/* Between searches of a process's mappings. A jitdump is made before any code, so one is enough. */
-#define SEARCH_NS (60 * NS_PER_SECOND)
 
 struct process {
 	struct job job;
 	struct process_ref ref;
 	struct jit_names *names;
-	uint64_t key;	    /* never used again */
-	GPtrArray *waiting; /* traces */
-	GPtrArray *asked;   /* those of the job, or NULL while there is none */
+	GPtrArray *waiting; /* the traces for the next job */
+	GPtrArray *asked;   /* the traces of the current job, or NULL if there is none */
 	int64_t asked_ns;
-	bool awaited;
+	bool is_urgent;
 
 	/*
-	 * The job's. Within the budget the files stay open, for the last samples of a process that
-	 * exits. They keep their mounts busy, so they are closed as soon as those have their names.
+	 * The job owns the rest while it runs. If the budget allows, the runtimes' files stay open,
+	 * so that we can symbolize the last samples of a process that exits. Open files keep their
+	 * mounts busy, so we close them as soon as that is done.
 	 */
+	struct jit_process *runtimes;
 	bool may_keep_files;
-	int map_fd, dump_fd;
-	bool gone; /* or idle for so long that it counts as gone */
-	bool has_files, has_dump;
-	int64_t searched_ns;
-	bool told;
+	bool used_files;
+	bool gone;	    /* it has exited, or has been idle for IDLE_NS */
 	GHashTable *frames; /* by address; NULL where there is no name */
 };
 
 struct jit_names {
-	struct probes *probes;
+	struct control *control;
 	int procfs_fd;
 	struct work_queue *queue;
 	GHashTable *processes; /* by `ref` */
-	GHashTable *due;       /* the set of those that have traces waiting */
-	uint64_t last_key;
+	GHashTable *due;       /* the set of processes that have traces waiting */
+	uint64_t last_serial;
 	unsigned int n_keeping, max_keeping; /* processes that may keep their files open */
 };
 
@@ -65,32 +57,31 @@ static void process_free(gpointer data)
 	struct process *process = data;
 
 	g_ptr_array_unref(process->waiting);
-	fd_clear(&process->map_fd);
-	fd_clear(&process->dump_fd);
+	jit_process_free(process->runtimes);
 	g_free(process);
 }
 
-struct jit_names *jit_names_new(struct probes *probes, int procfs_fd,
+struct jit_names *jit_names_new(struct control *control, int procfs_fd,
 				const struct worker_options *options, int wake_fd)
 {
 	struct jit_names *names = g_new(struct jit_names, 1);
+	unsigned int n_files = jit_process_max_files();
 
 	*names = (struct jit_names){
-		.probes = probes,
+		.control = control,
 		.procfs_fd = procfs_fd,
 		.queue = work_queue_new("jit", options, wake_fd),
 		.processes = g_hash_table_new_full(ref_hash, ref_equal, NULL, process_free),
 		.due = g_hash_table_new(NULL, NULL),
-		.max_keeping = descriptors_allowed(DESCRIPTORS_JIT_FILES,
-						   DESCRIPTORS_PER_PROCESS * MAX_PROCESSES) /
-			       DESCRIPTORS_PER_PROCESS,
+		.max_keeping = descriptors_allowed(DESCRIPTORS_JIT_FILES, n_files * MAX_PROCESSES) /
+			       n_files,
 	};
 	return names;
 }
 
 bool jit_names_free(struct jit_names *names)
 {
-	/* A job that is stuck still has its process. */
+	/* A job that is stuck still uses its process. */
 	if (!work_queue_free(names->queue))
 		return false;
 	g_hash_table_unref(names->due);
@@ -99,84 +90,32 @@ bool jit_names_free(struct jit_names *names)
 	return true;
 }
 
-/* Returns false if the files that are open may be another process's by now. */
-static bool open_files(struct process *process, int process_fd)
+static void count_limit(struct jit_names *names, enum limit limit)
 {
-	int fd = process_fd >= 0 ? jit_open_perf_map(process_fd) :
-				   jit_open_left_perf_map(process->names->procfs_fd, &process->ref);
-	int64_t now_ns = clock_monotonic_ns();
-
-	/* One that has been deleted is still being written to. */
-	if (fd >= 0) {
-		fd_clear(&process->map_fd);
-		process->map_fd = fd;
-	}
-	if (process_fd >= 0 && process->dump_fd < 0 &&
-	    (process->has_dump || !process->searched_ns ||
-	     now_ns - process->searched_ns > SEARCH_NS)) {
-		process->dump_fd = jit_open_jitdump(process_fd);
-		process->has_dump = process->dump_fd >= 0;
-		process->searched_ns = now_ns;
-	}
-	return process_fd >= 0 || fd >= 0;
+	__atomic_fetch_add(&names->control->limits_reached[limit], 1, __ATOMIC_RELAXED);
 }
 
-/* Where a process writes both, its perf map is preferred, since V8 holds back its jitdump. */
-static bool is_newer(int fd, int other_fd)
-{
-	struct stat file, other;
-
-	return fstat(fd, &file) == 0 &&
-	       (fstat(other_fd, &other) < 0 || file.st_mtime > other.st_mtime + 1);
-}
-
-static void look_up(struct process *process, int process_fd, struct worker *worker)
-{
-	bool doubtful = !open_files(process, process_fd);
-	bool dump = is_newer(process->dump_fd, process->map_fd);
-	g_autofree char *path = g_strdup_printf("the %s of process %llu",
-						dump ? "jitdump" : "perf map", process->ref.pid);
-	struct worker_file file = { 2 * process->key + dump,
-				    dump ? process->dump_fd : process->map_fd, -1, path };
-	struct error err;
-
-	process->has_files = file.fd >= 0;
-	if (file.fd < 0)
-		return;
-
-	int r = worker_name_jit_code(worker, &file, doubtful, process->frames, &err);
-
-	if (r < 0 && r != -ECANCELED && !process->told) {
-		log_warn("%s; its JIT code has no names", err.message);
-		process->told = true;
-	}
-}
-
-/* A job with no traces only looks whether the process lives, or closes its files if it did not. */
+/* A job with no traces checks whether the process is alive, or closes its files if it was not. */
 static void job_run(struct job *job, struct worker *worker)
 {
 	struct process *process = (struct process *)job;
-	AUTO_CLOSE int process_fd = jit_process_open(process->names->procfs_fd, &process->ref);
-	bool named_last_samples = process->gone && !process->asked->len;
+	bool had_last_samples = process->gone && !process->asked->len;
 
-	if (process->asked->len)
-		look_up(process, process_fd, worker);
-	if (named_last_samples || !process->may_keep_files) {
-		fd_clear(&process->map_fd);
-		fd_clear(&process->dump_fd);
-	}
-	process->gone = process_fd < 0;
+	process->gone = !jit_process_symbolize(process->runtimes, worker, process->frames);
+	process->used_files = jit_process_has_open_files(process->runtimes);
+	if (had_last_samples || !process->may_keep_files)
+		jit_process_close_files(process->runtimes);
 }
 
 static void job_finish(struct job *job)
 {
 	struct process *process = (struct process *)job;
 
-	if (process->may_keep_files && process->map_fd < 0 && process->dump_fd < 0) {
+	if (process->may_keep_files && !jit_process_has_open_files(process->runtimes)) {
 		process->may_keep_files = false;
 		process->names->n_keeping--;
-	} else if (!process->may_keep_files && process->has_files) {
-		probes_count_limit(process->names->probes, LIMIT_DESCRIPTORS);
+	} else if (!process->may_keep_files && process->used_files) {
+		count_limit(process->names, LIMIT_DESCRIPTORS);
 	}
 
 	for (guint t = 0; t < process->asked->len; t++) {
@@ -201,7 +140,7 @@ static GPtrArray *traces_list_new(void)
 	return g_ptr_array_new_with_free_func((GDestroyNotify)trace_unref);
 }
 
-/* NULL at the limit. */
+/* Adds the process if it is new. Returns NULL at the limit. */
 static struct process *find_process(struct jit_names *names, const struct process_ref *ref)
 {
 	struct process *process = g_hash_table_lookup(names->processes, ref);
@@ -209,7 +148,7 @@ static struct process *find_process(struct jit_names *names, const struct proces
 	if (process)
 		return process;
 	if (g_hash_table_size(names->processes) >= MAX_PROCESSES) {
-		probes_count_limit(names->probes, LIMIT_JIT_PROCESSES);
+		count_limit(names, LIMIT_JIT_PROCESSES);
 		return NULL;
 	}
 
@@ -218,10 +157,8 @@ static struct process *find_process(struct jit_names *names, const struct proces
 		.job = { job_run, job_finish, .cgroup_id = ref->cgroup_id },
 		.ref = *ref,
 		.names = names,
-		.key = ++names->last_key,
 		.waiting = traces_list_new(),
-		.map_fd = -1,
-		.dump_fd = -1,
+		.runtimes = jit_process_new(names->procfs_fd, ref, ++names->last_serial),
 	};
 	g_hash_table_insert(names->processes, &process->ref, process);
 	return process;
@@ -237,7 +174,7 @@ bool jit_names_prepare(struct jit_names *names, struct trace *trace)
 		return true;
 	}
 	if (trace->jit_state == JIT_ASKED)
-		process->awaited = true;
+		process->is_urgent = true;
 	else
 		g_ptr_array_add(process->waiting, trace_ref(trace));
 	if (process->waiting->len)
@@ -273,22 +210,22 @@ static void start_job(struct process *process)
 static gboolean send_process(gpointer key, gpointer value G_GNUC_UNUSED, gpointer now_ns)
 {
 	struct process *process = key;
-	struct control *control = probes_control(process->names->probes);
+	struct control *control = process->names->control;
 
 	if (process->asked ||
-	    (!process->awaited && *(int64_t *)now_ns - process->asked_ns < PAUSE_NS))
+	    (!process->is_urgent && *(int64_t *)now_ns - process->asked_ns < PAUSE_NS))
 		return false;
 
 	process->asked_ns = *(int64_t *)now_ns;
-	process->awaited = false;
+	process->is_urgent = false;
 	__atomic_fetch_add(&control->jit[process->ref.pid % JIT_SLOTS].epoch, 1, __ATOMIC_SEQ_CST);
 	start_job(process);
 	return true;
 }
 
-void jit_names_send(struct jit_names *names)
+void jit_names_send(struct jit_names *names, int64_t now_ns)
 {
-	g_hash_table_foreach_remove(names->due, send_process, &(int64_t){ clock_monotonic_ns() });
+	g_hash_table_foreach_remove(names->due, send_process, &now_ns);
 }
 
 void jit_names_receive(struct jit_names *names)
@@ -311,8 +248,7 @@ void jit_names_tick(struct jit_names *names, int64_t now_ns)
 		if (process->may_keep_files) {
 			start_job(process);
 		} else if (process->gone) {
-			g_array_append_vals(
-				ended, (uint64_t[]){ 2 * process->key, 2 * process->key + 1 }, 2);
+			jit_process_list_keys(process->runtimes, ended);
 			g_hash_table_iter_remove(&iterator);
 		}
 	}

@@ -1,25 +1,24 @@
 /*
- * Names the frames that are in no file, from their process's perf map or jitdump.
+ * Symbolizes the frames that are in no file, by asking the runtimes on a work queue.
  *
- * Other code can take an address, so these names are never cached. The id of a stack with such
- * frames holds its process and an epoch, which ends before the process's file is read. So the file
- * has been read later than every sample that is counted under that id.
+ * A JIT compiler reuses addresses, so these names are never cached. Instead, the id of a stack with
+ * such frames includes its process and an epoch, and we end the epoch before we ask the runtimes.
+ * So the names are always newer than every sample that was counted under that id.
  */
 #pragma once
 
-#include "exporter/probes/probes.h"
 #include "exporter/stacks/trace.h"
 #include "exporter/worker/worker.h"
 
 struct jit_names;
 
-struct jit_names *jit_names_new(struct probes *probes, int procfs_fd,
+struct jit_names *jit_names_new(struct control *control, int procfs_fd,
 				const struct worker_options *options, int wake_fd);
-/* Returns false if a job is stuck, and is left behind. */
+/* Returns false if a job is stuck. That job and its memory are then left behind. */
 bool jit_names_free(struct jit_names *names);
 
-/* These four are parts of the symbolizer's functions of the same names. They fill `jit_frames`. */
+/* The symbolizer's functions of the same names call these. They fill a trace's `jit_frames`. */
 bool jit_names_prepare(struct jit_names *names, struct trace *trace);
-void jit_names_send(struct jit_names *names);
+void jit_names_send(struct jit_names *names, int64_t now_ns);
 void jit_names_receive(struct jit_names *names);
 void jit_names_tick(struct jit_names *names, int64_t now_ns);

@@ -114,7 +114,7 @@ struct symbolizer *symbolizer_new(struct probes *probes, struct file_cache *file
 		.control = probes_control(probes),
 		.files = files,
 		.kernel = kernel,
-		.jit = jit_names_new(probes, procfs_fd, options, wake_fd),
+		.jit = jit_names_new(probes_control(probes), procfs_fd, options, wake_fd),
 		.names = generations_new((GDestroyNotify)frame_unref),
 		.asked = g_hash_table_new(wide_key_hash, NULL),
 		.pending = g_ptr_array_new_with_free_func((GDestroyNotify)trace_unref),
@@ -143,7 +143,7 @@ void symbolizer_send(struct symbolizer *symbolizer)
 {
 	g_hash_table_foreach_remove(symbolizer->batches, send_batch,
 				    file_cache_symbol_queue(symbolizer->files));
-	jit_names_send(symbolizer->jit);
+	jit_names_send(symbolizer->jit, clock_monotonic_ns());
 }
 
 void symbolizer_receive(struct symbolizer *symbolizer)
@@ -173,7 +173,8 @@ void symbolizer_free(struct symbolizer *symbolizer)
 void symbolizer_learn(struct symbolizer *symbolizer, const struct record_interpreted *record)
 {
 	if (!generations_find(&symbolizer->names, record->frame))
-		generations_add(&symbolizer->names, record->frame, runtimes_name_frame(record));
+		generations_add(&symbolizer->names, record->frame,
+				runtimes_symbolize_frame(record));
 }
 
 /* Returns whether the name is on its way. */

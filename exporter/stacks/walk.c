@@ -1,8 +1,9 @@
 #define UNWIND_IMPLEMENTATION
 #include "exporter/stacks/walk.h"
 
-#include "bpf/runtimes/python.h"
+#include "bpf/runtimes/interleave.h"
 #include "exporter/base/clock.h"
+#include "exporter/runtimes/runtime.h"
 
 /* What one walk reads in place, wherever the process's pointers lead it. */
 #define MAX_PAGES_IN_PLACE 768
@@ -13,8 +14,7 @@ struct attempt {
 	struct walk *walk;
 	const struct walk_tools *tools;
 	struct mapping mapping; /* the last one that was found */
-	struct interpreter_site site;
-	struct interpreted_stack interpreted;
+	struct runtime_walk runtime;
 };
 
 struct walk *walk_new(const struct thread_state *thread, unsigned int type)
@@ -161,8 +161,8 @@ static void *unwind_find_table(void *env, __u64 key)
 	if (file->wants_user && attempt->mapping.code.key == key)
 		file_cache_request(attempt->tools->files, &attempt->mapping,
 				   &attempt->walk->thread);
-	if (file->interpreter.kind && !attempt->site.loop_address)
-		interpreter_locate(&attempt->site, &file->interpreter, &attempt->mapping.code);
+	if (file->interpreter.runtime_id && !attempt->runtime.eval_address)
+		runtime_walk_locate(&attempt->runtime, &file->interpreter, &attempt->mapping.code);
 	return file;
 }
 
@@ -186,23 +186,17 @@ static void unwind(struct attempt *attempt, struct unwind_walk *state)
 		unwind_step(state, attempt);
 }
 
-static void python_announce(void *env, struct record_python *record, __u64 size_bytes G_GNUC_UNUSED)
+static void send_interpreted(void *attempt, const struct record_interpreted *record)
 {
-	symbolizer_learn(((struct attempt *)env)->tools->symbolizer, &record->head);
+	symbolizer_learn(((struct attempt *)attempt)->tools->symbolizer, record);
 }
 
-static void interpret_in_place(struct attempt *attempt)
+static void walk_interpreter(struct attempt *attempt)
 {
-	struct interpreted_stack *stack = &attempt->interpreted;
-	struct python_walk python = {
-		.seed = symbolizer_seed(attempt->tools->symbolizer),
-		.thread_pointer = attempt->walk->thread.thread_pointer,
-	};
-
-	python_begin(&python, &attempt->site, stack, attempt);
-	for (int i = 0; i < PYTHON_MAX_STEPS && stack->status == UNWIND_GOING; i++)
-		python_step(&python, &attempt->site, stack, attempt);
-	stack->status = stack->status ?: UNWIND_TRUNCATED;
+	attempt->runtime.seed = symbolizer_seed(attempt->tools->symbolizer);
+	attempt->runtime.thread_pointer = attempt->walk->thread.thread_pointer;
+	runtimes_walk(&attempt->runtime,
+		      &(struct runtime_env){ unwind_read, send_interpreted, attempt });
 }
 
 static void interleave(const struct attempt *attempt, struct unwind_walk *state)
@@ -211,8 +205,8 @@ static void interleave(const struct attempt *attempt, struct unwind_walk *state)
 	__u64 frames[UNWIND_MAX_FRAMES];
 
 	while (whole.status == UNWIND_GOING)
-		interleave_step(&whole, state, &attempt->site.interpreter, &attempt->interpreted,
-				frames);
+		interleave_step(&whole, state, &attempt->runtime.interpreter,
+				&attempt->runtime.result.stack, frames);
 	memcpy(state->frames, frames, whole.n_frames * sizeof(frames[0]));
 	state->n_frames = whole.n_frames;
 	state->status = whole.status;
@@ -223,8 +217,8 @@ static void unwind_in_place(struct attempt *attempt, struct unwind_walk *state)
 	struct walk *walk = attempt->walk;
 
 	unwind(attempt, state);
-	if (attempt->site.loop_address)
-		interpret_in_place(attempt);
+	if (attempt->runtime.eval_address)
+		walk_interpreter(attempt);
 
 	/* Ten thousand threads can be waiting for one table, so none keeps its pages. */
 	g_array_unref(walk->pages);
@@ -234,7 +228,7 @@ static void unwind_in_place(struct attempt *attempt, struct unwind_walk *state)
 	if (!probes_task_is_still(attempt->tools->probes, &walk->thread.task, walk->switches)) {
 		state->n_frames = MIN(state->n_frames, 1);
 		state->status = UNWIND_BROKEN;
-		attempt->interpreted.n_words = 0;
+		attempt->runtime.result.stack.n_words = 0;
 	}
 }
 
@@ -267,9 +261,9 @@ bool walk_attempt(struct walk *walk, const struct walk_tools *tools, bool may_wa
 		return false;
 
 	if (walk->interpreted)
-		memcpy(&attempt.interpreted, walk->interpreted,
+		memcpy(&attempt.runtime.result.stack, walk->interpreted,
 		       interpreted_size_bytes(walk->interpreted));
-	if (attempt.interpreted.n_words)
+	if (attempt.runtime.result.stack.n_words)
 		interleave(&attempt, &state);
 
 	memcpy(frames, walk->thread.kernel_frames, n_kernel * sizeof(frames[0]));

@@ -12,7 +12,7 @@ FUZZED := $(wildcard tests/fuzz/*.c exporter/unwind/*.c exporter/cgroups/*.c) \
 	$(addprefix exporter/worker/,elf_file.c message.c requests.c worker.c) \
 	$(addprefix exporter/symbolize/,binary.c debug_files.c demangle.c dwarf_names.c \
 		kallsyms.c loaded_code.c plt.c symbols.c) \
-	$(addprefix exporter/runtimes/,java/java.c loop.c node/node.c perf_map/jit_map.c \
+	$(addprefix exporter/runtimes/,eval_loop.c java/java.c node/node.c perf_map/jit_map.c \
 		python/python.c python/python_lines.c) \
 	$(addprefix exporter/sinks/store/,alerts.c block_reader.c dictionary.c directory.c \
 		events.c merger.c samples.c table.c)

@@ -1,5 +1,5 @@
-/* What a process tells of its own functions: in a file, or in its memory. */
-#include "bpf/runtimes/python.h"
+/* The parsers of what a process says about its own functions, in a file or in its memory. */
+#include "bpf/runtimes/list.h"
 #include "exporter/runtimes/perf_map/jit_map.h"
 #include "exporter/runtimes/runtime.h"
 #include "tests/fuzz/fuzz.h"
@@ -7,7 +7,7 @@
 /* The seeds' code lies below this. */
 #define CODE_END 0x400
 
-/* A file that is read in two pieces names what it does when it is read at once. */
+/* A file gives the same symbols whether it is read at once or in two pieces. */
 FUZZ(jit_map)
 {
 	AUTO(jit_map_free) struct jit_map *whole = jit_map_new();
@@ -24,7 +24,7 @@ FUZZ(jit_map)
 
 		g_assert_cmpstr(symbol, ==, again);
 		if (symbol)
-			g_assert_nonnull(runtimes_read_symbol(symbol).function);
+			g_assert_nonnull(runtimes_parse_symbol(symbol).function);
 	}
 }
 
@@ -33,7 +33,8 @@ FUZZ(jit_map)
  */
 FUZZ(python_code)
 {
-	struct record_python record = { .head.kind = INTERPRETER_PYTHON, .code.first_line = 1 };
+	struct record_python record = { .head.runtime_id = RUNTIME_ID_python,
+					.code.first_line = 1 };
 
 	if (input.size < 3)
 		return;
@@ -47,7 +48,7 @@ FUZZ(python_code)
 		record.code.size_bytes[part] = part_bytes;
 	memcpy(record.code.bytes, input.bytes + 3, PYTHON_PARTS * part_bytes);
 
-	AUTO(frame_unref) struct frame *frame = runtimes_name_frame(&record.head);
+	AUTO(frame_unref) struct frame *frame = runtimes_symbolize_frame(&record.head);
 
 	g_assert_true(*frame->lines[0].function);
 	g_assert_true(g_utf8_validate(frame->lines[0].function, -1, NULL));

@@ -69,8 +69,8 @@ FUZZ(interpreter)
 	if (refused(elf_file_map(fd, &file, &err) ?: runtimes_find_interpreter(file, &found, &err),
 		    &err))
 		return;
-	g_assert_cmpuint(found.kind, <=, INTERPRETER_PYTHON);
-	g_assert_true(found.kind != INTERPRETER_NONE || !found.loop[0].size_bytes);
+	g_assert_true(!found.runtime_id || runtimes[found.runtime_id - 1]->step);
+	g_assert_true(found.runtime_id || !found.eval_loop[0].size_bytes);
 }
 
 /* A container whose links lead out of it, as they would if they were followed from the host. */

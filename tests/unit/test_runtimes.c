@@ -1,5 +1,6 @@
 #include "tests/unit/unit.h"
 
+#include "bpf/runtimes/interleave.h"
 #include "exporter/runtimes/perf_map/jit_map.h"
 #include "exporter/runtimes/runtime.h"
 
@@ -77,7 +78,7 @@ UNIT_TEST(symbols_are_tidied_by_their_runtime)
 
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
 		g_autofree char *symbol = g_strdup(cases[i][0]);
-		struct frame_line line = runtimes_read_symbol(symbol);
+		struct frame_line line = runtimes_parse_symbol(symbol);
 		g_autofree char *read =
 			g_strdup_printf("%s|%s|%u", line.function, line.file ?: "", line.line);
 
@@ -85,11 +86,11 @@ UNIT_TEST(symbols_are_tidied_by_their_runtime)
 	}
 }
 
-/* Frames are letters, the leaf first. L is the loop, and a slash ends a run. */
+/* Frames are letters, the leaf first. L is the eval loop, and a slash ends a group. */
 static void assert_interleaved(const char *native, enum unwind_status status,
 			       const char *interpreted, const char *expected)
 {
-	const struct interpreter interpreter = { .loop = { { 'L', 1 } } };
+	const struct interpreter interpreter = { .eval_loop = { { 'L', 1 } } };
 	struct interpreted_stack stack = { .status = UNWIND_COMPLETE };
 	struct unwind_walk walk = { .status = status };
 	struct interleaving whole = {};
@@ -99,7 +100,7 @@ static void assert_interleaved(const char *native, enum unwind_status status,
 	for (; *native; native++)
 		walk.frames[walk.n_frames++] = (unsigned char)*native;
 	for (; *interpreted; interpreted++)
-		interpreted_add(&stack, *interpreted == '/' ? RUN_END : *interpreted);
+		interpreted_stack_add(&stack, *interpreted == '/' ? GROUP_END : *interpreted);
 	while (whole.status == UNWIND_GOING)
 		interleave_step(&whole, &walk, &interpreter, &stack, frames);
 	for (size_t i = 0; i < whole.n_frames; i++)
@@ -108,7 +109,7 @@ static void assert_interleaved(const char *native, enum unwind_status status,
 	assert_int_equal(whole.status, status);
 }
 
-UNIT_TEST(runs_go_before_their_loops)
+UNIT_TEST(each_group_goes_before_its_call_of_the_eval_loop)
 {
 	assert_interleaved("XLYLZ", UNWIND_COMPLETE, "ab/c/", "XabLYcLZ");
 	assert_interleaved("LYLZ", UNWIND_COMPLETE, "/c/", "LYcLZ");
@@ -125,7 +126,7 @@ int main(void)
 		cmocka_unit_test(a_file_written_anew_does_not_fit),
 		cmocka_unit_test(a_jitdump_loads_and_moves_code),
 		cmocka_unit_test(symbols_are_tidied_by_their_runtime),
-		cmocka_unit_test(runs_go_before_their_loops),
+		cmocka_unit_test(each_group_goes_before_its_call_of_the_eval_loop),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,7 +2,7 @@
 #include "exporter/runtimes/runtime.h"
 
 /* `long shop.Cart.total(int)` is `shop.Cart.total`: overloads share a name, as in C++. */
-static bool java_read_symbol(char *symbol, struct frame_line *ret)
+static bool java_parse_symbol(char *symbol, struct frame_line *ret)
 {
 	char *method = strchr(symbol, ' '), *arguments = strchr(symbol, '(');
 
@@ -14,7 +14,7 @@ static bool java_read_symbol(char *symbol, struct frame_line *ret)
 	return true;
 }
 
-static char *java_advise(const struct runtime_process *process)
+static char *java_advise(const struct surveyed_process *process)
 {
 	const char *flag = "-XX:+PreserveFramePointer";
 	bool has_flag = g_strv_contains(process->options, flag);
@@ -37,7 +37,7 @@ static char *java_advise(const struct runtime_process *process)
 
 const struct runtime java_runtime = {
 	.name = "Java",
-	.read_symbol = java_read_symbol,
+	.parse_symbol = java_parse_symbol,
 	.programs = (const char *const[]){ "java", NULL },
 	.option_variables = (const char *const[]){ "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS",
 						   "_JAVA_OPTIONS", NULL },

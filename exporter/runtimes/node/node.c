@@ -20,7 +20,7 @@ static char *find_gap(char *text)
 }
 
 /* `JS:*total /app/cart.js:12:15`. The mark is the compiler's tier, and all tiers share a name. */
-static bool node_read_symbol(char *symbol, struct frame_line *ret)
+static bool node_parse_symbol(char *symbol, struct frame_line *ret)
 {
 	static const char *const kinds[] = { "JS:",	"LazyCompile:", "Function:",
 					     "Script:", "Eval:",	"InterpretedFunction:" };
@@ -45,7 +45,7 @@ static bool node_read_symbol(char *symbol, struct frame_line *ret)
 	return true;
 }
 
-static char *node_advise(const struct runtime_process *process)
+static char *node_advise(const struct surveyed_process *process)
 {
 	if (process->has_jit_names)
 		return NULL;
@@ -55,7 +55,7 @@ static char *node_advise(const struct runtime_process *process)
 
 const struct runtime node_runtime = {
 	.name = "Node.js",
-	.read_symbol = node_read_symbol,
+	.parse_symbol = node_parse_symbol,
 	.programs = (const char *const[]){ "node", "nodejs", NULL },
 	.advise = node_advise,
 };

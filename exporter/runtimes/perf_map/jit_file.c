@@ -13,29 +13,10 @@
 #include "exporter/base/path_fd.h"
 #include "exporter/runtimes/procfs.h"
 
-/* Fields of /proc/PID/stat. */
-#define STAT_START_TIME 22
-#define STAT_START_STACK 28
-
 /* A file's times come from a clock that moves only at each tick. */
 #define TICK_NS (10 * NS_PER_MS)
 
-static int64_t stat_unit_ns(void)
-{
-	return NS_PER_SECOND / sysconf(_SC_CLK_TCK);
-}
-
-static uint64_t stat_field(int process_fd, int number)
-{
-	g_autoptr(GString) text = procfs_read(process_fd, "stat");
-	const char *at = strrchr(text->str, ')');
-
-	for (int field = 2; at && field < number; field++)
-		at = strchr(at + 1, ' ');
-	return at ? g_ascii_strtoull(at, NULL, 10) : 0;
-}
-
-/* The last number on a line: the uid by which files are made, or the pid in its own namespace. */
+/* Returns the last number on a line: the file system uid, or the pid in its own namespace. */
 static int64_t status_number(int process_fd, const char *line_start)
 {
 	g_autoptr(GString) text = procfs_read(process_fd, "status");
@@ -45,23 +26,6 @@ static int64_t status_number(int process_fd, const char *line_start)
 		return -1;
 	*strchrnul(line + 1, '\n') = '\0';
 	return g_ascii_strtoll(strrchr(line, '\t'), NULL, 10);
-}
-
-static int open_folder(int procfs_fd, unsigned long long pid)
-{
-	g_autofree char *name = g_strdup_printf("%llu", pid);
-
-	return openat(procfs_fd, name, O_PATH | O_CLOEXEC);
-}
-
-int jit_process_open(int procfs_fd, const struct process_ref *process)
-{
-	AUTO_CLOSE int fd = open_folder(procfs_fd, process->pid);
-
-	if (stat_field(fd, STAT_START_TIME) != process->start_ns / stat_unit_ns() ||
-	    stat_field(fd, STAT_START_STACK) != process->start_stack)
-		return -1;
-	return g_steal_fd(&fd);
 }
 
 static int64_t nanoseconds(struct timespec time)
@@ -87,10 +51,10 @@ struct writer {
 static struct writer writer_of(int process_fd)
 {
 	return (struct writer){ status_number(process_fd, "\nUid:\t"),
-				stat_field(process_fd, STAT_START_TIME) * stat_unit_ns() };
+				procfs_start_ns(process_fd) };
 }
 
-/* Takes over `path_fd`, and returns it or an errno. */
+/* Returns `path_fd` if that process can have written the file. Otherwise closes it, and fails. */
 static int keep_if_own(struct writer writer, int path_fd)
 {
 	AUTO_CLOSE int found_fd = path_fd;
@@ -107,7 +71,7 @@ static int keep_if_own(struct writer writer, int path_fd)
 	return g_steal_fd(&found_fd);
 }
 
-/* Looks in the root directory of the process whose folder is `process_fd`. */
+/* Looks in the root directory of the process whose procfs directory is `process_fd`. */
 static int find_perf_map(int process_fd, int64_t inner_pid)
 {
 	g_autofree char *path = g_strdup_printf("/tmp/perf-%" G_GINT64_FORMAT ".map", inner_pid);
@@ -123,14 +87,13 @@ int jit_open_perf_map(int process_fd)
 	return fd < 0 ? fd : keep_if_own(writer_of(process_fd), fd);
 }
 
-int jit_open_left_perf_map(int procfs_fd, const struct process_ref *process)
+int jit_open_orphaned_perf_map(int procfs_fd, const struct process_ref *process)
 {
-	AUTO_CLOSE int process_fd = open_folder(procfs_fd, process->pid);
-	AUTO_CLOSE int parent_fd = open_folder(procfs_fd, process->parent_pid);
+	AUTO_CLOSE int process_fd = procfs_open_pid(procfs_fd, process->pid);
+	AUTO_CLOSE int parent_fd = procfs_open_pid(procfs_fd, process->parent_pid);
 
-	/* If the pid runs another program by now, the file may be that one's. A zombie has no
-	 * stack. */
-	if (stat_field(process_fd, STAT_START_STACK))
+	/* If another program has the pid by now, the file may be that program's. */
+	if (procfs_start_stack(process_fd))
 		return -ESTALE;
 	return keep_if_own((struct writer){ process->uid, process->start_ns },
 			   find_perf_map(parent_fd, process->inner_pid));

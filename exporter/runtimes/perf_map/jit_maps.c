@@ -65,7 +65,7 @@ static GVariant *name_all(const struct kept_map *kept, const char *bytes, GVaria
 	while (g_variant_iter_next(addresses, "t", &address)) {
 		g_autofree char *symbol = kept ? jit_map_find(kept->map, bytes, address) : NULL;
 		struct frame_line line =
-			symbol ? runtimes_read_symbol(symbol) : (struct frame_line){};
+			symbol ? runtimes_parse_symbol(symbol) : (struct frame_line){};
 
 		g_variant_builder_add(&lines, "(@ay@ayu)", message_text(line.function),
 				      message_text(line.file), line.line);

@@ -1,7 +1,7 @@
-/* CPython: knowing it by its symbols, and naming the frames that bpf/runtimes/python.h finds. */
+/* Recognises CPython by its symbols, and symbolizes the frames from bpf/runtimes/python.h. */
 #include <errno.h>
 
-#include "exporter/runtimes/loop.h"
+#include "exporter/runtimes/eval_loop.h"
 #include "exporter/runtimes/python/python_layouts.h"
 #include "exporter/runtimes/python/python_lines.h"
 #include "exporter/runtimes/runtime.h"
@@ -16,7 +16,7 @@ static bool defines(const struct elf_file *file, const char *name)
 	return defined_symbol(file, name, &symbol);
 }
 
-/* By an object that each version added and that it uses itself. 0 if it is older. */
+/* Looks for an object that each version added and uses itself. Returns 0 for one before 3.9. */
 static unsigned int infer_minor_version(const struct elf_file *file)
 {
 	static const char *const added[] = {
@@ -51,7 +51,7 @@ static int find_layout(const struct elf_file *file, struct python_layout *ret, s
 {
 	unsigned int minor = minor_version(file);
 
-	/* Either of these changes the head of every object. */
+	/* Either of these changes the header of every object. */
 	if (defines(file, "_Py_DecRefShared") || defines(file, "_Py_ForgetReference"))
 		return error_set(
 			err, -ENOTSUP,
@@ -65,7 +65,7 @@ static int find_layout(const struct elf_file *file, struct python_layout *ret, s
 			 python_layouts[0].minor, ret->minor);
 }
 
-static int hides_symbols(struct error *err)
+static int fail_for_hidden_symbols(struct error *err)
 {
 	return error_set(
 		err, -ENOTSUP,
@@ -75,22 +75,22 @@ static int hides_symbols(struct error *err)
 static int python_find_interpreter(const struct elf_file *file, struct interpreter *ret,
 				   struct error *err)
 {
-	struct python_facts *facts = (void *)ret->facts;
+	struct python_file_data *data = (void *)ret->data;
 	GElf_Sym loop, runtime, code_type;
 
 	if (!defined_symbol(file, "_PyEval_EvalFrameDefault", &loop) &&
 	    !defined_symbol(file, "PyEval_EvalFrameEx", &loop))
-		return elf_file_section(file, ".PyRuntime") ? hides_symbols(err) : 0;
+		return elf_file_section(file, ".PyRuntime") ? fail_for_hidden_symbols(err) : 0;
 
-	int r = find_layout(file, &facts->layout, err);
+	int r = find_layout(file, &data->layout, err);
 
 	if (r < 0)
 		return r;
 	if (!defined_symbol(file, "_PyRuntime", &runtime) ||
-	    !defined_symbol(file, "PyCode_Type", &code_type) || !loop_locate(file, &loop, ret))
-		return hides_symbols(err);
-	facts->runtime = runtime.st_value - loop.st_value;
-	facts->code_type = code_type.st_value - loop.st_value;
+	    !defined_symbol(file, "PyCode_Type", &code_type) || !eval_loop_locate(file, &loop, ret))
+		return fail_for_hidden_symbols(err);
+	data->runtime = runtime.st_value - loop.st_value;
+	data->code_type = code_type.st_value - loop.st_value;
 	return 1;
 }
 
@@ -111,7 +111,7 @@ static char *read_text(const struct python_code *code, enum python_part part)
 	return g_string_free(text, false);
 }
 
-static struct frame *python_name_frame(const struct record_interpreted *head)
+static struct frame *python_symbolize_frame(const struct record_interpreted *head)
 {
 	const struct record_python *record = (const void *)head;
 	g_autofree char *name = read_text(&record->code, PYTHON_NAME);
@@ -125,8 +125,10 @@ static struct frame *python_name_frame(const struct record_interpreted *head)
 
 const struct runtime python_runtime = {
 	.name = "Python",
-	.kind = INTERPRETER_PYTHON,
 	.frame_kind = PYTHON_KIND,
 	.find_interpreter = python_find_interpreter,
-	.name_frame = python_name_frame,
+	.state_bytes = sizeof(struct python_state),
+	.begin = python_begin,
+	.step = python_step,
+	.symbolize_frame = python_symbolize_frame,
 };

@@ -1,8 +1,8 @@
-#include "exporter/runtimes/loop.h"
+#include "exporter/runtimes/eval_loop.h"
 
 #include "exporter/unwind/cfi.h"
 
-/* Bytes that merely look like a jump lead to the same function once or twice at most. */
+/* A cold part needs this many. Bytes that only look like jumps hit one function twice at most. */
 #define MIN_JUMPS 8
 #define MAX_LOOP_BYTES (1 << 20)
 
@@ -15,7 +15,7 @@ static bool find_in_table(const struct elf_file *file, const char *table, const 
 
 	if (!gelf_getshdr(section, &header))
 		return false;
-	/* Most files lack the name, which is far quicker to see in their strings. */
+	/* Most files lack the symbol, and a search of the string table shows that far sooner. */
 	names = elf_getdata(elf_getscn(file->elf, header.sh_link), NULL);
 	if (!names || !names->d_buf || !memmem(names->d_buf, names->d_size, name, strlen(name) + 1))
 		return false;
@@ -39,16 +39,19 @@ static bool set_part(struct interpreter *interpreter, int part, const struct ima
 		const struct segment *segment = &image->segments[i];
 
 		if (address - segment->bytes.address < segment->bytes.left) {
-			interpreter->loop[part].offset =
+			interpreter->eval_loop[part].offset =
 				address - segment->bytes.address + segment->offset;
-			interpreter->loop[part].size_bytes = size_bytes;
+			interpreter->eval_loop[part].size_bytes = size_bytes;
 			return true;
 		}
 	}
 	return false;
 }
 
-/* Counts x86-64's conditional jumps into the middle of each other function, which no call makes. */
+/*
+ * Counts the x86-64 conditional jumps from the eval loop into the middle of each other function. A
+ * call goes to a function's start, so these jumps reveal the loop's cold parts.
+ */
 static void count_jumps(const uint8_t *code, const GElf_Sym *loop, const GArray *functions,
 			uint32_t *ret_jumps)
 {
@@ -81,7 +84,7 @@ static void add_cold_parts(const struct image *image, const uint8_t *code, const
 	g_autofree uint32_t *jumps = g_new0(uint32_t, cfi.functions->len);
 
 	count_jumps(code, loop, cfi.functions, jumps);
-	for (guint i = 0; i < cfi.functions->len && part < LOOP_PARTS; i++) {
+	for (guint i = 0; i < cfi.functions->len && part < EVAL_LOOP_PARTS; i++) {
 		struct cfi_function function = g_array_index(cfi.functions, typeof(function), i);
 
 		if (jumps[i] >= MIN_JUMPS)
@@ -90,7 +93,8 @@ static void add_cold_parts(const struct image *image, const uint8_t *code, const
 	cfi_clear(&cfi);
 }
 
-bool loop_locate(const struct elf_file *file, const GElf_Sym *function, struct interpreter *ret)
+bool eval_loop_locate(const struct elf_file *file, const GElf_Sym *function,
+		      struct interpreter *ret)
 {
 	Elf_Data *code =
 		function->st_size <= MAX_LOOP_BYTES ?

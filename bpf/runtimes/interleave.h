@@ -1,0 +1,91 @@
+/*
+ * Merges an interpreter's frames into the native stack, in call order. Like the unwinder, this
+ * compiles both for BPF and for user space, and works in bounded steps.
+ */
+#pragma once
+
+#include "bpf/shared/interpreter.h"
+
+struct interleaving {
+	__u32 status; /* UNWIND_GOING until the end, and then the status of the merged stack */
+	__u32 n_frames;
+
+	/* Private to interleave_step(). */
+	__u32 n_scanned;    /* native frames that the first pass has seen */
+	__u32 calls_left;   /* of the eval loop, on the native stack */
+	__u32 native, word; /* the next index in each stack */
+	bool has_group;	    /* the next call of the eval loop needs no more frames */
+};
+
+#define INTERLEAVE_MAX_STEPS (4 * UNWIND_MAX_FRAMES)
+
+UNWIND_INLINE bool is_in_eval_loop(const struct interpreter *interpreter, __u64 frame)
+{
+	for (int i = 0; i < EVAL_LOOP_PARTS; i++)
+		if (frame - FRAME_IN_FILE(interpreter->file_id, interpreter->eval_loop[i].offset) <
+		    interpreter->eval_loop[i].size_bytes)
+			return true;
+	return false;
+}
+
+UNWIND_INLINE __u32 interleave_add(struct interleaving *state, __u64 frame, __u64 *ret_frames)
+{
+	if (state->n_frames >= UNWIND_MAX_FRAMES)
+		return UNWIND_TRUNCATED;
+	ret_frames[state->n_frames++ % UNWIND_MAX_FRAMES] = frame;
+	return UNWIND_GOING;
+}
+
+/*
+ * Starting at the leaf, this matches each group of interpreted frames to one native call of the
+ * eval loop. If the native stack is complete, its outermost call takes all the groups that are
+ * left. If it is broken, they go after it, so that the interpreted callers are not lost.
+ */
+UNWIND_INLINE __u32 interleave_next(struct interleaving *state, const struct unwind_walk *native,
+				    const struct interpreter *interpreter,
+				    const struct interpreted_stack *stack, __u64 *ret_frames)
+{
+	bool complete = native->status == UNWIND_COMPLETE;
+	bool ended = state->native >= native->n_frames;
+	__u64 frame = native->frames[state->native % UNWIND_MAX_FRAMES];
+	bool in_loop = !ended && is_in_eval_loop(interpreter, frame);
+
+	if (state->word < stack->n_words && (ended ? !complete : in_loop && !state->has_group)) {
+		__u64 word = stack->words[state->word++ % UNWIND_MAX_FRAMES];
+
+		if (word != GROUP_END)
+			return interleave_add(state, word, ret_frames);
+		state->has_group = !complete || state->calls_left > 1;
+		return UNWIND_GOING;
+	}
+	if (ended)
+		return complete && state->word ? stack->status : native->status;
+	if (in_loop) {
+		state->has_group = false;
+		state->calls_left--;
+	}
+	state->native++;
+	return interleave_add(state, frame, ret_frames);
+}
+
+/*
+ * A first pass counts the calls of the eval loop, and a second one merges. `state` must start
+ * zeroed, and `ret_frames` must have room for UNWIND_MAX_FRAMES.
+ */
+UNWIND_INLINE void interleave_step(struct interleaving *state, const struct unwind_walk *native,
+				   const struct interpreter *interpreter,
+				   const struct interpreted_stack *stack, __u64 *ret_frames)
+{
+	if (state->n_scanned >= native->n_frames) {
+		state->status = interleave_next(state, native, interpreter, stack, ret_frames);
+		return;
+	}
+	state->calls_left += is_in_eval_loop(
+		interpreter, native->frames[state->n_scanned++ % UNWIND_MAX_FRAMES]);
+	/*
+	 * If there is one more call than there are groups, the innermost call has no group: it has
+	 * not linked in its first frame yet, or it is returning.
+	 */
+	state->has_group = native->status == UNWIND_COMPLETE && stack->status == UNWIND_COMPLETE &&
+			   state->calls_left == stack->n_groups + 1;
+}

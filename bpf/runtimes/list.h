@@ -1,0 +1,28 @@
+/*
+ * The one list of runtimes, from which the probes and the daemon both make their tables. Each NAME
+ * has a `struct runtime NAME_runtime` in exporter/runtimes/NAME/. One that is listed WITH_STEP also
+ * has a header here, as step.h describes.
+ *
+ * The daemon asks them in this order, so perf maps only symbolize what no other runtime could.
+ */
+#pragma once
+
+#include "bpf/runtimes/python.h"
+
+/* clang-format off */
+#define RUNTIMES(WITH_STEP, WITHOUT_STEP) \
+	WITH_STEP(python) \
+	WITHOUT_STEP(java) \
+	WITHOUT_STEP(node) \
+	WITHOUT_STEP(go) \
+	WITHOUT_STEP(perf_map)
+/* clang-format on */
+
+#define RUNTIME_ID(name) RUNTIME_ID_##name,
+#define RUNTIME_SKIP(name)
+
+/* A runtime's id is its position in the list, from 1. Ids are never stored. */
+enum {
+	RUNTIME_ID_NONE,
+	RUNTIMES(RUNTIME_ID, RUNTIME_ID)
+};
