@@ -9,8 +9,8 @@
 #include "exporter/daemon/query_command.h"
 #include "exporter/daemon/reference.h"
 #include "exporter/daemon/serve.h"
+#include "exporter/daemon/worker_methods.h"
 #include "exporter/sources/pmu/listing.h"
-#include "exporter/worker/worker.h"
 
 /* A command has one of the two functions, and each returns the exit status. */
 struct command {
@@ -24,7 +24,7 @@ struct command {
 
 static int run_worker(char **arguments G_GNUC_UNUSED)
 {
-	return worker_main();
+	return worker_main(worker_methods);
 }
 
 /* The doctor must find what the daemon would. */

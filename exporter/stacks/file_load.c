@@ -3,18 +3,20 @@
 #include <errno.h>
 
 #include "exporter/base/log.h"
+#include "exporter/runtimes/interpreter_method.h"
+#include "exporter/unwind/table_method.h"
 
 static int read_file(const struct worker_file *file, struct worker *worker, struct file_load *ret,
 		     struct error *err)
 {
 	g_autoptr(GBytes) table = NULL;
 
-	int r = worker_unwind_table(worker, file, &table, err);
+	int r = unwind_table_request(worker, file, &table, err);
 	if (r < 0)
 		return r;
 
 	/* With a table and no answer here, an interpreter would go without its frames for good. */
-	r = worker_find_interpreter(worker, file, &ret->interpreter, err);
+	r = interpreter_request(worker, file, &ret->interpreter, err);
 	if (r == -ENOTSUP)
 		ret->unwalkable = *err;
 	else if (r < 0)

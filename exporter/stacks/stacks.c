@@ -114,9 +114,12 @@ static void assemble(struct stacks *stacks, const struct collector_host *host, i
 	const char *procfs = collector_flag(host, "path.procfs");
 	struct worker_options options = {
 		.program = "/proc/self/exe",
-		.debug_directory = collector_flag(host, "symbols.debug-directory"),
-		.debuginfod_urls = collector_flag(host, "symbols.debuginfod-urls"),
 		.meter = stacks->meter = meter_new(),
+	};
+	/* Interned, since a stuck job can outlive the configuration. */
+	struct debug_sources debug_sources = {
+		g_intern_string(collector_flag(host, "symbols.debug-directory")),
+		g_intern_string(collector_flag(host, "symbols.debuginfod-urls")),
 	};
 
 	stacks->procfs_fd = open(procfs, O_PATH | O_CLOEXEC);
@@ -127,7 +130,7 @@ static void assemble(struct stacks *stacks, const struct collector_host *host, i
 	stacks->pins = file_pins_new(stacks->probes, stacks->reader, stacks->procfs_fd, wake_fd);
 	stacks->files = file_cache_new(stacks->probes, stacks->pins, &options, wake_fd);
 	stacks->symbolizer = symbolizer_new(stacks->probes, stacks->files, stacks->kernel,
-					    stacks->procfs_fd, &options, wake_fd);
+					    stacks->procfs_fd, &options, debug_sources, wake_fd);
 	stacks->traces = trace_cache_new(stacks->probes, stacks->files);
 	stacks->copies = stack_copies_new();
 	stacks->walks = walks_new(&(struct walk_tools){ stacks->probes, stacks->files,

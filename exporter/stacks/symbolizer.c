@@ -25,6 +25,7 @@ struct symbolizer {
 	struct file_cache *files;
 	struct kernel_names *kernel;
 	struct jit_names *jit;
+	struct debug_sources debug_sources;
 
 	struct generations names; /* struct frame, by raw frame */
 	GHashTable *asked;	  /* the raw frames that are in a batch */
@@ -41,6 +42,7 @@ struct name_job {
 	struct symbolizer *symbolizer;
 	struct file *file;
 	struct file_access use;
+	struct debug_sources debug_sources;
 	GArray *offsets;
 
 	/* The results. */
@@ -56,8 +58,9 @@ static void name_run(struct job *job, struct worker *worker)
 	names->opened = file_access_open(&names->use) == 0;
 	if (names->opened) {
 		names->frames = g_new(struct frame *, names->offsets->len);
-		if (worker_name_frames(worker, &names->use.file, (uint64_t *)names->offsets->data,
-				       names->offsets->len, names->frames, &err) < 0) {
+		if (symbolize_request(worker, &names->debug_sources, &names->use.file,
+				      (uint64_t *)names->offsets->data, names->offsets->len,
+				      names->frames, &err) < 0) {
 			log_debug("%s", err.message);
 			g_clear_pointer(&names->frames, g_free);
 		}
@@ -105,7 +108,8 @@ static void name_finish(struct job *job)
 
 struct symbolizer *symbolizer_new(struct probes *probes, struct file_cache *files,
 				  struct kernel_names *kernel, int procfs_fd,
-				  const struct worker_options *options, int wake_fd)
+				  const struct worker_options *options,
+				  struct debug_sources debug_sources, int wake_fd)
 {
 	struct symbolizer *symbolizer = g_new(struct symbolizer, 1);
 
@@ -115,6 +119,7 @@ struct symbolizer *symbolizer_new(struct probes *probes, struct file_cache *file
 		.files = files,
 		.kernel = kernel,
 		.jit = jit_names_new(probes_control(probes), procfs_fd, options, wake_fd),
+		.debug_sources = debug_sources,
 		.names = generations_new((GDestroyNotify)frame_unref),
 		.asked = g_hash_table_new(wide_key_hash, NULL),
 		.pending = g_ptr_array_new_with_free_func((GDestroyNotify)trace_unref),
@@ -196,6 +201,7 @@ static bool ask(struct symbolizer *symbolizer, uint64_t raw)
 			.job = { name_run, name_finish, file_pin_cgroup_id(file->pin), file },
 			.symbolizer = symbolizer,
 			.file = file_ref(file),
+			.debug_sources = symbolizer->debug_sources,
 			.offsets = g_array_new(false, false, sizeof(uint64_t)),
 		};
 		file_access_begin(&job->use, file->pin, file->path);
@@ -247,14 +253,14 @@ static struct frame *name_frame(struct symbolizer *symbolizer, uint64_t raw, boo
 	if (!frame && raw & FRAME_ANONYMOUS)
 		frame = generations_add(
 			&symbolizer->names, raw,
-			worker_unnamed_frame(FRAME_KIND_JIT, "[anon]", raw & ~FRAME_ANONYMOUS));
+			unsymbolized_frame_new(FRAME_KIND_JIT, "[anon]", raw & ~FRAME_ANONYMOUS));
 	if (frame)
 		return frame_ref(frame);
 
 	struct file *file = file_cache_by_id(symbolizer->files, raw_frame_file_id(raw));
 
 	*ret_provisional = true;
-	return file ? worker_unnamed_frame(FRAME_KIND_NATIVE, file->path, (uint32_t)raw) :
+	return file ? unsymbolized_frame_new(FRAME_KIND_NATIVE, file->path, (uint32_t)raw) :
 		      frame_ref(symbolizer->unknown);
 }
 

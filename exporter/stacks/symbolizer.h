@@ -4,12 +4,14 @@
 #include "exporter/stacks/file_cache.h"
 #include "exporter/stacks/trace.h"
 #include "exporter/symbolize/kernel_names.h"
+#include "exporter/symbolize/symbolize.h"
 
 struct symbolizer;
 
 struct symbolizer *symbolizer_new(struct probes *probes, struct file_cache *files,
 				  struct kernel_names *kernel, int procfs_fd,
-				  const struct worker_options *options, int wake_fd);
+				  const struct worker_options *options,
+				  struct debug_sources debug_sources, int wake_fd);
 /* Before file_cache_stop(). Returns false if a job is stuck, and is left behind. */
 bool symbolizer_stop(struct symbolizer *symbolizer);
 void symbolizer_free(struct symbolizer *symbolizer);

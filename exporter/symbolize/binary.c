@@ -204,7 +204,7 @@ static void name_native(struct binary *binary, uint64_t address, struct binary_f
 		load_native_names(binary);
 	if (binary->dwarf_names)
 		frame->n_lines =
-			dwarf_names_find(binary->dwarf_names, address, frame->lines, NAMES_MAX_LINES) ?:
+			dwarf_names_find(binary->dwarf_names, address, frame->lines, BINARY_MAX_LINES) ?:
 				1;
 
 	/* The symbol wins over DWARF, so that a function has one name with or without it. */
@@ -224,7 +224,7 @@ void binary_name(struct binary *binary, uint64_t offset, struct binary_frame *re
 		return;
 
 	size_t n_lines =
-		binary->go ? go_tables_name(binary->go, address, ret->lines, NAMES_MAX_LINES) : 0;
+		binary->go ? go_tables_name(binary->go, address, ret->lines, BINARY_MAX_LINES) : 0;
 
 	if (n_lines > 0)
 		ret->n_lines = n_lines;

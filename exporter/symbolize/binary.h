@@ -1,7 +1,11 @@
 /* A mapped file inside the worker, with every source of names that it has. */
 #pragma once
 
+#include "exporter/model/stack.h"
 #include "exporter/symbolize/debug_files.h"
+
+/* The most functions that one address is shown to be inlined in. */
+#define BINARY_MAX_LINES 32
 
 /* Fills `ret_files` with descriptors of the files that may be the one described. */
 struct debug_finder {
@@ -12,7 +16,7 @@ struct debug_finder {
 struct binary_frame {
 	uint64_t start; /* the offset by which a function that has no name is known */
 	size_t n_lines; /* at least 1 */
-	struct frame_line lines[NAMES_MAX_LINES]; /* the last one's function may be NULL */
+	struct frame_line lines[BINARY_MAX_LINES]; /* the last one's function may be NULL */
 };
 
 struct binary;

@@ -8,8 +8,6 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
-#include "exporter/worker/sandbox.h"
-
 #define LIBRARY "libdebuginfod.so.1"
 
 /* It is loaded only here, since it brings in libcurl and some thirty more libraries. */
@@ -55,15 +53,10 @@ static int remove_entry(const char *path, const struct stat *status G_GNUC_UNUSE
 	return remove(path);
 }
 
-static int download(const char *urls, const char *build_id, struct message *reply,
-		    struct error *err)
+static int handle(struct worker_request *request, GVariant **ret_reply, struct error *err)
 {
 	char directory[] = "/var/tmp/cpulens-XXXXXX";
-
-	int r = sandbox_drop_privileges(err);
-	if (r < 0)
-		return r;
-
+	const char *urls, *build_id;
 	void *library = dlopen(LIBRARY, RTLD_NOW);
 
 	if (!library)
@@ -71,25 +64,22 @@ static int download(const char *urls, const char *build_id, struct message *repl
 	if (!mkdtemp(directory))
 		return error_set(err, -errno, "cannot make a directory in /var/tmp: %m");
 
+	g_variant_get(request->body, "(^&ay^&ay)", &urls, &build_id);
+
 	int fd = fetch(library, urls, build_id, directory);
 
 	nftw(directory, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
 	if (fd < 0 && fd != -ENOENT)
 		return error_set(err, fd, "%s", g_strerror(-fd));
-	if (fd >= 0)
-		reply->fds[reply->n_fds++] = fd;
+	request->reply_fd = fd;
+	*ret_reply = g_variant_new("()");
 	return 0;
 }
 
-void download_serve(const struct channel *channel, const struct message *job)
-{
-	struct message reply = { .kind = MESSAGE_FILE };
-	const char *urls, *build_id;
-	struct error err;
-
-	g_variant_get(job->body, "(^&ay^&ay)", &urls, &build_id);
-	if (download(urls, build_id, &reply, &err) < 0)
-		reply = (struct message){ MESSAGE_FAILED,
-					  .body = g_variant_new_bytestring(err.message) };
-	message_send(channel, &reply);
-}
+const struct worker_method download_method = {
+	.name = "download",
+	.request_type = "(ayay)", /* debuginfod's URLs; a build id */
+	.reply_type = "()",
+	.handle = handle,
+	.needs_network = true,
+};

@@ -88,9 +88,10 @@ static void start(struct downloads *downloads, const char *build_id)
 
 	struct channel channel = { downloads->child.socket, downloads->cancel_fd,
 				   result->started_ns + WAIT_NS };
-	GVariant *job = g_variant_new("(^ay^ay)", downloads->urls, build_id);
+	GVariant *call = worker_call_body(&download_method, 0,
+					  g_variant_new("(^ay^ay)", downloads->urls, build_id));
 
-	message_send(&channel, &(struct message){ MESSAGE_DOWNLOAD, .body = job });
+	message_send(&channel, &(struct message){ MESSAGE_CALL, .body = call });
 }
 
 static void keep(struct downloads *downloads, struct result *result, struct message *reply)

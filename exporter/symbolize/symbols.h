@@ -15,5 +15,5 @@ const char *symbols_find(const struct symbols *symbols, uint64_t address);
 /* The same for a function that starts at `start`, and whose symbol gives no size. */
 const char *symbols_find_unsized(const struct symbols *symbols, uint64_t start);
 
-/* The body of MESSAGE_FUNCTIONS, for `names`, which end with NULL. */
+/* An a(tt) with the offset and size of each of `names`, which end with NULL. */
 GVariant *symbols_locate(const struct elf_file *file, const char *const *names);

@@ -5,8 +5,6 @@
 #include <lzma.h>
 #include <sys/mman.h>
 
-#include "exporter/worker/message.h"
-
 #define MINI_DEBUG_INFO_MAX_BYTES (64 << 20)
 
 /* Takes `elf` and `inflated`, also when it fails. */

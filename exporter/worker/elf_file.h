@@ -8,6 +8,8 @@
 
 #include "exporter/base/cleanup.h"
 
+#define BUILD_ID_MAX_BYTES 64
+
 struct elf_file {
 	Elf *elf;
 	char *image;

@@ -18,29 +18,23 @@ union control {
 };
 
 static const char *const body_types[N_MESSAGE_KINDS] = {
-	[MESSAGE_PARSE] = "u",
-	[MESSAGE_DOWNLOAD] = "(ayay)",
-	[MESSAGE_GET_TABLE] = "()",
-	[MESSAGE_GET_NAMES] = "(tubat)",
-	[MESSAGE_TABLE] = "ay",
-	[MESSAGE_NAMES] = ("(ayaya" NAMED_LINE_TYPE ")"),
+	[MESSAGE_START] = "u",	 [MESSAGE_CALL] = "(stv)", [MESSAGE_FORGET] = "at",
+	[MESSAGE_FILE] = "()",	 [MESSAGE_REPLY] = "ay",   [MESSAGE_QUERY] = "ay",
 	[MESSAGE_FAILED] = "ay",
-	[MESSAGE_QUERY] = "(bbayay)",
-	[MESSAGE_FILE] = "()",
-	[MESSAGE_GET_FUNCTIONS] = "as",
-	[MESSAGE_FUNCTIONS] = "a(tt)",
-	[MESSAGE_GET_INTERPRETER] = "()",
-	[MESSAGE_INTERPRETER] = "(ayay)",
-	[MESSAGE_GET_JIT_NAMES] = "(tbat)",
-	[MESSAGE_FORGET] = "at",
-	[MESSAGE_JIT_NAMES] = "a(ayayu)",
 };
 
 GVariant *message_text(const char *text)
 {
-	g_autofree char *cut = g_strdup_printf("%.*s", NAMES_MAX_TEXT_BYTES, text ?: "");
+	g_autofree char *cut = g_strdup_printf("%.*s", MESSAGE_MAX_TEXT_BYTES, text ?: "");
 
 	return g_variant_new_bytestring(cut);
+}
+
+GVariant *message_body_as(const struct message *message, const char *type)
+{
+	g_autoptr(GBytes) bytes = g_variant_get_data_as_bytes(message->body);
+
+	return g_variant_ref_sink(g_variant_new_from_bytes(G_VARIANT_TYPE(type), bytes, false));
 }
 
 void message_clear(struct message *message)

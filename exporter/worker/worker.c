@@ -1,5 +1,5 @@
 /* A worker's life, and the exchange of one request with it. */
-#include "exporter/worker/call.h"
+#include "exporter/worker/worker.h"
 
 #include <errno.h>
 #include <sys/eventfd.h>
@@ -8,7 +8,8 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/path_fd.h"
-#include "exporter/symbolize/debug_files.h"
+#include "exporter/worker/child.h"
+#include "exporter/worker/method.h"
 
 #define CALL_LIMIT_MS 20000
 #define IDLE_LIMIT_MS 60000
@@ -17,24 +18,40 @@
 /* An operator or the out-of-memory killer can cause one death. This many are the file's fault. */
 #define MAX_DEATHS 3
 
-/* A debug file and its supplement, each on this host and then from debuginfod. */
-#define MAX_QUERIES 4
+struct worker {
+	char *program;
+	unsigned call_limit_ms, idle_limit_ms;
+	int cancel_fd;
+	int cancelled; /* atomic */
+	struct child child;
+	struct meter *meter;
+	GList *states; /* struct method_state */
+};
+
+struct method_state {
+	const struct worker_method *method;
+	void *state;
+};
 
 struct worker *worker_new(const struct worker_options *options)
 {
 	struct worker *worker = g_new0(struct worker, 1);
 
 	worker->program = g_strdup(options->program);
-	worker->debug_directory = g_strdup(options->debug_directory ?: "");
-	worker->debuginfod_urls = g_strdup(options->debuginfod_urls ?: "");
 	worker->meter = options->meter ? meter_ref(options->meter) : NULL;
 	worker->call_limit_ms = options->call_limit_ms ?: CALL_LIMIT_MS;
 	worker->idle_limit_ms = options->idle_limit_ms ?: IDLE_LIMIT_MS;
 	/* Without it, cancelling still works, but waits for the call in progress. */
 	worker->cancel_fd = eventfd(0, EFD_CLOEXEC);
-	worker->downloads =
-		downloads_new(worker->program, worker->debuginfod_urls, worker->cancel_fd);
 	return worker;
+}
+
+static void method_state_free(void *data)
+{
+	struct method_state *slot = data;
+
+	g_clear_pointer(&slot->state, slot->method->state_free);
+	g_free(slot);
 }
 
 void worker_free(struct worker *worker)
@@ -42,12 +59,10 @@ void worker_free(struct worker *worker)
 	if (!worker)
 		return;
 	child_stop(&worker->child, 0);
-	downloads_free(worker->downloads);
+	g_list_free_full(worker->states, method_state_free);
 	g_clear_pointer(&worker->meter, meter_unref);
 	fd_clear(&worker->cancel_fd);
 	g_free(worker->program);
-	g_free(worker->debug_directory);
-	g_free(worker->debuginfod_urls);
 	g_free(worker);
 }
 
@@ -57,10 +72,41 @@ void worker_cancel(struct worker *worker)
 	eventfd_write(worker->cancel_fd, 1);
 }
 
-struct call call_begin(const struct worker *worker, const struct worker_file *file)
+const char *worker_program(const struct worker *worker)
 {
-	return (struct call){ file, .deadline_ns = clock_monotonic_ns() +
-						   worker->call_limit_ms * NS_PER_MS };
+	return worker->program;
+}
+
+int worker_cancel_fd(const struct worker *worker)
+{
+	return worker->cancel_fd;
+}
+
+struct worker_call worker_call_begin(struct worker *worker, const struct worker_method *method,
+				     const struct worker_file *file)
+{
+	return (struct worker_call){ worker, method, file,
+				     clock_monotonic_ns() + worker->call_limit_ms * NS_PER_MS };
+}
+
+void **worker_call_state(const struct worker_call *call)
+{
+	struct method_state *slot;
+
+	for (GList *link = call->worker->states; link; link = link->next) {
+		slot = link->data;
+		if (slot->method == call->method)
+			return &slot->state;
+	}
+	slot = g_new0(struct method_state, 1);
+	slot->method = call->method;
+	call->worker->states = g_list_prepend(call->worker->states, slot);
+	return &slot->state;
+}
+
+GVariant *worker_call_body(const struct worker_method *method, uint64_t key, GVariant *request)
+{
+	return g_variant_new("(stv)", method->name, key, request ?: g_variant_new("()"));
 }
 
 static struct channel channel_of(const struct worker *worker, int64_t deadline_ns)
@@ -91,49 +137,44 @@ static int send_with_file(const struct channel *channel, enum message_kind kind,
 	return fd < 0 ? -ENOENT : message_send(channel, &(struct message){ kind, body, 1, { fd } });
 }
 
-static int answer_query(struct worker *worker, const struct call *call, GVariant *body)
+static int answer_query(const struct worker_call *call, const struct channel *channel,
+			const struct message *query)
 {
-	struct channel channel = channel_of(worker, call->deadline_ns);
-	AUTO_MESSAGE struct message answer = {};
-	gboolean supplement, remote;
-	const char *build_id, *link;
+	g_autoptr(GVariant) body = message_body_as(query, call->method->query_type);
+	AUTO_MESSAGE struct message files = {};
 
-	g_variant_get(body, "(bb^&ay^&ay)", &supplement, &remote, &build_id, &link);
-	if (strlen(link) > NAMES_MAX_TEXT_BYTES)
-		return -EBADMSG;
-	if (remote)
-		downloads_find(worker->downloads, build_id, &answer);
-	else
-		debug_files_open(&(struct debug_query){ supplement, remote, build_id, link },
-				 call->file, worker->debug_directory, &answer);
-	for (size_t i = 0; i < answer.n_fds; i++) {
-		int r = send_with_file(&channel, MESSAGE_FILE, NULL, answer.fds[i]);
-
+	int r = call->method->answer_query(call, body, &files);
+	if (r < 0)
+		return r;
+	for (size_t i = 0; i < files.n_fds; i++) {
+		r = send_with_file(channel, MESSAGE_FILE, NULL, files.fds[i]);
 		if (r < 0 && r != -ENOENT)
 			return r;
 	}
-	return message_send(&channel, &(struct message){ .kind = MESSAGE_FILE });
+	return message_send(channel, &(struct message){ .kind = MESSAGE_FILE });
 }
 
-static int exchange(struct worker *worker, const struct call *call, const struct message *request,
-		    struct message *reply)
+static int exchange(const struct worker_call *call, GVariant *body, struct message *reply)
 {
-	struct channel channel = channel_of(worker, call->deadline_ns);
-	int queries_left = request->kind == MESSAGE_GET_NAMES ? MAX_QUERIES : 0;
-	int r = send_with_file(&channel, request->kind, request->body, call->file->fd);
+	struct channel channel = channel_of(call->worker, call->deadline_ns);
+	int queries_left = call->method->max_queries;
+	int r = send_with_file(&channel, MESSAGE_CALL, body, call->file->fd);
 
 	while (r == 0) {
 		r = message_receive(&channel, reply);
 		if (r < 0 || reply->kind != MESSAGE_QUERY)
 			break;
-		r = queries_left-- > 0 ? answer_query(worker, call, reply->body) : -EBADMSG;
+		r = queries_left-- > 0 ? answer_query(call, &channel, reply) : -EBADMSG;
 		message_clear(reply);
 	}
 	return r;
 }
 
-int call_give_up(struct worker *worker, const struct call *call, int code, struct error *err)
+/* Stops a worker that has failed a call with `code`. Returns -EAGAIN if it only exited when idle.
+ */
+static int give_up(const struct worker_call *call, int code, struct error *err)
 {
+	struct worker *worker = call->worker;
 	int status = child_stop(&worker->child, code == -EPIPE ? EXIT_WAIT_MS : 0);
 	g_autofree char *cause = NULL;
 
@@ -149,12 +190,18 @@ int call_give_up(struct worker *worker, const struct call *call, int code, struc
 			 "cannot read %s: the worker %s", call->file->path, cause);
 }
 
-static int ensure_running(struct worker *worker, const struct call *call, struct error *err)
+int worker_call_reject(const struct worker_call *call, struct error *err)
 {
+	return give_up(call, -EBADMSG, err);
+}
+
+static int ensure_running(const struct worker_call *call, struct error *err)
+{
+	struct worker *worker = call->worker;
 	struct channel channel = channel_of(worker, 0);
 
 	if (g_atomic_int_get(&worker->cancelled))
-		return call_give_up(worker, call, -ECANCELED, err);
+		return give_up(call, -ECANCELED, err);
 	/* Between calls, a worker that is well says nothing. */
 	if (worker->child.reaper && message_wait(&channel) == -ETIMEDOUT)
 		return 0;
@@ -171,27 +218,28 @@ static int ensure_running(struct worker *worker, const struct call *call, struct
 	GVariant *job = g_variant_new_uint32(worker->idle_limit_ms);
 
 	channel = channel_of(worker, call->deadline_ns);
-	r = message_send(&channel, &(struct message){ MESSAGE_PARSE, .body = job });
-	return r < 0 ? call_give_up(worker, call, r, err) : 0;
+	r = message_send(&channel, &(struct message){ MESSAGE_START, .body = job });
+	return r < 0 ? give_up(call, r, err) : 0;
 }
 
-int call_request(struct worker *worker, const struct call *call, enum message_kind kind,
-		 GVariant *body, enum message_kind expected, GVariant **ret, struct error *err)
+int worker_call_send(const struct worker_call *call, GVariant *request, GVariant **ret_reply,
+		     struct error *err)
 {
-	struct message message = { .kind = kind, .body = body };
+	g_autoptr(GVariant) body =
+		g_variant_ref_sink(worker_call_body(call->method, call->file->key, request));
 	AUTO_MESSAGE struct message reply = {};
 	int deaths = 0, r;
 
 	/* A worker can leave for being idle just as the request is sent. */
 	do {
-		r = ensure_running(worker, call, err);
+		r = ensure_running(call, err);
 		if (r < 0)
 			continue;
-		r = exchange(worker, call, &message, &reply);
+		r = exchange(call, body, &reply);
 		if (r == -ENOENT)
 			return error_set(err, r, "cannot open %s", call->file->path);
 		if (r < 0)
-			r = call_give_up(worker, call, r, err);
+			r = give_up(call, r, err);
 	} while ((r == -EAGAIN || (r == -EPIPE && ++deaths < MAX_DEATHS)) &&
 		 clock_monotonic_ns() < call->deadline_ns);
 
@@ -200,8 +248,8 @@ int call_request(struct worker *worker, const struct call *call, enum message_ki
 	if (reply.kind == MESSAGE_FAILED)
 		return error_set(err, -ENOEXEC, "cannot read %s: %.200s", call->file->path,
 				 g_variant_get_bytestring(reply.body));
-	if (reply.kind != expected)
-		return call_give_up(worker, call, -EBADMSG, err);
-	*ret = g_steal_pointer(&reply.body);
+	if (reply.kind != MESSAGE_REPLY)
+		return give_up(call, -EBADMSG, err);
+	*ret_reply = message_body_as(&reply, call->method->reply_type);
 	return 0;
 }

@@ -105,12 +105,12 @@ def message(kind, body_type, body):
 def replies():
     texts = list(b"inner\0a.h\0outer\0")
     lines = "[(16, 0, 0, 6, 1, 1), (16, 0, 10, 6, 2, 1), (32, 1, 5, 5, 0, 0)]"
-    named = message("NAMES", b"(ayaya(tuuuuu))", f"(b'abcd', {texts}, {lines})")
+    named = message("REPLY", b"(ayaya(tuuuuu))", f"(b'abcd', {texts}, {lines})")
     query = message("QUERY", b"(bbayay)", "(false, false, b'abcd', b'a.debug')")
-    table = message("TABLE", b"ay", str(list(walk()[0][:192])))
-    functions = message("FUNCTIONS", b"a(tt)", "[(16, 8)]")
-    jit = message("JIT_NAMES", b"a(ayayu)", "[(b'total', b'a.js', 1)]")
-    found = message("INTERPRETER", b"(ayay)", f"({[1] * 128}, b'')")
+    table = message("REPLY", b"ay", str(list(walk()[0][:192])))
+    functions = message("REPLY", b"a(tt)", "[(16, 8)]")
+    jit = message("REPLY", b"a(ayayu)", "[(b'total', b'a.js', 1)]")
+    found = message("REPLY", b"(ayay)", f"({[1] * 128}, b'')")
     failed = message("FAILED", b"ay", "b'why'")
     return [named, query + named, table, functions, jit, found, failed]
 

@@ -9,11 +9,11 @@ FUZZED := $(wildcard tests/fuzz/*.c exporter/unwind/*.c exporter/cgroups/*.c) \
 	$(addprefix exporter/sources/pmu/,events.c topology.c) \
 	$(addprefix exporter/web/,accept.c browser.c document.c hosts.c listen.c network.c \
 		passwords.c settings.c tls.c tls_priority.c) \
-	$(addprefix exporter/worker/,elf_file.c message.c requests.c worker.c) \
+	$(addprefix exporter/worker/,elf_file.c message.c worker.c) \
 	$(addprefix exporter/symbolize/,binary.c debug_files.c demangle.c dwarf_names.c \
-		kallsyms.c loaded_code.c plt.c symbols.c) \
+		functions_method.c kallsyms.c loaded_code.c plt.c symbolize.c symbols.c) \
 	$(addprefix exporter/runtimes/,eval_loop.c java/java.c node/node.c perf_map/jit_map.c \
-		python/python.c python/python_lines.c) \
+		interpreter_method.c perf_map/jit_maps.c python/python.c python/python_lines.c) \
 	$(addprefix exporter/sinks/store/,alerts.c block_reader.c dictionary.c directory.c \
 		events.c merger.c samples.c table.c)
 # Calls of these go to the targets' own __wrap_ functions.

@@ -5,10 +5,15 @@
 #include <sys/wait.h>
 
 #include "exporter/base/path_fd.h"
+#include "exporter/runtimes/interpreter_method.h"
+#include "exporter/runtimes/perf_map/jit_maps.h"
 #include "exporter/runtimes/runtime.h"
 #include "exporter/symbolize/binary.h"
+#include "exporter/symbolize/functions_method.h"
+#include "exporter/symbolize/symbolize.h"
 #include "exporter/symbolize/symbols.h"
 #include "exporter/unwind/table.h"
+#include "exporter/unwind/table_method.h"
 #include "exporter/worker/child.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -29,7 +34,7 @@ static void check_names(struct binary *binary, uint64_t offset)
 	struct binary_frame frame;
 
 	binary_name(binary, offset, &frame);
-	g_assert_true(frame.n_lines >= 1 && frame.n_lines <= NAMES_MAX_LINES);
+	g_assert_true(frame.n_lines >= 1 && frame.n_lines <= BINARY_MAX_LINES);
 	for (size_t i = 0; i < frame.n_lines; i++) {
 		const struct frame_line *line = &frame.lines[i];
 		g_autofree char *readable = g_strconcat(line->function ?: "", line->file, NULL);
@@ -144,7 +149,7 @@ static void check_frame(const struct frame *frame, uint64_t offset)
 {
 	g_assert_cmpuint(frame->offset, ==, offset);
 	g_assert_true(!*frame->build_id || build_id_is_valid(frame->build_id));
-	g_assert_true(frame->n_lines >= 1 && frame->n_lines <= NAMES_MAX_LINES);
+	g_assert_true(frame->n_lines >= 1 && frame->n_lines <= BINARY_MAX_LINES);
 	for (const struct frame_line *line = frame->lines; line < frame->lines + frame->n_lines;
 	     line++) {
 		g_assert_true(*line->function && g_utf8_validate(line->function, -1, NULL));
@@ -160,9 +165,9 @@ static void ask_about_runtimes(struct worker *worker, const struct worker_file *
 	struct interpreter found;
 	struct error err = {};
 
-	refused(worker_find_interpreter(worker, file, &found, &err), &err);
+	refused(interpreter_request(worker, file, &found, &err), &err);
 	g_hash_table_insert(frames, address, NULL);
-	refused(worker_name_jit_code(worker, file, false, frames, &err), &err);
+	refused(jit_maps_request(worker, file, false, frames, &err), &err);
 	if (g_hash_table_lookup(frames, address))
 		check_frame(g_hash_table_lookup(frames, address), 0);
 }
@@ -180,10 +185,11 @@ FUZZ(replies)
 
 	replies = input;
 	ask_about_runtimes(worker, &file);
-	if (!refused(worker_unwind_table(worker, &file, &table, &err), &err))
+	if (!refused(unwind_table_request(worker, &file, &table, &err), &err))
 		g_assert_true(unwind_table_is_valid(table));
-	refused(worker_find_functions(worker, &file, wanted_symbols, &extent, &err), &err);
-	if (refused(worker_name_frames(worker, &file, offsets, G_N_ELEMENTS(offsets), frames, &err),
+	refused(functions_request(worker, &file, wanted_symbols, &extent, &err), &err);
+	if (refused(symbolize_request(worker, &(struct debug_sources){ "", "" }, &file, offsets,
+				      G_N_ELEMENTS(offsets), frames, &err),
 		    &err))
 		return;
 	for (size_t i = 0; i < G_N_ELEMENTS(offsets); i++) {

@@ -14,7 +14,10 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "exporter/worker/worker.h"
+#include "exporter/symbolize/symbolize.h"
+#include "exporter/unwind/table_method.h"
+
+static struct debug_sources sources;
 
 static void add_frame(cJSON *frames, const struct frame *frame)
 {
@@ -34,8 +37,8 @@ static void add_frame(cJSON *frames, const struct frame *frame)
 	}
 }
 
-static int name(struct worker *worker, const struct worker_file *file, const cJSON *list,
-		cJSON *reply, struct error *err)
+static int symbolize(struct worker *worker, const struct worker_file *file, const cJSON *list,
+		     cJSON *reply, struct error *err)
 {
 	g_autofree uint64_t *offsets = g_new(uint64_t, cJSON_GetArraySize(list));
 	g_autofree struct frame **frames = g_new(struct frame *, cJSON_GetArraySize(list));
@@ -46,7 +49,7 @@ static int name(struct worker *worker, const struct worker_file *file, const cJS
 	cJSON_ArrayForEach(offset, list)
 		offsets[count++] = offset->valuedouble;
 
-	int r = worker_name_frames(worker, file, offsets, count, frames, err);
+	int r = symbolize_request(worker, &sources, file, offsets, count, frames, err);
 
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		add_frame(named, frames[i]);
@@ -70,8 +73,8 @@ static void answer(struct worker *worker, const cJSON *call, cJSON *reply)
 	g_autoptr(GBytes) table = NULL;
 	struct error err;
 
-	if ((offsets ? name(worker, &file, offsets, reply, &err) :
-		       worker_unwind_table(worker, &file, &table, &err)) < 0)
+	if ((offsets ? symbolize(worker, &file, offsets, reply, &err) :
+		       unwind_table_request(worker, &file, &table, &err)) < 0)
 		cJSON_AddStringToObject(reply, "error", err.message);
 	if (table)
 		cJSON_AddNumberToObject(reply, "table_bytes", g_bytes_get_size(table));
@@ -98,9 +101,10 @@ int main(int argc, char **argv)
 		return EXIT_FAILURE;
 
 	AUTO(worker_free)
-	struct worker *worker = worker_new(&(struct worker_options){
-		argv[1], argv[2], argv[3], atoi(argv[4]), atoi(argv[5]), NULL });
+	struct worker *worker =
+		worker_new(&(struct worker_options){ argv[1], atoi(argv[4]), atoi(argv[5]), NULL });
 
+	sources = (struct debug_sources){ argv[2], argv[3] };
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGUSR1);
 	pthread_sigmask(SIG_SETMASK, &signals, NULL);

@@ -196,12 +196,12 @@ def message(kind, body=b""):
     return struct.pack("II", kind, len(body)) + body
 
 
-TABLE, NAMES, QUERY = 4, 5, 7
+REPLY, QUERY = 4, 5
 BAD_REPLIES = {
     "an unknown kind": message(99),
-    "a size over the limit": struct.pack("II", TABLE, 1 << 31),
-    "a malformed table": message(TABLE, b"\xff" * 128),
-    "malformed names": message(NAMES, b"\xff" * 128),
+    "a size over the limit": struct.pack("II", REPLY, 1 << 31),
+    "a kind that only the daemon sends": message(0),
+    "a malformed reply": message(REPLY, b"\xff" * 128),
     "endless queries": message(QUERY) * 10,
 }
 

@@ -7,6 +7,9 @@
 #include "exporter/runtimes/perf_map/jit_map.h"
 #include "exporter/runtimes/runtime.h"
 
+/* This keeps a reply under its size limit, whatever the file holds. */
+#define MAX_ADDRESSES 4096
+
 struct kept_map {
 	struct jit_map *map;
 	struct stat file; /* as it was when it was read */
@@ -19,9 +22,14 @@ static void kept_map_free(gpointer data)
 	g_free(data);
 }
 
-GHashTable *jit_maps_new(void)
+static void *cache_new(int64_t idle_limit_ns G_GNUC_UNUSED)
 {
 	return g_hash_table_new_full(NULL, NULL, NULL, kept_map_free);
+}
+
+static void cache_forget(void *maps, uint64_t key)
+{
+	g_hash_table_remove(maps, GSIZE_TO_POINTER(key));
 }
 
 static bool is_unchanged(const struct kept_map *kept, const struct stat *file)
@@ -73,32 +81,83 @@ static GVariant *name_all(const struct kept_map *kept, const char *bytes, GVaria
 	return g_variant_builder_end(&lines);
 }
 
-int jit_maps_name(GHashTable *maps, const struct message *request, GVariant **ret,
-		  struct error *err)
+static int handle(struct worker_request *request, GVariant **ret_reply, struct error *err)
 {
 	g_autoptr(GVariantIter) addresses = NULL;
 	struct stat file;
 	gboolean gone;
-	uint64_t key;
 
-	g_variant_get(request->body, "(tbat)", &key, &gone, &addresses);
-	if (fstat(request->fds[0], &file) < 0)
+	g_variant_get(request->body, "(bat)", &gone, &addresses);
+	if (fstat(request->fd, &file) < 0)
 		return error_set(err, -errno, "%m");
 	if (file.st_size > JIT_MAX_FILE_BYTES)
 		return error_set(err, -EFBIG, "it is over %d MB", JIT_MAX_FILE_BYTES >> 20);
 
 	/* One more byte, so that an empty file can be mapped too. */
-	char *bytes = mmap(NULL, file.st_size + 1, PROT_READ, MAP_PRIVATE, request->fds[0], 0);
+	char *bytes = mmap(NULL, file.st_size + 1, PROT_READ, MAP_PRIVATE, request->fd, 0);
 
 	if (bytes == MAP_FAILED)
 		return error_set(err, -errno, "%m");
 
-	const struct kept_map *kept = read_map(maps, key, gone, &file, bytes);
+	const struct kept_map *kept = read_map(request->cache, request->key, gone, &file, bytes);
 	bool usable = !kept || kept->whole;
 
 	if (usable)
-		*ret = name_all(kept, bytes, addresses);
+		*ret_reply = name_all(kept, bytes, addresses);
 	munmap(bytes, file.st_size + 1);
 	return usable ? 0 :
 			error_set(err, -E2BIG, "it names over %d pieces of code", JIT_MAX_ENTRIES);
 }
+
+static bool read_jit_frames(GVariant *reply, gpointer *addresses, size_t n_addresses,
+			    GHashTable *frames)
+{
+	if (g_variant_n_children(reply) != n_addresses)
+		return false;
+	for (size_t i = 0; i < n_addresses; i++) {
+		struct frame_line line = {};
+
+		g_variant_get_child(reply, i, "(^&ay^&ayu)", &line.function, &line.file,
+				    &line.line);
+		if (MAX(strlen(line.function), strlen(line.file)) > MESSAGE_MAX_TEXT_BYTES)
+			return false;
+		if (*line.function)
+			g_hash_table_insert(
+				frames, addresses[i],
+				frame_new(FRAME_KIND_JIT, JIT_MAPPING, "", 0, &line, 1));
+	}
+	return true;
+}
+
+int jit_maps_request(struct worker *worker, const struct worker_file *file, bool process_gone,
+		     GHashTable *frames, struct error *err)
+{
+	struct worker_call call = worker_call_begin(worker, &jit_maps_method, file);
+	guint n_addresses;
+	g_autofree gpointer *addresses = g_hash_table_get_keys_as_array(frames, &n_addresses);
+
+	for (size_t done = 0; done < n_addresses; done += MAX_ADDRESSES) {
+		size_t n = MIN(n_addresses - done, MAX_ADDRESSES);
+		GVariant *batch = g_variant_new_fixed_array(G_VARIANT_TYPE_UINT64, addresses + done,
+							    n, sizeof(*addresses));
+		g_autoptr(GVariant) body =
+			g_variant_ref_sink(g_variant_new("(b@at)", process_gone, batch));
+		g_autoptr(GVariant) reply = NULL;
+
+		int r = worker_call_send(&call, body, &reply, err);
+		if (r < 0)
+			return r;
+		if (!read_jit_frames(reply, addresses + done, n, frames))
+			return worker_call_reject(&call, err);
+	}
+	return 0;
+}
+
+const struct worker_method jit_maps_method = {
+	.name = "jit_maps",
+	.request_type = "(bat)",  /* whether the process has gone; addresses */
+	.reply_type = "a(ayayu)", /* each one's function, or "", and its file and line */
+	.handle = handle,
+	.cache_new = cache_new,
+	.cache_forget = cache_forget,
+};

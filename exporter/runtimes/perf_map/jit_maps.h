@@ -1,15 +1,16 @@
 /*
- * The perf maps and jitdumps that a worker has read, so that it need only read what they gain. Each
- * stays under its key until the daemon has the worker forget it.
+ * Has a worker symbolize JIT code from a perf map or a jitdump. The worker caches each file under
+ * its key until it is told to forget it, so that it need only read what the file has gained.
  */
 #pragma once
 
-#include <cpulens/collector.h>
+#include "exporter/worker/method.h"
 
-#include "exporter/worker/message.h"
+extern const struct worker_method jit_maps_method;
 
-GHashTable *jit_maps_new(void);
-
-/* Answers MESSAGE_GET_JIT_NAMES with the body of MESSAGE_JIT_NAMES. */
-int jit_maps_name(GHashTable *maps, const struct message *request, GVariant **ret,
-		  struct error *err);
+/*
+ * Gives each address that is a key of `frames` the name that the file has for it now. Here the
+ * file's key stands for its process.
+ */
+int jit_maps_request(struct worker *worker, const struct worker_file *file, bool process_gone,
+		     GHashTable *frames, struct error *err);

@@ -5,6 +5,7 @@
 #include "exporter/base/clock.h"
 #include "exporter/base/log.h"
 #include "exporter/runtimes/perf_map/jit_file.h"
+#include "exporter/runtimes/perf_map/jit_maps.h"
 #include "exporter/runtimes/runtime.h"
 
 /* How seldom we search a process's mappings for a jitdump, which is made before any code. */
@@ -75,7 +76,7 @@ static void perf_map_symbolize(struct runtime_process *process, struct worker *w
 				chosen == JITDUMP ? "jitdump" : "perf map", process->ref->pid);
 	struct worker_file file = { process->keys[chosen], process->fds[chosen], -1, path };
 	struct error err;
-	int r = worker_name_jit_code(worker, &file, may_be_reused, frames, &err);
+	int r = jit_maps_request(worker, &file, may_be_reused, frames, &err);
 
 	if (r < 0 && r != -ECANCELED && !state->has_warned) {
 		log_warn("%s; its JIT code has no names", err.message);

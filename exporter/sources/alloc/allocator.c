@@ -59,7 +59,7 @@ static int locate(struct worker *worker, const struct worker_file *file,
 		symbols[i] = g_strconcat(prefixes[i / G_N_ELEMENTS(functions)],
 					 function_of(i)->symbol, NULL);
 	symbols[N_SYMBOLS] = g_strdup(OWN_NEW_SYMBOL);
-	return worker_find_functions(worker, file, (const char *const *)symbols, ret, err);
+	return functions_request(worker, file, (const char *const *)symbols, ret, err);
 }
 
 /* One function often has several names, and is to have one probe. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "exporter/sources/alloc/uprobes.h"
-#include "exporter/worker/worker.h"
+#include "exporter/symbolize/functions_method.h"
 
 struct allocator;
 
