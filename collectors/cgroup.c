@@ -341,11 +341,25 @@ static int cgroup_open(const struct collector_host *host, void **ret_state, stru
 	return 0;
 }
 
+/* The host applies this limit to every collector, even while this one is off. */
+static const struct collector_flag cgroup_flags[] = {
+	{
+		.name = "max",
+		.type = FLAG_COUNT,
+		.default_value = "1024",
+		.min = "1",
+		.max = "100000",
+		.help = "How many cgroups have series of their own. Waits in the rest count under the cgroup [overflow].",
+	},
+	{ 0 },
+};
+
 const struct collector cgroup_collector = {
 	.abi = COLLECTOR_ABI,
 	.name = "cgroup",
 	.help = "each cgroup's CPU use, throttling, limit and pressure",
 	.families = cgroup_families,
+	.flags = cgroup_flags,
 	.open = cgroup_open,
 	.collect = cgroup_collect,
 	.diagnose = cgroup_diagnose,

@@ -1,6 +1,8 @@
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "exporter/base/heap.h"
 #include "exporter/base/log.h"
@@ -65,7 +67,7 @@ static const struct command commands[] = {
 	},
 };
 
-static int print_help(void)
+static int print_help(const struct setup *setup)
 {
 	puts("usage: cpulens [COMMAND] [FLAG...]\n\n"
 	     "A Prometheus exporter with a profile behind its metrics. Without a command, it serves.\n\n"
@@ -73,7 +75,7 @@ static int print_help(void)
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
 		if (commands[i].help)
 			printf("  %-11s%s\n", commands[i].name, commands[i].help);
-	reference_print_help();
+	reference_print_help(setup);
 	return EXIT_SUCCESS;
 }
 
@@ -85,21 +87,38 @@ static int refuse(const char *message)
 	return EXIT_USAGE;
 }
 
+/* Counters take a descriptor for each event on each CPU, far past the usual soft limit of 1024. */
+static void raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	if (setrlimit(RLIMIT_NOFILE, &limit) < 0)
+		log_warn("cannot raise the limit on open files: %m");
+}
+
 static int run_with_flags(int (*run)(struct setup *setup), char **arguments)
 {
 	__attribute__((cleanup(setup_clear))) struct setup setup = { 0 };
 	struct error err;
 
-	if (config_load(arguments, &setup.config, &err) < 0)
+	if (setup_parse_flags(&setup, arguments, &err) < 0)
 		return refuse(err.message);
-	if (config_number(setup.config, "help"))
-		return print_help();
-	if (config_number(setup.config, "version")) {
+	if (config_number(setup.config, "version") && !config_number(setup.config, "help")) {
 		puts("cpulens, version " CPULENS_VERSION " (revision " CPULENS_REVISION ")");
 		return EXIT_SUCCESS;
 	}
 
 	log_set_level(log_level_parse(config_text(setup.config, "log.level")));
+	raise_descriptor_limit();
+	if (setup_load_collectors(&setup, &err) < 0)
+		return refuse(err.message);
+	if (config_number(setup.config, "help"))
+		return print_help(&setup);
+
+	signal(SIGPIPE, SIG_IGN);
 	if (setup_complete(&setup, &err) < 0)
 		return refuse(err.message);
 	if (config_number(setup.config, "config.check")) {

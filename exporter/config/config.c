@@ -1,10 +1,10 @@
 #include "exporter/config/config.h"
 
-#include <string.h>
+#include <errno.h>
 
 #include "exporter/config/layer.h"
-#include "exporter/web/groups.h"
-#include "exporter/web/settings.h"
+
+#define MAX_FILE_BYTES (1 << 20)
 
 /* In the order of precedence. */
 enum {
@@ -15,7 +15,12 @@ enum {
 };
 
 struct config {
+	GPtrArray *flags;
 	GHashTable *layers[LAYER_COUNT];
+
+	char **arguments;
+	char *file_text; /* kept for the next parse, since a pipe can be read only once */
+	size_t file_bytes;
 };
 
 static const struct setting *find(const struct config *config, const char *name)
@@ -27,52 +32,21 @@ static const struct setting *find(const struct config *config, const char *name)
 	return setting;
 }
 
-static int read_defaults(GHashTable *layer, struct error *err)
+static void flag_free(void *flag)
 {
-	for (const struct flag *flag = flag_table; flag->name; flag++) {
-		struct setting *setting = layer_ensure(layer, flag->name, flag, flag->name);
-		const char *unset = flag->type == FLAG_SWITCH ? "false" : "";
-
-		if (!flag->preset && flag->max_values)
-			continue;
-
-		int r = setting_add(setting, flag->preset ?: unset, err);
-
-		if (r < 0)
-			return r;
-	}
-	return 0;
+	g_free((char *)((struct flag *)flag)->name);
+	g_free(flag);
 }
 
-int config_load(char *const *arguments, struct config **ret, struct error *err)
+struct config *config_new(char *const *arguments)
 {
-	AUTO(config_free) struct config *config = g_new0(struct config, 1);
+	struct config *config = g_new0(struct config, 1);
 
+	config->flags = g_ptr_array_new_with_free_func(flag_free);
+	config->arguments = g_strdupv((char **)arguments);
 	for (int i = 0; i < LAYER_COUNT; i++)
 		config->layers[i] = layer_new();
-
-	int r = read_defaults(config->layers[LAYER_DEFAULTS], err);
-
-	if (r < 0)
-		return r;
-	r = layer_read_arguments(config->layers[LAYER_ARGUMENTS], arguments, err);
-	if (r < 0)
-		return r;
-
-	const char *path = config_text(config, "config.file");
-
-	r = *path ? layer_read_json(config->layers[LAYER_FILE], path, err) : 0;
-	if (r < 0)
-		return r;
-	r = web_settings_check(config_text(config, "web.config.file"), err);
-	/* The daemon itself only warns, since a directory service may start later than it does. */
-	if (r == 0 && config_number(config, "config.check") &&
-	    config_is_given(config, "web.allow-group"))
-		r = groups_check(config_list(config, "web.allow-group"), err);
-	if (r < 0)
-		return r;
-	*ret = g_steal_pointer(&config);
-	return 0;
+	return config;
 }
 
 void config_free(struct config *config)
@@ -81,7 +55,71 @@ void config_free(struct config *config)
 		return;
 	for (int i = 0; i < LAYER_COUNT; i++)
 		g_hash_table_unref(config->layers[i]);
+	g_ptr_array_unref(config->flags);
+	g_strfreev(config->arguments);
+	g_free(config->file_text);
 	g_free(config);
+}
+
+int config_declare(struct config *config, const struct flag *flag, struct error *err)
+{
+	struct error cause;
+
+	if (flag_find(config->flags, flag->name))
+		return error_set(err, -EEXIST, "--%s is declared twice", flag->name);
+	if (flag_check(flag, &cause) < 0)
+		return error_set(err, -EINVAL, "--%s: %s", flag->name, cause.message);
+
+	struct flag *copy = g_memdup2(flag, sizeof(*flag));
+
+	copy->name = g_strdup(flag->name);
+	g_ptr_array_add(config->flags, copy);
+
+	g_autofree char *place = g_strconcat("the default of --", flag->name, NULL);
+	struct setting *setting = layer_ensure(config->layers[LAYER_DEFAULTS], copy, place);
+	const char *unset = flag->type == FLAG_SWITCH ? "false" : "";
+
+	if (!flag->default_value && flag->max_values)
+		return 0;
+	return setting_add(setting, flag->default_value ?: unset, err);
+}
+
+const GPtrArray *config_flags(const struct config *config)
+{
+	return config->flags;
+}
+
+static int read_file(struct config *config, const char *path, struct error *err)
+{
+	g_autofree char *text = g_malloc0(MAX_FILE_BYTES + 1);
+	AUTO(fclose) FILE *file = fopen(path, "re");
+	size_t size_bytes = file ? fread(text, 1, MAX_FILE_BYTES + 1, file) : 0;
+
+	if (!file || ferror(file))
+		return error_set(err, -EIO, "--config.file: cannot read %s: %m", path);
+	if (size_bytes > MAX_FILE_BYTES)
+		return error_set(err, -EFBIG, "%s: larger than the limit of 1MB", path);
+	config->file_text = g_memdup2(text, size_bytes + 1);
+	config->file_bytes = size_bytes;
+	return 0;
+}
+
+int config_parse(struct config *config, flag_filter *skip, struct error *err)
+{
+	const struct layer_reader arguments = { config->layers[LAYER_ARGUMENTS], config->flags,
+						skip };
+	const struct layer_reader file = { config->layers[LAYER_FILE], config->flags, skip };
+
+	g_hash_table_remove_all(arguments.layer);
+	g_hash_table_remove_all(file.layer);
+
+	int r = layer_read_arguments(&arguments, config->arguments, err);
+	const char *path = config_text(config, "config.file");
+
+	if (r < 0 || !path || !*path)
+		return r;
+	r = config->file_text ? 0 : read_file(config, path, err);
+	return r < 0 ? r : layer_read_json(&file, path, config->file_text, config->file_bytes, err);
 }
 
 const char *const *config_list(const struct config *config, const char *name)
@@ -107,35 +145,4 @@ int64_t config_number(const struct config *config, const char *name)
 bool config_is_given(const struct config *config, const char *name)
 {
 	return find(config, name) != g_hash_table_lookup(config->layers[LAYER_DEFAULTS], name);
-}
-
-int config_check_collectors(const struct config *config, const char *const *collectors,
-			    struct error *err)
-{
-	for (int i = 0; i < LAYER_DEFAULTS; i++) {
-		GHashTableIter iter;
-		void *key, *value;
-
-		g_hash_table_iter_init(&iter, config->layers[i]);
-		while (g_hash_table_iter_next(&iter, &key, &value)) {
-			const struct setting *setting = value;
-			const char *dashes = setting->number ? "--" : "--no-";
-			const char *name = key;
-
-			if (strcmp(setting->flag->name, COLLECTOR_SWITCH) == 0 &&
-			    !g_strv_contains(collectors, name + strlen(COLLECTOR_SWITCH_PREFIX)))
-				return layer_refuse_name(setting->place, name,
-							 i == LAYER_FILE ? "" : dashes, collectors,
-							 err);
-		}
-	}
-	return 0;
-}
-
-bool config_collector_enabled(const struct config *config, const char *collector, bool by_default)
-{
-	g_autofree char *name = g_strconcat(COLLECTOR_SWITCH_PREFIX, collector, NULL);
-	const struct setting *setting = find(config, name);
-
-	return setting ? setting->number : by_default;
 }

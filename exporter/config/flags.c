@@ -1,34 +1,10 @@
 #include "exporter/config/flags.h"
 
 #include <errno.h>
-#include <glib.h>
 #include <string.h>
 
 #include "exporter/base/nearest.h"
 #include "exporter/base/units.h"
-
-static bool names_a_collector(const char *name)
-{
-	return g_str_has_prefix(name, COLLECTOR_SWITCH_PREFIX) &&
-	       !strchr(name + strlen(COLLECTOR_SWITCH_PREFIX), '.');
-}
-
-static const struct flag *find_exactly(const char *name)
-{
-	for (const struct flag *flag = flag_table; flag->name; flag++)
-		if (strcmp(flag->name, name) == 0)
-			return flag;
-	return NULL;
-}
-
-const struct flag *flag_find(const char *name, bool used_as_switch)
-{
-	const struct flag *flag = find_exactly(name);
-
-	if (!flag && used_as_switch && names_a_collector(name))
-		return find_exactly(COLLECTOR_SWITCH);
-	return flag;
-}
 
 static int switch_parse(const char *text, int64_t *ret)
 {
@@ -81,29 +57,69 @@ int flag_parse(const struct flag *flag, char **value, int64_t *ret_number, struc
 	return flag->refine ? flag->refine(value, err) : 0;
 }
 
-char *flag_nearest(const char *name, const char *const *collectors)
+static const char *limits_fault(const struct flag *flag)
 {
-	g_autoptr(GPtrArray) known = g_ptr_array_new_with_free_func(g_free);
+	const char *limits[] = { flag->min, flag->max };
+	int64_t number;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(limits); i++) {
+		if (!limits[i])
+			continue;
+		if (flag->type == FLAG_TEXT || flag->type == FLAG_SWITCH)
+			return "only a number can have limits";
+		if (number_types[flag->type].parse(limits[i], &number) < 0)
+			return "a limit is not a value of its type";
+	}
+	return NULL;
+}
+
+static const char *flag_fault(const struct flag *flag)
+{
+	if (flag->type >= G_N_ELEMENTS(number_types))
+		return "its type is unknown";
+	if (!flag->help || !*flag->help || !g_utf8_validate(flag->help, -1, NULL))
+		return "it needs a help text in UTF-8";
+	if (flag->max_values && flag->type != FLAG_TEXT)
+		return "only a text can be repeatable";
+	if (!flag->default_value && flag->type != FLAG_TEXT && flag->type != FLAG_SWITCH)
+		return "a number needs a default";
+	return limits_fault(flag);
+}
+
+int flag_check(const struct flag *flag, struct error *err)
+{
+	const char *fault = flag_fault(flag);
+
+	return fault ? error_set(err, -EINVAL, "%s", fault) : 0;
+}
+
+const struct flag *flag_find(const GPtrArray *flags, const char *name)
+{
+	for (guint i = 0; i < flags->len; i++) {
+		const struct flag *flag = flags->pdata[i];
+
+		if (strcmp(flag->name, name) == 0)
+			return flag;
+	}
+	return NULL;
+}
+
+const struct flag *flag_nearest(const GPtrArray *flags, const char *name)
+{
 	g_autofree char *tail = g_strconcat(".", name, NULL);
 	size_t best_distance = MAX(strlen(name) / 4, 2) + 1;
-	const char *best = NULL;
+	const struct flag *best = NULL;
 
-	for (; collectors && *collectors; collectors++)
-		g_ptr_array_add(known, g_strconcat(COLLECTOR_SWITCH_PREFIX, *collectors, NULL));
-	for (const struct flag *flag = flag_table; flag->name; flag++)
-		if (strcmp(flag->name, COLLECTOR_SWITCH) != 0)
-			g_ptr_array_add(known, g_strdup(flag->name));
-
-	for (guint i = 0; i < known->len; i++) {
-		const char *candidate = known->pdata[i];
+	for (guint i = 0; i < flags->len; i++) {
+		const struct flag *flag = flags->pdata[i];
 		bool is_part =
-			g_str_has_suffix(candidate, tail) || g_str_has_prefix(candidate, name);
-		size_t distance = is_part ? 1 : edit_distance(name, candidate);
+			g_str_has_suffix(flag->name, tail) || g_str_has_prefix(flag->name, name);
+		size_t distance = is_part ? 1 : edit_distance(name, flag->name);
 
 		if (distance < best_distance) {
 			best_distance = distance;
-			best = candidate;
+			best = flag;
 		}
 	}
-	return g_strdup(best);
+	return best;
 }

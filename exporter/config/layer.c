@@ -16,10 +16,9 @@ GHashTable *layer_new(void)
 	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, setting_free);
 }
 
-struct setting *layer_ensure(GHashTable *layer, const char *name, const struct flag *flag,
-			     const char *place)
+struct setting *layer_ensure(GHashTable *layer, const struct flag *flag, const char *place)
 {
-	struct setting *setting = g_hash_table_lookup(layer, name);
+	struct setting *setting = g_hash_table_lookup(layer, flag->name);
 
 	if (setting)
 		return setting;
@@ -28,7 +27,7 @@ struct setting *layer_ensure(GHashTable *layer, const char *name, const struct f
 	setting->flag = flag;
 	setting->place = g_strdup(place);
 	setting->values = g_array_new(TRUE, FALSE, sizeof(char *));
-	g_hash_table_insert(layer, g_strdup(name), setting);
+	g_hash_table_insert(layer, g_strdup(flag->name), setting);
 	return setting;
 }
 
@@ -68,15 +67,15 @@ int setting_add(struct setting *setting, const char *value, struct error *err)
 	return r;
 }
 
-int layer_refuse_name(const char *place, const char *name, const char *dashes,
-		      const char *const *collectors, struct error *err)
+int layer_refuse_name(const struct layer_reader *reader, const char *place, const char *name,
+		      const char *dashes, struct error *err)
 {
-	g_autofree char *nearest = flag_nearest(name, collectors);
+	const struct flag *nearest = flag_nearest(reader->flags, name);
 	const char *kind = *dashes ? "flag" : "key";
 
 	if (!nearest)
 		return error_set(err, -EINVAL, "%s: unknown %s; cpulens --help lists them all",
 				 place, kind);
 	return error_set(err, -EINVAL, "%s: unknown %s; did you mean %s%s?", place, kind, dashes,
-			 nearest);
+			 nearest->name);
 }

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "exporter/config/config.h"
+#include "exporter/daemon/flags.h"
 #include "exporter/daemon/setup.h"
 #include "exporter/formats/format.h"
 #include "exporter/query/query.h"
@@ -33,6 +33,12 @@ static int split_query(const char *query, GPtrArray *parameters, struct error *e
 	return error ? error_set(err, -EINVAL, "%s: expected NAME=VALUE", query) : 0;
 }
 
+/* A query loads no collector, but must be able to share the daemon's configuration file. */
+static bool is_collector_flag(const char *name, bool used_as_switch G_GNUC_UNUSED)
+{
+	return g_str_has_prefix(name, COLLECTOR_FLAG_PREFIX);
+}
+
 static int split_arguments(char **arguments, struct config **ret_config, GPtrArray *parameters,
 			   struct error *err)
 {
@@ -48,7 +54,9 @@ static int split_arguments(char **arguments, struct config **ret_config, GPtrArr
 			return -EINVAL;
 	}
 	g_ptr_array_add(flags, NULL);
-	return config_load((char **)flags->pdata, ret_config, err) < 0 ? -EINVAL : 0;
+	return daemon_flags_parse((char **)flags->pdata, is_collector_flag, ret_config, err) < 0 ?
+		       -EINVAL :
+		       0;
 }
 
 static int print_profile(const char *path, const struct profile_request *request,

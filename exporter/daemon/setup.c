@@ -1,31 +1,46 @@
 #include "exporter/daemon/setup.h"
 
-#include <signal.h>
-#include <sys/resource.h>
-
-#include "exporter/base/log.h"
+#include "exporter/base/nearest.h"
 #include "exporter/cgroups/targets.h"
 #include "exporter/daemon/builtin.h"
+#include "exporter/daemon/flags.h"
+#include "exporter/web/groups.h"
+#include "exporter/web/settings.h"
 
-/* Counters take a descriptor for each event on each CPU, far past the usual soft limit of 1024. */
-static void raise_descriptor_limit(void)
+/*
+ * Unknown flags wait for the second parse, which knows them all. A misspelt --collector.plugin does
+ * not, or the error could blame a flag of the plugin that was never loaded.
+ */
+static bool can_wait(const char *name, bool used_as_switch)
 {
-	struct rlimit limit;
+	return used_as_switch || edit_distance(name, "collector.plugin") > 2;
+}
 
-	if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
-		return;
-	limit.rlim_cur = limit.rlim_max;
-	if (setrlimit(RLIMIT_NOFILE, &limit) < 0)
-		log_warn("cannot raise the limit on open files: %m");
+int setup_parse_flags(struct setup *setup, char *const *arguments, struct error *err)
+{
+	return daemon_flags_parse(arguments, can_wait, &setup->config, err);
+}
+
+int setup_load_collectors(struct setup *setup, struct error *err)
+{
+	return catalog_load(setup->config, builtin_collectors, builtin_self_metrics,
+			    &setup->catalog, err);
+}
+
+static int check_web_flags(const struct config *config, struct error *err)
+{
+	int r = web_settings_check(config_text(config, "web.config.file"), err);
+
+	/* The daemon itself only warns, since a directory service may start later than it does. */
+	if (r == 0 && config_number(config, "config.check") &&
+	    config_is_given(config, "web.allow-group"))
+		r = groups_check(config_list(config, "web.allow-group"), err);
+	return r;
 }
 
 int setup_complete(struct setup *setup, struct error *err)
 {
-	signal(SIGPIPE, SIG_IGN);
-	raise_descriptor_limit();
-
-	int r = catalog_load(setup->config, builtin_collectors, builtin_self_metrics,
-			     &setup->catalog, err);
+	int r = check_web_flags(setup->config, err);
 
 	if (r < 0)
 		return r;

@@ -13,6 +13,13 @@ struct setup {
 	struct collector_host *host;
 };
 
-/* Given `config`, readies the process, makes the rest, and lets each collector check its flags. */
+/*
+ * The three steps that fill a zeroed `struct setup`, in order. The first parses the daemon's own
+ * flags, which name the plugins. The second loads the collectors, and parses again with their
+ * flags. The third makes the host, and checks the flags against it.
+ */
+int setup_parse_flags(struct setup *setup, char *const *arguments, struct error *err);
+int setup_load_collectors(struct setup *setup, struct error *err);
 int setup_complete(struct setup *setup, struct error *err);
+
 void setup_clear(struct setup *setup);

@@ -20,7 +20,7 @@ def verdict(metrics, collector):
 @pytest.mark.parametrize(
     "name,cause",
     [
-        ("future", "it has ABI 2, and this cpulens loads 1 to 1"),
+        ("future", "it has ABI 3, and this cpulens loads 1 to 2"),
         ("bad-name", "its name must be letters, digits and underscores"),
         ("timeout", "the name timeout is taken"),
         ("no_collect", "it needs `families` and `collect`"),

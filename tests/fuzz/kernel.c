@@ -7,7 +7,7 @@
 #include "exporter/cgroups/label.h"
 #include "exporter/cgroups/mounts.h"
 #include "exporter/cgroups/scope.h"
-#include "exporter/metrics/host.h"
+#include "exporter/daemon/setup.h"
 #include "exporter/metrics/snapshot.h"
 #include "exporter/sources/pmu/topology.h"
 #include "exporter/symbolize/kallsyms.h"
@@ -86,8 +86,7 @@ FUZZ(cgroup_label)
 /* A collector whose procfs and cgroups are the scratch directory. */
 struct fixture {
 	const struct collector *collector;
-	struct config *config;
-	struct collector_host *host;
+	struct setup setup;
 	void *state;
 };
 
@@ -98,9 +97,10 @@ static struct fixture fixture_open(const struct collector *collector)
 	struct fixture fixture = { .collector = collector };
 	struct error err;
 
-	g_assert_cmpint(config_load(flags, &fixture.config, &err), ==, 0);
-	fixture.host = host_new(fixture.config);
-	g_assert_cmpint(collector->open(fixture.host, &fixture.state, &err), ==, 0);
+	g_assert_cmpint(setup_parse_flags(&fixture.setup, flags, &err), ==, 0);
+	g_assert_cmpint(setup_load_collectors(&fixture.setup, &err), ==, 0);
+	fixture.setup.host = host_new(fixture.setup.config);
+	g_assert_cmpint(collector->open(fixture.setup.host, &fixture.state, &err), ==, 0);
 	return fixture;
 }
 
@@ -123,8 +123,7 @@ static void fixture_scrape_and_close(struct fixture *fixture)
 
 	g_hash_table_foreach(snapshot->index, check_series, NULL);
 	fixture->collector->close(fixture->state);
-	host_free(fixture->host);
-	config_free(fixture->config);
+	setup_clear(&fixture->setup);
 }
 
 /* The same files are read as those of each version. */

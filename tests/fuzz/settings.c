@@ -5,6 +5,7 @@
 #include "exporter/base/clock.h"
 #include "exporter/base/units.h"
 #include "exporter/config/layer.h"
+#include "exporter/daemon/setup.h"
 #include "exporter/sources/pmu/events.h"
 #include "exporter/web/listen.h"
 #include "tests/fuzz/fuzz.h"
@@ -69,24 +70,39 @@ static void check_setting(G_GNUC_UNUSED void *name, void *data, G_GNUC_UNUSED vo
 	}
 }
 
+static struct layer_reader reader_for(GHashTable *layer)
+{
+	static struct setup setup;
+	struct error err;
+
+	if (!setup.config) {
+		g_assert_cmpint(setup_parse_flags(&setup, (char *[]){ NULL }, &err), ==, 0);
+		g_assert_cmpint(setup_load_collectors(&setup, &err), ==, 0);
+	}
+	return (struct layer_reader){ .layer = layer, .flags = config_flags(setup.config) };
+}
+
 /* One argument to a line. */
 FUZZ(flags)
 {
 	g_auto(GStrv) arguments = g_strsplit(input.text, "\n", -1);
 	g_autoptr(GHashTable) layer = layer_new();
+	struct layer_reader reader = reader_for(layer);
 	struct error err = {};
 
-	if (!refused(layer_read_arguments(layer, arguments, &err), &err))
+	if (!refused(layer_read_arguments(&reader, arguments, &err), &err))
 		g_hash_table_foreach(layer, check_setting, NULL);
 }
 
 FUZZ(config_file)
 {
-	const char *path = scratch_write("config.json", input.bytes, input.size);
+	const char *path = "config.json";
+	g_autoptr(GString) text = g_string_new_len((const char *)input.bytes, input.size);
 	g_autoptr(GHashTable) layer = layer_new();
+	struct layer_reader reader = reader_for(layer);
 	struct error err = {};
 
-	if (refused(layer_read_json(layer, path, &err), &err))
+	if (refused(layer_read_json(&reader, path, text->str, text->len, &err), &err))
 		g_assert_true(g_str_has_prefix(err.message, path));
 	else
 		g_hash_table_foreach(layer, check_setting, NULL);

@@ -1,7 +1,7 @@
 /* --web.config.file, trusted networks, and the headers that decide who gets in. */
 #include <gnutls/x509.h>
 
-#include "exporter/config/config.h"
+#include "exporter/daemon/flags.h"
 #include "exporter/web/browser.h"
 #include "exporter/web/file_set.h"
 #include "exporter/web/hosts.h"
@@ -168,8 +168,8 @@ FUZZ(host)
 	AUTO(config_free) struct config *config = NULL;
 	struct error err;
 
-	config_load((char *[]){ "--web.allow-host=*.fleet.example,db1.example", NULL }, &config,
-		    &err);
+	daemon_flags_parse((char *[]){ "--web.allow-host=*.fleet.example,db1.example", NULL }, NULL,
+			   &config, &err);
 
 	struct hosts *hosts = hosts_new(config);
 

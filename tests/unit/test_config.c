@@ -3,23 +3,41 @@
 #include <glib.h>
 
 #include "exporter/base/clock.h"
-#include "exporter/config/config.h"
+#include "exporter/daemon/setup.h"
 
 /* `json` is the configuration file's content. */
-static struct config *load(const char *json, const char *flags)
+static struct setup load(const char *json, const char *flags)
 {
 	g_autofree char *path = NULL;
 	AUTO_CLOSE int fd = g_file_open_tmp(NULL, &path, NULL);
 	g_autofree char *line = g_strdup_printf("--config.file %s %s", path, flags);
 	g_auto(GStrv) arguments = g_strsplit(g_strchomp(line), " ", -1);
-	struct config *config = NULL;
+	struct setup setup = { 0 };
 	struct error err = { "" };
 
 	assert_true(g_file_set_contents(path, json, -1, NULL));
-	config_load(arguments, &config, &err);
-	unlink(path);
+	if (setup_parse_flags(&setup, arguments, &err) == 0) {
+		/* The second parse must not need the file, which could be a pipe. */
+		unlink(path);
+		setup_load_collectors(&setup, &err);
+	}
 	assert_string_equal(err.message, "");
-	return config;
+	return setup;
+}
+
+#define AUTO_SETUP __attribute__((cleanup(setup_clear)))
+
+static bool is_enabled(const struct setup *setup, const char *name)
+{
+	for (guint i = 0; i < setup->catalog->len; i++) {
+		const struct catalog_entry *entry =
+			&g_array_index(setup->catalog, struct catalog_entry, i);
+
+		if (g_str_equal(entry->collector->name, name))
+			return entry->enabled;
+	}
+	fail_msg("there is no collector %s", name);
+	return false;
 }
 
 static void assert_list(const struct config *config, const char *name, const char *expected)
@@ -31,7 +49,8 @@ static void assert_list(const struct config *config, const char *name, const cha
 
 UNIT_TEST(defaults)
 {
-	AUTO(config_free) struct config *config = load("{}", "");
+	AUTO_SETUP struct setup setup = load("{}", "");
+	const struct config *config = setup.config;
 
 	assert_list(config, "web.listen-address", "127.0.0.1:19747");
 	assert_list(config, "target.cgroup", "");
@@ -43,8 +62,7 @@ UNIT_TEST(defaults)
 
 UNIT_TEST(keys_are_nested_or_flat_in_a_file_from_windows)
 {
-	AUTO(config_free)
-	struct config *config =
+	AUTO_SETUP struct setup setup =
 		load("\xef\xbb\xbf{\r\n"
 		     "\"storage\": {\"path\": \"\", \"retention.time\": \"1h\"},\r\n"
 		     "\"storage.retention\": {\"size\": \"2MB\"},\r\n"
@@ -53,6 +71,7 @@ UNIT_TEST(keys_are_nested_or_flat_in_a_file_from_windows)
 		     "\"collector\": {\"pmu\": {\"events\": \"x\"}},\r\n"
 		     "\"collector.pmu\": false}\r\n",
 		     "");
+	const struct config *config = setup.config;
 
 	assert_string_equal(config_text(config, "storage.path"), "");
 	assert_int_equal(config_number(config, "storage.retention.time"), 3600 * NS_PER_SECOND);
@@ -61,29 +80,29 @@ UNIT_TEST(keys_are_nested_or_flat_in_a_file_from_windows)
 	assert_list(config, "target.comm", "a");
 	assert_list(config, "target.cgroup", "/b /c");
 	assert_string_equal(config_text(config, "collector.pmu.events"), "x");
-	assert_false(config_collector_enabled(config, "pmu", true));
+	assert_false(is_enabled(&setup, "pmu"));
 }
 
 UNIT_TEST(a_flag_replaces_the_files_value_or_list)
 {
-	AUTO(config_free)
-	struct config *config = load(
+	AUTO_SETUP struct setup setup = load(
 		"{\"target.comm\": [\"a\"], \"log.level\": \"warn\", \"collector.cpu\": false}",
-		"--target.comm b --target.comm=c --log.level debug --collector.cpu --no-collector.x");
+		"--target.comm b --target.comm=c --log.level debug --collector.cpu --no-collector.pmu");
+	const struct config *config = setup.config;
 
 	assert_list(config, "target.comm", "b c");
 	assert_string_equal(config_text(config, "log.level"), "debug");
-	assert_true(config_collector_enabled(config, "cpu", false));
-	assert_false(config_collector_enabled(config, "x", true));
-	assert_true(config_collector_enabled(config, "cgroup", true));
+	assert_true(is_enabled(&setup, "cpu"));
+	assert_false(is_enabled(&setup, "pmu"));
+	assert_true(is_enabled(&setup, "cgroup"));
 }
 
 UNIT_TEST(values_are_normalised)
 {
-	AUTO(config_free)
-	struct config *config = load(
+	AUTO_SETUP struct setup setup = load(
 		"{}",
 		"--target.cgroup=a//b/./ --target.cgroup=// --target.comm=prometheus-node-exporter --web.external-url=https://h/p/");
+	const struct config *config = setup.config;
 
 	assert_list(config, "target.cgroup", "/a/b /");
 	assert_list(config, "target.comm", "prometheus-node");

@@ -14,7 +14,7 @@
 #include <stdint.h>
 
 /* Rises when a struct below gains fields, which go at its end. Every earlier ABI keeps loading. */
-#define COLLECTOR_ABI 1
+#define COLLECTOR_ABI 2
 
 /* Errors and the log */
 
@@ -100,12 +100,41 @@ void metric_add_histogram(struct metric_sink *sink, unsigned int family, const c
 			  const struct metric_histogram *histogram,
 			  const struct profile_link *link);
 
+/* Flags */
+
+#define COLLECTOR_MAX_FLAGS 64
+
+enum flag_type {
+	FLAG_TEXT,
+	FLAG_SWITCH,   /* true or false */
+	FLAG_COUNT,    /* a whole number */
+	FLAG_DURATION, /* such as 1h30m */
+	FLAG_SIZE,     /* such as 512MB */
+};
+
+/*
+ * A collector's own flag, --collector.COLLECTOR.NAME. The daemon parses and checks it, and lists it
+ * in --help. Write the default and the limits as a user would write the value.
+ */
+struct collector_flag {
+	const char *name; /* lower-case letters, digits and hyphens */
+	const char *help;
+	enum flag_type type;
+	unsigned int max_values;   /* makes a text repeatable, up to this many times */
+	const char *default_value; /* a number needs one; NULL is false, "" or an empty list */
+	const char *min, *max;	   /* optional limits of a number */
+	const char *placeholder;   /* optional; stands for a text's value in --help, such as FILE */
+};
+
 /* The host */
 
 /* Valid, with all that it returns, until `close` has returned. */
 struct collector_host;
 
-/* A flag's value by its name without dashes, such as "path.procfs". NULL if there is none. */
+/*
+ * A flag's value by its full name without dashes, such as "path.procfs" or "collector.cgroup.max".
+ * NULL if there is no such flag.
+ */
 const char *collector_flag(const struct collector_host *host, const char *name);
 /* The same for a count, a size in bytes, a duration in nanoseconds, or a switch. */
 int64_t collector_flag_number(const struct collector_host *host, const char *name);
@@ -167,4 +196,7 @@ struct collector {
 
 	/* Optional. */
 	void (*close)(void *state);
+
+	/* Since ABI 2. Optional. Ends with an entry that has no name. */
+	const struct collector_flag *flags;
 };

@@ -223,11 +223,22 @@ static int offcpu_open(const struct collector_host *host, void **ret_state, stru
 	return 0;
 }
 
+static const struct collector_flag offcpu_flags[] = {
+	{
+		.name = "histogram-reasons",
+		.placeholder = "REASONS",
+		.default_value = "runqueue,throttled,lock,disk",
+		.help = "The reasons for waiting that get a histogram, with commas between, or all.",
+	},
+	{ 0 },
+};
+
 const struct collector offcpu_collector = {
 	.abi = COLLECTOR_ABI,
 	.name = "offcpu",
 	.help = "every wait, by cgroup and reason, and the stacks of those that matter",
 	.families = offcpu_families,
+	.flags = offcpu_flags,
 	.check = offcpu_check,
 	.open = offcpu_open,
 	.collect = offcpu_collect,

@@ -301,11 +301,23 @@ static int pmu_open(const struct collector_host *host, void **ret_state, struct 
 	return 0;
 }
 
+static const struct collector_flag pmu_flags[] = {
+	{
+		.name = "events",
+		.placeholder = "EVENTS",
+		.default_value =
+			"{cycles,instructions},{branches,branch-misses},{cache-references,cache-misses}",
+		.help = "The hardware events to count, by their libpfm4 names. {a,b} is a group, as in perf.",
+	},
+	{ 0 },
+};
+
 const struct collector pmu_collector = {
 	.abi = COLLECTOR_ABI,
 	.name = "pmu",
 	.help = "performance counters by CPU and by cgroup, IPC, miss ratios and event profiles",
 	.families = pmu_families,
+	.flags = pmu_flags,
 	.check = pmu_check,
 	.open = pmu_open,
 	.collect = pmu_collect,

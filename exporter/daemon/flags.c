@@ -1,12 +1,12 @@
-#include "exporter/config/flags.h"
+#include "exporter/daemon/flags.h"
 
-#include "exporter/config/refine.h"
+#include "exporter/daemon/refine.h"
 #include "exporter/web/hosts.h"
 #include "exporter/web/network.h"
 
 #define MAX_TARGETS 256
 
-const struct flag flag_table[] = {
+const struct flag daemon_flags[] = {
 	{
 		.name = "config.file",
 		.placeholder = "FILE",
@@ -22,7 +22,7 @@ const struct flag flag_table[] = {
 	{
 		.name = "web.listen-address",
 		.placeholder = "ADDRESS",
-		.preset = "127.0.0.1:19747",
+		.default_value = "127.0.0.1:19747",
 		.max_values = 16,
 		.refine = refine_listen_address,
 		.help = "Where to serve HTTP: host:port, [::1]:port, or :port for every address.",
@@ -46,7 +46,7 @@ const struct flag flag_table[] = {
 	{
 		.name = "web.allow-group",
 		.placeholder = "GROUP",
-		.preset = "cpulens,adm,sudo,wheel",
+		.default_value = "cpulens,adm,sudo,wheel",
 		.max_values = 64,
 		.comma_separated = true,
 		.takes_numbers = true,
@@ -69,11 +69,6 @@ const struct flag flag_table[] = {
 		.help = "Another DNS name by which clients reach this daemon, or *.DOMAIN for all in a domain.",
 	},
 	{
-		.name = COLLECTOR_SWITCH,
-		.type = FLAG_SWITCH,
-		.help = "Turn a collector or a plugin on, or off with --no-collector.NAME. All are on by default.",
-	},
-	{
 		.name = "collector.disable-defaults",
 		.type = FLAG_SWITCH,
 		.help = "Run only the built-in collectors that are named, and the plugins.",
@@ -88,36 +83,15 @@ const struct flag flag_table[] = {
 	{
 		.name = "collector.timeout",
 		.type = FLAG_DURATION,
-		.preset = "5s",
+		.default_value = "5s",
 		.min = "1ms",
 		.max = "5m",
 		.help = "How long a scrape waits for a collector before it goes on without it.",
 	},
 	{
-		.name = "collector.pmu.events",
-		.placeholder = "EVENTS",
-		.preset =
-			"{cycles,instructions},{branches,branch-misses},{cache-references,cache-misses}",
-		.help = "The hardware events to count, by their libpfm4 names. {a,b} is a group, as in perf.",
-	},
-	{
-		.name = "collector.cgroup.max",
-		.type = FLAG_COUNT,
-		.preset = "1024",
-		.min = "1",
-		.max = "100000",
-		.help = "How many cgroups have series of their own. Waits in the rest count under the cgroup [overflow].",
-	},
-	{
-		.name = "collector.offcpu.histogram-reasons",
-		.placeholder = "REASONS",
-		.preset = "runqueue,throttled,lock,disk",
-		.help = "The reasons for waiting that get a histogram, with commas between, or all.",
-	},
-	{
 		.name = "exemplars.max-per-minute",
 		.type = FLAG_COUNT,
-		.preset = "12",
+		.default_value = "12",
 		.min = "0",
 		.max = "10000",
 		.help = "New exemplars in any minute, for the whole host.",
@@ -125,14 +99,14 @@ const struct flag flag_table[] = {
 	{
 		.name = "path.procfs",
 		.placeholder = "DIR",
-		.preset = "/proc",
+		.default_value = "/proc",
 		.refine = refine_not_empty,
 		.help = "Where the host's procfs is mounted.",
 	},
 	{
 		.name = "path.sysfs",
 		.placeholder = "DIR",
-		.preset = "/sys",
+		.default_value = "/sys",
 		.refine = refine_not_empty,
 		.help = "Where the host's sysfs is mounted.",
 	},
@@ -172,7 +146,7 @@ const struct flag flag_table[] = {
 	{
 		.name = "profile.frequency",
 		.type = FLAG_COUNT,
-		.preset = "19",
+		.default_value = "19",
 		.min = "1",
 		.max = "1000",
 		.help = "Samples a second on each CPU.",
@@ -180,7 +154,7 @@ const struct flag flag_table[] = {
 	{
 		.name = "profile.window",
 		.type = FLAG_DURATION,
-		.preset = "10s",
+		.default_value = "10s",
 		.min = "1s",
 		.max = "1h",
 		.refine = refine_whole_seconds,
@@ -189,7 +163,7 @@ const struct flag flag_table[] = {
 	{
 		.name = "symbols.debug-directory",
 		.placeholder = "DIR",
-		.preset = "/usr/lib/debug",
+		.default_value = "/usr/lib/debug",
 		.help = "Where the host keeps separate debug files.",
 	},
 	{
@@ -200,20 +174,20 @@ const struct flag flag_table[] = {
 	{
 		.name = "storage.path",
 		.placeholder = "DIR",
-		.preset = "/var/lib/cpulens",
+		.default_value = "/var/lib/cpulens",
 		.help = "Where profiles are kept. Empty keeps a short history in memory only.",
 	},
 	{
 		.name = "storage.retention.time",
 		.type = FLAG_DURATION,
-		.preset = "30d",
+		.default_value = "30d",
 		.min = "1s",
 		.help = "How long profiles are kept.",
 	},
 	{
 		.name = "storage.retention.size",
 		.type = FLAG_SIZE,
-		.preset = "1GB",
+		.default_value = "1GB",
 		.min = "1MB",
 		.help = "How much disk profiles may take. The oldest go first.",
 	},
@@ -225,7 +199,7 @@ const struct flag flag_table[] = {
 	{
 		.name = "log.level",
 		.placeholder = "LEVEL",
-		.preset = "info",
+		.default_value = "info",
 		.refine = refine_log_level,
 		.help = "The least severe messages to log: debug, info, warn or error.",
 	},
@@ -243,3 +217,19 @@ const struct flag flag_table[] = {
 	},
 	{ 0 },
 };
+
+int daemon_flags_parse(char *const *arguments, flag_filter *skip, struct config **ret,
+		       struct error *err)
+{
+	AUTO(config_free) struct config *config = config_new(arguments);
+	int r = 0;
+
+	for (const struct flag *flag = daemon_flags; flag->name && r == 0; flag++)
+		r = config_declare(config, flag, err);
+	if (r == 0)
+		r = config_parse(config, skip, err);
+	if (r < 0)
+		return r;
+	*ret = g_steal_pointer(&config);
+	return 0;
+}

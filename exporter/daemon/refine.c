@@ -1,4 +1,4 @@
-#include "exporter/config/refine.h"
+#include "exporter/daemon/refine.h"
 
 #include <errno.h>
 #include <glib.h>
