@@ -1,4 +1,4 @@
-/* docs/operations.md says what each capability buys. */
+/* docs/security.md says what each capability buys. */
 #include "exporter/daemon/privileges.h"
 
 #include <glib.h>

@@ -1,4 +1,4 @@
-/* Who may use a route. docs/web.md states the rules. Any thread may use it. */
+/* Who may use a route. docs/access.md states the rules. Any thread may use it. */
 #pragma once
 
 #include <cpulens/collector.h>

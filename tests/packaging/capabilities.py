@@ -1,4 +1,4 @@
-"""The capabilities that docs/operations.md asks for, and those that a process holds."""
+"""The capabilities that docs/security.md asks for, and those that a process holds."""
 
 import re
 from contextlib import suppress
@@ -13,7 +13,7 @@ NUMBERS = {
     )
 }
 DOCUMENTED = set(
-    re.findall(r"^\| `CAP_(\w+)` \| always \|", (ROOT / "docs/operations.md").read_text(), re.M)
+    re.findall(r"^\| `CAP_(\w+)` \| always \|", (ROOT / "docs/security.md").read_text(), re.M)
 )
 PARANOID = Path("/proc/sys/kernel/perf_event_paranoid")
 DAEMON_USER = 4243

@@ -1,4 +1,4 @@
-"""What each capability buys: the table in docs/operations.md."""
+"""What each capability buys: the table in docs/security.md."""
 
 import os
 import shutil

@@ -6,7 +6,7 @@
 
 #define APPLICATION_ID 0x4350554c /* "CPUL" */
 
-/* docs/history.md has the blobs. */
+/* docs/format.md has the blobs. */
 #define DICTIONARY_TABLE(name) "CREATE TABLE " name "(first INTEGER PRIMARY KEY, count, entries);"
 /* clang-format off */
 #define SCHEMA \

@@ -1,4 +1,4 @@
-// The daemon's replies, which docs/ui.md describes.
+// The daemon's replies, which docs/api.md describes.
 
 import { address } from "./state.js";
 
