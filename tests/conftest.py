@@ -10,8 +10,15 @@ pytest.register_assert_rewrite("harness")
 
 from harness.cgroup import Cgroup  # noqa: E402
 from harness.daemon import Daemon  # noqa: E402
+from harness.paths import SANITIZED  # noqa: E402
+from harness.skips import PLAIN_BUILD_ONLY  # noqa: E402
 
 pytest_plugins = ["guest.plugin"]
+
+
+def pytest_runtest_setup(item):
+    if SANITIZED and item.get_closest_marker("unsanitized"):
+        pytest.skip(PLAIN_BUILD_ONLY)
 
 
 @pytest.fixture

@@ -46,7 +46,9 @@ $(WORKLOADS)/%: tests/workloads/%.c $(wildcard tests/workloads/*.h)
 
 tracked = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 C_FILES = $(call tracked,'*.c' '*.h' '*.cc')
-SHELL_FILES = $(call tracked,'*.sh' .ci/run)
+SHELL_FILES = $(call tracked,'*.sh' '*.postinst' '*.postrm' .ci/run)
+PYTHON_FILES = $(call tracked,'*.py')
+GO_FILES = $(call tracked,'*.go')
 TIDY_STAMPS = $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
 lint: ## check formatting, and run the linters
@@ -54,16 +56,16 @@ lint: ## check formatting, and run the linters
 	@clang-format --dry-run -Werror $(C_FILES)
 	shellcheck $(SHELL_FILES)
 	shfmt -d $(SHELL_FILES)
-	$(PYTHON) -m black -q --check --diff -l 100 tests
-	$(PYTHON) -m flake8 tests
-	test -z "$$(gofmt -l tests | tee /dev/stderr)"
+	@$(PYTHON) -m black -q --check --diff -l 100 $(PYTHON_FILES)
+	@$(PYTHON) -m flake8 $(PYTHON_FILES)
+	@test -z "$$(gofmt -l $(GO_FILES) | tee /dev/stderr)"
 	@$(SUBMAKE) -k -s $(TIDY_STAMPS)
 
 format: ## format every source file
 	@clang-format -i $(C_FILES)
 	shfmt -w $(SHELL_FILES)
-	$(PYTHON) -m black -q -l 100 tests
-	gofmt -w tests
+	@$(PYTHON) -m black -q -l 100 $(PYTHON_FILES)
+	@gofmt -w $(GO_FILES)
 
 $(BUILD)/tidy/%.ok: % .clang-tidy | $(GENERATED)
 	@mkdir -p $(@D)

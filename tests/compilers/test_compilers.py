@@ -4,10 +4,10 @@ import subprocess
 
 import pytest
 
-from harness.paths import ROOT, SANITIZED, WORKLOADS
+from harness.paths import ROOT, WORKLOADS
 from harness.sampling import await_stack
 
-pytestmark = pytest.mark.skipif(SANITIZED, reason="these builds have no sanitizers")
+pytestmark = pytest.mark.unsanitized("these builds have no sanitizers")
 
 PYTHON_LOOP = "def spin():\n    while True: pass\nspin()"
 

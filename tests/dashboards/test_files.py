@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 from grafana import FILES, NODE_MODULES
-from harness.paths import ROOT, SANITIZED
+from harness.paths import ROOT
 
-pytestmark = pytest.mark.skipif(SANITIZED, reason="it runs none of the daemon's code")
+pytestmark = pytest.mark.unsanitized("it runs none of the daemon's code")
 
 
 def run(*command, cwd=ROOT):

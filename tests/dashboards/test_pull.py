@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.paths import SANITIZED, WORKLOADS
+from harness.paths import WORKLOADS
 from harness.waiting import wait_for
 
 MAX_SAMPLES = 16_000
@@ -62,7 +62,7 @@ def scrape(daemon, seconds, timeout):
     return reply
 
 
-@pytest.mark.skipif(SANITIZED, reason="the unit tests run the same code sooner")
+@pytest.mark.unsanitized("the unit tests run the same code sooner")
 def test_alloy_and_parca_get_profiles_that_they_accept(cgroup, watch):
     daemon = watch("--profile.frequency=1000", "--no-collector.offcpu")
     cgroup.spawn("nice", WORKLOADS / "lives", "name")

@@ -17,11 +17,11 @@ from fixture_exporter import POD_UID, fixture_exporter
 from grafana import DASHBOARDS, Grafana, panels
 from harness.cgroup import Cgroup
 from harness.daemon import Daemon
-from harness.paths import ROOT, SANITIZED, WORKLOADS
+from harness.paths import ROOT, WORKLOADS
 from harness.prometheus import Prometheus
 from harness.waiting import wait_for
 
-pytestmark = pytest.mark.skipif(SANITIZED, reason="other tests run the same code of the daemon")
+pytestmark = pytest.mark.unsanitized("other tests run the same code of the daemon")
 
 # It has what is special to PromQL, regular expressions, URLs and Grafana's variables.
 ODD_NAME = "a\\x2db \"c\" 'd'&cpu=9#(e+$job%41é"

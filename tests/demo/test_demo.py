@@ -13,7 +13,7 @@ import pytest
 from harness import http
 from harness.cgroup import MOUNTS
 from harness.folded import Folded
-from harness.paths import ROOT, SANITIZED
+from harness.paths import ROOT
 
 SUDO_UID = 61001
 
@@ -51,7 +51,7 @@ def session(leader):
     return subprocess.run(["pgrep", "-s", str(leader)], capture_output=True).stdout.split()
 
 
-@pytest.mark.skipif(SANITIZED, reason="it adds nothing under the sanitizers")
+@pytest.mark.unsanitized("it adds nothing under the sanitizers")
 def test_the_demo_leads_to_its_stall_and_leaves_nothing_behind(demo):
     output = read_until(demo, "Ctrl-C")
     links = {name: urlsplit(url) for name, url in re.findall(r"(.+): +(http\S+)", output)}

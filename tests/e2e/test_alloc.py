@@ -15,6 +15,7 @@ from harness.folded import Folded
 from harness.paths import WORKLOADS
 from harness.pprof import pprof
 from harness.sampling import lost_samples
+from harness.skips import need_perf_without_sys_admin
 from harness.waiting import wait_for
 
 FLAGS = (
@@ -210,8 +211,7 @@ def without(*capabilities):
 
 
 def test_only_older_kernels_need_cap_sys_admin(cgroup, watch):
-    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
-        pytest.skip("here the profiler itself needs CAP_SYS_ADMIN")
+    need_perf_without_sys_admin()
     daemon = watch(*FLAGS, preexec_fn=without(CAP_SYS_ADMIN))
     reply = record(daemon, 0.1, pid=start(cgroup, "family").pid, format="top")
 
@@ -223,8 +223,7 @@ def test_only_older_kernels_need_cap_sys_admin(cgroup, watch):
 
 
 def test_a_missing_capability_is_named(cgroup, watch):
+    need_perf_without_sys_admin()
     daemon = watch(*FLAGS, preexec_fn=without(CAP_SYS_ADMIN, CAP_CHECKPOINT_RESTORE))
     reply = record(daemon, pid=start(cgroup, "family").pid)
-    if "does not record" in reply.text:
-        pytest.skip("here the profiler itself needs CAP_SYS_ADMIN")
     assert reply.status == 501 and "CAP_CHECKPOINT_RESTORE" in reply.text

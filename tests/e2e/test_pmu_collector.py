@@ -11,7 +11,7 @@ import pytest
 
 from harness.metrics import Metrics
 from harness.paths import CPULENS, WORKLOADS
-from harness.pmu import CPU, ONLY_PMU
+from harness.pmu import CPU, ONLY_PMU, has_pmu, need_pmu
 from harness.trees import write_tree
 from harness.waiting import wait_for
 
@@ -27,17 +27,6 @@ def count(watch):
     return lambda events, *flags, **options: watch(
         *ONLY_PMU, f"--collector.pmu.events={events}", *flags, **options
     )
-
-
-def has_pmu():
-    devices = Path("/sys/bus/event_source/devices")
-    return (devices / "cpu").exists() or any(devices.glob("*/cpus"))
-
-
-@pytest.fixture
-def pmu():
-    if not has_pmu():
-        pytest.skip("this machine has no PMU")
 
 
 def labels_of(metrics, label, name=EVENTS):
@@ -103,7 +92,7 @@ def test_a_bad_list_of_events_is_refused(events, cause):
 
 def test_without_a_pmu_the_collector_is_unsupported(watch):
     if has_pmu():
-        pytest.skip("this machine has a PMU")
+        pytest.skip("this host has a PMU")
     daemon = watch(*ONLY_PMU)
     metrics = daemon.metrics()
     assert metrics.value("cpulens_collector_supported", collector="pmu") == 0
@@ -199,7 +188,8 @@ def counted_loop(daemon, instructions):
 
 
 @pytest.mark.guest("arm64")
-def test_a_loop_of_known_length(pmu, count):
+def test_a_loop_of_known_length(count):
+    need_pmu()
     instructions = 2_000_000_000
     with counted_loop(count("{cycles:u,instructions:u}"), instructions) as run:
 

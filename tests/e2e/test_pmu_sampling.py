@@ -12,7 +12,8 @@ import pytest
 
 from harness.cgroup import VERSION
 from harness.paths import CPULENS
-from harness.pmu import CPU, ONLY_PMU, need_events, perf_stat, run_characters
+from harness.pmu import CPU, ONLY_PMU, need_events, need_sampling, perf_stat, run_characters
+from harness.skips import need_perf_without_sys_admin
 from harness.waiting import wait_for
 
 BY_CGROUP = "cpulens_cgroup_pmu_events_total"
@@ -34,11 +35,8 @@ def sample_hardware(sample):
     """The same, or a skip unless a real PMU can sample the events."""
 
     def start(*events):
-        need_events(*events)
-        daemon = sample("{" + ",".join(events) + "}")
-        if "no interrupt to sample with" in daemon.log:
-            pytest.skip("this PMU counts, but cannot sample")
-        return daemon
+        need_sampling(*events)
+        return sample("{" + ",".join(events) + "}")
 
     return start
 
@@ -203,12 +201,11 @@ def test_cgroups_are_limited_and_forgotten(cgroup, sample):
 
 
 def test_without_bpf_the_cpus_are_still_counted(cgroup, sample, tmp_path):
+    need_perf_without_sys_admin()
     program = tmp_path / "without-bpf"
     program.write_text(f'#!/bin/sh\nexec setpriv --bounding-set=-bpf,-sys_admin {CPULENS} "$@"\n')
     program.chmod(0o755)
     daemon = sample("cpu-clock", program=program)
-    if "CAP_PERFMON" in daemon.log and "CAP_BPF" not in daemon.log:
-        pytest.skip("kernel.perf_event_paranoid asks for CAP_SYS_ADMIN here")
     metrics = daemon.metrics()
     assert metrics.value(BY_CPU, cpu=str(CPU)) > 0 and not metrics.select(BY_CGROUP)
     assert daemon.log.count("not told apart by cgroup") == 1

@@ -3,7 +3,6 @@
 import pytest
 
 from fuzz.fuzzer import TARGETS, fuzz
-from harness.paths import BUILD, ROOT
 
 RUNS = 1000
 SLOW_TARGETS = dict(cfi=150, pclntab=300, inference=200, names=60, events=80, cgroup_files=200)
@@ -14,7 +13,7 @@ SLOW_TARGETS.update(authorization=200, block=100, block_names=100, replies=400, 
 REPEATABLE = ["-seed=1", "-use_cmp=0", "-reload=0", "-detect_leaks=0"]
 
 
-@pytest.mark.skipif(BUILD != ROOT / "build", reason="it has its own sanitizers in the plain build")
+@pytest.mark.unsanitized("it has its own sanitizers in the plain build")
 @pytest.mark.parametrize("target", TARGETS)
 def test_fuzz(target):
     runs = SLOW_TARGETS.get(target, RUNS)

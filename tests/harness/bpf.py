@@ -1,21 +1,35 @@
 """The BPF programs that a daemon has loaded, as the kernel holds them."""
 
+import json
 import re
 import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+BPFTOOL = "/usr/sbin/bpftool"
 
-def program_ids(daemon):
-    ids = set()
+
+def find_in_fdinfo(daemon, pattern):
+    found = set()
     for info in Path(f"/proc/{daemon.process.pid}/fdinfo").iterdir():
         with suppress(FileNotFoundError):
-            ids.update(re.findall(r"^prog_id:\s+(\d+)", info.read_text(), re.M))
-    return ids
+            found.update(re.findall(pattern, info.read_text(), re.M | re.S))
+    return found
+
+
+def program_ids(daemon):
+    return find_in_fdinfo(daemon, r"^prog_id:\s+(\d+)")
+
+
+def verified_instructions(daemon):
+    """How many instructions the verifier went through for each program, by the program's name."""
+    counts = dict(find_in_fdinfo(daemon, r"^prog_id:\s+(\d+).*^verified_insns:\s+(\d+)"))
+    listing = json.loads(subprocess.check_output([BPFTOOL, "--json", "prog", "show"]))
+    return {p["name"]: int(counts[str(p["id"])]) for p in listing if str(p["id"]) in counts}
 
 
 def helpers_called(daemon):
     """The verifier has removed the branches that the settings rule out."""
-    dump = "/usr/sbin/bpftool", "prog", "dump", "xlated", "id"
+    dump = BPFTOOL, "prog", "dump", "xlated", "id"
     listings = (subprocess.check_output([*dump, each], text=True) for each in program_ids(daemon))
     return {name for listing in listings for name in re.findall(r"call (\w+)#", listing)}

@@ -14,6 +14,7 @@ from scenes import FAST, start
 from harness.paths import BUILD, ROOT, WORKLOADS
 from harness.pprof import pprof
 from harness.sampling import await_stack, holds, steady
+from harness.skips import need_micromamba
 from harness.waiting import wait_for
 
 SNAKE = Path(__file__).with_name("snake.py")
@@ -25,6 +26,8 @@ LOOP = "_PyEval_EvalFrameDefault"
 def conda(version):
     """The folder that holds that version."""
     fetch = subprocess.run([SNAKE.with_name("fetch_python.sh"), version], capture_output=True)
+    if fetch.returncode:
+        need_micromamba()
     assert not fetch.returncode, f"no Python {version} from conda-forge: {fetch.stderr.decode()}"
     return ROOT / "build/pythons" / version
 

@@ -13,8 +13,9 @@ import pytest
 from harness.browser import Browser
 from harness.cgroup import Cgroup
 from harness.daemon import Daemon
-from harness.paths import WORKLOADS
+from harness.paths import SANITIZED, WORKLOADS
 from harness.prometheus import Prometheus
+from harness.skips import PLAIN_BUILD_ONLY
 from harness.waiting import free_port, wait_for
 
 
@@ -77,8 +78,8 @@ def story(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def chromium():
-    if "sanitize" in os.environ.get("CPULENS_BUILD", ""):
-        pytest.skip("the page is the same in every build")
+    if SANITIZED:
+        pytest.skip(PLAIN_BUILD_ONLY)
     with Browser() as browser:
         yield browser
 

@@ -18,7 +18,7 @@ import pytest
 from clients import NOBODY, dial, get, over, refusal, routes
 from harness import command
 from harness.http import socket_of
-from harness.paths import CPULENS, ROOT, SANITIZED, WORKLOADS
+from harness.paths import CPULENS, ROOT, WORKLOADS
 from harness.waiting import free_port, wait_for
 from secured import BARE, ask, basic, mutual_tls, tls, users
 
@@ -309,7 +309,7 @@ def test_the_daemons_user_and_the_one_who_ran_sudo(start_under):
     assert f"uid {BOB}, which runs cpulens; uid {ALICE}, which ran sudo" in daemon.log
 
 
-@pytest.mark.skipif(SANITIZED, reason="it adds nothing under the sanitizers")
+@pytest.mark.unsanitized("it adds nothing under the sanitizers")
 def test_make_run_knows_who_ran_sudo():
     port = free_port()
     run = ["make", "run", f"ARGS={BARE} --storage.path= --web.listen-address=127.0.0.1:{port}"]

@@ -17,10 +17,9 @@ import pytest
 
 from harness.browser import Browser
 from harness.daemon import Daemon
-from harness.paths import SANITIZED
 from harness.waiting import wait_for
 
-pytestmark = pytest.mark.skipif(SANITIZED, reason="test_cross_site.py runs the same code")
+pytestmark = pytest.mark.unsanitized("test_cross_site.py runs the same code")
 
 FLAGS = [
     "--collector.disable-defaults",

@@ -13,7 +13,6 @@ import pytest
 
 from harness import http
 from harness.command import cpulens, refusal
-from harness.paths import SANITIZED
 from harness.prometheus import Prometheus
 from harness.waiting import free_port
 from secured import BARE, ask, basic, bcrypt, issue, mutual_tls, tls, users
@@ -250,7 +249,7 @@ def test_curl(serve, certificates):
     assert b"cpulens_build_info" in subprocess.check_output(command, cwd=certificates)
 
 
-@pytest.mark.skipif(SANITIZED, reason="other tests run the same code sooner")
+@pytest.mark.unsanitized("other tests run the same code sooner")
 def test_prometheus(serve, certificates):
     daemon = serve({**mutual_tls(), **users(alice="secret")})
     job = {
