@@ -15,9 +15,12 @@ import pytest
 
 from fixture_exporter import POD_UID, fixture_exporter
 from grafana import DASHBOARDS, Grafana, panels
+from harness import http
 from harness.cgroup import Cgroup
 from harness.daemon import Daemon
+from harness.metrics import Metrics
 from harness.paths import ROOT, WORKLOADS
+from harness.pmu import ONLY_PMU
 from harness.prometheus import Prometheus
 from harness.waiting import wait_for
 
@@ -111,8 +114,10 @@ def variables(site, dashboard, expr=""):
 
 def queries(site, dashboard):
     """Yields each panel and query, the latter with its variables filled in."""
-    has_pressure = site.daemon.metrics().select("cpulens_cgroup_pressure_seconds_total")
+    has_pressure = (site.service.directories[-1] / "cpu.pressure").exists()
+    assert panels(dashboard)
     for panel in panels(dashboard):
+        assert panel["targets"], panel["title"]
         for target in panel["targets"]:
             if has_pressure or "pressure" not in target["expr"]:
                 values = variables(site, dashboard, target["expr"])
@@ -141,11 +146,23 @@ def test_every_query_has_data_with_the_labels_of_its_legend(site, prometheus, na
 @pytest.mark.parametrize("name", DASHBOARDS)
 def test_every_picker_offers_the_choice(site, prometheus, name):
     values = variables(site, DASHBOARDS[name])
-    for variable in DASHBOARDS[name]["templating"]["list"]:
-        if variable["type"] == "query":
-            query = site.grafana("interpolate", variable["query"], values)
-            selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", query).groups()
-            assert values[label] in prometheus.api(f"label/{label}/values", **{"match[]": selector})
+    pickers = [v for v in DASHBOARDS[name]["templating"]["list"] if v["type"] == "query"]
+    assert pickers
+    for picker in pickers:
+        query = site.grafana("interpolate", picker["query"], values)
+        selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", query).groups()
+        assert values[label] in prometheus.api(f"label/{label}/values", **{"match[]": selector})
+
+
+def test_the_made_up_pmu_series_have_the_real_names_and_labels(site, cgroup, watch):
+    def shapes(metrics):
+        return {(s.name, *sorted(s.labels)) for s in metrics.series if "_pmu_" in s.name}
+
+    made_up = shapes(Metrics(http.request(site.ports["fixture"], "/metrics").ok().text))
+    assert len(made_up) == 2
+    daemon = watch(*ONLY_PMU, "--collector.pmu.events=cpu-clock")
+    cgroup.spawn(WORKLOADS / "spin")
+    wait_for(lambda: made_up <= shapes(daemon.metrics()), f"the daemon to export {made_up}")
 
 
 def test_pods_get_their_names_and_are_counted_once(site, prometheus):
@@ -193,6 +210,7 @@ def check_link(site, href, labels):
 def test_every_link_leads_somewhere(site, name):
     dashboard = DASHBOARDS[name]
     values = variables(site, dashboard)
+    assert any(panel["fieldConfig"]["defaults"].get("links") for panel in panels(dashboard))
     for panel, target in queries(site, dashboard):
         links = panel["fieldConfig"]["defaults"].get("links", [])
         for row in wait_for_data(site.servers["classic"], target["expr"]):
@@ -209,6 +227,7 @@ def test_every_link_leads_somewhere(site, name):
 def test_every_rule_has_data(prometheus):
     """Alerts are asked without their thresholds, which rules.test.yml covers."""
     (group,) = prometheus.api("rules")["groups"]
+    assert {rule["type"] for rule in group["rules"]} == {"recording", "alerting"}
     for rule in group["rules"]:
         assert not rule.get("lastError")
         if rule["type"] == "recording":

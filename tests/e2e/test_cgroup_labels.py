@@ -23,7 +23,7 @@ def check_each_is_its_own(daemon, pids):
     wait_for(lambda: labels(daemon.metrics(), EVENTS) == set(pids), "events in each cgroup")
     metrics = daemon.metrics()
     assert labels(metrics, WAITS) == set(pids) <= labels(metrics, INFO) == labels(metrics, USAGE)
-    assert all(series.value for series in metrics.select("cpulens_collector_success"))
+    assert {series.value for series in metrics.select("cpulens_collector_success")} == {1}
     for label, pid in pids.items():
         wait_for(lambda: daemon.folded(cgroup=label, pid=pid).total, f"the profile of {label}")
         for other in set(pids.values()) - {pid}:

@@ -160,7 +160,9 @@ def test_a_name_that_is_cut_inside_a_character(cgroup, watch):
     daemon = watch(*FAST)
     cgroup.spawn(LIVES, "name")
     wait_for(lambda: daemon.folded(group_by="thread").under("fourteen bytes\ufffd"), "the name")
-    daemon.get("/profile", format="top", group_by="comm").ok().body.decode()
+    assert (
+        "fourteen bytes\ufffd" in daemon.get("/profile", format="top", group_by="thread").ok().text
+    )
 
 
 @pytest.mark.long
@@ -181,6 +183,7 @@ def test_fifty_thousand_distinct_stacks(cgroup, start_daemon):
 
     profile = daemon.folded()
     assert len(profile.stacks) > wanted
+    assert profile.share_under("even") > 0.3 and profile.share_under("odd") > 0.3
     for stack in profile.stacks:
         if leaves := {"even", "odd"} & set(stack):
             assert stack.count("zero") + stack.count("one") == 20, stack

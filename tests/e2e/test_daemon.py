@@ -143,7 +143,7 @@ def test_without_privileges_the_file_collectors_serve(watch):
 
     assert metrics.select("cpulens_cpu_seconds_total")
     assert metrics.select("cpulens_cgroup_cpu_usage_seconds_total")
-    assert all(series.value == 1 for series in metrics.select("cpulens_collector_success"))
+    assert {series.value for series in metrics.select("cpulens_collector_success")} == {1}
     for name in ("offcpu", "profiler"):
         assert metrics.value("cpulens_collector_supported", collector=name) == 0
         assert daemon.log.count(f"collector {name} is off") == 1

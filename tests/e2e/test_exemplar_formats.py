@@ -43,4 +43,4 @@ def test_exemplars_in_openmetrics_and_protobuf(tmp_path, cgroup, watch):
         assert float(bucket.labels["le"]) / 4 < bucket.exemplar.value <= float(bucket.labels["le"])
         assert stored_exemplar(daemon, native, "linked_seconds").exemplar.value > 0
         assert "out-of-order" not in classic.log + native.log
-    assert " # {" not in daemon.get("/metrics").text
+    assert " # {" in daemon.metrics().text and " # {" not in daemon.get("/metrics").ok().text

@@ -71,9 +71,8 @@ def test_gzip(daemon):
     assert reply.headers["Content-Encoding"] == "gzip"
     assert b'values_things_total{key="ticks"} 5482.82\n' in gzip.decompress(reply.body)
     for refusing in ("gzip;q=0", "identity", "*, gzip;q=0"):
-        assert (
-            "Content-Encoding" not in daemon.get("/metrics", {"Accept-Encoding": refusing}).headers
-        )
+        plain = daemon.get("/metrics", {"Accept-Encoding": refusing}).ok()
+        assert "Content-Encoding" not in plain.headers and "values_things_total" in plain.text
 
 
 @pytest.mark.guest("arm64")

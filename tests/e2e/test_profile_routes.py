@@ -115,7 +115,8 @@ def test_errors_have_a_status_and_one_line(spinning):
 def test_a_host_that_records_nothing_says_so(start_daemon):
     daemon = start_daemon("--collector.disable-defaults")
     for path in ("/profile", "/profile?seconds=1", "/profile?type=wall", "/api/v1/stalls"):
-        assert daemon.get(path).status == 501, path
+        reply = daemon.get(path)
+        assert reply.status == 501 and "does not record" in reply.text, (path, reply.text)
 
 
 def test_requests_past_the_limit_are_refused_until_clients_leave(spinning):
@@ -140,10 +141,16 @@ def test_requests_past_the_limit_are_refused_until_clients_leave(spinning):
 
 
 def test_stopping_ends_a_live_request(spinning):
+    def is_under_way():
+        """Only the live request can raise the rate from 19 Hz."""
+        return int(spinning.get("/profile", seconds=0.3).ok().headers["X-Profile-Samples"]) > 30
+
     with ThreadPoolExecutor() as pool:
-        pool.submit(spinning.get, "/profile", seconds=300)
-        spinning.get("/profile", seconds=0.2).ok()
+        live = pool.submit(spinning.get, "/profile", seconds=300, hz=1000)
+        wait_for(is_under_way, "the request to raise the rate", timeout=30)
+        assert not live.done()
         spinning.stop()
+    assert (live.result().status, live.result().text) == (503, "the request was given up\n")
 
 
 def test_an_empty_profile_is_valid(recorded):
@@ -156,7 +163,7 @@ def test_pprof_has_groups_and_ids_in_order(recorded):
     locations, mappings = raw.split("\nLocations\n")[1].split("\nMappings\n")
     for table in (locations, mappings):
         ids = [int(number) for number in re.findall(r"^ *(\d+): ", table, re.M)]
-        assert ids == list(range(1, len(ids) + 1))
+        assert ids and ids == list(range(1, len(ids) + 1))
     assert "wall/nanoseconds" in raw and "reason:[disk]" in raw
     assert " running " in locations and " disk " in locations
     assert mappings.count("[FN]") == len(ids)

@@ -74,4 +74,7 @@ def steady(daemon, samples, *landmarks, **params):
 
 
 def lost_samples(daemon, **labels):
-    return daemon.metrics().total("cpulens_profile_lost_samples_total", **labels)
+    """Fails if no series has these labels, since "none was lost" would then always hold."""
+    found = daemon.metrics().select("cpulens_profile_lost_samples_total", **labels)
+    assert found, f"no series of lost samples has {labels}"
+    return sum(series.value for series in found)

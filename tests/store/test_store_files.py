@@ -175,6 +175,7 @@ def test_a_damaged_file_is_set_aside(store, start_daemon, damage):
 def test_random_damage_never_crashes_a_query(store):
     fill(store, range(70), noise=5)
     (path,) = store.glob("*.db")
+    assert query(store, f"from={T0 + 500}", "type=wall").returncode == 0
     whole, chance = path.read_bytes(), random.Random(1)
     for _ in range(40):
         data = bytearray(whole)

@@ -16,7 +16,7 @@ $(BUILD)/cpulens $(UNIT_TESTS): private LINK += \
 # GLib's own allocator hands memory from one thread to another without free() and malloc().
 export G_SLICE := always-malloc
 
-test-threads: all $(addprefix $(WORKLOADS)/,lives spin waits)
+test-threads: all $(addprefix $(WORKLOADS)/,allocs lives spin waits)
 	CPULENS_BUILD=$(BUILD) $(PYTHON) -B -m pytest -c tests/pytest.ini \
 		--junitxml=$(BUILD)/tests.xml tests/web/test_threads.py
 else

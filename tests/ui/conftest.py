@@ -31,21 +31,16 @@ def next_window(daemon):
 
 
 def play(story, group):
-    def play_split():
-        story.split.spawn(WORKLOADS / "split", 1).wait()
-
-    def play_needle():
-        story.needle.spawn(WORKLOADS / "stalls", "needle", stdout=subprocess.PIPE).stdout.readline()
-        story.needle.kill()
-
-    story.play_split, story.play_needle = play_split, play_needle
     story.hostile = group.child("<img src=x onerror=alert(1)>&\"'")
     story.split, story.needle = group.child("split"), group.child("needle")
     story.hostile.spawn(WORKLOADS / "markup", stdout=subprocess.PIPE).stdout.readline()
     start = next_window(story.daemon)
-    play_split()
+    assert story.split.spawn(WORKLOADS / "split", 1).wait() == 0
     story.split_range = {"from": start, "to": next_window(story.daemon)}
-    play_needle()
+    assert story.needle.spawn(
+        WORKLOADS / "stalls", "needle", stdout=subprocess.PIPE
+    ).stdout.readline()
+    story.needle.kill()
     story.needle_range = {"from": story.split_range["to"], "to": next_window(story.daemon)}
 
 

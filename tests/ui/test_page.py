@@ -2,7 +2,6 @@
 
 import re
 import subprocess
-import time
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 from xml.etree import ElementTree
@@ -62,26 +61,16 @@ def as_base(span):
     return {f"base_{name}": value for name, value in span.items()}
 
 
-def exemplar(story, query, function, play):
-    """One whose profile has that function.
-
-    A window gets none if a busy machine makes its collector late, so `play` gives more chances.
-    """
-    played = time.monotonic()
-
-    def wanted(exemplar):
-        query = {"id": exemplar.labels["profile_id"], "format": "folded"}
-        return function in story.daemon.get("/profile", **query).ok().text
+def exemplar(story, query, function):
+    """One whose profile has that function. The story ran once, so it had only that one chance."""
 
     def found():
-        nonlocal played
-        if time.monotonic() > played + 10:
-            play()
-            played = time.monotonic()
         exemplars = [series.exemplar for series in story.prometheus.query_exemplars(query)]
-        return next(filter(wanted, exemplars), None)
+        return [
+            e for e in exemplars if story.daemon.folded(id=e.labels["profile_id"]).under(function)
+        ]
 
-    return wait_for(found, f"an exemplar of {query}", timeout=120)
+    return wait_for(found, f"an exemplar of {query}")[0]
 
 
 def stacks(rows, column="self"):
@@ -188,7 +177,7 @@ def test_routes_name_what_is_wrong(story, route, query, status, words):
 @pytest.mark.long
 def test_exemplar_of_a_wait_leads_to_the_function(browser, story, proxy):
     query = f'cpulens_offcpu_seconds_bucket{{reason="lock",cgroup="{story.needle.path}"}}'
-    found = exemplar(story, query, "wait_for_the_needle", story.play_needle)
+    found = exemplar(story, query, "wait_for_the_needle")
     browser.open(found.labels["profile_url"])
     sentence = r"Thread \w+ of stalls \(pid \d+\) in (\S+) waited [\d.]+ m?s for a lock, until "
     assert re.match(sentence, browser.text("#sentence"))[1] == story.needle.path
@@ -202,7 +191,7 @@ def test_exemplar_of_a_wait_leads_to_the_function(browser, story, proxy):
 
 def test_exemplar_of_a_window_is_a_place_to_go_on_from(browser, story, proxy):
     query = f'cpulens_cgroup_cpu_usage_seconds_total{{cgroup="{story.split.path}"}}'
-    found = exemplar(story, query, "seventy", story.play_split)
+    found = exemplar(story, query, "seventy")
     browser.open(found.labels["profile_url"])
     start, end = (browser.find(f"#{n}").get_property("value") + "Z" for n in ("from", "to"))
     assert seconds(start) <= found.timestamp <= seconds(end)
@@ -255,7 +244,7 @@ def test_keys_walk_the_graph_and_its_callers(browser, story):
 def test_table_sorts(browser, story):
     browser.open(page(story, **story.split_range))
     shares = [percent(text) for text in browser.texts("td:nth-child(2)")]
-    assert shares == sorted(shares, reverse=True)
+    assert len(set(shares)) > 2 and shares == sorted(shares, reverse=True)
     browser.click("th button")
     names = browser.texts("td a")
     assert len(names) > 3 and names == sorted(names)
@@ -374,7 +363,8 @@ def test_empty_and_error_states(browser, story):
     for query, words in [({"at": 1000}, "the history runs from"), ({"<u>": 1}, '"<u>"')]:
         browser.open(page(story, **query))
         assert words in browser.text("#message")
-    assert all("status of 40" in complaint for complaint in browser.complaints())
+    statuses = [re.search(r"status of (\d+)|$", text)[1] for text in browser.complaints()]
+    assert set(statuses) == {"400", "404"}
     browser.click("#message a")
     assert browser.state == {} and "samples" in browser.text("#summary")
 
@@ -385,7 +375,8 @@ def test_behind_a_proxy(browser, story, proxy, prefix):
     browser.pick("comm", "split")
     assert "seventy" in browser.texts("td a")
     links = browser.run("return [...document.links].map(link => link.href)")
-    assert all(url.startswith(f"{proxy}{prefix}/") for url in links + browser.requests())
+    for urls in (links, browser.requests()):
+        assert urls and all(url.startswith(f"{proxy}{prefix}/") for url in urls)
 
 
 def test_landing_page_links_to_it(story):

@@ -95,7 +95,10 @@ def test_what_may_start_a_recording(start_daemon):
     daemon = start_daemon(BARE)
 
     def refused(path, headers):
-        return daemon.get(path, headers).status == 403
+        """This daemon records nothing, so a request that gets past the guard ends in 501."""
+        status = daemon.get(path, headers).status
+        assert status in (403, 501), (path, headers)
+        return status == 403
 
     for path in RECORDINGS:
         for headers in (

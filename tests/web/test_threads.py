@@ -31,24 +31,33 @@ PAST = (
 @pytest.mark.long
 def test_every_thread_works_while_a_slow_head_runs_out_of_time(serve, cgroup, tmp_path):
     flags = [f"--target.cgroup={cgroup.path}", f"--storage.path={tmp_path}/store"]
-    daemon = serve(users(alice="secret"), [*flags, "--exemplars.max-per-minute=1000"])
+    flags += ["--exemplars.max-per-minute=1000", "--collector.pmu.events=cpu-clock"]
+    daemon = serve(users(alice="secret"), flags)
     throttled = cgroup.child("throttled")
     throttled.set_quota(0.1)
     throttled.spawn(WORKLOADS / "spin")
     cgroup.child("waiting").spawn(WORKLOADS / "waits", "mutex", tmp_path, stdout=subprocess.DEVNULL)
+    allocating = cgroup.child("allocating")
+    allocating.set_quota(0.2)
+    allocating.spawn(WORKLOADS / "allocs", "split", stdout=subprocess.DEVNULL)
+    allocating.spawn("/usr/bin/python3", "-c", "while True: pass")
+    followed = set()
 
     def scrape(_):
         metrics = Metrics(daemon.get("/metrics", {**ALICE, **OPENMETRICS}).ok().text)
         for series in metrics.exemplars("cpulens_offcpu_seconds_bucket")[:1]:
             daemon.get(f"/profile?id={series.exemplar.labels['profile_id']}", ALICE).ok()
+            followed.add(series.exemplar.labels["profile_id"])
         return metrics
 
     def read_past(turn):
-        # 404 is for a history that is still empty.
-        assert daemon.get(PAST[turn % len(PAST)], ALICE).status in (200, 404)
+        daemon.get(PAST[turn % len(PAST)], ALICE).ok()
 
     def read_live(turn):
         daemon.get(f"/profile?seconds=0.5&hz={50 + turn}", ALICE).ok()
+
+    def read_allocations(_):
+        daemon.get(f"/profile?type=alloc&seconds=0.5&cgroup={allocating.path}", ALICE).ok()
 
     def change_things(turn):
         daemon.configure(users(alice="secret", bob=str(turn)))
@@ -68,10 +77,11 @@ def test_every_thread_works_while_a_slow_head_runs_out_of_time(serve, cgroup, tm
             if select.select([slow], [], [], 0.1)[0]:
                 return
 
-    with daemon.open() as slow, ThreadPoolExecutor(7) as pool:
+    wait_for(lambda: scrape(0) and followed, "an exemplar to follow")
+    with daemon.open() as slow, ThreadPoolExecutor(8) as pool:
         slow.sendall(b"GET / HTTP/1.1\r\n")
-        works = (scrape, scrape, read_past, read_past, read_live, read_live, change_things)
-        list(pool.map(repeat, works))
+        works = (scrape, scrape, read_past, read_past, read_live, read_live)
+        list(pool.map(repeat, [*works, read_allocations, change_things]))
         answer = slow.recv(1000)
     assert answer.startswith(b"HTTP/1.1 408 ") and b"the limit of 10 s" in answer
 

@@ -111,7 +111,8 @@ def test_unknown_names_cost_as_much_and_verdicts_are_remembered(serve):
             return int(fields[13]) + int(fields[14])
 
         before = used()
-        daemon.get("/-/healthy", basic(*credentials))
+        reply = daemon.get("/-/healthy", basic(*credentials))
+        assert reply.status == (200 if credentials == ("alice", "secret") else 401)
         return used() - before
 
     attempts = [("alice", "secret"), ("alice", "wrong"), ("nobody", "wrong")]

@@ -136,7 +136,8 @@ def server(library):
 def test_debuginfod_is_not_taken_from_the_environment(start_worker, server, library, stripped):
     worker = start_worker(env={**os.environ, "DEBUGINFOD_URLS": server.url})
     assert INLINED not in worker.chains(stripped, library.offsets("private_loop.*"))
-    assert server.paths == []
+    # A download would have a process of its own by now, though perhaps no request yet.
+    assert len(worker.processes()) == 1 and server.paths == []
 
 
 def test_a_slow_download_holds_up_no_names(start_worker, server, library, stripped, build):
@@ -144,6 +145,7 @@ def test_a_slow_download_holds_up_no_names(start_worker, server, library, stripp
     other = build("gcc -O2 -pie")
     assert INLINED not in worker.chains(stripped, offsets, key=1)
     assert worker.chains(other.path, other.offsets("main")) == {("main",)}
+    assert len(worker.processes()) == 2
     server.released.set()
     wait_for(lambda: INLINED in worker.chains(stripped, offsets, key=1), "the download")
     assert server.paths == [f"/buildid/{library.build_id}/debuginfo"]

@@ -162,6 +162,7 @@ def test_a_file_that_is_not_elf_fails_the_call(worker, tmp_path, content):
 def test_damaged_files_cost_no_other_file_its_names(worker, library, tmp_path, capfd):
     whole, dice = library.path.read_bytes(), random.Random(1)
     offsets = list(range(0, library.offsets("exported")[-1], 16))
+    named = tabled = 0
     for case in range(200):
         damaged = bytearray(whole[: dice.randrange(len(whole))] if case < 40 else whole)
         for _ in range(0 if case < 40 else 100):
@@ -169,8 +170,11 @@ def test_damaged_files_cost_no_other_file_its_names(worker, library, tmp_path, c
         (tmp_path / str(case)).write_bytes(damaged)
         with suppress(CallFailed):
             assert len(worker.frames(tmp_path / str(case), offsets)) == len(offsets)
+            named += 1
         with suppress(CallFailed):
             assert worker.table_bytes(tmp_path / str(case)) >= 64
+            tabled += 1
+    assert named > 50 and tabled > 50, "most files were refused before they were parsed"
     assert worker.chains(library.path, library.offsets("exported")) == {("exported",)}
     assert capfd.readouterr().err == "", "a worker crashed"
 
