@@ -9,19 +9,17 @@
 #include <fcntl.h>
 #include <glib.h>
 #include <limits.h>
-#include <linux/openat2.h>
 #include <unistd.h>
 
 #include "exporter/base/cleanup.h"
 
-/* Each ".." and each absolute link starts again from the root, so a hostile path could take long.
- */
+/* Each ".." and absolute link restarts from the root, so a hostile path could take long. */
 #define MAX_STEPS 2048
 #define MAX_LINKS 40
 
 struct walk {
 	int root_fd;
-	int fd;		/* where the walk stands, or -1 at the root */
+	int fd;		/* the current directory, or -1 at the root */
 	GString *done;	/* the path from the root to there, which has no links */
 	GString *ahead; /* what is left to resolve */
 	int links_left;
@@ -85,18 +83,18 @@ static int walk_step(struct walk *walk)
 	return 0;
 }
 
-int path_fd_open(int directory_fd, const char *path, uint64_t resolve)
+int path_fd_open(int directory_fd, const char *path)
 {
-	if (!(resolve & RESOLVE_IN_ROOT)) {
-		int fd = openat(directory_fd, path, O_PATH | O_CLOEXEC);
+	int fd = openat(directory_fd, path, O_PATH | O_CLOEXEC);
 
-		return fd < 0 ? -errno : fd;
-	}
+	return fd < 0 ? -errno : fd;
+}
 
+static int resolve(int root_fd, const char *path, int max_links)
+{
 	g_autoptr(GString) done = g_string_new(NULL);
 	g_autoptr(GString) ahead = g_string_new(path);
-	struct walk walk = { directory_fd, -1, done, ahead,
-			     resolve & RESOLVE_NO_SYMLINKS ? 0 : MAX_LINKS };
+	struct walk walk = { root_fd, -1, done, ahead, max_links };
 	int r = 0;
 
 	for (int steps = 0; ahead->len && r == 0; steps++)
@@ -104,6 +102,16 @@ int path_fd_open(int directory_fd, const char *path, uint64_t resolve)
 	if (r < 0)
 		fd_clear(&walk.fd);
 	return r ?: walk.fd < 0 ? -EISDIR : walk.fd;
+}
+
+int path_fd_open_in_root(int root_fd, const char *path)
+{
+	return resolve(root_fd, path, MAX_LINKS);
+}
+
+int path_fd_open_in_root_no_symlinks(int root_fd, const char *path)
+{
+	return resolve(root_fd, path, 0);
 }
 
 int path_fd_reopen(int path_fd)

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <glib.h>
 #include <link.h>
-#include <linux/openat2.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -135,12 +134,12 @@ static int open_on_the_host(const struct mapped_file *source)
 {
 	const struct mapping *mapping = &source->mapping;
 	AUTO_CLOSE int root_fd = open_root(source->procfs_fd, 1);
-	int fd = keep_if_same(path_fd_open(root_fd, mapping->path, RESOLVE_IN_ROOT), mapping,
+	int fd = keep_if_same(path_fd_open_in_root(root_fd, mapping->path), mapping,
 			      BY_PATH_ON_THE_HOST);
 
 	if (fd >= 0)
 		return fd;
-	return keep_if_same(path_fd_open(AT_FDCWD, mapping->path, 0), mapping, BY_PATH_ON_THE_HOST);
+	return keep_if_same(path_fd_open(AT_FDCWD, mapping->path), mapping, BY_PATH_ON_THE_HOST);
 }
 
 int mapped_file_open(const struct mapped_file *source)
@@ -153,7 +152,7 @@ int mapped_file_open(const struct mapped_file *source)
 	int fd = keep_if_same(fcntl(source->mapped_fd, F_DUPFD_CLOEXEC, 0), mapping, BY_MAPPING);
 
 	if (fd < 0)
-		fd = keep_if_same(path_fd_open(source->root_fd, mapping->path, RESOLVE_IN_ROOT),
-				  mapping, BY_PATH_IN_ITS_ROOT);
+		fd = keep_if_same(path_fd_open_in_root(source->root_fd, mapping->path), mapping,
+				  BY_PATH_IN_ITS_ROOT);
 	return fd >= 0 ? fd : open_on_the_host(source);
 }

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <linux/openat2.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
@@ -28,22 +27,21 @@ static bool is_plain_file(int fd)
 	       filesystem.f_type != SYSFS_MAGIC;
 }
 
-static void add(struct message *answer, int directory_fd, uint64_t resolve, const char *path)
+/* Takes `fd`, which may be an error. */
+static void add_candidate(struct message *answer, int fd)
 {
-	if (directory_fd < 0 || answer->n_fds == MESSAGE_MAX_FDS)
-		return;
-
-	AUTO_CLOSE int found = path_fd_open(directory_fd, path, resolve);
-
-	if (found >= 0 && is_plain_file(found))
-		answer->fds[answer->n_fds++] = g_steal_fd(&found);
+	if (fd >= 0 && answer->n_fds < MESSAGE_MAX_FDS && is_plain_file(fd))
+		answer->fds[answer->n_fds++] = fd;
+	else if (fd >= 0)
+		close(fd);
 }
 
 static void add_inside(struct message *answer, int root_fd, const char *directory, const char *name)
 {
 	g_autofree char *path = g_build_filename("/", directory, name, NULL);
 
-	add(answer, root_fd, RESOLVE_IN_ROOT, path);
+	if (root_fd >= 0)
+		add_candidate(answer, path_fd_open_in_root(root_fd, path));
 }
 
 /* Where the link leads within a debug directory, or NULL. */
@@ -79,8 +77,8 @@ void debug_files_open(const struct debug_query *query, const struct worker_file 
 	AUTO_CLOSE int host_fd = open(host_directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
 	/* The host's own links by build id may leave the directory, and Fedora's do. */
-	if (by_id)
-		add(answer, host_fd, 0, by_id);
+	if (by_id && host_fd >= 0)
+		add_candidate(answer, path_fd_open(host_fd, by_id));
 	if (by_link)
 		add_inside(answer, host_fd, "/", by_link);
 }

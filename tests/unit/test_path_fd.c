@@ -81,7 +81,9 @@ UNIT_TEST(a_path_leads_where_the_kernel_would_take_it)
 
 			ino_t expected = inode_of(fd);
 
-			assert_int_equal(inode_of(path_fd_open(root, path, how.resolve)), expected);
+			fd = i % 4 ? path_fd_open_in_root(root, path) :
+				     path_fd_open_in_root_no_symlinks(root, path);
+			assert_int_equal(inode_of(fd), expected);
 			found += expected != 0;
 		}
 		nftw(directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
@@ -93,8 +95,8 @@ UNIT_TEST(a_link_of_procfs_leads_nowhere_outside)
 {
 	AUTO_CLOSE int root = open("/proc", O_PATH);
 
-	assert_true(inode_of(path_fd_open(root, "self/stat", RESOLVE_IN_ROOT)));
-	assert_int_equal(path_fd_open(root, "self/root/etc/passwd", RESOLVE_IN_ROOT), -ENOENT);
+	assert_true(inode_of(path_fd_open_in_root(root, "self/stat")));
+	assert_int_equal(path_fd_open_in_root(root, "self/root/etc/passwd"), -ENOENT);
 }
 
 int main(void)

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -77,7 +76,7 @@ static int find_perf_map(int process_fd, int64_t inner_pid)
 	g_autofree char *path = g_strdup_printf("/tmp/perf-%" G_GINT64_FORMAT ".map", inner_pid);
 	AUTO_CLOSE int root_fd = openat(process_fd, "root", O_PATH | O_CLOEXEC);
 
-	return path_fd_open(root_fd, path, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+	return path_fd_open_in_root_no_symlinks(root_fd, path);
 }
 
 int jit_open_perf_map(int process_fd)
