@@ -7,7 +7,7 @@
 #define KNOWN_RULES 800
 
 struct rule_cache {
-	struct unwind_known_rule places[KNOWN_RULES];
+	struct unwind_cached_rule places[KNOWN_RULES];
 };
 
 struct {
@@ -17,7 +17,7 @@ struct {
 	__type(value, struct rule_cache);
 } rule_caches SEC(".maps");
 
-static __always_inline struct unwind_known_rule *unwind_rule_place(__u64 frame)
+static __always_inline struct unwind_cached_rule *unwind_rule_cache_slot(__u64 frame)
 {
 	struct rule_cache *cache = map_element(&rule_caches, 0);
 	__u64 index = (frame * 0x9e3779b97f4a7c15 >> 32) * KNOWN_RULES >> 32;

@@ -107,7 +107,7 @@ UNWIND_INLINE __u64 python_read(void *env, __u64 address, __u32 size_bytes)
 /* Reads an object into `head`, up to and including the word at offset `last`. */
 UNWIND_INLINE bool python_fetch(struct python_state *state, __u64 object, __u64 last, void *env)
 {
-	UNWIND_PIN(last);
+	UNWIND_BARRIER_VAR(last);
 	return runtime_read(env, object, state->head, (last / 8 % PYTHON_HEAD_WORDS + 1) * 8);
 }
 
@@ -171,7 +171,7 @@ UNWIND_INLINE void python_append(struct python_state *state, enum python_part pa
 	code->size_bytes[part] = 0;
 	if (size_bytes > limit_bytes)
 		size_bytes = limit_bytes;
-	UNWIND_PIN(at);
+	UNWIND_BARRIER_VAR(at);
 	if (at > PYTHON_NAME_BYTES + PYTHON_FILE_BYTES ||
 	    !runtime_read(env, address, code->bytes + at, size_bytes))
 		return;
@@ -192,7 +192,7 @@ UNWIND_INLINE void python_append_text(struct python_state *state,
 	text += flags & layout->state_ascii ? layout->text_ascii_data : layout->text_wide_data;
 	python_append(state, part, text, flags & layout->state_compact ? length * width_bytes : 0,
 		      limit_bytes, env);
-	UNWIND_FORGET();
+	UNWIND_BARRIER();
 }
 
 /* Copies the code object that has just been fetched into the record. */
@@ -208,16 +208,16 @@ UNWIND_INLINE void python_read_code(struct python_state *state, const struct pyt
 	state->name = python_field(state, layout->code_name);
 	state->file = python_field(state, layout->code_file);
 	state->lines = python_field(state, layout->code_lines);
-	UNWIND_FORGET();
+	UNWIND_BARRIER();
 	python_append_text(state, layout, PYTHON_NAME, state->name, PYTHON_NAME_BYTES, env);
 	python_append_text(state, layout, PYTHON_FILE, state->file, PYTHON_FILE_BYTES, env);
 	python_append(state, PYTHON_LINES, state->lines + layout->bytes_data,
 		      python_read(env, state->lines + layout->bytes_size, 8), PYTHON_LINES_BYTES,
 		      env);
 
-	UNWIND_FORGET();
+	UNWIND_BARRIER();
 	end = state->n_bytes;
-	UNWIND_PIN(end);
+	UNWIND_BARRIER_VAR(end);
 	if (end <= sizeof(code->bytes) - PYTHON_HASH_BYTES)
 		__builtin_memset(code->bytes + end, 0, PYTHON_HASH_BYTES);
 	state->n_bytes += PYTHON_OFFSET(python_code, bytes);
@@ -243,7 +243,7 @@ UNWIND_INLINE __u32 python_read_frame(struct python_state *state, struct runtime
 	if (state->entry && layout->minor >= 12)
 		return runtime_end_group(walk);
 
-	UNWIND_FORGET();
+	UNWIND_BARRIER();
 	code = python_field(state, layout->frame_code);
 	state->record.instruction = python_field(state, layout->frame_instruction);
 	if (layout->minor < 11)
@@ -265,7 +265,7 @@ UNWIND_INLINE __u32 python_read_frame(struct python_state *state, struct runtime
 			return UNWIND_GOING;
 		state->code = code;
 		state->hash = walk->seed;
-		UNWIND_FORGET();
+		UNWIND_BARRIER();
 		python_read_code(state, layout, env);
 	}
 	state->phase = PYTHON_HASHING_CODE;
@@ -279,7 +279,7 @@ UNWIND_INLINE __u32 python_hash_code(struct python_state *state, struct runtime_
 	struct stack_id hash = state->hash;
 	__u64 at = state->hashed_bytes;
 
-	UNWIND_PIN(at);
+	UNWIND_BARRIER_VAR(at);
 	if (at < state->n_bytes && at <= sizeof(record->code) - PYTHON_HASH_BYTES) {
 		const __u64 __attribute__((may_alias)) *words =
 			(void *)((__u8 *)&record->code + at);

@@ -127,7 +127,7 @@ struct unwind_walk {
 };
 
 /* A frame stands for one instruction of one table for ever, so its rule can be kept. */
-struct unwind_known_rule {
+struct unwind_cached_rule {
 	__u64 frame;
 	struct unwind_rule rule;
 };
@@ -137,10 +137,10 @@ struct unwind_known_rule {
 /*
  * Keeps the compiler from carrying the walk's fields in registers, where the verifier tracks them.
  */
-#define UNWIND_FORGET() __asm__ volatile("" ::: "memory")
+#define UNWIND_BARRIER() __asm__ volatile("" ::: "memory")
 
 /* Keeps clang from checking one copy of an index and using another. */
-#define UNWIND_PIN(value) __asm__ volatile("" : "+r"(value))
+#define UNWIND_BARRIER_VAR(value) __asm__ volatile("" : "+r"(value))
 
 /* By the header of its file's table, finds a copy's offset, or that it is no copy after all. */
 UNWIND_INLINE void unwind_place_copy(struct unwind_code *code, const union unwind_block *first)
@@ -166,9 +166,9 @@ UNWIND_INLINE void unwind_place_copy(struct unwind_code *code, const union unwin
 
 /* For BPF a global function, which the verifier checks once. */
 #ifdef __bpf__
-#define UNWIND_APART __attribute__((noinline))
+#define UNWIND_NOINLINE __attribute__((noinline))
 #else
-#define UNWIND_APART static
+#define UNWIND_NOINLINE static
 #endif
 
 static bool unwind_read(void *env, __u64 address, void *ret, __u32 size_bytes);
@@ -181,9 +181,9 @@ static const union unwind_block *unwind_table_block(void *table, __u32 index);
 
 #ifdef UNWIND_CACHES_RULES
 /* The frame's place in the cache, which may hold another. */
-static struct unwind_known_rule *unwind_rule_place(__u64 frame);
+static struct unwind_cached_rule *unwind_rule_cache_slot(__u64 frame);
 #else
-#define unwind_rule_place(frame) ((void *)0)
+#define unwind_rule_cache_slot(frame) ((void *)0)
 #endif
 
 #include "bpf/unwind/unwind_caller.h"
@@ -213,7 +213,7 @@ UNWIND_INLINE void unwind_follow_guide(struct unwind_walk *walk, void *table,
 	if (offset < first->header.guide_offset || index >= first->header.n_guide_blocks)
 		return;
 	block = unwind_table_block(table, unwind_guide_start(first) + index);
-	UNWIND_PIN(place);
+	UNWIND_BARRIER_VAR(place);
 	if (block && place < UNWIND_BLOCK_STRETCHES) {
 		walk->found = block->guide[place];
 		walk->last = block->guide[place + 1];
@@ -230,7 +230,7 @@ UNWIND_INLINE void unwind_find_rule(struct unwind_walk *walk, void *table,
 	walk->rule.kind = UNWIND_NO_RULE;
 	unwind_follow_guide(walk, table, first, offset);
 	for (int step = 0; step < UNWIND_SEARCH_BITS; step++) {
-		UNWIND_FORGET();
+		UNWIND_BARRIER();
 		if (walk->found >= walk->last)
 			break;
 
@@ -242,7 +242,7 @@ UNWIND_INLINE void unwind_find_rule(struct unwind_walk *walk, void *table,
 		else
 			walk->last = middle - 1;
 	}
-	UNWIND_FORGET();
+	UNWIND_BARRIER();
 	block = walk->found ? unwind_table_block(table, walk->found) : 0;
 	if (!block)
 		return;
@@ -252,7 +252,7 @@ UNWIND_INLINE void unwind_find_rule(struct unwind_walk *walk, void *table,
 		offset = UNWIND_NO_ROW - 1;
 	for (int i = 0; i < UNWIND_BLOCK_ROWS && block->rows.delta[i] <= offset; i++)
 		walk->found = block->rows.rule[i];
-	UNWIND_FORGET();
+	UNWIND_BARRIER();
 	rule = walk->found;
 	block = unwind_table_block(table,
 				   1 + first->header.n_row_blocks + rule / UNWIND_BLOCK_RULES);
@@ -280,9 +280,9 @@ UNWIND_INLINE bool unwind_find_file(struct unwind_walk *walk, void *env)
  * Returns false if the table has just been taken away. Only callers are cached: they come again and
  * again, and an interrupted instruction seldom does.
  */
-UNWIND_INLINE bool unwind_recall_rule(struct unwind_walk *walk, void *env, __u64 frame)
+UNWIND_INLINE bool unwind_find_rule_cached(struct unwind_walk *walk, void *env, __u64 frame)
 {
-	struct unwind_known_rule *known = walk->interrupted ? 0 : unwind_rule_place(frame);
+	struct unwind_cached_rule *known = walk->interrupted ? 0 : unwind_rule_cache_slot(frame);
 
 	if (known && known->frame == frame) {
 		walk->rule = known->rule;
@@ -296,7 +296,7 @@ UNWIND_INLINE bool unwind_recall_rule(struct unwind_walk *walk, void *env, __u64
 		return false;
 	unwind_find_rule(walk, table, first, (__u32)frame);
 	if (known)
-		*known = (struct unwind_known_rule){ frame, walk->rule };
+		*known = (struct unwind_cached_rule){ frame, walk->rule };
 	return true;
 }
 
@@ -305,13 +305,13 @@ UNWIND_INLINE bool unwind_recall_rule(struct unwind_walk *walk, void *env, __u64
  * code is scanned first, except within a run of frames that a JIT compiler has linked, and in the
  * middle of a file's function, which has been looked at more thoroughly for its table.
  */
-UNWIND_INLINE void unwind_seek_rule(struct unwind_walk *walk, void *env)
+UNWIND_INLINE void unwind_scan_for_rule(struct unwind_walk *walk, void *env)
 {
 	struct unwind_scan *scan = &walk->scan;
 
 	scan->has_record = unwind_read_record(walk, env);
 	scan->is_wary = !walk->interrupted && walk->by_record;
-	UNWIND_FORGET();
+	UNWIND_BARRIER();
 	if (walk->knowledge[UNWIND_SP] != UNWIND_HAS_VALUE ||
 	    (walk->code.key && !walk->interrupted) ||
 	    (scan->is_wary && scan->has_record &&
@@ -332,27 +332,27 @@ UNWIND_INLINE __u32 unwind_frame(struct unwind_walk *walk, void *env)
 			return UNWIND_NEEDS_TABLE;
 	}
 
-	UNWIND_FORGET();
+	UNWIND_BARRIER();
 	n = walk->n_frames;
 	if (n >= UNWIND_MAX_FRAMES)
 		return UNWIND_TRUNCATED;
 	if (walk->code.key) {
 		if (!unwind_find_file(walk, env))
 			return UNWIND_NEEDS_TABLE;
-		UNWIND_FORGET();
+		UNWIND_BARRIER();
 		walk->frames[n] =
 			FRAME_IN_FILE(walk->file_id, pc - walk->code.start + walk->code.offset);
-		if (!unwind_recall_rule(walk, env, walk->frames[n]))
+		if (!unwind_find_rule_cached(walk, env, walk->frames[n]))
 			return UNWIND_NEEDS_TABLE;
 	} else {
 		walk->frames[n] = FRAME_ANONYMOUS | pc;
 		walk->rule.kind = UNWIND_NO_RULE;
 	}
-	UNWIND_FORGET();
+	UNWIND_BARRIER();
 	walk->n_frames++;
 	if (walk->rule.kind == UNWIND_NO_RULE)
-		unwind_seek_rule(walk, env);
-	UNWIND_FORGET();
+		unwind_scan_for_rule(walk, env);
+	UNWIND_BARRIER();
 	walk->by_record = walk->rule.kind == UNWIND_NO_RULE;
 	return unwind_to_caller(walk, env);
 }

@@ -190,7 +190,7 @@ UNWIND_INLINE bool unwind_to_system_stack(struct unwind_walk *walk, void *env)
 
 	if (!*callback && !unwind_find_callback(walk, env))
 		return false;
-	UNWIND_FORGET();
+	UNWIND_BARRIER();
 	/* The walk has already passed one that is just beginning or ending. */
 	if (*callback < walk->system_sp &&
 	    !unwind_read_word(env, *callback + walk->rule.operand, callback))
@@ -220,7 +220,7 @@ UNWIND_INLINE void unwind_recover(struct unwind_walk *walk, void *env, int slot,
 	} else {
 		*knowledge = UNWIND_HAS_NOTHING;
 	}
-	UNWIND_FORGET();
+	UNWIND_BARRIER();
 }
 
 UNWIND_INLINE void unwind_restore(struct unwind_walk *walk, int slot, __u32 number)
@@ -244,7 +244,7 @@ UNWIND_INLINE __u32 unwind_by_rule(struct unwind_walk *walk, void *env)
 	if (!unwind_find_cfa(walk, env) || !unwind_makes_progress(walk))
 		return UNWIND_BROKEN;
 
-	UNWIND_FORGET();
+	UNWIND_BARRIER();
 	unwind_recover(walk, env, UNWIND_SLOT_RA, UNWIND_SP);
 	unwind_recover(walk, env, UNWIND_SLOT_FP, UNWIND_FP);
 	unwind_recover(walk, env, UNWIND_SLOT_AUX, UNWIND_AUX);
@@ -299,10 +299,10 @@ UNWIND_INLINE __u32 unwind_to_caller(struct unwind_walk *walk, void *env)
 	case UNWIND_GO_MORESTACK:
 		if (!unwind_find_goroutine(walk, env))
 			return UNWIND_BROKEN;
-		UNWIND_FORGET();
+		UNWIND_BARRIER();
 		/* A goroutine that morestack has preempted is no longer this thread's. */
 		return walk->word ? unwind_morestack(walk, env) : UNWIND_COMPLETE;
 	}
-	UNWIND_FORGET();
+	UNWIND_BARRIER();
 	return unwind_by_rule(walk, env);
 }

@@ -35,10 +35,10 @@ UNWIND_INLINE void scan_overwrite(struct unwind_walk *walk, __u32 number)
 {
 	__u64 slot = scan_slot(number);
 
-	UNWIND_PIN(slot);
+	UNWIND_BARRIER_VAR(slot);
 	if (slot < UNWIND_SLOTS)
 		walk->rule.place[slot] = UNWIND_LOST;
-	UNWIND_FORGET();
+	UNWIND_BARRIER();
 }
 
 /* `at` counts from the frame's stack pointer, here and below. */
@@ -46,24 +46,24 @@ UNWIND_INLINE void scan_store(struct unwind_walk *walk, __u32 number, __s32 at)
 {
 	__u64 slot = scan_slot(number);
 
-	UNWIND_PIN(slot);
+	UNWIND_BARRIER_VAR(slot);
 	if (slot < UNWIND_SLOTS && walk->rule.place[slot] == UNWIND_SAME)
 		walk->scan.saved_at[slot] = at;
-	UNWIND_FORGET();
+	UNWIND_BARRIER();
 }
 
 UNWIND_INLINE void scan_load(struct unwind_walk *walk, __u32 number, __s32 at)
 {
 	__u64 slot = scan_slot(number);
 
-	UNWIND_PIN(slot);
+	UNWIND_BARRIER_VAR(slot);
 	if (slot < UNWIND_SLOTS) {
 		walk->rule.offset[slot] = at;
 		walk->rule.place[slot] = at == walk->scan.saved_at[slot] ? UNWIND_SAME :
 					 at >= walk->scan.written	 ? UNWIND_AT_REGISTER :
 									   UNWIND_LOST;
 	}
-	UNWIND_FORGET();
+	UNWIND_BARRIER();
 }
 
 UNWIND_INLINE void scan_move_sp(struct unwind_scan *scan, __s32 bytes)
@@ -72,7 +72,7 @@ UNWIND_INLINE void scan_move_sp(struct unwind_scan *scan, __s32 bytes)
 	if (scan->sp > scan->written)
 		scan->written = scan->sp;
 	scan->exit = 0;
-	UNWIND_FORGET();
+	UNWIND_BARRIER();
 }
 
 /* The scan runs on past a conditional jump, but keeps its target as a way out of a loop. */
@@ -93,7 +93,7 @@ UNWIND_INLINE __u32 scan_jump(struct unwind_scan *scan, __u64 target, bool is_co
 #include "bpf/unwind/unwind_scan_x86.h"
 #endif
 
-UNWIND_APART int unwind_scan_step(struct unwind_walk *walk)
+UNWIND_NOINLINE int unwind_scan_step(struct unwind_walk *walk)
 {
 	if (!walk || walk->scan.pc < walk->code.start || walk->scan.pc >= walk->code.end ||
 	    ++walk->n_scanned > SCAN_WALK_STEPS)
@@ -119,7 +119,7 @@ UNWIND_INLINE void scan_begin(struct unwind_walk *walk)
 
 /* Gives the walk a rule if the code shows one. The caller has set the scan's `env` and
  * `has_record`. */
-UNWIND_APART int unwind_scan(struct unwind_walk *walk)
+UNWIND_NOINLINE int unwind_scan(struct unwind_walk *walk)
 {
 	int result = SCAN_GOING;
 

@@ -134,10 +134,10 @@ UNWIND_INLINE void x86_read_opcode(struct unwind_scan *scan)
 	if (scan->rex)
 		byte = x86_next(scan);
 	scan->opcode = byte == 0x0f ? 0x100 | x86_next(scan) : byte;
-	UNWIND_FORGET();
+	UNWIND_BARRIER();
 	scan->form = scan->opcode >> 8 ? x86_two_byte_form(scan->opcode) :
 					 x86_one_byte_form(scan->opcode);
-	UNWIND_FORGET();
+	UNWIND_BARRIER();
 }
 
 /* Returns the base register of an operand in memory, or 0. */
@@ -166,8 +166,8 @@ UNWIND_INLINE void x86_read_immediate(struct unwind_scan *scan)
 	/* Of this group, only `test` has one. */
 	if ((scan->opcode | 1) == 0xf7 && scan->modrm / 8 % 8 < 2)
 		scan->form = scan->opcode & 1 ? X86_LONG : X86_BYTE;
-	UNWIND_FORGET();
-	UNWIND_PIN(at);
+	UNWIND_BARRIER();
+	UNWIND_BARRIER_VAR(at);
 	__builtin_memcpy(&scan->immediate, &scan->bytes[at % 16], sizeof(scan->immediate));
 	if (scan->form & X86_BYTE) {
 		scan->immediate = (scan->immediate & 0x7f) - (scan->immediate & 0x80);
@@ -177,7 +177,7 @@ UNWIND_INLINE void x86_read_immediate(struct unwind_scan *scan)
 				scan->form & X86_SETS_NAMED ? 8 :
 							      4;
 	}
-	UNWIND_FORGET();
+	UNWIND_BARRIER();
 }
 
 UNWIND_INLINE __u32 x86_call(struct unwind_scan *scan)
@@ -276,7 +276,7 @@ UNWIND_INLINE __u32 scan_instruction(struct unwind_walk *walk, void *env)
 	struct unwind_scan *scan = &walk->scan;
 	__u64 size_bytes = walk->code.end - scan->pc;
 
-	UNWIND_PIN(size_bytes);
+	UNWIND_BARRIER_VAR(size_bytes);
 	if (size_bytes > 16)
 		size_bytes = 16;
 	if (!unwind_read(env, scan->pc, scan->bytes, size_bytes))
@@ -288,7 +288,7 @@ UNWIND_INLINE __u32 scan_instruction(struct unwind_walk *walk, void *env)
 	/* Code that reads through a frame pointer has set it up, so the scan has nothing to add. */
 	if (scan->form & X86_MODRM && x86_read_address(scan) == X86_RBP && scan->has_record)
 		return SCAN_GIVES_UP;
-	UNWIND_FORGET();
+	UNWIND_BARRIER();
 	x86_read_immediate(scan);
 	scan->pc += scan->length;
 	return x86_execute(walk);

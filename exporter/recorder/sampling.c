@@ -22,9 +22,9 @@ int sampling_explain(struct error *err, int r, const char *what)
 	return probes_explain(err, r, what);
 }
 
-struct kernel_names *sampling_kernel_names(const struct collector_host *host)
+struct kernel_symbols *sampling_kernel_symbols(const struct collector_host *host)
 {
-	return stacks_kernel_names(stacks_of(host));
+	return stacks_kernel_symbols(stacks_of(host));
 }
 
 void sampling_add_source(const struct collector_host *host, const struct sample_source *source)
@@ -50,7 +50,8 @@ void sampling_diagnose(const struct collector_host *host, struct collector_repor
 	const char *hidden =
 		"the kernel hides its addresses: grant CAP_SYSLOG, with kernel.kptr_restrict below 2";
 	uint64_t start, end;
-	bool named = kernel_names_range(sampling_kernel_names(host), "schedule", &start, &end);
+	bool named =
+		kernel_symbols_find_range(sampling_kernel_symbols(host), "schedule", &start, &end);
 
 	collector_report_add(report, "seeing every process",
 			     access_namespace_problem(collector_flag(host, "path.procfs")));

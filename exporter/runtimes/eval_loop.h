@@ -3,7 +3,7 @@
 #pragma once
 
 #include "bpf/shared/interpreter.h"
-#include "exporter/worker/elf_file.h"
+#include "exporter/base/elf_file.h"
 
 /* Whether the file itself defines that symbol, exported or not. */
 bool defined_symbol(const struct elf_file *file, const char *name, GElf_Sym *ret);

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "bpf/runtimes/step.h"
+#include "exporter/base/elf_file.h"
 #include "exporter/model/stack.h"
-#include "exporter/worker/elf_file.h"
 #include "exporter/worker/worker.h"
 
 /* The kind of machine code that is in no file, if we do not know which language it came from. */

@@ -18,7 +18,7 @@ int sampling_share(const struct collector_host *host, struct bpf_object *object,
 int sampling_explain(struct error *err, int r, const char *what);
 
 /* The rest work once sampling_share() has. The next three are for `open` only. */
-struct kernel_names *sampling_kernel_names(const struct collector_host *host);
+struct kernel_symbols *sampling_kernel_symbols(const struct collector_host *host);
 
 /*
  * The callbacks are optional. They run on the recorder's thread, and never once `close` has begun.

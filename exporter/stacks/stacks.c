@@ -21,7 +21,7 @@ struct stacks {
 	int procfs_fd;
 	struct probes *probes;
 	struct ring_buffer *ring;
-	struct kernel_names *kernel;
+	struct kernel_symbols *kernel;
 	struct cgroup_paths *cgroups;
 	struct meter *meter;
 	struct process_reader *reader;
@@ -123,7 +123,7 @@ static void assemble(struct stacks *stacks, const struct collector_host *host, i
 	};
 
 	stacks->procfs_fd = open(procfs, O_PATH | O_CLOEXEC);
-	stacks->kernel = kernel_names_new(procfs, collector_flag(host, "path.sysfs"));
+	stacks->kernel = kernel_symbols_new(procfs, collector_flag(host, "path.sysfs"));
 	stacks->cgroups = cgroup_paths_new(stacks->probes);
 	stacks->reader = process_reader_new(stacks->procfs_fd, wake_fd);
 	stacks->resume_due_ns = INT64_MAX;
@@ -187,7 +187,7 @@ void stacks_free(struct stacks *stacks)
 	ended &= process_reader_free(stacks->reader);
 	meter_unref(stacks->meter);
 	cgroup_paths_free(stacks->cgroups);
-	kernel_names_free(stacks->kernel);
+	kernel_symbols_free(stacks->kernel);
 	ring_buffer__free(stacks->ring);
 	probes_free(stacks->probes);
 	/* A job that was left behind may yet use it. */
@@ -206,7 +206,7 @@ struct meter *stacks_meter(struct stacks *stacks)
 	return stacks->meter;
 }
 
-struct kernel_names *stacks_kernel_names(struct stacks *stacks)
+struct kernel_symbols *stacks_kernel_symbols(struct stacks *stacks)
 {
 	return stacks->kernel;
 }

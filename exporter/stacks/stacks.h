@@ -6,7 +6,7 @@
 
 #include "exporter/stacks/file_cache.h"
 #include "exporter/stacks/raw_samples.h"
-#include "exporter/symbolize/kernel_names.h"
+#include "exporter/symbolize/kernel_symbols.h"
 
 struct stacks;
 
@@ -19,7 +19,7 @@ void stacks_free(struct stacks *stacks);
 struct probes *stacks_probes(struct stacks *stacks);
 struct meter *stacks_meter(struct stacks *stacks);
 /* For the collectors too, before the recorder starts. */
-struct kernel_names *stacks_kernel_names(struct stacks *stacks);
+struct kernel_symbols *stacks_kernel_symbols(struct stacks *stacks);
 
 /* Readable when stacks_progress() has work, too. */
 int stacks_poll_fd(const struct stacks *stacks);

@@ -23,7 +23,7 @@ struct symbolizer {
 	struct control *control;
 	struct stack_id seed;
 	struct file_cache *files;
-	struct kernel_names *kernel;
+	struct kernel_symbols *kernel;
 	struct jit_names *jit;
 	struct debug_sources debug_sources;
 
@@ -107,7 +107,7 @@ static void name_finish(struct job *job)
 }
 
 struct symbolizer *symbolizer_new(struct probes *probes, struct file_cache *files,
-				  struct kernel_names *kernel, int procfs_fd,
+				  struct kernel_symbols *kernel, int procfs_fd,
 				  const struct worker_options *options,
 				  struct debug_sources debug_sources, int wake_fd)
 {
@@ -246,7 +246,7 @@ static struct frame *name_frame(struct symbolizer *symbolizer, uint64_t raw, boo
 	 * A return address can lie just past its function, if the call was one that never returns.
 	 */
 	if (raw & FRAME_KERNEL)
-		return kernel_names_frame(symbolizer->kernel, raw - !leaf);
+		return kernel_symbols_frame(symbolizer->kernel, raw - !leaf);
 
 	struct frame *frame = generations_find(&symbolizer->names, raw);
 
@@ -277,11 +277,11 @@ static uint32_t count_probe_frames(struct symbolizer *symbolizer, const struct t
 		uint64_t address = trace->frames[i] - (i > 0);
 
 		/* To name the probe itself, the kernel's programs would have to be listed. */
-		if (!kernel_names_is_proper(symbolizer->kernel, address))
+		if (!kernel_symbols_in_vmlinux(symbolizer->kernel, address))
 			continue;
 
 		AUTO(frame_unref)
-		struct frame *frame = kernel_names_frame(symbolizer->kernel, address);
+		struct frame *frame = kernel_symbols_frame(symbolizer->kernel, address);
 
 		if (g_strv_contains(scheduler, frame->lines[0].function))
 			n = i + 1;

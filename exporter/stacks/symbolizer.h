@@ -3,13 +3,13 @@
 
 #include "exporter/stacks/file_cache.h"
 #include "exporter/stacks/trace.h"
-#include "exporter/symbolize/kernel_names.h"
+#include "exporter/symbolize/kernel_symbols.h"
 #include "exporter/symbolize/symbolize.h"
 
 struct symbolizer;
 
 struct symbolizer *symbolizer_new(struct probes *probes, struct file_cache *files,
-				  struct kernel_names *kernel, int procfs_fd,
+				  struct kernel_symbols *kernel, int procfs_fd,
 				  const struct worker_options *options,
 				  struct debug_sources debug_sources, int wake_fd);
 /* Before file_cache_stop(). Returns false if a job is stuck, and is left behind. */

@@ -4,7 +4,7 @@
 #include <isa-l/crc.h>
 
 #include "exporter/symbolize/demangle.h"
-#include "exporter/symbolize/dwarf_names.h"
+#include "exporter/symbolize/dwarf_index.h"
 #include "exporter/symbolize/plt.h"
 #include "exporter/unwind/go.h"
 #include "exporter/unwind/table.h"
@@ -27,7 +27,7 @@ struct binary {
 	/* Each of these is loaded when it is first needed. */
 	struct symbols *symbols;
 	Dwarf *dwarf, *supplement;
-	struct dwarf_names *dwarf_names;
+	struct dwarf_index *dwarf_index;
 	struct function_ranges *ranges;
 
 	char *last_name;
@@ -59,7 +59,7 @@ void binary_free(struct binary *binary)
 		return;
 	g_clear_pointer(&binary->ranges, function_ranges_free);
 	g_clear_pointer(&binary->go, go_tables_free);
-	dwarf_names_free(binary->dwarf_names);
+	dwarf_index_free(binary->dwarf_index);
 	dwarf_end(binary->dwarf);
 	dwarf_end(binary->supplement);
 	symbols_free(binary->symbols);
@@ -91,7 +91,7 @@ static bool answers(const struct elf_file *file, const struct debug_query *query
 	g_autofree char *build_id = elf_file_build_id(file);
 
 	/* A link can lead back to the stripped file itself. */
-	if (!query->supplement && !dwarf_is_in(file) && !elf_file_section(file, ".symtab"))
+	if (!query->supplement && !has_dwarf(file) && !elf_file_section(file, ".symtab"))
 		return false;
 	if (*query->build_id)
 		return g_str_equal(build_id, query->build_id);
@@ -157,7 +157,7 @@ static void load_native_names(struct binary *binary)
 {
 	struct elf_file **files = binary->files;
 
-	if (!dwarf_is_in(files[MAPPED]))
+	if (!has_dwarf(files[MAPPED]))
 		load_debug_file(binary);
 	if (!files[DEBUG])
 		files[MINI_DEBUG_INFO] = elf_file_mini_debug_info(files[MAPPED]);
@@ -167,7 +167,7 @@ static void load_native_names(struct binary *binary)
 		binary->dwarf = dwarf_open(files[DEBUG] ?: files[MAPPED]);
 	if (binary->dwarf) {
 		load_supplement(binary);
-		binary->dwarf_names = dwarf_names_new(binary->dwarf);
+		binary->dwarf_index = dwarf_index_new(binary->dwarf);
 	}
 }
 
@@ -202,9 +202,9 @@ static void name_native(struct binary *binary, uint64_t address, struct binary_f
 
 	if (!binary->symbols)
 		load_native_names(binary);
-	if (binary->dwarf_names)
+	if (binary->dwarf_index)
 		frame->n_lines =
-			dwarf_names_find(binary->dwarf_names, address, frame->lines, BINARY_MAX_LINES) ?:
+			dwarf_index_symbolize(binary->dwarf_index, address, frame->lines, BINARY_MAX_LINES) ?:
 				1;
 
 	/* The symbol wins over DWARF, so that a function has one name with or without it. */
@@ -215,7 +215,7 @@ static void name_native(struct binary *binary, uint64_t address, struct binary_f
 	frame->start -= address - start;
 }
 
-void binary_name(struct binary *binary, uint64_t offset, struct binary_frame *ret)
+void binary_symbolize(struct binary *binary, uint64_t offset, struct binary_frame *ret)
 {
 	uint64_t address;
 
@@ -223,8 +223,9 @@ void binary_name(struct binary *binary, uint64_t offset, struct binary_frame *re
 	if (!elf_file_address(binary->files[MAPPED], offset, &address))
 		return;
 
-	size_t n_lines =
-		binary->go ? go_tables_name(binary->go, address, ret->lines, BINARY_MAX_LINES) : 0;
+	size_t n_lines = binary->go ? go_tables_symbolize(binary->go, address, ret->lines,
+							  BINARY_MAX_LINES) :
+				      0;
 
 	if (n_lines > 0)
 		ret->n_lines = n_lines;

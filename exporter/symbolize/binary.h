@@ -33,7 +33,7 @@ const char *binary_build_id(const struct binary *binary);
 bool binary_lacks_debug_file(const struct binary *binary);
 
 /* The frame's strings last until the next call. */
-void binary_name(struct binary *binary, uint64_t offset, struct binary_frame *ret);
+void binary_symbolize(struct binary *binary, uint64_t offset, struct binary_frame *ret);
 
 /* Lets go of the pages of its files. They come back from the page cache when they are needed. */
 void binary_release_pages(const struct binary *binary);

@@ -1,7 +1,7 @@
 /* The daemon opens the files that may hold a binary's debug information, since a worker cannot. */
 #pragma once
 
-#include "exporter/worker/elf_file.h"
+#include "exporter/base/elf_file.h"
 #include "exporter/worker/message.h"
 #include "exporter/worker/worker.h"
 

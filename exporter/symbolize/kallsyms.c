@@ -175,7 +175,7 @@ bool kallsyms_has_addresses(const struct kallsyms *symbols)
 	return symbols->kernel_start != 0;
 }
 
-bool kallsyms_is_in_kernel(const struct kallsyms *symbols, uint64_t address)
+bool kallsyms_in_vmlinux(const struct kallsyms *symbols, uint64_t address)
 {
 	return address >= symbols->kernel_start && address < symbols->kernel_end;
 }
@@ -206,7 +206,7 @@ static bool next_unpacked(const struct kallsyms *symbols, size_t *at, struct kal
 }
 
 /* Of aliases this finds the first, which is the one that the kernel itself prints. */
-bool kallsyms_at(struct kallsyms *symbols, uint64_t address, struct kallsym *ret)
+bool kallsyms_find_address(struct kallsyms *symbols, uint64_t address, struct kallsym *ret)
 {
 	const struct block *block = sorted_floor(symbols->blocks, address);
 
@@ -230,7 +230,7 @@ static bool find(struct kallsyms *symbols, const char *function, bool exact, str
 	for (size_t i = 0; i < symbols->blocks->len; i++) {
 		unpack(symbols, &g_array_index(symbols->blocks, struct block, i));
 		for (size_t at = 0; next_unpacked(symbols, &at, ret);)
-			if ((!ret->start || kallsyms_is_in_kernel(symbols, ret->start)) &&
+			if ((!ret->start || kallsyms_in_vmlinux(symbols, ret->start)) &&
 			    (exact ? g_str_equal(ret->name, function) :
 				     is_copy_of(ret->name, function)))
 				return true;
@@ -238,7 +238,7 @@ static bool find(struct kallsyms *symbols, const char *function, bool exact, str
 	return false;
 }
 
-bool kallsyms_named(struct kallsyms *symbols, const char *function, struct kallsym *ret)
+bool kallsyms_find_name(struct kallsyms *symbols, const char *function, struct kallsym *ret)
 {
 	return find(symbols, function, true, ret) || find(symbols, function, false, ret);
 }

@@ -19,12 +19,12 @@ void kallsyms_free(struct kallsyms *symbols);
 bool kallsyms_has_addresses(const struct kallsyms *symbols);
 
 /* Whether the address lies between _stext and _etext, where the code never changes. */
-bool kallsyms_is_in_kernel(const struct kallsyms *symbols, uint64_t address);
+bool kallsyms_in_vmlinux(const struct kallsyms *symbols, uint64_t address);
 
 /*
  * The name that these return lasts until the next call. Only the next symbol tells where one ends,
  * so for loaded code the caller must check that the address lies in the same module or program.
  */
-bool kallsyms_at(struct kallsyms *symbols, uint64_t address, struct kallsym *ret);
+bool kallsyms_find_address(struct kallsyms *symbols, uint64_t address, struct kallsym *ret);
 /* Only in the kernel proper. The exact name wins over one with a compiler's suffix. */
-bool kallsyms_named(struct kallsyms *symbols, const char *function, struct kallsym *ret);
+bool kallsyms_find_name(struct kallsyms *symbols, const char *function, struct kallsym *ret);

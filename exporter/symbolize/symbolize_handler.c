@@ -96,7 +96,7 @@ static GVariant *build_reply(struct binary *binary, GVariant *request)
 	const uint64_t *offsets = g_variant_get_fixed_array(request, &n_offsets, sizeof(*offsets));
 
 	for (uint32_t index = 0; index < n_offsets; index++) {
-		binary_name(binary, offsets[index], &frame);
+		binary_symbolize(binary, offsets[index], &frame);
 		for (size_t i = 0; i < frame.n_lines; i++) {
 			struct reply_line line = { frame.start, index, .line = frame.lines[i].line,
 						   .start_line = frame.lines[i].start_line };

@@ -1,7 +1,7 @@
 /* The functions in symbol tables, by address. */
 #pragma once
 
-#include "exporter/worker/elf_file.h"
+#include "exporter/base/elf_file.h"
 
 struct symbols;
 

@@ -52,8 +52,8 @@ static struct frame_line describe(const struct pclntab *table, const struct go_f
 	};
 }
 
-size_t go_tables_name(struct go_tables *tables, uint64_t address, struct frame_line *ret_lines,
-		      size_t max_lines)
+size_t go_tables_symbolize(struct go_tables *tables, uint64_t address, struct frame_line *ret_lines,
+			   size_t max_lines)
 {
 	const struct pclntab *table = &tables->table;
 	struct go_function function;

@@ -8,7 +8,7 @@
  */
 #include "exporter/unwind/infer.h"
 
-#include "exporter/unwind/trace.h"
+#include "exporter/unwind/frame_state.h"
 
 /* Larger stretches, and whatever follows a file's budget, are left to frame pointers. */
 #define MAX_STRETCH_BYTES (4 << 20)
@@ -19,7 +19,7 @@
 
 struct visit {
 	uint32_t offset, size;
-	struct trace trace;
+	struct frame_state state;
 };
 
 struct inference {
@@ -35,7 +35,7 @@ struct inference {
 	uint32_t *visit_numbers; /* from 1 */
 	GArray *visits;
 	/* If it has a kind: where a path of this function went on to somewhere unknown. */
-	struct trace unfinished;
+	struct frame_state unfinished;
 };
 
 /* One guess, and the evidence for it. Its visits are also the queue of paths to follow. */
@@ -44,7 +44,7 @@ struct attempt {
 	uint8_t clone_syscall; /* which of a path's system calls, from 1, has a child; or 0 */
 	bool is_wary;	       /* of calls that may never return */
 	bool confirmed, has_call, has_frame, depth_varies;
-	struct trace unfinished;
+	struct frame_state unfinished;
 };
 
 struct inference *inference_new(const struct image *image, struct rows *rows)
@@ -74,9 +74,9 @@ static struct visit *visit_at(const struct inference *in, uint32_t index)
 }
 
 static void add_visit(struct inference *in, uint32_t offset, uint32_t size,
-		      const struct trace *trace)
+		      const struct frame_state *state)
 {
-	struct visit visit = { offset, size, *trace };
+	struct visit visit = { offset, size, *state };
 
 	g_array_append_val(in->visits, visit);
 	in->visit_numbers[offset] = in->visits->len;
@@ -135,34 +135,34 @@ static bool is_another_function(const struct inference *in, const struct attempt
 
 /* Queues a path. False if it meets another that disagrees. */
 static bool reach(struct inference *in, struct attempt *attempt, uint64_t offset,
-		  const struct trace *trace)
+		  const struct frame_state *state)
 {
-	const struct trace *other;
+	const struct frame_state *other;
 
 	if (is_another_function(in, attempt, offset))
 		return true;
 	if (!in->visit_numbers[offset]) {
-		add_visit(in, offset, 0, trace);
+		add_visit(in, offset, 0, state);
 		return true;
 	}
-	other = &visit_at(in, in->visit_numbers[offset] - 1)->trace;
-	if (other->depth == DEPTH_UNKNOWN || trace->depth == DEPTH_UNKNOWN) {
+	other = &visit_at(in, in->visit_numbers[offset] - 1)->state;
+	if (other->depth == DEPTH_UNKNOWN || state->depth == DEPTH_UNKNOWN) {
 		attempt->depth_varies |= other->depth != DEPTH_UNKNOWN;
 		return true;
 	}
 	attempt->confirmed |= in->visit_numbers[offset] <= attempt->first_visit;
-	return other->depth == trace->depth;
+	return other->depth == state->depth;
 }
 
 /* A call that never returns can be followed by another path, or by the next function. */
 static bool may_return_to(const struct inference *in, struct attempt *attempt, struct reader code,
-			  const struct trace *trace)
+			  const struct frame_state *state)
 {
 	if (!code.left || in->visit_numbers[code.address - in->code.address])
 		return false;
 	if (!attempt->is_wary || skip_padding(in->machine, code).address % FUNCTION_ALIGNMENT)
 		return true;
-	attempt->unfinished = *trace;
+	attempt->unfinished = *state;
 	return false;
 }
 
@@ -172,15 +172,15 @@ static bool follow(struct inference *in, struct attempt *attempt, uint32_t index
 	struct reader code = reader_at(in->code, visit->offset);
 	struct instruction instruction = instruction_read(in->machine, &code);
 	uint64_t next = in->code.left - code.left, target = instruction.target - in->code.address;
-	struct trace trace = visit->trace;
+	struct frame_state state = visit->state;
 	bool is_empty;
 
 	visit->size = next - visit->offset;
-	if (--in->budget < 0 || !trace_apply(&trace, in->machine, &instruction))
+	if (--in->budget < 0 || !frame_state_apply(&state, in->machine, &instruction))
 		return false;
-	is_empty = trace.depth == in->machine->call_bytes;
-	if (trace.kind == UNWIND_ROOT)
-		attempt->clone_syscall = trace.n_syscalls;
+	is_empty = state.depth == in->machine->call_bytes;
+	if (state.kind == UNWIND_ROOT)
+		attempt->clone_syscall = state.n_syscalls;
 	attempt->has_frame |= !is_empty;
 
 	switch (instruction.flow) {
@@ -191,27 +191,27 @@ static bool follow(struct inference *in, struct attempt *attempt, uint32_t index
 		/* With the stack empty it may be a tail call, and otherwise only a switch. */
 		attempt->confirmed |= is_empty && attempt->has_frame;
 		if (!is_empty || !attempt->unfinished.kind)
-			attempt->unfinished = trace;
+			attempt->unfinished = state;
 		return true;
 	case FLOW_TRAP:
 		return true;
 	case FLOW_CALL:
 		attempt->has_call = true;
-		return !may_return_to(in, attempt, code, &trace) ||
-		       reach(in, attempt, next, &trace);
+		return !may_return_to(in, attempt, code, &state) ||
+		       reach(in, attempt, next, &state);
 	case FLOW_JUMP:
 		attempt->confirmed |= is_empty && target < in->code.left &&
 				      is_another_function(in, attempt, target);
-		return reach(in, attempt, target, &trace);
+		return reach(in, attempt, target, &state);
 	case FLOW_BRANCH:
-		return reach(in, attempt, target, &trace) && reach(in, attempt, next, &trace);
+		return reach(in, attempt, target, &state) && reach(in, attempt, next, &state);
 	default:
-		return reach(in, attempt, next, &trace);
+		return reach(in, attempt, next, &state);
 	}
 }
 
 static bool is_convincing(const struct inference *in, const struct attempt *attempt,
-			  const struct trace *guess)
+			  const struct frame_state *guess)
 {
 	if (guess->kind == UNWIND_ROOT)
 		return attempt->has_call;
@@ -232,21 +232,22 @@ static void undo_attempt(struct inference *in, const struct attempt *attempt)
 static void keep_attempt(struct inference *in, const struct attempt *attempt)
 {
 	for (guint i = attempt->first_visit; i < in->visits->len; i++) {
-		struct trace *trace = &visit_at(in, i)->trace;
+		struct frame_state *state = &visit_at(in, i)->state;
 
 		/* The first path may be the one that skipped an alloca(). */
 		if (attempt->depth_varies &&
-		    trace->anchor == in->machine->slot_registers[UNWIND_SLOT_FP])
-			trace->depth = DEPTH_UNKNOWN;
-		if (attempt->clone_syscall && trace->n_syscalls == attempt->clone_syscall &&
-		    trace->kind == UNWIND_REGISTER)
-			trace->kind = UNWIND_CLONE;
+		    state->anchor == in->machine->slot_registers[UNWIND_SLOT_FP])
+			state->depth = DEPTH_UNKNOWN;
+		if (attempt->clone_syscall && state->n_syscalls == attempt->clone_syscall &&
+		    state->kind == UNWIND_REGISTER)
+			state->kind = UNWIND_CLONE;
 	}
 	if (attempt->unfinished.kind)
 		in->unfinished = attempt->unfinished;
 }
 
-static bool make_attempt(struct inference *in, uint32_t start, struct trace guess, bool is_wary)
+static bool make_attempt(struct inference *in, uint32_t start, struct frame_state guess,
+			 bool is_wary)
 {
 	struct attempt attempt = { .start = start,
 				   .first_visit = in->visits->len,
@@ -265,7 +266,7 @@ static bool make_attempt(struct inference *in, uint32_t start, struct trace gues
 	return ok;
 }
 
-static bool try_guess(struct inference *in, uint32_t start, struct trace guess)
+static bool try_guess(struct inference *in, uint32_t start, struct frame_state guess)
 {
 	return make_attempt(in, start, guess, false) || make_attempt(in, start, guess, true);
 }
@@ -288,21 +289,22 @@ static void guess_at(struct inference *in, uint32_t offset, const struct instruc
 	size_t sigreturn_bytes = match_sigreturn(in->machine, reader_at(in->code, offset));
 
 	if (sigreturn_bytes) {
-		add_visit(in, offset, sigreturn_bytes, &(struct trace){ .kind = UNWIND_SIGNAL });
+		add_visit(in, offset, sigreturn_bytes,
+			  &(struct frame_state){ .kind = UNWIND_SIGNAL });
 		return;
 	}
 	if (in->code.address + offset == in->image->entry &&
-	    try_guess(in, offset, trace_begin(in->machine, UNWIND_ROOT)))
+	    try_guess(in, offset, frame_state_at_entry(in->machine, UNWIND_ROOT)))
 		return;
 	/* glibc ends clone()'s description just before the system call, as it has two outcomes. */
 	if (offset == 0 && instruction->flow == FLOW_SYSCALL &&
-	    try_guess(in, offset, trace_begin(in->machine, UNWIND_CLONE)))
+	    try_guess(in, offset, frame_state_at_entry(in->machine, UNWIND_CLONE)))
 		return;
 
 	if (in->entries[offset])
 		in->unfinished.kind = UNWIND_NO_RULE;
 	if (!in->unfinished.kind || !try_guess(in, offset, in->unfinished))
-		try_guess(in, offset, trace_begin(in->machine, UNWIND_REGISTER));
+		try_guess(in, offset, frame_state_at_entry(in->machine, UNWIND_REGISTER));
 }
 
 static void guess_all(struct inference *in)
@@ -341,7 +343,7 @@ static void add_rows(struct inference *in)
 		if (!in->visit_numbers[offset])
 			continue;
 		visit = visit_at(in, in->visit_numbers[offset] - 1);
-		rule = trace_rule(&visit->trace, in->machine);
+		rule = frame_state_rule(&visit->state, in->machine);
 		/* A handler returns to the trampoline's start; callers are sought a byte back. */
 		rows_add(in->rows, address - (rule.kind == UNWIND_SIGNAL), &rule);
 		rows_add_kind(in->rows, address + visit->size, UNWIND_NO_RULE);

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
+#include "exporter/base/elf_file.h"
 #include "exporter/unwind/table.h"
-#include "exporter/worker/elf_file.h"
 
 int unwind_table_request(struct worker *worker, const struct worker_file *file, GBytes **ret,
 			 struct error *err)

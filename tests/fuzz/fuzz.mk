@@ -3,14 +3,14 @@
 
 FUZZER := build/fuzz/fuzzer
 FUZZED := $(wildcard tests/fuzz/*.c exporter/unwind/*.c exporter/cgroups/*.c) \
-	exporter/base/instant.c exporter/base/units.c collectors/cgroup.c collectors/cpu.c \
+	exporter/base/elf_file.c exporter/base/instant.c exporter/base/units.c collectors/cgroup.c collectors/cpu.c \
 	$(addprefix exporter/config/,arguments.c flags.c json.c layer.c) exporter/daemon/refine.c \
 	exporter/model/id.c exporter/query/filter.c exporter/query/request.c \
 	$(addprefix exporter/sources/pmu/,events.c topology.c) \
 	$(addprefix exporter/web/,accept.c browser.c document.c hosts.c listen.c network.c \
 		passwords.c settings.c tls.c tls_priority.c) \
-	$(addprefix exporter/worker/,elf_file.c message.c worker.c) \
-	$(addprefix exporter/symbolize/,binary.c debug_files.c demangle.c dwarf_names.c \
+	$(addprefix exporter/worker/,message.c worker.c) \
+	$(addprefix exporter/symbolize/,binary.c debug_files.c demangle.c dwarf_index.c \
 		functions_method.c kallsyms.c loaded_code.c plt.c symbolize.c symbols.c) \
 	$(addprefix exporter/runtimes/,eval_loop.c java/java.c node/node.c perf_map/jit_map.c \
 		interpreter_method.c perf_map/jit_maps.c python/python.c python/python_lines.c) \

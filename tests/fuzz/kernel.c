@@ -164,15 +164,16 @@ static void check_symbol(struct kallsyms *symbols, uint64_t address)
 {
 	struct kallsym symbol, again;
 
-	if (!kallsyms_at(symbols, address, &symbol))
+	if (!kallsyms_find_address(symbols, address, &symbol))
 		return;
 
 	g_autofree char *name = g_strdup(symbol.name);
 
 	g_assert_true(symbol.start <= address && address < symbol.end);
-	g_assert_true(kallsyms_at(symbols, symbol.start, &again) && again.start == symbol.start);
-	if (kallsyms_is_in_kernel(symbols, symbol.start))
-		g_assert_true(kallsyms_named(symbols, name, &again) &&
+	g_assert_true(kallsyms_find_address(symbols, symbol.start, &again) &&
+		      again.start == symbol.start);
+	if (kallsyms_in_vmlinux(symbols, symbol.start))
+		g_assert_true(kallsyms_find_name(symbols, name, &again) &&
 			      g_str_equal(again.name, name));
 }
 

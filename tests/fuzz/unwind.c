@@ -119,7 +119,7 @@ static void check_go_names(Elf *elf, uint64_t first_address, size_t file_bytes)
 	struct frame_line lines[MAX_LINES];
 
 	for (uint64_t offset = 0; go && offset < 256; offset += 7) {
-		size_t n_lines = go_tables_name(go, first_address + offset, lines, MAX_LINES);
+		size_t n_lines = go_tables_symbolize(go, first_address + offset, lines, MAX_LINES);
 
 		g_assert_cmpuint(n_lines, <=, MAX_LINES);
 		for (size_t i = 0; i < n_lines; i++) {

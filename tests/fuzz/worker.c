@@ -33,7 +33,7 @@ static void check_names(struct binary *binary, uint64_t offset)
 {
 	struct binary_frame frame;
 
-	binary_name(binary, offset, &frame);
+	binary_symbolize(binary, offset, &frame);
 	g_assert_true(frame.n_lines >= 1 && frame.n_lines <= BINARY_MAX_LINES);
 	for (size_t i = 0; i < frame.n_lines; i++) {
 		const struct frame_line *line = &frame.lines[i];

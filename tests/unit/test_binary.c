@@ -34,7 +34,7 @@ UNIT_TEST(naming_all_of_libc_leaves_nothing_behind)
 
 	assert_int_equal(binary_new(fd, true, finder, &binary, &err), 0);
 	for (off_t offset = 0; offset < size_bytes; offset += 256) {
-		binary_name(binary, offset, &frame);
+		binary_symbolize(binary, offset, &frame);
 		n_inlined += frame.n_lines > 1;
 		n_stubs += g_str_has_suffix(frame.lines[0].function ?: "", "@plt");
 	}

@@ -50,8 +50,8 @@ static void compare_with_the_runtime(struct program program)
 	for (char **frame = frames; **frame; frame += n_lines) {
 		struct frame_line lines[MAX_LINES];
 
-		n_lines = go_tables_name(program.tables, strtoull(*frame, NULL, 10), lines,
-					 MAX_LINES);
+		n_lines = go_tables_symbolize(program.tables, strtoull(*frame, NULL, 10), lines,
+					      MAX_LINES);
 		assert_in_range(n_lines, 1, g_strv_length(frame) - 1);
 		most_lines = MAX(most_lines, n_lines);
 		for (size_t i = 0; i < n_lines; i++)
@@ -61,7 +61,7 @@ static void compare_with_the_runtime(struct program program)
 	}
 	assert_string_equal(named->str, printed);
 	assert_int_equal(most_lines, 2);
-	assert_int_equal(go_tables_name(program.tables, 1, &(struct frame_line){}, 1), 0);
+	assert_int_equal(go_tables_symbolize(program.tables, 1, &(struct frame_line){}, 1), 0);
 }
 
 UNIT_TEST(names_files_and_lines_are_the_runtimes)
@@ -128,9 +128,9 @@ UNIT_TEST(an_unknown_layout_is_told_of_and_gives_no_wrong_name)
 	assert_non_null(strstr(reread(&program).message, "inlined Go calls has an unknown layout"));
 	assert_true(image_init(&image, program.elf));
 	for (uint64_t address = image.entry - 200000; address < image.entry; address += 101) {
-		size_t n_right = go_tables_name(known.tables, address, right, MAX_LINES);
+		size_t n_right = go_tables_symbolize(known.tables, address, right, MAX_LINES);
 
-		assert_int_equal(go_tables_name(program.tables, address, lines, MAX_LINES),
+		assert_int_equal(go_tables_symbolize(program.tables, address, lines, MAX_LINES),
 				 MIN(n_right, 2));
 		if (n_right < 2)
 			continue;
@@ -176,9 +176,10 @@ static char *name_stack(struct sampling *sampling, struct tracee *tracee,
 
 		if (g_str_has_suffix(tracee_frame_path(tracee, walk->frames[i]),
 				     sampling->program.path))
-			n = go_tables_name(sampling->program.tables,
-					   (uint32_t)walk->frames[i] + sampling->program.code_shift,
-					   lines, MAX_LINES);
+			n = go_tables_symbolize(sampling->program.tables,
+						(uint32_t)walk->frames[i] +
+							sampling->program.code_shift,
+						lines, MAX_LINES);
 		g_string_append_printf(names, "%s ", n ? lines[n - 1].function : "C");
 	}
 	return g_string_free(names, false);

@@ -370,7 +370,7 @@ static void parse(struct binary binary, uint64_t code_address)
 	g_bytes_unref(binary_build_table(binary));
 	function_ranges_free(function_ranges_new(elf));
 	for (uint64_t offset = 0; go && offset < 500000; offset += 997)
-		for (size_t n = go_tables_name(go, code_address + offset, lines, 8); n; n--)
+		for (size_t n = go_tables_symbolize(go, code_address + offset, lines, 8); n; n--)
 			assert_true(strlen(lines[n - 1].function) &&
 				    strlen(lines[n - 1].file) < binary.size);
 	go_tables_free(go);

@@ -8,7 +8,7 @@
 #include "exporter/probes/iterator_reading.h"
 #include "exporter/probes/map_reading.h"
 #include "exporter/sources/offcpu/syscalls.h"
-#include "exporter/symbolize/kernel_names.h"
+#include "exporter/symbolize/kernel_symbols.h"
 
 #include "bpf/offcpu/offcpu.skel.h"
 
@@ -64,8 +64,8 @@ static int load(struct scheduler_probes *probes, bool by_tracepoint, struct erro
 static bool attach_kprobe(struct scheduler_probes *probes)
 {
 	struct offcpu_bpf *skeleton = probes->skeleton;
-	g_autofree char *symbol =
-		kernel_names_symbol(sampling_kernel_names(probes->host), "finish_task_switch");
+	g_autofree char *symbol = kernel_symbols_find_name(sampling_kernel_symbols(probes->host),
+							   "finish_task_switch");
 
 	if (symbol)
 		skeleton->links.after_switch_kprobe = bpf_program__attach_kprobe(

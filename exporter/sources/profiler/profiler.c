@@ -12,7 +12,7 @@
 #include "bpf/profiler/profiler.h"
 #include "exporter/base/clock.h"
 #include "exporter/sources/sampling.h"
-#include "exporter/symbolize/kernel_names.h"
+#include "exporter/symbolize/kernel_symbols.h"
 
 #include "bpf/profiler/profiler.skel.h"
 
@@ -118,8 +118,8 @@ static void find_softirq_handlers(struct profiler *profiler)
 	uint64_t start, end;
 
 	for (int i = 0; i < SOFTIRQ_HANDLERS; i++)
-		if (kernel_names_range(sampling_kernel_names(profiler->host), names[i], &start,
-				       &end))
+		if (kernel_symbols_find_range(sampling_kernel_symbols(profiler->host), names[i],
+					      &start, &end))
 			profiler->skeleton->rodata->softirq_handlers[i] =
 				(struct address_range){ start, end };
 }

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <glib/gstdio.h>
 
-#include "exporter/symbolize/kernel_names.h"
+#include "exporter/symbolize/kernel_symbols.h"
 
 #define KERNEL_SYMBOLS                                   \
 	"0000000000001000 A per_cpu_variable\n"          \
@@ -50,15 +50,15 @@ static void put(const char *procfs, const char *name, const char *text)
 	assert_true(g_file_set_contents(path, text, -1, NULL));
 }
 
-static bool is_named(struct kernel_names *names, uint64_t address, const char *function)
+static bool is_named(struct kernel_symbols *names, uint64_t address, const char *function)
 {
-	AUTO(frame_unref) struct frame *frame = kernel_names_frame(names, address);
+	AUTO(frame_unref) struct frame *frame = kernel_symbols_frame(names, address);
 
 	assert_string_equal(frame->mapping, KERNEL_MAPPING);
 	return g_str_equal(frame->lines[0].function, function);
 }
 
-static bool comes_to_be_named(struct kernel_names *names, uint64_t address, const char *function)
+static bool comes_to_be_named(struct kernel_symbols *names, uint64_t address, const char *function)
 {
 	for (int i = 0; i < 1000 && !is_named(names, address, function); i++)
 		g_usleep(10000);
@@ -69,7 +69,7 @@ UNIT_TEST(a_function_covers_only_its_own_code)
 {
 	put(*state, "kallsyms", KERNEL_SYMBOLS);
 
-	AUTO(kernel_names_free) struct kernel_names *names = kernel_names_new(*state, *state);
+	AUTO(kernel_symbols_free) struct kernel_symbols *names = kernel_symbols_new(*state, *state);
 
 	assert_true(is_named(names, 0xffffffff81000000, "startup"));
 	assert_true(is_named(names, 0xffffffff81000100, "finish_task_switch"));
@@ -85,20 +85,20 @@ UNIT_TEST(a_function_is_found_under_its_suffix)
 {
 	put(*state, "kallsyms", KERNEL_SYMBOLS);
 
-	AUTO(kernel_names_free) struct kernel_names *names = kernel_names_new(*state, *state);
-	g_autofree char *suffixed = kernel_names_symbol(names, "finish_task_switch");
-	g_autofree char *exact = kernel_names_symbol(names, "read_all");
+	AUTO(kernel_symbols_free) struct kernel_symbols *names = kernel_symbols_new(*state, *state);
+	g_autofree char *suffixed = kernel_symbols_find_name(names, "finish_task_switch");
+	g_autofree char *exact = kernel_symbols_find_name(names, "read_all");
 	uint64_t start, end;
 
 	assert_string_equal(suffixed, "finish_task_switch.isra.0");
 	assert_string_equal(exact, "read_all");
-	assert_true(kernel_names_range(names, "finish_task_switch", &start, &end));
+	assert_true(kernel_symbols_find_range(names, "finish_task_switch", &start, &end));
 	assert_int_equal(start, 0xffffffff81000200);
 	assert_int_equal(end, 0xffffffff810002f0);
-	assert_true(kernel_names_range(names, "schedule_alias", &start, &end));
+	assert_true(kernel_symbols_find_range(names, "schedule_alias", &start, &end));
 	assert_int_equal(end, 0xffffffff81000400);
-	assert_false(kernel_names_range(names, "finish_task", &start, &end));
-	assert_null(kernel_names_symbol(names, "jiffies"));
+	assert_false(kernel_symbols_find_range(names, "finish_task", &start, &end));
+	assert_null(kernel_symbols_find_name(names, "jiffies"));
 }
 
 UNIT_TEST(hidden_addresses_name_nothing)
@@ -106,12 +106,12 @@ UNIT_TEST(hidden_addresses_name_nothing)
 	put(*state, "kallsyms",
 	    "0000000000000000 T _stext\n0000000000000000 t finish_task_switch.isra.0\n");
 
-	AUTO(kernel_names_free) struct kernel_names *names = kernel_names_new(*state, *state);
-	g_autofree char *symbol = kernel_names_symbol(names, "finish_task_switch");
+	AUTO(kernel_symbols_free) struct kernel_symbols *names = kernel_symbols_new(*state, *state);
+	g_autofree char *symbol = kernel_symbols_find_name(names, "finish_task_switch");
 	uint64_t start, end;
 
 	assert_true(is_named(names, 0xffffffff81000200, FRAME_UNNAMED_KERNEL));
-	assert_false(kernel_names_range(names, "finish_task_switch", &start, &end));
+	assert_false(kernel_symbols_find_range(names, "finish_task_switch", &start, &end));
 	assert_string_equal(symbol, "finish_task_switch.isra.0");
 }
 
@@ -120,7 +120,7 @@ UNIT_TEST(a_module_that_is_replaced_loses_its_names)
 	put(*state, "kallsyms", KERNEL_SYMBOLS MODULE_SYMBOLS("xfs"));
 	put(*state, "modules", MODULE_LINE("xfs"));
 
-	AUTO(kernel_names_free) struct kernel_names *names = kernel_names_new(*state, *state);
+	AUTO(kernel_symbols_free) struct kernel_symbols *names = kernel_symbols_new(*state, *state);
 
 	assert_true(is_named(names, 0xffffffff90000010, "xfs_read"));
 	assert_true(is_named(names, 0xffffffff90000110, "xfs_write"));
@@ -139,7 +139,8 @@ UNIT_TEST(the_running_kernel_and_a_new_bpf_program_are_named)
 {
 	static const struct bpf_insn return_zero[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
 						       { .code = BPF_JMP | BPF_EXIT } };
-	AUTO(kernel_names_free) struct kernel_names *names = kernel_names_new("/proc", "/sys");
+	AUTO(kernel_symbols_free)
+	struct kernel_symbols *names = kernel_symbols_new("/proc", "/sys");
 	AUTO_CLOSE int program = bpf_prog_load(BPF_PROG_TYPE_SOCKET_FILTER, "latecomer", "GPL",
 					       return_zero, 2, NULL);
 	uint64_t start, end;
@@ -149,7 +150,7 @@ UNIT_TEST(the_running_kernel_and_a_new_bpf_program_are_named)
 		print_message("loading a BPF program needs root\n");
 		skip();
 	}
-	assert_true(kernel_names_range(names, "schedule", &start, &end));
+	assert_true(kernel_symbols_find_range(names, "schedule", &start, &end));
 	assert_true(is_named(names, end - 1, "schedule"));
 	assert_false(is_named(names, end, "schedule"));
 
@@ -157,7 +158,7 @@ UNIT_TEST(the_running_kernel_and_a_new_bpf_program_are_named)
 	assert_true(is_named(names, start, "bpf_prog_latecomer"));
 	assert_false(is_named(names, start + info.jited_prog_len, "bpf_prog_latecomer"));
 
-	AUTO(frame_unref) struct frame *frame = kernel_names_frame(names, end - 1);
+	AUTO(frame_unref) struct frame *frame = kernel_symbols_frame(names, end - 1);
 
 	assert_int_equal(strlen(frame->build_id), 40);
 }

@@ -1,4 +1,4 @@
-#include "exporter/symbolize/dwarf_names.h"
+#include "exporter/symbolize/dwarf_index.h"
 
 #include <dwarf.h>
 
@@ -14,14 +14,14 @@ struct range {
 	Dwarf_Off die;
 };
 
-struct dwarf_names {
+struct dwarf_index {
 	Dwarf *dwarf;
 	GArray *units;	       /* of struct range */
 	GHashTable *functions; /* from a unit's Dwarf_CU to its array of struct range */
 	GStringChunk *strings;
 };
 
-bool dwarf_is_in(const struct elf_file *file)
+bool has_dwarf(const struct elf_file *file)
 {
 	return elf_file_section(file, ".debug_info") || elf_file_section(file, ".zdebug_info");
 }
@@ -134,38 +134,38 @@ static void add_functions(GArray *functions, Dwarf_Die *parent, int depth)
 	} while (dwarf_siblingof(&die, &die) == 0);
 }
 
-static GArray *functions_of(struct dwarf_names *names, Dwarf_Die *unit)
+static GArray *functions_of(struct dwarf_index *index, Dwarf_Die *unit)
 {
-	GArray *functions = g_hash_table_lookup(names->functions, unit->cu);
+	GArray *functions = g_hash_table_lookup(index->functions, unit->cu);
 
 	if (functions)
 		return functions;
 	functions = g_array_new(false, false, sizeof(struct range));
 	add_functions(functions, unit, 0);
 	g_array_sort(functions, sorted_compare);
-	g_hash_table_insert(names->functions, unit->cu, functions);
+	g_hash_table_insert(index->functions, unit->cu, functions);
 	return functions;
 }
 
-struct dwarf_names *dwarf_names_new(Dwarf *dwarf)
+struct dwarf_index *dwarf_index_new(Dwarf *dwarf)
 {
-	struct dwarf_names *names = g_new(struct dwarf_names, 1);
+	struct dwarf_index *index = g_new(struct dwarf_index, 1);
 
-	names->dwarf = dwarf;
-	names->units = index_units(dwarf);
-	names->functions = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
-	names->strings = g_string_chunk_new(4096);
-	return names;
+	index->dwarf = dwarf;
+	index->units = index_units(dwarf);
+	index->functions = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+	index->strings = g_string_chunk_new(4096);
+	return index;
 }
 
-void dwarf_names_free(struct dwarf_names *names)
+void dwarf_index_free(struct dwarf_index *index)
 {
-	if (!names)
+	if (!index)
 		return;
-	g_array_unref(names->units);
-	g_hash_table_unref(names->functions);
-	g_string_chunk_free(names->strings);
-	g_free(names);
+	g_array_unref(index->units);
+	g_hash_table_unref(index->functions);
+	g_string_chunk_free(index->strings);
+	g_free(index);
 }
 
 static const char *string_of(Dwarf_Die *die, int attribute)
@@ -232,7 +232,7 @@ static bool is_c(Dwarf_Die *unit)
 	return language == DW_LANG_C89 || language == DW_LANG_C99 || language == DW_LANG_C11;
 }
 
-static const char *function_name(struct dwarf_names *names, Dwarf_Die *unit, Dwarf_Die *function)
+static const char *function_name(struct dwarf_index *index, Dwarf_Die *unit, Dwarf_Die *function)
 {
 	const char *symbol = string_of(function, DW_AT_linkage_name) ?:
 				     string_of(function, DW_AT_MIPS_linkage_name);
@@ -244,10 +244,10 @@ static const char *function_name(struct dwarf_names *names, Dwarf_Die *unit, Dwa
 		built = symbol_demangle(symbol);
 	else if (name && !is_c(unit))
 		built = qualified_name(function, name);
-	return built ? g_string_chunk_insert_const(names->strings, built) : name;
+	return built ? g_string_chunk_insert_const(index->strings, built) : name;
 }
 
-static const char *source_path(struct dwarf_names *names, Dwarf_Die *unit, const char *file)
+static const char *source_path(struct dwarf_index *index, Dwarf_Die *unit, const char *file)
 {
 	const char *directory = string_of(unit, DW_AT_comp_dir);
 
@@ -256,10 +256,10 @@ static const char *source_path(struct dwarf_names *names, Dwarf_Die *unit, const
 
 	g_autofree char *path = g_canonicalize_filename(file, directory);
 
-	return g_string_chunk_insert_const(names->strings, path);
+	return g_string_chunk_insert_const(index->strings, path);
 }
 
-static struct frame_line place_of_address(struct dwarf_names *names, Dwarf_Die *unit,
+static struct frame_line place_of_address(struct dwarf_index *index, Dwarf_Die *unit,
 					  uint64_t address)
 {
 	Dwarf_Line *row = dwarf_getsrc_die(unit, address);
@@ -268,18 +268,18 @@ static struct frame_line place_of_address(struct dwarf_names *names, Dwarf_Die *
 	if (dwarf_lineno(row, &line) != 0)
 		return (struct frame_line){};
 	return (struct frame_line){
-		.file = source_path(names, unit, dwarf_linesrc(row, NULL, NULL)), .line = line
+		.file = source_path(index, unit, dwarf_linesrc(row, NULL, NULL)), .line = line
 	};
 }
 
-static struct frame_line place_of_call(struct dwarf_names *names, Dwarf_Die *unit, Dwarf_Die *call)
+static struct frame_line place_of_call(struct dwarf_index *index, Dwarf_Die *unit, Dwarf_Die *call)
 {
 	const char *file = NULL;
 	Dwarf_Files *files;
 
 	if (dwarf_hasattr(call, DW_AT_call_file) && dwarf_getsrcfiles(unit, &files, NULL) == 0)
 		file = dwarf_filesrc(files, number_of(call, DW_AT_call_file), NULL, NULL);
-	return (struct frame_line){ .file = source_path(names, unit, file),
+	return (struct frame_line){ .file = source_path(index, unit, file),
 				    .line = number_of(call, DW_AT_call_line) };
 }
 
@@ -311,29 +311,29 @@ static bool find_call(Dwarf_Die *scope, uint64_t address, int depth, Dwarf_Die *
 	return false;
 }
 
-size_t dwarf_names_find(struct dwarf_names *names, uint64_t address, struct frame_line *ret_lines,
-			size_t max_lines)
+size_t dwarf_index_symbolize(struct dwarf_index *index, uint64_t address,
+			     struct frame_line *ret_lines, size_t max_lines)
 {
 	Dwarf_Die unit, chain[MAX_DEPTH];
 	size_t depth = 0, n_lines = 0;
 
-	if (!find_die(names->dwarf, names->units, address, &unit))
+	if (!find_die(index->dwarf, index->units, address, &unit))
 		return 0;
 
-	struct frame_line line = place_of_address(names, &unit, address);
+	struct frame_line line = place_of_address(index, &unit, address);
 
-	if (find_die(names->dwarf, functions_of(names, &unit), address, &chain[0])) {
+	if (find_die(index->dwarf, functions_of(index, &unit), address, &chain[0])) {
 		while (depth + 1 < MAX_DEPTH &&
 		       find_call(&chain[depth], address, 0, &chain[depth + 1]))
 			depth++;
 		for (; depth > 0; depth--) {
-			line.function = function_name(names, &unit, &chain[depth]);
+			line.function = function_name(index, &unit, &chain[depth]);
 			line.start_line = start_line(&chain[depth]);
 			if (line.function && *line.function && n_lines + 1 < max_lines)
 				ret_lines[n_lines++] = line;
-			line = place_of_call(names, &unit, &chain[depth]);
+			line = place_of_call(index, &unit, &chain[depth]);
 		}
-		line.function = function_name(names, &unit, &chain[0]);
+		line.function = function_name(index, &unit, &chain[0]);
 		line.start_line = start_line(&chain[0]);
 	}
 	ret_lines[n_lines++] = line;

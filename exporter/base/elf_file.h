@@ -1,4 +1,4 @@
-/* An ELF file that is mapped for reading, or held in memory. Only workers call this. */
+/* An ELF file that is mapped for reading, or held in memory. Only a worker may parse one. */
 #pragma once
 
 #include <cpulens/collector.h>

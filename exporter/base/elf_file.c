@@ -1,4 +1,4 @@
-#include "exporter/worker/elf_file.h"
+#include "exporter/base/elf_file.h"
 
 #include <elfutils/libdwelf.h>
 #include <errno.h>

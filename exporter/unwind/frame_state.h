@@ -5,7 +5,7 @@
 
 #define DEPTH_UNKNOWN INT32_MIN
 
-struct trace {
+struct frame_state {
 	uint8_t kind; /* of its rule */
 	uint8_t n_syscalls;
 	uint8_t popped_ra; /* the register that holds it meanwhile, or NO_REGISTER */
@@ -16,10 +16,10 @@ struct trace {
 };
 
 /* At a function's first instruction. */
-struct trace trace_begin(const struct machine *machine, enum unwind_kind kind);
+struct frame_state frame_state_at_entry(const struct machine *machine, enum unwind_kind kind);
 
 /* Goes past an instruction. False if no function could run it in this state. */
-bool trace_apply(struct trace *trace, const struct machine *machine,
-		 const struct instruction *instruction);
+bool frame_state_apply(struct frame_state *state, const struct machine *machine,
+		       const struct instruction *instruction);
 
-struct unwind_rule trace_rule(const struct trace *trace, const struct machine *machine);
+struct unwind_rule frame_state_rule(const struct frame_state *state, const struct machine *machine);
