@@ -17,7 +17,8 @@ struct jit_names *jit_names_new(struct control *control, int procfs_fd,
 /* Returns false if a job is stuck. That job and its memory are then left behind. */
 bool jit_names_free(struct jit_names *names);
 
-/* The symbolizer's functions of the same names call these. They fill a trace's `jit_frames`. */
+/* The symbolizer calls these from its functions of the same names. They fill a trace's
+ * `jit_frames`. */
 bool jit_names_prepare(struct jit_names *names, struct trace *trace);
 void jit_names_send(struct jit_names *names, int64_t now_ns);
 void jit_names_receive(struct jit_names *names);

@@ -6,6 +6,7 @@
 #include "exporter/base/clock.h"
 #include "exporter/base/log.h"
 #include "exporter/probes/access.h"
+#include "exporter/stacks/file_symbols.h"
 #include "exporter/stacks/offcpu_threads.h"
 #include "exporter/stacks/stack_copies.h"
 #include "exporter/stacks/trace_cache.h"
@@ -27,6 +28,8 @@ struct stacks {
 	struct process_reader *reader;
 	struct file_pins *pins;
 	struct file_cache *files;
+	struct file_symbols *symbols;
+	struct jit_names *jit;
 	struct symbolizer *symbolizer;
 	struct trace_cache *traces;
 	struct stack_copies *copies;
@@ -91,7 +94,7 @@ static int take_record(void *context, void *data, size_t size_bytes)
 			symbolizer_prepare(stacks->symbolizer, trace);
 		break;
 	case RECORD_INTERPRETED:
-		symbolizer_learn(stacks->symbolizer, data);
+		symbolizer_add_interpreted(stacks->symbolizer, data);
 		break;
 	case RECORD_FILE_USER:
 		file_cache_take_user(stacks->files, data);
@@ -107,6 +110,11 @@ static int take_record(void *context, void *data, size_t size_bytes)
 	/* Copies can come faster than they are read, until a later step installs their table. */
 	stacks->taken_bytes += size_bytes;
 	return stacks->taken_bytes < STEP_BYTES ? 0 : -EAGAIN;
+}
+
+static bool is_in_scheduler(const void *probes, unsigned int type)
+{
+	return probes_type(probes, type)->is_in_scheduler;
 }
 
 static void assemble(struct stacks *stacks, const struct collector_host *host, int wake_fd)
@@ -129,8 +137,17 @@ static void assemble(struct stacks *stacks, const struct collector_host *host, i
 	stacks->resume_due_ns = INT64_MAX;
 	stacks->pins = file_pins_new(stacks->probes, stacks->reader, stacks->procfs_fd, wake_fd);
 	stacks->files = file_cache_new(stacks->probes, stacks->pins, &options, wake_fd);
-	stacks->symbolizer = symbolizer_new(stacks->probes, stacks->files, stacks->kernel,
-					    stacks->procfs_fd, &options, debug_sources, wake_fd);
+	stacks->symbols = file_symbols_new(stacks->files, debug_sources);
+	stacks->jit =
+		jit_names_new(probes_control(stacks->probes), stacks->procfs_fd, &options, wake_fd);
+	stacks->symbolizer = symbolizer_new(&(struct symbolizer_tools){
+		.control = probes_control(stacks->probes),
+		.files = file_symbols_source(stacks->symbols),
+		.kernel = stacks->kernel,
+		.jit = stacks->jit,
+		.is_in_scheduler = is_in_scheduler,
+		.types = stacks->probes,
+	});
 	stacks->traces = trace_cache_new(stacks->probes, stacks->files);
 	stacks->copies = stack_copies_new();
 	stacks->walks = walks_new(&(struct walk_tools){ stacks->probes, stacks->files,
@@ -178,10 +195,11 @@ void stacks_free(struct stacks *stacks)
 	stack_copies_free(stacks->copies);
 	trace_cache_free(stacks->traces);
 
-	bool ended = symbolizer_stop(stacks->symbolizer);
+	bool ended = jit_names_free(stacks->jit);
 
 	ended &= file_cache_stop(stacks->files);
 	symbolizer_free(stacks->symbolizer);
+	file_symbols_free(stacks->symbols);
 	file_cache_free(stacks->files);
 	file_pins_free(stacks->pins);
 	ended &= process_reader_free(stacks->reader);
@@ -237,7 +255,7 @@ void stacks_progress(struct stacks *stacks)
 {
 	stacks->now_ns = clock_monotonic_ns();
 	stacks->taken_bytes = 0;
-	symbolizer_receive(stacks->symbolizer);
+	symbolizer_receive(stacks->symbolizer, stacks->now_ns);
 	ring_buffer__consume(stacks->ring);
 
 	bool ticks = stacks->now_ns >= stacks->tick_due_ns;
@@ -251,7 +269,7 @@ void stacks_progress(struct stacks *stacks)
 		symbolizer_tick(stacks->symbolizer, stacks->now_ns);
 		trace_cache_merge(stacks->traces);
 	}
-	symbolizer_send(stacks->symbolizer);
+	symbolizer_send(stacks->symbolizer, stacks->now_ns);
 }
 
 void stacks_read_sweep(struct stacks *stacks, int iterator_fd)
@@ -293,7 +311,7 @@ bool stacks_is_ready(struct stacks *stacks, struct trace *trace)
 		return false;
 	if (symbolizer_prepare(stacks->symbolizer, trace))
 		return true;
-	symbolizer_send(stacks->symbolizer);
+	symbolizer_send(stacks->symbolizer, stacks->now_ns);
 	return false;
 }
 

@@ -1,40 +1,53 @@
-/* Turns traces into named stacks. Each frame is looked up once, in batches, by a worker. */
+/*
+ * Turns traces into symbolized stacks. It caches each frame, and looks up those that it lacks in
+ * the background. It belongs to the recorder's thread.
+ */
 #pragma once
 
-#include "exporter/stacks/file_cache.h"
+#include "exporter/stacks/jit_names.h"
+#include "exporter/stacks/symbol_source.h"
 #include "exporter/stacks/trace.h"
 #include "exporter/symbolize/kernel_symbols.h"
-#include "exporter/symbolize/symbolize.h"
+
+/* How many frames each of the cache's two generations holds. */
+#define SYMBOLIZER_GENERATION_FRAMES 32768
+
+/* The symbolizer only borrows these. */
+struct symbolizer_tools {
+	struct control *control;
+	struct symbol_source files;
+	struct kernel_symbols *kernel;
+	struct jit_names *jit;
+
+	/* Whether the probe for that type of sample runs inside the scheduler. */
+	bool (*is_in_scheduler)(const void *types, unsigned int type);
+	const void *types;
+};
 
 struct symbolizer;
 
-struct symbolizer *symbolizer_new(struct probes *probes, struct file_cache *files,
-				  struct kernel_symbols *kernel, int procfs_fd,
-				  const struct worker_options *options,
-				  struct debug_sources debug_sources, int wake_fd);
-/* Before file_cache_stop(). Returns false if a job is stuck, and is left behind. */
-bool symbolizer_stop(struct symbolizer *symbolizer);
+struct symbolizer *symbolizer_new(const struct symbolizer_tools *tools);
 void symbolizer_free(struct symbolizer *symbolizer);
 
-/* Takes in the name of an interpreted frame, before any trace that has it. */
-void symbolizer_learn(struct symbolizer *symbolizer, const struct record_interpreted *record);
-/* The secret with which the daemon hashes the interpreted frames that it walks itself. */
-struct stack_id symbolizer_seed(const struct symbolizer *symbolizer);
+/* Symbolizes an interpreted frame. Its record must come before any trace that has the frame. */
+void symbolizer_add_interpreted(struct symbolizer *symbolizer,
+				const struct record_interpreted *record);
 
-/* Notes the names that a filled trace lacks. Returns false while it is worth waiting for them. */
+/* Requests the symbols that a filled trace lacks. Returns false while any is worth waiting for. */
 bool symbolizer_prepare(struct symbolizer *symbolizer, struct trace *trace);
 
-/* Sends for the names that have been noted. */
-void symbolizer_send(struct symbolizer *symbolizer);
-/* Takes in those that have been found. */
-void symbolizer_receive(struct symbolizer *symbolizer);
+/* Starts the lookups that have been requested. */
+void symbolizer_send(struct symbolizer *symbolizer, int64_t now_ns);
+/* Takes in the results of those that have finished. */
+void symbolizer_receive(struct symbolizer *symbolizer, int64_t now_ns);
 
-/* Returns a reference to a filled trace's stack, with the names that are known by now. */
+/* Returns a reference to a filled trace's stack, with the symbols that are known so far. */
 struct stack *symbolizer_stack(struct symbolizer *symbolizer, struct trace *trace);
 
 /*
- * Once a second, or when the cache is full, and only once the ring buffer has been read: gives each
- * trace whose names have come its stack. No trace then depends on the cache, which can be trimmed.
+ * Gives a stack to each trace whose symbols have arrived, and then trims the cache, which those
+ * traces no longer need. Call it once a second and whenever the cache is full, but only after the
+ * ring buffer has been read, since traces there may still need cached frames.
  */
 void symbolizer_tick(struct symbolizer *symbolizer, int64_t now_ns);
 bool symbolizer_is_full(const struct symbolizer *symbolizer);

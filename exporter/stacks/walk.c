@@ -2,18 +2,18 @@
 #include "exporter/stacks/walk.h"
 
 #include "bpf/runtimes/interleave.h"
-#include "exporter/base/clock.h"
 #include "exporter/runtimes/runtime.h"
 
-/* What one walk reads in place, wherever the process's pointers lead it. */
+/* The most that one walk reads in place, wherever the process's pointers lead it. */
 #define MAX_PAGES_IN_PLACE 768
-/* The first reading is of the top of the stack, and this many pages hold most stacks. */
+/* The first read is at the stack pointer, and this many pages hold most stacks. */
 #define FIRST_PAGES 3
 
 struct attempt {
 	struct walk *walk;
-	const struct walk_tools *tools;
+	const struct walk_ops *ops;
 	struct mapping mapping; /* the last one that was found */
+	struct walk_file file;	/* the same */
 	struct runtime_walk runtime;
 };
 
@@ -64,7 +64,7 @@ static gint mapping_compare(gconstpointer address, gconstpointer mapping)
 	return (*(uint64_t *)address >= code->end) - (*(uint64_t *)address < code->start);
 }
 
-/* The kernel lists them in order. */
+/* The probe sends the mappings in order of address. */
 static const struct mapping *copied_mapping(const struct walk *walk, uint64_t address)
 {
 	if (!walk->mappings->len)
@@ -73,23 +73,23 @@ static const struct mapping *copied_mapping(const struct walk *walk, uint64_t ad
 		       mapping_compare);
 }
 
-static void request_file_at(const struct walk *walk, struct file_cache *files, uint64_t address)
+static void request_file_at(const struct walk *walk, const struct walk_ops *ops, uint64_t address)
 {
 	const struct mapping *mapping = copied_mapping(walk, address);
 
 	if (mapping && mapping->code.key)
-		file_cache_request(files, mapping, &walk->thread);
+		ops->request_file(ops->context, mapping, &walk->thread);
 }
 
-void walk_request_files(const struct walk *walk, const struct walk_tools *tools)
+void walk_request_files(const struct walk *walk, const struct walk_ops *ops)
 {
-	request_file_at(walk, tools->files, walk->thread.pc);
+	request_file_at(walk, ops, walk->thread.pc);
 	for (guint i = 0; i < walk->pages->len; i++) {
 		const struct record_copy_page *page = &g_array_index(walk->pages, typeof(*page), i);
 
 		for (size_t at = 0; at < COPY_PAGE_BYTES; at += sizeof(uint64_t))
 			if (page->address + at >= walk->thread.registers[UNWIND_SP])
-				request_file_at(walk, tools->files, *(uint64_t *)&page->bytes[at]);
+				request_file_at(walk, ops, *(uint64_t *)&page->bytes[at]);
 	}
 }
 
@@ -103,8 +103,8 @@ static const uint8_t *page_at(struct attempt *attempt, uint64_t address)
 			return g_array_index(walk->pages, struct record_copy_page, i).bytes;
 
 	if (!walk->in_place || n_pages >= MAX_PAGES_IN_PLACE ||
-	    !process_reader_read_pages(attempt->tools->reader, &walk->thread, address,
-				       n_pages ? 1 : FIRST_PAGES, walk->pages))
+	    !attempt->ops->read_pages(attempt->ops->context, &walk->thread, address,
+				      n_pages ? 1 : FIRST_PAGES, walk->pages))
 		return NULL;
 	return g_array_index(walk->pages, struct record_copy_page, n_pages).bytes;
 }
@@ -123,12 +123,13 @@ static bool unwind_read(void *env, __u64 address, void *ret, __u32 size_bytes)
 	return true;
 }
 
-static void place_copy(struct file_cache *files, struct unwind_code *code)
+/* Code that a program has moved to anonymous memory is placed by its file's segments. */
+static void place_remapped_code(const struct walk_ops *ops, struct unwind_code *code)
 {
-	struct file *file = file_cache_by_key(files, code->key);
+	struct walk_file file;
 
-	if (file && file_table(file))
-		unwind_place_copy(code, file_table(file));
+	if (ops->find_file(ops->context, code->key, &file))
+		unwind_place_copy(code, file.table);
 }
 
 static bool unwind_find_code(void *env, __u64 address, struct unwind_code *ret)
@@ -140,11 +141,11 @@ static bool unwind_find_code(void *env, __u64 address, struct unwind_code *ret)
 	if (copied)
 		attempt->mapping = *copied;
 	else if (walk->mappings->len ||
-		 !probes_find_mapping(attempt->tools->probes, &walk->thread.task, address,
-				      &attempt->mapping))
+		 !attempt->ops->find_mapping(attempt->ops->context, &walk->thread.task, address,
+					     &attempt->mapping))
 		return false;
 	if (attempt->mapping.code.landmark != UNWIND_PLACED)
-		place_copy(attempt->tools->files, &attempt->mapping.code);
+		place_remapped_code(attempt->ops, &attempt->mapping.code);
 	*ret = attempt->mapping.code;
 	return true;
 }
@@ -152,23 +153,22 @@ static bool unwind_find_code(void *env, __u64 address, struct unwind_code *ret)
 static void *unwind_find_table(void *env, __u64 key)
 {
 	struct attempt *attempt = env;
-	struct file *file = file_cache_by_key(attempt->tools->files, key);
+	const struct walk_ops *ops = attempt->ops;
+	struct walk_file *file = &attempt->file;
 
-	if (!file || !file_table(file))
+	if (!ops->find_file(ops->context, key, file))
 		return NULL;
-	file->used_ns = clock_monotonic_ns();
-	/* A thread that only sleeps takes no sample that would offer it as the file's user. */
+	/* A thread that only sleeps is never sampled, so no probe reports that it maps the file. */
 	if (file->wants_user && attempt->mapping.code.key == key)
-		file_cache_request(attempt->tools->files, &attempt->mapping,
-				   &attempt->walk->thread);
-	if (file->interpreter.runtime_id && !attempt->runtime.eval_address)
-		runtime_walk_locate(&attempt->runtime, &file->interpreter, &attempt->mapping.code);
+		ops->request_file(ops->context, &attempt->mapping, &attempt->walk->thread);
+	if (file->interpreter->runtime_id && !attempt->runtime.eval_address)
+		runtime_walk_locate(&attempt->runtime, file->interpreter, &attempt->mapping.code);
 	return file;
 }
 
 static const union unwind_block *unwind_table_block(void *table, __u32 index)
 {
-	const struct file *file = table;
+	const struct walk_file *file = table;
 
 	return index < file->table_bytes / sizeof(union unwind_block) ? &file->table[index] : NULL;
 }
@@ -188,12 +188,14 @@ static void unwind(struct attempt *attempt, struct unwind_walk *state)
 
 static void send_interpreted(void *attempt, const struct record_interpreted *record)
 {
-	symbolizer_learn(((struct attempt *)attempt)->tools->symbolizer, record);
+	const struct walk_ops *ops = ((struct attempt *)attempt)->ops;
+
+	ops->add_interpreted(ops->context, record);
 }
 
 static void walk_interpreter(struct attempt *attempt)
 {
-	attempt->runtime.seed = symbolizer_seed(attempt->tools->symbolizer);
+	attempt->runtime.seed = attempt->ops->seed;
 	attempt->runtime.thread_pointer = attempt->walk->thread.thread_pointer;
 	runtimes_walk(&attempt->runtime,
 		      &(struct runtime_env){ unwind_read, send_interpreted, attempt });
@@ -201,15 +203,15 @@ static void walk_interpreter(struct attempt *attempt)
 
 static void interleave(const struct attempt *attempt, struct unwind_walk *state)
 {
-	struct interleaving whole = {};
+	struct interleaving merged = {};
 	__u64 frames[UNWIND_MAX_FRAMES];
 
-	while (whole.status == UNWIND_GOING)
-		interleave_step(&whole, state, &attempt->runtime.interpreter,
+	while (merged.status == UNWIND_GOING)
+		interleave_step(&merged, state, &attempt->runtime.interpreter,
 				&attempt->runtime.result.stack, frames);
-	memcpy(state->frames, frames, whole.n_frames * sizeof(frames[0]));
-	state->n_frames = whole.n_frames;
-	state->status = whole.status;
+	memcpy(state->frames, frames, merged.n_frames * sizeof(frames[0]));
+	state->n_frames = merged.n_frames;
+	state->status = merged.status;
 }
 
 static void unwind_in_place(struct attempt *attempt, struct unwind_walk *state)
@@ -225,30 +227,30 @@ static void unwind_in_place(struct attempt *attempt, struct unwind_walk *state)
 	walk->pages = g_array_new(false, false, sizeof(struct record_copy_page));
 
 	/* If the thread has run, only the frame that came from its registers can be trusted. */
-	if (!probes_task_is_still(attempt->tools->probes, &walk->thread.task, walk->switches)) {
+	if (!attempt->ops->task_is_still(attempt->ops->context, &walk->thread.task,
+					 walk->switches)) {
 		state->n_frames = MIN(state->n_frames, 1);
 		state->status = UNWIND_BROKEN;
 		attempt->runtime.result.stack.n_words = 0;
 	}
 }
 
-/* Returns whether the file is on its way. A walk asks for each only once, so that it ends. */
+/* Returns whether the file is loading. We request it only once, or the walk might never end. */
 static bool await_file(struct attempt *attempt, const struct unwind_code *code)
 {
 	struct walk *walk = attempt->walk;
-	struct file_cache *files = attempt->tools->files;
+	const struct walk_ops *ops = attempt->ops;
 	struct unwind_code again;
 
 	if (walk->awaited_key != code->key && unwind_find_code(attempt, code->start, &again))
-		file_cache_request(files, &attempt->mapping, &walk->thread);
+		ops->request_file(ops->context, &attempt->mapping, &walk->thread);
 	walk->awaited_key = code->key;
-	return file_is_coming(file_cache_by_key(files, code->key));
+	return ops->file_is_loading(ops->context, code->key);
 }
 
-bool walk_attempt(struct walk *walk, const struct walk_tools *tools, bool may_wait,
-		  struct trace *trace)
+bool walk_attempt(struct walk *walk, const struct walk_ops *ops, bool may_wait, struct trace *trace)
 {
-	struct attempt attempt = { .walk = walk, .tools = tools };
+	struct attempt attempt = { .walk = walk, .ops = ops };
 	uint32_t n_kernel = walk->thread.n_kernel_frames;
 	struct unwind_walk state = {};
 	uint64_t frames[MAX_FRAMES];

@@ -1,19 +1,82 @@
 #include "exporter/stacks/walks.h"
 
-/* A walk that would wait beyond this ends at once, as broken. */
+#include <errno.h>
+#include <unistd.h>
+
+/* Once the waiting walks hold this much, a new one that lacks a table ends as broken. */
 #define MAX_WAITING_BYTES (32 << 20)
 
 struct walks {
 	struct walk_tools tools;
+	struct walk_ops ops;
 	GHashTable *waiting; /* by trace */
 	size_t waiting_bytes;
 };
+
+static bool find_file(void *context, uint64_t key, struct walk_file *ret)
+{
+	struct walk_tools *tools = context;
+	struct file *file = file_cache_by_key(tools->files, key);
+	const union unwind_block *table = file ? file_table(file) : NULL;
+
+	if (!table)
+		return false;
+	file->used_ns = clock_monotonic_ns();
+	*ret = (struct walk_file){ table, file->table_bytes, &file->interpreter, file->wants_user };
+	return true;
+}
+
+static void request_file(void *context, const struct mapping *mapping,
+			 const struct thread_state *thread)
+{
+	file_cache_request(((struct walk_tools *)context)->files, mapping, thread);
+}
+
+static bool file_is_loading(void *context, uint64_t key)
+{
+	return file_is_coming(file_cache_by_key(((struct walk_tools *)context)->files, key));
+}
+
+static bool find_mapping(void *context, const struct task_ref *task, uint64_t address,
+			 struct mapping *ret)
+{
+	return probes_find_mapping(((struct walk_tools *)context)->probes, task, address, ret);
+}
+
+static size_t read_pages(void *context, const struct thread_state *thread, uint64_t address,
+			 size_t count, GArray *pages)
+{
+	return process_reader_read_pages(((struct walk_tools *)context)->reader, thread, address,
+					 count, pages);
+}
+
+static bool task_is_still(void *context, const struct task_ref *task, uint64_t switches)
+{
+	return probes_task_is_still(((struct walk_tools *)context)->probes, task, switches);
+}
+
+static void add_interpreted(void *context, const struct record_interpreted *record)
+{
+	symbolizer_add_interpreted(((struct walk_tools *)context)->symbolizer, record);
+}
 
 struct walks *walks_new(const struct walk_tools *tools)
 {
 	struct walks *walks = g_new0(struct walks, 1);
 
 	walks->tools = *tools;
+	walks->ops = (struct walk_ops){
+		.context = &walks->tools,
+		.find_file = find_file,
+		.request_file = request_file,
+		.file_is_loading = file_is_loading,
+		.find_mapping = find_mapping,
+		.read_pages = read_pages,
+		.task_is_still = task_is_still,
+		.add_interpreted = add_interpreted,
+	};
+	if (getentropy(&walks->ops.seed, sizeof(walks->ops.seed)) < 0)
+		g_error("getentropy: %s", g_strerror(errno));
 	walks->waiting = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)walk_free);
 	return walks;
 }
@@ -26,15 +89,15 @@ void walks_free(struct walks *walks)
 	g_free(walks);
 }
 
-static bool is_waiting(const struct walks *walks, const struct walk *walk)
+static bool is_waiting(struct walks *walks, const struct walk *walk)
 {
-	return file_is_coming(file_cache_by_key(walks->tools.files, walk->awaited_key));
+	return file_is_loading(&walks->tools, walk->awaited_key);
 }
 
 /* Returns whether the walk has ended. */
 static bool advance(struct walks *walks, struct walk *walk, bool may_wait)
 {
-	if (!walk_attempt(walk, &walks->tools, may_wait, walk->trace))
+	if (!walk_attempt(walk, &walks->ops, may_wait, walk->trace))
 		return false;
 	if (!may_wait && is_waiting(walks, walk))
 		probes_count_limit(walks->tools.probes, LIMIT_STACK_COPIES);
@@ -48,7 +111,7 @@ struct trace *walks_begin(struct walks *walks, struct walk *walk)
 	struct trace *trace = trace_ref(walk->trace);
 
 	walks->waiting_bytes += walk_size_bytes(walk);
-	walk_request_files(walk, &walks->tools);
+	walk_request_files(walk, &walks->ops);
 	if (advance(walks, walk, walks->waiting_bytes <= MAX_WAITING_BYTES))
 		walk_free(walk);
 	else
@@ -70,6 +133,6 @@ struct trace *walks_preview(struct walks *walks, struct trace *trace)
 {
 	struct trace *so_far = trace_new(trace->type);
 
-	walk_attempt(g_hash_table_lookup(walks->waiting, trace), &walks->tools, false, so_far);
+	walk_attempt(g_hash_table_lookup(walks->waiting, trace), &walks->ops, false, so_far);
 	return so_far;
 }

@@ -1,0 +1,203 @@
+#include "exporter/stacks/file_symbols.h"
+
+#include "exporter/base/generations.h"
+#include "exporter/base/log.h"
+#include "exporter/stacks/trace.h"
+
+#define BATCH_OFFSETS 2048
+
+/* A file that could not be opened is tried again after this long, or once it has a new user. */
+#define UNREACHABLE_NS (10 * NS_PER_SECOND)
+
+struct file_symbols {
+	struct file_cache *files;
+	struct debug_sources debug_sources;
+	GHashTable *requested; /* the raw frames that are in some batch */
+	GHashTable *filling;   /* by file: the batch that has not been sent yet */
+	GPtrArray *finished;   /* the batches whose results have not been handed over */
+	int64_t now_ns;	       /* at the latest receive() */
+};
+
+struct batch {
+	struct job job;
+	struct file_symbols *symbols;
+	struct file *file;
+	struct file_access access;
+	struct debug_sources debug_sources; /* a copy, since a stuck job can outlive `symbols` */
+	GArray *offsets;
+
+	/* The results. */
+	bool opened;
+	struct frame **frames; /* NULL if the lookup failed */
+};
+
+static void batch_run(struct job *job, struct worker *worker)
+{
+	struct batch *batch = (struct batch *)job;
+	struct error err;
+
+	batch->opened = file_access_open(&batch->access) == 0;
+	if (batch->opened) {
+		batch->frames = g_new(struct frame *, batch->offsets->len);
+		if (symbolize_request(worker, &batch->debug_sources, &batch->access.file,
+				      (uint64_t *)batch->offsets->data, batch->offsets->len,
+				      batch->frames, &err) < 0) {
+			log_debug("%s", err.message);
+			g_clear_pointer(&batch->frames, g_free);
+		}
+	}
+	file_access_close(&batch->access);
+}
+
+static void batch_finish(struct job *job)
+{
+	g_ptr_array_add(((struct batch *)job)->symbols->finished, job);
+}
+
+static struct batch *batch_new(struct file_symbols *symbols, struct file *file)
+{
+	struct batch *batch = g_new(struct batch, 1);
+
+	*batch = (struct batch){
+		.job = { batch_run, batch_finish, file_pin_cgroup_id(file->pin), file },
+		.symbols = symbols,
+		.file = file_ref(file),
+		.debug_sources = symbols->debug_sources,
+		.offsets = g_array_new(false, false, sizeof(uint64_t)),
+	};
+	file_access_begin(&batch->access, file->pin, file->path);
+	return batch;
+}
+
+static void batch_free(gpointer data)
+{
+	struct batch *batch = data;
+
+	for (guint i = 0; batch->frames && i < batch->offsets->len; i++)
+		frame_unref(batch->frames[i]);
+	file_access_end(&batch->access);
+	file_unref(batch->file);
+	g_array_unref(batch->offsets);
+	g_free(batch->frames);
+	g_free(batch);
+}
+
+struct file_symbols *file_symbols_new(struct file_cache *files, struct debug_sources debug_sources)
+{
+	struct file_symbols *symbols = g_new(struct file_symbols, 1);
+
+	*symbols = (struct file_symbols){
+		.files = files,
+		.debug_sources = debug_sources,
+		.requested = g_hash_table_new(wide_key_hash, NULL),
+		.filling = g_hash_table_new_full(NULL, NULL, NULL, batch_free),
+		.finished = g_ptr_array_new_with_free_func(batch_free),
+	};
+	return symbols;
+}
+
+void file_symbols_free(struct file_symbols *symbols)
+{
+	g_ptr_array_unref(symbols->finished);
+	g_hash_table_unref(symbols->filling);
+	g_hash_table_unref(symbols->requested);
+	g_free(symbols);
+}
+
+static bool request(void *context, uint64_t raw)
+{
+	struct file_symbols *symbols = context;
+	struct file *file = file_cache_by_id(symbols->files, raw_frame_file_id(raw));
+	uint64_t offset = (uint32_t)raw;
+
+	if (!file || symbols->now_ns < file->names_backoff.until_ns)
+		return false;
+	if (!g_hash_table_add(symbols->requested, GSIZE_TO_POINTER(raw)))
+		return true;
+
+	struct batch *batch = g_hash_table_lookup(symbols->filling, file);
+
+	if (!batch) {
+		batch = batch_new(symbols, file);
+		g_hash_table_insert(symbols->filling, file, batch);
+	}
+	g_array_append_val(batch->offsets, offset);
+	if (batch->offsets->len == BATCH_OFFSETS) {
+		g_hash_table_steal(symbols->filling, file);
+		work_queue_push(file_cache_symbol_queue(symbols->files), &batch->job);
+	}
+	return true;
+}
+
+static gboolean send_batch(gpointer file G_GNUC_UNUSED, gpointer job, gpointer queue)
+{
+	work_queue_push(queue, job);
+	return true;
+}
+
+static void send_all(void *context)
+{
+	struct file_symbols *symbols = context;
+
+	g_hash_table_foreach_steal(symbols->filling, send_batch,
+				   file_cache_symbol_queue(symbols->files));
+}
+
+static void update_backoff(const struct batch *batch, int64_t now_ns)
+{
+	struct file *file = batch->file;
+
+	if (batch->frames)
+		file->names_backoff = (struct backoff){};
+	else if (batch->opened)
+		backoff_fail(&file->names_backoff);
+	else if (batch->access.pin == file->pin &&
+		 batch->job.cgroup_id == file_pin_cgroup_id(file->pin))
+		file->names_backoff = (struct backoff){ .until_ns = now_ns + UNREACHABLE_NS };
+}
+
+static void receive(void *context, int64_t now_ns, symbol_callback *found, void *found_context)
+{
+	struct file_symbols *symbols = context;
+
+	symbols->now_ns = now_ns;
+	work_queue_finish_jobs(file_cache_symbol_queue(symbols->files));
+	for (guint b = 0; b < symbols->finished->len; b++) {
+		const struct batch *batch = symbols->finished->pdata[b];
+
+		for (guint i = 0; i < batch->offsets->len; i++) {
+			uint64_t raw = FRAME_IN_FILE(batch->file->id,
+						     g_array_index(batch->offsets, uint64_t, i));
+
+			g_hash_table_remove(symbols->requested, GSIZE_TO_POINTER(raw));
+			if (batch->frames)
+				found(found_context, raw, g_steal_pointer(&batch->frames[i]));
+		}
+		update_backoff(batch, now_ns);
+	}
+	g_ptr_array_set_size(symbols->finished, 0);
+}
+
+static const char *file_path(void *context, uint32_t file_id)
+{
+	struct file *file = file_cache_by_id(((struct file_symbols *)context)->files, file_id);
+
+	return file ? file->path : NULL;
+}
+
+static uint64_t count_forgotten(void *context)
+{
+	return file_cache_usage(((struct file_symbols *)context)->files).forgotten;
+}
+
+struct symbol_source file_symbols_source(struct file_symbols *symbols)
+{
+	return (struct symbol_source){
+		.context = symbols,
+		.request = request,
+		.send = send_all,
+		.receive = receive,
+		.file_path = file_path,
+		.count_forgotten = count_forgotten,
+	};
+}
