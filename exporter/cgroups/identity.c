@@ -77,18 +77,35 @@ static const char *parse_component(const char *name, struct cgroup_identity *ide
 	return level;
 }
 
+/* Copies the path's next component to `name`. Returns the rest of the path, or NULL at its end. */
+static const char *next_component(const char *path, char name[static NAME_MAX + 1])
+{
+	path += strspn(path, "/");
+
+	size_t length = strcspn(path, "/");
+
+	g_strlcpy(name, path, MIN(length, NAME_MAX) + 1);
+	return length ? path + length : NULL;
+}
+
+size_t cgroup_tenant_length(const char *path)
+{
+	struct cgroup_identity identity = { 0 };
+	char name[NAME_MAX + 1];
+
+	for (const char *rest = path; (rest = next_component(rest, name));)
+		if (strcmp(parse_component(name, &identity), "other") != 0)
+			return rest - path;
+	return 0;
+}
+
 void cgroup_identity_parse(const char *path, struct cgroup_identity *ret)
 {
 	const char *level = "other";
+	char name[NAME_MAX + 1];
 
 	*ret = (struct cgroup_identity){ 0 };
-	while (*(path += strspn(path, "/"))) {
-		size_t length = strcspn(path, "/");
-		char name[NAME_MAX + 1];
-
-		g_strlcpy(name, path, MIN(length + 1, sizeof(name)));
+	while ((path = next_component(path, name)))
 		level = parse_component(name, ret);
-		path += length;
-	}
 	g_strlcpy(ret->level, level, sizeof(ret->level));
 }

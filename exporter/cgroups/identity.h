@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits.h>
+#include <stddef.h>
 
 /*
  * What the path does not name is "". A descendant of a pod, container or unit inherits its id, and
@@ -15,3 +16,9 @@ struct cgroup_identity {
 };
 
 void cgroup_identity_parse(const char *path, struct cgroup_identity *ret);
+
+/*
+ * Returns the length of the path up to its outermost pod, container or unit, or 0 if it has none.
+ * Whatever runs there may be able to make any cgroups below that, but none beside it.
+ */
+size_t cgroup_tenant_length(const char *path);

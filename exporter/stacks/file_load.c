@@ -25,17 +25,11 @@ static int read_file(const struct worker_file *file, struct worker *worker, stru
 	return 0;
 }
 
-void file_load(struct file_access *use, struct worker *worker, struct file_load *ret)
+void file_load(const struct worker_file *file, struct worker *worker, struct file_load *ret)
 {
 	struct error err;
 
-	ret->result = file_access_open(use);
-	ret->opened = ret->result == 0;
-	if (ret->opened)
-		ret->result = read_file(&use->file, worker, ret, &err);
-	else
-		error_set(&err, 0, "cannot open %s: %s", use->file.path, g_strerror(-ret->result));
+	ret->result = read_file(file, worker, ret, &err);
 	if (ret->result < 0)
 		log_debug("%s", err.message);
-	file_access_close(use);
 }

@@ -2,14 +2,8 @@
 
 #include <fcntl.h>
 
-#include "exporter/base/descriptors.h"
-#include "exporter/worker/work_queue.h"
-
-/* The file and its user's root directory. */
-#define DESCRIPTORS_PER_PIN 2
-
 struct file_pins {
-	struct probes *probes;
+	struct file_probes *probes;
 	struct process_reader *reader;
 	int procfs_fd;
 	uint64_t host_mount_id; /* of the host's root directory, or 0 */
@@ -30,8 +24,9 @@ struct file_pin {
 	bool dropped;
 };
 
-struct file_pins *file_pins_new(struct probes *probes, struct process_reader *reader, int procfs_fd,
-				int wake_fd)
+struct file_pins *file_pins_new(struct file_probes *probes, struct process_reader *reader,
+				int procfs_fd, unsigned int max_descriptors,
+				const struct work_queue_options *queues)
 {
 	AUTO_CLOSE int root_fd = openat(procfs_fd, "1/root", O_PATH | O_CLOEXEC);
 	struct file_pins *pins = g_new(struct file_pins, 1);
@@ -41,10 +36,8 @@ struct file_pins *file_pins_new(struct probes *probes, struct process_reader *re
 		.reader = reader,
 		.procfs_fd = procfs_fd,
 		.host_mount_id = file_mount_id(root_fd),
-		.max_open = descriptors_allowed(DESCRIPTORS_MAPPED_FILES,
-						DESCRIPTORS_PER_PIN * MAX_FILES) /
-			    DESCRIPTORS_PER_PIN,
-		.closing = work_queue_new("close", NULL, wake_fd),
+		.max_open = max_descriptors / DESCRIPTORS_PER_PIN,
+		.closing = work_queue_new("close", NULL, queues),
 	};
 	return pins;
 }
@@ -123,7 +116,7 @@ static bool make_room(struct file_pins *pins)
 	if (pins->open.length + pins->n_closing < pins->max_open)
 		return true;
 
-	probes_count_limit(pins->probes, LIMIT_DESCRIPTORS);
+	pins->probes->count_limit(pins->probes, LIMIT_DESCRIPTORS);
 	for (GList *link = pins->open.head; link; link = link->next) {
 		struct file_pin *pin = link->data;
 
@@ -208,10 +201,11 @@ static bool stays_on_the_host(const struct file_pin *pin)
 bool file_pin_is_harmless(const struct file_pin *pin)
 {
 	const struct unwind_code *code = &pin->source.mapping.code;
+	struct file_probes *probes = pin->pins->probes;
 	struct mapping now;
 
 	return code->key == VDSO_KEY || stays_on_the_host(pin) ||
-	       (probes_find_mapping(pin->pins->probes, &pin->user, code->start, &now) &&
+	       (probes->find_mapping(probes, &pin->user, code->start, &now) &&
 		now.code.key == code->key);
 }
 

@@ -12,14 +12,18 @@
  */
 #pragma once
 
-#include "exporter/probes/probes.h"
+#include "exporter/stacks/file_probes.h"
 #include "exporter/stacks/process_reader.h"
-#include "exporter/worker/worker.h"
+
+/* The file and its user's root directory. */
+#define DESCRIPTORS_PER_PIN 2
 
 struct file_pins;
 
-struct file_pins *file_pins_new(struct probes *probes, struct process_reader *reader, int procfs_fd,
-				int wake_fd);
+/* The pins keep at most `max_descriptors` open. */
+struct file_pins *file_pins_new(struct file_probes *probes, struct process_reader *reader,
+				int procfs_fd, unsigned int max_descriptors,
+				const struct work_queue_options *queues);
 void file_pins_free(struct file_pins *pins);
 
 /* Returns the keys of the files that workers must now unmap, or NULL. The caller frees it. */

@@ -150,7 +150,7 @@ static void update_backoff(const struct batch *batch, int64_t now_ns)
 	if (batch->frames)
 		file->names_backoff = (struct backoff){};
 	else if (batch->opened)
-		backoff_fail(&file->names_backoff);
+		backoff_fail(&file->names_backoff, now_ns);
 	else if (batch->access.pin == file->pin &&
 		 batch->job.cgroup_id == file_pin_cgroup_id(file->pin))
 		file->names_backoff = (struct backoff){ .until_ns = now_ns + UNREACHABLE_NS };

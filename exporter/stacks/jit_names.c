@@ -3,7 +3,6 @@
 #include "exporter/base/clock.h"
 #include "exporter/base/descriptors.h"
 #include "exporter/runtimes/jit_process.h"
-#include "exporter/worker/work_queue.h"
 
 #define MAX_PROCESSES 4096
 /* A process that has had no JIT sample for this long is forgotten. */
@@ -62,7 +61,7 @@ static void process_free(gpointer data)
 }
 
 struct jit_names *jit_names_new(struct control *control, int procfs_fd,
-				const struct worker_options *options, int wake_fd)
+				const struct worker_options *options, const struct work_queue_options *queues)
 {
 	struct jit_names *names = g_new(struct jit_names, 1);
 	unsigned int n_files = jit_process_max_files();
@@ -70,7 +69,7 @@ struct jit_names *jit_names_new(struct control *control, int procfs_fd,
 	*names = (struct jit_names){
 		.control = control,
 		.procfs_fd = procfs_fd,
-		.queue = work_queue_new("jit", options, wake_fd),
+		.queue = work_queue_new("jit", options, queues),
 		.processes = g_hash_table_new_full(ref_hash, ref_equal, NULL, process_free),
 		.due = g_hash_table_new(NULL, NULL),
 		.max_keeping = descriptors_allowed(DESCRIPTORS_JIT_FILES, n_files * MAX_PROCESSES) /

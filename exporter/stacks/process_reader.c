@@ -2,19 +2,17 @@
 
 #include <fcntl.h>
 
-#include "exporter/worker/work_queue.h"
-
 struct process_reader {
 	int procfs_fd;
 	struct work_queue *queue;
 };
 
-struct process_reader *process_reader_new(int procfs_fd, int wake_fd)
+struct process_reader *process_reader_new(int procfs_fd, const struct work_queue_options *queues)
 {
 	struct process_reader *reader = g_new(struct process_reader, 1);
 
 	*reader = (struct process_reader){ procfs_fd,
-					   work_queue_new("process-reader", NULL, wake_fd) };
+					   work_queue_new("process-reader", NULL, queues) };
 	return reader;
 }
 

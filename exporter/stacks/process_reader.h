@@ -8,10 +8,11 @@
 #include <glib.h>
 
 #include "exporter/stacks/mapped_file.h"
+#include "exporter/worker/work_queue.h"
 
 struct process_reader;
 
-struct process_reader *process_reader_new(int procfs_fd, int wake_fd);
+struct process_reader *process_reader_new(int procfs_fd, const struct work_queue_options *queues);
 /* Returns false if a call is stuck, and is left behind. */
 bool process_reader_free(struct process_reader *reader);
 

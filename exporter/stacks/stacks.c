@@ -4,10 +4,13 @@
 #include <fcntl.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/base/descriptors.h"
 #include "exporter/base/log.h"
 #include "exporter/probes/access.h"
+#include "exporter/stacks/file_maps.h"
 #include "exporter/stacks/file_symbols.h"
 #include "exporter/stacks/offcpu_threads.h"
+#include "exporter/stacks/queue_options.h"
 #include "exporter/stacks/stack_copies.h"
 #include "exporter/stacks/trace_cache.h"
 
@@ -18,6 +21,8 @@
 /* Resuming goes through every walk that waits, so many files that load in a row share one pass. */
 #define RESUME_PAUSE_NS (50 * NS_PER_MS)
 
+#define MAX_TABLE_BYTES (256UL << 20)
+
 struct stacks {
 	int procfs_fd;
 	struct probes *probes;
@@ -26,6 +31,8 @@ struct stacks {
 	struct cgroup_paths *cgroups;
 	struct meter *meter;
 	struct process_reader *reader;
+	struct table_uploader *uploader;
+	struct file_probes *file_probes;
 	struct file_pins *pins;
 	struct file_cache *files;
 	struct file_symbols *symbols;
@@ -49,9 +56,12 @@ static void add_count(void *context, const void *count_key, const void *count)
 {
 	const struct count_key *key = count_key;
 	struct stacks *stacks = context;
+	struct trace *trace = trace_cache_use(stacks->traces, &key->stack, stacks->now_ns);
 
-	raw_samples_add(stacks->samples, &key->origin,
-			trace_cache_use(stacks->traces, &key->stack, stacks->now_ns), count);
+	if (trace)
+		file_cache_mark_used(stacks->files, trace->file_ids, trace->n_file_ids,
+				     stacks->now_ns);
+	raw_samples_add(stacks->samples, &key->origin, trace, count);
 }
 
 static void add_copy(struct stacks *stacks, struct stack_copy *copy)
@@ -117,6 +127,27 @@ static bool is_in_scheduler(const void *probes, unsigned int type)
 	return probes_type(probes, type)->is_in_scheduler;
 }
 
+static void assemble_files(struct stacks *stacks, const struct worker_options *workers,
+			   const struct work_queue_options *queues)
+{
+	unsigned int descriptors =
+		descriptors_allowed(DESCRIPTORS_MAPPED_FILES, DESCRIPTORS_PER_PIN * MAX_FILES);
+
+	stacks->uploader = table_uploader_new(stacks->probes, queues);
+	stacks->file_probes = file_maps_new(stacks->probes, stacks->uploader);
+	stacks->pins = file_pins_new(stacks->file_probes, stacks->reader, stacks->procfs_fd,
+				     descriptors, queues);
+	stacks->files = file_cache_new(&(struct file_cache_options){
+		.probes = stacks->file_probes,
+		.pins = stacks->pins,
+		.workers = workers,
+		.queues = queues,
+		.load = file_load,
+		.max_files = MAX_FILES,
+		.max_table_bytes = MAX_TABLE_BYTES,
+	});
+}
+
 static void assemble(struct stacks *stacks, const struct collector_host *host, int wake_fd)
 {
 	const char *procfs = collector_flag(host, "path.procfs");
@@ -129,17 +160,17 @@ static void assemble(struct stacks *stacks, const struct collector_host *host, i
 		g_intern_string(collector_flag(host, "symbols.debug-directory")),
 		g_intern_string(collector_flag(host, "symbols.debuginfod-urls")),
 	};
+	struct work_queue_options queues = queue_options_new(stacks->probes, wake_fd);
 
 	stacks->procfs_fd = open(procfs, O_PATH | O_CLOEXEC);
 	stacks->kernel = kernel_symbols_new(procfs, collector_flag(host, "path.sysfs"));
 	stacks->cgroups = cgroup_paths_new(stacks->probes);
-	stacks->reader = process_reader_new(stacks->procfs_fd, wake_fd);
+	stacks->reader = process_reader_new(stacks->procfs_fd, &queues);
 	stacks->resume_due_ns = INT64_MAX;
-	stacks->pins = file_pins_new(stacks->probes, stacks->reader, stacks->procfs_fd, wake_fd);
-	stacks->files = file_cache_new(stacks->probes, stacks->pins, &options, wake_fd);
+	assemble_files(stacks, &options, &queues);
 	stacks->symbols = file_symbols_new(stacks->files, debug_sources);
 	stacks->jit =
-		jit_names_new(probes_control(stacks->probes), stacks->procfs_fd, &options, wake_fd);
+		jit_names_new(probes_control(stacks->probes), stacks->procfs_fd, &options, &queues);
 	stacks->symbolizer = symbolizer_new(&(struct symbolizer_tools){
 		.control = probes_control(stacks->probes),
 		.files = file_symbols_source(stacks->symbols),
@@ -148,7 +179,7 @@ static void assemble(struct stacks *stacks, const struct collector_host *host, i
 		.is_in_scheduler = is_in_scheduler,
 		.types = stacks->probes,
 	});
-	stacks->traces = trace_cache_new(stacks->probes, stacks->files);
+	stacks->traces = trace_cache_new(probes_control(stacks->probes));
 	stacks->copies = stack_copies_new();
 	stacks->walks = walks_new(&(struct walk_tools){ stacks->probes, stacks->files,
 							stacks->symbolizer, stacks->reader });
@@ -200,8 +231,10 @@ void stacks_free(struct stacks *stacks)
 	ended &= file_cache_stop(stacks->files);
 	symbolizer_free(stacks->symbolizer);
 	file_symbols_free(stacks->symbols);
+	table_uploader_free(stacks->uploader);
 	file_cache_free(stacks->files);
 	file_pins_free(stacks->pins);
+	g_free(stacks->file_probes);
 	ended &= process_reader_free(stacks->reader);
 	meter_unref(stacks->meter);
 	cgroup_paths_free(stacks->cgroups);
@@ -244,6 +277,7 @@ static void take_in_files(struct stacks *stacks)
 	if (file_cache_progress(stacks->files))
 		stacks->resume_due_ns =
 			MIN(stacks->resume_due_ns, stacks->now_ns + RESUME_PAUSE_NS);
+	table_uploader_progress(stacks->uploader);
 	if (stacks->resume_due_ns == INT64_MAX ||
 	    (stacks->now_ns < stacks->resume_due_ns && file_cache_is_loading(stacks->files)))
 		return;

@@ -7,7 +7,6 @@
 
 #include "exporter/base/descriptors.h"
 #include "exporter/base/log.h"
-#include "exporter/worker/work_queue.h"
 
 /* Older kernels wait for each change even in a batch, so this also bounds a batch's time. */
 #define MAX_BATCH 128
@@ -17,7 +16,6 @@ struct table_uploader {
 	struct work_queue *queue;
 	GQueue to_add;	  /* files */
 	GQueue to_remove; /* keys */
-	size_t bytes;
 	bool busy, told;
 };
 
@@ -35,12 +33,13 @@ struct batch {
 	int failure;
 };
 
-struct table_uploader *table_uploader_new(struct probes *probes, int wake_fd)
+struct table_uploader *table_uploader_new(struct probes *probes,
+					  const struct work_queue_options *queues)
 {
 	struct table_uploader *tables = g_new0(struct table_uploader, 1);
 
 	tables->probes = probes;
-	tables->queue = work_queue_new("install", NULL, wake_fd);
+	tables->queue = work_queue_new("install", NULL, queues);
 	return tables;
 }
 
@@ -52,42 +51,14 @@ void table_uploader_free(struct table_uploader *tables)
 	g_free(tables);
 }
 
-void table_clear(struct file *file)
+void table_uploader_add(struct table_uploader *tables, struct file *file)
 {
-	if (file->table_is_mapped)
-		munmap((void *)file->table, file->table_bytes);
-	else
-		g_free((void *)file->table);
-	file->table = NULL;
-}
-
-/* An array that can be mapped takes whole pages, and one more for its own header. */
-static size_t kernel_bytes(const struct file *file)
-{
-	size_t page_bytes = getpagesize();
-
-	return (file->table_bytes + 2 * page_bytes - 1) / page_bytes * page_bytes;
-}
-
-void table_uploader_add(struct table_uploader *tables, struct file *file, GBytes *table)
-{
-	union unwind_block *blocks = g_bytes_unref_to_data(table, &file->table_bytes);
-
-	blocks->header.file_id = file->id;
-	file->table = blocks;
-	tables->bytes += kernel_bytes(file);
 	g_queue_push_tail(&tables->to_add, file_ref(file));
 }
 
-void table_uploader_remove(struct table_uploader *tables, struct file *file)
+void table_uploader_remove(struct table_uploader *tables, uint64_t key)
 {
-	tables->bytes -= kernel_bytes(file);
-	g_queue_push_tail(&tables->to_remove, GSIZE_TO_POINTER(file->key));
-}
-
-size_t table_uploader_bytes(const struct table_uploader *tables)
-{
-	return tables->bytes;
+	g_queue_push_tail(&tables->to_remove, GSIZE_TO_POINTER(key));
 }
 
 static void forget_unused_interpreters(const struct batch *batch)
@@ -179,11 +150,8 @@ static void batch_finish(struct job *job)
 	for (uint32_t i = 0; i < batch->n_added; i++) {
 		struct file *file = batch->added[i];
 
-		if (batch->mappings[i]) {
-			table_clear(file);
-			file->table = batch->mappings[i];
-			file->table_is_mapped = true;
-		}
+		if (batch->mappings[i])
+			file_set_mapped_table(file, batch->mappings[i]);
 		file_unref(file);
 	}
 	if (batch->failure && !batch->tables->told) {

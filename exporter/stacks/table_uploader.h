@@ -7,22 +7,18 @@
  */
 #pragma once
 
-#include "exporter/stacks/file_cache.h"
+#include "exporter/probes/probes.h"
+#include "exporter/stacks/file.h"
 
 struct table_uploader;
 
-struct table_uploader *table_uploader_new(struct probes *probes, int wake_fd);
+struct table_uploader *table_uploader_new(struct probes *probes,
+					  const struct work_queue_options *queues);
 void table_uploader_free(struct table_uploader *tables);
 
-/* Gives a file its table, which the daemon can read at once, and the probes soon. */
-void table_uploader_add(struct table_uploader *tables, struct file *file, GBytes *table);
-void table_uploader_remove(struct table_uploader *tables, struct file *file);
+/* These two only queue the change. */
+void table_uploader_add(struct table_uploader *tables, struct file *file);
+void table_uploader_remove(struct table_uploader *tables, uint64_t key);
 
-/* Takes in the batch that has ended, and starts the next. */
+/* Finishes the batch that has run, and starts the next. */
 void table_uploader_progress(struct table_uploader *tables);
-
-/* The memory that they take in the kernel. */
-size_t table_uploader_bytes(const struct table_uploader *tables);
-
-/* For the file's last reference. */
-void table_clear(struct file *file);

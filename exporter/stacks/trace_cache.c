@@ -21,7 +21,6 @@ struct entry {
 };
 
 struct trace_cache {
-	struct file_cache *files;
 	struct control *control;
 	GHashTable *entries;
 	size_t total_frames;
@@ -60,12 +59,11 @@ static void entry_free(gpointer data)
 	g_free(data);
 }
 
-struct trace_cache *trace_cache_new(struct probes *probes, struct file_cache *files)
+struct trace_cache *trace_cache_new(struct control *control)
 {
 	struct trace_cache *traces = g_new0(struct trace_cache, 1);
 
-	traces->files = files;
-	traces->control = probes_control(probes);
+	traces->control = control;
 	traces->entries = g_hash_table_new_full(id_hash, id_equal, entry_free, NULL);
 	traces->named =
 		g_hash_table_new_full(named_hash, named_equal, (GDestroyNotify)trace_unref, NULL);
@@ -141,12 +139,6 @@ struct trace *trace_cache_use(struct trace_cache *traces, const struct stack_id 
 	}
 
 	touch(entry, now_ns);
-	for (uint32_t i = 0; i < entry->trace->n_file_ids; i++) {
-		struct file *file = file_cache_by_id(traces->files, entry->trace->file_ids[i]);
-
-		if (file)
-			file->used_ns = now_ns;
-	}
 	return entry->trace;
 }
 

@@ -1,12 +1,11 @@
 /* The stacks that the probes have sent, by the ids under which they count them. */
 #pragma once
 
-#include "exporter/stacks/file_cache.h"
 #include "exporter/stacks/trace.h"
 
 struct trace_cache;
 
-struct trace_cache *trace_cache_new(struct probes *probes, struct file_cache *files);
+struct trace_cache *trace_cache_new(struct control *control);
 void trace_cache_free(struct trace_cache *traces);
 
 /* Returns the new trace, borrowed, or NULL if it was known already or there is no room. */

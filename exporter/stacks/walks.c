@@ -34,7 +34,7 @@ static void request_file(void *context, const struct mapping *mapping,
 
 static bool file_is_loading(void *context, uint64_t key)
 {
-	return file_is_coming(file_cache_by_key(((struct walk_tools *)context)->files, key));
+	return file_cache_expects(((struct walk_tools *)context)->files, key);
 }
 
 static bool find_mapping(void *context, const struct task_ref *task, uint64_t address,

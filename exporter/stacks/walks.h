@@ -1,6 +1,7 @@
 /* Runs the daemon's walks on the real host, and keeps those that wait for an unwind table. */
 #pragma once
 
+#include "exporter/probes/probes.h"
 #include "exporter/stacks/file_cache.h"
 #include "exporter/stacks/symbolizer.h"
 #include "exporter/stacks/walk.h"

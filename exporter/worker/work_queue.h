@@ -1,55 +1,45 @@
 /*
- * Threads for slow jobs, so that the recorder's own thread never waits long for one.
- *
- * A job that touches a process's files or memory can be held up for ever, and not be interrupted:
- * by an NFS server that has gone, or by a FUSE server that the process itself runs. So each job
- * names the cgroup that it works for. One cgroup's jobs run in order, one at a time. Normally that
- * holds for the whole work queue, but once a job has taken 2 s, another thread serves the other
- * cgroups.
+ * Runs slow jobs on other threads, so that the thread that owns the queue never waits long for one.
+ * job_scheduler.h says in what order they run, and how a cgroup whose job blocks is kept from
+ * delaying the others.
  */
 #pragma once
 
-#include "exporter/base/clock.h"
+#include "exporter/worker/job_scheduler.h"
 #include "exporter/worker/worker.h"
 
-/* A cgroup whose job has taken this long has its other jobs skipped. A worker gives up sooner. */
-#define WORK_QUEUE_STUCK_NS (45 * NS_PER_SECOND)
-
-/* The first member of each kind of job. */
-struct job {
-	/* On a thread of the work queue. Skipped if its cgroup is stuck, or the work queue is freed
-	 * first. */
-	void (*run)(struct job *job, struct worker *worker);
-	/* On the owner's thread. Frees the job. */
-	void (*finish)(struct job *job);
-	uint64_t cgroup_id;  /* 0 for the daemon's own work */
-	const void *subject; /* for work_queue_skip(), or NULL */
+/* What the work queues of one owner have in common. Each keeps a copy. */
+struct work_queue_options {
+	int wake_fd;		 /* an eventfd that is raised when there are jobs to finish */
+	int64_t (*now_ns)(void); /* a monotonic clock, which is read on any thread */
+	struct job_limits limits;
 };
 
 struct work_queue;
 
-/* Without `options`, jobs get no worker. The eventfd `wake_fd` is raised when a job has run. */
-struct work_queue *work_queue_new(const char *name, const struct worker_options *options,
-				  int wake_fd);
+/* If `workers` is NULL, the jobs get no worker. */
+struct work_queue *work_queue_new(const char *name, const struct worker_options *workers,
+				  const struct work_queue_options *options);
 /*
- * Finishes every job but those that are stuck. It leaves those behind, and then returns false: they
- * are never finished, but may run on at any time, so whatever their `run` uses must stay.
+ * Skips the queued jobs, gives the running ones 2 s, and finishes them all. Returns false if it had
+ * to leave a job behind. That job is never finished, but may resume at any time, so whatever its
+ * `run` uses must stay.
  */
 bool work_queue_free(struct work_queue *queue);
 
 void work_queue_push(struct work_queue *queue, struct job *job);
 
 /*
- * For a job that should take microseconds: waits for it, and if it has run, returns true and leaves
- * it to the caller. Otherwise it is the work queue's to finish. Each cgroup can keep the caller
- * waiting for about 2 s a minute.
+ * Waits for a job that should take microseconds. If the job has run, this returns true and the
+ * caller frees it. Otherwise the queue finishes it later. Each cgroup can keep the caller waiting
+ * for about 2 s a minute.
  */
 bool work_queue_call(struct work_queue *queue, struct job *job);
 
-/* Whether a job of that cgroup has been running for 2 s. */
+/* Whether jobs that have run for 2 s keep the cgroup from starting another. */
 bool work_queue_is_held_up(struct work_queue *queue, uint64_t cgroup_id);
 
-/* Skips that cgroup's jobs for `subject` that have not begun. */
+/* Skips the cgroup's queued jobs for `subject`. */
 void work_queue_skip(struct work_queue *queue, uint64_t cgroup_id, const void *subject);
 
 /* Calls worker_forget() for each worker, as soon as it has no job. */

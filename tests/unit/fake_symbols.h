@@ -2,10 +2,9 @@
 #pragma once
 
 #include <fcntl.h>
-#include <poll.h>
-#include <sys/eventfd.h>
 
 #include "exporter/stacks/symbolizer.h"
+#include "tests/unit/queue_support.h"
 #include "tests/unit/unit.h"
 
 /* Traces of this type are taken inside the scheduler. */
@@ -15,7 +14,8 @@ struct fake_symbols {
 	struct symbolizer *symbolizer;
 	struct control control;
 	struct jit_names *jit;
-	int procfs_fd, wake_fd;
+	int procfs_fd;
+	struct work_queue_options queues;
 
 	GHashTable *requested, *sent; /* sets of raw frames */
 	unsigned int n_lookups;
@@ -94,9 +94,9 @@ static inline struct fake_symbols *fake_symbols_new(struct kernel_symbols *kerne
 	fake->requested = g_hash_table_new(NULL, NULL);
 	fake->sent = g_hash_table_new(NULL, NULL);
 	fake->procfs_fd = open("/proc", O_PATH | O_CLOEXEC);
-	fake->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	fake->queues = test_queue_options();
 	/* With no options, jobs get no worker. */
-	fake->jit = jit_names_new(&fake->control, fake->procfs_fd, NULL, fake->wake_fd);
+	fake->jit = jit_names_new(&fake->control, fake->procfs_fd, NULL, &fake->queues);
 	fake->symbolizer = symbolizer_new(&(struct symbolizer_tools){
 		.control = &fake->control,
 		.files = { fake, fake_request, fake_send, fake_receive, fake_file_path,
@@ -115,7 +115,7 @@ static inline void fake_symbols_free(struct fake_symbols *fake)
 	g_hash_table_unref(fake->requested);
 	g_hash_table_unref(fake->sent);
 	close(fake->procfs_fd);
-	close(fake->wake_fd);
+	close(fake->queues.wake_fd);
 	g_free(fake);
 }
 DEFINE_AUTO(struct fake_symbols, fake_symbols_free)
@@ -132,11 +132,7 @@ static inline bool fake_symbols_look_up(struct fake_symbols *fake, struct trace 
 /* Waits until a job for JIT code has run, and takes in its results. */
 static inline void fake_symbols_await_job(struct fake_symbols *fake)
 {
-	eventfd_t count;
-
-	assert_int_equal(poll(&(struct pollfd){ .fd = fake->wake_fd, .events = POLLIN }, 1, 60000),
-			 1);
-	eventfd_read(fake->wake_fd, &count);
+	await_wake(&fake->queues);
 	symbolizer_receive(fake->symbolizer, 0);
 }
 

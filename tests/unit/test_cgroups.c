@@ -38,6 +38,16 @@ UNIT_TEST(the_longest_entry_wins_and_exclusion_wins_a_tie)
 	assert_int_equal(cgroup_scope_of(LIST("/a"), LIST("/a"), "/"), CGROUP_OUTSIDE);
 }
 
+UNIT_TEST(a_tenant_is_the_outermost_pod_container_or_unit)
+{
+	assert_int_equal(cgroup_tenant_length(POD "/cri-" ID ".scope/a"), strlen(POD));
+	assert_int_equal(cgroup_tenant_length("/docker/" ID POD), strlen("/docker/" ID));
+	assert_int_equal(cgroup_tenant_length("/a.slice/b.service/" ID),
+			 strlen("/a.slice/b.service"));
+	assert_int_equal(cgroup_tenant_length("/a.slice/b"), 0);
+	assert_int_equal(cgroup_tenant_length("/"), 0);
+}
+
 UNIT_TEST(paths_name_units_containers_and_pods)
 {
 	static const struct {
@@ -151,6 +161,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(subtrees_match_by_whole_components),
 		cmocka_unit_test(the_longest_entry_wins_and_exclusion_wins_a_tie),
+		cmocka_unit_test(a_tenant_is_the_outermost_pod_container_or_unit),
 		cmocka_unit_test(paths_name_units_containers_and_pods),
 		cmocka_unit_test(hierarchies_are_found_in_mountinfo),
 		cmocka_unit_test(the_mount_nearest_the_true_root_is_chosen),
