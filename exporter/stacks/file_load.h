@@ -1,6 +1,7 @@
 /* Has a worker read what the unwinder needs of one file. */
 #pragma once
 
+#include "bpf/shared/interpreter.h"
 #include "exporter/worker/worker.h"
 
 struct file_load {

@@ -61,7 +61,8 @@ static void process_free(gpointer data)
 }
 
 struct jit_names *jit_names_new(struct control *control, int procfs_fd,
-				const struct worker_options *options, const struct work_queue_options *queues)
+				const struct worker_options *options,
+				const struct work_queue_options *queues)
 {
 	struct jit_names *names = g_new(struct jit_names, 1);
 	unsigned int n_files = jit_process_max_files();

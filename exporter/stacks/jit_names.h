@@ -13,7 +13,8 @@
 struct jit_names;
 
 struct jit_names *jit_names_new(struct control *control, int procfs_fd,
-				const struct worker_options *options, const struct work_queue_options *queues);
+				const struct worker_options *options,
+				const struct work_queue_options *queues);
 /* Returns false if a job is stuck. That job and its memory are then left behind. */
 bool jit_names_free(struct jit_names *names);
 
