@@ -6,7 +6,7 @@ ifeq ($(SANITIZE),thread)
 GLIB_ORDER := $(BUILD)/tests/threads/glib_order.o
 
 # gcc warns that the sanitizer ignores fences. Ours order only the memory that we share with BPF.
-WARNINGS += $(if $(findstring clang,$(CC)),,-Wno-tsan)
+SANITIZER_FLAGS += $(if $(findstring clang,$(CC)),,-Wno-tsan)
 
 $(GLIB_ORDER): private SANITIZER_FLAGS :=
 $(BUILD)/cpulens $(UNIT_TESTS): $(GLIB_ORDER)
