@@ -28,7 +28,7 @@ struct file {
 	int64_t evicted_ns;	      /* or 0 */
 	unsigned int misses;	      /* failures to open it */
 	struct backoff table_backoff; /* has a time only while a failure has left the table empty */
-	struct backoff names_backoff;
+	struct backoff symbols_backoff;
 
 	/* file_users.c manages these. */
 	struct file_pin *pin;

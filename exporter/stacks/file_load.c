@@ -15,7 +15,7 @@ static int read_file(const struct worker_file *file, struct worker *worker, stru
 	if (r < 0)
 		return r;
 
-	/* With a table and no answer here, an interpreter would go without its frames for good. */
+	/* If this fails, the load must fail too, or an interpreter would never get its frames. */
 	r = interpreter_request(worker, file, &ret->interpreter, err);
 	if (r == -ENOTSUP)
 		ret->unwalkable = *err;

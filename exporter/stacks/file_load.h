@@ -1,4 +1,4 @@
-/* Has a worker read what the unwinder needs of one file. */
+/* Asks a worker for what the unwinder needs from one file. */
 #pragma once
 
 #include "bpf/shared/interpreter.h"

@@ -8,7 +8,7 @@ struct file_pins {
 	int procfs_fd;
 	uint64_t host_mount_id; /* of the host's root directory, or 0 */
 
-	GQueue open; /* the holds that have descriptors, the oldest first */
+	GQueue open; /* the pins that have descriptors, the oldest first */
 	unsigned int n_closing, max_open;
 	struct work_queue *closing;
 	GArray *released;
@@ -16,12 +16,12 @@ struct file_pins {
 
 struct file_pin {
 	struct file_pins *pins;
-	struct mapped_file source;
+	struct mapped_file mapped;
 	struct task_ref user;
 	uint64_t cgroup_id;
-	GList link; /* its data is NULL unless the hold is in `open` */
-	unsigned int n_uses;
-	bool dropped;
+	GList link; /* its data is NULL unless the pin is in `open` */
+	unsigned int n_accesses;
+	bool is_released;
 };
 
 struct file_pins *file_pins_new(struct file_probes *probes, struct process_reader *reader,
@@ -91,7 +91,7 @@ static void close_later(struct file_pin *pin)
 	*job = (struct close_job){
 		.job = { close_run, close_finish, .cgroup_id = pin->cgroup_id },
 		.pins = pin->pins,
-		.fds = { g_steal_fd(&pin->source.mapped_fd), g_steal_fd(&pin->source.root_fd) },
+		.fds = { g_steal_fd(&pin->mapped.mapped_fd), g_steal_fd(&pin->mapped.root_fd) },
 	};
 	leave_queue(pin);
 	pin->pins->n_closing++;
@@ -102,15 +102,15 @@ static void release_if_due(struct file_pin *pin)
 {
 	struct file_pins *pins = pin->pins;
 
-	if (!pin->dropped || pin->n_uses)
+	if (!pin->is_released || pin->n_accesses)
 		return;
 	close_later(pin);
 	if (!pins->released)
 		pins->released = g_array_new(false, false, sizeof(uint64_t));
-	g_array_append_val(pins->released, pin->source.mapping.code.key);
+	g_array_append_val(pins->released, pin->mapped.mapping.code.key);
 }
 
-/* A new user is the likeliest to be brief, so the oldest hold gives up its descriptors to it. */
+/* A new process is the likeliest to exit soon, so the oldest pin gives up its descriptors. */
 static bool make_room(struct file_pins *pins)
 {
 	if (pins->open.length + pins->n_closing < pins->max_open)
@@ -120,10 +120,10 @@ static bool make_room(struct file_pins *pins)
 	for (GList *link = pins->open.head; link; link = link->next) {
 		struct file_pin *pin = link->data;
 
-		if (pin->n_uses)
+		if (pin->n_accesses)
 			continue;
 		leave_queue(pin);
-		mapped_file_clear(&pin->source);
+		mapped_file_clear(&pin->mapped);
 		return true;
 	}
 	return false;
@@ -135,11 +135,11 @@ struct file_pin *file_pin_new(struct file_pins *pins, const struct mapping *mapp
 	struct file_pin *pin = g_rc_box_new0(struct file_pin);
 
 	pin->pins = pins;
-	pin->source = mapped_file_of(pins->procfs_fd, mapping, user);
+	pin->mapped = mapped_file_of(pins->procfs_fd, mapping, user);
 	pin->user = user->task;
 	pin->cgroup_id = user->process.cgroup_id;
 	if (mapping->code.key != VDSO_KEY && make_room(pins) &&
-	    process_reader_pin_file(pins->reader, pin->cgroup_id, &pin->source)) {
+	    process_reader_pin_file(pins->reader, pin->cgroup_id, &pin->mapped)) {
 		pin->link.data = pin;
 		g_queue_push_tail_link(&pins->open, &pin->link);
 	}
@@ -148,9 +148,9 @@ struct file_pin *file_pin_new(struct file_pins *pins, const struct mapping *mapp
 
 void file_pin_release(struct file_pin *pin)
 {
-	if (pin->dropped)
+	if (pin->is_released)
 		return;
-	pin->dropped = true;
+	pin->is_released = true;
 	release_if_due(pin);
 }
 
@@ -164,11 +164,14 @@ void file_pin_free(struct file_pin *pin)
 
 struct file_pin *file_pin_merge(struct file_pin *old, struct file_pin *next)
 {
-	struct mapped_file *kept = &old->source;
-	const struct mapped_file *offered = &next->source;
+	struct mapped_file *kept = &old->mapped;
+	const struct mapped_file *offered = &next->mapped;
 
-	/* A user that has gone already offers less than a file that is still open. */
-	if (old->dropped || kept->mapped_fd < 0 ||
+	/*
+	 * If the new user has exited already, the old pin is better as long as it has the file
+	 * open.
+	 */
+	if (old->is_released || kept->mapped_fd < 0 ||
 	    (offered->mapped_fd >= 0 && (offered->mount_id != kept->mount_id ||
 					 offered->root_mount_id != kept->root_mount_id))) {
 		file_pin_free(old);
@@ -191,16 +194,16 @@ struct file_pin *file_pin_merge(struct file_pin *old, struct file_pin *next)
 /* Nobody unmounts the host's root, so a file there can outlast its user until it is deleted. */
 static bool stays_on_the_host(const struct file_pin *pin)
 {
-	const struct mapped_file *source = &pin->source;
+	const struct mapped_file *mapped = &pin->mapped;
 	uint64_t host_id = pin->pins->host_mount_id;
 
-	return host_id && source->mount_id == host_id && source->root_mount_id == host_id &&
-	       file_is_linked(source->mapped_fd);
+	return host_id && mapped->mount_id == host_id && mapped->root_mount_id == host_id &&
+	       file_is_linked(mapped->mapped_fd);
 }
 
 bool file_pin_is_harmless(const struct file_pin *pin)
 {
-	const struct unwind_code *code = &pin->source.mapping.code;
+	const struct unwind_code *code = &pin->mapped.mapping.code;
 	struct file_probes *probes = pin->pins->probes;
 	struct mapping now;
 
@@ -216,58 +219,60 @@ uint64_t file_pin_cgroup_id(const struct file_pin *pin)
 
 const struct mapping *file_pin_mapping(const struct file_pin *pin)
 {
-	return &pin->source.mapping;
+	return &pin->mapped.mapping;
 }
 
-void file_access_begin(struct file_access *use, struct file_pin *pin, const char *path)
+void file_access_begin(struct file_access *access, struct file_pin *pin, const char *path)
 {
-	*use = (struct file_access){
+	*access = (struct file_access){
 		.pin = g_rc_box_acquire(pin),
-		.source = pin->source,
-		.file = { pin->source.mapping.code.key, .fd = -1, .root_fd = -1, .path = path },
+		.mapped = pin->mapped,
+		.file = { pin->mapped.mapping.code.key, .fd = -1, .root_fd = -1, .path = path },
 	};
-	pin->n_uses++;
+	pin->n_accesses++;
 }
 
-int file_access_open(struct file_access *use)
+int file_access_open(struct file_access *access)
 {
-	struct mapped_file source = use->source;
-	bool borrowed = source.mapped_fd >= 0 || source.root_fd >= 0;
+	struct mapped_file mapped = access->mapped;
+	bool borrowed = mapped.mapped_fd >= 0 || mapped.root_fd >= 0;
 
 	if (!borrowed)
-		mapped_file_pin(&source);
+		mapped_file_pin(&mapped);
 
-	int fd = mapped_file_open(&source);
+	int fd = mapped_file_open(&mapped);
 
-	use->file.fd = MAX(fd, -1);
-	use->file.root_fd = source.root_fd;
+	access->file.fd = MAX(fd, -1);
+	access->file.root_fd = mapped.root_fd;
 	if (!borrowed)
-		fd_clear(&source.mapped_fd);
+		fd_clear(&mapped.mapped_fd);
 	return MIN(fd, 0);
 }
 
-void file_access_close(struct file_access *use)
+void file_access_close(struct file_access *access)
 {
-	if (use->source.root_fd < 0)
-		fd_clear(&use->file.root_fd);
+	if (access->mapped.root_fd < 0)
+		fd_clear(&access->file.root_fd);
 
-	/* A file that had to be found by its path may be deleted next, so the hold gets it. */
-	if (use->source.root_fd >= 0 && use->source.mapped_fd < 0)
-		use->mount_id = file_mount_id(use->file.fd);
+	/*
+	 * The file had to be found by its path, and may be deleted next, so the pin will keep it.
+	 */
+	if (access->mapped.root_fd >= 0 && access->mapped.mapped_fd < 0)
+		access->mount_id = file_mount_id(access->file.fd);
 	else
-		fd_clear(&use->file.fd);
+		fd_clear(&access->file.fd);
 }
 
-void file_access_end(struct file_access *use)
+void file_access_end(struct file_access *access)
 {
-	struct file_pin *pin = use->pin;
+	struct file_pin *pin = access->pin;
 
-	if (use->file.fd >= 0 && pin->source.mapped_fd < 0) {
-		pin->source.mapped_fd = g_steal_fd(&use->file.fd);
-		pin->source.mount_id = use->mount_id;
+	if (access->file.fd >= 0 && pin->mapped.mapped_fd < 0) {
+		pin->mapped.mapped_fd = g_steal_fd(&access->file.fd);
+		pin->mapped.mount_id = access->mount_id;
 	}
-	fd_clear(&use->file.fd);
-	pin->n_uses--;
+	fd_clear(&access->file.fd);
+	pin->n_accesses--;
 	release_if_due(pin);
 	g_rc_box_release(pin);
 }

@@ -1,14 +1,16 @@
 /*
- * How the daemon gets at a mapped file: through one process that maps it, the file's user.
+ * A pin is a pair of descriptors that keeps a mapped file readable after its process has exited or
+ * the file was deleted. It is taken through one process that maps the file, which is called the
+ * file's user, as in fuser(1).
  *
- * An open descriptor keeps a mount busy and a deleted file on its disk, and so does a worker's
- * mapping. While the user lives, it does the same itself, so a hold costs the host nothing. Once
- * the user has gone, the hold lasts just long enough for its last samples to be named.
+ * A descriptor keeps a mount busy and a deleted file on its disk, and so does a worker's mapping.
+ * While the user lives, it does the same itself, so a pin costs the host nothing. Once the user has
+ * gone, the pin lasts just long enough for its last samples to be symbolized.
  *
- * The descriptors serve only that moment. Beyond their budget a hold has none, and each job finds
- * the file anew, through the user or by its path.
+ * When the budget of descriptors is spent, a pin has none, and each job must find the file again,
+ * through the user or by its path.
  *
- * Apart from the functions that say otherwise, all of this belongs to the recorder's thread.
+ * All of this belongs to the recorder's thread, except where a function says otherwise.
  */
 #pragma once
 
@@ -33,36 +35,38 @@ struct file_pin;
 
 struct file_pin *file_pin_new(struct file_pins *pins, const struct mapping *mapping,
 			      const struct thread_state *user);
-/* Drops it too. Jobs that have begun can still use it. */
+/* Releases the pin and frees it. Jobs that have begun their access can still use it. */
 void file_pin_free(struct file_pin *pin);
 
-/* Lets go of the file once no job needs it. Later jobs have to find it anew. */
+/* Closes the descriptors once no job needs them. Later jobs have to find the file again. */
 void file_pin_release(struct file_pin *pin);
 
 /*
- * Returns the hold that serves a new user, and frees the other. That is `old` if it has the file
- * through the same mounts, so that what workers have parsed stays.
+ * Returns the pin to keep when a file gets a new user, and frees the other. It keeps `old` if that
+ * has the file through the same mounts, so that workers need not parse the file again.
  */
 struct file_pin *file_pin_merge(struct file_pin *old, struct file_pin *next);
 
-/* Whether keeping it costs the host nothing. */
+/*
+ * Whether the pin costs the host nothing: its user still maps the file, or it is on the root mount.
+ */
 bool file_pin_is_harmless(const struct file_pin *pin);
 
 uint64_t file_pin_cgroup_id(const struct file_pin *pin);
 const struct mapping *file_pin_mapping(const struct file_pin *pin);
 
-/* One job's use of a hold. */
+/* One job's access to a pinned file. The pin's descriptors stay open until it ends. */
 struct file_access {
 	struct file_pin *pin;
-	struct mapped_file source; /* borrows the hold's descriptors */
+	struct mapped_file mapped; /* borrows the pin's descriptors */
 	struct worker_file file;
 	uint64_t mount_id; /* of `file.fd` */
 };
 
-/* `path` must outlive the use. */
-void file_access_begin(struct file_access *use, struct file_pin *pin, const char *path);
-void file_access_end(struct file_access *use);
+/* `path` must outlive the access. */
+void file_access_begin(struct file_access *access, struct file_pin *pin, const char *path);
+void file_access_end(struct file_access *access);
 
-/* On the job's thread, and they can block. The first fills `file`, or returns a negative errno. */
-int file_access_open(struct file_access *use);
-void file_access_close(struct file_access *use);
+/* These run on the job's thread, and can block. The first fills `file`, or returns -errno. */
+int file_access_open(struct file_access *access);
+void file_access_close(struct file_access *access);

@@ -110,7 +110,7 @@ static bool request(void *context, uint64_t raw)
 	struct file *file = file_cache_by_id(symbols->files, raw_frame_file_id(raw));
 	uint64_t offset = (uint32_t)raw;
 
-	if (!file || symbols->now_ns < file->names_backoff.until_ns)
+	if (!file || symbols->now_ns < file->symbols_backoff.until_ns)
 		return false;
 	if (!g_hash_table_add(symbols->requested, GSIZE_TO_POINTER(raw)))
 		return true;
@@ -148,12 +148,12 @@ static void update_backoff(const struct batch *batch, int64_t now_ns)
 	struct file *file = batch->file;
 
 	if (batch->frames)
-		file->names_backoff = (struct backoff){};
+		file->symbols_backoff = (struct backoff){};
 	else if (batch->opened)
-		backoff_fail(&file->names_backoff, now_ns);
+		backoff_fail(&file->symbols_backoff, now_ns);
 	else if (batch->access.pin == file->pin &&
 		 batch->job.cgroup_id == file_pin_cgroup_id(file->pin))
-		file->names_backoff = (struct backoff){ .until_ns = now_ns + UNREACHABLE_NS };
+		file->symbols_backoff = (struct backoff){ .until_ns = now_ns + UNREACHABLE_NS };
 }
 
 static void receive(void *context, int64_t now_ns, symbol_callback *found, void *found_context)

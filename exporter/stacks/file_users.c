@@ -35,8 +35,8 @@ void file_users_change(const struct file_users *users, struct file *file,
 	stop_wanting_user(users, file);
 	file->unused_ns = 0;
 	/* If the symbolizer could not open the file, it may be able to through this user. */
-	if (!file->names_backoff.failures)
-		file->names_backoff.until_ns = 0;
+	if (!file->symbols_backoff.failures)
+		file->symbols_backoff.until_ns = 0;
 }
 
 void file_users_offer(const struct file_users *users, struct file *file,

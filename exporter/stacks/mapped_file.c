@@ -54,30 +54,30 @@ struct mapped_file mapped_file_of(int procfs_fd, const struct mapping *mapping,
 	};
 }
 
-void mapped_file_pin(struct mapped_file *source)
+void mapped_file_pin(struct mapped_file *mapped)
 {
-	const struct unwind_code *code = &source->mapping.code;
+	const struct unwind_code *code = &mapped->mapping.code;
 	g_autofree char *link =
-		g_strdup_printf("%u/map_files/%llx-%llx", source->tid,
+		g_strdup_printf("%u/map_files/%llx-%llx", mapped->tid,
 				code->file_start ?: code->start, code->file_end ?: code->end);
 
-	source->mapped_fd = openat(source->procfs_fd, link, O_PATH | O_CLOEXEC);
-	source->root_fd = open_root(source->procfs_fd, source->tid);
-	if (source->root_fd < 0)
-		source->root_fd = open_root(source->procfs_fd, source->parent_pid);
-	if (source->root_fd < 0)
-		source->root_fd = open_root(source->procfs_fd, source->elder_pid);
-	source->mount_id = file_mount_id(source->mapped_fd);
-	source->root_mount_id = file_mount_id(source->root_fd);
+	mapped->mapped_fd = openat(mapped->procfs_fd, link, O_PATH | O_CLOEXEC);
+	mapped->root_fd = open_root(mapped->procfs_fd, mapped->tid);
+	if (mapped->root_fd < 0)
+		mapped->root_fd = open_root(mapped->procfs_fd, mapped->parent_pid);
+	if (mapped->root_fd < 0)
+		mapped->root_fd = open_root(mapped->procfs_fd, mapped->elder_pid);
+	mapped->mount_id = file_mount_id(mapped->mapped_fd);
+	mapped->root_mount_id = file_mount_id(mapped->root_fd);
 }
 
-void mapped_file_clear(struct mapped_file *source)
+void mapped_file_clear(struct mapped_file *mapped)
 {
-	fd_clear(&source->mapped_fd);
-	fd_clear(&source->root_fd);
+	fd_clear(&mapped->mapped_fd);
+	fd_clear(&mapped->root_fd);
 }
 
-/* Every 64-bit process has the same one. */
+/* Every 64-bit process has the same vDSO, so this copies the daemon's own. */
 static int open_vdso(void)
 {
 	const ElfW(Ehdr) *image = (void *)getauxval(AT_SYSINFO_EHDR);
@@ -93,8 +93,8 @@ static int open_vdso(void)
 }
 
 /*
- * overlayfs and btrfs report other device numbers than the kernel holds, and overlayfs other inode
- * numbers. So each is compared only where the way to the file leaves room for doubt.
+ * overlayfs and btrfs report other device numbers to stat() than the probes see, and overlayfs also
+ * other inode numbers. So those are compared only if the way the file was found leaves doubt.
  */
 enum way {
 	BY_MAPPING,
@@ -102,10 +102,10 @@ enum way {
 	BY_PATH_ON_THE_HOST,
 };
 
-/* The kernel's own encoding. */
+/* The kernel encodes a dev_t with this many bits for the minor number. */
 #define MINOR_BITS 20
 
-/* Takes over `path_fd`, and returns it or an errno. */
+/* Takes over `path_fd`. Returns it if it is the mapped file and is readable, or else -errno. */
 static int keep_if_same(int path_fd, const struct mapping *mapping, enum way way)
 {
 	AUTO_CLOSE int fd = path_fd;
@@ -128,12 +128,11 @@ static int keep_if_same(int path_fd, const struct mapping *mapping, enum way way
 	return readable_fd < 0 ? readable_fd : g_steal_fd(&fd);
 }
 
-/* A service's or a container's own root is not the host's, but serves where pid 1 is closed to us.
- */
-static int open_on_the_host(const struct mapped_file *source)
+/* Tries the root of pid 1, and then the daemon's own, in case pid 1 is not accessible. */
+static int open_on_the_host(const struct mapped_file *mapped)
 {
-	const struct mapping *mapping = &source->mapping;
-	AUTO_CLOSE int root_fd = open_root(source->procfs_fd, 1);
+	const struct mapping *mapping = &mapped->mapping;
+	AUTO_CLOSE int root_fd = open_root(mapped->procfs_fd, 1);
 	int fd = keep_if_same(path_fd_open_in_root(root_fd, mapping->path), mapping,
 			      BY_PATH_ON_THE_HOST);
 
@@ -142,17 +141,17 @@ static int open_on_the_host(const struct mapped_file *source)
 	return keep_if_same(path_fd_open(AT_FDCWD, mapping->path), mapping, BY_PATH_ON_THE_HOST);
 }
 
-int mapped_file_open(const struct mapped_file *source)
+int mapped_file_open(const struct mapped_file *mapped)
 {
-	const struct mapping *mapping = &source->mapping;
+	const struct mapping *mapping = &mapped->mapping;
 
 	if (mapping->code.key == VDSO_KEY)
 		return open_vdso();
 
-	int fd = keep_if_same(fcntl(source->mapped_fd, F_DUPFD_CLOEXEC, 0), mapping, BY_MAPPING);
+	int fd = keep_if_same(fcntl(mapped->mapped_fd, F_DUPFD_CLOEXEC, 0), mapping, BY_MAPPING);
 
 	if (fd < 0)
-		fd = keep_if_same(path_fd_open_in_root(source->root_fd, mapping->path), mapping,
+		fd = keep_if_same(path_fd_open_in_root(mapped->root_fd, mapping->path), mapping,
 				  BY_PATH_IN_ITS_ROOT);
-	return fd >= 0 ? fd : open_on_the_host(source);
+	return fd >= 0 ? fd : open_on_the_host(mapped);
 }

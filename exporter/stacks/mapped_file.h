@@ -1,4 +1,6 @@
-/* Opens the very file that a process has mapped, though it was deleted or the process has gone. */
+/*
+ * Opens the exact file that a process has mapped, even if it was deleted or the process has gone.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -14,20 +16,22 @@ struct mapped_file {
 	/* Both O_PATH, or -1. */
 	int mapped_fd;
 	int root_fd; /* the process's root directory, which an ancestor can supply */
-	uint64_t mount_id, root_mount_id; /* theirs, or 0 */
+	uint64_t mount_id, root_mount_id; /* of those two, or 0 */
 };
 
-/* With no descriptors yet. */
+/* The result has no descriptors yet. */
 struct mapped_file mapped_file_of(int procfs_fd, const struct mapping *mapping,
 				  const struct thread_state *thread);
 
-/* Fills the descriptors, which can be had only while the process lives. It can block. */
-void mapped_file_pin(struct mapped_file *source);
-void mapped_file_clear(struct mapped_file *source);
+/* Opens the two descriptors, which works only while the process lives. It can block. */
+void mapped_file_pin(struct mapped_file *mapped);
+void mapped_file_clear(struct mapped_file *mapped);
 
 /* Returns a descriptor for path_fd_reopen(), or a negative errno. It can block. */
-int mapped_file_open(const struct mapped_file *source);
+int mapped_file_open(const struct mapped_file *mapped);
 
-/* These two go by what the kernel has cached, and ask no server. They give 0 for a bad `fd`. */
+/*
+ * These two use the kernel's cached attributes, so they never block. They return 0 for a bad `fd`.
+ */
 uint64_t file_mount_id(int fd);
 bool file_is_linked(int fd);

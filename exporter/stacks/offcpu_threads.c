@@ -2,12 +2,12 @@
 
 #include "exporter/probes/iterator_reading.h"
 
-#define MAX_WAITERS 131072
+#define MAX_THREADS 131072
 
-struct waiter {
+struct offcpu_thread {
 	uint64_t start_ns;
 	struct trace *trace;
-	bool seen; /* in this sweep */
+	bool seen; /* in this pass of the iterator */
 };
 
 struct offcpu_threads {
@@ -15,65 +15,66 @@ struct offcpu_threads {
 	GHashTable *by_tid;
 };
 
-static void waiter_free(gpointer data)
+static void thread_free(gpointer data)
 {
-	trace_unref(((struct waiter *)data)->trace);
+	trace_unref(((struct offcpu_thread *)data)->trace);
 	g_free(data);
 }
 
 struct offcpu_threads *offcpu_threads_new(struct walks *walks)
 {
-	struct offcpu_threads *waiters = g_new(struct offcpu_threads, 1);
+	struct offcpu_threads *threads = g_new(struct offcpu_threads, 1);
 
-	waiters->walks = walks;
-	waiters->by_tid = g_hash_table_new_full(NULL, NULL, NULL, waiter_free);
-	return waiters;
+	threads->walks = walks;
+	threads->by_tid = g_hash_table_new_full(NULL, NULL, NULL, thread_free);
+	return threads;
 }
 
-void offcpu_threads_free(struct offcpu_threads *waiters)
+void offcpu_threads_free(struct offcpu_threads *threads)
 {
-	if (!waiters)
+	if (!threads)
 		return;
-	g_hash_table_unref(waiters->by_tid);
-	g_free(waiters);
+	g_hash_table_unref(threads->by_tid);
+	g_free(threads);
 }
 
-static void add(struct offcpu_threads *waiters, const struct swept_wait *wait,
+static void add(struct offcpu_threads *threads, const struct swept_wait *wait,
 		const struct thread_state *thread)
 {
-	if (g_hash_table_size(waiters->by_tid) >= MAX_WAITERS)
+	if (g_hash_table_size(threads->by_tid) >= MAX_THREADS)
 		return;
 
 	struct walk *walk = walk_new(thread, wait->origin.type);
-	struct waiter *waiter = g_new0(struct waiter, 1);
+	struct offcpu_thread *entry = g_new0(struct offcpu_thread, 1);
 
 	walk->in_place = true;
 	walk->switches = wait->switches;
-	waiter->start_ns = wait->start_ns;
-	waiter->trace = walks_begin(waiters->walks, walk);
-	g_hash_table_insert(waiters->by_tid, GUINT_TO_POINTER(wait->tid), waiter);
+	entry->start_ns = wait->start_ns;
+	entry->trace = walks_begin(threads->walks, walk);
+	g_hash_table_insert(threads->by_tid, GUINT_TO_POINTER(wait->tid), entry);
 }
 
-static struct trace *find(struct offcpu_threads *waiters, const struct swept_wait *wait)
+static struct trace *find(struct offcpu_threads *threads, const struct swept_wait *wait)
 {
-	struct waiter *waiter = g_hash_table_lookup(waiters->by_tid, GUINT_TO_POINTER(wait->tid));
+	struct offcpu_thread *entry =
+		g_hash_table_lookup(threads->by_tid, GUINT_TO_POINTER(wait->tid));
 
-	if (!waiter || waiter->start_ns != wait->start_ns)
+	if (!entry || entry->start_ns != wait->start_ns)
 		return NULL;
-	waiter->seen = true;
-	return waiter->trace;
+	entry->seen = true;
+	return entry->trace;
 }
 
 static gboolean has_woken(gpointer tid G_GNUC_UNUSED, gpointer value, gpointer data G_GNUC_UNUSED)
 {
-	struct waiter *waiter = value;
-	bool seen = waiter->seen;
+	struct offcpu_thread *entry = value;
+	bool seen = entry->seen;
 
-	waiter->seen = false;
+	entry->seen = false;
 	return !seen;
 }
 
-int offcpu_threads_read(struct offcpu_threads *waiters, int iterator_fd,
+int offcpu_threads_read(struct offcpu_threads *threads, int iterator_fd,
 			offcpu_thread_callback *callback, void *context)
 {
 	struct iterator_reading reading = { .fd = iterator_fd };
@@ -86,11 +87,11 @@ int offcpu_threads_read(struct offcpu_threads *waiters, int iterator_fd,
 			r = iterator_read(&reading, &thread, sizeof(thread));
 			if (r <= 0)
 				break;
-			add(waiters, &wait, &thread);
+			add(threads, &wait, &thread);
 		}
-		callback(context, &wait, find(waiters, &wait));
+		callback(context, &wait, find(threads, &wait));
 	}
 	if (r == 0)
-		g_hash_table_foreach_remove(waiters->by_tid, has_woken, NULL);
+		g_hash_table_foreach_remove(threads->by_tid, has_woken, NULL);
 	return r;
 }

@@ -1,4 +1,7 @@
-/* The stacks of the threads that are still waiting. Each is walked once, however long the wait. */
+/*
+ * Keeps the stacks of the threads that are off the CPU at a cut. Each stack is unwound once,
+ * however long its thread waits.
+ */
 #pragma once
 
 #include "exporter/stacks/walks.h"
@@ -6,12 +9,12 @@
 struct offcpu_threads;
 
 struct offcpu_threads *offcpu_threads_new(struct walks *walks);
-void offcpu_threads_free(struct offcpu_threads *waiters);
+void offcpu_threads_free(struct offcpu_threads *threads);
 
 /* `trace` is borrowed. It is NULL if the wait's stack could not be kept. */
 typedef void offcpu_thread_callback(void *context, const struct swept_wait *wait,
 				    struct trace *trace);
 
-/* Reads a sweep's records to their end, and forgets the threads that are not among them. */
-int offcpu_threads_read(struct offcpu_threads *waiters, int iterator_fd,
+/* Reads all of the task iterator's records, and forgets the threads that are not among them. */
+int offcpu_threads_read(struct offcpu_threads *threads, int iterator_fd,
 			offcpu_thread_callback *callback, void *context);

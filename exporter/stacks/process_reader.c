@@ -30,33 +30,33 @@ static bool call(struct process_reader *reader, struct job *job)
 	return work_queue_call(reader->queue, job);
 }
 
-struct grab {
+struct pinning {
 	struct job job;
-	struct mapped_file source;
+	struct mapped_file mapped;
 };
 
-static void grab_run(struct job *job, struct worker *worker G_GNUC_UNUSED)
+static void pinning_run(struct job *job, struct worker *worker G_GNUC_UNUSED)
 {
-	mapped_file_pin(&((struct grab *)job)->source);
+	mapped_file_pin(&((struct pinning *)job)->mapped);
 }
 
-static void grab_finish(struct job *job)
+static void pinning_finish(struct job *job)
 {
-	mapped_file_clear(&((struct grab *)job)->source);
+	mapped_file_clear(&((struct pinning *)job)->mapped);
 	g_free(job);
 }
 
 bool process_reader_pin_file(struct process_reader *reader, uint64_t cgroup_id,
-			     struct mapped_file *source)
+			     struct mapped_file *mapped)
 {
-	struct grab *grab = g_new(struct grab, 1);
+	struct pinning *pinning = g_new(struct pinning, 1);
 
-	*grab = (struct grab){ .job = { grab_run, grab_finish, .cgroup_id = cgroup_id },
-			       .source = *source };
-	if (!call(reader, &grab->job))
+	*pinning = (struct pinning){ .job = { pinning_run, pinning_finish, .cgroup_id = cgroup_id },
+				     .mapped = *mapped };
+	if (!call(reader, &pinning->job))
 		return false;
-	*source = grab->source;
-	g_free(grab);
+	*mapped = pinning->mapped;
+	g_free(pinning);
 	return true;
 }
 

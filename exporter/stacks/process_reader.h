@@ -1,7 +1,7 @@
 /*
- * The recorder's calls into a process's directory in /proc. Each takes a lock that the process can
- * hold, or a page that it can keep from coming, so each is made on a work queue and can be given
- * up.
+ * Reads a process's memory and pins its files, through /proc. The process can block either for
+ * ever, by holding its mmap lock or by never supplying a page. So each call runs on a work queue,
+ * and the recorder gives up on it after 2 s.
  */
 #pragma once
 
@@ -16,9 +16,9 @@ struct process_reader *process_reader_new(int procfs_fd, const struct work_queue
 /* Returns false if a call is stuck, and is left behind. */
 bool process_reader_free(struct process_reader *reader);
 
-/* Calls mapped_file_pin(). False if the process's cgroup is holding such calls up. */
+/* Calls mapped_file_pin(). Returns false if that took too long, or the cgroup is held up. */
 bool process_reader_pin_file(struct process_reader *reader, uint64_t cgroup_id,
-			     struct mapped_file *source);
+			     struct mapped_file *mapped);
 
 /* Appends to `pages` up to `count` of `struct record_copy_page`, and returns how many. */
 size_t process_reader_read_pages(struct process_reader *reader, const struct thread_state *thread,

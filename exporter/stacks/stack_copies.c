@@ -1,8 +1,8 @@
 #include "exporter/stacks/stack_copies.h"
 
 /*
- * At most one copy is in progress for each CPU and type. One that the buffer had no room to end was
- * counted in the kernel instead, and the next start replaces it.
+ * At most one copy is in progress for each CPU and type. If the ring buffer had no room for a
+ * copy's end, the probe has counted that sample itself, and the next start replaces the copy.
  */
 struct stack_copies {
 	GHashTable *in_progress;

@@ -14,11 +14,13 @@
 #include "exporter/stacks/stack_copies.h"
 #include "exporter/stacks/trace_cache.h"
 
-/* The most that the ring buffer can hold, and so all that was in it when a step began. */
+/*
+ * One step reads at most this much. No ring buffer is larger, so a step gets all that preceded it.
+ */
 #define STEP_BYTES (16 << 20)
-/* A file must be let go within seconds of its last program's end, however long a window is. */
+/* A file must be released within seconds of its last user's exit, however long a window is. */
 #define TICK_NS NS_PER_SECOND
-/* Resuming goes through every walk that waits, so many files that load in a row share one pass. */
+/* Resuming visits every waiting walk, so files that load in quick succession share one pass. */
 #define RESUME_PAUSE_NS (50 * NS_PER_MS)
 
 #define MAX_TABLE_BYTES (256UL << 20)
@@ -41,13 +43,13 @@ struct stacks {
 	struct trace_cache *traces;
 	struct stack_copies *copies;
 	struct walks *walks;
-	struct offcpu_threads *waiters;
+	struct offcpu_threads *offcpu_threads;
 	struct raw_samples *samples;
 
 	int64_t tick_due_ns;
 	int64_t resume_due_ns; /* INT64_MAX unless a file has loaded since the last pass */
 
-	/* Of the step that is being taken. */
+	/* These describe the current call of stacks_progress(). */
 	int64_t now_ns;
 	size_t taken_bytes;
 };
@@ -76,7 +78,7 @@ static void add_copy(struct stacks *stacks, struct stack_copy *copy)
 	}
 }
 
-static void add_waiter(void *samples, const struct swept_wait *wait, struct trace *trace)
+static void add_offcpu_thread(void *samples, const struct swept_wait *wait, struct trace *trace)
 {
 	struct origin origin = wait->origin;
 
@@ -117,7 +119,7 @@ static int take_record(void *context, void *data, size_t size_bytes)
 			add_copy(stacks, &copy);
 	}
 
-	/* Copies can come faster than they are read, until a later step installs their table. */
+	/* Copies can arrive faster than they are read, until a later step uploads their table. */
 	stacks->taken_bytes += size_bytes;
 	return stacks->taken_bytes < STEP_BYTES ? 0 : -EAGAIN;
 }
@@ -183,7 +185,7 @@ static void assemble(struct stacks *stacks, const struct collector_host *host, i
 	stacks->copies = stack_copies_new();
 	stacks->walks = walks_new(&(struct walk_tools){ stacks->probes, stacks->files,
 							stacks->symbolizer, stacks->reader });
-	stacks->waiters = offcpu_threads_new(stacks->walks);
+	stacks->offcpu_threads = offcpu_threads_new(stacks->walks);
 	stacks->samples = raw_samples_new(stacks->probes, stacks->cgroups);
 }
 
@@ -221,7 +223,7 @@ void stacks_free(struct stacks *stacks)
 	if (!stacks)
 		return;
 	raw_samples_free(stacks->samples);
-	offcpu_threads_free(stacks->waiters);
+	offcpu_threads_free(stacks->offcpu_threads);
 	walks_free(stacks->walks);
 	stack_copies_free(stacks->copies);
 	trace_cache_free(stacks->traces);
@@ -241,7 +243,7 @@ void stacks_free(struct stacks *stacks)
 	kernel_symbols_free(stacks->kernel);
 	ring_buffer__free(stacks->ring);
 	probes_free(stacks->probes);
-	/* A job that was left behind may yet use it. */
+	/* A job that was left behind may still use the descriptor. */
 	if (ended)
 		fd_clear(&stacks->procfs_fd);
 	g_free(stacks);
@@ -272,7 +274,7 @@ int64_t stacks_deadline(const struct stacks *stacks)
 	return MIN(stacks->tick_due_ns, stacks->resume_due_ns);
 }
 
-static void take_in_files(struct stacks *stacks)
+static void finish_loads(struct stacks *stacks)
 {
 	if (file_cache_progress(stacks->files))
 		stacks->resume_due_ns =
@@ -298,7 +300,7 @@ void stacks_progress(struct stacks *stacks)
 		stacks->tick_due_ns = stacks->now_ns + TICK_NS;
 		file_cache_tick(stacks->files, stacks->now_ns);
 	}
-	take_in_files(stacks);
+	finish_loads(stacks);
 	if (ticks || symbolizer_is_full(stacks->symbolizer)) {
 		symbolizer_tick(stacks->symbolizer, stacks->now_ns);
 		trace_cache_merge(stacks->traces);
@@ -308,7 +310,8 @@ void stacks_progress(struct stacks *stacks)
 
 void stacks_read_sweep(struct stacks *stacks, int iterator_fd)
 {
-	int r = offcpu_threads_read(stacks->waiters, iterator_fd, add_waiter, stacks->samples);
+	int r = offcpu_threads_read(stacks->offcpu_threads, iterator_fd, add_offcpu_thread,
+				    stacks->samples);
 
 	if (r < 0)
 		log_warn("cannot list the threads that are waiting: %s", g_strerror(-r));
@@ -316,7 +319,7 @@ void stacks_read_sweep(struct stacks *stacks, int iterator_fd)
 
 static void sweep(struct stacks *stacks, int64_t swapped_ns)
 {
-	walks_resume(stacks->walks); /* those whose files are overdue */
+	walks_resume(stacks->walks); /* ends those whose files are overdue */
 	trace_cache_sweep(stacks->traces, swapped_ns, stacks->now_ns);
 	file_cache_sweep(stacks->files, stacks->now_ns);
 	cgroup_paths_sweep(stacks->cgroups);
@@ -328,7 +331,7 @@ GArray *stacks_cut(struct stacks *stacks, bool ends_window)
 	int64_t swapped_ns = clock_monotonic_ns();
 	int r = probes_swap_counts(stacks->probes);
 
-	/* A stack is sent before it is counted, so this has all that the counts can refer to. */
+	/* A stack is sent before it is counted, so this reads every stack that the counts name. */
 	stacks_progress(stacks);
 	r = r ?: probes_drain_counts(stacks->probes, add_count, stacks);
 	if (r < 0)

@@ -1,6 +1,6 @@
 /*
- * From the probes' maps to samples with named stacks. Apart from the functions that say otherwise,
- * all of this belongs to the recorder's thread, and none of it waits for a file to be parsed.
+ * Turns the probes' records and counts into samples with symbolized stacks. None of this waits for
+ * a file to be parsed. It belongs to the recorder's thread, except where a function says otherwise.
  */
 #pragma once
 
@@ -15,28 +15,30 @@ int stacks_new(const struct collector_host *host, int wake_fd, struct stacks **r
 	       struct error *err);
 void stacks_free(struct stacks *stacks);
 
-/* Safe from any thread. */
+/* These two are safe on any thread. */
 struct probes *stacks_probes(struct stacks *stacks);
 struct meter *stacks_meter(struct stacks *stacks);
-/* For the collectors too, before the recorder starts. */
+/* The collectors may use this too, until the recorder starts. */
 struct kernel_symbols *stacks_kernel_symbols(struct stacks *stacks);
 
-/* Readable when stacks_progress() has work, too. */
+/* This descriptor also becomes readable when stacks_progress() has work. */
 int stacks_poll_fd(const struct stacks *stacks);
-/* When it has work at the latest. */
+/* The time by which stacks_progress() must be called again. */
 int64_t stacks_deadline(const struct stacks *stacks);
 void stacks_progress(struct stacks *stacks);
 
-/* Reads an iterator's `struct swept_wait` records to their end, into the next cut. */
+/*
+ * Reads a task iterator's `struct swept_wait` records, and adds their off-CPU time to the next cut.
+ */
 void stacks_read_sweep(struct stacks *stacks, int iterator_fd);
 
 /*
- * Returns the `struct raw_sample`s since the last cut. After one that ends a window, whatever has
- * been idle is evicted.
+ * Returns the `struct raw_sample`s since the last cut. A cut that ends a window also evicts what is
+ * idle from the caches.
  */
 GArray *stacks_cut(struct stacks *stacks, bool ends_window);
 
-/* False while it is worth waiting for the rest of a trace. */
+/* Returns false while an unwind table or a symbol that the trace needs is still expected. */
 bool stacks_is_ready(struct stacks *stacks, struct trace *trace);
 
 /* Returns a reference to the stack, as far as it is known by now. */

@@ -16,13 +16,13 @@ struct table_uploader {
 	struct work_queue *queue;
 	GQueue to_add;	  /* files */
 	GQueue to_remove; /* keys */
-	bool busy, told;
+	bool busy, warned;
 };
 
 struct batch {
 	struct job job;
-	struct table_uploader *tables;
-	int tables_fd, interpreters_fd; /* its own, since a stop may leave it behind */
+	struct table_uploader *uploader;
+	int tables_fd, interpreters_fd; /* duplicates, since a stop can abandon the job */
 
 	uint32_t n_removed, n_added;
 	uint64_t removed[MAX_BATCH];
@@ -36,29 +36,29 @@ struct batch {
 struct table_uploader *table_uploader_new(struct probes *probes,
 					  const struct work_queue_options *queues)
 {
-	struct table_uploader *tables = g_new0(struct table_uploader, 1);
+	struct table_uploader *uploader = g_new0(struct table_uploader, 1);
 
-	tables->probes = probes;
-	tables->queue = work_queue_new("install", NULL, queues);
-	return tables;
+	uploader->probes = probes;
+	uploader->queue = work_queue_new("install", NULL, queues);
+	return uploader;
 }
 
-void table_uploader_free(struct table_uploader *tables)
+void table_uploader_free(struct table_uploader *uploader)
 {
-	work_queue_free(tables->queue);
-	g_queue_clear_full(&tables->to_add, (GDestroyNotify)file_unref);
-	g_queue_clear(&tables->to_remove);
-	g_free(tables);
+	work_queue_free(uploader->queue);
+	g_queue_clear_full(&uploader->to_add, (GDestroyNotify)file_unref);
+	g_queue_clear(&uploader->to_remove);
+	g_free(uploader);
 }
 
-void table_uploader_add(struct table_uploader *tables, struct file *file)
+void table_uploader_add(struct table_uploader *uploader, struct file *file)
 {
-	g_queue_push_tail(&tables->to_add, file_ref(file));
+	g_queue_push_tail(&uploader->to_add, file_ref(file));
 }
 
-void table_uploader_remove(struct table_uploader *tables, uint64_t key)
+void table_uploader_remove(struct table_uploader *uploader, uint64_t key)
 {
-	g_queue_push_tail(&tables->to_remove, GSIZE_TO_POINTER(key));
+	g_queue_push_tail(&uploader->to_remove, GSIZE_TO_POINTER(key));
 }
 
 static void forget_unused_interpreters(const struct batch *batch)
@@ -104,7 +104,7 @@ static int upload(const struct file *file, void **ret_mapping)
 	return g_steal_fd(&fd);
 }
 
-/* The kernel stops at a key that is absent, as that of a table which never got there is. */
+/* A batch delete stops at a missing key, such as that of a table whose upload failed. */
 static void remove_all(const struct batch *batch)
 {
 	for (uint32_t done = 0, n; done < batch->n_removed; done += n + 1) {
@@ -154,29 +154,30 @@ static void batch_finish(struct job *job)
 			file_set_mapped_table(file, batch->mappings[i]);
 		file_unref(file);
 	}
-	if (batch->failure && !batch->tables->told) {
+	if (batch->failure && !batch->uploader->warned) {
 		log_warn(
 			"cannot put an unwind table in the kernel: %s; its samples are unwound from copies of the stack, which costs more",
 			g_strerror(-batch->failure));
-		batch->tables->told = true;
+		batch->uploader->warned = true;
 	}
-	batch->tables->busy = false;
+	batch->uploader->busy = false;
 	fd_clear(&batch->tables_fd);
 	fd_clear(&batch->interpreters_fd);
 	g_free(batch);
 }
 
-/* Removals come first, since a file that returns has the key of the one that was evicted. */
-static void fill(struct table_uploader *tables, struct batch *batch)
+/* Removals come first, since an evicted file that is loaded again has the same key. */
+static void fill(struct table_uploader *uploader, struct batch *batch)
 {
 	uint32_t max_added = descriptors_allowed(DESCRIPTORS_NEW_TABLES, MAX_BATCH);
 
-	while (tables->to_remove.length && batch->n_removed < MAX_BATCH)
+	while (uploader->to_remove.length && batch->n_removed < MAX_BATCH)
 		batch->removed[batch->n_removed++] =
-			GPOINTER_TO_SIZE(g_queue_pop_head(&tables->to_remove));
+			GPOINTER_TO_SIZE(g_queue_pop_head(&uploader->to_remove));
 
-	while (!tables->to_remove.length && tables->to_add.length && batch->n_added < max_added) {
-		struct file *file = g_queue_pop_head(&tables->to_add);
+	while (!uploader->to_remove.length && uploader->to_add.length &&
+	       batch->n_added < max_added) {
+		struct file *file = g_queue_pop_head(&uploader->to_add);
 
 		if (file->evicted_ns)
 			file_unref(file);
@@ -185,20 +186,20 @@ static void fill(struct table_uploader *tables, struct batch *batch)
 	}
 }
 
-void table_uploader_progress(struct table_uploader *tables)
+void table_uploader_progress(struct table_uploader *uploader)
 {
-	work_queue_finish_jobs(tables->queue);
-	if (tables->busy || (!tables->to_add.length && !tables->to_remove.length))
+	work_queue_finish_jobs(uploader->queue);
+	if (uploader->busy || (!uploader->to_add.length && !uploader->to_remove.length))
 		return;
 
 	struct batch *batch = g_new0(struct batch, 1);
 
 	batch->job = (struct job){ .run = batch_run, .finish = batch_finish };
-	batch->tables = tables;
-	batch->tables_fd = fcntl(probes_map_fd(tables->probes, "tables"), F_DUPFD_CLOEXEC, 0);
+	batch->uploader = uploader;
+	batch->tables_fd = fcntl(probes_map_fd(uploader->probes, "tables"), F_DUPFD_CLOEXEC, 0);
 	batch->interpreters_fd =
-		fcntl(probes_map_fd(tables->probes, "interpreters"), F_DUPFD_CLOEXEC, 0);
-	fill(tables, batch);
-	tables->busy = true;
-	work_queue_push(tables->queue, &batch->job);
+		fcntl(probes_map_fd(uploader->probes, "interpreters"), F_DUPFD_CLOEXEC, 0);
+	fill(uploader, batch);
+	uploader->busy = true;
+	work_queue_push(uploader->queue, &batch->job);
 }

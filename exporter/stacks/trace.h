@@ -1,4 +1,7 @@
-/* A stack as the unwinder found it, on its way to having names. It belongs to one thread. */
+/*
+ * A trace is a stack as the unwinder found it: addresses and file offsets, with no symbols. The
+ * symbolizer turns it into a `struct stack`. It belongs to one thread.
+ */
 #pragma once
 
 #include "bpf/shared/shared.h"
@@ -15,17 +18,16 @@ struct trace {
 	/* UNWIND_GOING while the daemon has yet to walk it; then complete, truncated or broken. */
 	enum unwind_status status;
 	uint32_t n_frames;
-	uint32_t n_named; /* from the root on, so many frames need nothing of a worker */
-	uint64_t
-		*frames; /* as in bpf/unwind/unwind.h, the leaf first; NULL once it has its names */
+	uint32_t n_named;    /* so many frames from the root have their symbols cached */
+	uint64_t *frames;    /* see bpf/unwind/unwind.h; leaf first; NULL once symbolized */
 	struct stack *stack; /* NULL until then */
 
-	bool is_pending; /* the symbolizer has it in its list */
+	bool is_pending; /* it is in the symbolizer's list */
 
 	uint32_t n_file_ids;
-	uint32_t *file_ids; /* each once */
+	uint32_t *file_ids; /* without duplicates */
 
-	/* For the frames that are in no file. */
+	/* These serve JIT frames, which are in no file. */
 	struct process_ref process;
 	enum jit_state jit_state;
 	struct frame **jit_frames; /* NULL, or one for each frame: its name or NULL */
@@ -40,10 +42,10 @@ DEFINE_AUTO(struct trace, trace_unref)
 void trace_fill(struct trace *trace, const void *frames, uint32_t n_frames,
 		enum unwind_status status, const struct process_ref *process);
 
-/* Gives it its names, and lets go of its frames. */
+/* Stores the symbolized stack, and frees the raw frames. */
 void trace_set_stack(struct trace *trace, struct stack *stack);
 
-/* 0 unless the frame is machine code that is in no file. */
+/* Returns the address of machine code that is in no file, or 0 for any other frame. */
 static inline uint64_t raw_frame_address(uint64_t frame)
 {
 	return (frame & (FRAME_KERNEL | FRAME_ANONYMOUS)) == FRAME_ANONYMOUS ?
@@ -51,7 +53,7 @@ static inline uint64_t raw_frame_address(uint64_t frame)
 		       0;
 }
 
-/* 0 for a frame that is in no file. */
+/* Returns 0 for a frame that is in no file. */
 static inline uint32_t raw_frame_file_id(uint64_t frame)
 {
 	return frame & (FRAME_KERNEL | FRAME_ANONYMOUS | FRAME_INTERPRETED) ? 0 : frame >> 32;

@@ -1,4 +1,8 @@
-/* The stacks that the probes have sent, by the ids under which they count them. */
+/*
+ * The cache of traces (trace.h), by stack id. The probes send a stack's frames only once, and then
+ * count its samples under its id. So when the cache drops a trace, it tells the probes to send that
+ * stack again.
+ */
 #pragma once
 
 #include "exporter/stacks/trace.h"
@@ -6,18 +10,20 @@
 struct trace_cache;
 
 struct trace_cache *trace_cache_new(struct control *control);
-void trace_cache_free(struct trace_cache *traces);
+void trace_cache_free(struct trace_cache *cache);
 
 /* Returns the new trace, borrowed, or NULL if it was known already or there is no room. */
-struct trace *trace_cache_add(struct trace_cache *traces, const struct record_stack *record,
+struct trace *trace_cache_add(struct trace_cache *cache, const struct record_stack *record,
 			      int64_t now_ns);
 
-/* Returns it borrowed, or NULL, and marks it and its files as in use. */
-struct trace *trace_cache_use(struct trace_cache *traces, const struct stack_id *id,
-			      int64_t now_ns);
+/* Returns the trace, borrowed, and marks it as in use. If this is NULL, its samples are lost. */
+struct trace *trace_cache_use(struct trace_cache *cache, const struct stack_id *id, int64_t now_ns);
 
-/* Has the JIT stacks that got their names share one trace with each that has the same. */
-void trace_cache_merge(struct trace_cache *traces);
+/* A JIT stack gets a new id each second. This makes those with equal symbols share one trace. */
+void trace_cache_merge(struct trace_cache *cache);
 
-/* Call it once the counts up to `swapped_ns` have been drained, and marked as used at `now_ns`. */
-void trace_cache_sweep(struct trace_cache *traces, int64_t swapped_ns, int64_t now_ns);
+/*
+ * Evicts idle traces. Call it once the counts up to `swapped_ns` have been drained, and their
+ * traces have been used at `now_ns`.
+ */
+void trace_cache_sweep(struct trace_cache *cache, int64_t swapped_ns, int64_t now_ns);
