@@ -114,7 +114,7 @@ def test_a_file_that_kills_every_worker_is_given_up(start_worker, library, tmp_p
     assert starts.read_text() == "\n" * 3
 
 
-def test_an_overrun_fails_a_table_and_takes_the_dwarf_from_names(start_worker, library):
+def test_a_timeout_fails_a_table_but_symbolizes_without_dwarf(start_worker, library, capfd):
     worker, offsets = start_worker(limit_ms=2000), library.offsets("private_loop.*")
     pid = freeze(worker, library)
     with pytest.raises(CallFailed, match="took over 2 s"):
@@ -123,6 +123,7 @@ def test_an_overrun_fails_a_table_and_takes_the_dwarf_from_names(start_worker, l
 
     freeze(worker, library)
     assert worker.chains(library.path, offsets, key=1) == {("private_loop",)}
+    assert "from symbol tables alone" in capfd.readouterr().err
     assert len(worker.chains(library.path, offsets, key=2)) > 1
 
 
