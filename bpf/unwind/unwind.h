@@ -1,6 +1,6 @@
 /*
- * The walk up a user stack. It is written once and compiles both for BPF and for user space; the
- * file that includes it defines the four functions that reach memory, mappings and tables.
+ * The unwinder for user stacks. It compiles both for BPF and for user space. The file that includes
+ * it defines the four functions that read memory, mappings and tables.
  *
  * unwind_step() does a bounded amount of work, so BPF calls it from bpf_loop() and the verifier
  * checks it once, however deep the stack.
@@ -15,7 +15,7 @@
 /* The caller steps at most this often; a walk that has not ended by then is broken. */
 #define UNWIND_MAX_STEPS 2048
 
-/* Registers go by DWARF's numbers. */
+/* Registers are identified by their DWARF numbers. */
 #if defined(__TARGET_ARCH_arm64) || defined(__aarch64__)
 #define UNWIND_ARM64 1
 #define UNWIND_AUX 19
@@ -47,9 +47,9 @@ enum unwind_status {
 	UNWIND_NEEDS_TABLE, /* the walk can be done again once `code.key` has its table */
 };
 
-/* What is known of where a copy of a file's code lies in that file. */
+/* For code that was copied from a file to anonymous memory: what its `offset` means. */
 enum unwind_landmark {
-	UNWIND_PLACED,	   /* all that is needed, as of any other mapping */
+	UNWIND_PLACED,	   /* `offset` is the file offset, as for any other mapping */
 	UNWIND_FILE_START, /* `offset` is the address of the file's first mapping */
 	UNWIND_FIRST_CODE, /* `offset` is the address of its first segment of code */
 };
@@ -65,28 +65,26 @@ struct unwind_code {
 	__u64 file_start, file_end; /* of a mapping that still is the file's, or 0 */
 };
 
-/* What a walk has of a register. Most that callees save are never needed, so they are not read. */
+/* How a register is known. Most saved ones are never needed, so only their address is kept. */
 enum unwind_knowledge {
 	UNWIND_HAS_VALUE,
 	UNWIND_HAS_ADDRESS,
 	UNWIND_HAS_NOTHING,
 };
 
-/* The state of bpf/unwind/unwind_scan.h. Places on the stack count from the frame's stack pointer.
- */
+/* The state of unwind_scan.h. Stack offsets are relative to the frame's stack pointer. */
 struct unwind_scan {
-	__u64 env; /* no argument: BPF does not use it, and 6.1 refuses one that clang leaves unset
-		    */
+	__u64 env; /* a field, since 6.1 refuses an unused argument that clang leaves unset */
 	__u64 pc;
 	__u64 exit; /* the furthest target of the conditional jumps passed, or 0 */
 	__s32 sp;
-	__s32 written; /* what lies below this place would be written before it was read */
+	__s32 written; /* the stack below this offset is written before it is read */
 	__s32 saved_at[UNWIND_SLOTS];
-	bool has_record; /* the frame pointer leads to what can be this frame's record */
-	bool is_wary;	 /* the stack pointer came from a frame record, and can be off */
+	bool has_record;      /* the frame pointer points to a plausible frame record */
+	bool sp_is_uncertain; /* it was derived from a frame record */
 	bool has_called;
 
-	/* x86-64's instruction at hand. */
+	/* The current x86-64 instruction. */
 	bool is_16_bit;
 	__u8 length, rex, form, modrm;
 	__u16 opcode;
@@ -101,23 +99,26 @@ struct unwind_walk {
 
 	struct unwind_code code; /* the mapping of the latest frame */
 	__u32 status;
-	bool interrupted; /* `pc` is no return address */
+	bool interrupted; /* `pc` is not a return address */
 	__u32 n_frames;
 
 	/*
-	 * The step's own. It keeps its working values here because the verifier does not track
-	 * what a map holds: paths that differ only in these merge, where locals would multiply
-	 * them.
+	 * Private to unwind_step(). Its working values live here because the verifier does not
+	 * track what a map holds: paths that differ only in these merge, where locals would
+	 * multiply them.
 	 */
 	__u8 knowledge[UNWIND_REGISTERS] __attribute__((aligned(8)));
 	struct unwind_rule rule;
-	__u64 file_key; /* the last whose table was looked up */
+	__u64 file_key; /* of the last file whose table was looked up */
 	__u32 file_id;
-	__u32 found, last; /* the row blocks that a search has left */
+	__u32 found, last; /* the bounds of the binary search of row blocks */
 	__u64 cfa, word;
 	__u64 recovered[UNWIND_SLOTS];
 	__u8 recovered_knowledge[UNWIND_SLOTS];
-	/* Where a walk through Go's two stacks left each, and the next callback's frame; or 0. */
+	/*
+	 * For Go: the saved position in each of its two stacks, and the next callback's frame; or
+	 * 0.
+	 */
 	__u64 goroutine_sp, system_sp, callback_sp;
 	bool by_record; /* the latest frame was found by a frame pointer */
 	__u32 n_scanned;
@@ -126,7 +127,7 @@ struct unwind_walk {
 	__u64 frames[UNWIND_MAX_FRAMES]; /* the leaf first */
 };
 
-/* A frame stands for one instruction of one table for ever, so its rule can be kept. */
+/* A frame always means the same instruction of the same table, so its rule can be cached. */
 struct unwind_cached_rule {
 	__u64 frame;
 	struct unwind_rule rule;
@@ -142,7 +143,10 @@ struct unwind_cached_rule {
 /* Keeps clang from checking one copy of an index and using another. */
 #define UNWIND_BARRIER_VAR(value) __asm__ volatile("" : "+r"(value))
 
-/* By the header of its file's table, finds a copy's offset, or that it is no copy after all. */
+/*
+ * Finds the file offset of remapped code from the segments in the table's header. It clears `key`
+ * if the code turns out not to be from that file.
+ */
 UNWIND_INLINE void unwind_place_copy(struct unwind_code *code, const union unwind_block *first)
 {
 	const struct unwind_segment *segments = first->header.segments;
@@ -164,7 +168,7 @@ UNWIND_INLINE void unwind_place_copy(struct unwind_code *code, const union unwin
 
 #ifdef UNWIND_IMPLEMENTATION
 
-/* For BPF a global function, which the verifier checks once. */
+/* In BPF this makes a global function, which the verifier checks only once. */
 #ifdef __bpf__
 #define UNWIND_NOINLINE __attribute__((noinline))
 #else
@@ -172,7 +176,10 @@ UNWIND_INLINE void unwind_place_copy(struct unwind_code *code, const union unwin
 #endif
 
 static bool unwind_read(void *env, __u64 address, void *ret, __u32 size_bytes);
-/* False if nothing executable is mapped at `address`. A copy is placed if it has a table. */
+/*
+ * False if nothing executable is mapped at `address`. Remapped code gets its file offset here, if
+ * its file has a table.
+ */
 static bool unwind_find_code(void *env, __u64 address, struct unwind_code *ret);
 /* NULL if the file has no table yet. */
 static void *unwind_find_table(void *env, __u64 key);
@@ -180,7 +187,7 @@ static void *unwind_find_table(void *env, __u64 key);
 static const union unwind_block *unwind_table_block(void *table, __u32 index);
 
 #ifdef UNWIND_CACHES_RULES
-/* The frame's place in the cache, which may hold another. */
+/* Returns the frame's slot in the rule cache, which may hold another frame. */
 static struct unwind_cached_rule *unwind_rule_cache_slot(__u64 frame);
 #else
 #define unwind_rule_cache_slot(frame) ((void *)0)
@@ -203,10 +210,10 @@ UNWIND_INLINE void unwind_begin(struct unwind_walk *walk)
 UNWIND_INLINE void unwind_follow_guide(struct unwind_walk *walk, void *table,
 				       const union unwind_block *first, __u32 offset)
 {
-	__u32 stretch = (offset - first->header.guide_offset) >> first->header.stretch_shift % 32;
-	__u32 index = stretch / UNWIND_BLOCK_STRETCHES;
+	__u32 bucket = (offset - first->header.guide_offset) >> first->header.bucket_shift % 32;
+	__u32 index = bucket / UNWIND_BLOCK_BUCKETS;
 	const union unwind_block *block;
-	__u64 place = stretch % UNWIND_BLOCK_STRETCHES;
+	__u64 place = bucket % UNWIND_BLOCK_BUCKETS;
 
 	walk->found = 0;
 	walk->last = first->header.n_row_blocks;
@@ -214,7 +221,7 @@ UNWIND_INLINE void unwind_follow_guide(struct unwind_walk *walk, void *table,
 		return;
 	block = unwind_table_block(table, unwind_guide_start(first) + index);
 	UNWIND_BARRIER_VAR(place);
-	if (block && place < UNWIND_BLOCK_STRETCHES) {
+	if (block && place < UNWIND_BLOCK_BUCKETS) {
 		walk->found = block->guide[place];
 		walk->last = block->guide[place + 1];
 	}
@@ -277,8 +284,8 @@ UNWIND_INLINE bool unwind_find_file(struct unwind_walk *walk, void *env)
 }
 
 /*
- * Returns false if the table has just been taken away. Only callers are cached: they come again and
- * again, and an interrupted instruction seldom does.
+ * Returns false if the table has just been unloaded. Only return addresses are cached: they recur,
+ * and an interrupted instruction seldom does.
  */
 UNWIND_INLINE bool unwind_find_rule_cached(struct unwind_walk *walk, void *env, __u64 frame)
 {
@@ -301,20 +308,21 @@ UNWIND_INLINE bool unwind_find_rule_cached(struct unwind_walk *walk, void *env, 
 }
 
 /*
- * The frame pointer can still be a caller's, and going by it would then leave callers out. So the
- * code is scanned first, except within a run of frames that a JIT compiler has linked, and in the
- * middle of a file's function, which has been looked at more thoroughly for its table.
+ * In code with no rule, the frame pointer can still be a caller's, and following it would skip
+ * frames. So the code is scanned first, with two exceptions: a chain of frames that a JIT compiler
+ * has linked, and a return address in a file, whose code was analysed more thoroughly when its
+ * table was built.
  */
 UNWIND_INLINE void unwind_scan_for_rule(struct unwind_walk *walk, void *env)
 {
 	struct unwind_scan *scan = &walk->scan;
 
 	scan->has_record = unwind_read_record(walk, env);
-	scan->is_wary = !walk->interrupted && walk->by_record;
+	scan->sp_is_uncertain = !walk->interrupted && walk->by_record;
 	UNWIND_BARRIER();
 	if (walk->knowledge[UNWIND_SP] != UNWIND_HAS_VALUE ||
 	    (walk->code.key && !walk->interrupted) ||
-	    (scan->is_wary && scan->has_record &&
+	    (scan->sp_is_uncertain && scan->has_record &&
 	     walk->word - walk->code.start < walk->code.end - walk->code.start))
 		return;
 	scan->env = (__u64)env;

@@ -17,7 +17,7 @@
 #define GO_G_M 48
 #define GO_G_SAVED_SP 56
 #define GO_G_SAVED_PC 64
-/* In its struct m, the g of the system stack. */
+/* The offset in Go's struct m of g0, which owns the system stack. */
 #define GO_M_G0 0
 
 UNWIND_INLINE void unwind_know_all(struct unwind_walk *walk, __u8 knowledge)
@@ -53,7 +53,7 @@ UNWIND_INLINE bool unwind_read_record(struct unwind_walk *walk, void *env)
 	       unwind_read_word(env, walk->cfa + 8, &walk->word);
 }
 
-/* Goes by the record that has just been read. */
+/* Steps to the caller by the frame record that unwind_read_record() has just read. */
 UNWIND_INLINE __u32 unwind_by_frame_pointer(struct unwind_walk *walk)
 {
 	__u64 fp = walk->cfa;
@@ -104,7 +104,7 @@ UNWIND_INLINE __u32 unwind_signal(struct unwind_walk *walk, void *env)
 	return UNWIND_GOING;
 }
 
-/* Sets `word` to the goroutine that this thread works for, or to 0 if it is between two. */
+/* Sets `word` to the thread's current goroutine, or to 0 if it is between two. */
 UNWIND_INLINE bool unwind_find_goroutine(struct unwind_walk *walk, void *env)
 {
 	__u64 m, its_m;
@@ -116,7 +116,7 @@ UNWIND_INLINE bool unwind_find_goroutine(struct unwind_walk *walk, void *env)
 	return !walk->word || (unwind_read_word(env, walk->word + GO_G_M, &its_m) && its_m == m);
 }
 
-/* Goes to the function that asked for more stack. The rule's RA offset is that of `g.sched.lr`. */
+/* Steps to the function that called morestack. The rule's RA offset is that of `g.sched.lr`. */
 UNWIND_INLINE __u32 unwind_morestack(struct unwind_walk *walk, void *env)
 {
 	if (!unwind_read_word(env, walk->word + GO_G_SAVED_SP, &walk->registers[UNWIND_SP]) ||
@@ -181,8 +181,9 @@ UNWIND_INLINE bool unwind_find_callback(struct unwind_walk *walk, void *env)
 }
 
 /*
- * A callback from C has a frame on each stack. The one on the goroutine's lies just below the Go
- * that called C. The one on the system stack returns to C, and links to the next callback out.
+ * A callback from C has a frame on each stack. Its frame on the goroutine's stack lies just below
+ * the Go function that called C. Its frame on the system stack returns to C, and links to the next
+ * outer callback.
  */
 UNWIND_INLINE bool unwind_to_system_stack(struct unwind_walk *walk, void *env)
 {
@@ -191,7 +192,7 @@ UNWIND_INLINE bool unwind_to_system_stack(struct unwind_walk *walk, void *env)
 	if (!*callback && !unwind_find_callback(walk, env))
 		return false;
 	UNWIND_BARRIER();
-	/* The walk has already passed one that is just beginning or ending. */
+	/* Skip a callback that is just beginning or ending: the walk has already passed it. */
 	if (*callback < walk->system_sp &&
 	    !unwind_read_word(env, *callback + walk->rule.operand, callback))
 		return false;
@@ -200,7 +201,7 @@ UNWIND_INLINE bool unwind_to_system_stack(struct unwind_walk *walk, void *env)
 	return *sp > walk->system_sp && unwind_read_word(env, *sp + walk->rule.operand, callback);
 }
 
-/* Sets a slot of `recovered`. `number` is the slot's own register. */
+/* Sets one slot of `recovered`. `number` is the register that the slot tracks. */
 UNWIND_INLINE void unwind_recover(struct unwind_walk *walk, void *env, int slot, __u32 number)
 {
 	const struct unwind_rule *rule = &walk->rule;
@@ -229,8 +230,8 @@ UNWIND_INLINE void unwind_restore(struct unwind_walk *walk, int slot, __u32 numb
 }
 
 /*
- * Each frame lies above the last. One that keeps its return address in a register may be empty,
- * which cannot repeat, since the caller's value of that register is not known.
+ * Each frame must lie above the previous one. A frame that keeps its return address in a register
+ * may be empty. That cannot repeat, since the caller's value of the register is unknown.
  */
 UNWIND_INLINE bool unwind_makes_progress(const struct unwind_walk *walk)
 {

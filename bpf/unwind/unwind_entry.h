@@ -1,4 +1,4 @@
-/* Whether a thread's saved user registers can be believed. It compiles for tests too. */
+/* Checks whether a thread's saved user registers are complete. It also compiles for tests. */
 #pragma once
 
 #include <linux/types.h>

@@ -1,14 +1,14 @@
 /*
- * Finds a rule for code that has none, by reading on from the frame's instruction to a return and
- * counting what is pushed and popped on the way. A part of bpf/unwind/unwind.h.
+ * Finds a rule for code that has none, by decoding forward from the frame's instruction to a return
+ * and counting what is pushed and popped on the way. A part of bpf/unwind/unwind.h.
  *
  * Every path through a function leaves the stack as the others do, so one path is enough. The scan
- * gives up at any instruction that it does not know, and the walk then goes by the frame pointer.
- * It never looks for the return address: it works out the one place where that can be.
+ * gives up at any instruction that it does not know, and the walk then follows the frame pointer.
+ * It never searches the stack for a return address: it computes where that must be.
  */
 #pragma once
 
-/* Instructions that are read for one frame, and for one walk. */
+/* The most instructions that are decoded for one frame, and for one walk. */
 #define SCAN_FRAME_STEPS 64
 #define SCAN_WALK_STEPS 1024
 
@@ -41,7 +41,7 @@ UNWIND_INLINE void scan_overwrite(struct unwind_walk *walk, __u32 number)
 	UNWIND_BARRIER();
 }
 
-/* `at` counts from the frame's stack pointer, here and below. */
+/* Here and below, `at` is relative to the frame's stack pointer. */
 UNWIND_INLINE void scan_store(struct unwind_walk *walk, __u32 number, __s32 at)
 {
 	__u64 slot = scan_slot(number);
@@ -75,7 +75,7 @@ UNWIND_INLINE void scan_move_sp(struct unwind_scan *scan, __s32 bytes)
 	UNWIND_BARRIER();
 }
 
-/* The scan runs on past a conditional jump, but keeps its target as a way out of a loop. */
+/* The scan falls through a conditional jump, but keeps its target as a way out of a loop. */
 UNWIND_INLINE __u32 scan_jump(struct unwind_scan *scan, __u64 target, bool is_conditional)
 {
 	if (is_conditional) {
@@ -111,14 +111,15 @@ UNWIND_INLINE void scan_begin(struct unwind_walk *walk)
 	scan->has_called = !walk->interrupted;
 	walk->rule.cfa_register = UNWIND_SP;
 	for (int slot = 0; slot < UNWIND_SLOTS; slot++) {
-		scan->saved_at[slot] = 1; /* where nothing is saved */
+		scan->saved_at[slot] = 1; /* an offset at which nothing can be saved */
 		walk->rule.place[slot] = UNWIND_SAME;
 		walk->rule.base[slot] = UNWIND_SP;
 	}
 }
 
-/* Gives the walk a rule if the code shows one. The caller has set the scan's `env` and
- * `has_record`. */
+/*
+ * Sets the walk's rule if the scan finds one. The caller has set the scan's `env` and `has_record`.
+ */
 UNWIND_NOINLINE int unwind_scan(struct unwind_walk *walk)
 {
 	int result = SCAN_GOING;

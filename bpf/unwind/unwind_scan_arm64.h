@@ -29,7 +29,7 @@ UNWIND_INLINE __u32 arm64_branch(struct unwind_walk *walk, __u32 word)
 		return scan_jump(scan, here + 4LL * arm64_signed_bits(word, 5, 14), true);
 	if (word == 0xd65f03c0 || (word | 0x400) == 0xd65f0fff) /* ret, retaa, retab */
 		return SCAN_RETURNS;
-	/* If it never returns, the next function cannot bring the link register back. */
+	/* If the call never returns, the next function cannot restore the link register. */
 	if (arm64_is_call(word))
 		scan_overwrite(walk, UNWIND_LR);
 	else if (word >> 16 != 0xd503 && word != 0xd4000001) /* hints, barriers, svc */
@@ -119,7 +119,7 @@ UNWIND_INLINE __u32 scan_instruction(struct unwind_walk *walk, void *env)
 		return arm64_branch(walk, word);
 	if ((word & 0x0a000000) == 0x08000000)
 		return arm64_transfer(walk, word);
-	/* What is left of the first groups is undefined, or is SVE, which can move the stack. */
+	/* The rest of the first groups is undefined, or is SVE, which can move the stack. */
 	return word & 0x18000000 ? arm64_compute(walk, word) : SCAN_GIVES_UP;
 }
 

@@ -1,7 +1,9 @@
 /* The common instructions of x86-64, from volume 2 of Intel's manual. A part of unwind_scan.h. */
 #pragma once
 
-/* Registers as instructions number them, which only for these two is not as DWARF does. */
+/*
+ * Register numbers in instructions. Of those that matter here, only these two differ from DWARF's.
+ */
 #define X86_RSP 4
 #define X86_RBP 5
 
@@ -163,7 +165,7 @@ UNWIND_INLINE void x86_read_immediate(struct unwind_scan *scan)
 {
 	__u64 at = scan->length % 16;
 
-	/* Of this group, only `test` has one. */
+	/* In this group, only `test` has an immediate. */
 	if ((scan->opcode | 1) == 0xf7 && scan->modrm / 8 % 8 < 2)
 		scan->form = scan->opcode & 1 ? X86_LONG : X86_BYTE;
 	UNWIND_BARRIER();
@@ -183,7 +185,7 @@ UNWIND_INLINE void x86_read_immediate(struct unwind_scan *scan)
 UNWIND_INLINE __u32 x86_call(struct unwind_scan *scan)
 {
 	scan->has_called = true;
-	return scan->is_wary ? SCAN_GIVES_UP : SCAN_GOING;
+	return scan->sp_is_uncertain ? SCAN_GIVES_UP : SCAN_GOING;
 }
 
 UNWIND_INLINE __u32 x86_push(struct unwind_walk *walk, __u8 number)
@@ -195,14 +197,14 @@ UNWIND_INLINE __u32 x86_push(struct unwind_walk *walk, __u8 number)
 
 UNWIND_INLINE __u32 x86_pop(struct unwind_walk *walk, __u8 number)
 {
-	if (number == X86_RSP || (number == X86_RBP && walk->scan.is_wary))
+	if (number == X86_RSP || (number == X86_RBP && walk->scan.sp_is_uncertain))
 		return SCAN_GIVES_UP;
 	scan_load(walk, x86_dwarf_number(number), walk->scan.sp);
 	scan_move_sp(&walk->scan, 8);
 	return SCAN_GOING;
 }
 
-/* `mov %rsp, %rbp`: the function is only now making its frame record, of what it has pushed. */
+/* `mov %rsp, %rbp`: the function is still in its prologue, and makes its frame record here. */
 UNWIND_INLINE __u32 x86_make_record(struct unwind_walk *walk)
 {
 	if (walk->scan.has_called)
@@ -307,8 +309,8 @@ UNWIND_INLINE bool x86_ends_in_call(__u64 before)
 }
 
 /*
- * A call that never returns leads the scan into the next function. The stack is aligned at a call,
- * and off by a word where a function begins, so the scan then ends at a place that is off too.
+ * A call that never returns leads the scan into the next function. The stack is 16-byte aligned at
+ * a call, and off by a word at a function's entry, so the alignment check catches that case.
  */
 UNWIND_INLINE bool scan_finish(struct unwind_walk *walk, void *env)
 {

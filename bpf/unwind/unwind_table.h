@@ -1,13 +1,13 @@
 /*
  * An unwind table: for each instruction of one file, how to find the caller's frame.
  *
- * It is an array of 64-byte blocks, so that it can be a BPF array as it stands: one header, then
- * the rows in order of file offset, then the distinct rules that the rows name, then a guide. A row
- * holds until the next row. Offsets before the first row have no rule.
+ * It is an array of 64-byte blocks, so that it can be loaded into a BPF array unchanged: one
+ * header, then the rows in order of file offset, then the distinct rules that the rows index, then
+ * a guide. A row holds until the next row. Offsets before the first row have no rule.
  *
- * A probe runs with cold caches, where each step of a search takes as long as a whole frame does
- * otherwise. The guide leaves it two or three: it cuts the code into equal stretches, and has the
- * row block in which each begins. A small table has none.
+ * A probe runs with cold caches, where each step of a binary search costs as much as the rest of a
+ * frame. The guide is an index that leaves two or three steps: it cuts the code into equal buckets,
+ * and holds the row block in which each begins. A small table has no guide.
  */
 #pragma once
 
@@ -24,32 +24,32 @@ enum unwind_kind {
 	UNWIND_CLONE,  /* just after clone(): a root in the child, to which it returned 0 */
 	UNWIND_SWITCH, /* the caller may be on another stack */
 
-	/* Go's runtime. In the first two, the operand is the offset of `curg` in its struct m. */
-	UNWIND_GO_SYSTEM,    /* the frame itself is where the thread's goroutine was left */
+	/* For Go's runtime. In the first two, `operand` is the offset of `curg` in struct m. */
+	UNWIND_GO_SYSTEM,    /* the frame continues at the goroutine's saved stack pointer */
 	UNWIND_GO_MORESTACK, /* the caller is the goroutine's saved state */
-	UNWIND_GO_INJECTED,  /* the call is faked, and returns to an instruction after no call */
-	/* The frame is on the system stack, with the outer callback's place `operand` bytes in. */
+	UNWIND_GO_INJECTED,  /* a faked call: no call precedes its return address */
+	/* The frame is on the system stack. The outer callback's address is `operand` bytes in. */
 	UNWIND_GO_CALLBACK,
 };
 
-/* What a walk recovers of each caller, beside its stack pointer. */
+/* The registers that the unwinder recovers for each caller, besides the stack pointer. */
 enum unwind_slot {
 	UNWIND_SLOT_RA,	 /* the return address */
 	UNWIND_SLOT_FP,	 /* rbp, x29 */
-	UNWIND_SLOT_AUX, /* rbx, x19: the one other register that a CFA commonly rests on */
+	UNWIND_SLOT_AUX, /* rbx, x19: the only other common base for a CFA */
 	UNWIND_SLOT_G,	 /* r14, x28: Go's current goroutine */
 	UNWIND_SLOTS,
 };
 
 enum unwind_place {
-	UNWIND_SAME,	    /* untouched; never said of the return address */
+	UNWIND_SAME,	    /* unchanged; never used for the return address */
 	UNWIND_AT_CFA,	    /* in memory, at the CFA plus the offset */
 	UNWIND_AT_REGISTER, /* in memory, at the base register plus the offset */
 	UNWIND_IN_REGISTER, /* in the base register */
 	UNWIND_LOST,
 };
 
-/* Registers go by DWARF's numbers. */
+/* Registers are identified by their DWARF numbers. */
 struct unwind_rule {
 	__u8 kind;
 	__u8 cfa_register;
@@ -62,12 +62,12 @@ struct unwind_rule {
 
 #define UNWIND_REGISTERS 32
 
-/* A table of more row blocks than this many bits can count cannot be searched. */
+/* A table can be searched only if its number of row blocks fits in this many bits. */
 #define UNWIND_SEARCH_BITS 20
 
 #define UNWIND_BLOCK_ROWS 15
 #define UNWIND_BLOCK_RULES 2
-#define UNWIND_BLOCK_STRETCHES 15
+#define UNWIND_BLOCK_BUCKETS 15
 #define UNWIND_NO_ROW 0xffff /* the delta of the unused rows at the end of a block */
 
 /* A segment of code, as a loader maps it. */
@@ -84,8 +84,8 @@ union unwind_block {
 		__u32 n_row_blocks;
 		__u32 n_rules;
 		__u32 n_guide_blocks;
-		__u32 guide_offset;  /* where the first stretch begins */
-		__u32 stretch_shift; /* of each one's length */
+		__u32 guide_offset; /* where the first bucket begins */
+		__u32 bucket_shift; /* log2 of a bucket's size */
 		struct unwind_segment segments[UNWIND_SEGMENTS];
 	} header;
 	struct {
@@ -94,7 +94,7 @@ union unwind_block {
 		__u16 rule[UNWIND_BLOCK_ROWS];
 	} rows;
 	struct unwind_rule rules[UNWIND_BLOCK_RULES];
-	__u32 guide[UNWIND_BLOCK_STRETCHES + 1]; /* the last is also the next block's first */
+	__u32 guide[UNWIND_BLOCK_BUCKETS + 1]; /* the last is also the next block's first */
 };
 
 static inline __attribute__((always_inline)) __u64

@@ -44,7 +44,7 @@ struct elf_file *elf_file_mini_debug_info(const struct elf_file *file)
 	if (!packed)
 		return NULL;
 
-	/* Only the pages that get written take memory, until the rest is given back. */
+	/* Only the pages that get written take memory, and the rest is freed below. */
 	g_autofree uint8_t *image = g_malloc(MINI_DEBUG_INFO_MAX_BYTES);
 	uint64_t decoder_limit_bytes = 2 * MINI_DEBUG_INFO_MAX_BYTES;
 	size_t read_bytes = 0, size_bytes = 0;

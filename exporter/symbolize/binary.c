@@ -86,7 +86,8 @@ void binary_release_pages(const struct binary *binary)
 		elf_file_release_pages(binary->files[i]);
 }
 
-static bool answers(const struct elf_file *file, const struct debug_query *query, uint32_t crc)
+static bool matches_query(const struct elf_file *file, const struct debug_query *query,
+			  uint32_t crc)
 {
 	g_autofree char *build_id = elf_file_build_id(file);
 
@@ -98,7 +99,8 @@ static bool answers(const struct elf_file *file, const struct debug_query *query
 	return crc32_gzip_refl(0, (const uint8_t *)file->image, file->size_bytes) == crc;
 }
 
-static struct elf_file *ask(struct binary *binary, const struct debug_query *query, uint32_t crc)
+static struct elf_file *query_finder(struct binary *binary, const struct debug_query *query,
+				     uint32_t crc)
 {
 	AUTO_MESSAGE struct message candidates = {};
 	struct error ignored;
@@ -108,7 +110,7 @@ static struct elf_file *ask(struct binary *binary, const struct debug_query *que
 		AUTO(elf_file_free) struct elf_file *file = NULL;
 
 		if (elf_file_map(candidates.fds[i], &file, &ignored) == 0 &&
-		    answers(file, query, crc))
+		    matches_query(file, query, crc))
 			return g_steal_pointer(&file);
 	}
 	return NULL;
@@ -116,11 +118,11 @@ static struct elf_file *ask(struct binary *binary, const struct debug_query *que
 
 static struct elf_file *find_file(struct binary *binary, struct debug_query query, uint32_t crc)
 {
-	struct elf_file *file = ask(binary, &query, crc);
+	struct elf_file *file = query_finder(binary, &query, crc);
 
 	query.remote = true;
 	if (!file)
-		file = ask(binary, &query, crc);
+		file = query_finder(binary, &query, crc);
 	binary->lacks_debug_file |= !file;
 	return file;
 }
@@ -153,7 +155,7 @@ static void load_supplement(struct binary *binary)
 		dwarf_setalt(binary->dwarf, binary->supplement);
 }
 
-static void load_native_names(struct binary *binary)
+static void load_symbols(struct binary *binary)
 {
 	struct elf_file **files = binary->files;
 
@@ -171,7 +173,10 @@ static void load_native_names(struct binary *binary)
 	}
 }
 
-/* The name in the symbol tables, or NULL. Then `ret_start` is the function's start, if known. */
+/*
+ * Returns the name from the symbol tables. If there is none, it returns NULL and sets `ret_start`
+ * to the function's start, if that is known.
+ */
 static char *symbol_at(struct binary *binary, uint64_t address, uint64_t *ret_start)
 {
 	const char *symbol = symbols_find(binary->symbols, address);
@@ -196,12 +201,12 @@ static char *symbol_at(struct binary *binary, uint64_t address, uint64_t *ret_st
 	return symbol ? symbol_demangle(symbol) : NULL;
 }
 
-static void name_native(struct binary *binary, uint64_t address, struct binary_frame *frame)
+static void symbolize_native(struct binary *binary, uint64_t address, struct binary_frame *frame)
 {
 	uint64_t start = address;
 
 	if (!binary->symbols)
-		load_native_names(binary);
+		load_symbols(binary);
 	if (binary->dwarf_index)
 		frame->n_lines =
 			dwarf_index_symbolize(binary->dwarf_index, address, frame->lines, BINARY_MAX_LINES) ?:
@@ -230,5 +235,5 @@ void binary_symbolize(struct binary *binary, uint64_t offset, struct binary_fram
 	if (n_lines > 0)
 		ret->n_lines = n_lines;
 	else
-		name_native(binary, address, ret);
+		symbolize_native(binary, address, ret);
 }

@@ -1,13 +1,13 @@
-/* A mapped file inside the worker, with every source of names that it has. */
+/* An ELF file in the worker, with all its sources of symbols: Go's tables, symbol tables, DWARF. */
 #pragma once
 
 #include "exporter/model/stack.h"
 #include "exporter/symbolize/debug_files.h"
 
-/* The most functions that one address is shown to be inlined in. */
+/* The longest chain of inlined functions that one address is given. */
 #define BINARY_MAX_LINES 32
 
-/* Fills `ret_files` with descriptors of the files that may be the one described. */
+/* Fills `ret_files` with descriptors of the candidates for the debug file in the query. */
 struct debug_finder {
 	void (*find)(void *context, const struct debug_query *query, struct message *ret_files);
 	void *context;
@@ -21,7 +21,7 @@ struct binary_frame {
 
 struct binary;
 
-/* The finder is asked when the first offset outside Go code is named. */
+/* The finder is called when the first offset outside Go code is symbolized. */
 int binary_new(int fd, bool use_dwarf, struct debug_finder finder, struct binary **ret,
 	       struct error *err);
 void binary_free(struct binary *binary);
@@ -29,11 +29,11 @@ DEFINE_AUTO(struct binary, binary_free)
 
 const char *binary_build_id(const struct binary *binary);
 
-/* Whether the finder was asked for a file that it did not have. */
+/* Whether a debug file was looked for and not found. */
 bool binary_lacks_debug_file(const struct binary *binary);
 
 /* The frame's strings last until the next call. */
 void binary_symbolize(struct binary *binary, uint64_t offset, struct binary_frame *ret);
 
-/* Lets go of the pages of its files. They come back from the page cache when they are needed. */
+/* Releases its files' resident pages. They come back from the page cache when needed. */
 void binary_release_pages(const struct binary *binary);

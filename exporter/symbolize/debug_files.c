@@ -44,7 +44,7 @@ static void add_inside(struct message *answer, int root_fd, const char *director
 		add_candidate(answer, path_fd_open_in_root(root_fd, path));
 }
 
-/* Where the link leads within a debug directory, or NULL. */
+/* Returns the link's path relative to a debug directory, or NULL. */
 static char *linked_path(const struct debug_query *query, const char *directory)
 {
 	if (query->supplement)

@@ -12,7 +12,7 @@ struct debug_query {
 	const char *link;     /* from .gnu_debuglink or .gnu_debugaltlink, or "" */
 };
 
-/* Whether it is hex of a length that can name a file. */
+/* Whether the build id is hex, and of a length that can be used in a path. */
 bool build_id_is_valid(const char *build_id);
 
 /*

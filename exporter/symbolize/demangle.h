@@ -1,4 +1,4 @@
-/* From a linker's symbol to the name that its programmer wrote. */
+/* Turns a linker's symbol into the name that the programmer wrote. */
 #pragma once
 
 #include <stddef.h>

@@ -10,7 +10,7 @@
 
 #define LIBRARY "libdebuginfod.so.1"
 
-/* It is loaded only here, since it brings in libcurl and some thirty more libraries. */
+/* The library is loaded only here, since it brings in libcurl and some thirty more. */
 #define CALL(library, function) ((typeof(&(function)))dlsym(library, #function))
 
 static int should_stop(debuginfod_client *client G_GNUC_UNUSED, long done G_GNUC_UNUSED,
@@ -23,14 +23,14 @@ static int fetch(void *library, const char *urls, const char *build_id, const ch
 {
 	g_autofree char *max_bytes = g_strdup_printf("%d", DOWNLOAD_MAX_BYTES);
 
-	/* The library takes its settings from nowhere else. */
+	/* The library reads its settings only from the environment. */
 	g_setenv("DEBUGINFOD_URLS", urls, true);
 	g_setenv("DEBUGINFOD_CACHE_PATH", directory, true);
 	g_setenv("DEBUGINFOD_MAXSIZE", max_bytes, true);
 	g_setenv("DEBUGINFOD_MAXTIME", G_STRINGIFY(DOWNLOAD_MAX_SECONDS), true);
 	g_setenv("DEBUGINFOD_RETRY_LIMIT", "0", true);
 
-	/* That size is checked only against what the server announces. */
+	/* The library checks MAXSIZE only against the size that the server announces. */
 	signal(SIGXFSZ, SIG_IGN);
 	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ DOWNLOAD_MAX_BYTES, DOWNLOAD_MAX_BYTES });
 

@@ -1,4 +1,4 @@
-/* A worker whose one job is to fetch a debug file. It uses the network, so it parses no files. */
+/* Fetches a debug file from debuginfod. This process uses the network, so it parses no files. */
 #pragma once
 
 #include "exporter/worker/method.h"

@@ -16,7 +16,7 @@
 #define RETRY_NS (600 * NS_PER_SECOND)
 #define CLEAN_UP_MS 2000
 #define MAX_RESULTS 256
-#define MAX_KEPT_BYTES (INT64_C(2) * DOWNLOAD_MAX_BYTES)
+#define MAX_CACHED_BYTES (INT64_C(2) * DOWNLOAD_MAX_BYTES)
 
 struct result {
 	char build_id[2 * BUILD_ID_MAX_BYTES + 1];
@@ -30,8 +30,8 @@ struct downloads {
 	int cancel_fd;
 	struct child child;
 	GQueue results; /* the newest first, which is unfinished while there is a child */
-	unsigned int n_kept;
-	int64_t kept_bytes;
+	unsigned int n_cached;
+	int64_t cached_bytes;
 	uint32_t epoch;
 	bool failing;
 };
@@ -43,11 +43,11 @@ struct downloads *downloads_new(const char *program, const char *urls, int cance
 	return g_memdup2(&model, sizeof(model));
 }
 
-static void forget(struct downloads *downloads, struct result *result)
+static void evict(struct downloads *downloads, struct result *result)
 {
 	g_queue_remove(&downloads->results, result);
-	downloads->kept_bytes -= result->size_bytes;
-	downloads->n_kept -= result->fd >= 0;
+	downloads->cached_bytes -= result->size_bytes;
+	downloads->n_cached -= result->fd >= 0;
 	fd_clear(&result->fd);
 	g_free(result);
 }
@@ -58,7 +58,7 @@ void downloads_free(struct downloads *downloads)
 		return;
 	child_stop(&downloads->child, CLEAN_UP_MS);
 	while (downloads->results.head)
-		forget(downloads, downloads->results.head->data);
+		evict(downloads, downloads->results.head->data);
 	g_free(downloads);
 }
 
@@ -79,7 +79,7 @@ static void start(struct downloads *downloads, const char *build_id)
 	g_strlcpy(result->build_id, build_id, sizeof(result->build_id));
 	g_queue_push_head(&downloads->results, result);
 	if (downloads->results.length > MAX_RESULTS)
-		forget(downloads, g_queue_peek_tail(&downloads->results));
+		evict(downloads, g_queue_peek_tail(&downloads->results));
 
 	if (child_start(&downloads->child, downloads->program, &err) < 0) {
 		report(downloads, build_id, err.message);
@@ -94,7 +94,7 @@ static void start(struct downloads *downloads, const char *build_id)
 	message_send(&channel, &(struct message){ MESSAGE_CALL, .body = call });
 }
 
-static void keep(struct downloads *downloads, struct result *result, struct message *reply)
+static void cache_file(struct downloads *downloads, struct result *result, struct message *reply)
 {
 	struct stat status;
 
@@ -104,11 +104,11 @@ static void keep(struct downloads *downloads, struct result *result, struct mess
 		return;
 	result->fd = reply->fds[--reply->n_fds];
 	result->size_bytes = status.st_size;
-	downloads->kept_bytes += status.st_size;
-	downloads->n_kept++;
-	while (downloads->kept_bytes > MAX_KEPT_BYTES ||
-	       downloads->n_kept > descriptors_allowed(DESCRIPTORS_DOWNLOADS, MAX_RESULTS))
-		forget(downloads, g_queue_peek_tail(&downloads->results));
+	downloads->cached_bytes += status.st_size;
+	downloads->n_cached++;
+	while (downloads->cached_bytes > MAX_CACHED_BYTES ||
+	       downloads->n_cached > descriptors_allowed(DESCRIPTORS_DOWNLOADS, MAX_RESULTS))
+		evict(downloads, g_queue_peek_tail(&downloads->results));
 }
 
 /* Returns whether a download was running, and has ended within `wait_ns`. */
@@ -133,7 +133,7 @@ static bool finish(struct downloads *downloads, int64_t wait_ns)
 	else if (reply.kind == MESSAGE_FAILED)
 		report(downloads, result->build_id, g_variant_get_bytestring(reply.body));
 	else
-		keep(downloads, result, &reply);
+		cache_file(downloads, result, &reply);
 	child_stop(&downloads->child, CLEAN_UP_MS);
 	return true;
 }
@@ -155,7 +155,7 @@ void downloads_find(struct downloads *downloads, const char *build_id, struct me
 
 	if (is_due && !downloads->child.reaper) {
 		if (result)
-			forget(downloads, result);
+			evict(downloads, result);
 		start(downloads, build_id);
 		finish(downloads, WAIT_NS);
 		result = g_queue_peek_head(&downloads->results);

@@ -1,6 +1,6 @@
 /*
- * The daemon's debug files from debuginfod. One download runs at a time, in a process of its own.
- * A caller waits only briefly for it, and it goes on in the background.
+ * The daemon's cache of debug files from debuginfod. One download runs at a time, in a process of
+ * its own. A caller waits only briefly, and the download then continues in the background.
  */
 #pragma once
 
@@ -12,8 +12,8 @@ struct downloads;
 struct downloads *downloads_new(const char *program, const char *urls, int cancel_fd);
 void downloads_free(struct downloads *downloads);
 
-/* Adds the file to `answer` if it is here, or comes soon. */
+/* Adds the file to `answer` if it is cached, or arrives within 2 s. */
 void downloads_find(struct downloads *downloads, const char *build_id, struct message *answer);
 
-/* Changes when a download ends in the background. What was not found before may be found now. */
+/* Changes when a background download ends, so a file that was missing may now be found. */
 uint32_t downloads_epoch(struct downloads *downloads);

@@ -2,13 +2,13 @@
 
 #include <dwarf.h>
 
+#include "exporter/base/sorted.h"
 #include "exporter/symbolize/demangle.h"
-#include "exporter/symbolize/sorted.h"
 
 #define INFLATED_MAX_BYTES (192 << 20)
 #define MAX_DEPTH 256
 
-/* Code that belongs to a unit or a function. */
+/* An address range that belongs to a compilation unit or a function. */
 struct range {
 	uint64_t start, end;
 	Dwarf_Off die;
@@ -65,7 +65,7 @@ Dwarf *dwarf_open(const struct elf_file *file)
 
 static void add_range(GArray *ranges, struct range range)
 {
-	/* The linker moves code that it has discarded to the very bottom or top. */
+	/* The linker gives discarded code an address at the very bottom or top. */
 	if (range.start > 1 && range.start < range.end)
 		g_array_append_val(ranges, range);
 }
@@ -183,7 +183,7 @@ static Dwarf_Word number_of(Dwarf_Die *die, int attribute)
 	return dwarf_formudata(dwarf_attr(die, attribute, &value), &number) == 0 ? number : 0;
 }
 
-/* An instance refers to its definition, and that to the declaration within its class. */
+/* An inlined instance refers to its definition, and that to the declaration in its class. */
 static Dwarf_Die declaration_of(Dwarf_Die die)
 {
 	Dwarf_Attribute reference;
@@ -196,7 +196,7 @@ static Dwarf_Die declaration_of(Dwarf_Die die)
 	return die;
 }
 
-/* Entries have no link to their parent. But each lies after its parent and before the next one. */
+/* A DIE has no link to its parent, but lies between its parent and the parent's next sibling. */
 static bool step_towards(Dwarf_Die *scope, const Dwarf_Die *target)
 {
 	Dwarf_Die next;
@@ -259,8 +259,8 @@ static const char *source_path(struct dwarf_index *index, Dwarf_Die *unit, const
 	return g_string_chunk_insert_const(index->strings, path);
 }
 
-static struct frame_line place_of_address(struct dwarf_index *index, Dwarf_Die *unit,
-					  uint64_t address)
+static struct frame_line location_of_address(struct dwarf_index *index, Dwarf_Die *unit,
+					     uint64_t address)
 {
 	Dwarf_Line *row = dwarf_getsrc_die(unit, address);
 	int line;
@@ -272,7 +272,8 @@ static struct frame_line place_of_address(struct dwarf_index *index, Dwarf_Die *
 	};
 }
 
-static struct frame_line place_of_call(struct dwarf_index *index, Dwarf_Die *unit, Dwarf_Die *call)
+static struct frame_line location_of_call(struct dwarf_index *index, Dwarf_Die *unit,
+					  Dwarf_Die *call)
 {
 	const char *file = NULL;
 	Dwarf_Files *files;
@@ -320,7 +321,7 @@ size_t dwarf_index_symbolize(struct dwarf_index *index, uint64_t address,
 	if (!find_die(index->dwarf, index->units, address, &unit))
 		return 0;
 
-	struct frame_line line = place_of_address(index, &unit, address);
+	struct frame_line line = location_of_address(index, &unit, address);
 
 	if (find_die(index->dwarf, functions_of(index, &unit), address, &chain[0])) {
 		while (depth + 1 < MAX_DEPTH &&
@@ -331,7 +332,7 @@ size_t dwarf_index_symbolize(struct dwarf_index *index, uint64_t address,
 			line.start_line = start_line(&chain[depth]);
 			if (line.function && *line.function && n_lines + 1 < max_lines)
 				ret_lines[n_lines++] = line;
-			line = place_of_call(index, &unit, &chain[depth]);
+			line = location_of_call(index, &unit, &chain[depth]);
 		}
 		line.function = function_name(index, &unit, &chain[0]);
 		line.start_line = start_line(&chain[0]);

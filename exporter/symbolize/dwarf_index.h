@@ -1,4 +1,4 @@
-/* Inlined functions, source files and lines, from DWARF. Each unit is read when it is first hit. */
+/* Finds inlined functions, files and lines in DWARF. Each unit is indexed on its first lookup. */
 #pragma once
 
 #include <elfutils/libdw.h>
@@ -10,7 +10,7 @@ struct dwarf_index;
 
 bool has_dwarf(const struct elf_file *file);
 
-/* NULL if the file has no DWARF, or too much to inflate. Call it once a file. */
+/* NULL if the file has no DWARF, or too much to decompress. Call it only once for a file. */
 Dwarf *dwarf_open(const struct elf_file *file);
 
 /* `dwarf` must outlive the result. */
@@ -19,8 +19,8 @@ void dwarf_index_free(struct dwarf_index *index);
 
 /*
  * Fills `ret_lines`, the innermost inlined function first, and returns how many there are. The last
- * is the real function, whose name alone may be NULL. If there are too many, those just inside it
- * are left out. The strings live as long as `index`.
+ * is the function that the others are inlined in, and only its name may be NULL. If there are too
+ * many, those just inside it are left out. The strings live as long as `index`.
  */
 size_t dwarf_index_symbolize(struct dwarf_index *index, uint64_t address,
 			     struct frame_line *ret_lines, size_t max_lines);

@@ -1,6 +1,6 @@
 /*
- * A kernel has some 150,000 functions, of which a profile meets a few thousand. So they are kept in
- * order of address in small compressed blocks, and a lookup unpacks one.
+ * A kernel has some 150,000 functions, and a profile uses a few thousand. So they are kept by
+ * address in small compressed blocks, and a lookup decompresses one block.
  */
 #include "exporter/symbolize/kallsyms.h"
 
@@ -8,8 +8,8 @@
 #include <unistd.h>
 #include <zstd.h>
 
+#include "exporter/base/sorted.h"
 #include "exporter/symbolize/demangle.h"
-#include "exporter/symbolize/sorted.h"
 
 #define BLOCK_BYTES 4096
 
@@ -26,7 +26,7 @@ struct line {
 	uint16_t owner; /* a hash of its name */
 };
 
-/* In a block, each is followed by its name. */
+/* In a block, each record is followed by its name. */
 struct __attribute__((packed)) record {
 	uint64_t start;
 	uint32_t size_bytes;
@@ -54,7 +54,7 @@ static enum kind kind_of(char type, const char *name, const char *owner)
 	return *owner ? MODULE_CODE : KERNEL_CODE;
 }
 
-/* Each line is "ADDRESS TYPE NAME", and outside the kernel proper "\t[OWNER]". */
+/* Each line is "ADDRESS TYPE NAME", followed outside vmlinux by "\t[OWNER]". */
 static void read_lines(struct kallsyms *symbols, FILE *file, GArray *lines, GString *names)
 {
 	char text[1024];
@@ -89,7 +89,7 @@ static uint32_t size_of(const struct line *line, const struct line *next)
 	uint64_t size_bytes = next ? MIN(next->address - line->address, UINT32_MAX) : UINT32_MAX;
 	uint64_t page_bytes = getpagesize();
 
-	/* Of what follows a module's last function, only the rest of its page is surely its own. */
+	/* A module's last function is only known to extend to the end of its page. */
 	if (line->kind == MODULE_CODE &&
 	    (!next || next->kind != MODULE_CODE || next->owner != line->owner))
 		return MIN(size_bytes, page_bytes - line->address % page_bytes);
@@ -205,7 +205,7 @@ static bool next_unpacked(const struct kallsyms *symbols, size_t *at, struct kal
 	return true;
 }
 
-/* Of aliases this finds the first, which is the one that the kernel itself prints. */
+/* Among aliases this finds the first, which is the one that the kernel itself prints. */
 bool kallsyms_find_address(struct kallsyms *symbols, uint64_t address, struct kallsym *ret)
 {
 	const struct block *block = sorted_floor(symbols->blocks, address);

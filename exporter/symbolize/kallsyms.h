@@ -1,4 +1,4 @@
-/* One reading of the functions in /proc/kallsyms, kept compressed. */
+/* A compressed snapshot of the functions in /proc/kallsyms. */
 #pragma once
 
 #include <stdbool.h>
@@ -22,9 +22,10 @@ bool kallsyms_has_addresses(const struct kallsyms *symbols);
 bool kallsyms_in_vmlinux(const struct kallsyms *symbols, uint64_t address);
 
 /*
- * The name that these return lasts until the next call. Only the next symbol tells where one ends,
- * so for loaded code the caller must check that the address lies in the same module or program.
+ * The name that these return lasts until the next call. A symbol is taken to end where the next
+ * begins, so outside vmlinux the caller must check that the address lies in the same module or BPF
+ * program.
  */
 bool kallsyms_find_address(struct kallsyms *symbols, uint64_t address, struct kallsym *ret);
-/* Only in the kernel proper. The exact name wins over one with a compiler's suffix. */
+/* Searches only vmlinux. The exact name wins over one with a compiler's suffix. */
 bool kallsyms_find_name(struct kallsyms *symbols, const char *function, struct kallsym *ret);

@@ -1,8 +1,8 @@
 /*
  * Reading /proc/kallsyms takes tenths of a second, while listing the modules and BPF programs is
- * cheap. So a module's names are trusted for as long as it is listed at its address, and the
- * symbols are read again only when a sample lands in a new one. BPF programs come and go far more
- * often, and are asked for their own names.
+ * cheap. So a module's symbols are trusted for as long as it is listed at the same address, and
+ * kallsyms is read again only when a sample lands in a new module. BPF programs come and go far
+ * more often, so their names come from the bpf() system call instead.
  */
 #include "exporter/symbolize/kernel_symbols.h"
 
@@ -21,7 +21,7 @@
 
 struct kernel_symbols {
 	char *procfs, *build_id;
-	GThread *reading;	  /* the first time, so that the probes are loaded meanwhile */
+	GThread *reading;	  /* the first read, which overlaps loading the probes */
 	struct kallsyms *symbols; /* use await_kallsyms() */
 	GArray *loaded_at_read;	  /* when the symbols were read */
 	GArray *loaded_now;
@@ -122,7 +122,9 @@ static const struct loaded_code *code_at(struct kernel_symbols *kernel, uint64_t
 	return loaded_code_at(kernel->loaded_now, address);
 }
 
-/* Returns whether the symbols are, or could now be brought, up to date for a module. */
+/*
+ * Rereads kallsyms if the module is new and a read is due. Returns whether its symbols are current.
+ */
 static bool refresh_for_module(struct kernel_symbols *kernel, const struct loaded_code *module)
 {
 	const struct loaded_code *then = loaded_code_at(kernel->loaded_at_read, module->start);
@@ -138,7 +140,7 @@ static bool refresh_for_module(struct kernel_symbols *kernel, const struct loade
 	return true;
 }
 
-/* NULL if it has no name. `code` is NULL for the kernel proper. */
+/* Returns NULL if the address has no symbol. `code` is NULL for vmlinux. */
 static char *function_at(struct kernel_symbols *kernel, uint64_t address,
 			 const struct loaded_code *code)
 {

@@ -1,5 +1,5 @@
 /*
- * Names for the code of the kernel, its modules and BPF programs, including those that are loaded
+ * Symbolizes addresses in the kernel, its modules and BPF programs, including those that are loaded
  * later. One thread owns each instance.
  */
 #pragma once
@@ -9,7 +9,7 @@
 /* The name of all kernel code that has no symbol, or whose symbols are hidden. */
 #define FRAME_UNNAMED_KERNEL "[kernel]"
 
-/* As perf and pprof call it. */
+/* The name that perf and pprof give the kernel's mapping. */
 #define KERNEL_MAPPING "[kernel.kallsyms]"
 
 struct kernel_symbols;
@@ -20,8 +20,8 @@ void kernel_symbols_free(struct kernel_symbols *kernel);
 DEFINE_AUTO(struct kernel_symbols, kernel_symbols_free)
 
 /*
- * Returns a new reference. Frames are cached here. Do not keep them by address, because another
- * module or program can take an address over.
+ * Returns a new reference. Frames are cached here. Callers must not cache them by address, because
+ * another module or program can reuse an address.
  */
 struct frame *kernel_symbols_frame(struct kernel_symbols *kernel, uint64_t address);
 
@@ -29,10 +29,9 @@ struct frame *kernel_symbols_frame(struct kernel_symbols *kernel, uint64_t addre
 bool kernel_symbols_in_vmlinux(struct kernel_symbols *kernel, uint64_t address);
 
 /*
- * These find a function of the kernel proper, also under a suffix, as in finish_task_switch.isra.0.
- * Each takes some milliseconds. There is no range if addresses are hidden, but there is a symbol:
- * the exact name, which a kprobe needs and the caller frees. It is NULL if there is no such
- * function.
+ * These find a function in vmlinux, also under a suffix, as in finish_task_switch.isra.0. Each
+ * takes some milliseconds. The range is not found if addresses are hidden, but the name is. It is
+ * the exact symbol, which a kprobe needs, or NULL if there is none. The caller frees it.
  */
 bool kernel_symbols_find_range(struct kernel_symbols *kernel, const char *function,
 			       uint64_t *ret_start, uint64_t *ret_end);

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "exporter/base/cleanup.h"
-#include "exporter/symbolize/sorted.h"
+#include "exporter/base/sorted.h"
 
 #define PROGRAM_MAX_FUNCTIONS 256 /* the verifier's limit */
 
@@ -30,7 +30,7 @@ static void add_modules(GArray *list, const char *procfs)
 		uint64_t size_bytes, start;
 		char name[64];
 
-		/* One that is still loading has no symbols yet. */
+		/* A module that is still loading has no symbols yet. */
 		if (sscanf(line, "%63s %" SCNu64 " %*s %*s Live %" SCNx64, name, &size_bytes,
 			   &start) == 3)
 			add(list, start, size_bytes, g_str_hash(name), false);
@@ -76,7 +76,7 @@ const struct loaded_code *loaded_code_at(GArray *list, uint64_t address)
 	return code && address < code->end ? code : NULL;
 }
 
-/* As the kernel would list it, but without its tag, which changes with every build. */
+/* The name is the one in kallsyms, without the tag, which changes with every build. */
 char *loaded_code_bpf_name(const struct loaded_code *code)
 {
 	struct bpf_func_info functions[PROGRAM_MAX_FUNCTIONS] = {};

@@ -11,7 +11,7 @@ struct loaded_code {
 	bool is_bpf;	   /* one function of a program, rather than a module */
 };
 
-/* An array in order of address. It lacks the BPF programs without CAP_SYS_ADMIN. */
+/* Returns an array sorted by address. Without CAP_SYS_ADMIN it lacks the BPF programs. */
 GArray *loaded_code_list(const char *procfs);
 
 /* The element that holds `address`, or NULL. */

@@ -41,7 +41,7 @@ static bool find_stubs(const struct elf_file *file, uint64_t address, struct stu
 	return false;
 }
 
-/* 0 outside the section. */
+/* Returns 0 outside the section. */
 static uint32_t word_at(const struct stubs *stubs, size_t at)
 {
 	uint32_t word = 0;
@@ -116,7 +116,7 @@ static const char *slot_symbol(Elf *elf, const struct symbols *symbols, uint64_t
 	GElf_Shdr header;
 	size_t n_sections = 0;
 
-	/* Backwards, because .rela.plt follows the far longer .rela.dyn. */
+	/* Search backwards, because .rela.plt follows the far longer .rela.dyn. */
 	elf_getshdrnum(elf, &n_sections);
 	while (n_sections-- > 0) {
 		Elf_Scn *section = elf_getscn(elf, n_sections);
@@ -129,7 +129,10 @@ static const char *slot_symbol(Elf *elf, const struct symbols *symbols, uint64_t
 		for (int i = 0; gelf_getrela(data, i, &relocation); i++) {
 			if (relocation.r_offset != slot)
 				continue;
-			/* With no symbol it is the file's own indirect function, such as memcpy. */
+			/*
+			 * A relocation without a symbol is for the file's own IFUNC, such as
+			 * memcpy.
+			 */
 			if (GELF_R_SYM(relocation.r_info) == STN_UNDEF)
 				return symbols_find(symbols, relocation.r_addend);
 			return symbol_name(elf, header.sh_link, GELF_R_SYM(relocation.r_info));

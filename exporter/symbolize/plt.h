@@ -1,4 +1,4 @@
-/* Names for the stubs through which a file calls other libraries. They have no symbols. */
+/* Symbolizes the PLT stubs through which a file calls other libraries. They have no symbols. */
 #pragma once
 
 #include "exporter/symbolize/symbols.h"

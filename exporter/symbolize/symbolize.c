@@ -73,7 +73,7 @@ struct frame *unsymbolized_frame_new(const char *kind, const char *path, uint64_
 	return frame_new(kind, path, "", offset, &(struct frame_line){ .function = name }, 1);
 }
 
-/* A reply, from the first line that has not been read. */
+/* A cursor over a reply. `lines` starts at the first line that has not been read. */
 struct reply_reader {
 	const char *build_id, *texts;
 	size_t text_bytes;
@@ -90,7 +90,7 @@ static const char *text_at(const struct reply_reader *reader, uint32_t at)
 	return reader->texts + at;
 }
 
-/* NULL if the worker has broken a limit. */
+/* Returns NULL if the reply is malformed or exceeds a limit. */
 static struct frame *read_frame(struct reply_reader *reader, uint32_t index, const char *path,
 				uint64_t offset)
 {

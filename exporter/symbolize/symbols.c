@@ -1,6 +1,6 @@
 #include "exporter/symbolize/symbols.h"
 
-#include "exporter/symbolize/sorted.h"
+#include "exporter/base/sorted.h"
 
 /* How many smaller symbols may lie inside a function, as entry points do in assembly. */
 #define MAX_NESTED 16
@@ -126,7 +126,9 @@ static void add_dynamic_segment(GArray *all, const struct elf_file *file)
 				ELF_T_BYTE));
 }
 
-/* Of aliases, the one that callers write comes first: exported, with few underscores, and short. */
+/*
+ * Among aliases, the one that callers write sorts first: exported, with few underscores, and short.
+ */
 static int compare_symbols(const void *left, const void *right)
 {
 	const struct symbol *a = left, *b = right;

@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+#include "exporter/base/sorted.h"
+
 #define ENCODING_FORMAT 0x0f
 #define ENCODING_RELATIVE_TO 0x70
 
@@ -145,20 +147,13 @@ static void find_functions(struct cfi *cfi, bool in_debug_frame)
 	}
 }
 
-static int compare_starts(gconstpointer left, gconstpointer right)
-{
-	const struct cfi_function *a = left, *b = right;
-
-	return (a->start > b->start) - (a->start < b->start);
-}
-
 /* The sort is stable, so .eh_frame wins where both sections describe a function. */
 static void sort_functions(GArray *functions)
 {
 	struct cfi_function *all = (struct cfi_function *)functions->data;
 	guint n = 0;
 
-	g_array_sort(functions, compare_starts);
+	g_array_sort(functions, sorted_compare);
 	for (guint i = 0; i < functions->len; i++) {
 		if (n && all[n - 1].start == all[i].start)
 			continue;
@@ -199,18 +194,9 @@ void cfi_clear(struct cfi *cfi)
 	g_clear_pointer(&cfi->functions, g_array_unref);
 }
 
-static int compare_address(const void *key, const void *member)
-{
-	const struct cfi_function *function = member;
-	uint64_t address = *(const uint64_t *)key;
-
-	return address < function->start ? -1 : address - function->start >= function->size;
-}
-
 const struct cfi_function *cfi_find_function(const GArray *functions, uint64_t address)
 {
-	if (!functions->len)
-		return NULL;
-	return bsearch(&address, functions->data, functions->len, sizeof(struct cfi_function),
-		       compare_address);
+	const struct cfi_function *function = sorted_floor((GArray *)functions, address);
+
+	return function && address - function->start < function->size ? function : NULL;
 }

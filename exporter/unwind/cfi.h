@@ -5,7 +5,7 @@
 
 #include "exporter/unwind/image.h"
 
-/* Functions beyond this many are left undescribed. */
+/* FDEs beyond this many are ignored. */
 #define CFI_MAX_FUNCTIONS 4000000
 
 /* A function that has an FDE. */
@@ -24,18 +24,18 @@ struct cfi {
 /* An FDE, with what it takes from its CIE. */
 struct cfi_entry {
 	uint64_t start, size;
-	uint64_t code_alignment, data_alignment; /* the second is signed, and multiplies the same */
+	uint64_t code_alignment, data_alignment; /* the second is signed, in two's complement */
 	uint64_t ra_register;
 	uint8_t pointer_encoding;
 	bool has_augmentation_data, is_signal_frame;
 	struct reader initial_instructions, instructions;
 };
 
-/* Skips what is damaged. */
+/* Indexes the FDEs, and skips any that are damaged. */
 void cfi_init(struct cfi *cfi, const struct image *image);
 void cfi_clear(struct cfi *cfi);
 
-/* The one of `functions`, as in `struct cfi`, that holds the address; or NULL. */
+/* Returns the element of a `struct cfi`'s `functions` that holds the address, or NULL. */
 const struct cfi_function *cfi_find_function(const GArray *functions, uint64_t address);
 
 bool cfi_read_entry(const struct cfi *cfi, const struct cfi_function *function,

@@ -13,7 +13,7 @@
 #define OPCODE_MASK 0xc0 /* three instructions keep their operand in the other bits */
 
 struct state {
-	struct unwind_rule rule; /* its kind is that of the CFA alone */
+	struct unwind_rule rule; /* its kind describes only the CFA */
 	bool is_root;
 	bool moves_sp;	    /* the caller's stack pointer is not the CFA, as in longjmp() */
 	uint8_t plt_pushed; /* in a PLT: how far into each entry its push has been done */
@@ -176,7 +176,7 @@ static struct reader read_block(struct reader *code)
 	return reader_take(code, reader_uleb(code));
 }
 
-/* The instructions whose first operand is a register. False for any other. */
+/* Runs an instruction whose first operand is a register. Returns false for any other. */
 static bool run_register_instruction(struct interpreter *in, uint8_t opcode, struct reader *code)
 {
 	uint64_t number = reader_uleb(code);
@@ -204,7 +204,7 @@ static bool run_register_instruction(struct interpreter *in, uint8_t opcode, str
 		return true;
 	case DW_CFA_val_offset:
 	case DW_CFA_val_offset_sf:
-		/* That the stack pointer is the CFA goes without saying. */
+		/* A rule that sets the stack pointer to the CFA only repeats the default. */
 		if (reader_uleb(code) || number != in->machine->sp)
 			set_place(in, number, UNWIND_LOST, 0, 0);
 		return true;

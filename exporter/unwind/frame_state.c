@@ -42,7 +42,7 @@ static void note_stores(struct frame_state *state, const struct machine *machine
 	}
 }
 
-/* A function restores a register before it gives up the place where it saved it. */
+/* When the stack shrinks past a saved register, the function has already restored it. */
 static void set_depth(struct frame_state *state, const struct machine *machine, int32_t depth)
 {
 	bool shrinks =
@@ -81,14 +81,14 @@ static void note_copy(struct frame_state *state, const struct machine *machine,
 }
 
 /* Two kinds of function pop what they never pushed. */
-static bool pop_too_much(struct frame_state *state, const struct instruction *instruction)
+static bool pop_past_frame(struct frame_state *state, const struct instruction *instruction)
 {
 	/* The child of clone() takes its arguments from its new stack. */
 	if (state->n_syscalls) {
 		state->kind = UNWIND_ROOT;
 		return true;
 	}
-	/* vfork() keeps its return address from the child, which shares its stack. */
+	/* vfork() holds its return address in a register, since the child shares its stack. */
 	state->popped_ra = instruction->popped;
 	return state->depth == 0 && state->popped_ra != NO_REGISTER;
 }
@@ -103,7 +103,7 @@ bool frame_state_apply(struct frame_state *state, const struct machine *machine,
 	note_copy(state, machine, instruction);
 	if (state->depth != DEPTH_UNKNOWN && state->depth < machine->call_bytes &&
 	    instruction->to == machine->sp)
-		return pop_too_much(state, instruction);
+		return pop_past_frame(state, instruction);
 
 	switch (instruction->flow) {
 	case FLOW_SYSCALL:

@@ -59,7 +59,7 @@ size_t go_tables_symbolize(struct go_tables *tables, uint64_t address, struct fr
 	struct go_function function;
 	size_t n = 0;
 
-	/* C that Go's own linker placed among the functions has no frame sizes. */
+	/* C code that Go's own linker placed among the functions has no frame sizes. */
 	if (!max_lines || !find_function(table, address, &function) || !function.name[0] ||
 	    pclntab_value(table, &function, function.frame_sizes, address) < 0)
 		return 0;
@@ -71,7 +71,7 @@ size_t go_tables_symbolize(struct go_tables *tables, uint64_t address, struct fr
 		if (index < 0)
 			break;
 		if (!pclntab_inlined_call(table, &function, index, &call)) {
-			/* The line is some callee's, and where that was called is unknown. */
+			/* The line belongs to an inlined callee whose call site is unknown. */
 			ret_lines[n++] = describe(table, &function, "[unknown]", 0, address);
 			ret_lines[n++] =
 				(struct frame_line){ function.name, "", 0, function.start_line };

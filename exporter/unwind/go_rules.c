@@ -39,7 +39,7 @@ struct writer {
 	const struct machine *machine;
 	struct rows *rows;
 	uint64_t done; /* rows have been added up to here */
-	/* The frame's first size. On arm64 the return address stays at the bottom of that. */
+	/* The frame's size after the prologue. On arm64 the return address stays at its bottom. */
 	int32_t prologue_bytes;
 };
 
@@ -50,7 +50,7 @@ static struct reader read_code(const struct image *image, const struct go_functi
 	return reader_take(&code, MIN(function->end - function->start, MAX_ROUTINE_BYTES));
 }
 
-/* Returns the offset in the first load or store of arm64 that has these other bits, or 0. */
+/* Returns the immediate offset of the first arm64 load or store that matches `wanted`, or 0. */
 static int16_t find_arm64_offset(struct reader code, uint32_t wanted)
 {
 	const uint32_t offset_bits = 0xfff << 10;
@@ -103,7 +103,7 @@ static struct unwind_rule frame_rule(const struct writer *writer, int32_t frame_
 	const struct machine *machine = writer->machine;
 	struct unwind_rule rule = machine_entry_rule(machine, frame_bytes);
 
-	/* Go saves no registers for its callers but these. */
+	/* Go has no other callee-saved registers. */
 	rule.place[UNWIND_SLOT_AUX] = UNWIND_LOST;
 	if (!frame_bytes)
 		return rule;
@@ -143,7 +143,7 @@ static struct unwind_rule make_rule(const struct writer *writer, enum unwind_kin
 		rule.operand = writer->layout->m_curg;
 		return rule.operand ? rule : unsupported;
 	case UNWIND_GO_CALLBACK:
-		/* The runtime's unwindm() depends on this place too. */
+		/* The runtime's unwindm() depends on this offset too. */
 		rule.operand = writer->machine->is_arm64 ? 16 : 0;
 		return rule;
 	default:
@@ -171,9 +171,9 @@ static void add_until(struct writer *writer, uint64_t end, enum unwind_kind kind
 }
 
 /*
- * On each path that ends in a return, the stack pointer is away from its frame between the first
- * and the last instruction that load it. `kind` is for the first such path. On the others, as
- * where asmcgocall is on the system stack already, only the frame pointer leads back.
+ * On each path that ends in a return, the routine runs on another stack between the first and the
+ * last instruction that load the stack pointer. The first such path gets `kind`. On the others, as
+ * where asmcgocall is on the system stack already, only the frame pointer finds the caller.
  */
 static void add_switching(struct writer *writer, struct reader code, enum unwind_kind kind)
 {
@@ -196,7 +196,7 @@ static void add_switching(struct writer *writer, struct reader code, enum unwind
 	}
 }
 
-/* The parent returns first. All that follows is the child's. */
+/* The first return is the parent's. All the code after it runs in the child. */
 static void add_clone(struct writer *writer, struct reader code)
 {
 	while (code.left && instruction_read(writer->machine, &code).flow != FLOW_SYSCALL)
@@ -232,7 +232,7 @@ uint64_t go_add_rows(const struct pclntab *table, const struct go_layout *layout
 
 	switch (kind) {
 	case UNWIND_SIGNAL:
-		/* A handler returns to its start, and callers are looked up a byte back. */
+		/* Handlers return to its start, and callers are looked up one byte earlier. */
 		writer.done--;
 		break;
 	case UNWIND_CLONE:

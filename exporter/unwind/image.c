@@ -1,5 +1,7 @@
 #include "exporter/unwind/image.h"
 
+#include "exporter/base/sorted.h"
+
 static const struct machine x86_64 = {
 	.sp = 7,
 	.slot_registers = { 16, 6, 3, 14 },
@@ -135,20 +137,13 @@ static void list_symbols(GArray *addresses, struct reader symbols)
 	}
 }
 
-static int compare_addresses(gconstpointer left, gconstpointer right)
-{
-	const uint64_t *a = left, *b = right;
-
-	return (*a > *b) - (*a < *b);
-}
-
 GArray *image_list_functions(const struct image *image)
 {
 	GArray *addresses = g_array_new(false, false, sizeof(uint64_t));
 
 	list_symbols(addresses, image_section(image, ".dynsym"));
 	list_symbols(addresses, image_section(image, ".symtab"));
-	g_array_sort(addresses, compare_addresses);
+	g_array_sort(addresses, sorted_compare);
 	return addresses;
 }
 

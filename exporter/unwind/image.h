@@ -35,10 +35,12 @@ struct image {
 /* False unless the file is for x86-64 or arm64. The image borrows `elf` and needs no release. */
 bool image_init(struct image *image, Elf *elf);
 
-/* From `address` to the end of its segment; failed if nothing is there. */
+/*
+ * Returns a reader from `address` to the end of its segment. It has `failed` set if there is none.
+ */
 struct reader image_at(const struct image *image, uint64_t address);
 
-/* A section's bytes, decompressed; failed if there is none. */
+/* Returns a section's bytes, decompressed. The reader has `failed` set if there is none. */
 struct reader image_section(const struct image *image, const char *name);
 
 /* The executable sections, or segments if it has none, as struct segment in order of offset. */
@@ -50,5 +52,5 @@ GArray *image_list_functions(const struct image *image);
 /* The rule at a function's first instruction, if `pushed_bytes` more were on the stack. */
 struct unwind_rule machine_entry_rule(const struct machine *machine, int32_t pushed_bytes);
 
-/* -1 for a register that walks do not follow. */
+/* Returns the slot of a DWARF register, or -1 if the unwinder does not track it. */
 int machine_slot(const struct machine *machine, uint64_t number);

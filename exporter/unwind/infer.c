@@ -8,13 +8,14 @@
  */
 #include "exporter/unwind/infer.h"
 
+#include "exporter/base/sorted.h"
 #include "exporter/unwind/frame_state.h"
 
-/* Larger stretches, and whatever follows a file's budget, are left to frame pointers. */
-#define MAX_STRETCH_BYTES (4 << 20)
+/* Larger ranges, and all code after a file's budget is spent, are left to frame pointers. */
+#define MAX_RANGE_BYTES (4 << 20)
 #define BUDGET_INSTRUCTIONS 8000000
 
-/* Reading a large symbol table does not pay for a stretch of a few small functions. */
+/* Reading a large symbol table does not pay for a range of a few small functions. */
 #define SYMBOLS_FROM_BYTES 512
 
 struct visit {
@@ -29,20 +30,22 @@ struct inference {
 	GArray *symbols; /* their addresses, in order; NULL until they are needed */
 	int64_t budget;
 
-	/* The stretch at hand. The two arrays have an element for each of its bytes. */
+	/* The current range of code. The next two arrays have an element for each of its bytes. */
 	struct reader code;
 	bool *entries; /* a symbol, a call or a taken address says that a function begins */
 	uint32_t *visit_numbers; /* from 1 */
 	GArray *visits;
-	/* If it has a kind: where a path of this function went on to somewhere unknown. */
+	/*
+	 * The state in which a path of this function jumped to an unknown target, if `kind` is set.
+	 */
 	struct frame_state unfinished;
 };
 
-/* One guess, and the evidence for it. Its visits are also the queue of paths to follow. */
+/* One guess at a function's start, and its evidence. Its visits are also the queue of paths. */
 struct attempt {
 	uint32_t start, first_visit;
-	uint8_t clone_syscall; /* which of a path's system calls, from 1, has a child; or 0 */
-	bool is_wary;	       /* of calls that may never return */
+	uint8_t clone_syscall; /* the 1-based index of the system call that forks, or 0 */
+	bool assumes_noreturn; /* for a call that is followed by aligned code */
 	bool confirmed, has_call, has_frame, depth_varies;
 	struct frame_state unfinished;
 };
@@ -91,20 +94,13 @@ static struct reader skip_padding(const struct machine *machine, struct reader c
 
 static void mark_symbols(struct inference *in)
 {
-	guint low = 0;
-
 	if (!in->symbols)
 		in->symbols = image_list_functions(in->image);
-	for (guint high = in->symbols->len; low < high;) {
-		guint middle = (low + high) / 2;
 
-		if (g_array_index(in->symbols, uint64_t, middle) < in->code.address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	for (; low < in->symbols->len; low++) {
-		uint64_t offset = g_array_index(in->symbols, uint64_t, low) - in->code.address;
+	size_t first = in->code.address ? sorted_count_up_to(in->symbols, in->code.address - 1) : 0;
+
+	for (size_t i = first; i < in->symbols->len; i++) {
+		uint64_t offset = g_array_index(in->symbols, uint64_t, i) - in->code.address;
 
 		if (offset >= in->code.left)
 			break;
@@ -133,9 +129,9 @@ static bool is_another_function(const struct inference *in, const struct attempt
 	return offset >= in->code.left || (in->entries[offset] && offset != attempt->start);
 }
 
-/* Queues a path. False if it meets another that disagrees. */
-static bool reach(struct inference *in, struct attempt *attempt, uint64_t offset,
-		  const struct frame_state *state)
+/* Returns false if the path meets another that has a different stack depth. */
+static bool queue_path(struct inference *in, struct attempt *attempt, uint64_t offset,
+		       const struct frame_state *state)
 {
 	const struct frame_state *other;
 
@@ -160,13 +156,14 @@ static bool may_return_to(const struct inference *in, struct attempt *attempt, s
 {
 	if (!code.left || in->visit_numbers[code.address - in->code.address])
 		return false;
-	if (!attempt->is_wary || skip_padding(in->machine, code).address % FUNCTION_ALIGNMENT)
+	if (!attempt->assumes_noreturn ||
+	    skip_padding(in->machine, code).address % FUNCTION_ALIGNMENT)
 		return true;
 	attempt->unfinished = *state;
 	return false;
 }
 
-static bool follow(struct inference *in, struct attempt *attempt, uint32_t index)
+static bool follow_instruction(struct inference *in, struct attempt *attempt, uint32_t index)
 {
 	struct visit *visit = visit_at(in, index);
 	struct reader code = reader_at(in->code, visit->offset);
@@ -188,7 +185,7 @@ static bool follow(struct inference *in, struct attempt *attempt, uint32_t index
 		attempt->confirmed |= is_empty;
 		return true;
 	case FLOW_COMPUTED_JUMP:
-		/* With the stack empty it may be a tail call, and otherwise only a switch. */
+		/* With an empty stack it may be a tail call. Otherwise it is a jump table. */
 		attempt->confirmed |= is_empty && attempt->has_frame;
 		if (!is_empty || !attempt->unfinished.kind)
 			attempt->unfinished = state;
@@ -198,15 +195,16 @@ static bool follow(struct inference *in, struct attempt *attempt, uint32_t index
 	case FLOW_CALL:
 		attempt->has_call = true;
 		return !may_return_to(in, attempt, code, &state) ||
-		       reach(in, attempt, next, &state);
+		       queue_path(in, attempt, next, &state);
 	case FLOW_JUMP:
 		attempt->confirmed |= is_empty && target < in->code.left &&
 				      is_another_function(in, attempt, target);
-		return reach(in, attempt, target, &state);
+		return queue_path(in, attempt, target, &state);
 	case FLOW_BRANCH:
-		return reach(in, attempt, target, &state) && reach(in, attempt, next, &state);
+		return queue_path(in, attempt, target, &state) &&
+		       queue_path(in, attempt, next, &state);
 	default:
-		return reach(in, attempt, next, &state);
+		return queue_path(in, attempt, next, &state);
 	}
 }
 
@@ -228,7 +226,7 @@ static void undo_attempt(struct inference *in, const struct attempt *attempt)
 	g_array_set_size(in->visits, attempt->first_visit);
 }
 
-/* Some of what later paths showed bears on the instructions that were visited first. */
+/* Accepts a guess, and applies what its later paths showed to the instructions visited first. */
 static void keep_attempt(struct inference *in, const struct attempt *attempt)
 {
 	for (guint i = attempt->first_visit; i < in->visits->len; i++) {
@@ -247,16 +245,16 @@ static void keep_attempt(struct inference *in, const struct attempt *attempt)
 }
 
 static bool make_attempt(struct inference *in, uint32_t start, struct frame_state guess,
-			 bool is_wary)
+			 bool assumes_noreturn)
 {
 	struct attempt attempt = { .start = start,
 				   .first_visit = in->visits->len,
-				   .is_wary = is_wary };
+				   .assumes_noreturn = assumes_noreturn };
 	bool ok = true;
 
 	add_visit(in, start, 0, &guess);
 	for (guint i = attempt.first_visit; ok && i < in->visits->len; i++)
-		ok = follow(in, &attempt, i);
+		ok = follow_instruction(in, &attempt, i);
 	ok = ok && is_convincing(in, &attempt, &guess);
 
 	if (ok)
@@ -283,7 +281,7 @@ static size_t match_sigreturn(const struct machine *machine, struct reader code)
 		       0;
 }
 
-/* For an instruction that no path has reached. */
+/* Guesses the frame state at an instruction that no path has reached. */
 static void guess_at(struct inference *in, uint32_t offset, const struct instruction *instruction)
 {
 	size_t sigreturn_bytes = match_sigreturn(in->machine, reader_at(in->code, offset));
@@ -296,7 +294,7 @@ static void guess_at(struct inference *in, uint32_t offset, const struct instruc
 	if (in->code.address + offset == in->image->entry &&
 	    try_guess(in, offset, frame_state_at_entry(in->machine, UNWIND_ROOT)))
 		return;
-	/* glibc ends clone()'s description just before the system call, as it has two outcomes. */
+	/* glibc ends clone()'s CFI just before the system call, which returns twice. */
 	if (offset == 0 && instruction->flow == FLOW_SYSCALL &&
 	    try_guess(in, offset, frame_state_at_entry(in->machine, UNWIND_CLONE)))
 		return;
@@ -309,7 +307,7 @@ static void guess_at(struct inference *in, uint32_t offset, const struct instruc
 
 static void guess_all(struct inference *in)
 {
-	bool may_begin = true; /* the instruction before does not run on into this one */
+	bool may_begin = true; /* the previous instruction does not fall through */
 
 	for (uint64_t offset = 0, next; offset < in->code.left && in->budget > 0; offset = next) {
 		struct reader code = reader_at(in->code, offset);
@@ -344,7 +342,9 @@ static void add_rows(struct inference *in)
 			continue;
 		visit = visit_at(in, in->visit_numbers[offset] - 1);
 		rule = frame_state_rule(&visit->state, in->machine);
-		/* A handler returns to the trampoline's start; callers are sought a byte back. */
+		/*
+		 * Handlers return to the trampoline's start; callers are looked up a byte earlier.
+		 */
 		rows_add(in->rows, address - (rule.kind == UNWIND_SIGNAL), &rule);
 		rows_add_kind(in->rows, address + visit->size, UNWIND_NO_RULE);
 		offset += visit->size - 1;
@@ -355,7 +355,7 @@ void inference_add_rows(struct inference *in, struct reader code)
 {
 	rows_add_kind(in->rows, code.address, UNWIND_NO_RULE);
 	code = skip_padding(in->machine, code);
-	if (!code.left || code.left > MAX_STRETCH_BYTES || in->budget <= 0)
+	if (!code.left || code.left > MAX_RANGE_BYTES || in->budget <= 0)
 		return;
 
 	in->code = code;

@@ -1,4 +1,4 @@
-/* Rules for code that has no call frame information, from its instructions. */
+/* Infers unwind rules from the instructions of code that has no call frame information. */
 #pragma once
 
 #include "exporter/unwind/instruction.h"
@@ -6,10 +6,10 @@
 
 struct inference;
 
-/* Borrows both. */
+/* Borrows both arguments. */
 struct inference *inference_new(const struct image *image, struct rows *rows);
 void inference_free(struct inference *in);
 DEFINE_AUTO(struct inference, inference_free)
 
-/* Adds rows for all of `code`. What cannot be worked out has no rule. */
+/* Adds rows for all of `code`. Where inference fails, the row has no rule. */
 void inference_add_rows(struct inference *in, struct reader code);

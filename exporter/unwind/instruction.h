@@ -11,7 +11,7 @@ enum flow {
 	FLOW_CALL,
 	FLOW_SYSCALL,
 	FLOW_BRANCH, /* conditional */
-	/* These never run on into the next instruction. */
+	/* These never fall through to the next instruction. */
 	FLOW_JUMP,
 	FLOW_COMPUTED_JUMP,
 	FLOW_RETURN, /* or a jump that can only be a tail call */
@@ -19,17 +19,17 @@ enum flow {
 	FLOW_INVALID,
 };
 
-/* Registers go by DWARF's numbers. */
+/* Registers are identified by their DWARF numbers. */
 struct instruction {
 	enum flow flow;
 	bool is_padding;
 	uint64_t target; /* of a direct call or jump, or an address that is taken; else 0 */
 
-	/* to = from + addend, one being the stack pointer. An unknown value is from NO_REGISTER. */
+	/* to = from + addend, where one is the stack pointer. `from` is NO_REGISTER if unknown. */
 	uint8_t to, from;
 	int32_t addend;
 
-	/* Registers that it stores side by side, at an offset from the stack pointer as it was. */
+	/* Registers that it stores side by side, at an offset from the old stack pointer. */
 	uint8_t stored[2];
 	int32_t stored_at;
 	uint8_t popped; /* on x86-64 */

@@ -18,7 +18,7 @@
 #define INLINED_BYTES 16
 #define INLINED_NAME 4
 
-/* So many functions' inlined calls decide where those of all functions lie. */
+/* This many functions are sampled to find where the inline trees are. */
 #define SAMPLED_FUNCTIONS 32
 
 #define MAX_HEADER_BYTES 256
@@ -51,8 +51,8 @@ static bool read_module(struct pclntab *table, const struct image *image, const 
 	return pclntab_function_start(table, 0) == module[MODULE_FIRST_PC];
 }
 
-/* Whether the function's last inlined call has a whole name, and is made from an earlier one. */
-static bool has_sound_calls(const struct pclntab *table, const struct go_function *function)
+/* Whether the function's last inlined call has a whole name, and its parent comes before it. */
+static bool has_valid_inline_tree(const struct pclntab *table, const struct go_function *function)
 {
 	struct go_values indexes = go_values_begin(table, function, function->inline_indexes);
 	struct go_inlined_call call;
@@ -68,7 +68,7 @@ static bool has_sound_calls(const struct pclntab *table, const struct go_functio
 
 /*
  * The pointer to the functions' data is word 38 in Go 1.18, 40 from 1.20 and 43 in 1.27, and no
- * magic number marks the last move. So it is known by what it points to.
+ * magic number marks the last move. So each word is tried until one points to valid inline trees.
  */
 static void find_function_data(struct pclntab *table, const struct image *image,
 			       const uint64_t *module, size_t n_words)
@@ -81,13 +81,13 @@ static void find_function_data(struct pclntab *table, const struct image *image,
 			sample[n_sampled++] = i;
 
 	for (size_t word = MODULE_TEXT; word < MIN(n_words, MODULE_MAX_WORDS); word++) {
-		uint32_t n_sound = 0;
+		uint32_t n_valid = 0;
 
 		table->function_data = image_at(image, module[word]);
 		for (uint32_t i = 0; i < n_sampled; i++)
-			n_sound += pclntab_function(table, sample[i], &function) &&
-				   has_sound_calls(table, &function);
-		if (4 * n_sound >= 3 * n_sampled)
+			n_valid += pclntab_function(table, sample[i], &function) &&
+				   has_valid_inline_tree(table, &function);
+		if (4 * n_valid >= 3 * n_sampled)
 			return;
 	}
 	table->function_data = (struct reader){ .failed = true };
@@ -138,7 +138,7 @@ bool pclntab_init(struct pclntab *table, const struct image *image)
 	*table = (struct pclntab){};
 	if (!pclntab_is_expected(image))
 		return false;
-	/* It has had a section of its own since Go 1.26. */
+	/* moduledata has had a section of its own since Go 1.26. */
 	return find_module(table, image, image_section(image, ".go.module")) ||
 	       find_module(table, image, image_section(image, ".noptrdata"));
 }

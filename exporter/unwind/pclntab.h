@@ -19,7 +19,7 @@ struct go_function {
 	uint32_t start_line; /* 0 before Go 1.20 */
 	bool writes_sp;	     /* assembly whose stack pointer `frame_sizes` cannot follow */
 
-	/* Tables of values by address; 0 if there is none. */
+	/* The offsets of its PC-value tables, each 0 if there is none. */
 	uint32_t frame_sizes, files, lines, inline_indexes;
 	struct reader inline_tree;
 };
@@ -30,7 +30,7 @@ struct go_inlined_call {
 	uint32_t start_line; /* 0 before Go 1.20 */
 };
 
-/* Goes through a table of values: `value` holds from `start` to `end`. */
+/* An iterator over a PC-value table: `value` holds from `start` to `end`. */
 struct go_values {
 	struct reader encoded;
 	uint8_t quantum;
@@ -51,12 +51,12 @@ bool pclntab_function(const struct pclntab *table, uint32_t index, struct go_fun
 /* "" if there is none. */
 const char *pclntab_name(const struct pclntab *table, uint32_t offset);
 
-/* Stands before the first value. */
+/* Returns an iterator that is positioned before the first value. */
 struct go_values go_values_begin(const struct pclntab *table, const struct go_function *function,
 				 uint32_t offset);
 bool go_values_next(struct go_values *values);
 
-/* -1 if the table of values at `offset` has none for the address. */
+/* Returns -1 if the PC-value table at `offset` has no value for the address. */
 int32_t pclntab_value(const struct pclntab *table, const struct go_function *function,
 		      uint32_t offset, uint64_t address);
 

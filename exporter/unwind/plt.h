@@ -5,7 +5,10 @@
 
 #define PLT_ENTRY_BYTES 16
 
-/* x86-64's lazy stubs: `rule` holds in each until, `pushed` bytes in, it has pushed one word. */
+/*
+ * For x86-64's lazy stubs. `rule` holds for the first `pushed` bytes of each stub, and after that
+ * one more word is on the stack.
+ */
 void plt_add_entries(struct rows *rows, uint64_t start, uint64_t end,
 		     const struct unwind_rule *rule, uint8_t pushed);
 

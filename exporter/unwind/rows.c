@@ -1,6 +1,6 @@
 #include "exporter/unwind/rows.h"
 
-/* Rows name their rules in 16 bits. Code that needs yet another rule is marked as unsupported. */
+/* Rows index their rules in 16 bits. Code that needs a further rule is marked as unsupported. */
 #define MAX_RULES 65536
 
 /* A guide saves too little below this many row blocks. */
@@ -15,7 +15,7 @@ struct row {
 
 struct rows {
 	GArray *rows;
-	GPtrArray *rules;    /* the first two are numbered as their kinds are */
+	GPtrArray *rules;    /* the first two have their kinds as their indexes */
 	GHashTable *numbers; /* of the rules */
 	struct segment segment;
 };
@@ -94,7 +94,7 @@ void rows_add(struct rows *rows, uint64_t address, const struct unwind_rule *rul
 	row = (struct row){ offset, number_rule(rows, rule) };
 	while (n && all[n - 1].offset >= offset)
 		n--;
-	/* A thread that is in the trampoline's system call stands just past its end. */
+	/* A thread in the trampoline's system call has its PC just past the end. */
 	if (n && row.rule == UNWIND_NO_RULE && offset < UINT32_MAX &&
 	    rule_at(rows, all[n - 1].rule)->kind == UNWIND_SIGNAL)
 		row.offset++;
@@ -130,7 +130,7 @@ static guint pack_block(const GArray *rows, guint first, union unwind_block *blo
 	return next;
 }
 
-/* Gives it about one stretch for each two row blocks. */
+/* Sizes the guide to about one bucket for every two row blocks. */
 static void plan_guide(const GArray *rows, union unwind_block *first)
 {
 	const struct row *all = (const struct row *)rows->data;
@@ -141,9 +141,9 @@ static void plan_guide(const GArray *rows, union unwind_block *first)
 	uint32_t length = all[rows->len - 1].offset - all[0].offset;
 
 	first->header.guide_offset = all[0].offset;
-	first->header.stretch_shift = g_bit_storage(length / first->header.n_row_blocks);
+	first->header.bucket_shift = g_bit_storage(length / first->header.n_row_blocks);
 	first->header.n_guide_blocks =
-		(length >> first->header.stretch_shift) / UNWIND_BLOCK_STRETCHES + 1;
+		(length >> first->header.bucket_shift) / UNWIND_BLOCK_BUCKETS + 1;
 }
 
 static void fill_guide(union unwind_block *blocks)
@@ -152,10 +152,10 @@ static void fill_guide(union unwind_block *blocks)
 	uint32_t found = 1;
 
 	for (uint64_t index = 0; index < blocks->header.n_guide_blocks; index++) {
-		for (int place = 0; place <= UNWIND_BLOCK_STRETCHES; place++) {
-			uint64_t stretch = index * UNWIND_BLOCK_STRETCHES + place;
+		for (int place = 0; place <= UNWIND_BLOCK_BUCKETS; place++) {
+			uint64_t bucket = index * UNWIND_BLOCK_BUCKETS + place;
 			uint64_t offset = blocks->header.guide_offset +
-					  (stretch << blocks->header.stretch_shift);
+					  (bucket << blocks->header.bucket_shift);
 
 			while (found < blocks->header.n_row_blocks &&
 			       blocks[found + 1].rows.base <= offset)

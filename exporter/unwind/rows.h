@@ -15,10 +15,13 @@ struct rows *rows_new(void);
 void rows_free(struct rows *rows);
 DEFINE_AUTO(struct rows, rows_free)
 
-/* The addresses that follow are in this segment; others are ignored. Go in order of file offset. */
+/*
+ * Selects the segment for the following rows; addresses outside it are ignored. Enter segments in
+ * order of file offset.
+ */
 void rows_enter(struct rows *rows, const struct segment *segment);
 
-/* The rule holds from `address` on, in place of any that was added for there or beyond. */
+/* The rule holds from `address` on, and replaces any rows at or after that address. */
 void rows_add(struct rows *rows, uint64_t address, const struct unwind_rule *rule);
 void rows_add_kind(struct rows *rows, uint64_t address, enum unwind_kind kind);
 

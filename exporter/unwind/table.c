@@ -18,20 +18,20 @@ struct builder {
 	struct inference *inference;
 	uint64_t plt;
 
-	/* The section at hand, and how far its rows have come. */
+	/* The current section, and the address up to which it has rows. */
 	struct reader code;
 	uint64_t done;
 	uint32_t next_cfi;
 };
 
-/* Making sure that this is padding would read every page of a large program from the disk. */
+/* Guesses from the gap's size: checking its bytes would read all of a large program from disk. */
 static bool is_likely_padding(const struct builder *builder, struct reader gap)
 {
 	return builder->code.left > LARGE_SECTION_BYTES && gap.left < FUNCTION_ALIGNMENT &&
 	       (gap.address + gap.left) % FUNCTION_ALIGNMENT == 0;
 }
 
-/* Covers the code before `end` that nothing has described. */
+/* Adds rows for the code before `end` that has no unwind information. */
 static void add_gap(struct builder *builder, uint64_t end)
 {
 	struct reader rest = reader_at(builder->code, builder->done - builder->code.address);
@@ -48,7 +48,7 @@ static void add_gap(struct builder *builder, uint64_t end)
 	builder->done = end;
 }
 
-/* Covers the code before `end` by call frame information, where there is any. */
+/* Adds rows for the code before `end`, from call frame information where there is any. */
 static void add_described(struct builder *builder, uint64_t end)
 {
 	const GArray *functions = builder->cfi.functions;
@@ -153,7 +153,7 @@ GBytes *unwind_table_empty(void)
 	return rows_pack(rows);
 }
 
-/* `*next_offset` is the least offset that the block's first row may have, and then the next's. */
+/* `*next_offset` is the lowest offset that the next row may have, and is updated. */
 static bool rows_are_valid(const union unwind_block *block, uint32_t n_rules, uint64_t *next_offset)
 {
 	bool ended = false;

@@ -65,7 +65,7 @@ int message_wait(const struct channel *channel)
 	return wait_for(channel, POLLIN);
 }
 
-/* After a call on the socket has failed: returns 0 once it is worth making again. */
+/* Call this after a socket call has failed. It returns 0 once the call is worth retrying. */
 static int await_retry(const struct channel *channel, short events)
 {
 	if (errno == EAGAIN)
@@ -106,7 +106,7 @@ int message_send(const struct channel *channel, const struct message *message)
 {
 	g_autoptr(GVariant) body = g_variant_ref_sink(message->body ?: g_variant_new("()"));
 	struct header header = { message->kind, g_variant_get_size(body) };
-	/* In one piece, so that the other side is woken once. */
+	/* The message is sent in one piece, so that the other side is woken once. */
 	g_autofree char *whole = g_malloc(sizeof(header) + header.size_bytes);
 
 	g_variant_store(body, mempcpy(whole, &header, sizeof(header)));
@@ -124,7 +124,7 @@ static void take_fds(const struct msghdr *packet, struct message *message)
 	memcpy(message->fds, CMSG_DATA(control), message->n_fds * sizeof(int));
 }
 
-/* Only the first descriptors to come are accepted. The kernel closes those that find no room. */
+/* Only the first batch of descriptors is accepted. The kernel closes any that do not fit. */
 static int receive_all(const struct channel *channel, void *data, size_t size_bytes,
 		       struct message *message)
 {

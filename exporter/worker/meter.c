@@ -70,7 +70,7 @@ static void add_process(gpointer pid, gpointer value G_GNUC_UNUSED, gpointer dat
 		reading->private_bytes += (resident - shared) * getpagesize();
 }
 
-/* A process that is reaped meanwhile is in neither part, and never in both. */
+/* A process that is reaped during the reading may be missed, but is never counted twice. */
 struct meter_reading meter_read(struct meter *meter)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&meter->lock);

@@ -1,4 +1,4 @@
-/* What the worker processes cost, all together. Safe from any thread. */
+/* Measures the total CPU time and memory of the worker processes. Any thread may call it. */
 #pragma once
 
 #include <stdint.h>
@@ -10,7 +10,7 @@ struct meter *meter_new(void);
 struct meter *meter_ref(struct meter *meter);
 void meter_unref(struct meter *meter);
 
-/* Counts a child of this process. Those that have been reaped count in any case. */
+/* Adds a running child of this process. Reaped children are counted without this. */
 void meter_add(struct meter *meter, pid_t pid);
 
 struct meter_reading {

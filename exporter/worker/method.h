@@ -37,12 +37,10 @@ struct worker_method {
 	 */
 	bool needs_network;
 
-	/* In the worker, and optional: what the method keeps between requests, by the files' keys.
-	 */
+	/* In the worker, and optional: what the method keeps between requests, by file key. */
 	void *(*cache_new)(int64_t idle_limit_ns);
 	void (*cache_forget)(void *cache, uint64_t key);
-	/* Optional, after each message. Measuring the heap is slow, so it is only allowed at times.
-	 */
+	/* Optional. It runs after each message, but may only measure the heap now and then. */
 	void (*cache_trim)(void *cache, bool may_measure_heap);
 
 	/*

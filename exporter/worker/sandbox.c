@@ -16,7 +16,9 @@
 
 #define NOBODY 65534
 
-/* All else fails with EPERM, rather than kill, since libdw tries to open files by itself. */
+/*
+ * Other calls fail with EPERM and do not kill the worker, since libdw tries to open files itself.
+ */
 static const int allowed_calls[] = {
 	SCMP_SYS(brk),		SCMP_SYS(clock_gettime),   SCMP_SYS(close),   SCMP_SYS(exit_group),
 	SCMP_SYS(futex),	SCMP_SYS(mremap),	   SCMP_SYS(munmap),  SCMP_SYS(poll),
@@ -39,7 +41,7 @@ static bool may_change_user(void)
 
 static int become_nobody(void)
 {
-	/* EINVAL: a user namespace that has no such user. */
+	/* EINVAL means that this user namespace has no such user. */
 	if (setresgid(NOBODY, NOBODY, NOBODY) < 0)
 		return errno == EINVAL ? 0 : -1;
 	return setgroups(0, NULL) < 0 ? -1 : setresuid(NOBODY, NOBODY, NOBODY);
@@ -92,7 +94,7 @@ static int load_filter(scmp_filter_ctx filter)
 		SCMP_A3(SCMP_CMP_MASKED_EQ, MAP_TYPE | MAP_GROWSDOWN, MAP_PRIVATE);
 	const struct scmp_arg_cmp not_code = SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0);
 	const struct scmp_arg_cmp discard = SCMP_A2(SCMP_CMP_EQ, MADV_DONTNEED, 0);
-	/* This is how glibc spells fstat(). */
+	/* glibc implements fstat() with this call. */
 	const struct scmp_arg_cmp of_fd = SCMP_A3(SCMP_CMP_EQ, AT_EMPTY_PATH, 0);
 
 	return allow(filter, allowed_calls, G_N_ELEMENTS(allowed_calls)) ?:
@@ -109,7 +111,7 @@ int sandbox_enter(struct error *err)
 	if (r < 0)
 		return r;
 
-	/* Only now, because a change of user clears it. */
+	/* This comes last, because a change of user clears it. */
 	prctl(PR_SET_PDEATHSIG, (long)SIGKILL);
 
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));

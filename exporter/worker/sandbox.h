@@ -11,11 +11,14 @@
 #define SANITIZED 0
 #endif
 
-/* Counts the heap, but not the files that are mapped to be read. */
+/* This limit covers the heap, but not the files that are mapped for reading. */
 #define SANDBOX_MEMORY_BYTES (512 << 20)
 
-/* Becomes nobody if it may, gives up every capability for good, and caps its memory. */
+/* Switches to the user nobody if it can, drops all capabilities for good, and caps its memory. */
 int sandbox_drop_privileges(struct error *err);
 
-/* The same, and from then on it can only compute, and use the descriptors that it is sent. */
+/*
+ * Also installs a seccomp filter: the process can then only compute, and use descriptors that it is
+ * sent.
+ */
 int sandbox_enter(struct error *err);

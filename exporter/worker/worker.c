@@ -1,4 +1,4 @@
-/* A worker's life, and the exchange of one request with it. */
+/* Starts and stops a worker, and exchanges requests with it. */
 #include "exporter/worker/worker.h"
 
 #include <errno.h>
@@ -15,7 +15,7 @@
 #define IDLE_LIMIT_MS 60000
 #define EXIT_WAIT_MS 100
 
-/* An operator or the out-of-memory killer can cause one death. This many are the file's fault. */
+/* An operator or the OOM killer can cause one death. After this many, the file is to blame. */
 #define MAX_DEATHS 3
 
 struct worker {
@@ -41,7 +41,7 @@ struct worker *worker_new(const struct worker_options *options)
 	worker->meter = options->meter ? meter_ref(options->meter) : NULL;
 	worker->call_limit_ms = options->call_limit_ms ?: CALL_LIMIT_MS;
 	worker->idle_limit_ms = options->idle_limit_ms ?: IDLE_LIMIT_MS;
-	/* Without it, cancelling still works, but waits for the call in progress. */
+	/* If this fails, cancelling still works, but waits for the call in progress. */
 	worker->cancel_fd = eventfd(0, EFD_CLOEXEC);
 	return worker;
 }
@@ -123,7 +123,9 @@ void worker_forget(struct worker *worker, const GArray *keys)
 	GVariant *body = g_variant_new_fixed_array(G_VARIANT_TYPE_UINT64, keys->data, keys->len,
 						   sizeof(uint64_t));
 
-	/* A worker that cannot be told exits when it is hung up on, and so unmaps everything. */
+	/*
+	 * If the message cannot be sent, hang up: the worker then exits, which unmaps everything.
+	 */
 	if (message_send(&channel, &(struct message){ MESSAGE_FORGET, .body = body }) < 0)
 		shutdown(worker->child.socket, SHUT_RDWR);
 }
@@ -202,7 +204,7 @@ static int ensure_running(const struct worker_call *call, struct error *err)
 
 	if (g_atomic_int_get(&worker->cancelled))
 		return give_up(call, -ECANCELED, err);
-	/* Between calls, a worker that is well says nothing. */
+	/* A healthy worker sends nothing between calls. */
 	if (worker->child.reaper && message_wait(&channel) == -ETIMEDOUT)
 		return 0;
 	child_stop(&worker->child, 0);
@@ -230,7 +232,7 @@ int worker_call_send(const struct worker_call *call, GVariant *request, GVariant
 	AUTO_MESSAGE struct message reply = {};
 	int deaths = 0, r;
 
-	/* A worker can leave for being idle just as the request is sent. */
+	/* A worker can exit for being idle just as the request is sent. */
 	do {
 		r = ensure_running(call, err);
 		if (r < 0)

@@ -143,7 +143,7 @@ static void check_file(const void *bytes, size_t size)
 	elf_end(elf);
 }
 
-/* These two differ in their seeds. The first has the PLTs too. */
+/* These two targets differ only in their seeds. The first also covers PLTs. */
 FUZZ(cfi)
 {
 	check_file(input.bytes, input.size);
@@ -190,7 +190,7 @@ FUZZ(walk)
 	if (!unwind_read(&input, registers_at - sizeof(walk.pc), &walk.pc, sizeof(walk.pc)))
 		return;
 	unwind_read(&input, registers_at, walk.registers, sizeof(walk.registers));
-	/* Nothing checks a guide, which can mislead no more than the rules themselves can. */
+	/* The guide is not validated: a bad one can do no more harm than bad rules can. */
 	if (!unwind_table_block(&input, 0)->header.n_guide_blocks)
 		check_search(&input, walk.pc - CODE_ADDRESS);
 

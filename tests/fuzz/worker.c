@@ -1,4 +1,4 @@
-/* What a worker reads in a file, and what the daemon reads from a worker. */
+/* Fuzzes the worker's parsing of files, and the daemon's parsing of a worker's replies. */
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -120,7 +120,7 @@ FUZZ(debug_link)
 	}
 }
 
-/* These two stand in for the library's. The worker has said `replies`, and then hung up. */
+/* These two replace the library's. They fake a worker that sends `replies` and then hangs up. */
 
 static struct input replies;
 

@@ -1,4 +1,4 @@
-/* The worker's parser in this process, since LeakSanitizer cannot run inside the sandbox. */
+/* Runs the worker's parser in this process, since LeakSanitizer cannot run inside the sandbox. */
 #include "tests/unit/unit.h"
 
 #include <dlfcn.h>

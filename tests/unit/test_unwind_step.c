@@ -1,4 +1,4 @@
-/* The walk, on real processes. */
+/* Tests the unwinder on real processes. */
 #include <elfutils/libdwfl.h>
 #include <signal.h>
 #include <sys/ptrace.h>
@@ -20,8 +20,8 @@ static bool share_callers(const struct unwind_walk *a, const struct unwind_walk 
 }
 
 /*
- * One instruction adds or removes at most one caller, and a signal's delivery two. That holds the
- * walk to the true stack without a second unwinder, so also in code that no other can unwind.
+ * One instruction adds or removes at most one caller, and a signal's delivery two. Checking that
+ * verifies the stacks without a second unwinder, so it also works where no other can unwind.
  */
 static bool follows(const struct unwind_walk *before, const struct unwind_walk *now, bool signalled)
 {

@@ -1,4 +1,4 @@
-/* The table builder, against libdw's reading of the same files. */
+/* Compares the table builder with libdw's reading of the same files. */
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <gelf.h>
