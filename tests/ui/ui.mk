@@ -3,7 +3,8 @@
 PAGE_FILES := $(wildcard exporter/web/ui/page/*)
 PAGE_TOOL = NODE_PATH=$(NODE_MODULES) $(NODE_MODULES)/.bin
 PRETTIER = $(PAGE_TOOL)/prettier --print-width=100 --log-level=warn \
-	$(filter-out %.svg,$(PAGE_FILES)) tests/ui/eslint.config.cjs tests/ui/tsconfig.json
+	$(filter-out %.svg,$(PAGE_FILES)) tests/ui/eslint.config.cjs tests/ui/tsconfig.json \
+	$(call tracked,'tests/*.js')
 
 .PHONY: lint-page format-page screenshot
 
