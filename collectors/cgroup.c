@@ -5,16 +5,13 @@
 #include <cpulens/collector.h>
 
 #include <errno.h>
-#include <fcntl.h>
+#include <glib.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "exporter/base/cleanup.h"
-#include "exporter/cgroups/identity.h"
-#include "exporter/cgroups/selector.h"
-#include "exporter/metrics/host.h"
-
+#define FILE_BYTES 2048
 #define BUSY_CORES 0.05
 
 enum family {
@@ -128,12 +125,45 @@ struct cgroup_state {
 	const struct cgroup_mounts *mounts;
 };
 
-/* One pass over the hierarchies. */
+struct limits {
+	bool known;
+	bool has_quota; /* of its own */
+	double cores;	/* the tightest of its own and its ancestors', or NAN */
+};
+
+/* One pass over the cgroups. */
 struct scan {
 	struct metric_sink *sink;
 	int version;
-	struct hierarchy *cpu, *cpuacct, *pressure;
+	struct cgroup_list *list;
+	struct limits *limits; /* by the cgroups' indexes */
 };
+
+/* Returns false if the file is missing or empty. */
+static bool read_file(const struct scan *scan, const struct listed_cgroup *cgroup,
+		      enum cgroup_hierarchy hierarchy, const char *file,
+		      char text[static FILE_BYTES])
+{
+	int fd = collector_cgroup_open(scan->list, cgroup, hierarchy, file);
+
+	if (fd < 0)
+		return false;
+
+	ssize_t length = read(fd, text, FILE_BYTES - 1);
+
+	close(fd);
+	text[MAX(length, 0)] = '\0';
+	return length > 0;
+}
+
+static bool still_exists(const struct scan *scan, const struct listed_cgroup *cgroup)
+{
+	int fd = collector_cgroup_open(scan->list, cgroup, CGROUP_HIERARCHY_CPU, ".");
+
+	if (fd >= 0)
+		close(fd);
+	return fd >= 0 || fd == -EACCES;
+}
 
 /* NAN for anything but a count, which includes the "max" and "-1" that mean no quota. */
 static double parse_count(const char *text)
@@ -141,56 +171,61 @@ static double parse_count(const char *text)
 	return text && g_ascii_isdigit(*text) ? (double)strtoull(text, NULL, 10) : NAN;
 }
 
-static double read_count(struct hierarchy *hierarchy, const struct cgroup_node *node,
-			 const char *name)
+static double read_count(const struct scan *scan, const struct listed_cgroup *cgroup,
+			 enum cgroup_hierarchy hierarchy, const char *name)
 {
-	char text[CGROUP_FILE_BYTES];
+	char text[FILE_BYTES];
 
-	return hierarchy_read(hierarchy, node, name, text) ? parse_count(text) : NAN;
+	return read_file(scan, cgroup, hierarchy, name, text) ? parse_count(text) : NAN;
 }
 
-static double read_quota_cores(const struct scan *scan, const struct cgroup_node *node)
+static double read_quota_cores(const struct scan *scan, const struct listed_cgroup *cgroup)
 {
-	char text[CGROUP_FILE_BYTES], *period = text;
+	char text[FILE_BYTES], *period = text;
 
 	if (scan->version == 1) {
-		double quota_us = read_count(scan->cpu, node, "cpu.cfs_quota_us");
+		double quota_us =
+			read_count(scan, cgroup, CGROUP_HIERARCHY_CPU, "cpu.cfs_quota_us");
 
 		if (isnan(quota_us))
 			return NAN;
-		return quota_us / read_count(scan->cpu, node, "cpu.cfs_period_us");
+		return quota_us /
+		       read_count(scan, cgroup, CGROUP_HIERARCHY_CPU, "cpu.cfs_period_us");
 	}
-	if (!hierarchy_read(scan->cpu, node, "cpu.max", text))
+	if (!read_file(scan, cgroup, CGROUP_HIERARCHY_CPU, "cpu.max", text))
 		return NAN;
 	strsep(&period, " ");
 	return parse_count(text) / parse_count(period);
 }
 
-static void read_limits(const struct scan *scan, struct cgroup_node *node)
+static const struct limits *read_limits(const struct scan *scan, const struct listed_cgroup *cgroup)
 {
-	if (node->limits_read)
-		return;
-	if (node->parent)
-		read_limits(scan, node->parent);
+	struct limits *limits = &scan->limits[cgroup->index];
 
-	double quota_cores = read_quota_cores(scan, node);
+	if (limits->known)
+		return limits;
 
-	node->limits_read = true;
-	node->has_quota = isfinite(quota_cores);
-	node->limit_cores = fmin(quota_cores, node->parent ? node->parent->limit_cores : NAN);
+	double inherited_cores = cgroup->parent ? read_limits(scan, cgroup->parent)->cores : NAN;
+	double quota_cores = read_quota_cores(scan, cgroup);
+
+	limits->known = true;
+	limits->has_quota = isfinite(quota_cores);
+	limits->cores = fmin(quota_cores, inherited_cores);
+	return limits;
 }
 
 /* What is missing becomes NAN. Returns false if the cgroup is gone. */
-static bool read_stat(const struct scan *scan, const struct cgroup_node *node,
+static bool read_stat(const struct scan *scan, const struct listed_cgroup *cgroup,
 		      double values[static STAT_COUNT])
 {
-	char text[CGROUP_FILE_BYTES];
+	char text[FILE_BYTES];
 
 	for (enum family family = 0; family < STAT_COUNT; family++)
 		values[family] = NAN;
-	values[FAMILY_USAGE] = read_count(scan->cpuacct, node, "cpuacct.usage") / 1e9;
-	if (!hierarchy_read(scan->cpu, node, "cpu.stat", text))
-		return faccessat(hierarchy_parent_fd(scan->cpu, node), node->name, F_OK, 0) == 0;
+	values[FAMILY_USAGE] =
+		read_count(scan, cgroup, CGROUP_HIERARCHY_CPUACCT, "cpuacct.usage") / 1e9;
+	if (!read_file(scan, cgroup, CGROUP_HIERARCHY_CPU, "cpu.stat", text))
+		return still_exists(scan, cgroup);
 
 	for (char *rest = text; rest;) {
 		char *value = strsep(&rest, "\n");
@@ -204,11 +239,11 @@ static bool read_stat(const struct scan *scan, const struct cgroup_node *node,
 	return true;
 }
 
-static void add_stat(struct metric_sink *sink, const struct cgroup_node *node,
+static void add_stat(const struct scan *scan, const struct listed_cgroup *cgroup,
 		     const double values[static STAT_COUNT])
 {
 	/* Most cgroups never have a quota, and its five counters would be zero for all of them. */
-	bool quota_matters = node->has_quota;
+	bool quota_matters = scan->limits[cgroup->index].has_quota;
 
 	for (enum family family = FAMILY_PERIODS; family < STAT_COUNT; family++)
 		quota_matters |= values[family] > 0;
@@ -217,7 +252,7 @@ static void add_stat(struct metric_sink *sink, const struct cgroup_node *node,
 	     family++) {
 		const struct profile_link link = {
 			.type = "cpu",
-			.cgroup = node->label,
+			.cgroup = cgroup->label,
 			.busy_rate = busy_rates[family],
 			.stall = family != FAMILY_USAGE,
 		};
@@ -225,20 +260,21 @@ static void add_stat(struct metric_sink *sink, const struct cgroup_node *node,
 		if (isnan(values[family]))
 			continue;
 		if (cgroup_families[family].linked)
-			metric_add_linked(sink, family, METRIC_LABELS(node->label), values[family],
-					  &link);
+			metric_add_linked(scan->sink, family, METRIC_LABELS(cgroup->label),
+					  values[family], &link);
 		else
-			metric_add(sink, family, METRIC_LABELS(node->label), values[family]);
+			metric_add(scan->sink, family, METRIC_LABELS(cgroup->label),
+				   values[family]);
 	}
 }
 
 /* Its lines are like "some avg10=0.00 avg60=0.00 avg300=0.00 total=12345", in microseconds. */
-static void add_pressure(const struct scan *scan, const struct cgroup_node *node,
+static void add_pressure(const struct scan *scan, const struct listed_cgroup *cgroup,
 			 const char *resource, const char *file)
 {
-	char text[CGROUP_FILE_BYTES];
+	char text[FILE_BYTES];
 
-	if (!hierarchy_read(scan->pressure, node, file, text))
+	if (!read_file(scan, cgroup, CGROUP_HIERARCHY_PRESSURE, file, text))
 		return;
 
 	for (char *rest = text; rest;) {
@@ -251,64 +287,59 @@ static void add_pressure(const struct scan *scan, const struct cgroup_node *node
 		if (isnan(seconds) || (!full && strcmp(kind, "some") != 0))
 			continue;
 		/* For the host as a whole this is undefined, and the kernel prints zero. */
-		if (!node->parent && full && strcmp(resource, "cpu") == 0 && seconds == 0)
+		if (!cgroup->parent && full && strcmp(resource, "cpu") == 0 && seconds == 0)
 			continue;
-		metric_add(scan->sink, FAMILY_PRESSURE, METRIC_LABELS(node->label, resource, kind),
-			   seconds);
+		metric_add(scan->sink, FAMILY_PRESSURE,
+			   METRIC_LABELS(cgroup->label, resource, kind), seconds);
 	}
 }
 
-static void add_info(struct metric_sink *sink, const char *label)
+static void add_info(const struct scan *scan, const struct listed_cgroup *cgroup)
 {
-	struct cgroup_identity id;
+	const struct cgroup_identity *id = collector_cgroup_identity(scan->list, cgroup);
 
-	cgroup_identity_parse(label, &id);
-	metric_add(sink, FAMILY_INFO,
-		   METRIC_LABELS(label, id.level, id.unit, id.container_id, id.pod_uid), 1);
+	metric_add(scan->sink, FAMILY_INFO,
+		   METRIC_LABELS(cgroup->label, id->level, id->unit, id->container_id, id->pod_uid),
+		   1);
 }
 
-static void add_cgroup(const struct scan *scan, struct cgroup_node *node)
+static void add_cgroup(const struct scan *scan, const struct listed_cgroup *cgroup)
 {
 	double values[STAT_COUNT];
 
-	if (!read_stat(scan, node, values))
+	if (!read_stat(scan, cgroup, values))
 		return;
 	if (metric_wanted(scan->sink, FAMILY_LIMIT)) {
-		read_limits(scan, node);
-		if (isfinite(node->limit_cores))
-			metric_add(scan->sink, FAMILY_LIMIT, METRIC_LABELS(node->label),
-				   node->limit_cores);
+		double cores = read_limits(scan, cgroup)->cores;
+
+		if (isfinite(cores))
+			metric_add(scan->sink, FAMILY_LIMIT, METRIC_LABELS(cgroup->label), cores);
 	}
-	add_stat(scan->sink, node, values);
+	add_stat(scan, cgroup, values);
 	if (metric_wanted(scan->sink, FAMILY_PRESSURE)) {
-		add_pressure(scan, node, "cpu", "cpu.pressure");
-		add_pressure(scan, node, "memory", "memory.pressure");
-		add_pressure(scan, node, "io", "io.pressure");
+		add_pressure(scan, cgroup, "cpu", "cpu.pressure");
+		add_pressure(scan, cgroup, "memory", "memory.pressure");
+		add_pressure(scan, cgroup, "io", "io.pressure");
 	}
 	if (metric_wanted(scan->sink, FAMILY_INFO))
-		add_info(scan->sink, node->label);
+		add_info(scan, cgroup);
 }
 
 static int cgroup_collect(void *data, struct metric_sink *sink, struct error *err)
 {
 	struct cgroup_state *state = data;
-	AUTO_HIERARCHY struct hierarchy cpu = hierarchy_open(state->mounts->cpu);
+	struct scan scan = { .sink = sink, .version = state->mounts->version };
+	int r = collector_cgroup_list(state->host, &scan.list, err);
 
-	if (cpu.root_fd < 0)
-		return error_set(err, -errno, "cannot open the cgroup hierarchy %s: %m",
-				 state->mounts->cpu);
-
-	AUTO_HIERARCHY struct hierarchy cpuacct = hierarchy_open(state->mounts->cpuacct);
-	AUTO_HIERARCHY struct hierarchy pressure = hierarchy_open(state->mounts->pressure);
-	const struct scan scan = { sink, state->mounts->version, &cpu, &cpuacct, &pressure };
-	unsigned int omitted;
-	g_autoptr(GPtrArray) nodes =
-		cgroup_selector_update(host_cgroup_selector(state->host), &cpu, &omitted);
-
-	for (unsigned int i = 0; i < nodes->len; i++)
-		if (((struct cgroup_node *)nodes->pdata[i])->selected)
-			add_cgroup(&scan, nodes->pdata[i]);
-	metric_add(sink, FAMILY_OMITTED, NULL, omitted);
+	if (r < 0)
+		return r;
+	scan.limits = g_new0(struct limits, scan.list->n_entries);
+	for (unsigned int i = 0; i < scan.list->n_entries; i++)
+		if (scan.list->entries[i]->selected)
+			add_cgroup(&scan, scan.list->entries[i]);
+	metric_add(sink, FAMILY_OMITTED, NULL, scan.list->n_omitted);
+	g_free(scan.limits);
+	collector_cgroup_list_free(scan.list);
 	return 0;
 }
 

@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "exporter/base/cleanup.h"
-
 #define TICKS_PER_SECOND 100.0 /* USER_HZ */
 #define MAX_CPUS 16384
 #define BUSY_CORES 0.05
@@ -18,6 +16,8 @@
  * much is a reset, as after hotplug. It is node_exporter's threshold, so that the two agree.
  */
 #define RESET_TICKS 300
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)
 
 enum {
 	FAMILY_SECONDS,
@@ -113,7 +113,7 @@ static bool parse_cpu(GArray *cpus, char *text)
 
 static int read_stat(struct cpu_state *state, struct error *err)
 {
-	AUTO(fclose) FILE *file = fopen(state->path, "re");
+	g_autoptr(FILE) file = fopen(state->path, "re");
 	g_autofree char *line = NULL;
 	size_t capacity = 0;
 	bool found = false;
@@ -176,7 +176,7 @@ static int cpu_collect(void *data, struct metric_sink *sink, struct error *err)
 	return 0;
 }
 
-static void turn_window(struct cpu *cpu, bool listed)
+static void update_utilization(struct cpu *cpu, bool listed)
 {
 	double all = 0, busy = 0;
 
@@ -199,13 +199,13 @@ static void turn_window(struct cpu *cpu, bool listed)
 static void cpu_end_window(void *data)
 {
 	struct cpu_state *state = data;
-	struct error err; /* the next scrape meets it too, and reports it */
+	struct error err; /* the next scrape gets the same error, and reports it */
 	bool readable = read_stat(state, &err) == 0;
 
 	for (unsigned int i = 0; i < state->cpus->len; i++) {
 		struct cpu *cpu = &g_array_index(state->cpus, struct cpu, i);
 
-		turn_window(cpu, readable && cpu->columns);
+		update_utilization(cpu, readable && cpu->columns);
 	}
 }
 

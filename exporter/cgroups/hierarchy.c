@@ -1,5 +1,6 @@
 #include "exporter/cgroups/hierarchy.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 
@@ -31,19 +32,19 @@ int hierarchy_parent_fd(struct hierarchy *hierarchy, const struct cgroup_node *n
 	return hierarchy->parent_fd;
 }
 
-bool hierarchy_read(struct hierarchy *hierarchy, const struct cgroup_node *node, const char *file,
-		    char text[static CGROUP_FILE_BYTES])
+int hierarchy_open_file(struct hierarchy *hierarchy, const struct cgroup_node *node,
+			const char *file)
 {
 	int parent_fd = hierarchy_parent_fd(hierarchy, node);
 	char path[PATH_MAX];
 
-	if (parent_fd < 0 || strlen(node->name) + strlen(file) + sizeof("/") > sizeof(path))
-		return false;
+	if (parent_fd < 0)
+		return -ENOENT;
+	if (strlen(node->name) + strlen(file) + sizeof("/") > sizeof(path))
+		return -ENAMETOOLONG;
 	stpcpy(stpcpy(stpcpy(path, node->name), "/"), file);
 
-	AUTO_CLOSE int fd = openat(parent_fd, path, O_RDONLY | O_CLOEXEC);
-	ssize_t length = fd < 0 ? -1 : read(fd, text, CGROUP_FILE_BYTES - 1);
+	int fd = openat(parent_fd, path, O_RDONLY | O_CLOEXEC);
 
-	text[MAX(length, 0)] = '\0';
-	return length > 0;
+	return fd < 0 ? -errno : fd;
 }

@@ -1,7 +1,7 @@
 #include "exporter/cgroups/identity.h"
 
 #include <glib.h>
-#include <stdbool.h>
+#include <limits.h>
 #include <string.h>
 
 #define HEX_DIGITS "0123456789abcdef"

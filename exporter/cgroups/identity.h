@@ -1,20 +1,9 @@
-/* What a cgroup's path says about it, by the naming of systemd and of the container runtimes. */
+/* Parses a cgroup's path by the naming conventions of systemd and of the container runtimes. */
 #pragma once
 
-#include <limits.h>
-#include <stddef.h>
+#include <cpulens/collector.h>
 
-/*
- * What the path does not name is "". A descendant of a pod, container or unit inherits its id, and
- * the outermost of each kind wins, so no cgroup lies below another of its level but for "other".
- */
-struct cgroup_identity {
-	char level[sizeof("container")]; /* "pod", "container", "unit" or "other" */
-	char unit[NAME_MAX + 1];   /* a service, scope, socket, mount or swap; never a slice */
-	char container_id[64 + 1]; /* bare hex */
-	char pod_uid[36 + 1];	   /* with dashes, or the 32 hex digits of a static pod */
-};
-
+/* No cgroup lies below another of the same level, except for the level "other". */
 void cgroup_identity_parse(const char *path, struct cgroup_identity *ret);
 
 /*

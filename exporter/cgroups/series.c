@@ -75,7 +75,7 @@ void cgroup_series_free(struct cgroup_series *series)
 	g_free(series);
 }
 
-/* With no hierarchy to choose from, the first cgroups that the probes meet get the places. */
+/* With no hierarchy to select from, the first cgroups that the probes see get the series. */
 unsigned int cgroup_series_map_size(const struct cgroup_selector *selector)
 {
 	return (real_hierarchy(selector) ? MAX_CGROUPS : cgroup_selector_max(selector)) + 1;
@@ -120,14 +120,14 @@ static void add_to_sum(struct cgroup_series *series, struct entry *entry, enum s
 	}
 }
 
-/* The cgroup may be new, or a place may have come free, so one without makes it list again. */
-static enum cgroup_status find_place(struct cgroup_series *series, uint64_t id, char **ret_label)
+/* If the cgroup is not selected, lists again once: it may be new, or another may have gone. */
+static enum cgroup_status find_status(struct cgroup_series *series, uint64_t id, char **ret_label)
 {
 	struct cgroup_selector *selector = series->selector;
-	enum cgroup_status place = cgroup_selector_find(selector, id, ret_label);
+	enum cgroup_status status = cgroup_selector_find(selector, id, ret_label);
 
-	if (place == CGROUP_SELECTED || series->listed)
-		return place;
+	if (status == CGROUP_SELECTED || series->listed)
+		return status;
 	series->listed = true;
 
 	AUTO_HIERARCHY struct hierarchy cpu = hierarchy_open(series->hierarchy);
@@ -138,25 +138,25 @@ static enum cgroup_status find_place(struct cgroup_series *series, uint64_t id, 
 }
 
 /* Returns the label of the cgroup's own series. If it has none, it is added to a sum instead. */
-static char *place_entry(struct cgroup_series *series, uint64_t id, struct entry *entry)
+static char *label_entry(struct cgroup_series *series, uint64_t id, struct entry *entry)
 {
-	enum cgroup_status place = CGROUP_OMITTED;
+	enum cgroup_status status = CGROUP_OMITTED;
 	char *label = NULL;
 
 	if (id != CGROUP_SERIES_OVERFLOW && !series->hierarchy)
 		return series->lookup(series->lookup_context, id);
 	if (id != CGROUP_SERIES_OVERFLOW)
-		place = find_place(series, id, &label);
+		status = find_status(series, id, &label);
 
 	g_autofree char *known =
-		place == CGROUP_UNLISTED ? series->lookup(series->lookup_context, id) : NULL;
+		status == CGROUP_UNLISTED ? series->lookup(series->lookup_context, id) : NULL;
 
-	/* One that a single listing misses has most likely just been removed. */
+	/* A cgroup that only one listing misses has most likely just been removed. */
 	if (g_strcmp0(known, CGROUP_LABEL_OUTSIDE) == 0)
 		add_to_sum(series, entry, SUM_OUTSIDE);
-	else if (place == CGROUP_OMITTED || (known && entry->missed))
+	else if (status == CGROUP_OMITTED || (known && entry->missed))
 		add_to_sum(series, entry, SUM_OVERFLOW);
-	entry->missed = place == CGROUP_UNLISTED;
+	entry->missed = status == CGROUP_UNLISTED;
 	return label;
 }
 
@@ -177,7 +177,7 @@ void cgroup_series_emit(struct cgroup_series *series, cgroup_series_callback *ca
 		}
 		entry->updated = false;
 
-		g_autofree char *label = place_entry(series, GPOINTER_TO_SIZE(id), entry);
+		g_autofree char *label = label_entry(series, GPOINTER_TO_SIZE(id), entry);
 
 		if (label)
 			callback(context, label, true, entry->counts);

@@ -1,7 +1,7 @@
 /*
- * Turns the counts that probes keep by cgroup id into series. A cgroup that has a place (places.h)
- * gets its own. What the others gain is added to "[overflow]", or to "[outside]" if they lie beyond
- * the daemon's root, and those sums do not fall when a cgroup goes.
+ * Turns the counts that probes keep by cgroup id into series. A selected cgroup (selector.h) gets
+ * its own. The growth of the others is added to "[overflow]", or to "[outside]" if they are not
+ * below the daemon's root. Those sums do not fall when a cgroup is removed.
  */
 #pragma once
 
@@ -28,7 +28,7 @@ void *cgroup_series_update(struct cgroup_series *series, uint64_t id);
 /* NULL unless this reading has updated them. */
 void *cgroup_series_find(struct cgroup_series *series, uint64_t id);
 
-/* `own` is false for the sum of several cgroups, to which no profile answers. */
+/* `own` is false for the sum of several cgroups, which has no profile to link to. */
 typedef void cgroup_series_callback(void *context, const char *label, bool own, const void *counts);
 
 /* Ends a reading: forgets the cgroups that it did not update, and passes on each series. */

@@ -20,7 +20,7 @@ struct walk {
 
 static void node_free(void *node)
 {
-	g_free(((struct cgroup_node *)node)->label);
+	g_free((char *)((struct cgroup_node *)node)->entry.label);
 	g_free(node);
 }
 
@@ -37,7 +37,8 @@ static void add_node(const struct walk *walk, struct cgroup_node *parent, const 
 
 	if (scope == CGROUP_OUTSIDE)
 		return;
-	node->label = cgroup_label(node->path, id);
+	node->entry.parent = parent ? &parent->entry : NULL;
+	node->entry.label = cgroup_label(node->path, id);
 	node->id = id;
 	node->parent = parent;
 	node->name = parent ? node->path + strlen(prefix) + 1 : ".";
@@ -52,7 +53,7 @@ static void add_children(const struct walk *walk, struct cgroup_node *node)
 	int parent_fd = hierarchy_parent_fd(walk->hierarchy, node);
 	struct stat status;
 
-	/* Most cgroups are leaves, and the link count tells so without a listing of their files. */
+	/* Most cgroups are leaves, and the link count shows that without listing their files. */
 	if (fstatat(parent_fd, node->name, &status, 0) < 0 || status.st_nlink == 2)
 		return;
 

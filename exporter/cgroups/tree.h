@@ -5,22 +5,16 @@
 #include <glib.h>
 
 struct cgroup_node {
+	struct listed_cgroup entry; /* first, so that a pointer to it also points to the node */
 	struct cgroup_node *parent; /* NULL for the root */
 	const char *name;	    /* in its parent, or "." for the root */
-	char *label;
-	uint64_t id; /* the kernel's, which is its inode number */
+	uint64_t id;		    /* the kernel's, which is its inode number */
 	unsigned int depth;
 	bool target;
 
 	/* For selector.c. */
-	bool incumbent; /* it had series last time */
-	bool favoured;	/* for a free place */
-	bool selected;
-
-	/* For the caller. */
-	bool limits_read;
-	bool has_quota;
-	double limit_cores;
+	bool was_selected; /* by the previous update */
+	bool preferred;	   /* over other new cgroups */
 
 	char path[];
 };

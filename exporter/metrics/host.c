@@ -2,6 +2,7 @@
 
 #include <glib.h>
 
+#include "exporter/cgroups/list.h"
 #include "exporter/cgroups/mounts.h"
 #include "exporter/cgroups/scope.h"
 
@@ -84,6 +85,15 @@ int collector_cgroup_mounts(const struct collector_host *host, const struct cgro
 	}
 	*ret = host->mounts;
 	return 0;
+}
+
+int collector_cgroup_list(const struct collector_host *host, struct cgroup_list **ret,
+			  struct error *err)
+{
+	const struct cgroup_mounts *mounts;
+
+	return collector_cgroup_mounts(host, &mounts, err) ?:
+		       cgroup_list_new(host->selector, ret, err);
 }
 
 enum cgroup_scope collector_cgroup_scope(const struct collector_host *host, const char *path)

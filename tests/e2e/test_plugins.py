@@ -8,7 +8,9 @@ import pytest
 
 from harness.command import cpulens, refusal
 from harness.metrics import Metrics
+from harness.paths import ROOT
 from harness.plugins import only_plugins
+from harness.trees import write_tree
 from harness.waiting import wait_for
 
 
@@ -40,6 +42,50 @@ def test_bad_use_of_plugins_is_refused(tmp_path):
     assert refusal(*only_plugins(tmp_path, "refuse")) == "/sys will not do"
     misspelt = refusal(*only_plugins(tmp_path, "sensor"), "--no-collector.sensr")
     assert "did you mean --no-collector.sensor?" in misspelt
+
+
+def test_a_plugin_of_the_first_abi_works(tmp_path, start_daemon):
+    plugin = f"--collector.plugin={ROOT}/build/plugins/abi1.so"
+    daemon = start_daemon(
+        plugin,
+        "--collector.disable-defaults",
+        "--collector.cgroup.max=7",
+        f"--path.cgroupfs={tmp_path}",
+    )
+    assert daemon.metrics().value("old_cgroup_max", procfs="/proc", scope="target") == 7
+    daemon.stop()
+    assert "old has closed" in daemon.log
+    assert cpulens("--help", plugin).stdout.endswith("\n  old\n")
+
+
+def test_the_built_in_collectors_give_the_same_series_as_plugins(tmp_path, start_daemon):
+    procfs = write_tree(tmp_path / "proc", {"stat": "cpu0 1 2 3 4 5 6 7 8 9 10\n"})
+    files = {
+        "cgroup.controllers": "cpu\n",
+        "a/cpu.max": "50000 100000\n",
+        "a/b.service/cpu.stat": "usage_usec 2000000\nnr_periods 4\n",
+        "a/b.service/cpu.pressure": "some avg10=0.00 total=1000000\n",
+        "a/c/cpu.stat": "usage_usec 1\n",
+    }
+    daemon = start_daemon(
+        *("--collector.disable-defaults", "--collector.cpu", "--collector.cgroup"),
+        *(f"--collector.plugin={ROOT}/build/plugins/{name}_twin.so" for name in ("cpu", "cgroup")),
+        f"--path.procfs={procfs}",
+        f"--path.cgroupfs={write_tree(tmp_path / 'cgroupfs', files)}",
+        "--collector.cgroup.max=3",
+    )
+    metrics = daemon.metrics()
+
+    def series(prefix):
+        names = tuple(prefix + stem for stem in ("cpu_", "cgroup_", "omitted_"))
+        found = [s for s in metrics.series if s.name.startswith(names)]
+        return [(s.name.removeprefix(prefix), s.labels, s.value) for s in found]
+
+    assert series("twin_") == series("cpulens_")
+    assert metrics.value("twin_cpu_seconds_total", mode="idle") == 0.04
+    assert metrics.value("twin_cgroup_cpu_limit_cores", cgroup="/a/b.service") == 0.5
+    assert metrics.value("twin_cgroup_info", unit="b.service") == 1
+    assert metrics.value("twin_omitted_cgroups") == 1
 
 
 def test_choosing_collectors(tmp_path, start_daemon):

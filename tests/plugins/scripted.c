@@ -24,6 +24,36 @@ static struct metric_family families[FAMILIES + 1] = {
 	{ family_names[HISTOGRAM], METRIC_HISTOGRAM, "Durations.", { "key" }, true },
 };
 
+enum {
+	COUNT,
+	LABEL,
+	SENSOR,
+};
+
+static struct collector_flag flags[COLLECTOR_MAX_FLAGS + 2] = {
+	[COUNT] = { .name = "count",
+		    .help = "How many.",
+		    .type = FLAG_COUNT,
+		    .default_value = "3",
+		    .min = "1",
+		    .max = "9" },
+	[LABEL] = { .name = "label", .help = "What to call it." },
+	[SENSOR] = { .name = "sensor",
+		     .help = "What to read.",
+		     .placeholder = "FILE",
+		     .max_values = 2 },
+	{ .name = "fast",
+	  .help = "Whether to hurry.",
+	  .type = FLAG_SWITCH,
+	  .default_value = "true" },
+	{ .name = "max-age",
+	  .help = "How old.",
+	  .type = FLAG_DURATION,
+	  .default_value = "1m",
+	  .max = "1h" },
+	{ .name = "buffer", .help = "How large.", .type = FLAG_SIZE, .default_value = "1KB" },
+};
+
 static bool is(const char *behaviour)
 {
 	return strcmp(name, behaviour) == 0;
@@ -103,8 +133,29 @@ static void add_linked(struct metric_sink *sink)
 			     &(struct profile_link){ .type = "offcpu", .reason = "throttled" });
 }
 
-static int scripted_collect(void *state __attribute__((unused)), struct metric_sink *sink,
-			    struct error *err)
+/* Shows each flag's value. */
+static void add_flags(const struct collector_host *host, struct metric_sink *sink)
+{
+	char flag[128], key[256];
+
+	for (const struct collector_flag *own = flags; own->name; own++) {
+		snprintf(flag, sizeof(flag), "collector.%s.%s", name, own->name);
+		if (own->type != FLAG_TEXT) {
+			metric_add(sink, GAUGE, METRIC_LABELS(own->name),
+				   collector_flag_number(host, flag));
+			continue;
+		}
+
+		const char *const *values = collector_flag_list(host, flag);
+
+		for (int i = 0; values[i]; i++) {
+			snprintf(key, sizeof(key), "%s=%s", own->name, values[i]);
+			metric_add(sink, GAUGE, METRIC_LABELS(key), i);
+		}
+	}
+}
+
+static int scripted_collect(void *host, struct metric_sink *sink, struct error *err)
 {
 	metric_add(sink, COUNTER, METRIC_LABELS("runs"), ++runs);
 	metric_add(sink, COUNTER, METRIC_LABELS("windows"), windows);
@@ -113,6 +164,8 @@ static int scripted_collect(void *state __attribute__((unused)), struct metric_s
 		usleep(500000);
 	if (is("values"))
 		add_values(sink);
+	if (is("tuned"))
+		add_flags(host, sink);
 	if (is("buggy"))
 		add_bugs(sink);
 	if (is("flood"))
@@ -132,9 +185,9 @@ static int scripted_check(const struct collector_host *host, struct error *err)
 	return 0;
 }
 
-static int scripted_open(const struct collector_host *host __attribute__((unused)),
-			 void **ret_state __attribute__((unused)), struct error *err)
+static int scripted_open(const struct collector_host *host, void **ret_state, struct error *err)
 {
+	*ret_state = (void *)host;
 	hang_if("hang_open");
 	if (is("unsupported"))
 		return error_set(err, -EOPNOTSUPP, "no sensor: plug one in");
@@ -168,7 +221,36 @@ struct collector cpulens_collector = {
 	.end_window = scripted_end_window,
 	.diagnose = scripted_diagnose,
 	.close = scripted_close,
+	.flags = flags,
 };
+
+static void spoil_flags(void)
+{
+	static char names[COLLECTOR_MAX_FLAGS + 1][16];
+
+	if (is("flag_name"))
+		flags[COUNT].name = "a.b";
+	if (is("flag_twice"))
+		flags[LABEL].name = "count";
+	if (is("flag_type"))
+		flags[COUNT].type = FLAG_SIZE + 1;
+	if (is("flag_help"))
+		flags[COUNT].help = NULL;
+	if (is("no_default"))
+		flags[COUNT].default_value = NULL;
+	if (is("bad_default"))
+		flags[COUNT].default_value = "10";
+	if (is("bad_limit"))
+		flags[COUNT].max = "9s";
+	if (is("text_limit"))
+		flags[LABEL].max = "9";
+	if (is("many_counts"))
+		flags[COUNT].max_values = 2;
+	for (int i = 0; is("many_flags") && i <= COLLECTOR_MAX_FLAGS; i++) {
+		snprintf(names[i], sizeof(names[i]), "%d", i);
+		flags[i] = (struct collector_flag){ .name = names[i], .help = "One more." };
+	}
+}
 
 __attribute__((constructor)) static void read_script(void)
 {
@@ -180,6 +262,7 @@ __attribute__((constructor)) static void read_script(void)
 	for (int i = 0; i < FAMILIES; i++)
 		snprintf(family_names[i], sizeof(family_names[i]), "%s_%s", name, suffixes[i]);
 
+	spoil_flags();
 	if (is("future"))
 		cpulens_collector.abi++;
 	if (is("no_collect"))

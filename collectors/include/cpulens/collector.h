@@ -13,7 +13,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Rises when a struct below gains fields, which go at its end. Every earlier ABI keeps loading. */
+/* Rises when the API gains functions or fields. Plugins of every earlier ABI keep loading. */
 #define COLLECTOR_ABI 2
 
 /* Errors and the log */
@@ -22,7 +22,7 @@ struct error {
 	char message[512];
 };
 
-/* Words a failure for the operator (the object, the cause, the remedy) and returns `code`. */
+/* Formats a message for the operator (the object, the cause, the remedy) and returns `code`. */
 int error_set(struct error *err, int code, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
@@ -46,7 +46,7 @@ enum metric_type {
 	METRIC_HISTOGRAM,
 };
 
-/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is for its reader */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): ordered for readability */
 struct metric_family {
 	const char *name; /* a counter's ends in _total */
 	enum metric_type type;
@@ -67,7 +67,7 @@ struct profile_link {
 	unsigned int cpu;
 	const char *reason; /* or NULL for all */
 	double busy_rate;   /* a counter that grows more slowly, per second, gets no exemplar */
-	bool stall;	    /* may draw on the budget that is kept for stalls and throttling */
+	bool stall;	    /* may use the exemplar budget reserved for stalls and throttling */
 };
 
 #define METRIC_HISTOGRAM_BUCKETS 44
@@ -87,7 +87,7 @@ struct metric_sink;
 
 /*
  * Besides scrapes, the daemon reads the linked counters and histograms once a window, to choose
- * exemplars. Series that are not wanted are dropped, so asking only saves the work of reading them.
+ * exemplars. It drops unwanted series anyway, so this call only saves the work of reading them.
  */
 bool metric_wanted(const struct metric_sink *sink, unsigned int family);
 
@@ -128,7 +128,7 @@ struct collector_flag {
 
 /* The host */
 
-/* Valid, with all that it returns, until `close` has returned. */
+/* The host, and the flag values and mounts that it gives, are valid until `close` has returned. */
 struct collector_host;
 
 /*
@@ -140,6 +140,8 @@ const char *collector_flag(const struct collector_host *host, const char *name);
 int64_t collector_flag_number(const struct collector_host *host, const char *name);
 /* Every value of a repeatable flag. The list ends with NULL, and is empty if there is none. */
 const char *const *collector_flag_list(const struct collector_host *host, const char *name);
+
+/* Cgroups */
 
 /* The mount points of the cgroup hierarchies. */
 struct cgroup_mounts {
@@ -159,8 +161,60 @@ enum cgroup_scope {
 	CGROUP_TARGET,
 };
 
-/* Where a cgroup stands under --target.cgroup and --target.exclude-cgroup. */
+/* Checks a cgroup's path against --target.cgroup and --target.exclude-cgroup. */
 enum cgroup_scope collector_cgroup_scope(const struct collector_host *host, const char *path);
+
+/* Only the daemon allocates the next three structs, so later ABIs can add fields to them. */
+struct listed_cgroup {
+	const struct listed_cgroup *parent; /* NULL for the root */
+	const char *label;		    /* for a `cgroup` label or a `struct profile_link` */
+	unsigned int index;		    /* its position in the list */
+	bool selected;			    /* give series to this cgroup only if this is set */
+};
+
+struct cgroup_list {
+	const struct listed_cgroup *const *entries;
+	unsigned int n_entries;
+	unsigned int n_omitted; /* targets that are not selected */
+};
+
+/*
+ * What a cgroup's path says about it, with "" for what it does not say. A descendant of a pod,
+ * container or unit inherits its id, and the outermost of each kind wins.
+ */
+struct cgroup_identity {
+	char level[16]; /* what the cgroup itself is: "pod", "container", "unit" or "other" */
+	char unit[256]; /* a service, scope, socket, mount or swap; never a slice */
+	char container_id[65]; /* bare hex */
+	char pod_uid[37];      /* with dashes, or the 32 hex digits of a static pod */
+};
+
+/*
+ * Lists the target cgroups that exist now, and their ancestors. At most --collector.cgroup.max of
+ * the targets are selected. All collectors share that selection, so their series can be joined, and
+ * a cgroup stays in it for as long as it exists. Only one thread may use a list at a time.
+ */
+int collector_cgroup_list(const struct collector_host *host, struct cgroup_list **ret,
+			  struct error *err);
+void collector_cgroup_list_free(struct cgroup_list *list);
+
+/* The result is valid until the next call with this list. */
+const struct cgroup_identity *collector_cgroup_identity(struct cgroup_list *list,
+							const struct listed_cgroup *cgroup);
+
+/* The hierarchies of `struct cgroup_mounts`. */
+enum cgroup_hierarchy {
+	CGROUP_HIERARCHY_CPU,
+	CGROUP_HIERARCHY_CPUACCT,
+	CGROUP_HIERARCHY_PRESSURE,
+};
+
+/*
+ * Opens a cgroup's file for reading, and returns a descriptor that the caller closes. Fails with
+ * -ENOENT if the hierarchy, the cgroup or the file is missing. It is fastest in the list's order.
+ */
+int collector_cgroup_open(struct cgroup_list *list, const struct listed_cgroup *cgroup,
+			  enum cgroup_hierarchy hierarchy, const char *file);
 
 /* Collectors */
 
@@ -191,7 +245,7 @@ struct collector {
 	/* Optional. Called at the end of each --profile.window. */
 	void (*end_window)(void *state);
 
-	/* Optional. Tells `cpulens doctor` of the parts that can work or not on their own. */
+	/* Optional. Reports to `cpulens doctor` on each feature that can fail separately. */
 	void (*diagnose)(void *state, struct collector_report *report);
 
 	/* Optional. */
