@@ -29,7 +29,7 @@ static int run_worker(char **arguments G_GNUC_UNUSED)
 	return worker_main(worker_methods);
 }
 
-/* The doctor must find what the daemon would. */
+/* The doctor runs with the daemon's capabilities, so that it finds the same problems. */
 static int run_doctor(struct setup *setup)
 {
 	struct error err;

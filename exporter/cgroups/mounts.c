@@ -8,7 +8,7 @@
 #include "exporter/base/log.h"
 #include "exporter/cgroups/scope.h"
 
-/* How far below a directory that is no mount to look for a file that tells its version. */
+/* How deep to search a directory that is not a mount for a file that shows its version. */
 #define VERSION_SEARCH_DEPTH 4
 
 enum hierarchy {
@@ -43,7 +43,7 @@ static unsigned int parse_hierarchies(const char *type, const char *option_list)
 	       (g_strv_contains((const char *const *)options, "cpuacct") ? HIERARCHY_CPUACCT : 0);
 }
 
-/* The kernel writes no other kind, and GLib complains of a backslash at the end. */
+/* The kernel writes only octal escapes, and GLib warns about a backslash at the end. */
 static bool is_escaped_path(const char *field)
 {
 	return *field == '/' && !g_str_has_suffix(field, "\\");
@@ -185,7 +185,7 @@ static bool has_v1_files(const char *directory, int depth)
 	return false;
 }
 
-/* A directory that mountinfo does not explain, such as a copy of a hierarchy. */
+/* Handles a directory that is not in mountinfo, such as a copy of a hierarchy. */
 static struct cgroup_mounts from_files(const char *directory)
 {
 	if (has_v1_files(directory, VERSION_SEARCH_DEPTH))

@@ -1,4 +1,4 @@
-/* Compares the --target flags with the host, so that a slip does not quietly record nothing. */
+/* Compares the --target flags with the host, so that a typo does not quietly record nothing. */
 #pragma once
 
 #include "exporter/config/config.h"

@@ -1,4 +1,4 @@
-/* docs/security.md says what each capability buys. */
+/* docs/security.md says what each capability is needed for. */
 #include "exporter/daemon/privileges.h"
 
 #include <glib.h>

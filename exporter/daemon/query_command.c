@@ -79,7 +79,7 @@ static int print_profile(const char *path, const struct profile_request *request
 	g_auto(GStrv) notes = profile_answer_notes(answer);
 	size_t size = g_bytes_get_size(bytes);
 
-	/* There are no headers here to tell of the range and its gaps. */
+	/* There are no headers here to report the range and its gaps. */
 	for (char **note = notes; *note && format != &top_format; note++)
 		fprintf(stderr, "%s\n", *note);
 	if (fwrite(g_bytes_get_data(bytes, NULL) ?: "", 1, size, stdout) < size ||

@@ -11,14 +11,14 @@
  * Unknown flags wait for the second parse, which knows them all. A misspelt --collector.plugin does
  * not, or the error could blame a flag of the plugin that was never loaded.
  */
-static bool can_wait(const char *name, bool used_as_switch)
+static bool can_defer(const char *name, bool used_as_switch)
 {
 	return used_as_switch || edit_distance(name, "collector.plugin") > 2;
 }
 
 int setup_parse_flags(struct setup *setup, char *const *arguments, struct error *err)
 {
-	return daemon_flags_parse(arguments, can_wait, &setup->config, err);
+	return daemon_flags_parse(arguments, can_defer, &setup->config, err);
 }
 
 int setup_load_collectors(struct setup *setup, struct error *err)

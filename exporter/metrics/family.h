@@ -9,7 +9,7 @@ bool family_is_identifier(const char *name);
 
 const char *family_type_name(const struct metric_family *family);
 
-/* How much of its name is the family's name in OpenMetrics, where a counter's has no _total. */
+/* The length of the family's name in OpenMetrics, where a counter's name has no _total. */
 size_t family_stem_bytes(const struct metric_family *family);
 
 /*

@@ -1,4 +1,4 @@
-/* How each collector fared in this scrape. The state is the scrape's array of outcomes. */
+/* Each collector's result in this scrape. The state is the scrape's array of outcomes. */
 #include "exporter/base/clock.h"
 #include "exporter/metrics/runner.h"
 #include "exporter/metrics/self.h"

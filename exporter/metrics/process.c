@@ -1,4 +1,4 @@
-/* The daemon's build and its own use of the host. */
+/* The daemon's version, and its own use of CPU, memory and descriptors. */
 #include <fcntl.h>
 #include <glib.h>
 #include <sys/resource.h>

@@ -7,7 +7,8 @@
 #include "exporter/base/clock.h"
 #include "exporter/metrics/catalog.h"
 
-/* Each holds a reply in memory. The rest wait, since a scrape is better late than refused. */
+/* Each running scrape holds a reply in memory. The rest wait, since a scrape is better late than
+ * refused. */
 #define MAX_RUNNING_SCRAPES 16
 #define MAX_WAITING_SCRAPES 512
 
@@ -116,7 +117,7 @@ static GArray *gather(struct registry *registry, const struct scrape_request *re
 	guint n_runners = registry->runners->len;
 	GArray *outcomes = g_array_sized_new(FALSE, FALSE, sizeof(struct outcome), n_runners);
 	g_autofree uint64_t *tickets = g_new0(uint64_t, n_runners);
-	int64_t timeout_ns = MIN(registry->timeout_ns, request->patience_ns);
+	int64_t timeout_ns = MIN(registry->timeout_ns, request->timeout_ns);
 	int64_t asked_ns = clock_monotonic_ns();
 
 	g_array_set_clear_func(outcomes, outcome_clear);

@@ -18,17 +18,16 @@ void registry_open(struct registry *registry, const GArray *catalog,
 void registry_start(struct registry *registry, const struct window_schedule *schedule);
 
 /*
- * Closes the collectors, the last first, and frees the registry. Returns false if one is stuck, and
- * so may still use its host.
+ * Closes the collectors, in reverse order, and frees the registry. Returns false if one is stuck,
+ * and so may still use its host.
  */
 bool registry_close(struct registry *registry);
 
 struct scrape_request {
 	const char *const *collectors; /* ends with NULL; or NULL for all */
-	int64_t patience_ns;	       /* shortens the registry's timeout */
+	int64_t timeout_ns;	       /* applies if it is shorter than the registry's */
 
-	/* Gets the snapshots. Only a few scrapes at a time are in here, which bounds their memory.
-	 */
+	/* Gets the snapshots. Only a few scrapes run it at once, which bounds their memory. */
 	void (*write)(void *context, const GPtrArray *snapshots);
 	void *context;
 };

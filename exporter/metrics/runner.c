@@ -5,9 +5,9 @@
 #include "exporter/base/clock.h"
 #include "exporter/base/log.h"
 
-/* A collector that keeps failing is logged once, and one that comes and goes this rarely. */
+/* A collector that keeps failing is logged once. One that flaps is logged at most this often. */
 #define LOG_INTERVAL_NS (600 * NS_PER_SECOND)
-/* Counters move in ticks, so a shorter stretch gives no rate. */
+/* Counters move in ticks, so a shorter interval gives no usable rate. */
 #define MIN_RATE_NS (200 * NS_PER_MS)
 
 enum runner_phase {
@@ -20,7 +20,7 @@ struct runner {
 	struct runner_options options;
 	GThread *thread;
 
-	/* Only for the thread. */
+	/* Only the runner's thread uses these. */
 	void *state;
 	struct snapshot *reading; /* the last one, or NULL */
 	int64_t read_ns;	  /* when it was taken, on the monotonic clock */
@@ -69,7 +69,7 @@ static void note_outcome(struct runner *runner, const struct outcome *outcome)
 	runner->failing = !outcome->success;
 }
 
-/* Gives words to a failure that a collector has returned without any. */
+/* Uses the errno's text if the collector failed without a message. */
 static void explain(struct error *err, int code)
 {
 	if (!*err->message)
@@ -99,7 +99,7 @@ static bool open_collector(struct runner *runner)
 	return false;
 }
 
-/* Returns NULL if the collector fails. With a snapshot, `err` may tell of a dropped series. */
+/* Returns NULL if the collector fails. With a snapshot, `err` may describe a dropped series. */
 static struct snapshot *collect(struct runner *runner, enum snapshot_purpose purpose,
 				struct error *err)
 {
@@ -156,7 +156,7 @@ static bool take_reading(struct runner *runner, int64_t window_ns)
 	AUTO(snapshot_unref) struct snapshot *before = runner->reading;
 	int64_t elapsed_ns = clock_monotonic_ns() - runner->read_ns;
 	int64_t wall_ns = clock_wall_ns();
-	struct error ignored; /* the next scrape will tell of it */
+	struct error ignored; /* the next scrape will report it */
 
 	runner->read_ns += elapsed_ns;
 	runner->reading = collect(runner, SNAPSHOT_READING, &ignored);
@@ -165,7 +165,7 @@ static bool take_reading(struct runner *runner, int64_t window_ns)
 
 	runner->reading->start_ns = wall_ns - elapsed_ns;
 	runner->reading->end_ns = wall_ns;
-	/* After a stretch of several windows, a rate would not be that of any of them. */
+	/* A rate over several windows would not describe any one of them. */
 	if (elapsed_ns >= MIN_RATE_NS && elapsed_ns < 2 * window_ns)
 		snapshot_set_rates(runner->reading, before, (double)elapsed_ns / NS_PER_SECOND);
 	return true;
@@ -198,7 +198,7 @@ static bool wait_until(GCond *cond, GMutex *lock, int64_t deadline_ns)
 
 static void serve(struct runner *runner)
 {
-	bool turned = false; /* so that a collector slower than the window is still scraped */
+	bool ends_window = false; /* so that a collector slower than the window is still scraped */
 
 	while (!runner->closing) {
 		int64_t window_ns = runner->schedule.window_ns;
@@ -207,8 +207,8 @@ static void serve(struct runner *runner)
 		/* More than a window is left after the clock has stepped back. */
 		bool due = window_ns && (left_ns <= 0 || left_ns > window_ns);
 
-		turned = due && !(wanted && turned);
-		if (turned)
+		ends_window = due && !(wanted && ends_window);
+		if (ends_window)
 			turn_window(runner);
 		else if (wanted)
 			run_scrape(runner);

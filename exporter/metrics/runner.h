@@ -20,7 +20,7 @@ struct window_schedule {
 	void *context;
 };
 
-/* What came of asking a collector for its series. */
+/* The result of one run of a collector. */
 struct outcome {
 	const char *collector;
 	bool supported, success;
@@ -49,6 +49,7 @@ void runner_await(struct runner *runner, uint64_t ticket, int64_t asked_ns, int6
 
 /*
  * Closes the collector and frees the runner. Returns false if a callback has not returned within
- * `timeout_ns`: then the thread is left behind, with its host, and `on_reading` is called no more.
+ * `timeout_ns`: then the thread is left behind, with its host, and `on_reading` is not called
+ * again.
  */
 bool runner_close(struct runner *runner, int64_t timeout_ns);

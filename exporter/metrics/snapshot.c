@@ -245,7 +245,7 @@ void snapshot_set_rates(struct snapshot *reading, const struct snapshot *before,
 {
 	/*
 	 * A series that is new has usually counted from zero, but an old one can come into view, as
-	 * when a CPU returns. That is told by more seconds than the host's CPUs have had since.
+	 * when a CPU returns. An old one has more seconds than the CPUs have run since.
 	 */
 	double max_new_value = seconds * g_get_num_processors();
 

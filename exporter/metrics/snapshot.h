@@ -1,5 +1,5 @@
 /*
- * The series of one run of one collector. A sink builds it, and lets in only what can be exposed.
+ * The series of one run of one collector. A sink builds it, and refuses what cannot be exposed.
  * Once finished it does not change, and any thread may hold it.
  */
 #pragma once
@@ -12,7 +12,7 @@
 #define SNAPSHOT_MAX_SERIES 250000
 #define SNAPSHOT_MAX_BYTES (64 << 20)
 
-/* What makes a series the same from one run to the next. */
+/* Identifies a series from one run to the next. */
 struct series_key {
 	const struct metric_family *family;
 	const char *labels; /* the values in the family's order, each with its NUL */
@@ -48,12 +48,12 @@ struct snapshot {
 
 struct metric_sink *sink_new(const struct metric_family *families, enum snapshot_purpose purpose);
 
-/* Frees the sink. `ret_fault` tells of the first series that was refused, or is "". */
+/* Frees the sink. `ret_fault` describes the first series that was refused, or is "". */
 struct snapshot *sink_finish(struct metric_sink *sink, struct error *ret_fault);
 
 struct snapshot *snapshot_ref(struct snapshot *snapshot);
 void snapshot_unref(struct snapshot *snapshot);
 DEFINE_AUTO(struct snapshot, snapshot_unref)
 
-/* Gives a reading's counters their growth since `before`, which was taken `seconds` earlier. */
+/* Sets the rates of a reading's counters from `before`, which was taken `seconds` earlier. */
 void snapshot_set_rates(struct snapshot *reading, const struct snapshot *before, double seconds);

@@ -10,7 +10,7 @@
 #define COLLECTING_SHARE 0.8
 #define MAX_TIMEOUT_SECONDS 3600
 
-static int64_t patience_ns(const struct http_request *request)
+static int64_t scrape_timeout_ns(const struct http_request *request)
 {
 	const char *header = http_header(request, "X-Prometheus-Scrape-Timeout-Seconds");
 	double seconds = header ? g_ascii_strtod(header, NULL) : 0;
@@ -62,7 +62,7 @@ static void get_metrics(void *context, struct http_request *request)
 
 	struct scrape_request scrape = {
 		.collectors = names->len ? (const char *const *)names->data : NULL,
-		.patience_ns = patience_ns(request),
+		.timeout_ns = scrape_timeout_ns(request),
 		.write = reply,
 		.context = &(struct scraping){ request, metrics->exemplars },
 	};
