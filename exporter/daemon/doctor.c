@@ -6,16 +6,13 @@
 #include <stdlib.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/metrics/report.h"
 #include "exporter/metrics/runner.h"
 #include "exporter/recorder/recorder.h"
 #include "exporter/runtimes/survey.h"
 #include "exporter/web/access.h"
 #include "exporter/web/file_set.h"
 #include "exporter/web/settings.h"
-
-struct collector_report {
-	GString *lines;
-};
 
 static void add_line(GString *lines, const char *verdict, const char *feature, const char *detail)
 {
@@ -31,11 +28,11 @@ static void print_line(const char *verdict, const char *feature, const char *det
 	fputs(line->str, stdout);
 }
 
-void collector_report_add(struct collector_report *report, const char *feature, const char *problem)
+static void add_finding(void *lines, const char *feature, const char *problem)
 {
 	g_autofree char *indented = g_strconcat("  ", feature, NULL);
 
-	add_line(report->lines, problem ? "not working" : "working", indented, problem ?: "");
+	add_line(lines, problem ? "not working" : "working", indented, problem ?: "");
 }
 
 struct doctor {
@@ -73,8 +70,9 @@ static void examine_collector(struct doctor *doctor, const struct catalog_entry 
 	struct collector_report *report = g_new(struct collector_report, 1);
 	struct runner_options options = { entry->collector, doctor->setup->host, report };
 	struct outcome outcome;
+	GString *lines = g_string_new(NULL);
 
-	report->lines = g_string_new(NULL);
+	*report = (struct collector_report){ add_finding, lines };
 
 	struct runner *runner = runner_open(&options, entry->open_timeout_ns);
 
@@ -87,8 +85,8 @@ static void examine_collector(struct doctor *doctor, const struct catalog_entry 
 		doctor->stuck = true;
 		return;
 	}
-	fputs(report->lines->str, stdout);
-	g_string_free(report->lines, TRUE);
+	fputs(lines->str, stdout);
+	g_string_free(lines, TRUE);
 	g_free(report);
 }
 
