@@ -1,8 +1,8 @@
 /*
  * Takes the current thread's stack and counts it.
  *
- * A count is keyed by the stack's id. The frames themselves cross to the daemon only the first
- * time, so a sample of a known stack wakes nobody and copies nothing.
+ * A count is keyed by the stack's id. The frames are sent to the daemon only the first time, so a
+ * sample of a known stack wakes nobody and copies nothing.
  */
 #pragma once
 
@@ -14,8 +14,8 @@
 #include "bpf/capture/rule_cache.bpf.h"
 #include "bpf/capture/thread_state.bpf.h"
 
-/* Stacks go back and forth between a few files, so a walk remembers the mappings that it met. */
-#define KNOWN_MAPPINGS 4
+/* Stacks go back and forth between a few files, so a walk caches the mappings that it meets. */
+#define CACHED_MAPPINGS 4
 
 #define JIT_TICK_SHIFT 30 /* about a second */
 
@@ -25,8 +25,8 @@ struct capture {
 	struct record_stack stack;
 	struct record_count count;
 	__u64 mm;
-	struct unwind_code known[KNOWN_MAPPINGS];
-	__u32 n_known;
+	struct unwind_code mappings[CACHED_MAPPINGS];
+	__u32 n_mappings;
 	bool met_jit_code;
 	bool is_in_entry; /* the kernel is still saving the thread's registers */
 };
@@ -51,9 +51,9 @@ __noinline int capture_find_code(__u64 address, struct unwind_code *ret)
 	if (!capture || !ret)
 		return false;
 
-	for (__u32 i = 0; i < KNOWN_MAPPINGS && i < capture->n_known; i++) {
-		if (address >= capture->known[i].start && address < capture->known[i].end) {
-			*ret = capture->known[i];
+	for (__u32 i = 0; i < CACHED_MAPPINGS && i < capture->n_mappings; i++) {
+		if (address >= capture->mappings[i].start && address < capture->mappings[i].end) {
+			*ret = capture->mappings[i];
 			return true;
 		}
 	}
@@ -61,7 +61,7 @@ __noinline int capture_find_code(__u64 address, struct unwind_code *ret)
 		return false;
 	if (ret->landmark != UNWIND_PLACED)
 		remapped_place(ret);
-	capture->known[capture->n_known++ % KNOWN_MAPPINGS] = *ret;
+	capture->mappings[capture->n_mappings++ % CACHED_MAPPINGS] = *ret;
 	capture->met_jit_code |= !ret->key;
 	runtimes_note_mapping(&capture->copy.runtime, ret);
 	file_user_report(ret);
@@ -83,7 +83,7 @@ static __always_inline const union unwind_block *unwind_table_block(void *table,
 	return map_element(table, index);
 }
 
-/* Global, so that the verifier checks one step, and not each way of going on from it. */
+/* This is global, so that the verifier checks one step once, and not on every path to it. */
 __noinline int capture_step(void)
 {
 	struct capture *capture = map_element(&captures, 0);
@@ -114,14 +114,14 @@ static __always_inline void capture_walk(struct capture *capture)
 	}
 
 	capture->mm = (__u64)BPF_CORE_READ(task, mm);
-	capture->n_known = 0;
+	capture->n_mappings = 0;
 	walk->pc = thread->pc;
 	__builtin_memcpy(walk->registers, thread->registers, sizeof(walk->registers));
 	unwind_begin(walk);
 	bpf_loop(UNWIND_MAX_STEPS, capture_step_callback, NULL, 0);
 }
 
-/* Global for the same reason. It builds the whole in the record's frames, which are still free. */
+/* This is global for the same reason. It merges into the record's frames, which are unused yet. */
 __noinline int capture_interleave_step(struct capture *capture)
 {
 	if (!capture)
@@ -139,7 +139,7 @@ static long capture_interleave_callback(__u32 i, struct capture **ctx)
 	return loop_verdict(capture_interleave_step(*ctx));
 }
 
-/* Adds to the walk the frames of the interpreter that it met. */
+/* If the native walk met an interpreter, this merges the interpreted frames into it. */
 __noinline int capture_add_interpreted(struct capture *capture)
 {
 	if (!capture ||
@@ -183,8 +183,9 @@ static long capture_add_frame(__u32 i, struct capture **ctx)
 }
 
 /*
- * An address in no file has a meaning only in its process, and for a time: see jit_names.h. The
- * daemon is woken once a tick, to find the process's names before it exits or replaces the code.
+ * An address in JIT code means something only in one process and for a while, so this adds both to
+ * the stack's id (see exporter/stacks/jit_names.h). It returns true once a tick. We then wake the
+ * daemon, so that it symbolizes the code before the process exits or replaces it.
  */
 __noinline int capture_add_process(struct capture *capture)
 {
@@ -209,7 +210,7 @@ __noinline int capture_add_process(struct capture *capture)
 	return wake;
 }
 
-/* Works out the stack's id, and returns whether the daemon will know it. */
+/* Computes the stack's id, and sends the stack if it is new. Returns false if that fails. */
 static __always_inline bool capture_identify(struct capture *capture)
 {
 	struct record_stack *stack = &capture->stack;
@@ -248,8 +249,8 @@ static __always_inline bool capture_identify(struct capture *capture)
 }
 
 /*
- * Adds the capture's `count`, which it looks up itself: 6.1 takes no argument as a map's key. The
- * key holds the CPU, and only this CPU writes to it, so nothing here needs to be atomic.
+ * Adds the capture's `count` to the map. It looks the capture up itself, since Linux 6.1 does not
+ * accept a function's argument as a map key. The key includes the CPU, so this needs no atomics.
  */
 __noinline int capture_count(void)
 {

@@ -1,6 +1,6 @@
 /*
- * A sample that meets a file with no table yet is not lost: the thread's registers, the top of its
- * stack and its mappings go to the daemon, which loads the table and finishes the walk.
+ * When a walk meets a file that has no unwind table yet, we copy the thread's registers, the top of
+ * its stack and its mappings to the daemon. The daemon loads the table and finishes the walk.
  */
 #pragma once
 
@@ -96,13 +96,13 @@ static __always_inline void copy_end(struct copy *copy)
 		copy_send(copy, &end->header, size_bytes, RECORD_COPY_END, BPF_RB_FORCE_WAKEUP);
 }
 
-/* Sends the current thread, whose sample is in `copy->start`. Returns whether all of it went. */
+/* Sends the current thread, whose sample is in `copy->start`. Returns whether all was sent. */
 __noinline int copy_to_daemon(struct copy *copy)
 {
 	struct task_struct *task = (void *)bpf_get_current_task();
 	struct mm_struct *mm = BPF_CORE_READ(task, mm);
 
-	/* A quarter of the buffer is kept for stacks and counts, which have no other way out. */
+	/* A quarter of the buffer is kept for stacks and counts, which have no fallback. */
 	if (!copy || bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) >
 			     bpf_ringbuf_query(&records, BPF_RB_RING_SIZE) / 4 * 3)
 		return false;
@@ -118,11 +118,11 @@ __noinline int copy_to_daemon(struct copy *copy)
 	if (BPF_CORE_READ(mm, map_count) <= COPY_MAX_MAPPINGS)
 		bpf_loop(2 * COPY_MAX_MAPPINGS + 1, copy_mapping, &copy, 0);
 
-	/* A frame that has just been made can reach below the stack's mapping. */
+	/* A new frame can extend below the stack's mapping, which grows only when it is touched. */
 	copy->cursor.address = copy->start.thread.registers[UNWIND_SP];
 	copy->page = (copy->cursor.address - RED_ZONE_BYTES) & ~(COPY_PAGE_BYTES - 1ULL);
 	copy->stack_end = vma_find((__u64)mm, &copy->cursor) ? copy->cursor.last : ~0ULL;
-	/* Above the first thread's frames are only its arguments and its environment. */
+	/* Only the arguments and the environment lie above the main thread's frames. */
 	if (copy->start.thread.process.start_stack - copy->page < copy->stack_end - copy->page)
 		copy->stack_end = copy->start.thread.process.start_stack + 1;
 	bpf_loop(COPY_MAX_PAGES, copy_page, &copy, 0);

@@ -7,7 +7,7 @@
 
 #include "bpf/capture/thread_state.bpf.h"
 
-/* Call it for each mapping of the current thread that a walk meets. */
+/* Call this for each mapping of the current thread that a walk meets. */
 __noinline int file_user_report(struct unwind_code *code)
 {
 	if (!code)

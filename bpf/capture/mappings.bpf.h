@@ -1,11 +1,11 @@
 /*
- * What is mapped at an address, read from the process's own tree of mappings.
+ * Finds what is mapped at an address, by reading the kernel's own tree of the process's mappings.
  *
  * Nothing here is a copy that could go stale, so exec, fork, dlopen, dlclose and reused pids need
  * no tracking, and a new process of a known program is unwound from its first sample.
  *
  * bpf_find_vma() works only once in each interrupt, so this descends the maple tree itself, with
- * no lock. A node that changes meanwhile can lead astray; each result is therefore checked against
+ * no lock. A node that changes meanwhile can mislead the search, so we check each result against
  * the mapping's own bounds and owner, and the worst outcome is a stack marked as broken.
  */
 #pragma once
@@ -22,7 +22,7 @@
 
 struct maple_cursor {
 	__u64 address;
-	__u64 entry;	   /* a node, and at last the mapping, or 0 in a gap */
+	__u64 entry;	   /* a node during the descent, and then the mapping, or 0 in a gap */
 	__u64 first, last; /* the addresses that `entry` covers */
 };
 
@@ -84,7 +84,7 @@ __noinline int vma_find(__u64 mm_address, struct maple_cursor *cursor)
 	       BPF_CORE_READ(vma, vm_end) > cursor->address;
 }
 
-/* From 6.13, the first stat() after a change sets this among the nanoseconds. */
+/* From 6.13, the first stat() after a change sets this bit in the ctime's nanoseconds. */
 #define I_CTIME_QUERIED (1U << 31)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `time` is the name of a field */
@@ -106,7 +106,7 @@ __noinline int vma_find(__u64 mm_address, struct maple_cursor *cursor)
 	})
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* Equal for the same content, from any process or container: a write always changes the ctime. */
+/* A file has the same key in every process and container, until a write changes its ctime. */
 static __always_inline __u64 file_key(struct inode *inode)
 {
 	struct stack_id hash = { { settings.seed[0], settings.seed[1] } };
@@ -120,8 +120,9 @@ static __always_inline __u64 file_key(struct inode *inode)
 }
 
 /*
- * The file that a loader has mapped there, or NULL. Loaders map privately: a shared mapping is a
- * JIT's, and its file keeps changing. Huge pages have a file even when they are anonymous.
+ * Returns the file that a loader has mapped there, or NULL. Loaders map privately, so a shared
+ * mapping is a JIT compiler's, and its file keeps changing. Huge pages have a file even when they
+ * are anonymous.
  */
 static __always_inline struct inode *vma_loaded_file(struct vm_area_struct *vma,
 						     unsigned long flags)
@@ -175,9 +176,10 @@ static long dentry_climb(__u32 i, struct path_builder **ctx)
 }
 
 /*
- * Where the process sees the file. On overlayfs a mapping's file is the layer's own, and in newer
- * kernels so is its `f_path`. The overlay's path then follows it, in a `struct backing_file`, which
- * 6.1 lacks and whose flag has changed its value. So that path is known by its file system.
+ * Returns the path at which the process sees the file. On overlayfs a mapping has the underlying
+ * layer's file, and in newer kernels `f_path` is the layer's too. The overlay's path then follows
+ * the file, in a `struct backing_file`. Linux 6.1 lacks that, and the flag that marks it has
+ * changed its value, so we recognise that path by its file system.
  */
 static __always_inline struct path *file_user_path(struct file *file)
 {
@@ -190,7 +192,7 @@ static __always_inline struct path *file_user_path(struct file *file)
 	return (void *)file + bpf_core_field_offset(struct file, f_path);
 }
 
-/* Adds to `ret->code` what the daemon needs to open the file, even once the process has gone. */
+/* Fills in what the daemon needs to open the file, even after the process has exited. */
 static __always_inline void vma_describe(struct task_struct *task, struct vm_area_struct *vma,
 					 enum context context, struct mapping *ret)
 {

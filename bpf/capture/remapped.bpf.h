@@ -2,21 +2,21 @@
  * To run from huge pages, a program can copy its code to anonymous memory and move that to where
  * the code was. The copy then has no file, but it still lies among the file's other mappings.
  *
- * This finds that file, and a landmark in it. The file's table has its segments, and decides by
- * them whether the memory has really taken the place of code: see unwind_place_copy().
+ * This finds that file, and one known address in it. The segments in the file's unwind table then
+ * show whether the memory has really replaced code: see unwind_place_copy().
  */
 #pragma once
 
 #include "bpf/capture/mappings.bpf.h"
 
 /*
- * The most mappings and gaps that are passed in each direction. Each step is a function, which
+ * The most mappings and gaps that we skip in each direction. Each step is a function, which
  * returns whether to go on. That keeps the loops plain: 6.1 refuses one that clang has laid out to
  * be entered in its middle.
  */
 #define REMAPPED_STEPS 8
 
-/* Passes gaps and read-only memory that has no file. */
+/* Skips gaps and read-only memory that has no file. */
 __noinline int remapped_step_up(__u64 mm, struct maple_cursor *cursor)
 {
 	if (!cursor)
@@ -31,7 +31,7 @@ __noinline int remapped_step_up(__u64 mm, struct maple_cursor *cursor)
 	return !vma_loaded_file(vma, flags) && (flags & (VM_READ | VM_WRITE)) == VM_READ;
 }
 
-/* Passes gaps, other copies and the file's own mappings, and notes where the first one starts. */
+/* Skips gaps, other copies and the file's own mappings, and notes where the first one starts. */
 __noinline int remapped_step_down(__u64 mm, __u64 inode, struct maple_cursor *cursor,
 				  struct unwind_code *code)
 {
@@ -49,7 +49,7 @@ __noinline int remapped_step_down(__u64 mm, __u64 inode, struct maple_cursor *cu
 		return true;
 	if (its_inode != inode || flags & VM_WRITE)
 		return false;
-	/* A small file's code can begin in its first page too, so the lowest counts. */
+	/* A small file's code can begin in its first page too, so we keep the lowest. */
 	if (!BPF_CORE_READ(vma, vm_pgoff))
 		code->offset = cursor->first;
 	return true;
@@ -57,7 +57,8 @@ __noinline int remapped_step_down(__u64 mm, __u64 inode, struct maple_cursor *cu
 
 /*
  * Takes an executable mapping that has no file. If it may be a copy, gives `code` its file and a
- * landmark, and returns a mapping of that file. A JIT's writable memory costs only three reads.
+ * landmark, and returns a mapping of that file. A JIT compiler's writable memory costs only three
+ * reads.
  */
 static __always_inline struct vm_area_struct *
 remapped_find(__u64 mm_address, struct maple_cursor *cursor, struct unwind_code *code)
@@ -97,8 +98,8 @@ remapped_find(__u64 mm_address, struct maple_cursor *cursor, struct unwind_code 
 }
 
 /*
- * Fills `ret` if the cursor, which vma_find() has set, is at code. Returns the mapping that has its
- * file, or itself if there is none, or else NULL. The cursor is left anywhere.
+ * Takes a cursor from vma_find(), and may move it. If it is not at code, returns NULL. Otherwise
+ * fills `ret`, and returns a mapping of the code's file, or the code's own if it has no file.
  */
 static __always_inline struct vm_area_struct *mapping_read(__u64 mm, struct maple_cursor *cursor,
 							   struct unwind_code *ret)
@@ -110,7 +111,7 @@ static __always_inline struct vm_area_struct *mapping_read(__u64 mm, struct mapl
 	return ret->key ? vma : remapped_find(mm, cursor, ret) ?: vma;
 }
 
-/* Places a copy, if its file has a table. */
+/* Finds the file offset of remapped code, if its file has an unwind table. */
 __noinline int remapped_place(struct unwind_code *code)
 {
 	if (!code)

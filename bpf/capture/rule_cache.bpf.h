@@ -1,13 +1,13 @@
-/* Saves a walk most of its searches, each of which misses the CPU's caches a dozen times. */
+/* A per-CPU cache of unwind rules. Each table search that it saves costs a dozen cache misses. */
 #pragma once
 
 #include "bpf/shared/maps.bpf.h"
 
 /* As many as fit in the kernel's limit on an element of a per-CPU map. */
-#define KNOWN_RULES 800
+#define CACHED_RULES 800
 
 struct rule_cache {
-	struct unwind_cached_rule places[KNOWN_RULES];
+	struct unwind_cached_rule slots[CACHED_RULES];
 };
 
 struct {
@@ -20,8 +20,8 @@ struct {
 static __always_inline struct unwind_cached_rule *unwind_rule_cache_slot(__u64 frame)
 {
 	struct rule_cache *cache = map_element(&rule_caches, 0);
-	__u64 index = (frame * 0x9e3779b97f4a7c15 >> 32) * KNOWN_RULES >> 32;
+	__u64 index = (frame * 0x9e3779b97f4a7c15 >> 32) * CACHED_RULES >> 32;
 
 	barrier_var(index);
-	return cache && index < KNOWN_RULES ? &cache->places[index] : NULL;
+	return cache && index < CACHED_RULES ? &cache->slots[index] : NULL;
 }

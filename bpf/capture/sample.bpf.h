@@ -1,4 +1,4 @@
-/* A sample of the running thread, with one weight. */
+/* Takes a sample of the running thread, with a single weight. */
 #pragma once
 
 #include "bpf/capture/capture.bpf.h"
@@ -6,7 +6,7 @@
 #include "bpf/shared/targets.bpf.h"
 #include "bpf/unwind/unwind_entry.h"
 
-/* The context begins with the registers, as ptrace gives them. */
+/* A perf_event program's context begins with the registers, in ptrace's layout. */
 static __always_inline bool overflow_is_in_kernel(const __u64 *overflow)
 {
 #ifdef __TARGET_ARCH_arm64

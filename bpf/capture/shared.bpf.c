@@ -1,8 +1,8 @@
-/* Makes the shared maps, and holds the programs that serve all the collectors. */
+/* This object creates the shared maps, and has the programs that every source needs. */
 #include "bpf/capture/remapped.bpf.h"
 #include "bpf/shared/targets.bpf.h"
 
-/* The entry stays until the daemon has named the samples that are still on their way. */
+/* The entry stays until the daemon has labelled the samples that are still on their way. */
 SEC("tp_btf/cgroup_rmdir")
 int BPF_PROG(mark_removed, struct cgroup *cgroup)
 {

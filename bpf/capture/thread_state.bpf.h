@@ -20,7 +20,10 @@ static __always_inline void registers_copy(struct thread_state *ret, struct pt_r
 #endif
 }
 
-/* arm64 saves it only at a switch, which a process's first thread may not yet have made. */
+/*
+ * Returns 0 for a process's only thread. arm64 saves the register only at a context switch, which
+ * that thread may not have made yet.
+ */
 static __always_inline __u64 thread_pointer(struct task_struct *task)
 {
 	if (task->signal->nr_threads == 1)
@@ -40,7 +43,10 @@ static __always_inline bool shares_root(struct task_struct *task, struct task_st
 
 #define MAX_ANCESTORS 8
 
-/* A brief program's parent is often as brief, but the first process of its container is not. */
+/*
+ * Returns the farthest ancestor with the same root directory. A short-lived program's parent often
+ * exits too, but the first process of its container stays.
+ */
 static __always_inline __u32 elder_pid(struct task_struct *task)
 {
 	struct task_struct *ancestor = (void *)address_of(task);
@@ -55,7 +61,7 @@ static __always_inline __u32 elder_pid(struct task_struct *task)
 	return pid;
 }
 
-/* The process's pid as it sees it, which is the last of its numbers. */
+/* Returns the process's pid in its own pid namespace. */
 static __always_inline __u32 inner_pid(struct task_struct *task)
 {
 	struct pid *pid = BPF_CORE_READ(task, group_leader, thread_pid);
@@ -80,7 +86,7 @@ static __always_inline void process_fill(struct process_ref *ret, struct task_st
 	ret->parent_pid = alike ? parent->tgid : 0;
 }
 
-/* The part that only a walk in the daemon needs. */
+/* Fills in the fields that only a walk in the daemon needs. */
 static __always_inline void thread_state_identify(struct thread_state *ret,
 						  struct task_struct *task)
 {

@@ -9,7 +9,8 @@
  *   __u32 NAME_step(void *state, struct runtime_walk *walk, void *env)
  *	Does a bounded amount of work, and returns UNWIND_GOING or how the stack ended.
  *
- * They reach the process only through the functions below, to which they pass `env` on.
+ * They read the process only with runtime_read(), whose buffer is undefined if it fails, and they
+ * report what they find with runtime_add_frame() and runtime_end_group(). They just pass `env` on.
  */
 #pragma once
 
@@ -100,18 +101,20 @@ UNWIND_INLINE __u32 runtime_add_frame(struct runtime_walk *walk, struct stack_id
 				      __u64 max_bytes, void *env)
 {
 	record->runtime_id = walk->interpreter.runtime_id;
-	record->frame = FRAME_INTERPRETED | (hash.half[0] ^ hash.half[1]) >> 3;
+	/* Two runtimes can hash the same bytes, and must not share a frame. */
+	record->frame =
+		FRAME_INTERPRETED | ((hash.half[0] ^ hash.half[1]) >> 3 ^ record->runtime_id);
 	runtime_send(env, record, size_bytes, max_bytes);
 	return interpreted_stack_add(&walk->result.stack, record->frame);
 }
 
-/* Call this after the outermost frame of each call of the eval loop. It returns the same. */
+/* Ends the frames of one call of the eval loop. Returns UNWIND_GOING or UNWIND_TRUNCATED. */
 UNWIND_INLINE __u32 runtime_end_group(struct runtime_walk *walk)
 {
 	return interpreted_stack_add(&walk->result.stack, GROUP_END);
 }
 
-/* For the native walks. Takes a mapping of the interpreter's file, which may have the eval loop. */
+/* The native walk calls this for a mapping of an interpreter's file, to find the eval loop. */
 UNWIND_INLINE void runtime_walk_locate(struct runtime_walk *walk,
 				       const struct interpreter *interpreter,
 				       const struct unwind_code *code)

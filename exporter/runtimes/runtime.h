@@ -12,7 +12,6 @@
 
 /* The kind of machine code that is in no file, if we do not know which language it came from. */
 #define FRAME_KIND_JIT "jit"
-#define JIT_MAPPING "[jit]"
 
 #define RUNTIME_PROCESS_FILES 2
 

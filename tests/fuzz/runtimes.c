@@ -16,7 +16,7 @@ FUZZ(jit_map)
 
 	jit_map_update(whole, file, input.size);
 	jit_map_update(pieces, file, input.size / 2);
-	g_assert_true(jit_map_fits(pieces, file, input.size));
+	g_assert_true(jit_map_is_prefix_of(pieces, file, input.size));
 	jit_map_update(pieces, file, input.size);
 	for (uint64_t address = 0; address < CODE_END; address += 16) {
 		g_autofree char *symbol = jit_map_find(whole, file, address);

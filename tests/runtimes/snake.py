@@ -1,4 +1,4 @@
-"""snake.py SCENE [ARGUMENT]: Python with known stacks. A scene that lasts says when it is set."""
+"""snake.py SCENE [ARGUMENT]: Python with known stacks. A long scene prints when it is ready."""
 
 import os
 import sys
@@ -38,7 +38,7 @@ def tiny(item):
 
 
 def calls():
-    """Much of the time goes on entering and leaving the interpreter's loop."""
+    """Much of the time goes on entering and leaving the eval loop."""
     ready()
     while True:
         sorted(range(100_000), key=tiny)

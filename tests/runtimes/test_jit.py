@@ -1,4 +1,4 @@
-"""Code that a process has compiled for itself, named from its perf map or jitdump."""
+"""Code that a process has compiled for itself, symbolized from its perf map or jitdump."""
 
 import os
 import re

@@ -61,7 +61,7 @@ def test_each_build(cgroup, watch, tmp_path, build):
 
     play(cgroup, "chain", python)
     chain = ("_start", LOOP, "<module>", "chain", method("__init__"), method("sort"))
-    # A call from C is a new call of the loop, which tells where the native frames belong.
+    # A call from C is a new call of the eval loop, which shows where the native frames belong.
     chain += (LOOP, method("key"), "spin")
     profile = steady(daemon, 300, *chain)
     assert profile.share(lambda stack: holds(stack, *chain)) >= 0.99, profile
@@ -89,7 +89,7 @@ def test_each_build(cgroup, watch, tmp_path, build):
 
 @pytest.mark.parametrize("build", ["debian", "3.10", "3.13"])
 @pytest.mark.long
-def test_frames_keep_their_places_while_the_loop_is_entered_and_left(cgroup, watch, build):
+def test_frames_keep_their_places_while_the_eval_loop_is_entered_and_left(cgroup, watch, build):
     python = command_of(build)
     daemon = watch(FAST)
     play(cgroup, "calls", python)
@@ -111,7 +111,7 @@ def test_a_static_libpython_that_exports_nothing(cgroup, watch, link):
     assert profile.share(lambda stack: holds(stack, *chain)) >= 0.97, profile
 
 
-def test_a_static_libpython_without_symbols_is_told_of(cgroup, watch, tmp_path):
+def test_a_static_libpython_without_symbols_is_logged(cgroup, watch, tmp_path):
     subprocess.check_call(["strip", "-o", tmp_path / "app", WORKLOADS / "static_python-whole"])
     daemon = watch(FAST)
     play(cgroup, "chain", [tmp_path / "app"])
@@ -119,7 +119,7 @@ def test_a_static_libpython_without_symbols_is_told_of(cgroup, watch, tmp_path):
 
 
 @pytest.mark.long
-def test_c_that_is_inlined_in_the_loop_is_below_the_function_that_it_serves(cgroup, watch):
+def test_c_inlined_in_the_eval_loop_is_a_callee_of_the_python_function(cgroup, watch):
     daemon = watch(FAST)
     play(cgroup, "chain", [conda("3.12") / "bin/python-unstripped"])
     profile = steady(daemon, 500, LOOP, "spin")

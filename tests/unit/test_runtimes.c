@@ -12,7 +12,7 @@ static void assert_symbol(const struct jit_map *map, const char *file, uint64_t 
 	assert_string_equal(symbol ?: "(none)", expected);
 }
 
-UNIT_TEST(an_entry_ends_all_that_it_overlaps)
+UNIT_TEST(an_entry_replaces_all_that_it_overlaps)
 {
 	static const char file[] = "100 10 a\n0x110 0x10 b\r\n120 10 c\n130 10 d\n"
 				   "11f 2 over b and c\n"
@@ -30,14 +30,14 @@ UNIT_TEST(an_entry_ends_all_that_it_overlaps)
 	assert_symbol(map, file, 0x130, "d");
 }
 
-UNIT_TEST(a_file_written_anew_does_not_fit)
+UNIT_TEST(a_rewritten_file_is_noticed)
 {
 	AUTO(jit_map_free) struct jit_map *map = jit_map_new();
 
 	jit_map_update(map, "100 10 a\n", 9);
-	assert_true(jit_map_fits(map, "100 10 a\n200 10 b\n", 18));
-	assert_false(jit_map_fits(map, "100 10 z\n200 10 b\n", 18));
-	assert_false(jit_map_fits(map, "", 0));
+	assert_true(jit_map_is_prefix_of(map, "100 10 a\n200 10 b\n", 18));
+	assert_false(jit_map_is_prefix_of(map, "100 10 z\n200 10 b\n", 18));
+	assert_false(jit_map_is_prefix_of(map, "", 0));
 }
 
 UNIT_TEST(a_jitdump_loads_and_moves_code)
@@ -122,8 +122,8 @@ UNIT_TEST(each_group_goes_before_its_call_of_the_eval_loop)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(an_entry_ends_all_that_it_overlaps),
-		cmocka_unit_test(a_file_written_anew_does_not_fit),
+		cmocka_unit_test(an_entry_replaces_all_that_it_overlaps),
+		cmocka_unit_test(a_rewritten_file_is_noticed),
 		cmocka_unit_test(a_jitdump_loads_and_moves_code),
 		cmocka_unit_test(symbols_are_tidied_by_their_runtime),
 		cmocka_unit_test(each_group_goes_before_its_call_of_the_eval_loop),

@@ -1,4 +1,4 @@
-/* Go has no interpreter. This only tells the operator of a program whose tables cannot be read. */
+/* Go has no interpreter. This only warns about a program whose tables we cannot read. */
 #include <errno.h>
 
 #include "exporter/runtimes/runtime.h"

@@ -13,7 +13,7 @@ static uint32_t cut_number(char *text)
 	return number;
 }
 
-/* The space between a function and its file, either of which can hold more of them. */
+/* Finds the space between a function and its file. Both can contain spaces themselves. */
 static char *find_gap(char *text)
 {
 	return strstr(text, " /") ?: strstr(text, " file:") ?: strrchr(text, ' ');

@@ -4,7 +4,7 @@
 
 #define MAX_SYMBOL_BYTES 2048
 
-/* A file has only grown if this much before its old end is as it was. */
+/* We take a file to have only grown if this much before its old end is unchanged. */
 #define CHECKED_BYTES (1 << 20)
 
 /* From the jitdump specification, in the kernel's tools/perf/Documentation. */
@@ -86,7 +86,7 @@ static void add(struct jit_map *map, uint64_t start, uint64_t size_bytes, size_t
 	g_tree_insert(map->entries, entry, entry);
 }
 
-/* Each of the two readers returns the size of what it has read: 0 if that is not yet whole. */
+/* The next two functions return the size of the entry that they read, or 0 if it is incomplete. */
 
 /* `START SIZE symbol`, with the numbers in hex. */
 static size_t read_line(struct jit_map *map, const char *file, size_t at, size_t left_bytes)
@@ -139,7 +139,7 @@ static uint32_t checksum(const char *file, size_t end)
 	return crc32_gzip_refl(0, (const uint8_t *)file + end - size_bytes, size_bytes);
 }
 
-bool jit_map_fits(const struct jit_map *map, const char *file, size_t size_bytes)
+bool jit_map_is_prefix_of(const struct jit_map *map, const char *file, size_t size_bytes)
 {
 	return map->read_bytes <= size_bytes && checksum(file, map->read_bytes) == map->checksum;
 }

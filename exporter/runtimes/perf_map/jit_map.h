@@ -1,6 +1,6 @@
 /*
- * What a JIT compiler has said of its code, in a perf map or a jitdump. An entry ends all the
- * earlier ones that it overlaps. This parses the file, so only workers call it.
+ * An index of the symbols in a perf map or a jitdump. An entry replaces all the earlier ones that
+ * it overlaps. This parses the file, so only workers call it.
  */
 #pragma once
 
@@ -19,10 +19,10 @@ struct jit_map *jit_map_new(void);
 void jit_map_free(struct jit_map *map);
 DEFINE_AUTO(struct jit_map, jit_map_free)
 
-/* False if what has been read is no longer in the file, which has been written anew. */
-bool jit_map_fits(const struct jit_map *map, const char *file, size_t size_bytes);
+/* Returns false if the file has been rewritten, and no longer starts with what we have read. */
+bool jit_map_is_prefix_of(const struct jit_map *map, const char *file, size_t size_bytes);
 
-/* Reads on in a file that fits. False beyond the limit on entries, when any may be stale. */
+/* Reads what has been appended. Returns false above the limit on entries: any may then be stale. */
 bool jit_map_update(struct jit_map *map, const char *file, size_t size_bytes);
 
 /* `file` is what the last update was given. Returns the symbol, for the caller to free, or NULL. */

@@ -7,24 +7,26 @@
 #include "exporter/runtimes/perf_map/jit_map.h"
 #include "exporter/runtimes/runtime.h"
 
+#define JIT_MAPPING "[jit]"
+
 /* This keeps a reply under its size limit, whatever the file holds. */
 #define MAX_ADDRESSES 4096
 
-struct kept_map {
+struct cached_map {
 	struct jit_map *map;
 	struct stat file; /* as it was when it was read */
-	bool whole;
+	bool is_complete; /* it is within the limit on entries */
 };
 
-static void kept_map_free(gpointer data)
+static void cached_map_free(gpointer data)
 {
-	jit_map_free(((struct kept_map *)data)->map);
+	jit_map_free(((struct cached_map *)data)->map);
 	g_free(data);
 }
 
 static void *cache_new(int64_t idle_limit_ns G_GNUC_UNUSED)
 {
-	return g_hash_table_new_full(NULL, NULL, NULL, kept_map_free);
+	return g_hash_table_new_full(NULL, NULL, NULL, cached_map_free);
 }
 
 static void cache_forget(void *maps, uint64_t key)
@@ -32,46 +34,47 @@ static void cache_forget(void *maps, uint64_t key)
 	g_hash_table_remove(maps, GSIZE_TO_POINTER(key));
 }
 
-static bool is_unchanged(const struct kept_map *kept, const struct stat *file)
+static bool is_unchanged(const struct cached_map *cached, const struct stat *file)
 {
-	return kept->file.st_ino == file->st_ino && kept->file.st_size == file->st_size &&
-	       memcmp(&kept->file.st_mtim, &file->st_mtim, sizeof(file->st_mtim)) == 0;
+	return cached->file.st_ino == file->st_ino && cached->file.st_size == file->st_size &&
+	       memcmp(&cached->file.st_mtim, &file->st_mtim, sizeof(file->st_mtim)) == 0;
 }
 
-static bool has_grown(const struct kept_map *kept, const struct stat *file, const char *bytes)
+static bool has_grown(const struct cached_map *cached, const struct stat *file, const char *bytes)
 {
-	return kept->file.st_ino == file->st_ino && kept->file.st_size < file->st_size &&
-	       jit_map_fits(kept->map, bytes, file->st_size);
+	return cached->file.st_ino == file->st_ino && cached->file.st_size < file->st_size &&
+	       jit_map_is_prefix_of(cached->map, bytes, file->st_size);
 }
 
-/* NULL if the file was written anew once its process had gone, and so by another with that pid. */
-static struct kept_map *read_map(GHashTable *maps, uint64_t key, bool gone, const struct stat *file,
-				 const char *bytes)
+/* Returns NULL if the file was rewritten after its process exited: another one has that pid. */
+static struct cached_map *read_map(GHashTable *maps, uint64_t key, bool gone,
+				   const struct stat *file, const char *bytes)
 {
-	struct kept_map *kept = g_hash_table_lookup(maps, GSIZE_TO_POINTER(key));
+	struct cached_map *cached = g_hash_table_lookup(maps, GSIZE_TO_POINTER(key));
 
-	if (!kept || !is_unchanged(kept, file)) {
-		if (!kept || !has_grown(kept, file, bytes)) {
+	if (!cached || !is_unchanged(cached, file)) {
+		if (!cached || !has_grown(cached, file, bytes)) {
 			if (gone)
 				return NULL;
-			kept = g_new(struct kept_map, 1);
-			kept->map = jit_map_new();
-			g_hash_table_insert(maps, GSIZE_TO_POINTER(key), kept);
+			cached = g_new(struct cached_map, 1);
+			cached->map = jit_map_new();
+			g_hash_table_insert(maps, GSIZE_TO_POINTER(key), cached);
 		}
-		kept->whole = jit_map_update(kept->map, bytes, file->st_size);
-		kept->file = *file;
+		cached->is_complete = jit_map_update(cached->map, bytes, file->st_size);
+		cached->file = *file;
 	}
-	return kept;
+	return cached;
 }
 
-static GVariant *name_all(const struct kept_map *kept, const char *bytes, GVariantIter *addresses)
+static GVariant *symbolize_all(const struct cached_map *cached, const char *bytes,
+			       GVariantIter *addresses)
 {
 	GVariantBuilder lines;
 	uint64_t address;
 
 	g_variant_builder_init(&lines, G_VARIANT_TYPE("a(ayayu)"));
 	while (g_variant_iter_next(addresses, "t", &address)) {
-		g_autofree char *symbol = kept ? jit_map_find(kept->map, bytes, address) : NULL;
+		g_autofree char *symbol = cached ? jit_map_find(cached->map, bytes, address) : NULL;
 		struct frame_line line =
 			symbol ? runtimes_parse_symbol(symbol) : (struct frame_line){};
 
@@ -99,11 +102,12 @@ static int handle(struct worker_request *request, GVariant **ret_reply, struct e
 	if (bytes == MAP_FAILED)
 		return error_set(err, -errno, "%m");
 
-	const struct kept_map *kept = read_map(request->cache, request->key, gone, &file, bytes);
-	bool usable = !kept || kept->whole;
+	const struct cached_map *cached =
+		read_map(request->cache, request->key, gone, &file, bytes);
+	bool usable = !cached || cached->is_complete;
 
 	if (usable)
-		*ret_reply = name_all(kept, bytes, addresses);
+		*ret_reply = symbolize_all(cached, bytes, addresses);
 	munmap(bytes, file.st_size + 1);
 	return usable ? 0 :
 			error_set(err, -E2BIG, "it names over %d pieces of code", JIT_MAX_ENTRIES);
