@@ -19,4 +19,4 @@ int symbolize_handle(struct worker_request *request, GVariant **ret_reply, struc
 
 void *binary_cache_new(int64_t idle_limit_ns);
 void binary_cache_forget(void *cache, uint64_t key);
-void binary_cache_trim(void *cache, bool may_measure_heap);
+void binary_cache_trim(void *data, bool may_measure_heap);
