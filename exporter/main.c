@@ -40,6 +40,14 @@ static int run_doctor(struct setup *setup)
 	return EXIT_FAILURE;
 }
 
+static int run_events(char **arguments)
+{
+	if (!*arguments)
+		return pmu_print_events();
+	fputs("usage: cpulens events\n", stderr);
+	return EXIT_USAGE;
+}
+
 static const struct command commands[] = {
 	{
 		.name = "worker",
@@ -58,7 +66,7 @@ static const struct command commands[] = {
 	{
 		.name = "events",
 		.help = "List the events that this host can count, for --collector.pmu.events.",
-		.run = pmu_listing_main,
+		.run = run_events,
 	},
 	{
 		.name = "reference",

@@ -13,6 +13,7 @@
 /* No address space is larger, so such a call fails. */
 #define MAX_SIZE_BYTES (1ULL << 47)
 
+const volatile __u32 type_id;
 const volatile __u64 budget;
 
 /* The probes outlast their request a little, and must add nothing to the next one's profile. */
@@ -93,12 +94,12 @@ static __always_inline void take_stack(struct task_struct *task, __u64 size_byte
 	/* The process was a target when it was probed, and may have moved since. */
 	if (!capture || !task_is_target(task, CONTEXT_EVENT))
 		return;
-	sample_begin(capture, NULL, SAMPLE_ALLOC);
+	sample_begin(capture, NULL, type_id);
 	/* Rounded at random, so that the sum has no bias. */
 	capture->copy.start.parts.counts[0].objects =
 		(weight + random_below(size_bytes)) / size_bytes;
-	sample_finish(capture, SAMPLE_ALLOC, 0, weight);
-	cost_of_sample(SAMPLE_ALLOC, start_ns);
+	sample_finish(capture, type_id, 0, weight);
+	cost_of_sample(type_id, start_ns);
 }
 
 SEC("uprobe")
@@ -125,9 +126,9 @@ int sample_allocation(void *ctx)
 	if (!weight)
 		return 0;
 	if (!outer) {
-		count_loss(SAMPLE_ALLOC, LOSS_TASK_STATE);
+		count_loss(type_id, LOSS_TASK_STATE);
 	} else if (__sync_lock_test_and_set(&cpu->capturing, 1)) {
-		count_loss(SAMPLE_ALLOC, LOSS_PROBE_MISSED);
+		count_loss(type_id, LOSS_PROBE_MISSED);
 	} else {
 		take_stack(task, call.size_bytes, weight);
 		__sync_lock_test_and_set(&cpu->capturing, 0);
@@ -145,7 +146,7 @@ int list_targets(struct bpf_iter__task *ctx)
 	if (!task || task->pid != task->tgid || task->flags & PF_KTHREAD || !task->mm ||
 	    !task_is_target(task, CONTEXT_SCRAPE))
 		return 0;
-	origin_fill(&origin, task, SAMPLE_ALLOC);
+	origin_fill(&origin, task, type_id);
 	bpf_seq_write(ctx->meta->seq, &origin, sizeof(origin));
 	return 0;
 }

@@ -15,6 +15,23 @@
 /* An iterator has given its state to each thread that is older than these probes. */
 bool all_adopted;
 
+#define TIMED_SHIFT 8
+
+/* The CPU time spent in timing waits. All CPUs write it, so it is padded to a cache line. */
+__u64 scheduling_ns[8] __attribute__((aligned(64)));
+
+static __noinline void cost_of_many_runs(__u64 start_ns)
+{
+	__sync_fetch_and_add(&scheduling_ns[0], (bpf_ktime_get_ns() - start_ns) << TIMED_SHIFT);
+}
+
+/* Times one run in 256, chosen by a hash of its start. */
+static __always_inline void cost_of_scheduling(__u64 start_ns)
+{
+	if (!((__u32)start_ns * 0x61c88647U >> (32 - TIMED_SHIFT)))
+		cost_of_many_runs(start_ns);
+}
+
 /* Returns whether the thread's next wait is to be timed. `wait` is its state, or NULL. */
 static __always_inline bool wait_prepare(struct task_wait *wait, struct task_struct *task)
 {
@@ -23,7 +40,7 @@ static __always_inline bool wait_prepare(struct task_wait *wait, struct task_str
 		return wait_follow(wait, task, CONTEXT_EVENT);
 	}
 	if (all_adopted && task->__state != TASK_DEAD && task_is_target(task, CONTEXT_EVENT))
-		count_loss(SAMPLE_OFFCPU, LOSS_TASK_STATE);
+		count_loss(type_id, LOSS_TASK_STATE);
 	return false;
 }
 
@@ -53,7 +70,7 @@ static __always_inline void switch_out(struct cpu_state *cpu, struct task_struct
 
 static __noinline void drop_untaken_stack(struct cpu_state *cpu)
 {
-	count_loss(SAMPLE_OFFCPU, LOSS_PROBE_MISSED);
+	count_loss(type_id, LOSS_PROBE_MISSED);
 	cpu->stack_wanted = false;
 }
 
@@ -185,8 +202,8 @@ static __noinline int take_stack(void *ctx, struct cpu_state *cpu)
 	thread_state_fill(thread, task);
 	thread_state_set_frames(thread, bpf_get_stack(ctx, thread->kernel_frames,
 						      sizeof(thread->kernel_frames), 0));
-	capture_finish(capture, SAMPLE_OFFCPU);
-	cost_of_sample(SAMPLE_OFFCPU, start_ns);
+	capture_finish(capture, type_id);
+	cost_of_sample(type_id, start_ns);
 	return 0;
 }
 

@@ -26,6 +26,9 @@
 #define UNUSUAL_FACTOR 8
 #define USUAL_AFTER_WAITS 16
 
+/* The stacks that each cgroup and reason may take in a period. The daemon adjusts it. */
+__u32 stack_budget;
+
 /* One part of a wait that has ended. */
 struct observation {
 	__u64 series;
@@ -142,8 +145,7 @@ static __always_inline __u64 sampler_weigh(struct wait_sampler *sampler,
 	if (!shared)
 		return 0;
 
-	__u32 budget =
-		stall ? shared->stack_budget : shared->stack_budget / IDLE_BUDGET_DIVISOR + 1;
+	__u32 budget = stall ? stack_budget : stack_budget / IDLE_BUDGET_DIVISOR + 1;
 
 	if (sampler->period != period)
 		sampler_begin_period(sampler, period, budget);

@@ -10,6 +10,8 @@
 #include "bpf/offcpu/wait_state.bpf.h"
 #include "bpf/shared/targets.bpf.h"
 
+const volatile __u32 type_id;
+
 enum part {
 	PART_BLOCKED,
 	PART_THROTTLED,
@@ -57,7 +59,7 @@ static __always_inline bool wait_follow(struct task_wait *wait, struct task_stru
 static __always_inline void wait_origin_fill(struct origin *origin, const struct task_wait *wait,
 					     struct task_struct *task)
 {
-	origin_fill(origin, task, SAMPLE_OFFCPU);
+	origin_fill(origin, task, type_id);
 	if (wait->cgroup_id)
 		origin->cgroup_id = wait->cgroup_id;
 }

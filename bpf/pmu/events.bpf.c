@@ -157,7 +157,7 @@ static __always_inline void credit(struct cgroup *cgroup, __u64 event, __u64 wei
 		events = bpf_map_lookup_elem(&cgroup_events, &id);
 	}
 	if (events)
-		__sync_fetch_and_add(&events->counts[event % MAX_NAMED_TYPES], weight);
+		__sync_fetch_and_add(&events->counts[event % MAX_SAMPLED_EVENTS], weight);
 }
 
 /* Credits it to its cgroup. Returns its weight, or 0 if it is to get no stack. */

@@ -3,6 +3,8 @@
 
 #include "bpf/shared/shared.h"
 
+#define MAX_SAMPLED_EVENTS 64
+
 /* The key of the cgroups for which the map has no room. */
 #define OTHER_CGROUPS 0
 
@@ -16,7 +18,7 @@
 #define ALARM_COUNTERS_WANTED 0xffffffffU
 
 struct cgroup_events {
-	__u64 counts[MAX_NAMED_TYPES]; /* by event */
+	__u64 counts[MAX_SAMPLED_EVENTS]; /* by event */
 };
 
 /* One event on one CPU. The program's cookie is its index in the map `sources`. */
@@ -26,7 +28,7 @@ struct event_source {
 	__u64 min_burst_ns; /* a burst that is over sooner raises the alarm */
 	__u32 scale;	    /* makes up for the turns in which the event rests */
 	__u16 event;
-	__u16 type; /* enum sample_type */
+	__u16 type; /* the id of its profile type */
 
 	/* Set by the program, and cleared by the daemon once it has lengthened the period. */
 	__u32 alarmed;

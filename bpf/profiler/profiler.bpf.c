@@ -6,6 +6,7 @@
 #include "bpf/capture/sample.bpf.h"
 #include "bpf/shared/weighted_sampler.bpf.h"
 
+const volatile __u32 cpu_type_id, faults_type_id;
 const volatile struct address_range softirq_handlers[SOFTIRQ_HANDLERS];
 
 /* Not the event's own period, which the kernel goes on reporting after it has been changed. */
@@ -65,7 +66,7 @@ static __always_inline __u64 weigh_fault(enum fault_kind kind)
 			 0;
 }
 
-static __always_inline void take_sample(void *ctx, enum sample_type type, __u64 cookie)
+static __always_inline void take_sample(void *ctx, __u32 type, __u64 cookie)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct capture *capture = map_element(&captures, 0);
@@ -73,20 +74,20 @@ static __always_inline void take_sample(void *ctx, enum sample_type type, __u64 
 	if (!capture || !task_is_target(task, CONTEXT_EVENT))
 		return;
 
-	__u64 weight = type == SAMPLE_FAULTS ? weigh_fault(cookie) : period_ns;
+	__u64 weight = cookie == CLOCK_COOKIE ? period_ns : weigh_fault(cookie);
 
 	if (!weight)
 		return;
 	sample_begin(capture, ctx, type);
 	if (task->pid || keep_softirq_work(capture))
-		sample_finish(capture, type, type == SAMPLE_FAULTS ? cookie : 0, weight);
+		sample_finish(capture, type, cookie == CLOCK_COOKIE ? 0 : cookie, weight);
 }
 
 SEC("perf_event")
 int sample_cpu(void *ctx)
 {
 	__u64 start_ns = bpf_ktime_get_ns(), cookie = bpf_get_attach_cookie(ctx);
-	enum sample_type type = cookie == CLOCK_COOKIE ? SAMPLE_CPU : SAMPLE_FAULTS;
+	__u32 type = cookie == CLOCK_COOKIE ? cpu_type_id : faults_type_id;
 
 	take_sample(ctx, type, cookie);
 	cost_of_sample(type, start_ns);

@@ -2,7 +2,12 @@
 
 #include <linux/types.h>
 
-#include "bpf/shared/reasons.h"
+/* The `reason` of a page fault. */
+enum fault_kind {
+	FAULT_MINOR,
+	FAULT_MAJOR, /* it had to wait for the page to be read */
+	FAULT_KINDS,
+};
 
 /* The cookie of an event that counts faults is their kind. */
 #define CLOCK_COOKIE FAULT_KINDS

@@ -130,11 +130,12 @@ static __always_inline bool record_send_now(void *record, __u64 size_bytes)
 	return !bpf_ringbuf_output(&records, record, size_bytes, BPF_RB_FORCE_WAKEUP);
 }
 
-static __always_inline void count_loss(enum sample_type type, enum loss cause)
+static __always_inline void count_loss(__u64 type, enum loss cause)
 {
 	struct control *shared = map_element(&control, 0);
 
-	if (shared)
+	barrier_var(type);
+	if (shared && type < SAMPLE_TYPES)
 		__sync_fetch_and_add(&shared->lost[type][cause], 1);
 }
 

@@ -19,10 +19,3 @@ enum wait_reason {
 #define STALL_REASONS                                                                             \
 	(1U << REASON_RUNQUEUE | 1U << REASON_THROTTLED | 1U << REASON_LOCK | 1U << REASON_DISK | \
 	 1U << REASON_MEMORY)
-
-/* What a page fault has for its reason. */
-enum fault_kind {
-	FAULT_MINOR,
-	FAULT_MAJOR, /* it had to wait for the page to be read */
-	FAULT_KINDS,
-};

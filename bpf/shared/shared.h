@@ -25,16 +25,11 @@ struct settings {
 	bool filter_comms;
 };
 
-#define MAX_NAMED_TYPES 64
-
-enum sample_type {
-	SAMPLE_CPU,
-	SAMPLE_OFFCPU,
-	SAMPLE_FAULTS,
-	SAMPLE_ALLOC,
-	SAMPLE_FIRST_NAMED, /* from here on, collectors add them as they open */
-	SAMPLE_TYPES = SAMPLE_FIRST_NAMED + MAX_NAMED_TYPES,
-};
+/*
+ * A profile type's id is below this. The daemon hands out the ids as its sources open, and gives
+ * each object its own before loading it.
+ */
+#define SAMPLE_TYPES 80
 
 enum loss {
 	LOSS_BUFFER_FULL,  /* the ring buffer had no room for a new stack or count */
@@ -68,14 +63,11 @@ struct jit_slot {
 
 /* The one element of the `control` map, which the daemon maps into its memory. */
 struct control {
-	__u32 window;	    /* rises as each window ends */
-	__u32 stack_budget; /* wait stacks for each cgroup and reason; see wait_sampling.bpf.h */
+	__u32 window; /* rises as each window ends */
 	__u64 cgroups_removed;
 	__u64 lost[SAMPLE_TYPES][LOSS_CAUSES];
 	__u64 limits_reached[LIMITS];
-	/* The probes' own time: in taking each type's samples, and in timing waits. */
-	__u64 sampling_ns[SAMPLE_TYPES];
-	__u64 scheduler_ns;
+	__u64 sampling_ns[SAMPLE_TYPES]; /* the probes' CPU time in taking samples */
 	/* The daemon's stacks: see sent_place(). One that loses its place is sent again. */
 	__u64 sent_stacks[SENT_STACKS + SENT_JIT_STACKS];
 	/* Interpreted frames whose names the daemon has, by their low bits. It may clear any. */
@@ -232,7 +224,7 @@ enum record_kind {
 
 struct record {
 	__u16 kind;
-	__u16 type; /* enum sample_type */
+	__u16 type; /* its id */
 	__u32 cpu;  /* with the type, tells apart the copies whose records are interleaved */
 };
 

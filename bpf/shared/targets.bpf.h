@@ -137,8 +137,7 @@ static __always_inline bool task_is_target(struct task_struct *task, enum contex
 	       comm_is_target(task);
 }
 
-static __always_inline void origin_fill(struct origin *origin, struct task_struct *task,
-					enum sample_type type)
+static __always_inline void origin_fill(struct origin *origin, struct task_struct *task, __u32 type)
 {
 	origin->cgroup_id = task_cgroup(task)->kn->id;
 	origin->pid = task->tgid;

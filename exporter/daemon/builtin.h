@@ -1,9 +1,12 @@
-/* All that this binary can put on /metrics without a plugin. Both tables end with NULL. */
+/*
+ * All that this binary can put on /metrics without a plugin, including what the sources and the
+ * sinks bring. Each array ends with NULL, and the caller frees it.
+ */
 #pragma once
 
 #include "exporter/metrics/self.h"
 
 /* In the order in which they open. */
-extern const struct collector *const builtin_collectors[];
+const struct collector **builtin_collectors(void);
 
-extern const struct self_metrics *const builtin_self_metrics[];
+const struct self_metrics **builtin_self_metrics(void);

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/daemon/sources.h"
 #include "exporter/metrics/report.h"
 #include "exporter/metrics/runner.h"
-#include "exporter/recorder/recorder.h"
 #include "exporter/runtimes/survey.h"
 #include "exporter/web/access.h"
 #include "exporter/web/file_set.h"
@@ -68,7 +68,8 @@ static void examine_collector(struct doctor *doctor, const struct catalog_entry 
 	}
 
 	struct collector_report *report = g_new(struct collector_report, 1);
-	struct runner_options options = { entry->collector, doctor->setup->host, report };
+	struct runner_options options = { entry->collector, doctor->setup->host, report,
+					  entry->opener };
 	struct outcome outcome;
 	GString *lines = g_string_new(NULL);
 
@@ -155,21 +156,14 @@ static bool takes_stacks(const GArray *catalog)
 	return false;
 }
 
-static void drop_window(void *context G_GNUC_UNUSED, struct window *window G_GNUC_UNUSED)
-{
-}
-
 int doctor_main(struct setup *setup)
 {
 	struct doctor doctor = {
 		.setup = setup,
 		.timeout_ns = config_number(setup->config, "collector.timeout"),
 	};
+	struct source_set *sources = daemon_sources_new(setup);
 
-	struct recorder *recorder = recorder_new(
-		&(struct recorder_options){ .host = setup->host, .on_window = drop_window });
-
-	host_set_recorder(setup->host, recorder);
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	examine_access(setup->config);
 	for (guint i = 0; i < setup->catalog->len; i++)
@@ -180,6 +174,6 @@ int doctor_main(struct setup *setup)
 
 	if (doctor.stuck)
 		_exit(EXIT_FAILURE);
-	recorder_free(recorder);
+	source_set_free(sources);
 	return doctor.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -170,9 +170,10 @@ static void print_families(const struct metric_family *families)
 static void print_metrics(void)
 {
 	const char *heading = "| Family | Type | Labels | Meaning |\n|---|---|---|---|";
+	g_autofree const struct collector **collectors = builtin_collectors();
+	g_autofree const struct self_metrics **self_metrics = builtin_self_metrics();
 
-	for (const struct collector *const *collector = builtin_collectors; *collector;
-	     collector++) {
+	for (const struct collector *const *collector = collectors; *collector; collector++) {
 		if (!(*collector)->families->name)
 			continue;
 		printf("### `%s`: %s\n\n%s\n", (*collector)->name, (*collector)->help, heading);
@@ -181,7 +182,7 @@ static void print_metrics(void)
 	}
 
 	printf("### The daemon\n\n%s\n", heading);
-	for (const struct self_metrics *const *own = builtin_self_metrics; *own; own++)
+	for (const struct self_metrics *const *own = self_metrics; *own; own++)
 		print_families((*own)->families);
 }
 

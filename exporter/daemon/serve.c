@@ -10,25 +10,24 @@
 #include "exporter/base/log.h"
 #include "exporter/daemon/notify.h"
 #include "exporter/daemon/privileges.h"
+#include "exporter/daemon/sources.h"
 #include "exporter/metrics/registry.h"
 #include "exporter/recorder/metrics.h"
 #include "exporter/recorder/recorder.h"
-#include "exporter/sinks/store/history.h"
-#include "exporter/sinks/store/metrics.h"
+#include "exporter/sinks/exemplars/sink.h"
+#include "exporter/sinks/store/sink.h"
+#include "exporter/sinks/table.h"
 #include "exporter/web/metrics_route.h"
 #include "exporter/web/profile_routes.h"
 #include "exporter/web/router.h"
 #include "exporter/web/server.h"
 #include "exporter/web/ui/routes.h"
 
-/* Where an exemplar's profile_url leads, below --web.external-url. The id follows it. */
-#define PROFILE_URL_PATH "/ui?id="
-
 struct daemon {
 	const struct config *config;
 	struct server *server;
-	struct exemplars *exemplars;
-	struct history *history;
+	struct source_set *sources;
+	struct sink_set *sinks;
 	struct recorder *recorder;
 	struct registry *registry;
 	struct metrics_context metrics;
@@ -38,46 +37,25 @@ struct daemon {
 	struct router *router;
 };
 
-static void on_kept(void *exemplars, struct window *window)
+static void open_recorder(struct daemon *daemon, const struct setup *setup)
 {
-	exemplars_add_window(exemplars, window, clock_monotonic_ns());
+	daemon->sources = daemon_sources_new(setup);
+	daemon->recorder = recorder_new(&(struct recorder_options){
+		.sources = daemon->sources,
+		.sinks = daemon->sinks,
+		.window_ns = config_number(daemon->config, "profile.window"),
+		.hz = config_number(daemon->config, "profile.frequency"),
+	});
 }
 
-static int open_history(struct daemon *daemon, struct error *err)
+static void open_registry(struct daemon *daemon)
 {
-	const struct config *config = daemon->config;
-	const char *url = config_text(config, "web.external-url");
-	g_autofree char *url_prefix = *url ? g_strconcat(url, PROFILE_URL_PATH, NULL) : NULL;
-
-	daemon->exemplars =
-		exemplars_new(config_number(config, "exemplars.max-per-minute"), url_prefix);
-
-	struct history_options options = {
-		.path = config_text(config, "storage.path"),
-		.retention_ns = config_number(config, "storage.retention.time"),
-		.retention_bytes = config_number(config, "storage.retention.size"),
-		.on_kept = on_kept,
-		.context = daemon->exemplars,
-	};
-
-	return history_new(&options, &daemon->history, err);
-}
-
-static void on_window(void *history, struct window *window)
-{
-	history_add(history, window);
-}
-
-static void open_recorder(struct daemon *daemon, struct collector_host *host)
-{
-	struct recorder_options options = {
-		.host = host,
-		.on_window = on_window,
-		.context = daemon->history,
-	};
-
-	daemon->recorder = recorder_new(&options);
-	host_set_recorder(host, daemon->recorder);
+	daemon->registry = registry_new(config_number(daemon->config, "collector.timeout"));
+	registry_attach(daemon->registry, &recorder_metrics, daemon->recorder);
+	for (const struct sink *const *sink = sink_table; *sink; sink++)
+		if ((*sink)->metrics)
+			registry_attach(daemon->registry, (*sink)->metrics,
+					sink_set_state(daemon->sinks, *sink));
 }
 
 static void mount_routes(struct daemon *daemon, const char *external_url)
@@ -104,12 +82,14 @@ static int open_routes(struct daemon *daemon, struct error *err)
 
 	daemon->budget = query_budget_new(BUDGET_WAIT_SECONDS * NS_PER_SECOND);
 	daemon->profile_limiter = daemon->page_limiter = (struct query_limiter){
-		.history = daemon->history,
+		.history = sink_set_state(daemon->sinks, &store_sink),
 		.recorder = daemon->recorder,
 		.budget = daemon->budget,
 		.external_url = url,
 	};
-	daemon->metrics = (struct metrics_context){ daemon->registry, daemon->exemplars };
+	daemon->metrics =
+		(struct metrics_context){ daemon->registry,
+					  sink_set_state(daemon->sinks, &exemplars_sink) };
 	mount_routes(daemon, url);
 	return server_start(daemon->server, daemon->router, err);
 }
@@ -126,7 +106,7 @@ static void start_collectors(const struct daemon *daemon)
 	struct window_schedule schedule = {
 		.window_ns = config_number(daemon->config, "profile.window"),
 		.on_reading = wants_exemplars ? on_reading : NULL,
-		.context = daemon->exemplars,
+		.context = sink_set_state(daemon->sinks, &exemplars_sink),
 	};
 
 	registry_start(daemon->registry, &schedule);
@@ -140,13 +120,11 @@ static int start(struct daemon *daemon, const struct setup *setup, struct error 
 	if (r < 0)
 		return r;
 	/* After the ports are bound, as low ones need a capability, and before the first thread. */
-	r = privileges_reduce(config, err) ?: open_history(daemon, err);
+	r = privileges_reduce(config, err) ?: sink_set_new(sink_table, config, &daemon->sinks, err);
 	if (r < 0)
 		return r;
-	open_recorder(daemon, setup->host);
-	daemon->registry = registry_new(config_number(config, "collector.timeout"));
-	registry_attach(daemon->registry, &recorder_metrics, daemon->recorder);
-	registry_attach(daemon->registry, &storage_metrics, daemon->history);
+	open_recorder(daemon, setup);
+	open_registry(daemon);
 	r = open_routes(daemon, err);
 	if (r < 0)
 		return r;
@@ -171,10 +149,11 @@ static void stop(struct daemon *daemon)
 
 	bool stuck = daemon->registry && !registry_close(daemon->registry);
 
-	if (daemon->recorder && !stuck)
+	if (!stuck) {
 		recorder_free(daemon->recorder);
-	history_free(daemon->history);
-	exemplars_free(daemon->exemplars);
+		source_set_free(daemon->sources);
+	}
+	sink_set_free(daemon->sinks);
 	/* A stuck collector may wake at any time, and must not find its host freed. */
 	if (stuck)
 		_exit(EXIT_SUCCESS);

@@ -23,8 +23,10 @@ int setup_parse_flags(struct setup *setup, char *const *arguments, struct error 
 
 int setup_load_collectors(struct setup *setup, struct error *err)
 {
-	return catalog_load(setup->config, builtin_collectors, builtin_self_metrics,
-			    &setup->catalog, err);
+	g_autofree const struct collector **collectors = builtin_collectors();
+	g_autofree const struct self_metrics **self_metrics = builtin_self_metrics();
+
+	return catalog_load(setup->config, collectors, self_metrics, &setup->catalog, err);
 }
 
 static int check_web_flags(const struct config *config, struct error *err)

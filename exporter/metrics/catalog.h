@@ -4,6 +4,7 @@
 #include <glib.h>
 
 #include "exporter/config/config.h"
+#include "exporter/metrics/runner.h"
 #include "exporter/metrics/self.h"
 
 #define COLLECTOR_FLAG_PREFIX "collector."
@@ -16,6 +17,7 @@ struct catalog_entry {
 	bool plugin;
 	bool enabled;
 	int64_t open_timeout_ns;
+	struct collector_opener opener; /* the daemon sets it for a source */
 };
 
 /*

@@ -8,7 +8,6 @@
 
 struct collector_host {
 	const struct config *config;
-	struct recorder *recorder;
 	const char *const *targets, *const *excluded;
 	struct cgroup_selector *selector;
 
@@ -39,16 +38,6 @@ void host_free(struct collector_host *host)
 	cgroup_selector_free(host->selector);
 	cgroup_mounts_free(host->mounts);
 	g_free(host);
-}
-
-void host_set_recorder(struct collector_host *host, struct recorder *recorder)
-{
-	host->recorder = recorder;
-}
-
-struct recorder *host_recorder(const struct collector_host *host)
-{
-	return host->recorder;
 }
 
 const struct cgroup_mounts *host_cgroup_mounts(const struct collector_host *host)

@@ -11,9 +11,3 @@ void host_free(struct collector_host *host);
 /* NULL if no hierarchy is mounted. */
 const struct cgroup_mounts *host_cgroup_mounts(const struct collector_host *host);
 struct cgroup_selector *host_cgroup_selector(const struct collector_host *host);
-
-struct recorder;
-
-/* Before any collector opens. */
-void host_set_recorder(struct collector_host *host, struct recorder *recorder);
-struct recorder *host_recorder(const struct collector_host *host);

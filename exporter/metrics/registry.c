@@ -57,7 +57,9 @@ void registry_open(struct registry *registry, const GArray *catalog,
 	for (guint i = 0; i < catalog->len; i++) {
 		const struct catalog_entry *entry =
 			&g_array_index(catalog, struct catalog_entry, i);
-		struct runner_options options = { .collector = entry->collector, .host = host };
+		struct runner_options options = { .collector = entry->collector,
+						  .host = host,
+						  .opener = entry->opener };
 
 		if (!entry->enabled)
 			continue;

@@ -76,6 +76,15 @@ static void explain(struct error *err, int code)
 		error_set(err, code, "%s", g_strerror(-code));
 }
 
+static int call_open(const struct runner_options *options, void **ret_state, struct error *err)
+{
+	const struct collector *collector = options->collector;
+
+	if (options->opener.open)
+		return options->opener.open(options->opener.context, ret_state, err);
+	return collector->open ? collector->open(options->host, ret_state, err) : 0;
+}
+
 static bool open_collector(struct runner *runner)
 {
 	const struct collector *collector = runner->options.collector;
@@ -83,7 +92,7 @@ static bool open_collector(struct runner *runner)
 	struct error err = { "" };
 
 	begin_callback(runner);
-	int r = collector->open ? collector->open(runner->options.host, &runner->state, &err) : 0;
+	int r = call_open(&runner->options, &runner->state, &err);
 	end_callback(runner);
 
 	if (r >= 0)

@@ -6,11 +6,18 @@
 
 #include "exporter/metrics/snapshot.h"
 
+/* Replaces the `open` of a built-in collector that needs more than the host. */
+struct collector_opener {
+	int (*open)(void *context, void **ret_state, struct error *err);
+	void *context;
+};
+
 struct runner_options {
 	const struct collector *collector;
 	const struct collector_host *host;
 	/* Optional. Each run ends with `diagnose`, and nothing is logged. */
 	struct collector_report *report;
+	struct collector_opener opener; /* optional */
 };
 
 struct window_schedule {

@@ -13,8 +13,6 @@
 #include "exporter/base/log.h"
 #include "exporter/probes/access.h"
 #include "exporter/probes/map_reading.h"
-#include "exporter/sources/sampling.h"
-#include "exporter/sources/types.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
@@ -24,8 +22,7 @@ struct probes {
 	struct control *control;
 	int count_fds[2];
 	int counting; /* which of the two */
-	struct profile_type types[SAMPLE_TYPES];
-	unsigned int n_types;
+	const struct profile_type *types[SAMPLE_TYPES];
 };
 
 static const char *const shared_maps[] = { "control",	   "records",	   "target_cgroups",
@@ -187,11 +184,6 @@ int probes_new(const struct collector_host *host, struct probes **ret, struct er
 	AUTO(probes_free) struct probes *probes = g_new0(struct probes, 1);
 
 	probes->count_fds[0] = probes->count_fds[1] = -1;
-	probes->types[SAMPLE_CPU] = cpu_type;
-	probes->types[SAMPLE_OFFCPU] = offcpu_type;
-	probes->types[SAMPLE_FAULTS] = faults_type;
-	probes->types[SAMPLE_ALLOC] = alloc_type;
-	probes->n_types = SAMPLE_FIRST_NAMED;
 	libbpf_set_print(log_libbpf);
 
 	int r = load(probes, host);
@@ -229,21 +221,14 @@ int probes_share(struct probes *probes, struct bpf_object *object, struct settin
 	return 0;
 }
 
-enum sample_type probes_add_type(struct probes *probes, const char *name)
+void probes_set_type(struct probes *probes, unsigned int id, const struct profile_type *type)
 {
-	g_assert(probes->n_types < SAMPLE_TYPES);
-	probes->types[probes->n_types].name = g_intern_string(name);
-	return probes->n_types++;
-}
-
-const char *probes_type_name(const struct probes *probes, enum sample_type type)
-{
-	return g_intern_string(probes->types[type].name);
+	probes->types[id] = type;
 }
 
 const struct profile_type *probes_type(const struct probes *probes, unsigned int id)
 {
-	return &probes->types[id];
+	return probes->types[id];
 }
 
 struct control *probes_control(struct probes *probes)
@@ -256,10 +241,10 @@ int probes_map_fd(const struct probes *probes, const char *name)
 	return bpf_object__find_map_fd_by_name(probes->skeleton->obj, name);
 }
 
-void probes_count_loss(struct probes *probes, enum sample_type type, enum loss cause,
+void probes_count_loss(struct probes *probes, unsigned int type_id, enum loss cause,
 		       uint64_t samples)
 {
-	__atomic_fetch_add(&probes->control->lost[type][cause], samples, __ATOMIC_RELAXED);
+	__atomic_fetch_add(&probes->control->lost[type_id][cause], samples, __ATOMIC_RELAXED);
 }
 
 void probes_count_limit(struct probes *probes, enum limit limit)

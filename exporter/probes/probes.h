@@ -24,16 +24,14 @@ int probes_share(struct probes *probes, struct bpf_object *object, struct settin
  */
 int probes_explain(struct error *err, int r, const char *what);
 
-/* Gives a name the next free type. Only before sampling begins. */
-enum sample_type probes_add_type(struct probes *probes, const char *name);
-/* From g_intern_string(). */
-const char *probes_type_name(const struct probes *probes, enum sample_type type);
+/* Call it for every id before any sample is read. `type` is borrowed. */
+void probes_set_type(struct probes *probes, unsigned int id, const struct profile_type *type);
 /* The type that BPF programs know by this id. */
 const struct profile_type *probes_type(const struct probes *probes, unsigned int id);
 
 struct control *probes_control(struct probes *probes);
 int probes_map_fd(const struct probes *probes, const char *name);
-void probes_count_loss(struct probes *probes, enum sample_type type, enum loss cause,
+void probes_count_loss(struct probes *probes, unsigned int type_id, enum loss cause,
 		       uint64_t samples);
 void probes_count_limit(struct probes *probes, enum limit limit);
 

@@ -247,7 +247,10 @@ static char *clean_reason(const char *value, struct error *err)
 
 	if (profile_type_of_reason(value))
 		return g_strdup(value);
-	for (const struct profile_type *const *type = profile_types; *type; type++) {
+
+	g_autofree const struct profile_type **types = profile_types_list();
+
+	for (const struct profile_type **type = types; *type; type++) {
 		if (!(*type)->reasons)
 			continue;
 

@@ -43,7 +43,10 @@ static int fail_type(const struct query *query)
 	if (profile_type_find(name, &type))
 		return error_set(query->err, -EOPNOTSUPP, "this host does not record type=%.80s%s",
 				 name, type.is_hardware ? "" : ": `cpulens doctor` says why");
-	for (const struct profile_type *const *known = profile_types; *known; known++)
+
+	g_autofree const struct profile_type **types = profile_types_list();
+
+	for (const struct profile_type **known = types; *known; known++)
 		g_string_append_printf(names, "%s%s",
 				       !names->len ? "" :
 				       known[1]	   ? ", " :

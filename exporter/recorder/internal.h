@@ -1,11 +1,8 @@
-/* What the recorder's other files need of it. */
+/* What the recorder's metrics need of it. Any thread may call these once recorder_is_running(). */
 #pragma once
 
+#include "exporter/recorder/recorder.h"
 #include "exporter/recorder/stream.h"
 
-/* Loads the shared part of the probes, the first time. */
-int recorder_load(struct recorder *recorder, struct error *err);
-
-/* NULL until that has worked. Any thread may use them once recorder_is_running(). */
-struct stacks *recorder_stacks(struct recorder *recorder);
+struct source_set *recorder_sources(struct recorder *recorder);
 struct stream *recorder_stream(struct recorder *recorder);

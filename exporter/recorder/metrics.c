@@ -1,8 +1,7 @@
-/* What the recorder says of itself on /metrics. */
+/* The recorder's own metrics: its samples, its losses and what it costs. */
 #include "exporter/recorder/metrics.h"
 #include "exporter/recorder/internal.h"
 #include "exporter/recorder/limit_log.h"
-#include "exporter/sources/types.h"
 
 enum {
 	SAMPLES,
@@ -81,42 +80,47 @@ static const char *const causes[LOSS_CAUSES] = {
 	[LOSS_WINDOW_FULL] = "window_full",   [LOSS_OVER_BUDGET] = "over_budget",
 };
 
+static void add_type(struct metric_sink *sink, const struct recorded_type *type,
+		     const struct stream_counters *counters, const volatile struct control *control)
+{
+	const char *name = type->profile.name;
+
+	for (int quality = 0; quality < STACK_QUALITIES; quality++)
+		metric_add(sink, SAMPLES, METRIC_LABELS(name, qualities[quality]),
+			   counters->samples[type->id][quality]);
+	for (int cause = 0; cause < LOSS_CAUSES; cause++)
+		metric_add(sink, LOST, METRIC_LABELS(name, causes[cause]),
+			   counters->lost[type->id][cause]);
+	metric_add(sink, PROBE_CPU, METRIC_LABELS(name), control->sampling_ns[type->id] / 1e9);
+}
+
+static void add_overhead(void *sink, const char *name, uint64_t cpu_ns)
+{
+	metric_add(sink, PROBE_CPU, METRIC_LABELS(name), cpu_ns / 1e9);
+}
+
 static void collect(void *recorder, struct metric_sink *sink)
 {
 	if (!recorder_is_running(recorder))
 		return;
 
-	struct stream *stream = recorder_stream(recorder);
-	struct stream_counters counters = stream_counters(stream);
-	const volatile struct control *control =
-		probes_control(stacks_probes(recorder_stacks(recorder)));
+	const struct source_set *sources = recorder_sources(recorder);
+	struct stacks *stacks = source_set_stacks(sources);
+	struct stream_counters counters = stream_counters(recorder_stream(recorder));
+	const struct input_usage *usage = &counters.usage;
 
-	for (int type = 0; type < SAMPLE_TYPES; type++) {
-		const char *name = stream_type_name(stream, type);
-
-		if (!name)
-			continue;
-		for (int quality = 0; quality < STACK_QUALITIES; quality++)
-			metric_add(sink, SAMPLES, METRIC_LABELS(name, qualities[quality]),
-				   counters.samples[type][quality]);
-		for (int cause = 0; cause < LOSS_CAUSES; cause++)
-			metric_add(sink, LOST, METRIC_LABELS(name, causes[cause]),
-				   counters.lost[type][cause]);
-		metric_add(sink, PROBE_CPU, METRIC_LABELS(name), control->sampling_ns[type] / 1e9);
-	}
-	if (control->scheduler_ns || recorder_has_type(recorder, &offcpu_type))
-		metric_add(sink, PROBE_CPU, METRIC_LABELS("scheduler"),
-			   control->scheduler_ns / 1e9);
+	for (const struct recorded_type *const *type = source_set_types(sources); *type; type++)
+		add_type(sink, *type, &counters, probes_control(stacks_probes(stacks)));
+	source_set_read_overheads(sources, add_overhead, sink);
 	for (int limit = 0; limit < LIMITS; limit++)
 		metric_add(sink, LIMITS_REACHED, METRIC_LABELS(limit_name(limit)),
 			   counters.limits[limit]);
-	metric_add(sink, FILES, NULL, counters.files.files);
-	metric_add(sink, TABLE_BYTES, NULL, counters.files.table_bytes);
-	if (counters.probe_bytes)
-		metric_add(sink, PROBE_MEMORY, NULL,
-			   counters.probe_bytes + counters.files.table_bytes);
+	metric_add(sink, FILES, NULL, usage->files.files);
+	metric_add(sink, TABLE_BYTES, NULL, usage->files.table_bytes);
+	if (usage->probe_bytes)
+		metric_add(sink, PROBE_MEMORY, NULL, usage->probe_bytes + usage->files.table_bytes);
 
-	struct meter_reading workers = meter_read(stacks_meter(recorder_stacks(recorder)));
+	struct meter_reading workers = meter_read(stacks_meter(stacks));
 
 	metric_add(sink, WORKER_CPU, NULL, workers.cpu_seconds);
 	metric_add(sink, WORKER_MEMORY, NULL, workers.private_bytes);

@@ -7,16 +7,14 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/recorder/internal.h"
-#include "exporter/recorder/window_clock.h"
-#include "exporter/sources/alloc/alloc.h"
 
-/* How long a request waits for tables and names that are still being looked up. */
-#define LIVE_PATIENCE_NS (2 * NS_PER_SECOND)
-#define RECENT_PATIENCE_NS (4 * NS_PER_SECOND)
+/* How long a request waits for stacks that are still being unwound or symbolized. */
+#define LIVE_TIMEOUT_NS (2 * NS_PER_SECOND)
+#define RECENT_TIMEOUT_NS (4 * NS_PER_SECOND)
 
 #define ABANDON_CHECK_US (G_TIME_SPAN_SECOND / 4)
 
-/* Lies on the stack of the thread that asked, which waits until `done`. */
+/* A request lives on its caller's stack, and the caller waits until it is `done`. */
 struct request {
 	struct reader reader;
 	int64_t duration_ns; /* 0 for the window in progress */
@@ -28,11 +26,11 @@ struct request {
 
 struct recorder {
 	struct recorder_options options;
-	int wake_fd;
-	/* All NULL until a collector has asked for them. */
+	int wake_fd; /* borrowed from the sources */
+	/* Set only if the recorder is running. */
 	struct stacks *stacks;
+	struct input input;
 	struct stream *stream;
-	struct alloc_gate *alloc_gate;
 
 	GThread *thread;
 	struct window_clock clock;
@@ -49,7 +47,7 @@ struct recorder *recorder_new(const struct recorder_options *options)
 	struct recorder *recorder = g_new0(struct recorder, 1);
 
 	recorder->options = *options;
-	recorder->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	recorder->wake_fd = source_set_wake_fd(options->sources);
 	recorder->active = g_ptr_array_new();
 	recorder->arrived = g_ptr_array_new();
 	g_mutex_init(&recorder->lock);
@@ -62,10 +60,8 @@ void recorder_free(struct recorder *recorder)
 	if (!recorder)
 		return;
 	recorder_stop(recorder);
-	alloc_gate_free(recorder->alloc_gate);
 	stream_free(recorder->stream);
-	stacks_free(recorder->stacks);
-	fd_clear(&recorder->wake_fd);
+	kernel_input_clear(&recorder->input);
 	g_ptr_array_unref(recorder->active);
 	g_ptr_array_unref(recorder->arrived);
 	g_mutex_clear(&recorder->lock);
@@ -73,24 +69,9 @@ void recorder_free(struct recorder *recorder)
 	g_free(recorder);
 }
 
-int recorder_load(struct recorder *recorder, struct error *err)
+struct source_set *recorder_sources(struct recorder *recorder)
 {
-	if (recorder->stacks)
-		return 0;
-
-	int r = stacks_new(recorder->options.host, recorder->wake_fd, &recorder->stacks, err);
-
-	if (r < 0)
-		return r;
-	recorder->stream = stream_new(&recorder->options, recorder->stacks);
-	recorder->alloc_gate =
-		alloc_gate_new(recorder->options.host, stacks_probes(recorder->stacks));
-	return 0;
-}
-
-struct stacks *recorder_stacks(struct recorder *recorder)
-{
-	return recorder->stacks;
+	return recorder->options.sources;
 }
 
 struct stream *recorder_stream(struct recorder *recorder)
@@ -105,23 +86,36 @@ bool recorder_is_running(struct recorder *recorder)
 	return recorder->running;
 }
 
+/* Ends with NULL, and is empty until the recorder runs. */
+static const struct recorded_type *const *recorded_types(struct recorder *recorder)
+{
+	static const struct recorded_type *const none = NULL;
+
+	return recorder_is_running(recorder) ? source_set_types(recorder->options.sources) : &none;
+}
+
+static const struct recorded_type *find_type(struct recorder *recorder, const char *name)
+{
+	const struct recorded_type *const *type = recorded_types(recorder);
+
+	while (*type && !g_str_equal((*type)->profile.name, name))
+		type++;
+	return *type;
+}
+
 const char **recorder_types(struct recorder *recorder)
 {
 	const char **names = g_new0(const char *, SAMPLE_TYPES + 1), **next = names;
-	bool running = recorder_is_running(recorder);
 
-	for (int type = 0; running && type < SAMPLE_TYPES; type++)
-		if ((*next = stream_type_name(recorder->stream, type)))
-			next++;
+	for (const struct recorded_type *const *type = recorded_types(recorder); *type; type++)
+		*next++ = (*type)->profile.name;
 	return names;
 }
 
 bool recorder_has_type(struct recorder *recorder, const struct profile_type *type)
 {
-	g_autofree const char **names = recorder_types(recorder);
-
 	for (size_t i = 0; i < profile_type_n_parts(type); i++)
-		if (!g_strv_contains(names, profile_type_part(type, i)))
+		if (!find_type(recorder, profile_type_part(type, i)))
 			return false;
 	return true;
 }
@@ -131,7 +125,7 @@ static struct moment moment_now(void)
 	return (struct moment){ clock_wall_ns(), clock_monotonic_ns() };
 }
 
-/* Takes in the requests that have arrived, and lets go of those that are over. False to stop. */
+/* Accepts new requests and releases those that are over. Returns false when it is time to stop. */
 static bool exchange_requests(struct recorder *recorder, bool cancel_all)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&recorder->lock);
@@ -183,7 +177,7 @@ static void cut_for_requests(struct recorder *recorder, struct moment now)
 		if (!request_is_due(request, now.monotonic_ns))
 			continue;
 		if (!cut)
-			stream_cut(recorder->stream, now.wall_ns, false);
+			stream_cut(recorder->stream, now, false);
 		cut = true;
 
 		if (!request->begun) {
@@ -194,8 +188,8 @@ static void cut_for_requests(struct recorder *recorder, struct moment now)
 		if (request->end_ns <= now.monotonic_ns) {
 			stream_end_reader(recorder->stream, &request->reader,
 					  now.monotonic_ns + (request->duration_ns ?
-								      LIVE_PATIENCE_NS :
-								      RECENT_PATIENCE_NS));
+								      LIVE_TIMEOUT_NS :
+								      RECENT_TIMEOUT_NS));
 			request->end_ns = INT64_MAX;
 		}
 	}
@@ -208,7 +202,7 @@ static bool cut_for_window(struct recorder *recorder, struct moment now)
 
 	if (!window_clock_advance(&recorder->clock, now, &end_ns, &start_ns))
 		return false;
-	stream_cut(recorder->stream, end_ns, true);
+	stream_cut(recorder->stream, (struct moment){ end_ns, now.monotonic_ns }, true);
 	stream_begin(recorder->stream, start_ns);
 	return true;
 }
@@ -235,7 +229,7 @@ static int64_t step(struct recorder *recorder)
 {
 	struct moment now = moment_now();
 
-	/* A cut takes a while, so the requests' own must read the clock again. */
+	/* A cut takes a while, so read the clock again before cutting for the requests. */
 	while (cut_for_window(recorder, now))
 		now = moment_now();
 	cut_for_requests(recorder, now);
@@ -257,8 +251,8 @@ static void flush(struct recorder *recorder)
 	int64_t deadline_ns;
 
 	cut_for_window(recorder, now);
-	stream_cut(recorder->stream, now.wall_ns, true);
-	stream_hurry(recorder->stream);
+	stream_cut(recorder->stream, now, true);
+	stream_shorten_deadlines(recorder->stream, clock_monotonic_ns());
 	while ((deadline_ns = stream_advance(recorder->stream, clock_monotonic_ns())) != INT64_MAX)
 		wait_for_work(recorder, deadline_ns);
 }
@@ -277,12 +271,23 @@ static gpointer recorder_main(gpointer data)
 void recorder_start(struct recorder *recorder)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&recorder->lock);
+	const struct recorder_options *options = &recorder->options;
+
+	source_set_start(options->sources);
+	recorder->stacks = source_set_stacks(options->sources);
+	if (!recorder->stacks)
+		return;
+	recorder->input = kernel_input_new(recorder->stacks);
+	recorder->stream = stream_new(&(struct stream_options){
+		.sources = options->sources,
+		.sinks = options->sinks,
+		.input = recorder->input,
+		.hz = options->hz,
+	});
+
 	struct moment now = moment_now();
 
-	if (!recorder->stream)
-		return;
-	window_clock_start(&recorder->clock,
-			   collector_flag_number(recorder->options.host, "profile.window"), now);
+	window_clock_start(&recorder->clock, options->window_ns, now);
 	stream_begin(recorder->stream, now.wall_ns);
 	recorder->running = true;
 	recorder->thread = g_thread_new("recorder", recorder_main, recorder);
@@ -304,11 +309,11 @@ static bool is_abandoned(const struct live_request *live)
 }
 
 static int await_window(struct recorder *recorder, const struct live_request *live,
-			bool allocations, struct window **ret)
+			const struct recorded_type *only, struct window **ret)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&recorder->lock);
 	struct request request = {
-		.reader = { .hz = allocations ? 0 : live->hz, .allocations = allocations },
+		.reader = { .hz = only ? 0 : live->hz, .only = only },
 		.duration_ns = live->duration_ns,
 		.end_ns = INT64_MAX,
 	};
@@ -337,30 +342,35 @@ static bool is_stopping(struct recorder *recorder)
 	return recorder->stopping;
 }
 
-static int await_allocations(struct recorder *recorder, const struct live_request *live,
-			     struct alloc_session *session, struct window **ret)
+static int await_session(struct recorder *recorder, const struct live_request *live,
+			 const struct recorded_type *type, void *session, struct window **ret)
 {
 	int r;
 
-	while ((r = alloc_await(session, live->err)) == 0)
+	while ((r = type->source->request.await(session, live->err)) == 0)
 		if (is_stopping(recorder) || is_abandoned(live))
 			return -ECANCELED;
-	return r < 0 ? r : await_window(recorder, live, true, ret);
+	return r < 0 ? r : await_window(recorder, live, type, ret);
 }
 
 int recorder_live(struct recorder *recorder, const struct live_request *live, struct window **ret)
 {
-	struct alloc_session *session;
-
 	if (!live->selection || !live->selection->type.is_on_request)
-		return await_window(recorder, live, false, ret);
+		return await_window(recorder, live, NULL, ret);
 
-	int r = alloc_begin(recorder->alloc_gate, live->selection, live->hz, &session, live->err);
+	const struct recorded_type *type = find_type(recorder, live->selection->type.name);
+	void *session;
+
+	if (!type)
+		return -ENODATA;
+
+	const struct request_hooks *hooks = &type->source->request;
+	int r = hooks->begin(type->state, live->selection, live->hz, &session, live->err);
 
 	if (r < 0)
 		return r;
-	r = await_allocations(recorder, live, session, ret);
-	*live->ret_remark = alloc_end(session);
+	r = await_session(recorder, live, type, session, ret);
+	*live->ret_remark = hooks->end(session);
 	return r;
 }
 

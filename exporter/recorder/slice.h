@@ -1,31 +1,22 @@
-/* The samples between two cuts, while they wait for their tables and names. */
+/* The samples between two cuts, while their stacks are still being unwound and symbolized. */
 #pragma once
 
-#include "exporter/recorder/tally.h"
-#include "exporter/stacks/stacks.h"
+#include "exporter/recorder/input.h"
+#include "exporter/sources/source.h"
 
 struct slice {
 	uint64_t serial;
-	struct span span;
-	bool ends_window;
-	int64_t cut_ns, deadline_ns; /* monotonic */
-	GArray *samples;	     /* struct raw_sample */
-	guint n_ready;		     /* so many of the first need not be asked again */
+	struct cut cut;	     /* which ended it */
+	int64_t deadline_ns; /* monotonic; after this it is used as it stands */
+	GArray *samples;     /* struct raw_sample */
+	guint n_ready;	     /* this many of the first samples are known to be ready */
 	uint64_t lost[SAMPLE_TYPES];
 };
 
 void slice_free(struct slice *slice);
 
+/* Whether all its stacks are as complete as they will get. */
+bool slice_is_ready(struct slice *slice, const struct input *input);
+
 /* The result borrows from the arguments. */
 struct sample slice_sample(const struct raw_sample *raw, struct stack *stack);
-
-/* Whether nothing more is worth waiting for. */
-bool slice_is_ready(struct slice *slice, struct stacks *stacks);
-
-/* Adds the allocations or else the other samples, with the stacks as far as they are known. */
-void slice_add_to(const struct slice *slice, struct stacks *stacks, bool allocations,
-		  struct tally *tally);
-
-/* The longest wait of one of its samples. The caller clears it. */
-struct event slice_stall(const struct slice *slice, const struct raw_sample *raw,
-			 struct stack *stack);

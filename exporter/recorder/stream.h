@@ -1,41 +1,51 @@
 /*
  * The stream of samples, cut into slices.
  *
- * A cut is made at the end of each window, and wherever a request begins or ends. A slice then
- * waits until its stacks have been walked and named, or for as long as it may. In order, each is
- * added to the window in progress and to the readers that cover it.
+ * The recorder makes a cut at the end of each window, and wherever a request begins or ends. Each
+ * slice then waits until its stacks are unwound and symbolized, or until its deadline. In order,
+ * the slices are added to the window in progress and to the readers that cover them.
  *
- * Apart from the functions that say otherwise, all of this belongs to the recorder's thread.
+ * The stream reads no clock. It belongs to the recorder's thread, except for stream_counters().
  */
 #pragma once
 
-#include "exporter/recorder/recorder.h"
+#include "exporter/base/clock.h"
+#include "exporter/recorder/input.h"
+#include "exporter/recorder/sink.h"
 #include "exporter/recorder/tally.h"
-#include "exporter/sources/sampling.h"
-#include "exporter/stacks/stacks.h"
+#include "exporter/recorder/window_clock.h"
+#include "exporter/sources/source_set.h"
+
+/* How long a slice waits for unwind tables and symbols, and how long once the daemon is stopping.
+ */
+#define SLICE_TIMEOUT_NS (10 * NS_PER_SECOND)
+#define SLICE_STOP_TIMEOUT_NS (2 * NS_PER_SECOND)
+
+struct stream_options {
+	struct source_set *sources; /* started */
+	struct sink_set *sinks;
+	struct input input;
+	unsigned int hz; /* --profile.frequency */
+};
 
 struct stream;
 
-struct stream *stream_new(const struct recorder_options *options, struct stacks *stacks);
+struct stream *stream_new(const struct stream_options *options);
 void stream_free(struct stream *stream);
-
-/* Before the stream begins. */
-void stream_add_source(struct stream *stream, const struct sample_source *source);
-/* NULL if it cannot be had. Safe from any thread, once the sources have been added. */
-const char *stream_type_name(const struct stream *stream, enum sample_type type);
 
 /* Begins a window. */
 void stream_begin(struct stream *stream, int64_t wall_ns);
-void stream_cut(struct stream *stream, int64_t wall_ns, bool ends_window);
+void stream_cut(struct stream *stream, struct moment at, bool ends_window);
 
 /* Samples at least this often, and never less often than --profile.frequency. */
 void stream_set_frequency(struct stream *stream, unsigned int hz);
 
-/* Someone who wants some slices as a window. Its owner sets the first two and takes `result`. */
+/* A request for a run of slices, as one window. The caller sets the first two fields. */
 struct reader {
 	unsigned int hz;
-	bool allocations; /* it wants those, in place of the other types */
-	struct window *result;
+	/* The on-request type that it reads, or NULL for all the types that are always on. */
+	const struct recorded_type *only;
+	struct window *result; /* the caller takes this reference */
 
 	struct tally *tally; /* NULL for one that reads the window in progress */
 	uint64_t first_slice, last_slice;
@@ -48,11 +58,12 @@ void stream_add_reader(struct stream *stream, struct reader *reader, bool from_l
 void stream_end_reader(struct stream *stream, struct reader *reader, int64_t deadline_ns);
 void stream_remove_reader(struct stream *stream, struct reader *reader);
 
-/* Gives the slices that have been cut only as long as a stop can wait. */
-void stream_hurry(struct stream *stream);
+/* Gives the waiting slices at most SLICE_STOP_TIMEOUT_NS from now. */
+void stream_shorten_deadlines(struct stream *stream, int64_t now_ns);
 
 /*
- * Passes on the slices that are done. Returns when the next must be, or INT64_MAX if there is none.
+ * Passes on the slices that are ready or overdue, and answers readers. Returns the next deadline,
+ * or INT64_MAX if no slice is waiting.
  */
 int64_t stream_advance(struct stream *stream, int64_t now_ns);
 
@@ -64,11 +75,11 @@ enum stack_quality {
 };
 
 struct stream_counters {
+	/* By the type's id. */
 	uint64_t samples[SAMPLE_TYPES][STACK_QUALITIES];
 	uint64_t lost[SAMPLE_TYPES][LOSS_CAUSES];
 	uint64_t limits[LIMITS];
-	struct file_cache_usage files;
-	uint64_t probe_bytes; /* of maps and programs, without the tables; 0 before the first cut */
+	struct input_usage usage; /* zero until the first slice has been passed on */
 };
 
 /* Safe from any thread. */

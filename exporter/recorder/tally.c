@@ -1,20 +1,18 @@
 #include "exporter/recorder/tally.h"
 
-#include "exporter/base/clock.h"
+/* A series is one cgroup and reason. It keeps its longest events, each with a different stack. */
+#define EVENTS_PER_SERIES 4
+#define MAX_EVENT_SERIES 4096
 
-/* Of each cgroup and reason, each with a stack of its own. */
-#define STALLS_PER_SERIES 4
-#define MAX_STALL_SERIES 4096
-
-struct series_stalls {
+struct series_events {
 	unsigned int n;
-	struct event longest[STALLS_PER_SERIES]; /* in order */
+	struct event longest[EVENTS_PER_SERIES]; /* the longest first */
 };
 
 struct tally {
 	int64_t start_ns;
 	GHashTable *samples; /* a set of struct sample */
-	GHashTable *stalls;  /* struct series_stalls, by reason and cgroup */
+	GHashTable *events;  /* struct series_events, by reason and cgroup */
 	uint64_t lost[SAMPLE_TYPES];
 };
 
@@ -39,9 +37,9 @@ static void sample_free(gpointer data)
 	g_free(data);
 }
 
-static void series_stalls_free(gpointer data)
+static void series_events_free(gpointer data)
 {
-	struct series_stalls *series = data;
+	struct series_events *series = data;
 
 	while (series->n)
 		event_clear(&series->longest[--series->n]);
@@ -54,7 +52,7 @@ struct tally *tally_new(int64_t start_ns)
 
 	tally->start_ns = start_ns;
 	tally->samples = g_hash_table_new_full(sample_hash, sample_equal, sample_free, NULL);
-	tally->stalls = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, series_stalls_free);
+	tally->events = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, series_events_free);
 	return tally;
 }
 
@@ -63,11 +61,11 @@ void tally_free(struct tally *tally)
 	if (!tally)
 		return;
 	g_hash_table_unref(tally->samples);
-	g_hash_table_unref(tally->stalls);
+	g_hash_table_unref(tally->events);
 	g_free(tally);
 }
 
-bool tally_add(struct tally *tally, enum sample_type type, const struct sample *sample)
+bool tally_add(struct tally *tally, unsigned int type_id, const struct sample *sample)
 {
 	struct sample *sum = g_hash_table_lookup(tally->samples, sample);
 
@@ -78,7 +76,7 @@ bool tally_add(struct tally *tally, enum sample_type type, const struct sample *
 		return true;
 	}
 	if (g_hash_table_size(tally->samples) >= TALLY_MAX_SAMPLES) {
-		tally_add_loss(tally, type, sample->count);
+		tally->lost[type_id] += sample->count;
 		return false;
 	}
 	sum = g_new(struct sample, 1);
@@ -87,103 +85,97 @@ bool tally_add(struct tally *tally, enum sample_type type, const struct sample *
 	return true;
 }
 
-void tally_add_loss(struct tally *tally, enum sample_type type, uint64_t samples)
+void tally_add_losses(struct tally *tally, const uint64_t lost[SAMPLE_TYPES])
 {
-	tally->lost[type] += samples;
+	for (unsigned int id = 0; id < SAMPLE_TYPES; id++)
+		tally->lost[id] += lost[id];
 }
 
-/* The stall that a new one has to beat: the one with its stack, or else the shortest. */
-static struct event *series_rival(struct series_stalls *series, const struct event *stall)
+uint64_t tally_lost(const struct tally *tally, unsigned int type_id)
+{
+	return tally->lost[type_id];
+}
+
+/* The event that a new one has to beat: the one with its stack, or else the shortest. */
+static struct event *series_rival(struct series_events *series, const struct event *event)
 {
 	for (unsigned int i = 0; i < series->n; i++)
-		if (stack_equal(series->longest[i].stack, stall->stack))
+		if (stack_equal(series->longest[i].stack, event->stack))
 			return &series->longest[i];
-	return &series->longest[series->n < STALLS_PER_SERIES ? series->n++ : series->n - 1];
+	return &series->longest[series->n < EVENTS_PER_SERIES ? series->n++ : series->n - 1];
 }
 
-void tally_add_stall(struct tally *tally, const struct event *stall)
+void tally_add_event(struct tally *tally, const struct event *event)
 {
-	g_autofree char *key = g_strconcat(labels_get(stall->labels, LABEL_REASON),
-					   labels_get(stall->labels, LABEL_CGROUP), NULL);
-	struct series_stalls *series = g_hash_table_lookup(tally->stalls, key);
+	g_autofree char *key = g_strconcat(labels_get(event->labels, LABEL_REASON),
+					   labels_get(event->labels, LABEL_CGROUP), NULL);
+	struct series_events *series = g_hash_table_lookup(tally->events, key);
 
-	if (!series && g_hash_table_size(tally->stalls) >= MAX_STALL_SERIES)
+	if (!series && g_hash_table_size(tally->events) >= MAX_EVENT_SERIES)
 		return;
 	if (!series) {
-		series = g_new0(struct series_stalls, 1);
-		g_hash_table_insert(tally->stalls, g_steal_pointer(&key), series);
+		series = g_new0(struct series_events, 1);
+		g_hash_table_insert(tally->events, g_steal_pointer(&key), series);
 	}
 
-	struct event *rival = series_rival(series, stall);
+	struct event *rival = series_rival(series, event);
 
-	if (stall->duration_ns <= rival->duration_ns)
+	if (event->duration_ns <= rival->duration_ns)
 		return;
 	event_clear(rival);
-	*rival = event_copy(stall);
+	*rival = event_copy(event);
 	qsort(series->longest, series->n, sizeof(*rival), event_compare);
 }
 
 struct tally *tally_copy(const struct tally *tally)
 {
 	struct tally *copy = tally_new(tally->start_ns);
-	struct series_stalls *series;
+	struct series_events *series;
 	GHashTableIter iterator;
 	gpointer sum;
 
-	/* The type only says where a loss goes, and there can be none. */
+	/* The type's id is only for counting a loss, and a copy always has room. */
 	g_hash_table_iter_init(&iterator, tally->samples);
 	while (g_hash_table_iter_next(&iterator, &sum, NULL))
-		tally_add(copy, SAMPLE_CPU, sum);
+		tally_add(copy, 0, sum);
 
-	g_hash_table_iter_init(&iterator, tally->stalls);
+	g_hash_table_iter_init(&iterator, tally->events);
 	while (g_hash_table_iter_next(&iterator, NULL, (gpointer *)&series))
 		for (unsigned int i = 0; i < series->n; i++)
-			tally_add_stall(copy, &series->longest[i]);
+			tally_add_event(copy, &series->longest[i]);
 
 	memcpy(copy->lost, tally->lost, sizeof(copy->lost));
 	return copy;
 }
 
 /* Each series' longest comes before any series' second, so that one cannot crowd out the others. */
-static void choose_stalls(const struct tally *tally, GArray *chosen)
+static void choose_events(const struct tally *tally, GArray *chosen)
 {
-	for (unsigned int rank = 0; rank < STALLS_PER_SERIES; rank++) {
+	for (unsigned int rank = 0; rank < EVENTS_PER_SERIES; rank++) {
 		g_autoptr(GArray) ranked = g_array_new(false, false, sizeof(struct event));
 		GHashTableIter iterator;
-		struct series_stalls *series;
+		struct series_events *series;
 
-		g_hash_table_iter_init(&iterator, tally->stalls);
+		g_hash_table_iter_init(&iterator, tally->events);
 		while (g_hash_table_iter_next(&iterator, NULL, (gpointer *)&series))
 			if (rank < series->n)
 				g_array_append_val(ranked, series->longest[rank]);
 		g_array_sort(ranked, event_compare);
 
-		for (guint i = 0; i < ranked->len && chosen->len < TALLY_MAX_STALLS; i++) {
-			struct event stall = event_copy(&g_array_index(ranked, struct event, i));
+		for (guint i = 0; i < ranked->len && chosen->len < TALLY_MAX_EVENTS; i++) {
+			struct event event = event_copy(&g_array_index(ranked, struct event, i));
 
-			g_array_append_val(chosen, stall);
+			g_array_append_val(chosen, event);
 		}
 	}
 	g_array_sort(chosen, event_compare);
 }
 
-struct window *tally_window(const struct tally *tally, int64_t end_ns,
-			    const struct recording *recording)
+struct window *tally_window(const struct tally *tally, int64_t end_ns)
 {
 	struct window *window = window_new(tally->start_ns, end_ns);
 	GHashTableIter iterator;
 	gpointer sum;
-
-	for (int type = 0; type < SAMPLE_TYPES; type++) {
-		struct window_type recorded = {
-			.name = recording->types[type],
-			.period = type == SAMPLE_CPU ? NS_PER_SECOND / recording->hz : 0,
-			.lost = tally->lost[type],
-		};
-
-		if (recorded.name)
-			g_array_append_val(window->types, recorded);
-	}
 
 	g_hash_table_iter_init(&iterator, tally->samples);
 	while (g_hash_table_iter_next(&iterator, &sum, NULL)) {
@@ -191,6 +183,6 @@ struct window *tally_window(const struct tally *tally, int64_t end_ns,
 
 		g_array_append_val(window->samples, sample);
 	}
-	choose_stalls(tally, window->events);
+	choose_events(tally, window->events);
 	return window;
 }

@@ -1,12 +1,12 @@
-/* Adds samples and stalls up into a window. */
+/* Adds samples and events up into a window. */
 #pragma once
 
 #include "bpf/shared/shared.h"
 #include "exporter/model/window.h"
 
-/* Distinct samples in one window. */
+/* The most distinct samples, and the most events, in one window. */
 #define TALLY_MAX_SAMPLES 131072
-#define TALLY_MAX_STALLS 32
+#define TALLY_MAX_EVENTS 32
 
 struct tally;
 
@@ -15,17 +15,14 @@ struct tally *tally_copy(const struct tally *tally);
 void tally_free(struct tally *tally);
 DEFINE_AUTO(struct tally, tally_free)
 
-/* These two take references of their own. False if there was no room, which is counted as loss. */
-bool tally_add(struct tally *tally, enum sample_type type, const struct sample *sample);
-void tally_add_stall(struct tally *tally, const struct event *stall);
-void tally_add_loss(struct tally *tally, enum sample_type type, uint64_t samples);
+/* Takes its own references. Returns false if there is no room, and counts the sample as lost. */
+bool tally_add(struct tally *tally, unsigned int type_id, const struct sample *sample);
+/* Copies the event, if it is among the longest of its cgroup and reason. */
+void tally_add_event(struct tally *tally, const struct event *event);
 
-/* What is being recorded. */
-struct recording {
-	const char *types[SAMPLE_TYPES]; /* interned names; NULL for the others */
-	unsigned int hz;
-};
+/* `lost` is indexed by the type's id. */
+void tally_add_losses(struct tally *tally, const uint64_t lost[SAMPLE_TYPES]);
+uint64_t tally_lost(const struct tally *tally, unsigned int type_id);
 
-/* Returns all that has been added so far. More can be added afterwards. */
-struct window *tally_window(const struct tally *tally, int64_t end_ns,
-			    const struct recording *recording);
+/* Returns the samples and events so far, with no list of types. More can be added afterwards. */
+struct window *tally_window(const struct tally *tally, int64_t end_ns);

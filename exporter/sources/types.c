@@ -1,84 +1,59 @@
 #include "exporter/sources/types.h"
 
-#include <glib.h>
-#include <string.h>
+#include "exporter/sources/source.h"
 
-#include "exporter/model/reason.h"
-
-const struct profile_type cpu_type = {
-	.name = "cpu",
-	.unit = UNIT_NANOSECONDS,
-	.is_periodic = true,
-};
-
-const struct profile_type offcpu_type = {
-	.name = "offcpu",
-	.unit = UNIT_NANOSECONDS,
-	.is_in_scheduler = true,
-	.reasons = reason_names,
-};
-
-static const struct profile_type lock_type = {
-	.name = "lock",
-	.unit = UNIT_NANOSECONDS,
-	.parts = { "offcpu" },
-	.only_reason = "lock",
-};
-
-const struct profile_type wall_type = {
-	.name = "wall",
-	.unit = UNIT_NANOSECONDS,
-	.parts = { "cpu", "offcpu" },
-};
-
-const struct profile_type faults_type = {
-	.name = "faults",
-	.reasons = (const char *[]){ [FAULT_MINOR] = "minor", [FAULT_MAJOR] = "major", NULL },
-};
-
-/* Tools know allocations by the names in Go's profiles. */
-const struct profile_type alloc_type = {
-	.name = "alloc",
-	.unit = UNIT_BYTES,
-	.is_on_request = true,
-	.value_name = "alloc_space",
-	.objects_name = "alloc_objects",
-};
-
-const struct profile_type *const profile_types[] = {
-	&cpu_type, &offcpu_type, &lock_type, &wall_type, &faults_type, &alloc_type, NULL,
-};
-
-/* Events are perf's generic ones, or have a colon. */
-static bool find_event(const char *name, struct profile_type *ret)
+static int rank_of(const struct profile_type *type)
 {
-	static const char *const generic[] = {
-		"cycles",	    "instructions", "branches",	  "branch-misses",
-		"cache-references", "cache-misses", "ref-cycles", NULL,
-	};
+	if (type->is_periodic)
+		return 0;
+	if (type->unit == UNIT_NANOSECONDS)
+		return 1;
+	return type->is_hardware ? 3 : 2;
+}
 
-	*ret = (struct profile_type){
-		.name = name,
-		.is_hardware = true,
-		.ratio_type = g_str_equal(name, "cycles") ? "instructions" : NULL,
-	};
-	return g_strv_contains(generic, name) || strchr(name, ':');
+int profile_type_compare(const struct profile_type *a, const struct profile_type *b)
+{
+	return rank_of(a) - rank_of(b);
+}
+
+static int compare_pointed(gconstpointer a, gconstpointer b)
+{
+	return profile_type_compare(*(const struct profile_type *const *)a,
+				    *(const struct profile_type *const *)b);
+}
+
+const struct profile_type **profile_types_list(void)
+{
+	GArray *types = g_array_new(true, false, sizeof(const struct profile_type *));
+
+	for (const struct source *const *source = source_table; *source; source++)
+		for (const struct profile_type *const *type = (*source)->types; *type; type++)
+			g_array_append_vals(types, type, 1);
+	g_array_sort(types, compare_pointed); /* a stable sort */
+	return (const struct profile_type **)g_array_free(types, false);
 }
 
 bool profile_type_find(const char *name, struct profile_type *ret)
 {
-	for (const struct profile_type *const *type = profile_types; *type; type++)
-		if (g_str_equal((*type)->name, name)) {
-			*ret = **type;
+	for (const struct source *const *source = source_table; *source; source++)
+		for (const struct profile_type *const *type = (*source)->types; *type; type++)
+			if (g_str_equal((*type)->name, name)) {
+				*ret = **type;
+				return true;
+			}
+
+	*ret = (struct profile_type){ .name = name, .is_hardware = true };
+	for (const struct source *const *source = source_table; *source; source++)
+		if ((*source)->find_type && (*source)->find_type(name, ret))
 			return true;
-		}
-	return find_event(name, ret);
+	return false;
 }
 
 const struct profile_type *profile_type_of_reason(const char *reason)
 {
-	for (const struct profile_type *const *type = profile_types; *type; type++)
-		if ((*type)->reasons && g_strv_contains((*type)->reasons, reason))
-			return *type;
+	for (const struct source *const *source = source_table; *source; source++)
+		for (const struct profile_type *const *type = (*source)->types; *type; type++)
+			if ((*type)->reasons && g_strv_contains((*type)->reasons, reason))
+				return *type;
 	return NULL;
 }

@@ -1,18 +1,20 @@
-/* Every profile type, whether or not this host records it. */
+/* Looks up the profile types of all sources, whether or not this host records them. */
 #pragma once
 
 #include "exporter/model/type.h"
 
 /* What a request shows by default, what stalls are part of, and the sum of the two. */
 extern const struct profile_type cpu_type, offcpu_type, wall_type;
-extern const struct profile_type faults_type, alloc_type;
 
-/* All but the PMU's events, of which there is no list. Ends with NULL. */
-extern const struct profile_type *const profile_types[];
+/* The order in which a user sees types: CPU time, other times, the rest, and hardware events. */
+int profile_type_compare(const struct profile_type *a, const struct profile_type *b);
+
+/* Every listed type in that order, ending with NULL. The caller frees only the array. */
+const struct profile_type **profile_types_list(void);
 
 /*
- * Returns whether some host could have a type of this name. If not, `ret` describes plain counts,
- * since a history may still hold such a type. It borrows `name`.
+ * Returns whether some host could have a type of this name. If not, `ret` describes the counts of
+ * a hardware event, since a history can hold one under any name. It borrows `name`.
  */
 bool profile_type_find(const char *name, struct profile_type *ret);
 

@@ -70,15 +70,15 @@ void raw_samples_free(struct raw_samples *samples)
 static struct labels *make_labels(struct raw_samples *samples, const struct origin *origin)
 {
 	struct label_number pid = label_number(origin->pid);
-	struct profile_type type = {};
+	bool is_holder = origin->type == HOLDER_TYPE;
+	const char *const *reasons =
+		is_holder ? NULL : probes_type(samples->probes, origin->type)->reasons;
 
-	if (origin->type != HOLDER_TYPE)
-		type = *probes_type(samples->probes, origin->type);
 	return LABELS_NEW({ LABEL_CGROUP, cgroup_paths_get(samples->cgroups, origin->cgroup_id) },
 			  { LABEL_COMM, origin->comm }, { LABEL_THREAD, origin->thread },
-			  { LABEL_REASON, type.reasons ? type.reasons[origin->reason] : NULL },
+			  { LABEL_REASON, reasons ? reasons[origin->reason] : NULL },
 			  { LABEL_PID, pid.text },
-			  { LABEL_RELATION, type.name ? NULL : RELATION_HELD_CPU });
+			  { LABEL_RELATION, is_holder ? RELATION_HELD_CPU : NULL });
 }
 
 static struct labels *labels_of(struct raw_samples *samples, struct origin origin)

@@ -2,9 +2,9 @@
 
 #include "bpf/offcpu/offcpu.h"
 #include "exporter/base/clock.h"
-#include "exporter/recorder/stall_detector.h"
 #include "exporter/recorder/tally.h"
 #include "exporter/recorder/window_clock.h"
+#include "exporter/sources/offcpu/stall_detector.h"
 
 #define SECONDS(n) ((int64_t)((n)*NS_PER_SECOND))
 #define MS(n) ((n)*NS_PER_MS)
@@ -117,7 +117,7 @@ static void add_stall(struct tally *tally, const char *cgroup, int number, int64
 	struct labels *labels = LABELS_NEW({ LABEL_CGROUP, cgroup }, { LABEL_REASON, "lock" });
 	AUTO(stack_unref) struct stack *stack = stack_of(function);
 
-	tally_add_stall(
+	tally_add_event(
 		tally,
 		&(struct event){ .duration_ns = duration_ns, .labels = labels, .stack = stack });
 }
@@ -132,12 +132,12 @@ UNIT_TEST(noisy_cgroups_do_not_crowd_out_a_quiet_ones_stall)
 	add_stall(tally, "/quiet", 0, MS(30));
 
 	AUTO(window_unref)
-	struct window *window = tally_window(tally, 1, &(struct recording){ .hz = 1 });
+	struct window *window = tally_window(tally, 1);
 	const struct event *stalls = (struct event *)window->events->data;
 
-	assert_int_equal(window->events->len, TALLY_MAX_STALLS);
+	assert_int_equal(window->events->len, TALLY_MAX_EVENTS);
 	assert_int_equal(stalls[0].duration_ns, SECONDS(1) + 999);
-	assert_int_equal(stalls[TALLY_MAX_STALLS - 1].duration_ns, MS(30));
+	assert_int_equal(stalls[TALLY_MAX_EVENTS - 1].duration_ns, MS(30));
 }
 
 int main(void)

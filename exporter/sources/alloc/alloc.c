@@ -1,12 +1,15 @@
-#include "exporter/sources/alloc/alloc.h"
-
+/*
+ * Allocation profiles, from uprobes on the allocators of one request's processes. Nothing is loaded
+ * until a request asks for it, and all is removed when that request ends.
+ */
 #include <bpf/bpf.h>
 #include <errno.h>
 
 #include "exporter/probes/access.h"
-#include "exporter/probes/cgroup_paths.h"
 #include "exporter/probes/iterator_reading.h"
 #include "exporter/sources/alloc/prober.h"
+#include "exporter/sources/source.h"
+#include "exporter/sources/types.h"
 
 #include "bpf/alloc/alloc.skel.h"
 
@@ -19,9 +22,20 @@
 #define MAX_SESSIONS 16
 #define CLOSE_PATIENCE_US (2 * G_TIME_SPAN_SECOND)
 
+/* Tools know allocations by the names in Go's profiles. */
+static const struct profile_type alloc_type = {
+	.name = "alloc",
+	.unit = UNIT_BYTES,
+	.is_on_request = true,
+	.value_name = "alloc_space",
+	.objects_name = "alloc_objects",
+};
+
+/* The source's state. It lets one request at a time have probes. */
 struct alloc_gate {
 	const struct collector_host *host;
 	struct probes *probes;
+	unsigned int type_id;
 
 	GMutex lock;
 	GCond session_freed;
@@ -37,15 +51,21 @@ struct alloc_session {
 	struct prober *prober;
 };
 
-struct alloc_gate *alloc_gate_new(const struct collector_host *host, struct probes *probes)
+static int alloc_open(struct source_context *context, void **ret_state, struct error *err)
 {
+	/* It has no flag of its own: --collector.profiler turns it on and off. */
+	if (!source_is_recorded(context, &cpu_type))
+		return error_set(err, -EOPNOTSUPP, "the profiler is off");
+
 	struct alloc_gate *gate = g_new0(struct alloc_gate, 1);
 
-	gate->host = host;
-	gate->probes = probes;
+	gate->host = source_host(context);
+	gate->probes = stacks_probes(source_stacks(context));
+	gate->type_id = source_add_type(context, &alloc_type);
 	g_mutex_init(&gate->lock);
 	g_cond_init(&gate->session_freed);
-	return gate;
+	*ret_state = gate;
+	return 0;
 }
 
 static bool gate_empties(struct alloc_gate *gate)
@@ -59,10 +79,12 @@ static bool gate_empties(struct alloc_gate *gate)
 	return !gate->n_sessions;
 }
 
-void alloc_gate_free(struct alloc_gate *gate)
+static void alloc_close(void *state)
 {
+	struct alloc_gate *gate = state;
+
 	/* A session that is held up may wake at any time, and must still find its gate. */
-	if (!gate || !gate_empties(gate))
+	if (!gate_empties(gate))
 		return;
 	g_cond_clear(&gate->session_freed);
 	g_mutex_clear(&gate->lock);
@@ -111,6 +133,7 @@ static int load(struct alloc_session *session, unsigned int hz, struct error *er
 		return r;
 	/* Even where access_kernel_problem() has one, since a uprobe runs with no lock held. */
 	skeleton->rodata->settings.reads_user_memory = true;
+	skeleton->rodata->type_id = session->gate->type_id;
 	skeleton->rodata->budget = (uint64_t)BUDGET_PER_HZ * (hz ?: USUAL_HZ);
 	r = alloc_bpf__load(skeleton) ?: alloc_bpf__attach(skeleton);
 	if (r < 0)
@@ -174,9 +197,11 @@ static void release(struct alloc_session *session)
 	g_thread_unref(g_thread_new("detach", session_free, session));
 }
 
-int alloc_begin(struct alloc_gate *gate, const struct selection *selection, unsigned int hz,
-		struct alloc_session **ret, struct error *err)
+/* Processes and libraries that appear later are probed too. Fails with -EBUSY or -EOPNOTSUPP. */
+static int alloc_begin(void *state, const struct selection *selection, unsigned int hz,
+		       void **ret_session, struct error *err)
 {
+	struct alloc_gate *gate = state;
 	int r = gate_take(gate, err);
 
 	if (r < 0)
@@ -192,17 +217,20 @@ int alloc_begin(struct alloc_gate *gate, const struct selection *selection, unsi
 	}
 	session->prober = prober_new(collector_flag(gate->host, "path.procfs"), &session->uprobes,
 				     list_selected, session);
-	*ret = session;
+	*ret_session = session;
 	return 0;
 }
 
-int alloc_await(struct alloc_session *session, struct error *err)
+static int alloc_await(void *data, struct error *err)
 {
+	struct alloc_session *session = data;
+
 	return prober_await(session->prober, err);
 }
 
-char *alloc_end(struct alloc_session *session)
+static char *alloc_end(void *data)
 {
+	struct alloc_session *session = data;
 	char *remark = prober_describe(session->prober);
 
 	prober_cancel(session->prober);
@@ -210,3 +238,10 @@ char *alloc_end(struct alloc_session *session)
 	release(session);
 	return remark;
 }
+
+const struct source alloc_source = {
+	.types = (const struct profile_type *const[]){ &alloc_type, NULL },
+	.open = alloc_open,
+	.close = alloc_close,
+	.request = { .begin = alloc_begin, .await = alloc_await, .end = alloc_end },
+};

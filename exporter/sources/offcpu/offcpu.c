@@ -1,11 +1,13 @@
-/* How long each cgroup's threads waited, and why. The counting is done in the kernel. */
+/*
+ * Off-CPU time: how long each cgroup's threads waited, why, and in which stacks. The kernel does
+ * the counting. This file makes metrics of the counts, and stalls of the longest waits.
+ */
 #include <errno.h>
 
 #include "exporter/base/clock.h"
-#include "exporter/cgroups/series.h"
 #include "exporter/model/reason.h"
 #include "exporter/sources/offcpu/scheduler.h"
-#include "exporter/sources/sampling.h"
+#include "exporter/sources/offcpu/stall_detector.h"
 #include "exporter/sources/types.h"
 
 /* NOLINTBEGIN(misc-redundant-expression) */
@@ -17,6 +19,26 @@ _Static_assert(OVERFLOW_SERIES == CGROUP_SERIES_OVERFLOW, "the probes' keys are 
 
 /* Threads' worth of waiting from which a series is worth an exemplar. */
 #define BUSY_RATE 0.05
+
+const struct profile_type offcpu_type = {
+	.name = "offcpu",
+	.unit = UNIT_NANOSECONDS,
+	.is_in_scheduler = true,
+	.reasons = reason_names,
+};
+
+static const struct profile_type lock_type = {
+	.name = "lock",
+	.unit = UNIT_NANOSECONDS,
+	.parts = { "offcpu" },
+	.only_reason = "lock",
+};
+
+const struct profile_type wall_type = {
+	.name = "wall",
+	.unit = UNIT_NANOSECONDS,
+	.parts = { "cpu", "offcpu" },
+};
 
 enum {
 	TOTAL,
@@ -61,10 +83,13 @@ struct counts {
 };
 
 struct offcpu {
-	const struct collector_host *host;
 	struct scheduler_probes *probes;
 	unsigned int histogram_reasons; /* a bit for each */
 	struct cgroup_series *series;
+
+	/* These belong to the recorder's thread. */
+	struct stall_detector *detector;
+	uint64_t n_stacks; /* of the waits that have ended in this window */
 };
 
 struct scrape {
@@ -200,27 +225,70 @@ static void offcpu_close(void *state)
 
 	scheduler_probes_free(offcpu->probes);
 	cgroup_series_free(offcpu->series);
+	stall_detector_free(offcpu->detector);
 	g_free(offcpu);
 }
 
-static int offcpu_open(const struct collector_host *host, void **ret_state, struct error *err)
+static int offcpu_open(struct source_context *context, void **ret_state, struct error *err)
 {
 	struct offcpu *offcpu = g_new0(struct offcpu, 1);
 
-	offcpu->host = host;
-	offcpu->series = cgroup_series_new(host_cgroup_selector(host), sizeof(struct counts),
-					   sampling_cgroup_path, host);
+	offcpu->series = source_cgroup_series_new(context, sizeof(struct counts));
+	offcpu->detector = stall_detector_new();
 
-	int r = parse_reasons(host, &offcpu->histogram_reasons, err);
+	int r = parse_reasons(source_host(context), &offcpu->histogram_reasons, err);
 
 	if (r == 0)
-		r = scheduler_probes_new(host, &offcpu->probes, err);
+		r = scheduler_probes_new(context, source_add_type(context, &offcpu_type),
+					 &offcpu->probes, err);
 	if (r < 0) {
 		offcpu_close(offcpu);
 		return r;
 	}
+	if (scheduler_probes_stack_problem(offcpu->probes))
+		source_drop_types(context);
 	*ret_state = offcpu;
 	return 0;
+}
+
+/* Stacks wait for the first window, since until then nobody empties the ring buffer. */
+static void offcpu_set_frequency(void *state, unsigned int hz G_GNUC_UNUSED)
+{
+	scheduler_probes_take_stacks(((struct offcpu *)state)->probes);
+}
+
+/* If the sweep came after the cut, a long wait that ended between the two would miss this slice. */
+static void offcpu_before_cut(void *state, const struct cut *cut)
+{
+	scheduler_probes_sweep(((struct offcpu *)state)->probes, cut);
+}
+
+static bool offcpu_make_event(void *state, const struct cut *cut, const struct raw_sample *raw,
+			      const struct sample *sample, struct event *ret)
+{
+	struct offcpu *offcpu = state;
+
+	if (!raw->count.longest.length_ns) /* a sweep found it, and it has not ended */
+		return false;
+	offcpu->n_stacks += sample->count;
+	if (!stall_detector_consider(offcpu->detector, sample, &raw->count,
+				     cut->span.to_ns - cut->span.from_ns, cut->monotonic_ns))
+		return false;
+	*ret = stall_event(cut, raw, sample->stack);
+	return true;
+}
+
+static void offcpu_end_window(void *state, const struct window *window)
+{
+	struct offcpu *offcpu = state;
+
+	scheduler_probes_fit_budget(offcpu->probes, offcpu->n_stacks, window_span(window));
+	offcpu->n_stacks = 0;
+}
+
+static uint64_t offcpu_overhead_ns(void *state)
+{
+	return scheduler_probes_cpu_ns(((struct offcpu *)state)->probes);
 }
 
 static const struct collector_flag offcpu_flags[] = {
@@ -233,15 +301,26 @@ static const struct collector_flag offcpu_flags[] = {
 	{ 0 },
 };
 
-const struct collector offcpu_collector = {
+static const struct collector offcpu_collector = {
 	.abi = COLLECTOR_ABI,
 	.name = "offcpu",
 	.help = "every wait, by cgroup and reason, and the stacks of those that matter",
 	.families = offcpu_families,
 	.flags = offcpu_flags,
 	.check = offcpu_check,
-	.open = offcpu_open,
 	.collect = offcpu_collect,
 	.diagnose = offcpu_diagnose,
 	.close = offcpu_close,
+};
+
+const struct source offcpu_source = {
+	.types = (const struct profile_type *const[]){ &offcpu_type, &lock_type, &wall_type, NULL },
+	.collector = &offcpu_collector,
+	.open = offcpu_open,
+	.set_frequency = offcpu_set_frequency,
+	.before_cut = offcpu_before_cut,
+	.make_event = offcpu_make_event,
+	.end_window = offcpu_end_window,
+	.overhead_name = "scheduler",
+	.overhead_ns = offcpu_overhead_ns,
 };

@@ -3,12 +3,11 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 
+#include "exporter/base/clock.h"
 #include "exporter/base/log.h"
-#include "exporter/cgroups/series.h"
 #include "exporter/probes/iterator_reading.h"
 #include "exporter/probes/map_reading.h"
 #include "exporter/sources/offcpu/syscalls.h"
-#include "exporter/symbolize/kernel_symbols.h"
 
 #include "bpf/offcpu/offcpu.skel.h"
 
@@ -17,38 +16,68 @@
 /* Idle threads whose stacks one sweep takes before they have waited for two windows. */
 #define SWEEP_BUDGET 256
 
+/* A sweep skips a wait that is younger than this, and leaves it to the slice in which it ends. */
+#define SWEEP_MIN_AGE_NS (100 * NS_PER_MS)
+#define SWEEP_MIN_SHARE_OF_WINDOW 10
+
+/* The stacks a second for the whole host, and the range of each series' budget. */
+#define HOST_STACKS(n_cpus) (200 + 10 * (n_cpus))
+#define MIN_STACK_BUDGET 2
+#define MAX_STACK_BUDGET 256
+
 struct scheduler_probes {
-	const struct collector_host *host;
+	struct source_context *context;
 	struct offcpu_bpf *skeleton;
 	const char *stack_problem;
 };
 
-/* Not before the first window: until then nobody reads the ring buffer, and it would fill. */
-static void begin_taking_stacks(void *context, unsigned int hz G_GNUC_UNUSED)
+void scheduler_probes_take_stacks(struct scheduler_probes *probes)
 {
-	struct scheduler_probes *probes = context;
-
 	probes->skeleton->bss->take_stacks = true;
 }
 
-static int open_sweep(void *context, int64_t min_age_ns)
+void scheduler_probes_sweep(struct scheduler_probes *probes, const struct cut *cut)
 {
-	struct scheduler_probes *probes = context;
 	struct offcpu_bpf *skeleton = probes->skeleton;
+	int64_t window_ns = collector_flag_number(source_host(probes->context), "profile.window");
 
-	skeleton->bss->sweep_min_age_ns = min_age_ns;
+	skeleton->bss->sweep_min_age_ns =
+		cut->ends_window ? window_ns / SWEEP_MIN_SHARE_OF_WINDOW : SWEEP_MIN_AGE_NS;
 	skeleton->bss->sweep_budget = SWEEP_BUDGET;
-	skeleton->bss->sweep_always_ns = 2 * collector_flag_number(probes->host, "profile.window");
-	return bpf_iter_create(bpf_link__fd(skeleton->links.sweep_waiting));
+	skeleton->bss->sweep_always_ns = 2 * window_ns;
+
+	AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(skeleton->links.sweep_waiting));
+
+	if (fd < 0)
+		log_warn("cannot list the threads that are waiting: %s", g_strerror(-fd));
+	else
+		stacks_read_sweep(source_stacks(probes->context), fd);
+}
+
+/* The probes keep each series within the budget. This keeps their sum within the host's limit. */
+void scheduler_probes_fit_budget(struct scheduler_probes *probes, uint64_t n_stacks,
+				 struct span span)
+{
+	double allowed = HOST_STACKS(sysconf(_SC_NPROCESSORS_ONLN)) *
+			 (double)(span.to_ns - span.from_ns) / NS_PER_SECOND;
+	double factor = MIN(allowed / (n_stacks + 1), 2);
+	__u32 *budget = &probes->skeleton->bss->stack_budget;
+
+	*budget = CLAMP(*budget * factor, MIN_STACK_BUDGET, MAX_STACK_BUDGET);
+}
+
+uint64_t scheduler_probes_cpu_ns(const struct scheduler_probes *probes)
+{
+	return __atomic_load_n(&probes->skeleton->bss->scheduling_ns[0], __ATOMIC_RELAXED);
 }
 
 static int load(struct scheduler_probes *probes, bool by_tracepoint, struct error *err)
 {
 	struct offcpu_bpf *skeleton = probes->skeleton;
 
+	skeleton->bss->stack_budget = MAX_STACK_BUDGET;
 	syscalls_classify(skeleton->rodata->syscall_classes);
-	bpf_map__set_max_entries(skeleton->maps.waits,
-				 cgroup_series_map_size(host_cgroup_selector(probes->host)));
+	bpf_map__set_max_entries(skeleton->maps.waits, source_cgroup_map_size(probes->context));
 	bpf_program__set_autoload(skeleton->progs.after_switch_tracepoint, by_tracepoint);
 	bpf_program__set_autoload(skeleton->progs.after_switch_kprobe, !by_tracepoint);
 
@@ -58,14 +87,14 @@ static int load(struct scheduler_probes *probes, bool by_tracepoint, struct erro
 		r = bpf_map_update_elem(bpf_map__fd(skeleton->maps.waits),
 					&(__u64){ OVERFLOW_SERIES }, &(struct cgroup_waits){},
 					BPF_NOEXIST);
-	return r < 0 ? sampling_explain(err, r, WHAT) : 0;
+	return r < 0 ? probes_explain(err, r, WHAT) : 0;
 }
 
 static bool attach_kprobe(struct scheduler_probes *probes)
 {
 	struct offcpu_bpf *skeleton = probes->skeleton;
-	g_autofree char *symbol = kernel_symbols_find_name(sampling_kernel_symbols(probes->host),
-							   "finish_task_switch");
+	g_autofree char *symbol = kernel_symbols_find_name(
+		stacks_kernel_symbols(source_stacks(probes->context)), "finish_task_switch");
 
 	if (symbol)
 		skeleton->links.after_switch_kprobe = bpf_program__attach_kprobe(
@@ -86,14 +115,15 @@ static int adopt_threads(struct scheduler_probes *probes)
 	return r;
 }
 
-static int start(struct scheduler_probes *probes, struct error *err)
+static int start(struct scheduler_probes *probes, unsigned int type_id, struct error *err)
 {
 	probes->skeleton = offcpu_bpf__open();
 	if (!probes->skeleton)
-		return sampling_explain(err, -errno, WHAT);
+		return probes_explain(err, -errno, WHAT);
+	probes->skeleton->rodata->type_id = type_id;
 
-	int r = sampling_share(probes->host, probes->skeleton->obj,
-			       &probes->skeleton->rodata->settings, err);
+	int r = source_share_maps(probes->context, probes->skeleton->obj,
+				  &probes->skeleton->rodata->settings, err);
 
 	if (r < 0)
 		return r;
@@ -106,31 +136,24 @@ static int start(struct scheduler_probes *probes, struct error *err)
 		return r;
 	r = offcpu_bpf__attach(probes->skeleton) ?: adopt_threads(probes);
 	if (r < 0)
-		return sampling_explain(err, r, WHAT);
+		return probes_explain(err, r, WHAT);
 
 	if (!by_tracepoint && !attach_kprobe(probes)) {
 		probes->stack_problem =
 			"waits have no stacks: they need a kernel with the tracepoint sched_exit_tp, or one that allows a kprobe on finish_task_switch (CONFIG_KPROBES, and CAP_SYS_ADMIN where kernel.perf_event_paranoid is above 2)";
 		log_warn("%s", probes->stack_problem);
-		return 0;
 	}
-	sampling_add_source(probes->host, &(struct sample_source){
-						  .type = SAMPLE_OFFCPU,
-						  .set_frequency = begin_taking_stacks,
-						  .open_sweep = open_sweep,
-						  .context = probes,
-					  });
 	return 0;
 }
 
-int scheduler_probes_new(const struct collector_host *host, struct scheduler_probes **ret,
-			 struct error *err)
+int scheduler_probes_new(struct source_context *context, unsigned int type_id,
+			 struct scheduler_probes **ret, struct error *err)
 {
 	struct scheduler_probes *probes = g_new0(struct scheduler_probes, 1);
 
-	probes->host = host;
+	probes->context = context;
 
-	int r = start(probes, err);
+	int r = start(probes, type_id, err);
 
 	if (r < 0) {
 		scheduler_probes_free(probes);

@@ -4,17 +4,28 @@
 #include <glib.h>
 
 #include "bpf/offcpu/offcpu.h"
-#include "exporter/sources/sampling.h"
+#include "exporter/sources/source.h"
 
 struct scheduler_probes;
 
-/* Also makes them a source of the recorder, if this kernel lets them take stacks. */
-int scheduler_probes_new(const struct collector_host *host, struct scheduler_probes **ret,
-			 struct error *err);
+/* Their samples will have the type `type_id`. */
+int scheduler_probes_new(struct source_context *context, unsigned int type_id,
+			 struct scheduler_probes **ret, struct error *err);
 void scheduler_probes_free(struct scheduler_probes *probes);
 
 /* Why they take no stacks, with the remedy; or NULL if they do. */
 const char *scheduler_probes_stack_problem(const struct scheduler_probes *probes);
+
+/* Only for probes that can take stacks. They take none before the first call. */
+void scheduler_probes_take_stacks(struct scheduler_probes *probes);
+/* Adds the waits that are still in progress to the samples that the cut will take. */
+void scheduler_probes_sweep(struct scheduler_probes *probes, const struct cut *cut);
+/* Adjusts the budget for stacks, given that `n_stacks` were taken in `span`. */
+void scheduler_probes_fit_budget(struct scheduler_probes *probes, uint64_t n_stacks,
+				 struct span span);
+
+/* The CPU time that they have spent in timing waits. Safe from any thread. */
+uint64_t scheduler_probes_cpu_ns(const struct scheduler_probes *probes);
 
 /* These return 0 or a negative errno. */
 typedef void ended_callback(void *context, uint64_t key, const struct cgroup_waits *waits);

@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "exporter/base/nearest.h"
-#include "exporter/sources/types.h"
 
 #define FLAG "--collector.pmu.events"
 
@@ -121,7 +120,8 @@ static int add_event(struct pmu_events *events, const char *name, struct error *
 	for (unsigned int i = 0; i < events->count; i++)
 		if (strcmp(events->items[i].name, name) == 0)
 			return error_set(err, -EINVAL, FLAG ": \"%s\" is listed twice", name);
-	if (strcmp(name, faults_type.name) == 0)
+	/* perf has this alias for page-faults, and here it would name a second type. */
+	if (strcmp(name, "faults") == 0)
 		return error_set(err, -EINVAL,
 				 FLAG ": \"%s\" is a type of profile: write page-faults", name);
 	event->group = events->group_count;
@@ -164,4 +164,19 @@ int pmu_events_parse(const char *list, struct pmu_events *ret, struct error *err
 	if (!ret->count)
 		return error_set(err, -EINVAL, FLAG " is empty; --no-collector.pmu counts nothing");
 	return 0;
+}
+
+bool pmu_event_type(const char *name, struct profile_type *ret)
+{
+	static const char *const generic[] = {
+		"cycles",	    "instructions", "branches",	  "branch-misses",
+		"cache-references", "cache-misses", "ref-cycles", NULL,
+	};
+
+	*ret = (struct profile_type){
+		.name = name,
+		.is_hardware = true,
+		.ratio_type = g_str_equal(name, "cycles") ? "instructions" : NULL,
+	};
+	return g_strv_contains(generic, name) || strchr(name, ':');
 }

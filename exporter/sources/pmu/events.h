@@ -5,6 +5,8 @@
 #include <linux/perf_event.h>
 #include <perfmon/pfmlib.h>
 
+#include "exporter/model/type.h"
+
 #define PMU_MAX_EVENTS 64
 
 struct pmu_event {
@@ -32,3 +34,9 @@ void pmu_known_events(void (*visit)(const pfm_event_info_t *event, void *context
 
 /* `list` is like "{cycles,instructions},r00c4". An event outside braces is a group of its own. */
 int pmu_events_parse(const char *list, struct pmu_events *ret, struct error *err);
+
+/*
+ * Describes the profile type of an event, borrowing `name`. Returns whether the name is surely an
+ * event's on some host: it is one of perf's generic ones, or has a colon.
+ */
+bool pmu_event_type(const char *name, struct profile_type *ret);

@@ -4,8 +4,8 @@
 #include <glib.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 
-#include "exporter/daemon/setup.h"
 #include "exporter/sources/pmu/status.h"
 #include "exporter/sources/pmu/topology.h"
 
@@ -93,16 +93,12 @@ static void try_known_event(const pfm_event_info_t *event, void *listing)
 	}
 }
 
-int pmu_listing_main(char **arguments)
+int pmu_print_events(void)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	int cpu = sched_getcpu();
 	struct listing listing = { .cpu = MAX(cpu, 0), .seen = seen };
 
-	if (*arguments) {
-		fputs("usage: cpulens events\n", stderr);
-		return EXIT_USAGE;
-	}
 	listing.pmu_type = topology_hybrid_pmu("/sys", listing.cpu);
 	try_usual_names(&listing);
 	if (listing.denied) {

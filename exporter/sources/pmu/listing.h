@@ -1,4 +1,4 @@
 #pragma once
 
-/* `cpulens events`. Returns the exit status. */
-int pmu_listing_main(char **arguments);
+/* Prints the events that this host can count, for `cpulens events`. Returns the exit status. */
+int pmu_print_events(void);

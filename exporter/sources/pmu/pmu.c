@@ -253,7 +253,7 @@ static int pmu_check(const struct collector_host *host, struct error *err)
 }
 
 /* The CPUs' counters work without it, so a failure is only logged. */
-static void start_sampling(const struct collector_host *host, struct pmu_state *state)
+static void start_sampling(struct source_context *context, struct pmu_state *state)
 {
 	struct error *err = &state->sampler_error;
 	bool wanted[PMU_MAX_EVENTS], any = false;
@@ -265,7 +265,7 @@ static void start_sampling(const struct collector_host *host, struct pmu_state *
 	if (!any)
 		error_set(err, -EOPNOTSUPP,
 			  "the PMU counts, but gives no interrupt to sample with");
-	else if (pmu_sampler_new(host, &state->events, wanted, &state->sampler, err) == 0)
+	else if (pmu_sampler_new(context, &state->events, wanted, &state->sampler, err) == 0)
 		pmu_counters_set_sampler(state->counters, state->sampler);
 
 	if (!state->sampler || pmu_counters_visit(state->counters, note_statuses, state, err) < 0)
@@ -273,8 +273,9 @@ static void start_sampling(const struct collector_host *host, struct pmu_state *
 		       err->message);
 }
 
-static int pmu_open(const struct collector_host *host, void **ret_state, struct error *err)
+static int pmu_open(struct source_context *context, void **ret_state, struct error *err)
 {
+	const struct collector_host *host = source_host(context);
 	AUTO(pmu_close) struct pmu_state *state = g_new0(struct pmu_state, 1);
 	int64_t turn_ns = collector_flag_number(host, "profile.window") / TURNS_PER_WINDOW;
 	bool counted = false;
@@ -296,7 +297,7 @@ static int pmu_open(const struct collector_host *host, void **ret_state, struct 
 			"cannot count %s or any other event: %s", state->events.items[0].name,
 			pmu_status_problem(&state->statuses[0]));
 	report_new_problems(state);
-	start_sampling(host, state);
+	start_sampling(context, state);
 	*ret_state = g_steal_pointer(&state);
 	return 0;
 }
@@ -312,16 +313,22 @@ static const struct collector_flag pmu_flags[] = {
 	{ 0 },
 };
 
-const struct collector pmu_collector = {
+static const struct collector pmu_collector = {
 	.abi = COLLECTOR_ABI,
 	.name = "pmu",
 	.help = "performance counters by CPU and by cgroup, IPC, miss ratios and event profiles",
 	.families = pmu_families,
 	.flags = pmu_flags,
 	.check = pmu_check,
-	.open = pmu_open,
 	.collect = pmu_collect,
 	.end_window = pmu_end_window,
 	.diagnose = pmu_diagnose,
 	.close = pmu_close,
+};
+
+const struct source pmu_source = {
+	.types = (const struct profile_type *const[]){ NULL },
+	.find_type = pmu_event_type,
+	.collector = &pmu_collector,
+	.open = pmu_open,
 };

@@ -8,21 +8,22 @@
 #include "exporter/base/cleanup.h"
 #include "exporter/probes/map_reading.h"
 #include "exporter/sources/pmu/period.h"
-#include "exporter/sources/sampling.h"
 
 #include "bpf/pmu/events.skel.h"
 
 #define WHAT "the probes for PMU events"
 
-_Static_assert(PMU_MAX_EVENTS <= MAX_NAMED_TYPES, "each event needs a type of sample");
+/* NOLINTNEXTLINE(misc-redundant-expression) */
+_Static_assert(PMU_MAX_EVENTS <= MAX_SAMPLED_EVENTS, "the probe must have a count for each event");
+_Static_assert(PMU_MAX_EVENTS + 16 <= SAMPLE_TYPES, "events must leave type ids for other sources");
 /* NOLINTNEXTLINE(misc-redundant-expression) */
 _Static_assert(OTHER_CGROUPS == CGROUP_SERIES_OVERFLOW, "the probe's keys are passed on");
 
 struct pmu_sampler {
-	const struct collector_host *host;
+	struct source_context *context;
 	const struct pmu_events *events;
-	enum sample_type types[PMU_MAX_EVENTS]; /* below SAMPLE_FIRST_NAMED if it is not sampled */
-	double hz;				/* for each event on each CPU */
+	int type_ids[PMU_MAX_EVENTS]; /* -1 for an event that is not sampled */
+	double hz;		      /* for each event on each CPU */
 	struct events_bpf *skeleton;
 	struct cgroup_series *series;
 	struct ring_buffer *alarms;
@@ -57,13 +58,13 @@ static void attach(struct pmu_sampler *sampler, const struct pmu_group *group,
 	unsigned int event = counter->event - sampler->events->items;
 	LIBBPF_OPTS(bpf_link_create_opts, link, .perf_event.bpf_cookie = source - sampler->sources);
 
-	if (sampler->types[event] < SAMPLE_FIRST_NAMED)
+	if (sampler->type_ids[event] < 0)
 		return;
 	*source = (struct event_source){
 		.min_burst_ns = BURST_OVERFLOWS * NS_PER_SECOND / sampler->hz / PERIOD_ALARM_FACTOR,
 		.scale = SCALE_ONE,
 		.event = event,
-		.type = sampler->types[event],
+		.type = sampler->type_ids[event],
 		.burst_start_ns = clock_monotonic_ns(),
 		.count = counter->raw,
 		.enabled_ns = group->kernel_enabled_ns,
@@ -167,7 +168,8 @@ static void take_cgroup(void *context, const void *key, const void *events)
 {
 	struct pmu_sampler *sampler = context;
 	uint64_t id = *(const uint64_t *)key;
-	g_autofree char *path = sampling_cgroup_path(sampler->host, id);
+	g_autofree char *path =
+		cgroup_path_read(stacks_probes(source_stacks(sampler->context)), id);
 
 	/* Without a path it has been removed, and a last sample put it back just then. */
 	if (path || id == OTHER_CGROUPS)
@@ -216,7 +218,7 @@ static int load(struct pmu_sampler *sampler)
 	sampler->n_sources = MAX(libbpf_num_possible_cpus(), 1) * sampler->events->count;
 	bpf_map__set_max_entries(skeleton->maps.sources, sampler->n_sources);
 	bpf_map__set_max_entries(skeleton->maps.cgroup_events,
-				 cgroup_series_map_size(host_cgroup_selector(sampler->host)));
+				 source_cgroup_map_size(sampler->context));
 
 	int r = events_bpf__load(skeleton) ?: events_bpf__attach(skeleton);
 
@@ -253,35 +255,34 @@ void pmu_sampler_free(struct pmu_sampler *sampler)
 
 DEFINE_AUTO(struct pmu_sampler, pmu_sampler_free)
 
-int pmu_sampler_new(const struct collector_host *host, const struct pmu_events *events,
+int pmu_sampler_new(struct source_context *context, const struct pmu_events *events,
 		    const bool *wanted, struct pmu_sampler **ret, struct error *err)
 {
 	AUTO(pmu_sampler_free) struct pmu_sampler *sampler = g_new0(struct pmu_sampler, 1);
 	unsigned int n_wanted = 0;
 
-	sampler->host = host;
+	sampler->context = context;
 	sampler->events = events;
-	sampler->series =
-		cgroup_series_new(host_cgroup_selector(host), sizeof(struct cgroup_events),
-				  sampling_cgroup_path, host);
+	sampler->series = source_cgroup_series_new(context, sizeof(struct cgroup_events));
 	sampler->skeleton = events_bpf__open();
 	if (!sampler->skeleton)
-		return sampling_explain(err, -errno, WHAT);
+		return probes_explain(err, -errno, WHAT);
 
-	int r = sampling_share(host, sampler->skeleton->obj, &sampler->skeleton->rodata->settings,
-			       err);
+	int r = source_share_maps(context, sampler->skeleton->obj,
+				  &sampler->skeleton->rodata->settings, err);
 
 	if (r < 0)
 		return r;
 	r = load(sampler);
 	if (r < 0)
-		return sampling_explain(err, r, WHAT);
+		return probes_explain(err, r, WHAT);
 
 	for (unsigned int i = 0; i < events->count; i++) {
-		if (!wanted[i])
-			continue;
-		sampler->types[i] = sampling_add_type(host, events->items[i].name);
-		n_wanted++;
+		struct profile_type type;
+
+		pmu_event_type(events->items[i].name, &type);
+		sampler->type_ids[i] = wanted[i] ? (int)source_add_type(context, &type) : -1;
+		n_wanted += wanted[i];
 	}
 	sampler->hz = PERIOD_BUDGET_HZ / MAX(n_wanted, 1);
 	*ret = g_steal_pointer(&sampler);

@@ -8,14 +8,13 @@
 #include <glib.h>
 
 #include "bpf/pmu/events.h"
-#include "exporter/cgroups/series.h"
 #include "exporter/sources/pmu/cpu.h"
-#include "exporter/sources/sampling.h"
+#include "exporter/sources/source.h"
 
 struct pmu_sampler;
 
 /* Only while the collector opens. Adds a type of profile for each of `events` that is `wanted`. */
-int pmu_sampler_new(const struct collector_host *host, const struct pmu_events *events,
+int pmu_sampler_new(struct source_context *context, const struct pmu_events *events,
 		    const bool *wanted, struct pmu_sampler **ret, struct error *err);
 void pmu_sampler_free(struct pmu_sampler *sampler);
 

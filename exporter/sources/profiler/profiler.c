@@ -11,11 +11,24 @@
 
 #include "bpf/profiler/profiler.h"
 #include "exporter/base/clock.h"
-#include "exporter/sources/sampling.h"
-#include "exporter/symbolize/kernel_symbols.h"
+#include "exporter/probes/access.h"
+#include "exporter/sources/source.h"
+#include "exporter/sources/types.h"
 
 #include "bpf/profiler/profiler.skel.h"
 
+const struct profile_type cpu_type = {
+	.name = "cpu",
+	.unit = UNIT_NANOSECONDS,
+	.is_periodic = true,
+};
+
+static const struct profile_type faults_type = {
+	.name = "faults",
+	.reasons = (const char *[]){ [FAULT_MINOR] = "minor", [FAULT_MAJOR] = "major", NULL },
+};
+
+/* The perf events of one CPU. */
 struct ticker {
 	int fd;			     /* -1 while its CPU is offline */
 	uint64_t clock_ns;	     /* its last reading */
@@ -23,7 +36,7 @@ struct ticker {
 };
 
 struct profiler {
-	const struct collector_host *host;
+	struct source_context *context;
 	struct profiler_bpf *skeleton;
 	int n_cpus;
 	struct ticker *tickers;
@@ -93,9 +106,10 @@ static bool ticker_is_running(struct ticker *ticker)
 	       ticker->clock_ns != before_ns;
 }
 
-static void profiler_set_frequency(void *context, unsigned int hz)
+/* Also reopens the events of the CPUs that have come online since the last call. */
+static void profiler_set_frequency(void *state, unsigned int hz)
 {
-	struct profiler *profiler = context;
+	struct profiler *profiler = state;
 	uint64_t period_ns = NS_PER_SECOND / hz;
 	bool changed = period_ns != profiler->skeleton->bss->period_ns;
 
@@ -112,14 +126,18 @@ static void profiler_set_frequency(void *context, unsigned int hz)
 	}
 }
 
+static struct kernel_symbols *kernel_of(const struct profiler *profiler)
+{
+	return stacks_kernel_symbols(source_stacks(profiler->context));
+}
+
 static void find_softirq_handlers(struct profiler *profiler)
 {
 	static const char *const names[SOFTIRQ_HANDLERS] = { "handle_softirqs", "__do_softirq" };
 	uint64_t start, end;
 
 	for (int i = 0; i < SOFTIRQ_HANDLERS; i++)
-		if (kernel_symbols_find_range(sampling_kernel_symbols(profiler->host), names[i],
-					      &start, &end))
+		if (kernel_symbols_find_range(kernel_of(profiler), names[i], &start, &end))
 			profiler->skeleton->rodata->softirq_handlers[i] =
 				(struct address_range){ start, end };
 }
@@ -129,17 +147,21 @@ static int load(struct profiler *profiler, struct error *err)
 	struct profiler_bpf *skeleton = profiler->skeleton = profiler_bpf__open();
 
 	if (!skeleton)
-		return sampling_explain(err, -errno, "the sampling probe");
+		return probes_explain(err, -errno, "the sampling probe");
 
-	int r = sampling_share(profiler->host, skeleton->obj, &skeleton->rodata->settings, err);
+	int r = source_share_maps(profiler->context, skeleton->obj, &skeleton->rodata->settings,
+				  err);
 
 	if (r < 0)
 		return r;
+	skeleton->rodata->cpu_type_id = source_add_type(profiler->context, &cpu_type);
+	skeleton->rodata->faults_type_id = source_add_type(profiler->context, &faults_type);
 	find_softirq_handlers(profiler);
 	skeleton->bss->period_ns =
-		NS_PER_SECOND / collector_flag_number(profiler->host, "profile.frequency");
+		NS_PER_SECOND /
+		collector_flag_number(source_host(profiler->context), "profile.frequency");
 	r = profiler_bpf__load(skeleton);
-	return r < 0 ? sampling_explain(err, r, "the sampling probe") : 0;
+	return r < 0 ? probes_explain(err, r, "the sampling probe") : 0;
 }
 
 /* Only a trial, since sampling begins with the first window. */
@@ -171,11 +193,11 @@ static void profiler_close(void *state)
 	g_free(profiler);
 }
 
-static int profiler_open(const struct collector_host *host, void **ret_state, struct error *err)
+static int profiler_open(struct source_context *context, void **ret_state, struct error *err)
 {
 	struct profiler *profiler = g_new0(struct profiler, 1);
 
-	profiler->host = host;
+	profiler->context = context;
 	profiler->n_cpus = MAX(libbpf_num_possible_cpus(), 1);
 	profiler->tickers = g_new(struct ticker, profiler->n_cpus);
 	for (int cpu = 0; cpu < profiler->n_cpus; cpu++)
@@ -187,12 +209,6 @@ static int profiler_open(const struct collector_host *host, void **ret_state, st
 		profiler_close(profiler);
 		return r;
 	}
-	sampling_add_source(host, &(struct sample_source){
-					  .type = SAMPLE_CPU,
-					  .set_frequency = profiler_set_frequency,
-					  .context = profiler,
-				  });
-	sampling_add_source(host, &(struct sample_source){ .type = SAMPLE_FAULTS });
 	*ret_state = profiler;
 	return 0;
 }
@@ -205,16 +221,33 @@ static int profiler_collect(void *state G_GNUC_UNUSED, struct metric_sink *sink 
 
 static void profiler_diagnose(void *state, struct collector_report *report)
 {
-	sampling_diagnose(((struct profiler *)state)->host, report);
+	const struct profiler *profiler = state;
+	const char *procfs = collector_flag(source_host(profiler->context), "path.procfs");
+	const char *hidden =
+		"the kernel hides its addresses: grant CAP_SYSLOG, with kernel.kptr_restrict below 2";
+	uint64_t start, end;
+	bool has_symbols = kernel_symbols_find_range(kernel_of(profiler), "schedule", &start, &end);
+
+	collector_report_add(report, "seeing every process", access_namespace_problem(procfs));
+	collector_report_add(report, "reading other processes' programs",
+			     access_capability_problem());
+	collector_report_add(report, "reading user stacks in the kernel", access_kernel_problem());
+	collector_report_add(report, "names of kernel frames", has_symbols ? NULL : hidden);
 }
 
-const struct collector profiler_collector = {
+static const struct collector profiler_collector = {
 	.abi = COLLECTOR_ABI,
 	.name = "profiler",
 	.help = "always-on profiles of CPU time and page faults, with kernel and user frames",
 	.families = (const struct metric_family[]){ {} },
-	.open = profiler_open,
 	.collect = profiler_collect,
 	.diagnose = profiler_diagnose,
 	.close = profiler_close,
+};
+
+const struct source profiler_source = {
+	.types = (const struct profile_type *const[]){ &cpu_type, &faults_type, NULL },
+	.collector = &profiler_collector,
+	.open = profiler_open,
+	.set_frequency = profiler_set_frequency,
 };

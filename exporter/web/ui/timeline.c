@@ -118,9 +118,10 @@ static int add_points(const struct query_sources *sources, struct profile_reques
 static void add_types(cJSON *array, struct recorder *recorder)
 {
 	g_autofree const char **recorded = recorder_types(recorder);
+	g_autofree const struct profile_type **types = profile_types_list();
 	struct profile_type found;
 
-	for (const struct profile_type *const *type = profile_types; *type; type++)
+	for (const struct profile_type **type = types; *type; type++)
 		if (recorder_has_type(recorder, *type))
 			cJSON_AddItemToArray(array, cJSON_CreateString((*type)->name));
 	for (const char **name = recorded; *name; name++) {

@@ -1,4 +1,4 @@
-#include "exporter/recorder/stall_detector.h"
+#include "exporter/sources/offcpu/stall_detector.h"
 
 #include <math.h>
 
@@ -88,4 +88,24 @@ bool stall_detector_consider(struct stall_detector *detector, const struct sampl
 	return length_ns >= STALL_NS ||
 	       (length_ns >= FREQUENT_STALL_NS &&
 		count->value >= MAX(FREQUENT_SHARE * span_ns, 2 * STALL_NS));
+}
+
+struct event stall_event(const struct cut *cut, const struct raw_sample *raw, struct stack *stack)
+{
+	const struct span *span = &cut->span;
+	int64_t end_ns = span->to_ns - (cut->monotonic_ns - (int64_t)raw->count.longest.end_ns);
+	struct event stall = {
+		.type = raw->type,
+		/* A thread can be woken just before a cut, and be counted just after it. */
+		.end_ns = MAX(MIN(end_ns, span->to_ns - NS_PER_MS), span->from_ns),
+		.duration_ns = raw->count.longest.length_ns,
+		.tid = raw->count.longest.tid,
+		.cpu = raw->cpu,
+		.labels = labels_ref(raw->labels),
+		.stack = stack_ref(stack),
+	};
+
+	if (raw->holder)
+		event_add_cause(&stall, labels_ref(raw->holder));
+	return stall;
 }

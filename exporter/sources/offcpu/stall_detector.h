@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "bpf/shared/shared.h"
-#include "exporter/model/window.h"
+#include "exporter/sources/source.h"
 
 struct stall_detector;
 
@@ -18,3 +17,6 @@ void stall_detector_free(struct stall_detector *detector);
  */
 bool stall_detector_consider(struct stall_detector *detector, const struct sample *sample,
 			     const struct count *count, int64_t span_ns, int64_t now_ns);
+
+/* Makes an event of the sample's longest wait. The caller clears it. */
+struct event stall_event(const struct cut *cut, const struct raw_sample *raw, struct stack *stack);
