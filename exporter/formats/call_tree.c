@@ -131,10 +131,12 @@ static void add_samples(struct builder *builder, const struct profile_answer *an
 		struct profile_sample sample = profile_sample(profile, number);
 		uint32_t root = ROOT;
 
-		if (sample.group)
+		for (unsigned int i = 0; i < profile->n_groups; i++)
 			root = number_callee(
-				builder, ROOT,
-				number_function(builder, sample.group, "", CALL_OTHER));
+				builder, root,
+				number_function(builder,
+						profile_group(profile, sample.labels_number, i), "",
+						CALL_OTHER));
 
 		struct node *leaf =
 			node_at(builder, number_stack(builder, profile, sample.node, root, known));

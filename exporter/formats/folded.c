@@ -23,8 +23,9 @@ static char *stack_text(const struct profile *profile, const struct profile_samp
 		for (uint32_t i = 0; i < frame->n_lines; i++)
 			g_ptr_array_add(names, (char *)frame->lines[i].function);
 	}
-	if (sample->group)
-		g_ptr_array_add(names, (char *)sample->group);
+	for (unsigned int i = profile->n_groups; i > 0; i--)
+		g_ptr_array_add(names,
+				(char *)profile_group(profile, sample->labels_number, i - 1));
 
 	for (guint i = names->len; i > 0; i--) {
 		append_harmless(text, names->pdata[i - 1], ';');

@@ -6,6 +6,8 @@
 #include "exporter/base/clock.h"
 
 #define MAX_LISTED_GAPS 10
+/* With fewer samples, one standard error of a share of a half is above 15 points. */
+#define FEW_SAMPLES 10
 
 int64_t round_carrying(double value, double *carry)
 {
@@ -96,17 +98,39 @@ static char *process_text(const struct labels *labels)
 			       labels_get(labels, LABEL_CGROUP));
 }
 
+static void describe_turn_samples(GStrvBuilder *notes, uint64_t count)
+{
+	if (!count)
+		add_note(notes, "No sample fell in this turn, so what it ran is not known.");
+	else if (count < FEW_SAMPLES)
+		add_note(notes,
+			 "This profile rests on only %" PRIu64 " %s, so its shares are rough.",
+			 count, count == 1 ? "sample" : "samples");
+	else
+		add_note(notes, "This profile is the turn's %" PRIu64 " samples.", count);
+}
+
 static void describe_stall(GStrvBuilder *notes, const struct event *stall)
 {
+	const char *detail = labels_get(stall->labels, LABEL_DETAIL);
+	const char *function = labels_get(stall->labels, LABEL_FUNCTION);
+	bool is_busy = event_is_busy(stall);
+	g_autofree char *aside = detail[0] ? g_strdup_printf(" (%s)", detail) : NULL;
 	const struct labels *holder = event_find_cause(stall, RELATION_HELD_CPU);
 	g_autofree char *process = process_text(stall->labels);
 	g_autofree char *holding = holder ? process_text(holder) : NULL;
 	g_autofree char *length = nanoseconds_text(stall->duration_ns);
 	g_autofree char *end = clock_format(stall->end_ns);
 
-	add_note(notes, "Thread %s (%u) of %s waited %s, until %s. Reason: %s.",
-		 labels_get(stall->labels, LABEL_THREAD), stall->tid, process, length, end,
-		 labels_get(stall->labels, LABEL_REASON));
+	add_note(notes, "Thread %s (%u) of %s %s %s, until %s. Reason: %s%s.",
+		 labels_get(stall->labels, LABEL_THREAD), stall->tid, process,
+		 is_busy ? "ran one turn for" : "waited", length, end,
+		 labels_get(stall->labels, LABEL_REASON), aside ?: "");
+	if (function[0])
+		add_note(notes, "Function: %s.", function);
+	if (stall->count > 1)
+		add_note(notes, "It is one of %u like %s in its window.", stall->count,
+			 is_busy ? "turns" : "waits");
 	if (holding)
 		add_note(notes, "CPU %u was held by %s.", stall->cpu, holding);
 }
@@ -140,6 +164,8 @@ char **profile_answer_notes(const struct profile_answer *answer)
 		describe_stall(notes, &answer->stall);
 	else
 		describe_profile(notes, "Profile", profile);
+	if (event_is_busy(&answer->stall))
+		describe_turn_samples(notes, profile->count);
 	if (answer->base) {
 		describe_profile(notes, "Base", answer->base);
 		add_note(notes, "The base is multiplied by %.4g to be of the same length.",
@@ -147,12 +173,16 @@ char **profile_answer_notes(const struct profile_answer *answer)
 	}
 	if (answer->remark)
 		add_note(notes, "%s", answer->remark);
+	if (answer->without_tids)
+		add_note(
+			notes,
+			"Too many threads: the label tid is left out. Add pid= or tid= to see it.");
 	if (answer->coarsened)
 		add_note(notes,
 			 "Too many stacks: lines, addresses, threads and pids are left out.");
 	if (selection_wanted(profile->options.selection, LABEL_REASON) && profile->type.is_periodic)
 		add_note(notes, "Samples on the CPU have no reason: add type=offcpu.");
-	else if (answer->filtered && !profile->count)
+	else if (answer->filtered && !profile->count && !answer->stall.labels)
 		add_note(
 			notes,
 			"No sample passes the filters. Without them, group_by=cgroup or group_by=comm shows what there is.");

@@ -227,7 +227,6 @@ static void put_labels(struct writer *writer, const struct side *side, const str
 		else
 			put_label(writer, out, label->key, label->value, 0);
 	}
-	put_label(writer, out, "tid", "", side->stall->tid);
 	if (holder) {
 		put_label(writer, out, "holder_cgroup", labels_get(holder, LABEL_CGROUP), 0);
 		put_label(writer, out, "holder_comm", labels_get(holder, LABEL_COMM), 0);
@@ -285,8 +284,11 @@ static void append_stack(struct writer *writer, const struct side *side,
 			at = varint_put(at, locations[pair_second(nodes[node])]);
 		bytes_append(writer->sample, run, at - run);
 	}
-	if (sample->group)
-		varint_append(writer->sample, group_location(writer, side, sample->group));
+	for (unsigned int i = side->profile->n_groups; i > 0; i--) {
+		const char *group = profile_group(side->profile, sample->labels_number, i - 1);
+
+		varint_append(writer->sample, group_location(writer, side, group));
+	}
 	protobuf_end(writer->sample, start);
 }
 
@@ -316,7 +318,7 @@ static void write_samples(struct writer *writer, const struct profile_answer *an
 				      round_carrying(scale * sample.objects, &carry[1]));
 		varint_append(writer->sample, round_carrying(scale * sample.value, &carry[2]));
 		protobuf_end(writer->sample, start);
-		append_labels(writer, &side, pair_first(profile->samples.keys[number]));
+		append_labels(writer, &side, sample.labels_number);
 		put_part(writer, SAMPLE, writer->sample);
 	}
 }

@@ -16,6 +16,7 @@ struct ranking {
 
 struct pruner {
 	const struct profile *source;
+	enum detail detail;
 	struct ranking nodes; /* a caller ranks before its callees */
 	struct ranking labels;
 };
@@ -64,17 +65,15 @@ static uint32_t *rank_nodes(const struct profile *profile)
 	return rank_totals(totals, profile->nodes.count);
 }
 
-static uint32_t labels_number(const struct profile *profile, uint32_t sample)
-{
-	return pair_first(profile->samples.keys[sample]);
-}
-
 static uint32_t *rank_labels(const struct profile *profile)
 {
 	g_autofree uint64_t *totals = g_new0(uint64_t, profile->labels->len);
 
-	for (uint32_t number = 1; number <= profile->samples.count; number++)
-		totals[labels_number(profile, number)] += profile_sample(profile, number).value;
+	for (uint32_t number = 1; number <= profile->samples.count; number++) {
+		struct profile_sample sample = profile_sample(profile, number);
+
+		totals[sample.labels_number] += sample.value;
+	}
 	return rank_totals(totals, profile->labels->len - 1);
 }
 
@@ -85,9 +84,11 @@ static bool is_too_long(const struct label *label)
 
 /*
  * The labels by which a server tells series apart, so without the numbers. A value that is too long
- * is omitted. Of a set that is not kept, only the reason is left.
+ * is omitted. Of a set that is not kept, only the reason is left. A kept set retains the numbers by
+ * which the optional `grouped` is grouped, since those are its root frames.
  */
-static struct labels *series_labels(const struct labels *labels, bool kept)
+static struct labels *series_labels(const struct labels *labels, bool kept,
+				    const struct profile *grouped)
 {
 	struct label items[LABELS_MAX];
 
@@ -96,7 +97,10 @@ static struct labels *series_labels(const struct labels *labels, bool kept)
 
 		items[i] = labels->items[i];
 		if (known && known->is_number)
-			items[i].value = NULL;
+			items[i].value =
+				kept && grouped && profile_is_grouped_by(grouped, known->name) ?
+					items[i].value :
+					NULL;
 		else if (kept ? is_too_long(&items[i]) : !g_str_equal(items[i].key, LABEL_REASON))
 			items[i].value = FRAME_OMITTED;
 	}
@@ -114,7 +118,7 @@ static bool has_acceptable_labels(const struct profile *profile)
 		for (uint32_t i = 0; i < labels->count; i++)
 			if (is_too_long(&labels->items[i]))
 				return false;
-		g_hash_table_add(sets, series_labels(labels, true));
+		g_hash_table_add(sets, series_labels(labels, true, NULL));
 		if (g_hash_table_size(sets) > PULL_MAX_LABEL_SETS)
 			return false;
 	}
@@ -159,8 +163,12 @@ static void copy_samples(const struct pruner *pruner, const uint32_t *nodes, str
 		uint32_t node = nodes[sample.node];
 		uint64_t overflow = copy->omitted;
 		AUTO(labels_unref)
-		struct labels *labels = series_labels(
-			sample.labels, is_kept(&pruner->labels, labels_number(source, number)));
+		struct labels *labels =
+			pruner->detail == DETAIL_LINES ?
+				labels_ref(sample.labels) :
+				series_labels(sample.labels,
+					      is_kept(&pruner->labels, sample.labels_number),
+					      source);
 
 		profile_add(copy, profile_number_labels(copy, labels), node, sample.count,
 			    sample.value, sample.objects);
@@ -171,15 +179,14 @@ static void copy_samples(const struct pruner *pruner, const uint32_t *nodes, str
 	copy->omitted = omitted;
 }
 
-/* A copy with functions for frames, and with the nodes and the labels that are kept. */
+/* A copy with less detail, and with the nodes and the labels that are kept. */
 static struct profile *prune(const struct pruner *pruner)
 {
 	/* The source's samples have passed its filters, and lost the labels to pass them again. */
 	static const struct selection everything = {};
 	const struct profile *source = pruner->source;
-	struct profile *copy = profile_new(&(struct profile_options){ &everything, DETAIL_FUNCTIONS,
-								      source->options.group_by,
-								      .max_samples = UINT32_MAX });
+	struct profile *copy = profile_new(&(struct profile_options){
+		&everything, pruner->detail, source->options.group_by, .max_samples = UINT32_MAX });
 	g_autofree uint32_t *nodes = copy_nodes(pruner, copy);
 
 	copy_samples(pruner, nodes, copy);
@@ -228,10 +235,12 @@ static GBytes *write_pruned(const struct profile_answer *answer)
 	 * them.
 	 */
 	AUTO(profile_free)
-	struct profile *coarse = prune(&(struct pruner){ .source = answer->profile });
+	struct profile *coarse =
+		prune(&(struct pruner){ .source = answer->profile, .detail = DETAIL_FUNCTIONS });
 	g_autofree uint32_t *node_ranks = rank_nodes(coarse), *label_ranks = rank_labels(coarse);
 	struct pruner pruner = {
 		coarse,
+		DETAIL_FUNCTIONS,
 		{ node_ranks, coarse->nodes.count },
 		{ label_ranks,
 		  has_acceptable_labels(coarse) ? PULL_MAX_LABEL_SETS : KEPT_LABEL_SETS },
@@ -257,11 +266,28 @@ static GBytes *write_pruned(const struct profile_answer *answer)
 	}
 }
 
+/* Returns NULL if that does not bring it within the limits. */
+static GBytes *write_without_tids(const struct profile_answer *answer)
+{
+	const struct profile *profile = answer->profile;
+
+	if (!profile_may_drop_tids(profile))
+		return NULL;
+
+	AUTO(profile_free)
+	struct profile *copy = prune(&(struct pruner){ .source = profile, .detail = DETAIL_LINES });
+
+	return write_within_limits(&(struct profile_answer){ .profile = copy,
+							     .stall = answer->stall,
+							     .without_tids = true,
+							     .remark = answer->remark });
+}
+
 static GBytes *pull_write(const struct profile_answer *answer)
 {
 	if (answer->base)
 		return pprof_format.write(answer);
-	return write_within_limits(answer) ?: write_pruned(answer);
+	return write_within_limits(answer) ?: write_without_tids(answer) ?: write_pruned(answer);
 }
 
 const struct profile_format pull_format = {

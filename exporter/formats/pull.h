@@ -15,9 +15,9 @@
 #define PULL_MAX_LABEL_SETS 1000
 
 /*
- * Gives up detail, then the lightest sets of labels and the lightest branches of the call tree,
- * until the profile is within those limits. The total is kept, as is that of each branch that
- * remains, and a comment in the profile says what was merged. A difference of two profiles is
- * written as it is.
+ * Gives up the ids of threads, then lines, then the lightest sets of labels and the lightest
+ * branches of the call tree, until the profile is within those limits. The total is kept, as is
+ * that of each branch that remains, and a comment in the profile says what was merged. A difference
+ * of two profiles is written as it is.
  */
 extern const struct profile_format pull_format;

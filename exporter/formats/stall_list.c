@@ -11,6 +11,12 @@ static void add_task(cJSON *object, const struct labels *labels)
 	cJSON_AddNumberToObject(object, "pid", labels_get_number(labels, LABEL_PID));
 }
 
+static void add_if_known(cJSON *object, const struct labels *labels, const char *key)
+{
+	if (labels_get(labels, key)[0])
+		cJSON_AddStringToObject(object, key, labels_get(labels, key));
+}
+
 static cJSON *stall_json(const struct event *stall, const char *external_url)
 {
 	const struct labels *holder = event_find_cause(stall, RELATION_HELD_CPU);
@@ -22,6 +28,10 @@ static cJSON *stall_json(const struct event *stall, const char *external_url)
 	cJSON_AddNumberToObject(object, "seconds", (double)stall->duration_ns / NS_PER_SECOND);
 	json_add_time(object, "end", stall->end_ns);
 	cJSON_AddStringToObject(object, "reason", labels_get(stall->labels, LABEL_REASON));
+	add_if_known(object, stall->labels, LABEL_DETAIL);
+	add_if_known(object, stall->labels, LABEL_FUNCTION);
+	if (stall->count)
+		cJSON_AddNumberToObject(object, "count", stall->count);
 	add_task(object, stall->labels);
 	cJSON_AddStringToObject(object, "thread", labels_get(stall->labels, LABEL_THREAD));
 	cJSON_AddNumberToObject(object, "tid", stall->tid);

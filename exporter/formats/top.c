@@ -22,7 +22,8 @@ enum side {
 };
 
 struct row {
-	const char *group, *function;
+	const char *groups[PROFILE_MAX_GROUPS + 1]; /* the last is NULL */
+	const char *function;
 	double self[SIDES], total[SIDES]; /* shares */
 	uint64_t self_samples[SIDES];
 	uint64_t objects;    /* allocated in it and below it */
@@ -32,24 +33,33 @@ struct row {
 static guint row_hash(gconstpointer data)
 {
 	const struct row *row = data;
+	guint hash = hash_table_text(row->function);
 
-	return hash_table_text(row->function) * 31 + hash_table_text(row->group);
+	for (const char *const *group = row->groups; *group; group++)
+		hash = hash * 31 + hash_table_text(*group);
+	return hash;
+}
+
+static int compare_names(const struct row *x, const struct row *y)
+{
+	int order = strcmp(x->function, y->function);
+
+	for (size_t i = 0; order == 0 && x->groups[i]; i++)
+		order = strcmp(x->groups[i], y->groups[i]);
+	return order;
 }
 
 static gboolean row_equal(gconstpointer a, gconstpointer b)
 {
-	const struct row *x = a, *y = b;
-
-	return g_str_equal(x->function, y->function) && g_str_equal(x->group, y->group);
+	return compare_names(a, b) == 0;
 }
 
-static struct row *find_row(GHashTable *rows, const char *group, const char *function)
+static struct row *find_row(GHashTable *rows, const struct row *model)
 {
-	struct row model = { .group = group ?: "", .function = function };
-	struct row *row = g_hash_table_lookup(rows, &model);
+	struct row *row = g_hash_table_lookup(rows, model);
 
 	if (!row) {
-		row = g_memdup2(&model, sizeof(model));
+		row = g_memdup2(model, sizeof(*model));
 		g_hash_table_add(rows, row);
 	}
 	return row;
@@ -66,14 +76,18 @@ static double add_side(GHashTable *rows, const struct profile *profile, enum sid
 	for (uint32_t number = 1; number <= profile->samples.count; number++) {
 		struct profile_sample sample = profile_sample(profile, number);
 		double share = (double)sample.value / MAX(profile->value, 1);
+		struct row model = {};
 
+		for (unsigned int i = 0; i < profile->n_groups; i++)
+			model.groups[i] = profile_group(profile, sample.labels_number, i);
 		variance += share * share / MAX(sample.count, 1);
 		for (uint32_t node = sample.node; node; node = profile_caller(profile, node)) {
 			const struct frame *frame = profile_frame(profile, node);
 
 			for (uint32_t i = 0; i < frame->n_lines; i++) {
-				struct row *row =
-					find_row(rows, sample.group, frame->lines[i].function);
+				model.function = frame->lines[i].function;
+
+				struct row *row = find_row(rows, &model);
 
 				if (node == sample.node && i == 0) {
 					row->self[side] += share;
@@ -105,7 +119,7 @@ static int row_compare(const void *a, const void *b)
 		order = fabs(change(y->total)) - fabs(change(x->total));
 	if (order != 0)
 		return order > 0 ? 1 : -1;
-	return strcmp(x->function, y->function) ?: strcmp(x->group, y->group);
+	return compare_names(x, y);
 }
 
 static void write_share(GString *out, const struct profile *profile, double share)
@@ -138,13 +152,15 @@ static void write_ipc(GString *out, const struct profile_answer *answer, const s
 		g_string_append_printf(out, "%6s ", "-");
 }
 
-static void write_names(GString *out, const char *group, int group_width, const char *function)
+/* `groups` ends with NULL, or is NULL. Each is a column of its width. */
+static void write_names(GString *out, const char *const *groups, const int *widths,
+			const char *function)
 {
 	g_string_append_c(out, ' ');
-	if (group_width) {
-		append_harmless(out, group, '\0');
-		g_string_append_printf(out, "%*s", group_width + 2 - (int)g_utf8_strlen(group, -1),
-				       "");
+	for (size_t i = 0; groups && groups[i]; i++) {
+		append_harmless(out, groups[i], '\0');
+		g_string_append_printf(out, "%*s",
+				       widths[i] + 2 - (int)g_utf8_strlen(groups[i], -1), "");
 	}
 	append_harmless(out, function, '\0');
 	g_string_append_c(out, '\n');
@@ -155,7 +171,7 @@ static bool has_objects(const struct profile_answer *answer)
 	return answer->profile->type.objects_name;
 }
 
-static void write_heading(GString *out, const struct profile_answer *answer, int group_width)
+static void write_heading(GString *out, const struct profile_answer *answer, const int *widths)
 {
 	const struct profile *profile = answer->profile;
 	g_autofree char *total = amount_text(profile, profile->value);
@@ -181,7 +197,13 @@ static void write_heading(GString *out, const struct profile_answer *answer, int
 		if (has_objects(answer))
 			g_string_append_printf(out, "%10s ", "objects");
 	}
-	write_names(out, profile->options.group_by, group_width, "function");
+	write_names(out, profile->options.group_by, widths, "function");
+}
+
+static void widen(int *widths, const char *const *groups)
+{
+	for (size_t i = 0; groups && groups[i]; i++)
+		widths[i] = MAX(widths[i], g_utf8_strlen(groups[i], -1));
 }
 
 static void write_table(GString *out, const struct profile_answer *answer)
@@ -195,12 +217,12 @@ static void write_table(GString *out, const struct profile_answer *answer)
 
 	g_autoptr(GList) sorted = g_list_sort(g_hash_table_get_keys(rows), row_compare);
 	GList *end = g_list_nth(sorted, MAX_ROWS);
-	int group_width = strlen(answer->profile->options.group_by ?: "");
+	int widths[PROFILE_MAX_GROUPS] = {};
 
+	widen(widths, answer->profile->options.group_by);
 	for (GList *link = sorted; link != end; link = link->next)
-		group_width =
-			MAX(group_width, g_utf8_strlen(((struct row *)link->data)->group, -1));
-	write_heading(out, answer, group_width);
+		widen(widths, ((struct row *)link->data)->groups);
+	write_heading(out, answer, widths);
 
 	for (GList *link = sorted; link != end; link = link->next) {
 		const struct row *row = link->data;
@@ -218,7 +240,7 @@ static void write_table(GString *out, const struct profile_answer *answer)
 			write_ipc(out, answer, row);
 		if (has_objects(answer))
 			g_string_append_printf(out, "%10" PRIu64 " ", row->objects);
-		write_names(out, row->group, group_width, row->function);
+		write_names(out, row->groups, widths, row->function);
 	}
 	if (end)
 		g_string_append_printf(out, "... and %u more functions\n", g_list_length(end));
@@ -236,7 +258,7 @@ static void write_stack(GString *out, const struct stack *stack)
 							     line->file, line->line) :
 					     g_strdup_printf(" %s", line->function);
 
-			write_names(out, NULL, 0, text);
+			write_names(out, NULL, NULL, text);
 		}
 }
 
@@ -247,10 +269,10 @@ static GBytes *top_write(const struct profile_answer *answer)
 
 	for (char **note = notes; *note; note++)
 		g_string_append_printf(out, "%s\n", *note);
-	if (answer->stall.labels)
-		write_stack(out, answer->stall.stack);
-	else
+	if (!answer->stall.labels || (event_is_busy(&answer->stall) && answer->profile->count))
 		write_table(out, answer);
+	else if (answer->stall.stack)
+		write_stack(out, answer->stall.stack);
 	return g_string_free_to_bytes(out);
 }
 

@@ -1,5 +1,7 @@
 #include "exporter/model/event.h"
 
+#include "exporter/model/reason.h"
+
 struct event event_copy(const struct event *event)
 {
 	labels_ref(event->labels);
@@ -37,6 +39,12 @@ int event_compare(const void *a, const void *b)
 	if (x->end_ns != y->end_ns)
 		return x->end_ns > y->end_ns ? -1 : 1;
 	return (x->tid > y->tid) - (x->tid < y->tid);
+}
+
+bool event_is_busy(const struct event *event)
+{
+	return event->labels &&
+	       g_str_equal(labels_get(event->labels, LABEL_REASON), REASON_NAME_BUSY);
 }
 
 void event_add_cause(struct event *event, struct labels *labels)

@@ -34,6 +34,9 @@ GArray *events_new(void);
 /* Orders events, the longest first. Only an event and its copy compare equal. */
 int event_compare(const void *a, const void *b);
 
+/* Whether it is a slow turn on the CPU, and not a wait. */
+bool event_is_busy(const struct event *event);
+
 /* Appends a cause of which only the labels are known. Takes over the reference to those. */
 void event_add_cause(struct event *event, struct labels *labels);
 /* The labels of the nearest cause with that relation, or NULL. */

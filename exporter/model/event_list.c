@@ -32,15 +32,17 @@ bool event_list_wants(const struct event_list *list, const struct event *event)
 	if (event->duration_ns < event_list_threshold_ns(list) ||
 	    !span_holds(list->span, event->end_ns))
 		return false;
-	return !selection || (selection_has_type(selection, event->type) &&
-			      selection_has_cpu(selection, event->cpu) &&
-			      selection_has_labels(selection, event->labels));
+	return !selection || selection_has_event(selection, event);
 }
 
-static bool has_build_id(const struct stack *stack, const struct selection *selection)
+/* By its own stack, or by that of any of its samples. */
+static bool has_selected_stack(const struct event *event, const struct selection *selection)
 {
-	for (uint32_t i = 0; stack && i < stack->n_frames; i++)
-		if (selection_has_build_id(selection, stack->frames[i]->build_id))
+	if (selection_has_stack(selection, event->stack))
+		return true;
+	for (guint i = 0; event->samples && i < event->samples->len; i++)
+		if (selection_has_stack(selection,
+					g_array_index(event->samples, struct sample, i).stack))
 			return true;
 	return false;
 }
@@ -50,8 +52,7 @@ void event_list_offer(struct event_list *list, const struct event *event)
 	const struct selection *selection = list->selection;
 	guint i = list->events->len;
 
-	if (!event_list_wants(list, event) ||
-	    (selection && selection->build_id && !has_build_id(event->stack, selection)))
+	if (!event_list_wants(list, event) || (selection && !has_selected_stack(event, selection)))
 		return;
 	for (; i > 0; i--) {
 		int order = event_compare(&g_array_index(list->events, struct event, i - 1), event);

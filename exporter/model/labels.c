@@ -11,7 +11,7 @@ const struct label_key label_keys[] = {
 	{ .name = LABEL_PID, .is_number = true },
 	{ .name = LABEL_TID, .is_number = true },
 	{ .name = LABEL_IDLE, .when_absent = "false" },
-	{ .name = LABEL_DETAIL },
+	{ .name = LABEL_DETAIL, .when_absent = "[none]" },
 	{},
 };
 

@@ -5,7 +5,7 @@
 /* With `max_samples`, these bound a profile's memory, at about 40 MB. */
 #define MAX_NODES 750000
 #define MAX_FRAMES 75000
-#define MAX_LABELS 25000
+#define MAX_LABELS 100000
 #define MAX_TEXT_BYTES (16 << 20)
 #define MAX_LABEL_BYTES (16 << 20)
 
@@ -79,13 +79,14 @@ struct profile *profile_new(const struct profile_options *options)
 	AUTO(frame_unref) struct frame *omitted = frame_new_marker(FRAME_OMITTED);
 
 	profile->options = *options;
+	profile->n_groups = options->group_by ? g_strv_length((char **)options->group_by) : 0;
 	profile->spans = spans_new();
 	profile->slabs = g_ptr_array_new_with_free_func(g_free);
 	profile->texts = g_hash_table_new(hash_table_text, g_str_equal);
 	profile->frames = g_ptr_array_new();
 	profile->labels = g_ptr_array_new_with_free_func((GDestroyNotify)labels_unref);
 	profile->label_numbers = g_hash_table_new(labels_hash, labels_equal);
-	profile->node_wanted = g_byte_array_new();
+	profile->node_tests = g_byte_array_new();
 	profile->amounts = g_array_new(false, true, sizeof(struct profile_amount));
 
 	g_ptr_array_set_size(profile->frames, OMITTED);
@@ -96,7 +97,8 @@ struct profile *profile_new(const struct profile_options *options)
 	g_ptr_array_set_size(profile->labels, OMITTED);
 	g_ptr_array_add(profile->labels, labels_new(NULL, 0));
 	numbering_add(&profile->nodes, pair(0, OMITTED));
-	g_byte_array_append(profile->node_wanted, (uint8_t[]){ false, true }, 2);
+	g_byte_array_append(profile->node_tests,
+			    (uint8_t[]){ 0, selection_frame_tests(options->selection) }, 2);
 	return profile;
 }
 
@@ -112,7 +114,7 @@ void profile_free(struct profile *profile)
 	g_ptr_array_unref(profile->frames);
 	g_ptr_array_unref(profile->labels);
 	numbering_clear(&profile->nodes);
-	g_byte_array_unref(profile->node_wanted);
+	g_byte_array_unref(profile->node_tests);
 	numbering_clear(&profile->samples);
 	g_array_unref(profile->amounts);
 	id_matches_clear(&profile->id_matches);
@@ -178,6 +180,8 @@ static bool may_grow(const struct profile *profile, size_t more_bytes)
 {
 	const struct profile_options *options = &profile->options;
 
+	if (options->stops_when_full && profile->omitted_sample)
+		return false;
 	return !options->may_hold ||
 	       options->may_hold(options->context, held_bytes(profile) + more_bytes);
 }
@@ -204,12 +208,14 @@ bool profile_expect(struct profile *profile, uint32_t n_frames, uint32_t n_nodes
 	return true;
 }
 
+static bool keeps_stacks(const struct profile *profile)
+{
+	return profile->options.detail != DETAIL_LABELS && profile->options.detail != DETAIL_NONE;
+}
+
 bool profile_wants_stacks(const struct profile *profile)
 {
-	const struct profile_options *options = &profile->options;
-
-	return (options->detail != DETAIL_LABELS && options->detail != DETAIL_NONE) ||
-	       options->selection->build_id;
+	return keeps_stacks(profile) || selection_frame_tests(profile->options.selection);
 }
 
 bool profile_wants_type(struct profile *profile, const char *type)
@@ -220,10 +226,25 @@ bool profile_wants_type(struct profile *profile, const char *type)
 	return true;
 }
 
-static bool keeps_label(const struct profile_options *options, const char *key)
+bool profile_is_grouped_by(const struct profile *profile, const char *key)
 {
-	if (g_strcmp0(key, options->group_by) == 0)
+	return profile->n_groups && g_strv_contains(profile->options.group_by, key);
+}
+
+bool profile_may_drop_tids(const struct profile *profile)
+{
+	return profile->has_tids && !profile_is_grouped_by(profile, LABEL_TID) &&
+	       !selection_wanted(profile->options.selection, LABEL_TID);
+}
+
+static bool keeps_label(const struct profile *profile, const char *key)
+{
+	const struct profile_options *options = &profile->options;
+
+	if (profile_is_grouped_by(profile, key))
 		return true;
+	if (options->detail == DETAIL_LINES)
+		return !g_str_equal(key, LABEL_TID);
 	if (options->detail != DETAIL_FUNCTIONS && options->detail != DETAIL_LABELS)
 		return false;
 
@@ -232,15 +253,15 @@ static bool keeps_label(const struct profile_options *options, const char *key)
 	return known && known->is_coarse;
 }
 
-static struct labels *reduce_labels(const struct profile_options *options, struct labels *labels)
+static struct labels *reduce_labels(const struct profile *profile, struct labels *labels)
 {
 	struct label kept[LABELS_MAX];
 	size_t n_kept = 0;
 
-	if (options->detail == DETAIL_FULL)
+	if (profile->options.detail == DETAIL_FULL)
 		return labels_ref(labels);
 	for (uint32_t i = 0; i < labels->count; i++)
-		if (keeps_label(options, labels->items[i].key))
+		if (keeps_label(profile, labels->items[i].key))
 			kept[n_kept++] = labels->items[i];
 	return labels_new(kept, n_kept);
 }
@@ -251,13 +272,14 @@ uint32_t profile_number_labels(struct profile *profile, struct labels *labels)
 		return 0;
 	id_matches_add_labels(&profile->id_matches, profile->options.selection, labels);
 
-	AUTO(labels_unref) struct labels *reduced = reduce_labels(&profile->options, labels);
+	AUTO(labels_unref) struct labels *reduced = reduce_labels(profile, labels);
 	uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(profile->label_numbers, reduced));
 
 	if (number || profile->labels->len > MAX_LABELS ||
 	    profile->label_bytes >= MAX_LABEL_BYTES || !profile_fits(profile))
 		return number ?: OMITTED;
 	profile->label_bytes += g_atomic_rc_box_get_size(reduced) + SLOT_BYTES;
+	profile->has_tids |= labels_get(reduced, LABEL_TID)[0] != '\0';
 	number = profile->labels->len;
 	g_hash_table_insert(profile->label_numbers, reduced, GUINT_TO_POINTER(number));
 	g_ptr_array_add(profile->labels, labels_ref(reduced));
@@ -306,7 +328,7 @@ static bool is_same_frame(const struct frame *a, const struct frame *b, bool wit
 
 uint32_t profile_number_interned(struct profile *profile, const struct frame *model)
 {
-	bool with_lines = profile->options.detail == DETAIL_FULL;
+	bool with_lines = detail_has_lines(profile->options.detail);
 	uint64_t key = frame_key(model, with_lines);
 
 	if (!is_interned(model))
@@ -337,20 +359,25 @@ uint32_t profile_number_node(struct profile *profile, uint32_t caller, uint32_t 
 
 	const struct selection *selection = profile->options.selection;
 
-	if (selection->build_id) {
-		const struct frame *callee = profile->frames->pdata[frame];
-		uint8_t wanted = profile->node_wanted->data[caller] ||
-				 selection_has_build_id(selection, callee->build_id);
+	if (selection_frame_tests(selection)) {
+		uint8_t passed = profile->node_tests->data[caller];
 
-		g_byte_array_append(profile->node_wanted, &wanted, 1);
+		if (passed != selection_frame_tests(selection))
+			passed |= selection_test_frame(selection, profile->frames->pdata[frame]);
+		g_byte_array_append(profile->node_tests, &passed, 1);
 	}
 	return numbering_add(&profile->nodes, pair(caller, frame));
 }
 
 uint32_t profile_number_sample(struct profile *profile, uint32_t labels, uint32_t node)
 {
-	if (profile->options.selection->build_id && !profile->node_wanted->data[node])
+	unsigned int tests = selection_frame_tests(profile->options.selection);
+
+	if (tests && profile->node_tests->data[node] != tests)
 		return 0;
+	/* The stack was needed only for the filters. */
+	if (tests && node != OMITTED && !keeps_stacks(profile))
+		node = 0;
 
 	uint32_t number = numbering_find(&profile->samples, pair(labels, node));
 	bool omitted = labels == OMITTED || node == OMITTED ||
@@ -423,6 +450,16 @@ void profile_add_window(struct profile *profile, const struct window *window)
 	profile_end_window(profile, window_span(window));
 }
 
+/* An event has its thread's id apart from its labels. */
+static struct labels *labels_with_tid(const struct event *event)
+{
+	struct label_number tid = label_number(event->tid);
+	struct label items[LABELS_MAX + 1] = { { LABEL_TID, tid.text } };
+
+	memcpy(items + 1, event->labels->items, event->labels->count * sizeof(*items));
+	return labels_new(items, event->labels->count + 1);
+}
+
 void profile_add_event(struct profile *profile, const struct event *event)
 {
 	AUTO(window_unref)
@@ -430,7 +467,7 @@ void profile_add_event(struct profile *profile, const struct event *event)
 	struct window_type type = { .name = event->type };
 	struct sample sample = {
 		.type = event->type,
-		.labels = labels_ref(event->labels),
+		.labels = labels_with_tid(event),
 		.stack = stack_ref(event->stack),
 		.count = 1,
 		.value = event->duration_ns,
@@ -442,12 +479,29 @@ void profile_add_event(struct profile *profile, const struct event *event)
 	profile_add_window(profile, window);
 }
 
-const char *profile_group(const struct profile *profile, uint32_t number)
+void profile_add_event_samples(struct profile *profile, const struct event *event)
 {
-	const char *key = profile->options.group_by;
-	const char *value = key ? labels_get(profile->labels->pdata[number], key) : NULL;
+	AUTO(window_unref)
+	struct window *window = window_new(event->end_ns - event->duration_ns, event->end_ns);
+	struct window_type type = { .name = profile->options.selection->type.name };
 
-	if (!value || value[0])
+	for (guint i = 0; event->samples && i < event->samples->len; i++) {
+		struct sample sample =
+			sample_copy(&g_array_index(event->samples, struct sample, i));
+
+		type.period = MAX(type.period, sample.value / MAX(sample.count, 1));
+		g_array_append_val(window->samples, sample);
+	}
+	g_array_append_val(window->types, type);
+	profile_add_window(profile, window);
+}
+
+const char *profile_group(const struct profile *profile, uint32_t number, unsigned int index)
+{
+	const char *key = profile->options.group_by[index];
+	const char *value = labels_get(profile->labels->pdata[number], key);
+
+	if (value[0])
 		return value;
 
 	const struct label_key *known = label_key_find(key);
@@ -462,9 +516,8 @@ struct profile_sample profile_sample(const struct profile *profile, uint32_t num
 	struct profile_amount amount =
 		g_array_index(profile->amounts, struct profile_amount, number);
 
-	return (struct profile_sample){ labels,		  profile_group(profile, pair_first(key)),
-					pair_second(key), amount.count,
-					amount.value,	  amount.objects };
+	return (struct profile_sample){ labels,	      pair_first(key), pair_second(key),
+					amount.count, amount.value,    amount.objects };
 }
 
 size_t profile_spelled_bytes(const struct profile *profile)
@@ -485,7 +538,9 @@ size_t profile_spelled_bytes(const struct profile *profile)
 	for (uint32_t number = 1; number <= profile->samples.count; number++) {
 		struct profile_sample sample = profile_sample(profile, number);
 
-		bytes += paths[sample.node] + strlen(sample.group ?: "");
+		bytes += paths[sample.node];
+		for (unsigned int i = 0; i < profile->n_groups; i++)
+			bytes += strlen(profile_group(profile, sample.labels_number, i));
 	}
 	return bytes;
 }

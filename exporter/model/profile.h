@@ -16,19 +16,29 @@
 /* The one frame of the samples for which a profile had no room. */
 #define FRAME_OMITTED "[omitted]"
 
+#define PROFILE_MAX_GROUPS 8
+
 /* How much tells two samples apart. Their groups always do. */
 enum detail {
 	DETAIL_FULL,	  /* addresses, lines, and every label */
+	DETAIL_LINES,	  /* the same without LABEL_TID */
 	DETAIL_FUNCTIONS, /* functions, and the coarse labels */
 	DETAIL_STACKS,	  /* functions alone */
 	DETAIL_LABELS,	  /* the labels of DETAIL_FUNCTIONS, and no stack */
 	DETAIL_NONE,
 };
 
+static inline bool detail_has_lines(enum detail detail)
+{
+	return detail == DETAIL_FULL || detail == DETAIL_LINES;
+}
+
 struct profile_options {
 	const struct selection *selection; /* must outlive the profile */
 	enum detail detail;
-	const char *group_by; /* the key of a label, or NULL */
+	/* Optional. At most PROFILE_MAX_GROUPS keys of labels, the outermost first, and then NULL.
+	 */
+	const char *const *group_by;
 	uint32_t max_samples;
 	/*
 	 * Optional. Asked whether the profile may take so much memory. After a refusal it stops
@@ -36,6 +46,8 @@ struct profile_options {
 	 */
 	bool (*may_hold)(void *context, size_t size_bytes);
 	void *context;
+	/* It stops growing at its first omitted sample, since the caller will then merge again. */
+	bool stops_when_full;
 };
 
 struct profile;
@@ -69,6 +81,8 @@ struct profile {
 	bool saw_other_types; /* there were other windows */
 
 	struct id_matches id_matches;
+	unsigned int n_groups; /* the keys in `group_by` */
+	bool has_tids;	       /* some set of labels has LABEL_TID */
 
 	uint64_t count, value; /* of all samples */
 	uint64_t omitted;      /* the part of `count` that is under FRAME_OMITTED */
@@ -82,7 +96,7 @@ struct profile {
 	struct numbering frame_numbers; /* by a hash of what tells frames apart */
 	GHashTable *label_numbers;
 	struct numbering nodes;	  /* pair(caller's node or 0, frame) */
-	GByteArray *node_wanted;  /* with a `build_id` filter, whether the path to it passes */
+	GByteArray *node_tests;	  /* with filters on frames, those that the path to it passes */
 	struct numbering samples; /* pair(labels, node) */
 	GArray *amounts;	  /* struct profile_amount, of the samples */
 	uint32_t omitted_sample;  /* or 0 */
@@ -95,6 +109,8 @@ DEFINE_AUTO(struct profile, profile_free)
 void profile_add_window(struct profile *profile, const struct window *window);
 /* Adds the event as the only sample of a window of its own length. It must have a stack. */
 void profile_add_event(struct profile *profile, const struct event *event);
+/* Adds the event's samples, if any, as a window of its length that recorded the selected type. */
+void profile_add_event_samples(struct profile *profile, const struct event *event);
 
 /* The steps of profile_add_window(), for the store, whose windows have another form. */
 
@@ -106,7 +122,7 @@ bool profile_cover(struct profile *profile, struct span span, const GArray *type
 bool profile_wants_type(struct profile *profile, const char *type);
 /* Returns 0 for labels that are not selected. */
 uint32_t profile_number_labels(struct profile *profile, struct labels *labels);
-/* Whether the profile is within its allowance of memory. If not, the caller stops adding to it. */
+/* Whether the profile is within its allowance. If not, the caller stops adding to it. */
 bool profile_fits(const struct profile *profile);
 /* Reserves room for so many more frames, nodes and samples. False if that passes its allowance. */
 bool profile_expect(struct profile *profile, uint32_t n_frames, uint32_t n_nodes,
@@ -144,15 +160,18 @@ void profile_end_window(struct profile *profile, struct span span);
 
 struct profile_sample {
 	struct labels *labels;
-	const char *group; /* NULL without `group_by` */
-	uint32_t node;	   /* the leaf */
+	uint32_t labels_number;
+	uint32_t node; /* the leaf */
 	uint64_t count, value, objects;
 };
 
 struct profile_sample profile_sample(const struct profile *profile, uint32_t number);
 
-/* The group of the label set with this number. */
-const char *profile_group(const struct profile *profile, uint32_t number);
+/* The group of the label set with this number, by the key at `index` in `group_by`. */
+const char *profile_group(const struct profile *profile, uint32_t number, unsigned int index);
+bool profile_is_grouped_by(const struct profile *profile, const char *key);
+/* Whether it has LABEL_TID, and is neither filtered nor grouped by it. */
+bool profile_may_drop_tids(const struct profile *profile);
 
 /* Returns 0 for a root. */
 static inline uint32_t profile_caller(const struct profile *profile, uint32_t node)

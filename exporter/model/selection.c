@@ -28,11 +28,31 @@ bool selection_has_type(const struct selection *selection, const char *type)
 	return profile_type_has_part(&selection->type, type);
 }
 
-bool selection_has_build_id(const struct selection *selection, const char *build_id)
+static bool has_build_id(const struct selection *selection, const char *build_id)
 {
 	if (strlen(selection->build_id) < MIN_SHORT_BUILD_ID)
 		return g_str_equal(build_id, selection->build_id);
 	return g_str_has_prefix(build_id, selection->build_id);
+}
+
+unsigned int selection_test_frame(const struct selection *selection, const struct frame *frame)
+{
+	unsigned int passed = 0;
+
+	if (selection->build_id && has_build_id(selection, frame->build_id))
+		passed |= FRAME_TEST_BUILD_ID;
+	if (selection->function && function_filter_matches(selection->function, frame))
+		passed |= FRAME_TEST_FUNCTION;
+	return passed;
+}
+
+bool selection_has_stack(const struct selection *selection, const struct stack *stack)
+{
+	unsigned int left = selection_frame_tests(selection);
+
+	for (uint32_t i = 0; left && stack && i < stack->n_frames; i++)
+		left &= ~selection_test_frame(selection, stack->frames[i]);
+	return !left;
 }
 
 static bool equals(const char *wanted, const char *value)
@@ -64,22 +84,59 @@ static bool passes_hash(const struct selection *selection, const struct labels *
 	return found;
 }
 
-static bool passes_filter(const struct label_filter *filter, const struct labels *labels)
+static bool passes_filter(const struct label_filter *filter, const char *value)
 {
 	bool (*passes)(const char *wanted, const char *value) = filter->passes ?: equals;
-	const char *value = labels_get(labels, filter->key);
 
 	return passes(filter->wanted, value) || (filter->given && passes(filter->given, value));
 }
 
-bool selection_has_labels(const struct selection *selection, const struct labels *labels)
+static bool is_about_thread(const struct label_filter *filter)
+{
+	return g_str_equal(filter->key, LABEL_THREAD) || g_str_equal(filter->key, LABEL_TID);
+}
+
+bool selection_has_process(const struct selection *selection, const struct labels *labels)
 {
 	const char *reason = selection->type.only_reason;
 
 	if (reason && !g_str_equal(reason, labels_get(labels, LABEL_REASON)))
 		return false;
-	for (unsigned int i = 0; i < selection->n_filters; i++)
-		if (!passes_filter(&selection->filters[i], labels))
+	for (unsigned int i = 0; i < selection->n_filters; i++) {
+		const struct label_filter *filter = &selection->filters[i];
+
+		if (!is_about_thread(filter) &&
+		    !passes_filter(filter, labels_get(labels, filter->key)))
 			return false;
+	}
 	return passes_hash(selection, labels);
+}
+
+static bool has_thread(const struct selection *selection, const char *name, const char *tid)
+{
+	for (unsigned int i = 0; i < selection->n_filters; i++) {
+		const struct label_filter *filter = &selection->filters[i];
+
+		if (is_about_thread(filter) &&
+		    !passes_filter(filter, g_str_equal(filter->key, LABEL_TID) ? tid : name))
+			return false;
+	}
+	return true;
+}
+
+bool selection_has_labels(const struct selection *selection, const struct labels *labels)
+{
+	return has_thread(selection, labels_get(labels, LABEL_THREAD),
+			  labels_get(labels, LABEL_TID)) &&
+	       selection_has_process(selection, labels);
+}
+
+bool selection_has_event(const struct selection *selection, const struct event *event)
+{
+	struct label_number tid = label_number(event->tid);
+
+	return selection_has_type(selection, event->type) &&
+	       selection_has_cpu(selection, event->cpu) &&
+	       has_thread(selection, labels_get(event->labels, LABEL_THREAD), tid.text) &&
+	       selection_has_process(selection, event->labels);
 }

@@ -1,7 +1,8 @@
 /* Which samples and events a request is about. */
 #pragma once
 
-#include "exporter/model/labels.h"
+#include "exporter/model/event.h"
+#include "exporter/model/function_filter.h"
 #include "exporter/model/type.h"
 
 #define SELECTION_MAX_FILTERS 16
@@ -34,7 +35,8 @@ struct selection {
 	struct profile_type type;
 	struct label_filter filters[SELECTION_MAX_FILTERS];
 	unsigned int n_filters;
-	const char *build_id; /* of any frame in the stack */
+	const char *build_id;		  /* of any frame in the stack */
+	struct function_filter *function; /* likewise; borrowed */
 	bool has_cpu;
 	uint32_t cpu;
 	struct selection_hashes hashes;
@@ -48,14 +50,31 @@ const char *selection_wanted(const struct selection *selection, const char *name
 /* Whether samples of this recorded type are wanted. */
 bool selection_has_type(const struct selection *selection, const char *type);
 bool selection_has_labels(const struct selection *selection, const struct labels *labels);
+/* The same for a process's labels. Filters on threads pass, since any of its threads might. */
+bool selection_has_process(const struct selection *selection, const struct labels *labels);
+/* Whether an event passes all but the filters on frames. */
+bool selection_has_event(const struct selection *selection, const struct event *event);
 
 static inline bool selection_has_cpu(const struct selection *selection, uint32_t cpu)
 {
 	return !selection->has_cpu || selection->cpu == cpu;
 }
 
-/* Whether a frame with this build id passes that filter, which must be set. */
-bool selection_has_build_id(const struct selection *selection, const char *build_id);
+/* The filters on frames, as bits. A stack must pass each that is set, by any of its frames. */
+enum {
+	FRAME_TEST_BUILD_ID = 1,
+	FRAME_TEST_FUNCTION = 2,
+};
+
+static inline unsigned int selection_frame_tests(const struct selection *selection)
+{
+	return (selection->build_id ? FRAME_TEST_BUILD_ID : 0) |
+	       (selection->function ? FRAME_TEST_FUNCTION : 0);
+}
+
+/* Returns those of selection_frame_tests() that the frame passes. */
+unsigned int selection_test_frame(const struct selection *selection, const struct frame *frame);
+bool selection_has_stack(const struct selection *selection, const struct stack *stack);
 
 /* The cgroup itself, or its ancestor, that has the selection's hash; else NULL. Free it. */
 char *selection_find_hashed(const struct selection *selection, const char *cgroup);

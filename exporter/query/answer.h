@@ -6,14 +6,17 @@
 struct profile_answer {
 	struct profile *profile;
 	struct profile *base; /* to be subtracted, or NULL */
-	struct event stall;   /* the one wait that `profile` shows, if it has labels */
-	bool coarsened;	      /* the profiles have less detail than their format can hold */
+	struct event stall;   /* the one that `profile` shows, if it has labels */
+	bool coarsened;	      /* the profiles had no room for lines, and have DETAIL_FUNCTIONS */
+	bool without_tids;    /* they had room for all but LABEL_TID */
 	bool filtered;	      /* the request had a filter */
 	char *remark;	      /* one more note, or NULL */
 
 	/* The `ratio_type` of the same windows: instructions, for a table of cycles. Else NULL. */
 	struct profile *instructions;
 	struct selection instructions_selection;
+
+	struct selection turn_selection; /* that of `profile`, for a busy stall */
 };
 
 void profile_answer_free(struct profile_answer *answer);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "exporter/cgroups/identity.h"
+#include "exporter/model/reason.h"
 #include "exporter/sources/types.h"
 
 #define HEX_DIGITS "0123456789abcdef"
@@ -210,6 +211,11 @@ static char *clean_comm(const char *value, struct error *err G_GNUC_UNUSED)
 	return g_utf8_make_valid(name, MIN(strlen(name) - bracketed, COMM_BYTES));
 }
 
+static char *clean_thread(const char *value, struct error *err G_GNUC_UNUSED)
+{
+	return g_utf8_make_valid(value, MIN(strlen(value), COMM_BYTES));
+}
+
 /* A URL turns each + into a space, as in g++. */
 static bool equal_but_for_plus(const char *given, const char *name)
 {
@@ -259,7 +265,21 @@ static char *clean_reason(const char *value, struct error *err)
 		g_string_append_printf(expected, "%sone of %s, for type=%s",
 				       expected->len ? "; or " : "", reasons, (*type)->name);
 	}
-	return refuse(err, "%s", expected->str);
+	return refuse(err, "%s; or " REASON_NAME_BUSY ", for a list of stalls alone",
+		      expected->str);
+}
+
+static char *clean_idle(const char *value, struct error *err)
+{
+	if (!g_strv_contains((const char *[]){ IDLE_INCLUDE, IDLE_EXCLUDE, IDLE_ONLY, NULL },
+			     value))
+		return refuse(err, IDLE_INCLUDE ", " IDLE_EXCLUDE " or " IDLE_ONLY);
+	return g_strdup(value);
+}
+
+static bool passes_idle(const char *wanted, const char *idle)
+{
+	return !g_str_equal(wanted, idle[0] ? IDLE_EXCLUDE : IDLE_ONLY);
 }
 
 /* clang-format off */
@@ -270,7 +290,10 @@ const struct filter filters[] = {
 	{ "container_id", LABEL_CGROUP, clean_container_id, in_container, .names_subject = true },
 	{ "pid", LABEL_PID, clean_number, .names_subject = true },
 	{ "comm", LABEL_COMM, clean_comm, equal_but_for_plus, .tries_given = true },
-	{ "reason", LABEL_REASON, .clean = clean_reason },
+	{ "reason", LABEL_REASON, clean_reason, .stalls_value = REASON_NAME_BUSY },
+	{ "thread", LABEL_THREAD, clean_thread, equal_but_for_plus, .tries_given = true },
+	{ "tid", LABEL_TID, .clean = clean_number },
+	{ "idle", LABEL_IDLE, clean_idle, .passes = passes_idle },
 	{},
 };
 /* clang-format on */

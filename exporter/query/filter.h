@@ -23,7 +23,14 @@ struct filter {
 
 	/* It picks out a process or a cgroup, as a type that is recorded on request requires. */
 	bool names_subject;
+	/* Optional. One more value, which only a list of stalls takes. */
+	const char *stalls_value;
 };
+
+/* The values of idle=. */
+#define IDLE_INCLUDE "include"
+#define IDLE_EXCLUDE "exclude"
+#define IDLE_ONLY "only"
 
 /* The last has no name. */
 extern const struct filter filters[];

@@ -193,6 +193,19 @@ static int merge_span(const struct query *query, struct span span, struct profil
 		       fail_uncovered(query, profile, span);
 }
 
+/* A wait is its own only sample. The profile of a slow turn is its samples on the CPU. */
+static void show_stall(struct profile_answer *answer, const struct event *stall)
+{
+	answer->stall = event_copy(stall);
+	if (!event_is_busy(stall)) {
+		profile_add_event(answer->profile, stall);
+		return;
+	}
+	answer->turn_selection.type = cpu_type;
+	answer->profile->options.selection = &answer->turn_selection;
+	profile_add_event_samples(answer->profile, stall);
+}
+
 static int merge_stall(const struct query *query, struct profile_answer *answer)
 {
 	const struct profile_request *request = query->request;
@@ -208,9 +221,8 @@ static int merge_stall(const struct query *query, struct profile_answer *answer)
 		const struct event *stall = &g_array_index(list->events, struct event, i);
 		struct profile_id id = profile_id_of_stall(stall);
 
-		if (stall->stack && g_str_equal(id.text, request->id)) {
-			answer->stall = event_copy(stall);
-			profile_add_event(answer->profile, stall);
+		if ((stall->stack || event_is_busy(stall)) && g_str_equal(id.text, request->id)) {
+			show_stall(answer, stall);
 			return 0;
 		}
 	}
@@ -239,13 +251,20 @@ static int merge_instructions(const struct query *query, struct profile_answer *
 static int merge(const struct query *query, enum detail detail, struct profile_answer **ret)
 {
 	const struct profile_request *request = query->request;
-	struct profile_options options = { &request->selection, detail,
-					   request->group_by,	request->max_samples,
-					   share_may_hold,	query->sources->share };
+	struct profile_options options = {
+		.selection = &request->selection,
+		.detail = detail,
+		.group_by = request->group_by,
+		.max_samples = request->max_samples,
+		.may_hold = share_may_hold,
+		.context = query->sources->share,
+		.stops_when_full = detail_has_lines(detail),
+	};
 	AUTO(profile_answer_free) struct profile_answer *answer = g_new0(struct profile_answer, 1);
 	int r;
 
-	answer->coarsened = detail != request->detail;
+	answer->coarsened = detail_has_lines(request->detail) && !detail_has_lines(detail);
+	answer->without_tids = detail == DETAIL_LINES;
 	answer->filtered = request->has_filter;
 	answer->remark = g_strdup(query->remark);
 	answer->profile = profile_new(&options);
@@ -267,8 +286,10 @@ static int merge(const struct query *query, enum detail detail, struct profile_a
 		r = merge_instructions(query, answer);
 	}
 	if (r == 0)
-		r = id_matches_check(&answer->profile->id_matches,
-				     answer->base ? &answer->base->id_matches : NULL, query->err);
+		r = function_filter_check(request->selection.function, query->err) ?:
+			    id_matches_check(&answer->profile->id_matches,
+					     answer->base ? &answer->base->id_matches : NULL,
+					     query->err);
 	if (r == 0)
 		*ret = g_steal_pointer(&answer);
 	return r;
@@ -276,7 +297,7 @@ static int merge(const struct query *query, enum detail detail, struct profile_a
 
 static bool overflowed(const struct profile_answer *answer)
 {
-	return answer->profile->omitted || (answer->base && answer->base->omitted);
+	return answer->profile->omitted_sample || (answer->base && answer->base->omitted_sample);
 }
 
 /* Whether the query's share of memory was enough for the merge, and will be for the reply. */
@@ -292,16 +313,28 @@ static bool share_covers(const struct query *query, const struct profile_answer 
 					  (answer->base ? profile_spelled_bytes(answer->base) : 0));
 }
 
-/* If the profile overflows, merges it again by function, so that every sample keeps a stack. */
+static bool may_drop_tids(const struct profile_answer *answer)
+{
+	return profile_may_drop_tids(answer->profile) ||
+	       (answer->base && profile_may_drop_tids(answer->base));
+}
+
+/*
+ * If the profile overflows, merges it again without the ids of threads, and then by function, so
+ * that every sample keeps a stack.
+ */
 static int merge_within_limits(const struct query *query, struct profile_answer **ret)
 {
 	enum detail detail = query->request->detail;
 	int r = merge(query, detail, ret);
 
-	if (r < 0 || has_outgrown_share(query) || !overflowed(*ret) || detail != DETAIL_FULL)
-		return r;
-	g_clear_pointer(ret, profile_answer_free);
-	return merge(query, DETAIL_FUNCTIONS, ret);
+	while (r == 0 && !has_outgrown_share(query) && overflowed(*ret) &&
+	       detail_has_lines(detail)) {
+		detail = may_drop_tids(*ret) ? DETAIL_LINES : DETAIL_FUNCTIONS;
+		g_clear_pointer(ret, profile_answer_free);
+		r = merge(query, detail, ret);
+	}
+	return r;
 }
 
 int query_profile(const struct query_sources *sources, const struct profile_request *request,
@@ -344,8 +377,8 @@ int query_watched(const struct query_sources *sources, const struct profile_requ
 
 		profile->watcher = watcher;
 		watcher.on_begin(watcher.context);
-		r = read_span(&query,
-			      (struct history_read){ .span = request->span, .profile = profile });
+		r = read_span(&query, (struct history_read){ .span = request->span, .profile = profile }) ?:
+			    function_filter_check(request->selection.function, err);
 		if (r == 0 && !has_outgrown_share(&query)) {
 			*ret = g_steal_pointer(&profile);
 			break;
@@ -382,7 +415,8 @@ int query_stalls(const struct query_sources *sources, const struct profile_reque
 	if (!list->covered->len)
 		return fail_outside(&query, "nothing is kept for that range");
 
-	r = read_span(&query, (struct history_read){ .span = request->span, .events = list });
+	r = read_span(&query, (struct history_read){ .span = request->span, .events = list }) ?:
+		    function_filter_check(request->selection.function, err);
 	if (r == 0)
 		*ret = g_steal_pointer(&list);
 	return r;

@@ -1,7 +1,7 @@
 /*
  * Answers requests from the history and from the window in progress. Failures, each with a message:
  *
- *	-EINVAL      no such type exists, or the id fits two cgroups
+ *	-EINVAL      no such type exists, the id fits two cgroups, or function= is too costly
  *	-ENOENT      the time or the id is outside the history
  *	-EOPNOTSUPP  this host does not record the type
  *	-EBUSY       other queries kept the memory for too long

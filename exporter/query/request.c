@@ -30,6 +30,7 @@ enum parameter {
 	P_TO,
 	P_CPU,
 	P_BUILD_ID,
+	P_FUNCTION,
 	P_LIMIT,
 	P_COUNT,
 };
@@ -48,6 +49,7 @@ static const char *const parameter_names[P_COUNT] = {
 	[P_TO] = "to",
 	[P_CPU] = "cpu",
 	[P_BUILD_ID] = "build_id",
+	[P_FUNCTION] = "function",
 	[P_LIMIT] = "limit",
 };
 
@@ -76,6 +78,7 @@ void profile_request_free(struct profile_request *request)
 {
 	if (!request)
 		return;
+	function_filter_free(request->selection.function);
 	g_ptr_array_unref(request->texts);
 	g_free(request);
 }
@@ -111,11 +114,13 @@ static int read_seconds(const char *value, int64_t *ret_ns, struct error *err)
 static int read_filter(struct profile_request *request, const struct filter *filter,
 		       const char *value, const char *as_given, struct error *err)
 {
+	bool is_clean =
+		request->kind == REQUEST_STALLS && g_strcmp0(value, filter->stalls_value) == 0;
 	struct label_filter test = {
 		.name = filter->name,
 		.key = filter->key,
 		.passes = filter->passes,
-		.wanted = keep(request, filter->clean(value, err)),
+		.wanted = is_clean ? value : keep(request, filter->clean(value, err)),
 		.given = filter->tries_given ? keep(request, g_strdup(as_given)) : NULL,
 	};
 
@@ -125,16 +130,28 @@ static int read_filter(struct profile_request *request, const struct filter *fil
 	return 0;
 }
 
-static int read_group_by(const char *value, const char **ret, struct error *err)
+static int refuse_group_by(struct error *err)
 {
 	g_autoptr(GString) names = g_string_new(NULL);
 
-	*ret = value;
-	if (label_key_find(value))
-		return 0;
 	for (const struct label_key *key = label_keys; key->name; key++)
 		g_string_append_printf(names, "%s%s", names->len ? ", " : "", key->name);
-	return error_set(err, -EINVAL, "one of %s", names->str);
+	return error_set(err, -EINVAL, "one of %s, or several different ones with commas",
+			 names->str);
+}
+
+static int read_group_by(const char *value, const char **ret_keys, struct error *err)
+{
+	g_auto(GStrv) names = g_strsplit(value, ",", PROFILE_MAX_GROUPS);
+
+	for (size_t i = 0; names[i]; i++) {
+		const struct label_key *key = label_key_find(g_strstrip(names[i]));
+
+		if (!key || g_strv_contains(ret_keys, key->name))
+			return refuse_group_by(err);
+		ret_keys[i] = key->name;
+	}
+	return 0;
 }
 
 static int read_value(struct profile_request *request, enum parameter parameter, const char *value,
@@ -155,7 +172,7 @@ static int read_value(struct profile_request *request, enum parameter parameter,
 	case P_HZ:
 		return filter_read_number(value, 1, RECORDER_MAX_HZ, &request->hz, err);
 	case P_GROUP_BY:
-		return read_group_by(value, &request->group_by, err);
+		return read_group_by(value, request->group_by, err);
 	case P_FORMAT:
 		request->format = value;
 		return 0;
@@ -168,6 +185,9 @@ static int read_value(struct profile_request *request, enum parameter parameter,
 	case P_CPU:
 		selection->has_cpu = true;
 		return filter_read_number(value, 0, INT32_MAX, &selection->cpu, err);
+	case P_FUNCTION:
+		selection->function = function_filter_new(value, err);
+		return selection->function ? 0 : -EINVAL;
 	case P_LIMIT:
 		return filter_read_number(value, 1, REQUEST_MAX_STALLS, &request->max_stalls, err);
 	default:
@@ -287,16 +307,31 @@ static void select_by_id(struct profile_request *request, const struct profile_i
 								       .wanted = id->reason });
 }
 
+/* Returns NULL if there is none. A stall is never idle, so links may leave idle waits out. */
+static const char *name_unfit_for_stall(const struct profile_request *request)
+{
+	const struct selection *selection = &request->selection;
+	uint32_t extra = request->given & ~(BIT(P_ID) | BIT(P_FORMAT) | BIT(P_GROUP_BY));
+
+	if (extra)
+		return first_name(extra);
+	for (unsigned int i = 0; i < selection->n_filters; i++)
+		if (!g_str_equal(selection->filters[i].key, LABEL_IDLE) ||
+		    g_str_equal(selection->filters[i].wanted, IDLE_ONLY))
+			return selection->filters[i].name;
+	return NULL;
+}
+
 static int finish_id(struct profile_request *request, struct error *err)
 {
-	uint32_t extra = request->given & ~(BIT(P_ID) | BIT(P_FORMAT) | BIT(P_GROUP_BY));
+	const char *unfit = name_unfit_for_stall(request);
 	struct profile_id_meaning id;
 
 	if (profile_id_parse(request->id, &id) < 0)
 		return error_set(err, -ENOENT, "\"%.80s\" is not a profile id", request->id);
-	if (id.is_stall && (extra || request->selection.n_filters))
+	if (id.is_stall && unfit)
 		return error_set(err, -EINVAL, "this id names one wait, so %s= does not apply",
-				 extra ? first_name(extra) : request->selection.filters[0].name);
+				 unfit);
 	request->span = id.span;
 	request->is_stall = id.is_stall;
 	select_by_id(request, &id);
@@ -330,7 +365,7 @@ int profile_request_finish(struct profile_request *request, struct error *err)
 {
 	int r = finish_time(request, err) ?: finish_on_request(request, err);
 
-	request->has_filter =
-		request->selection.n_filters || request->given & (BIT(P_CPU) | BIT(P_BUILD_ID));
+	request->has_filter = request->selection.n_filters ||
+			      request->given & (BIT(P_CPU) | BIT(P_BUILD_ID) | BIT(P_FUNCTION));
 	return r == 0 && request->id ? finish_id(request, err) : r;
 }

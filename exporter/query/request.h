@@ -28,10 +28,10 @@ struct profile_request {
 	bool has_base;
 	struct span base;
 
-	struct selection selection;
-	bool has_filter;      /* a parameter has given one, and not only the id */
-	const char *group_by; /* the key of a label, or NULL */
-	const char *format;   /* its name, or NULL */
+	struct selection selection; /* the request owns its `function` */
+	bool has_filter;	    /* a parameter has given one, and not only the id */
+	const char *group_by[PROFILE_MAX_GROUPS + 1]; /* keys of labels, and then NULL */
+	const char *format;			      /* its name, or NULL */
 
 	/* For whoever will write the answer to set. */
 	enum detail detail;

@@ -28,7 +28,11 @@ static void check_request(enum request_kind kind, const char *query)
 		return;
 
 	const char *cgroup = selection_wanted(&request->selection, LABEL_CGROUP);
+	AUTO(frame_unref) struct frame *frame = frame_new_marker(query[0] ? query : "main");
 
+	selection_test_frame(&request->selection, frame);
+	refused(function_filter_check(request->selection.function, &err), &err);
+	g_assert_null(request->group_by[PROFILE_MAX_GROUPS]);
 	g_assert_true(request->span.from_ns >= 0 && !span_empty(request->span));
 	g_assert_true(request->base.from_ns >= 0 && !span_empty(request->base));
 	g_assert_cmpuint(request->live_ns, <=, REQUEST_MAX_SECONDS * NS_PER_SECOND);

@@ -96,7 +96,9 @@ static void read_block(const char *path, const struct history_read *read)
 static void check_profile(const char *path, struct span span, const struct selection *selection,
 			  enum detail detail)
 {
-	struct profile_options options = { selection, detail, LABEL_CGROUP, .max_samples = 100 };
+	struct profile_options options = { selection, detail,
+					   (const char *[]){ LABEL_CGROUP, NULL },
+					   .max_samples = 100 };
 	AUTO(profile_free) struct profile *profile = profile_new(&options);
 
 	read_block(path, &(struct history_read){ .span = span, .profile = profile });
@@ -104,7 +106,8 @@ static void check_profile(const char *path, struct span span, const struct selec
 	for (uint32_t number = 1; number <= profile->samples.count; number++) {
 		struct profile_sample sample = profile_sample(profile, number);
 
-		g_assert_true(g_utf8_validate(sample.group, -1, NULL));
+		g_assert_true(
+			g_utf8_validate(profile_group(profile, sample.labels_number, 0), -1, NULL));
 		for (uint32_t node = sample.node; node; node = profile_caller(profile, node)) {
 			const struct frame *frame = profile_frame(profile, node);
 

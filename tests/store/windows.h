@@ -49,18 +49,18 @@ static inline struct stack *make_stack(const char *folded, uint64_t offset)
 /* Whose a sample is. Each field has a default, and one with a reason is off the CPU. */
 struct whose {
 	const char *type, *cgroup, *comm, *thread, *reason;
-	uint32_t pid, cpu;
+	uint32_t pid, tid, cpu;
 	struct label other;
 };
 
 static inline struct labels *make_labels(struct whose whose)
 {
-	struct label_number pid = label_number(whose.pid ?: 7);
+	struct label_number pid = label_number(whose.pid ?: 7), tid = label_number(whose.tid);
 
-	return LABELS_NEW({ LABEL_CGROUP, whose.cgroup ?: "/app" },
-			  { LABEL_COMM, whose.comm ?: "app" },
-			  { LABEL_THREAD, whose.thread ?: "worker" },
-			  { LABEL_REASON, whose.reason }, { LABEL_PID, pid.text }, whose.other);
+	return LABELS_NEW(
+		{ LABEL_CGROUP, whose.cgroup ?: "/app" }, { LABEL_COMM, whose.comm ?: "app" },
+		{ LABEL_THREAD, whose.thread ?: "worker" }, { LABEL_REASON, whose.reason },
+		{ LABEL_PID, pid.text }, { LABEL_TID, tid.text }, whose.other);
 }
 
 /* Takes over `stack`. */

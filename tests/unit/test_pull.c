@@ -41,12 +41,12 @@ static int64_t samples_of(const Pprof__Profile *pprof, const char *series)
 }
 
 /* Checks the limits and the totals. Takes over `window`. */
-static Pprof__Profile *pull(struct window *window)
+static Pprof__Profile *pull_grouped(struct window *window, const char *const *group_by)
 {
 	AUTO(profile_free)
-	struct profile *profile =
-		profile_new(&(struct profile_options){ &(struct selection){ .type = cpu_type },
-						       DETAIL_FULL, NULL, .max_samples = 100000 });
+	struct profile *profile = profile_new(
+		&(struct profile_options){ &(struct selection){ .type = cpu_type }, DETAIL_FULL,
+					   group_by, .max_samples = 100000 });
 
 	profile_add_window(profile, window);
 	window_unref(window);
@@ -70,6 +70,11 @@ static Pprof__Profile *pull(struct window *window)
 	assert_int_equal(value, profile->value);
 	assert_int_equal(pprof->duration_nanos, profile->covered_ns);
 	return pprof;
+}
+
+static Pprof__Profile *pull(struct window *window)
+{
+	return pull_grouped(window, NULL);
 }
 
 static int64_t samples_under(const Pprof__Profile *pprof, const char *name)
@@ -227,6 +232,49 @@ UNIT_TEST(one_long_cgroup_does_not_cost_the_profile)
 	assert_int_equal(samples_of(pprof, "cgroup=/app comm=app "), 1);
 }
 
+static struct window *window_of_threads(uint32_t count)
+{
+	struct window *window = make_window(0, 10);
+
+	for (uint32_t tid = 1; tid <= count; tid++)
+		add_sample(window, "main;work", tid == 77 ? 5 : 1, .tid = tid);
+	return window;
+}
+
+static int count_tids(const Pprof__Profile *pprof)
+{
+	const Pprof__Sample *sample = pprof->samples[0];
+	int count = 0;
+
+	for (size_t i = 0; i < sample->n_labels; i++)
+		count += g_str_equal(pprof->strings[sample->labels[i]->key], "tid") &&
+			 sample->labels[i]->num;
+	return count;
+}
+
+UNIT_TEST(tids_are_given_up_before_lines)
+{
+	AUTO(pprof_free) Pprof__Profile *few = pull(window_of_threads(2000));
+	AUTO(pprof_free) Pprof__Profile *many = pull(window_of_threads(20000));
+
+	assert_int_equal(few->n_samples, 2000);
+	assert_int_equal(count_tids(few), 1);
+	assert_int_equal(many->n_samples, 1);
+	assert_int_equal(count_tids(many), 0);
+	assert_int_equal(many->locations[many->samples[0]->location_ids[0] - 1]->lines[0]->line, 2);
+	assert_true(says(many, "the label tid is left out"));
+}
+
+UNIT_TEST(the_heaviest_groups_keep_their_roots)
+{
+	AUTO(pprof_free)
+	Pprof__Profile *pprof = pull_grouped(window_of_threads(20000),
+					     (const char *[]){ LABEL_COMM, LABEL_TID, NULL });
+
+	assert_int_equal(samples_under(pprof, "77"), 5);
+	assert_int_equal(samples_under(pprof, "work"), 20004);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -234,6 +282,8 @@ int main(void)
 		cmocka_unit_test(addresses_are_given_up_before_functions),
 		cmocka_unit_test(too_many_samples_merge_under_their_callers),
 		cmocka_unit_test(too_many_bytes_merge_under_their_callers),
+		cmocka_unit_test(tids_are_given_up_before_lines),
+		cmocka_unit_test(the_heaviest_groups_keep_their_roots),
 		cmocka_unit_test(pids_make_no_series),
 		cmocka_unit_test(threads_are_given_up_before_cgroups),
 		cmocka_unit_test(the_lightest_labels_merge_and_keep_their_stacks),

@@ -85,6 +85,17 @@ UNIT_TEST(bad_requests_name_their_cause)
 		{ "base_from=2&base_to=1", "base_from= is later than base_to=" },
 		{ "reason=nap", "runqueue, throttled" },
 		{ "group_by=tenant", "cgroup, comm, thread, reason, pid" },
+		{ "group_by=comm,comm", "several different ones" },
+		{ "group_by=comm,", "several different ones" },
+		{ "reason=busy", "for a list of stalls alone" },
+		{ "idle=no", "include, exclude or only" },
+		{ "tid=main", "bad tid=main" },
+		{ "function=f(", "bad function=f(: expected a regular expression (missing" },
+		{ "function=*alloc", "expected a regular expression (" },
+		{ "function=(*LIMIT_MATCH=999999999)a", "expected a regular expression (" },
+		{ "function=\xff", "256 bytes of UTF-8" },
+		{ "id=rI6QjNkWggAAQwFB&idle=only", "idle= does not apply" },
+		{ "id=rI6QjNkWggAAQwFB&function=f", "function= does not apply" },
 		{ "format=xml", "pprof, folded, top" },
 	};
 

@@ -284,7 +284,8 @@ STORE_TEST(any_type_label_and_kind_of_frame_can_be_stored_selected_and_grouped)
 	struct frame *frame =
 		frame_new("lua", "/bin/app", "", 0, &(struct frame_line){ .function = "f" }, 1);
 	struct selection selection = { .type.name = "new_type" };
-	struct profile_options options = { &selection, DETAIL_STACKS, "route", .max_samples = 9 };
+	struct profile_options options = { &selection, DETAIL_STACKS,
+					   (const char *[]){ "route", NULL }, .max_samples = 9 };
 
 	g_array_append_val(window->types, (struct window_type){ .name = "new_type" });
 	add_stack(window, stack_new(&frame, 1), 2,
@@ -303,7 +304,8 @@ STORE_TEST(any_type_label_and_kind_of_frame_can_be_stored_selected_and_grouped)
 	history_read(f->history, &(struct history_read){ .span = SPAN_ALL, .profile = profile });
 	assert_int_equal(profile->samples.count, 1);
 	assert_int_equal(profile->count, 2);
-	assert_string_equal(profile_sample(profile, 1).group, "/cart");
+	assert_string_equal(profile_group(profile, profile_sample(profile, 1).labels_number, 0),
+			    "/cart");
 	assert_string_equal(profile_frame(profile, profile_sample(profile, 1).node)->kind, "lua");
 }
 

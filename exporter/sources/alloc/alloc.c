@@ -150,7 +150,7 @@ static bool is_selected(const struct alloc_session *session, const struct origin
 	struct labels *labels = LABELS_NEW({ LABEL_CGROUP, cgroup }, { LABEL_COMM, process->comm },
 					   { LABEL_PID, pid.text });
 
-	return selection_has_labels(&session->selection, labels);
+	return selection_has_process(&session->selection, labels);
 }
 
 /* The kernel lists the targets, so they are the same as for every other type. */

@@ -44,6 +44,7 @@ static void add_filters(cJSON *json, const struct profile_answer *answer)
 	const struct selection *selection = answer->profile->options.selection;
 	const struct labels *wait = answer->stall.labels;
 	g_autofree char *cpu = g_strdup_printf("%u", selection->cpu);
+	struct label_number tid = label_number(answer->stall.tid);
 	const char *cgroup =
 		wait ? labels_get(wait, LABEL_CGROUP) : answer->profile->id_matches.cgroups[0];
 	const char *reason =
@@ -51,8 +52,10 @@ static void add_filters(cJSON *json, const struct profile_answer *answer)
 
 	if (cgroup && cgroup[0] == '/')
 		cJSON_AddStringToObject(json, "cgroup", cgroup);
-	if (reason)
+	if (reason && !event_is_busy(&answer->stall))
 		cJSON_AddStringToObject(json, "reason", reason);
+	if (event_is_busy(&answer->stall))
+		cJSON_AddStringToObject(json, "tid", tid.text);
 	if (selection->has_cpu)
 		cJSON_AddStringToObject(json, "cpu", cpu);
 }
@@ -69,7 +72,7 @@ static cJSON *function_json(const char *name, enum call_kind kind, const char *m
 
 static void add_stack(cJSON *array, const struct stack *stack)
 {
-	for (uint32_t i = 0; i < stack->n_frames; i++) {
+	for (uint32_t i = 0; stack && i < stack->n_frames; i++) {
 		const struct frame *frame = stack->frames[i];
 
 		for (uint32_t j = 0; j < frame->n_lines; j++) {
@@ -128,6 +131,8 @@ int api_graph(const struct query_sources *sources, struct profile_request *reque
 		add_filters(cJSON_AddObjectToObject(json, "filters"), answer);
 	if (answer->stall.labels)
 		add_stack(cJSON_AddArrayToObject(json, "stack"), answer->stall.stack);
+	if (event_is_busy(&answer->stall))
+		cJSON_AddTrueToObject(json, "busy");
 	add_tree(json, answer);
 	return 0;
 }

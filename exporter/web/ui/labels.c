@@ -22,7 +22,7 @@ int api_labels(const struct query_sources *sources, struct profile_request *requ
 	AUTO(profile_answer_free) struct profile_answer *answer = NULL;
 
 	request->detail = DETAIL_LABELS;
-	request->group_by = NULL;
+	request->group_by[0] = NULL;
 
 	int r = query_profile(sources, request, &answer, err);
 
@@ -36,7 +36,7 @@ int api_labels(const struct query_sources *sources, struct profile_request *requ
 
 	for (uint32_t number = 1; number <= profile->samples.count; number++) {
 		struct profile_sample sample = profile_sample(profile, number);
-		struct share *share = &shares[pair_first(profile->samples.keys[number])];
+		struct share *share = &shares[sample.labels_number];
 
 		share->labels = sample.labels;
 		share->value += sample.value;

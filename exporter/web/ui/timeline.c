@@ -74,7 +74,7 @@ static cJSON *point_json(const struct point *point, const struct profile *profil
 		double value = g_array_index(point->values, uint64_t, labels);
 
 		if (value > 0)
-			cJSON_AddNumberToObject(threads, profile_group(profile, labels),
+			cJSON_AddNumberToObject(threads, profile_group(profile, labels, 0),
 						value / point->covered_ns);
 	}
 	return json;
@@ -101,7 +101,7 @@ static int add_points(const struct query_sources *sources, struct profile_reques
 	struct profile_options options = {
 		.selection = &request->selection,
 		.detail = DETAIL_NONE,
-		.group_by = LABEL_REASON,
+		.group_by = (const char *[]){ LABEL_REASON, NULL },
 		.max_samples = request->max_samples,
 	};
 	AUTO(profile_free) struct profile *profile = NULL;
