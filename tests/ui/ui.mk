@@ -1,4 +1,4 @@
-# The page's linters, its workload and its screenshot.
+# The page's linters, its workload, its made-up history and its screenshot.
 
 PAGE_FILES := $(wildcard exporter/web/ui/page/*)
 PAGE_TOOL = NODE_PATH=$(NODE_MODULES) $(NODE_MODULES)/.bin
@@ -7,6 +7,11 @@ PRETTIER = $(PAGE_TOOL)/prettier --print-width=100 --log-level=warn \
 	$(call tracked,'tests/*.js')
 
 .PHONY: lint-page format-page screenshot
+
+TEST_PROGRAMS += $(BUILD)/tests/ui/write_history
+
+$(BUILD)/tests/ui/write_history: $(BUILD)/tests/ui/write_history.o $(LIBRARY)
+	@$(LINK) -o $@ $^ $(LIBS)
 
 # No compiler takes such a name, and without debug information only the symbol has one.
 $(WORKLOADS)/markup: tests/workloads/markup.c tests/workloads/workload.h

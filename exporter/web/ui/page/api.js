@@ -10,6 +10,7 @@ import { address } from "./state.js";
  */
 /**
  * @typedef {Coverage & {type: string, unit: string, base?: Coverage, stack?: Line[],
+ *   busy?: boolean,
  *   filters?: Record<string, string>, functions: Func[], nodes: number[][], pruned: boolean}} Graph
  */
 /** @typedef {Record<string, string> & {value: number}} LabelSet */
@@ -21,7 +22,7 @@ import { address } from "./state.js";
 /** @typedef {{cgroup: string, comm: string, pid: number, thread: string}} Task */
 /**
  * @typedef {Task & {id: string, seconds: number, end: string, reason: string, tid: number,
- *   cpu: number, holder?: Task}} Stall
+ *   cpu: number, holder?: Task, detail?: string, function?: string, count?: number}} Stall
  */
 
 const RETRIES = 3;

@@ -1,8 +1,8 @@
-// The pickers, the fields for times, and the keys.
+// The pickers, the fields for filters and times, and the keys.
 
 import { element, find, refill } from "./dom.js";
 import { REASONS } from "./stalls.js";
-import { OTHER_FILTERS, PICKED, change, current } from "./state.js";
+import { OTHER_FILTERS, PICKED, TYPED, change, current, idleOf } from "./state.js";
 import { dateTimeText, shareText } from "./text.js";
 
 /** @typedef {import("./state.js").Parameters} Parameters */
@@ -10,6 +10,11 @@ import { dateTimeText, shareText } from "./text.js";
 
 const MAX_OPTIONS = 500;
 const PRESETS = ["1m", "5m", "15m", "1h", "6h", "1d", "7d"];
+const IDLE = [
+  ["", "hidden"],
+  ["include", "shown"],
+  ["only", "only"],
+];
 const INSTANTS = ["from", "to", "base_from", "base_to"];
 
 /**
@@ -63,6 +68,17 @@ function fillPicker(name, options, chosen = "") {
   picker.disabled = options.length === 1;
 }
 
+/**
+ * @param {string} name
+ * @param {string} text
+ */
+function fillField(name, text) {
+  const field = find(`#${name}`, HTMLInputElement);
+  // Another reply must not undo what is being typed.
+  if (field !== document.activeElement || text !== field.defaultValue)
+    field.value = field.defaultValue = text;
+}
+
 export class Controls {
   /**
    * @param {object} actions
@@ -72,12 +88,16 @@ export class Controls {
    */
   constructor({ filter, retime, showLast }) {
     this.filter = filter;
-    for (const name of ["type", ...PICKED, "group_by"]) {
+    for (const name of ["type", ...PICKED, "idle", "group_by"]) {
       const picker = find(`#${name}`, HTMLSelectElement);
       // A reason that is left over from another type would let no sample through.
       const kept = () => picker.value === "offcpu" && current().type !== "faults";
       const stale = () => (name === "type" && !kept() ? { reason: "" } : {});
       picker.onchange = () => filter({ [name]: picker.value, ...stale() });
+    }
+    for (const name of TYPED) {
+      const field = find(`#${name}`, HTMLInputElement);
+      field.onchange = () => filter({ [name]: field.value.trim() });
     }
     for (const name of INSTANTS) {
       const field = find(`#${name}`, HTMLInputElement);
@@ -99,7 +119,10 @@ export class Controls {
    * @param {LabelSet[]} sets
    */
   showPickers(state, types, sets) {
-    const groups = ["cgroup", "comm", "thread", "reason"].map((name) => [name, name]);
+    const groups = ["cgroup", "comm", "thread", "tid", "reason", "detail"].map((name) => [
+      name,
+      name,
+    ]);
     fillPicker(
       "type",
       types.map((type) => [type, type]),
@@ -107,6 +130,9 @@ export class Controls {
     );
     for (const name of PICKED)
       fillPicker(name, [["", "all"], ...choices(name, sets, state)], state[name]);
+    fillPicker("idle", [...IDLE], idleOf(state) === "exclude" ? "" : state.idle);
+    find("#idle-note").hidden = idleOf(state) !== "exclude";
+    for (const name of TYPED) fillField(name, state[name] ?? "");
     fillPicker("group_by", [["", "none"], ...groups], state.group_by);
     for (const option of find("#reason", HTMLSelectElement).options)
       if (Object.hasOwn(REASONS, option.value)) option.title = `Waiting ${REASONS[option.value]}`;
@@ -127,12 +153,8 @@ export class Controls {
    */
   showTimes(state, covered) {
     for (const name of INSTANTS) {
-      const field = find(`#${name}`, HTMLInputElement);
       const time = covered[name];
-      const text = time ? dateTimeText(Date.parse(time)) : (state[name] ?? "");
-      // Another reply must not undo what is being typed.
-      if (field !== document.activeElement || text !== field.defaultValue)
-        field.value = field.defaultValue = text;
+      fillField(name, time ? dateTimeText(Date.parse(time)) : (state[name] ?? ""));
     }
     const from = state.id || state.at || state.seconds || state.to ? "" : (state.from ?? "now-1m");
     for (const button of find("#presets").querySelectorAll("button"))

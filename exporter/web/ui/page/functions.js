@@ -43,8 +43,8 @@ function heading(column, sort) {
 function tableRow(row, { root, graph }, state) {
   const { name, kind, mapping } = row.func;
   const title = `${name}\n${mapping}\nShow its callers`;
-  const link = element("a", { title, ariaCurrent: String(name === state.function) }, name);
-  linkTo(link, { ...state, view: "callers", function: name, zoom: undefined });
+  const link = element("a", { title, ariaCurrent: String(name === state.callee) }, name);
+  linkTo(link, { ...state, view: "callers", callee: name, zoom: undefined });
 
   const cells = [row.self, row.total].map(({ value }) =>
     element("td", { title: amountText(value, graph.unit) }, shareText(value, root.value)),

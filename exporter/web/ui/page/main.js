@@ -11,10 +11,12 @@ import {
   OWN,
   PICKED,
   TIME,
+  TYPED,
   address,
   change,
   current,
   go,
+  idleOf,
   linkTo,
   only,
   rangeOf,
@@ -28,7 +30,7 @@ import { Timeline } from "./timeline.js";
 /** @typedef {import("./state.js").Range} Range */
 /** @typedef {import("./api.js").Graph} Graph */
 
-const FILTERS = [...PICKED, ...OTHER_FILTERS];
+const FILTERS = [...PICKED, ...TYPED, ...OTHER_FILTERS];
 const BASE = ["base_from", "base_to"];
 const VIEW = ["timeline_from", "timeline_to"];
 const MAX_STALLS = "50";
@@ -39,7 +41,12 @@ const AROUND_WAIT_MS = 30_000;
 const ALLOC_SECONDS = "5";
 
 /** @param {Parameters} state */
-const graphParameters = (state) => ({ ...state, ...unset(OWN), format: undefined });
+const graphParameters = (state) => ({
+  ...state,
+  ...unset(OWN),
+  idle: idleOf(state),
+  format: undefined,
+});
 
 /** The recordings that the user asked for on this page. Any site can link to one that is not here. */
 const agreed = new Set();
@@ -169,7 +176,8 @@ function wantContext(state, graph) {
     ? { from: state.timeline_from, to: state.timeline_to }
     : usualView(graph);
   const filters = graph ? only(state, FILTERS) : {};
-  sources.timeline.want({ ...view, ...filters, reason: undefined }, render);
+  const idle = idleOf(state);
+  sources.timeline.want({ ...view, ...filters, idle, reason: undefined }, render);
   // The pickers must offer a cgroup before there can be a profile of its allocations.
   if (state.type === "alloc") sources.labels.want({ type: "cpu" }, render);
   if (!graph) return;
@@ -181,7 +189,10 @@ function wantContext(state, graph) {
   const anyReason = graph.stack || graph.type === "faults";
   const reason = graph.type === "lock" ? "lock" : anyReason ? undefined : state.reason;
   if (graph.type !== "alloc")
-    sources.labels.want({ ...range, type: graph.type, ...only(state, OTHER_FILTERS) }, render);
+    sources.labels.want(
+      { ...range, type: graph.type, idle, ...only(state, [...TYPED, ...OTHER_FILTERS]) },
+      render,
+    );
   sources.stalls.want({ ...range, ...filters, reason, limit: MAX_STALLS }, render);
   if (graph.stack) sources.wait.want({ ...nearEnd(1), limit: "1000" }, render);
 }
@@ -201,8 +212,11 @@ function showProfile(state, graph) {
   if (!graph.stack) return;
   showWait(
     sources.wait.reply?.stalls.find((stall) => stall.id === state.id),
-    graph.stack,
+    graph.busy && graph.samples ? [] : graph.stack,
   );
+  find("#around").textContent = graph.busy
+    ? "Show all that this thread ran at that time"
+    : "Show all such waits at that time";
   linkTo(find("#around", HTMLAnchorElement), speltOut());
 }
 
@@ -214,8 +228,7 @@ function showContext(state, graph) {
   const stalls = (graph && sources.stalls.reply?.stalls) ?? [];
   const none = graph && !stalls.length && !sources.stalls.loading;
   const query = {
-    ...state,
-    ...unset(OWN),
+    ...graphParameters(state),
     ...(!state.id && graph && graph.type !== "alloc" && { ...unset(TIME), ...covered() }),
   };
 
@@ -231,7 +244,10 @@ function showContext(state, graph) {
     sources.labels.reply?.labels ?? [],
   );
   controls.showTimes(state, covered());
-  showStalls(stalls, none ? sources.stalls.error || "None in this range." : "", state, heldView());
+  showStalls(stalls, none ? sources.stalls.error || "None in this range." : "", state, {
+    ...heldView(),
+    idle: state.idle,
+  });
   for (const format of ["pprof", "svg"]) {
     const link = find(`#${format}`, HTMLAnchorElement);
     link.hidden = !graph;

@@ -3,7 +3,7 @@
 import { bold, element, faint, find, swatch } from "./dom.js";
 import { Flame, KINDS } from "./flame.js";
 import { showFunctions } from "./functions.js";
-import { change, current, linkTo, withoutZoom } from "./state.js";
+import { change, current, idleOf, linkTo, withoutZoom } from "./state.js";
 import { amountText, changeText, countText, durationText, shareText } from "./text.js";
 import { Tree, weight } from "./tree.js";
 
@@ -13,6 +13,8 @@ import { Tree, weight } from "./tree.js";
 
 /** Above this share, broken stacks are pointed out. */
 const MANY_BROKEN = 0.05;
+/** Below this, so are the samples of a slow turn. */
+const FEW_SAMPLES = 10;
 
 /** @param {"flame" | "wait" | "message"} pane */
 function showPane(pane) {
@@ -31,8 +33,18 @@ function showMessage(title, text, ...remedies) {
   showPane("message");
 }
 
-/** @param {Graph} graph */
-function summary(graph) {
+/**
+ * @param {Graph} graph
+ * @param {Parameters} state
+ */
+const hidesIdle = (graph, state) =>
+  idleOf(state) === "exclude" && ["offcpu", "wall"].includes(graph.type);
+
+/**
+ * @param {Graph} graph
+ * @param {Parameters} state
+ */
+function summary(graph, state) {
   const { samples, broken, base, unit } = graph;
   const [, , value, baseValue] = graph.nodes[0];
   /** @type {(name: "lost" | "gaps" | "omitted") => number} */
@@ -41,6 +53,17 @@ function summary(graph) {
   const fact = (warn, ...children) =>
     element("span", { className: warn ? "warning" : "" }, ...children);
 
+  if (graph.busy)
+    return [
+      fact(false, "One slow turn on the CPU"),
+      fact(
+        samples < FEW_SAMPLES,
+        !samples
+          ? "no sample fell in it, so what it ran is not known"
+          : `${countText(samples)} sample${samples === 1 ? "" : "s"}`,
+        samples && samples < FEW_SAMPLES ? ", so the shares are rough" : "",
+      ),
+    ];
   if (graph.stack) return [fact(false, "One wait, and its stack from the innermost frame")];
   const facts = [
     fact(false, bold(amountText(value, unit)), ` in ${durationText(graph.seconds)}`),
@@ -53,6 +76,7 @@ function summary(graph) {
     ),
     fact(broken > MANY_BROKEN * samples, bold(shareText(broken, samples)), " broken"),
     fact(both("lost"), bold(countText(both("lost"))), " lost"),
+    hidesIdle(graph, state) && fact(false, "idle waits are hidden"),
     both("gaps") && fact(true, "part of the range was not recorded"),
     both("omitted") && fact(true, `${countText(both("omitted"))} samples under [omitted]`),
     graph.pruned && fact(true, "the thinnest frames are under [pruned]"),
@@ -81,9 +105,9 @@ export class ProfilePane {
       change({ search: search.value }, Boolean(current().search && search.value));
     find("#unzoom").onclick = () => change({ zoom: undefined });
     find("#callees").onclick = () =>
-      change({ view: undefined, function: undefined, zoom: undefined });
+      change({ view: undefined, callee: undefined, zoom: undefined });
     find("#callers").onclick = () =>
-      change({ view: "callers", function: undefined, zoom: undefined });
+      change({ view: "callers", callee: undefined, zoom: undefined });
   }
 
   /**
@@ -119,15 +143,18 @@ export class ProfilePane {
       this.#tree = new Tree(graph);
       this.#callers = undefined;
       this.#listed = "";
-      find("#summary").replaceChildren(...summary(graph));
+      find("#summary").replaceChildren(...summary(graph, state));
     }
-    if (graph.stack) return showPane("wait");
+    if (graph.stack && !(graph.busy && graph.samples)) return showPane("wait");
     if (!weight(this.#tree.root))
       return showMessage(
         "No samples",
-        "Nothing that passes the filters was sampled in this range. Widen it, or drop a filter.",
+        "Nothing that passes the filters was sampled in this range. Widen it, or drop a filter." +
+          (hidesIdle(graph, state) ? " Idle waits are hidden: the picker Idle shows them." : ""),
       );
     showPane("flame");
+    // A slow turn has its sentence above its flame graph.
+    find("#wait").hidden = !graph.busy;
     this.#showTree(this.#tree, state);
   }
 
@@ -137,7 +164,7 @@ export class ProfilePane {
    */
   #showTree(tree, state) {
     const compared = Boolean(tree.graph.base);
-    const root = state.view === "callers" ? this.#callersOf(tree, state.function ?? "") : tree.root;
+    const root = state.view === "callers" ? this.#callersOf(tree, state.callee ?? "") : tree.root;
     const zoomed = root.follow(state.zoom ?? "");
 
     if (this.#listed !== withoutZoom(state)) {

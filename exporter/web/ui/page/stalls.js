@@ -2,7 +2,7 @@
 
 import { bold, element, faint, find, refill, swatch } from "./dom.js";
 import { linkTo } from "./state.js";
-import { clockText, dateTimeText, durationText } from "./text.js";
+import { clockText, countText, dateTimeText, durationText } from "./text.js";
 
 /** @typedef {import("./api.js").Stall} Stall */
 
@@ -21,6 +21,23 @@ export const REASONS = {
 };
 
 /**
+ * The second line of a stall in the list, if anything is known for it.
+ * @param {Stall} stall
+ */
+function particulars({ detail, function: name, count = 0 }) {
+  if (!detail && !name && count < 2) return [];
+  return [
+    element(
+      "span",
+      { className: "count faint", title: "Like stalls in its window" },
+      count > 1 ? `×${countText(count)}` : "",
+    ),
+    element("span", { className: "detail faint", title: detail ?? "" }, detail ?? ""),
+    element("span", { className: "function", title: name ?? "" }, name ?? ""),
+  ];
+}
+
+/**
  * @param {Stall[]} stalls
  * @param {string} note
  * @param {import("./state.js").Parameters} state
@@ -35,6 +52,7 @@ export function showStalls(stalls, note, state, kept) {
       swatch(stall.reason, stall.reason),
       element("span", {}, stall.comm, faint(stall.thread === stall.comm ? "" : ` ${stall.thread}`)),
       faint(clockText(Date.parse(stall.end))),
+      ...particulars(stall),
     );
     return element("li", {}, linkTo(link, { id: stall.id, ...kept }));
   });
@@ -54,8 +72,18 @@ const who = ({ thread, comm, pid, cgroup }) => [
 /** @param {Stall} stall */
 function sentence(stall) {
   const end = dateTimeText(Date.parse(stall.end));
-  const words = ["Thread ", ...who(stall), " waited ", bold(durationText(stall.seconds)), " "];
-  words.push(bold(REASONS[stall.reason]), `, until ${end} UTC.`);
+  const length = bold(durationText(stall.seconds));
+  const busy = stall.reason === "busy";
+  const words = ["Thread ", ...who(stall)];
+  if (busy) words.push(" ran one turn for ", length);
+  else words.push(" waited ", length, " ", bold(REASONS[stall.reason] ?? stall.reason));
+  if (stall.detail) words.push(` (${stall.detail})`);
+  if (stall.function) words.push(" in ", bold(stall.function));
+  words.push(`, until ${end} UTC.`);
+  if (stall.count && stall.count > 1)
+    words.push(
+      ` It is one of ${countText(stall.count)} like ${busy ? "turns" : "waits"} in its window.`,
+    );
   if (stall.holder) words.push(` CPU ${stall.cpu} was held by thread `, ...who(stall.holder), ".");
   return words;
 }

@@ -7,12 +7,33 @@ import { instantText } from "./text.js";
 
 export const TIME = ["id", "at", "seconds", "hz", "from", "to"];
 export const PICKED = ["cgroup", "comm", "reason"];
-export const OTHER_FILTERS = ["unit", "pod_uid", "container_id", "pid", "cpu", "build_id"];
+export const TYPED = ["thread", "function"];
+export const OTHER_FILTERS = ["unit", "pod_uid", "container_id", "pid", "tid", "cpu", "build_id"];
 /** The page's own. Every other parameter goes to the daemon, which refuses those it does not know. */
-export const OWN = ["view", "function", "zoom", "search", "sort", "timeline_from", "timeline_to"];
+export const OWN = ["view", "callee", "zoom", "search", "sort", "timeline_from", "timeline_to"];
 
-/** @returns {Parameters} */
-export const current = () => Object.fromEntries(new URLSearchParams(location.search));
+/**
+ * In a state, `function` is the filter and `callee` the function whose callers are shown. The
+ * address of the caller view spells those two `matching` and `function`.
+ * @returns {Parameters}
+ */
+export function current() {
+  const { matching, ...query } = Object.fromEntries(new URLSearchParams(location.search));
+  if (query.view !== "callers") return query;
+  return { ...query, function: matching, callee: query.function };
+}
+
+/** @param {Parameters} state */
+function pageAddress({ callee, ...state }) {
+  const renamed = state.view === "callers" && { function: callee, matching: state.function };
+  return address("ui", { ...state, ...renamed });
+}
+
+/**
+ * Unlike the daemon, the page leaves idle waits out unless it is asked for them.
+ * @param {Parameters} state
+ */
+export const idleOf = (state) => state.idle || "exclude";
 
 /**
  * @param {string[]} names
@@ -56,7 +77,7 @@ export function address(path, parameters) {
 }
 
 /** @param {Parameters} state */
-export const withoutZoom = (state) => address("ui", { ...state, zoom: undefined });
+export const withoutZoom = (state) => pageAddress({ ...state, zoom: undefined });
 
 /**
  * Goes to another state, by the same event as Back does.
@@ -64,8 +85,8 @@ export const withoutZoom = (state) => address("ui", { ...state, zoom: undefined 
  * @param {boolean} replace whether Back skips the state that is left
  */
 export function go(parameters, replace = false) {
-  const url = address("ui", parameters);
-  const same = url === address("ui", current());
+  const url = pageAddress(parameters);
+  const same = url === pageAddress(current());
   history[replace || same ? "replaceState" : "pushState"](null, "", url);
   dispatchEvent(new PopStateEvent("popstate"));
 }
@@ -82,7 +103,7 @@ export const change = (changes, replace) => go({ ...current(), ...changes }, rep
  * @param {Parameters} parameters
  */
 export function linkTo(anchor, parameters) {
-  anchor.href = address("ui", parameters);
+  anchor.href = pageAddress(parameters);
   anchor.onclick = (event) => {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
