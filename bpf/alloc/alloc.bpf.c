@@ -25,7 +25,7 @@ struct call {
 	__u64 code_start, code_end; /* of the allocator */
 };
 
-/* Each thread's latest call that counted. */
+/* Each thread's latest outermost call. */
 struct {
 	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
 	__uint(map_flags, BPF_F_NO_PREALLOC);

@@ -3,7 +3,7 @@
 
 #include <linux/types.h>
 
-/* Where a function of the allocator is told the size. */
+/* Which argument of an allocator's function has the size. */
 enum size_argument {
 	SIZE_IN_FIRST,
 	SIZE_IN_SECOND,

@@ -1,8 +1,8 @@
 /*
- * Times every wait of every targeted thread, and takes the stacks of some.
+ * Off-CPU time: times every wait of every targeted thread, and takes the stacks of some.
  *
  * This runs at each context switch, so the common path is one reading of the clock and five
- * atomic additions, with no lookup in a map. It costs by the lines of code that it touches,
+ * atomic additions, with no lookup in a map. Its cost grows with the code that it touches,
  * and clang leaves a rare branch where it stands, so those are functions of their own.
  */
 #include "bpf/capture/capture.bpf.h"
@@ -12,7 +12,7 @@
 
 #define LCB_F_SPIN 0x1
 
-/* An iterator has given its state to each thread that is older than these probes. */
+/* Set once an iterator has created the state of every thread that is older than these probes. */
 bool all_adopted;
 
 #define TIMED_SHIFT 8
@@ -44,7 +44,7 @@ static __always_inline bool wait_prepare(struct task_wait *wait, struct task_str
 	return false;
 }
 
-/* Global, or the verifier would check every path of the switch after every path of this. */
+/* This is global, or the verifier would check every path of the switch after every path of this. */
 __noinline int wait_prepare_current(struct task_wait *wait)
 {
 	return wait_prepare(wait, bpf_get_current_task_btf());
@@ -74,7 +74,7 @@ static __noinline void drop_untaken_stack(struct cpu_state *cpu)
 	cpu->stack_wanted = false;
 }
 
-/* Starts on a switch to the thread. Which one leaves is for the caller to add, if it knows. */
+/* Begins a switch to `next`. The caller adds the outgoing thread, if it knows it. */
 static __always_inline void switch_begin(struct cpu_state *cpu, struct task_struct *next)
 {
 	cpu->ending.end_ns = bpf_ktime_get_ns();
@@ -165,7 +165,10 @@ int BPF_PROG(on_rmdir, struct cgroup *cgroup)
 	return 0;
 }
 
-/* Some kernels skip a probe for some tasks. The thread that follows one must not lose its wait. */
+/*
+ * Some kernels skip the switch probe for some tasks. The thread that runs next must not lose its
+ * wait.
+ */
 __noinline int catch_up(void)
 {
 	struct task_struct *task = bpf_get_current_task_btf();

@@ -31,7 +31,7 @@ static __attribute__((noinline, unused)) __u64 long_wait_bucket(__u64 ns)
 	return bucket + ((WAIT_BOUND_NS(bucket) - ns) >> 63);
 }
 
-/* Waits can be frequent only if they are short, so those have a short way. */
+/* Only short waits can be frequent, so they have a fast path. */
 static inline __attribute__((always_inline)) __u64 wait_bucket(__u64 ns)
 {
 	if (ns > WAIT_BOUND_NS(4))
@@ -74,7 +74,7 @@ struct cgroup_waits {
 	struct reason_waits reasons[REASON_COUNT];
 };
 
-/* A series can have a second part, which the probes find sooner: see wait_series.bpf.h. */
+/* A series can also have a slot in an array, which is faster: see wait_series.bpf.h. */
 #define NEAR_BITS 7
 #define NEAR_SERIES (1 << NEAR_BITS)
 #define NEAR_FREE 0

@@ -1,4 +1,4 @@
-/* At the end of a wait: counting each of its parts, and asking for its stack if one is due. */
+/* Ends an off-CPU wait: counts each of its parts, and asks for its stack if one is due. */
 #pragma once
 
 #include "bpf/capture/capture.bpf.h"
@@ -6,7 +6,7 @@
 #include "bpf/offcpu/wait_reason.bpf.h"
 #include "bpf/offcpu/wait_sampling.bpf.h"
 
-/* False where the kernel offers no probe from which to take them. */
+/* False before the first window, and where the kernel has no probe that can take stacks. */
 bool take_stacks;
 
 /* The wait that has just ended. */
@@ -42,7 +42,10 @@ static __always_inline bool count_wait(struct reason_waits *counted, __u64 lengt
 	if (bucket < WAIT_BUCKETS)
 		__sync_fetch_and_add(&counted->buckets[bucket], 1);
 
-	/* Read first, it was set by a wait that lies before this one in the total. */
+	/*
+	 * Read this before adding, so that it comes from a wait that is earlier in the running
+	 * total.
+	 */
 	__u64 quiet_ns = *(volatile __u64 *)&counted->sampler.quiet_until_ns;
 
 	*ret_total_ns = __sync_fetch_and_add(&counted->total_ns, length_ns) + length_ns;
@@ -124,7 +127,7 @@ static __always_inline void end_blocked_part(struct cpu_state *cpu, struct cgrou
 
 	ending->unusual = !is_stall_reason(wait->reason) &&
 			  thread_finds_unusual(wait, ending->parts.ns[PART_BLOCKED]);
-	/* It may find the kernel lock taken again, and no probe tells of that. */
+	/* The thread may find the kernel lock taken again, and no probe reports that. */
 	if (wait->reason == REASON_LOCK && ending->start_ns - wait->contended_ns < CONTENTION_NS)
 		wait->contended_ns = ending->end_ns;
 	end_part(cpu, series, wait, PART_BLOCKED);

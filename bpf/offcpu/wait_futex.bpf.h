@@ -88,7 +88,10 @@ static __always_inline bool is_musl_thread(struct task_struct *task)
 	return word && word == exit_word(BPF_CORE_READ(task, group_leader));
 }
 
-/* A condition waits on a word in its own frame, and a join in a struct that points to itself. */
+/*
+ * A condition variable waits on a word in its own frame, and a join on a word in a struct that
+ * points to itself.
+ */
 static __noinline bool is_musl_parking(struct task_struct *task, struct pt_regs *regs)
 {
 	__u64 address = FUTEX_ADDRESS(regs), self;
@@ -151,7 +154,10 @@ static __noinline bool futex_is_lock(struct task_struct *task, struct task_wait 
 
 	switch (operation & ~FUTEX_CLOCK_REALTIME) {
 	case FUTEX_WAIT:
-		/* musl's cancellation points clear the unused arguments, which spares the rest. */
+		/*
+		 * musl's cancellation points clear the unused arguments, so most calls need no
+		 * further check.
+		 */
 		if (contended)
 			return FUTEX_UNUSED(regs) || !is_musl_parking(task, regs);
 		return value == ~0U ? is_go_lock(task, regs) : is_flagged_owner(value);

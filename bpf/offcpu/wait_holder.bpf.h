@@ -32,7 +32,7 @@ __noinline int holder_fill(struct holder *ret, __u64 address)
 	return 0;
 }
 
-/* At each switch, once the wait that ends has been dealt with. */
+/* Call it at each switch, after the incoming thread's wait has been counted. */
 static __always_inline void stints_advance(struct stints *stints, __u64 now_ns)
 {
 	if (now_ns - stints->switch_ns >= LONG_STINT_NS && stints->leaving.cgroup_id) {
@@ -53,7 +53,10 @@ static __always_inline bool wait_was_moved(const struct task_wait *wait, struct 
 	return (void *)wait->queue != task->se.cfs_rq;
 }
 
-/* With its names. It is the leaving thread, unless the wait was moved or met a long stint. */
+/*
+ * Fills in the holder, with its names. That is the outgoing thread, unless the waiter changed CPUs
+ * or another thread ran for long.
+ */
 __noinline int holder_find(const struct stints *stints, const struct task_wait *wait, bool moved,
 			   __u64 now_ns, struct holder *ret)
 {

@@ -29,7 +29,7 @@ syscall_reason(struct task_struct *task, struct task_wait *wait, struct pt_regs 
 {
 	if (class >= SYSCALL_REASON)
 		return class - SYSCALL_REASON;
-	/* Only a file makes a thread wait where no signal can reach it. */
+	/* Only a transfer on a file makes a thread wait uninterruptibly. */
 	if (class == SYSCALL_TRANSFER)
 		return task->__state & TASK_UNINTERRUPTIBLE ? REASON_DISK : REASON_IO;
 	if (class == SYSCALL_FUTEX)
@@ -74,7 +74,7 @@ static __always_inline enum wait_reason blocked_reason(struct task_struct *task,
 	return wait->syscall_reason;
 }
 
-/* Sets all but its `start_ns`. */
+/* Sets every field of a new wait but `start_ns`. */
 static __always_inline void wait_begin(struct task_wait *wait, struct task_struct *task,
 				       bool runnable, __u64 now_ns)
 {

@@ -117,7 +117,7 @@ static __always_inline __u64 points_covered(const struct observation *seen, __u3
 	return points;
 }
 
-/* Lets the short waits up to the next point pass unseen. It stops in time to adjust the level. */
+/* Lets short waits skip the sampler until the next point. It stops in time to adjust the level. */
 static __always_inline void sampler_rest(struct wait_sampler *sampler,
 					 const struct observation *seen)
 {

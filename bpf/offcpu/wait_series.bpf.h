@@ -1,7 +1,7 @@
 /*
- * Where each cgroup's waits are counted. Every series is in a hash map, which takes memory only for
- * those that exist. A lookup there is slow, so one whose place in a small array is free also takes
- * that, and counts there. The daemon adds the two.
+ * Where each cgroup's off-CPU time is counted. Every series is in a hash map, which takes memory
+ * only for those that exist. A lookup there is slow, so a series also takes its slot in a small
+ * array if that is free, and counts there. The daemon adds the two.
  */
 #pragma once
 

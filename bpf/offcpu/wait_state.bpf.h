@@ -1,6 +1,6 @@
 /*
- * What is kept of each thread. Every thread has task storage. A lookup there is slow, so one whose
- * place in a small array is free when it is first met takes that instead, for life.
+ * The off-CPU state of each thread. Every thread has task storage. A lookup there is slow, so if
+ * its slot in a small array is free when it is first seen, it uses that instead, for life.
  */
 #pragma once
 
@@ -8,7 +8,7 @@
 
 #define NEAR_THREADS 2048
 
-/* What every switch needs is in its first 64 bytes. */
+/* The fields that every switch needs are in the first 64 bytes. */
 struct task_wait {
 	__u32 tid; /* in `near_threads`, where 0 marks a free place */
 	__u32 n_idle_waits;

@@ -1,4 +1,7 @@
-/* The waits that have not ended: two iterators over all threads, which stop none of them. */
+/*
+ * Off-CPU waits that are still in progress. Two iterators find them among all threads, and stop
+ * none.
+ */
 #pragma once
 
 #include "bpf/capture/thread_state.bpf.h"
@@ -8,7 +11,10 @@
 
 /* Set by the daemon before each sweep. */
 __u64 sweep_min_age_ns;
-/* Beyond this many, idle threads that have not waited for long are left for when they wake. */
+/*
+ * A sweep takes the stacks of this many idle threads. The rest are skipped until they wake, or have
+ * waited for `sweep_always_ns`.
+ */
 __s64 sweep_budget;
 __u64 sweep_always_ns;
 
@@ -125,7 +131,10 @@ int list_waiting(struct bpf_iter__task *ctx)
 		if (open.length_ns)
 			bpf_seq_write(ctx->meta->seq, &open, sizeof(open));
 	}
-	/* With profiles the sweep does this, so that they change over with the counters. */
+	/*
+	 * When stacks are taken the sweep does this, so that profiles and counters change cgroup
+	 * together.
+	 */
 	if (!take_stacks && sleeper_has_moved(wait, task))
 		wait_hand_over(wait, task, start_ns, parts.ns[PART_BLOCKED], CONTEXT_SCRAPE);
 	return 0;
@@ -147,7 +156,7 @@ static __always_inline bool sweep_wants(const struct task_wait *wait, __u64 age_
 	return sweep_budget-- > 0;
 }
 
-/* For profiles: hands over the time that each thread has waited since it was last swept. */
+/* For profiles. It reports the time that each thread has waited since it was last swept. */
 SEC("iter/task")
 int sweep_waiting(struct bpf_iter__task *ctx)
 {

@@ -114,7 +114,7 @@ static __always_inline void wait_set_runnable(struct task_wait *wait, struct tas
 {
 	wait->runnable_ns = now_ns;
 	wait->queue = (__u64)task->se.cfs_rq;
-	/* Read back, it is a number to the verifier, and no longer a pointer. */
+	/* Once it is read back, the verifier treats it as a number and not a pointer. */
 	barrier();
 	wait->may_be_throttled =
 		THROTTLES_BY_TASK ? task->throttled : queue_was_ever_throttled(task);
@@ -127,7 +127,9 @@ static __always_inline __u64 saturating_sub(__u64 a, __u64 b)
 	return a > b ? a - b : 0;
 }
 
-/* For a thread that may have been throttled, or not been woken, or whose CPUs' clocks differ. */
+/*
+ * The slow path: the thread may have been throttled or not woken, or its CPUs' clocks may differ.
+ */
 __noinline int wait_split_with_care(const struct task_wait *wait, bool may_be_throttled,
 				    __u64 start_ns, __u64 now_ns, struct wait_parts *ret)
 {
@@ -173,7 +175,7 @@ static __always_inline __u8 part_reason(const struct task_wait *wait, enum part 
 	return part == PART_THROTTLED ? REASON_THROTTLED : REASON_RUNQUEUE;
 }
 
-/* How much of a part is in no profile yet. */
+/* How much of a part no sweep has put in a profile yet. */
 static __always_inline __u64 part_unbooked_ns(const struct task_wait *wait, __u64 start_ns,
 					      enum part part, __u64 length_ns)
 {

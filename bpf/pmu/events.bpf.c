@@ -19,16 +19,16 @@
 #include "bpf/pmu/events.h"
 #include "bpf/pmu/events_rivals.bpf.h"
 
-/* A group that got less of the PMU than this was starved, and nothing is known of that time. */
+/* Counts are scaled up by at most this factor, since a starved group says nothing of the rest. */
 #define MAX_MULTIPLEXING 16
 
 /* How many events can overflow in one interrupt and still be sampled. */
 #define MAX_NOTED 4
 
-/* The handler, the tracepoint and this program make fewer. */
+/* The handler, the tracepoint and this program together have fewer frames than this. */
 #define MAX_INTERRUPT_FRAMES 32
 
-/* Its place among the registers with which a perf_event program's context begins. */
+/* The register's index in a perf_event program's context. */
 #ifdef __TARGET_ARCH_arm64
 #define OVERFLOW_PC 32
 #else
@@ -43,7 +43,7 @@ struct overflow {
 /* What the handler leaves for the tracepoint. */
 struct interrupt {
 	__u64 n_overflows;
-	__u64 kernel_pc; /* where it came, or 0 for user space */
+	__u64 kernel_pc; /* the interrupted address, or 0 for user space */
 	__u32 tid;
 	struct overflow overflows[MAX_NOTED];
 };
@@ -71,7 +71,7 @@ struct {
 	__type(value, struct cgroup_events);
 } cgroup_events SEC(".maps");
 
-/* Only wakes the daemon. Its size suits any size of page. */
+/* This ring buffer only wakes the daemon. Its size suits any page size. */
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 1 << 16);
@@ -160,7 +160,7 @@ static __always_inline void credit(struct cgroup *cgroup, __u64 event, __u64 wei
 		__sync_fetch_and_add(&events->counts[event % MAX_SAMPLED_EVENTS], weight);
 }
 
-/* Credits it to its cgroup. Returns its weight, or 0 if it is to get no stack. */
+/* Credits the overflow to its cgroup. Returns its weight, or 0 if it gets no stack. */
 __noinline __u64 count_overflow(struct overflow *overflow)
 {
 	struct event_source *source = overflow ? map_element(&sources, overflow->source) : NULL;
@@ -205,7 +205,9 @@ __noinline int sample_overflow(__u32 source_index, __u64 weight)
 	barrier_var(type);
 	if (type >= SAMPLE_TYPES)
 		return 0;
-	/* Or clang saves it on the stack before the check, and 6.1 knows no bound for that copy. */
+	/*
+	 * Without this, clang spills `type` before the check, and 6.1 knows no bound for that copy.
+	 */
 	barrier_var(type);
 	origin_fill(&capture->copy.start.origin, bpf_get_current_task_btf(), type);
 	sample_finish(capture, type, 0, weight);
@@ -246,7 +248,10 @@ int sample_software_event(void *ctx)
 	return 0;
 }
 
-/* Without room, the event's next overflow counts this one as missed, and gets its weight. */
+/*
+ * If there is no room for a note, the event's next overflow counts this one as missed, and takes
+ * its weight.
+ */
 SEC("perf_event")
 int note_overflow(__u64 *ctx)
 {
@@ -266,7 +271,7 @@ int note_overflow(__u64 *ctx)
 	return 0;
 }
 
-/* Takes the frames of the interrupt itself off the top. They end where it came. */
+/* Drops the interrupt's own frames from the top of the stack, down to the interrupted address. */
 __noinline int keep_frames_from(struct thread_state *thread, __u64 pc)
 {
 	if (!thread)
@@ -318,7 +323,7 @@ int after_interrupt(void *ctx)
 
 	if (!interrupt || !interrupt->n_overflows)
 		return 0;
-	/* If the kernel skipped this program, the note can be of another thread. */
+	/* If the kernel skipped this program before, the note can belong to another thread. */
 	if (interrupt->tid == (__u32)bpf_get_current_pid_tgid())
 		sample_interrupt(ctx, interrupt);
 	interrupt->n_overflows = 0;

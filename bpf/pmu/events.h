@@ -11,7 +11,7 @@
 /* Scales are fixed-point numbers. */
 #define SCALE_ONE 256
 
-/* The rate of overflows is judged over so many of them. */
+/* The rate of overflows is measured over this many of them. */
 #define BURST_OVERFLOWS 16
 
 /* An alarm is the number of a CPU whose events overflow too fast, or this. */
@@ -25,7 +25,7 @@ struct cgroup_events {
 struct event_source {
 	/* Set by the daemon. */
 	__u64 period;
-	__u64 min_burst_ns; /* a burst that is over sooner raises the alarm */
+	__u64 min_burst_ns; /* a shorter burst raises the alarm */
 	__u32 scale;	    /* makes up for the turns in which the event rests */
 	__u16 event;
 	__u16 type; /* the id of its profile type */
@@ -33,7 +33,10 @@ struct event_source {
 	/* Set by the program, and cleared by the daemon once it has lengthened the period. */
 	__u32 alarmed;
 
-	/* Set by the daemon, and counted down: overflows that may yet come by an earlier period. */
+	/*
+	 * How many overflows may still come at the previous period. The daemon sets it, and the
+	 * program counts it down.
+	 */
 	__u32 unsettled;
 
 	/* As of the last overflow that the program saw. */

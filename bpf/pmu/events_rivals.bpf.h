@@ -34,7 +34,7 @@ struct task_struct___one_context {
 	struct perf_event_context *perf_event_ctxp;
 };
 
-/* Before 6.2. The first is that of the hardware. */
+/* The layout before 6.2. The first context is for hardware events. */
 struct task_struct___two_contexts {
 	struct perf_event_context *perf_event_ctxp[1];
 };
@@ -76,7 +76,7 @@ static __always_inline struct perf_event_context *event_context_of(void *task)
 	return BPF_CORE_READ(two, perf_event_ctxp[0]);
 }
 
-/* For the current thread. Global, so that the verifier checks it once. */
+/* Checks the current thread. It is global, so that the verifier checks it once. */
 __noinline int thread_lacks_counter(void)
 {
 	struct perf_event_context *context = event_context_of((void *)bpf_get_current_task());

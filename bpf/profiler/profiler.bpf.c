@@ -9,7 +9,7 @@
 const volatile __u32 cpu_type_id, faults_type_id;
 const volatile struct address_range softirq_handlers[SOFTIRQ_HANDLERS];
 
-/* Not the event's own period, which the kernel goes on reporting after it has been changed. */
+/* The event's own period is no use, since the kernel keeps reporting the old one after a change. */
 __u64 period_ns;
 
 /* Each kind has a budget of its own, so that minor faults never crowd out the major ones. */

@@ -12,7 +12,10 @@ enum fault_kind {
 /* The cookie of an event that counts faults is their kind. */
 #define CLOCK_COOKIE FAULT_KINDS
 
-/* Minor faults are too many to run a program for each. A prime seldom falls in step with a loop. */
+/*
+ * Minor faults are too frequent to run a program for each. A prime period seldom aliases with a
+ * loop.
+ */
 #define FAULT_PERIOD(kind) ((kind) == FAULT_MINOR ? 127 : 1)
 
 /* The function that runs softirqs has had two names. */

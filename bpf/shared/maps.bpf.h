@@ -1,10 +1,13 @@
-/* The maps that every object declares. The daemon makes them once and hands them to each. */
+/*
+ * The maps that every BPF object declares. The daemon creates them once, and all objects share
+ * them.
+ */
 #pragma once
 
 #include "bpf/shared/kernel.bpf.h"
 #include "bpf/shared/shared.h"
 
-/* The kernel lends most of its helpers only to programs that may be used under the GPL. */
+/* The kernel allows most of its helpers only in programs with a GPL-compatible license. */
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 const volatile struct settings settings;

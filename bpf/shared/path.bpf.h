@@ -24,7 +24,7 @@ enum context {
  * All the state lies in a map, where the verifier does not track it, so the loops cost it little.
  */
 struct path_builder {
-	__u64 node, mount; /* where the climb stands */
+	__u64 node, mount; /* the current position on the way to the root */
 	__u64 root_node, root_mount;
 	__u64 names[PATH_DEPTH];
 	__u32 depth, length;

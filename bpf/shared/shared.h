@@ -41,7 +41,7 @@ enum loss {
 	LOSS_CAUSES,
 };
 
-/* The limits at which a sample is kept, but can lose a part of its stack or its names. */
+/* The limits at which a sample is kept, but can lose some of its callers or symbols. */
 enum limit {
 	LIMIT_FILES,	    /* their number, or the size of their tables */
 	LIMIT_DESCRIPTORS,  /* for mapped files and perf maps */
@@ -68,7 +68,9 @@ struct control {
 	__u64 lost[SAMPLE_TYPES][LOSS_CAUSES];
 	__u64 limits_reached[LIMITS];
 	__u64 sampling_ns[SAMPLE_TYPES]; /* the probes' CPU time in taking samples */
-	/* The daemon's stacks: see sent_place(). One that loses its place is sent again. */
+	/*
+	 * The stacks that the daemon has: see sent_place(). One that loses its slot is sent again.
+	 */
 	__u64 sent_stacks[SENT_STACKS + SENT_JIT_STACKS];
 	/* Interpreted frames whose names the daemon has, by their low bits. It may clear any. */
 	__u64 sent_frames[SENT_FRAMES];
@@ -87,7 +89,7 @@ struct target_key {
 	char path[TARGET_BYTES]; /* with a slash behind it, so that only whole names match */
 };
 
-/* 128 keyed bits stand for a stack: no two that a host will ever see have the same. */
+/* A stack's id is a keyed hash of 128 bits, so no two stacks that a host will ever see collide. */
 struct stack_id {
 	__u64 half[2];
 };
@@ -113,8 +115,9 @@ UNWIND_INLINE bool stack_id_has_jit_code(const struct stack_id *id)
 }
 
 /*
- * Holds the id's first half while the daemon has the stack. A false match is a counted loss. The
- * ids of JIT stacks last a second at most, so they have places of their own and displace no others.
+ * Returns the slot that holds the id's first half while the daemon has the stack. A false match is
+ * counted as a loss. The ids of JIT stacks last a second at most, so they have slots of their own
+ * and evict no others.
  */
 UNWIND_INLINE __u64 *sent_place(struct control *shared, const struct stack_id *id)
 {
@@ -125,7 +128,7 @@ UNWIND_INLINE __u64 *sent_place(struct control *shared, const struct stack_id *i
 	return &shared->sent_stacks[word / 2 % SENT_STACKS];
 }
 
-/* Whose sample it is. */
+/* The thread that a sample belongs to, and its type. */
 struct origin {
 	__u64 cgroup_id;
 	__u32 pid;
@@ -136,7 +139,7 @@ struct origin {
 	char thread[COMM_BYTES];
 };
 
-/* Who had the CPU. */
+/* The thread that had the CPU while another was in the run queue. */
 struct holder {
 	__u64 cgroup_id; /* 0 if nobody did */
 	__u32 pid;
@@ -171,7 +174,7 @@ struct parts {
 	struct count counts[MAX_PARTS]; /* those with no samples are unused */
 };
 
-/* Names a task for as long as it lives and runs the same program. */
+/* Identifies a task for as long as it lives and runs the same program. */
 struct task_ref {
 	__u64 address;
 	__u32 tid;
@@ -183,7 +186,7 @@ struct process_ref {
 	__u64 pid;
 	__u64 start_ns;	   /* since boot */
 	__u64 start_stack; /* each exec chooses it at random */
-	__u64 cgroup_id;   /* which answers for the time that its files take */
+	__u64 cgroup_id;   /* the time spent parsing its files is charged to this */
 
 	/* These lead to the files that it leaves behind. They can change while it lives. */
 	__u32 inner_pid; /* in its own pid namespace */
@@ -195,16 +198,16 @@ struct process_ref {
 
 struct mapping {
 	struct unwind_code code;
-	/* By these the daemon knows that it has opened the right file. */
+	/* With these the daemon checks that it has opened the right file. */
 	__u64 device, inode;
 	__s64 size_bytes;
 	__s64 modified_ns;
 	char path[PATH_BYTES]; /* below the process's root */
 };
 
-/* The daemon's wish to hear of a process that maps a file. */
+/* The daemon asks the probes to report a process that maps this file. */
 struct wanted_file {
-	__u64 except_cgroup_id; /* whose processes will not do, or 0 */
+	__u64 except_cgroup_id; /* skip this cgroup's processes, or 0 */
 	__u64 reported;		/* the probe sets it */
 };
 
@@ -256,7 +259,7 @@ struct record_interpreted {
 #define PC_NO_STACK 0
 #define PC_UNREADABLE 1
 
-/* A thread as it stood, with all that is needed to walk its user stack later. */
+/* A snapshot of a thread, with all that is needed to unwind its user stack later. */
 struct thread_state {
 	struct task_ref task;
 	struct process_ref process;

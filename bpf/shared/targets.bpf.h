@@ -1,6 +1,7 @@
 /*
- * Which cgroup a task is in, and whether it is a target. A cgroup is judged by its path when a task
- * is first seen in it, so a target need not exist in advance and a short-lived one is not missed.
+ * Finds a task's cgroup, and whether it is a target. A cgroup's path is checked against the targets
+ * when a task is first seen in it, so a target need not exist in advance and a short-lived one is
+ * not missed.
  */
 #pragma once
 
@@ -77,7 +78,7 @@ enum verdict {
 };
 
 /* Global, so that the verifier checks it once rather than at each call. */
-__noinline int cgroup_judge(__u64 address, enum context context)
+__noinline int cgroup_classify(__u64 address, enum context context)
 {
 	struct path_builder *path = map_element(&path_builders, context);
 	struct control *shared = map_element(&control, 0);
@@ -109,7 +110,7 @@ static __always_inline int cgroup_verdict(struct cgroup *cgroup, enum context co
 
 	if (entry)
 		return entry->targeted | VERDICT_KEPT;
-	return cgroup_judge(address_of(cgroup), context);
+	return cgroup_classify(address_of(cgroup), context);
 }
 
 /* Names are compared and hashed whole. The kernel pads them with zeros. */

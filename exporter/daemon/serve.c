@@ -32,7 +32,7 @@ struct daemon {
 	struct registry *registry;
 	struct metrics_context metrics;
 	struct query_budget *budget;
-	/* Apart, so that open pages cannot crowd out a scraper. */
+	/* These are separate, so that open pages cannot crowd out a scraper. */
 	struct query_limiter profile_limiter, page_limiter;
 	struct router *router;
 };
@@ -119,7 +119,10 @@ static int start(struct daemon *daemon, const struct setup *setup, struct error 
 
 	if (r < 0)
 		return r;
-	/* After the ports are bound, as low ones need a capability, and before the first thread. */
+	/*
+	 * Drop privileges after binding, as low ports need a capability, and before the first
+	 * thread starts.
+	 */
 	r = privileges_reduce(config, err) ?: sink_set_new(sink_table, config, &daemon->sinks, err);
 	if (r < 0)
 		return r;
@@ -179,7 +182,7 @@ int serve_main(struct setup *setup)
 	struct error err;
 	sigset_t signals;
 
-	/* Before any thread starts, so that all inherit the mask. */
+	/* Block these before any thread starts, so that all inherit the mask. */
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGINT);

@@ -6,7 +6,7 @@
 /* Safe from any thread. Returns the `cgroup` label, which the caller frees, or NULL. */
 char *cgroup_path_read(const struct probes *probes, uint64_t id);
 
-/* A cache of them, for one thread. */
+/* A cache of those labels, for one thread. */
 struct cgroup_paths;
 
 struct cgroup_paths *cgroup_paths_new(struct probes *probes);
@@ -15,5 +15,7 @@ void cgroup_paths_free(struct cgroup_paths *paths);
 /* Never NULL. Valid until the next sweep. */
 const char *cgroup_paths_get(struct cgroup_paths *paths, uint64_t id);
 
-/* Forgets, also in the kernel, the cgroups that the last sweep found to be removed. */
+/*
+ * Evicts the cgroups that the previous sweep found to be removed, from the cache and the BPF map.
+ */
 void cgroup_paths_sweep(struct cgroup_paths *paths);

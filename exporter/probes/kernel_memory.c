@@ -16,7 +16,7 @@ struct kernel_memory {
 	int64_t due_ns;
 };
 
-/* Its line that begins so, or NULL. */
+/* Returns the file's line that begins with `start`, or NULL. */
 static char *read_line(const char *path, const char *start)
 {
 	g_autofree char *text = NULL;

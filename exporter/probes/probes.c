@@ -29,7 +29,10 @@ static const char *const shared_maps[] = { "control",	   "records",	   "target_c
 					   "target_comms", "cgroups",	   "tables",
 					   "counts",	   "interpreters", "wanted_files" };
 
-/* libbpf's lines come to hundreds for one refusal; probes_explain() says what they mean. */
+/*
+ * libbpf prints hundreds of lines for one refusal, so they are debug output. probes_explain() sums
+ * them up.
+ */
 G_GNUC_PRINTF(2, 0)
 static int log_libbpf(enum libbpf_print_level level, const char *format, va_list args)
 {
@@ -46,7 +49,7 @@ static int log_libbpf(enum libbpf_print_level level, const char *format, va_list
 
 int probes_explain(struct error *err, int r, const char *what)
 {
-	/* EACCES is how the verifier refuses a program, so it is no matter of privileges. */
+	/* The verifier refuses a program with EACCES, so only EPERM means a lack of privileges. */
 	if (r == -EPERM)
 		return error_set(err, r,
 				 "cannot load %s: run as root, or grant CAP_BPF and CAP_PERFMON",
@@ -62,8 +65,11 @@ int probes_explain(struct error *err, int r, const char *what)
 		what, g_strerror(-r));
 }
 
-/* Paths start where the collectors' own do. A tree of plain files has no say in the kernel. */
-static void settle_cgroup_root(const struct collector_host *host, struct settings *settings)
+/*
+ * Makes the probes' cgroup paths start at the collectors' root, unless that is a tree of plain
+ * files.
+ */
+static void find_cgroup_root(const struct collector_host *host, struct settings *settings)
 {
 	const struct cgroup_mounts *mounts;
 	struct error ignored;
@@ -78,7 +84,7 @@ static void settle_cgroup_root(const struct collector_host *host, struct setting
 	settings->cgroup_v2 = kind.f_type == CGROUP2_SUPER_MAGIC;
 }
 
-static int settle(const struct collector_host *host, struct settings *settings)
+static int make_settings(const struct collector_host *host, struct settings *settings)
 {
 	if (getrandom(settings->seed, sizeof(settings->seed), 0) < 0)
 		return -errno;
@@ -88,11 +94,11 @@ static int settle(const struct collector_host *host, struct settings *settings)
 	settings->all_comms = !*collector_flag_list(host, "target.comm");
 	settings->filter_comms =
 		!settings->all_comms || *collector_flag_list(host, "target.exclude-comm");
-	settle_cgroup_root(host, settings);
+	find_cgroup_root(host, settings);
 	return 0;
 }
 
-static int list_cgroups(struct probes *probes, const char *const *paths, bool targeted)
+static int add_target_cgroups(struct probes *probes, const char *const *paths, bool targeted)
 {
 	for (; *paths; paths++) {
 		struct target_key key = {};
@@ -107,7 +113,7 @@ static int list_cgroups(struct probes *probes, const char *const *paths, bool ta
 	return 0;
 }
 
-static int list_comms(struct probes *probes, const char *const *names, bool targeted)
+static int add_target_comms(struct probes *probes, const char *const *names, bool targeted)
 {
 	for (; *names; names++) {
 		char key[COMM_BYTES] = {};
@@ -121,12 +127,13 @@ static int list_comms(struct probes *probes, const char *const *names, bool targ
 }
 
 /* Exclusions come last, so that they win a tie. */
-static int list_targets(struct probes *probes, const struct collector_host *host)
+static int add_targets(struct probes *probes, const struct collector_host *host)
 {
-	if (list_cgroups(probes, collector_flag_list(host, "target.cgroup"), true) < 0 ||
-	    list_cgroups(probes, collector_flag_list(host, "target.exclude-cgroup"), false) < 0 ||
-	    list_comms(probes, collector_flag_list(host, "target.comm"), true) < 0 ||
-	    list_comms(probes, collector_flag_list(host, "target.exclude-comm"), false) < 0)
+	if (add_target_cgroups(probes, collector_flag_list(host, "target.cgroup"), true) < 0 ||
+	    add_target_cgroups(probes, collector_flag_list(host, "target.exclude-cgroup"), false) <
+		    0 ||
+	    add_target_comms(probes, collector_flag_list(host, "target.comm"), true) < 0 ||
+	    add_target_comms(probes, collector_flag_list(host, "target.exclude-comm"), false) < 0)
 		return -errno;
 	return 0;
 }
@@ -156,7 +163,7 @@ static unsigned int ring_bytes(unsigned int n_cpus)
 static int load(struct probes *probes, const struct collector_host *host)
 {
 	unsigned int n_cpus = sysconf(_SC_NPROCESSORS_CONF);
-	int r = settle(host, &probes->settings);
+	int r = make_settings(host, &probes->settings);
 
 	if (r < 0)
 		return r;
@@ -176,7 +183,7 @@ static int load(struct probes *probes, const struct collector_host *host)
 	if (control == MAP_FAILED)
 		return -errno;
 	probes->control = control;
-	return list_targets(probes, host) ?: make_count_maps(probes, n_cpus);
+	return add_targets(probes, host) ?: make_count_maps(probes, n_cpus);
 }
 
 int probes_new(const struct collector_host *host, struct probes **ret, struct error *err)

@@ -1,4 +1,4 @@
-/* The daemon's hold on the BPF maps that all the probes share (bpf/shared/maps.bpf.h). */
+/* Creates and reads the BPF maps that all the probes share (bpf/shared/maps.bpf.h). */
 #pragma once
 
 #include <bpf/libbpf.h>
@@ -20,7 +20,8 @@ int probes_share(struct probes *probes, struct bpf_object *object, struct settin
 		 struct error *err);
 
 /*
- * Words libbpf's failure to load or attach `what`. Returns an errno that fits a collector's open.
+ * Explains why libbpf could not load or attach `what`. Returns an errno that suits a source's
+ * `open`.
  */
 int probes_explain(struct error *err, int r, const char *what);
 
@@ -35,7 +36,7 @@ void probes_count_loss(struct probes *probes, unsigned int type_id, enum loss ca
 		       uint64_t samples);
 void probes_count_limit(struct probes *probes, enum limit limit);
 
-/* Makes the probes count in an empty map. Once this returns, none is using the full one. */
+/* Switches the probes to the empty map of counts. Once this returns, none is using the full one. */
 int probes_swap_counts(struct probes *probes);
 
 /* Gets a `struct count_key` and a `struct count`. */

@@ -43,7 +43,7 @@ const char *limit_name(enum limit limit)
 static void update(struct limit_entry *entry, uint64_t count, const char *warning, int64_t now_ns)
 {
 	if (!warning || count == entry->count ||
-	    (entry->told_ns && now_ns - entry->told_ns < QUIET_NS))
+	    (entry->warned_ns && now_ns - entry->warned_ns < QUIET_NS))
 		return;
 	*entry = (struct limit_entry){ count, now_ns };
 	log_warn("%s", warning);

@@ -4,7 +4,10 @@
 
 #include "exporter/base/clock.h"
 
-/* The two clocks are slewed together, so any more than this between them is a step. */
+/*
+ * NTP slews both clocks alike, so a larger drift between them means that the wall clock has
+ * stepped.
+ */
 #define STEP_NS (500 * NS_PER_MS)
 
 void window_clock_start(struct window_clock *clock, int64_t window_ns, struct moment now)

@@ -11,7 +11,7 @@ struct moment {
 struct window_clock {
 	int64_t window_ns;
 	struct moment last;
-	int64_t boundary_ns; /* the next, on the wall clock */
+	int64_t boundary_ns; /* the next one, on the wall clock */
 };
 
 void window_clock_start(struct window_clock *clock, int64_t window_ns, struct moment now);

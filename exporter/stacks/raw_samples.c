@@ -2,14 +2,14 @@
 
 #define MAX_RAW_SAMPLES (1 << 18)
 
-/* In an origin that stands for who had the CPU. */
+/* Marks an origin that stands for the holder of the CPU, and not for a sample. */
 #define HOLDER_TYPE SAMPLE_TYPES
 
 struct raw_samples {
 	struct probes *probes;
 	struct cgroup_paths *cgroups;
 	GArray *added;
-	GHashTable *labels; /* theirs, by struct origin */
+	GHashTable *labels; /* a cache of their labels, by struct origin */
 };
 
 static guint origin_hash(gconstpointer origin)

@@ -1,4 +1,7 @@
-/* Samples as they are gathered between two cuts: labelled, with traces that may not be ready. */
+/*
+ * The samples gathered since the last cut. They have labels, but their stacks may not be symbolized
+ * yet.
+ */
 #pragma once
 
 #include "exporter/model/event.h"
@@ -20,7 +23,7 @@ struct raw_samples *raw_samples_new(struct probes *probes, struct cgroup_paths *
 void raw_samples_free(struct raw_samples *samples);
 
 /*
- * Takes a reference to the trace. Without one, or beyond the limit, the sample is counted as lost.
+ * Takes a reference to the trace. If that is NULL, or at the limit, the sample is counted as lost.
  */
 void raw_samples_add(struct raw_samples *samples, const struct origin *origin, struct trace *trace,
 		     const struct count *count);

@@ -18,9 +18,9 @@
 #define USUAL_HZ 100
 #define BUDGET_PER_HZ 3 /* see bpf/shared/weighted_sampler.bpf.h */
 
-/* Sessions that a process holds up stay behind, each with two threads. */
+/* A session that is blocked on a process lingers with two threads, so their number is limited. */
 #define MAX_SESSIONS 16
-#define CLOSE_PATIENCE_US (2 * G_TIME_SPAN_SECOND)
+#define CLOSE_TIMEOUT_US (2 * G_TIME_SPAN_SECOND)
 
 /* Tools know allocations by the names in Go's profiles. */
 static const struct profile_type alloc_type = {
@@ -68,10 +68,10 @@ static int alloc_open(struct source_context *context, void **ret_state, struct e
 	return 0;
 }
 
-static bool gate_empties(struct alloc_gate *gate)
+static bool await_no_sessions(struct alloc_gate *gate)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&gate->lock);
-	int64_t deadline_us = g_get_monotonic_time() + CLOSE_PATIENCE_US;
+	int64_t deadline_us = g_get_monotonic_time() + CLOSE_TIMEOUT_US;
 
 	while (gate->n_sessions &&
 	       g_cond_wait_until(&gate->session_freed, &gate->lock, deadline_us))
@@ -83,8 +83,8 @@ static void alloc_close(void *state)
 {
 	struct alloc_gate *gate = state;
 
-	/* A session that is held up may wake at any time, and must still find its gate. */
-	if (!gate_empties(gate))
+	/* A blocked session may wake at any time, and must still find its gate. */
+	if (!await_no_sessions(gate))
 		return;
 	g_cond_clear(&gate->session_freed);
 	g_mutex_clear(&gate->lock);
@@ -131,7 +131,10 @@ static int load(struct alloc_session *session, unsigned int hz, struct error *er
 
 	if (r < 0)
 		return r;
-	/* Even where access_kernel_problem() has one, since a uprobe runs with no lock held. */
+	/*
+	 * This is safe even where access_kernel_problem() reports one, since a uprobe runs with no
+	 * lock held.
+	 */
 	skeleton->rodata->settings.reads_user_memory = true;
 	skeleton->rodata->type_id = session->gate->type_id;
 	skeleton->rodata->budget = (uint64_t)BUDGET_PER_HZ * (hz ?: USUAL_HZ);
@@ -173,7 +176,9 @@ static gpointer session_free(gpointer data)
 	struct alloc_session *session = data;
 	struct alloc_gate *gate = session->gate;
 
-	/* First, so that a process which holds up the prober leaves no probes on the others. */
+	/*
+	 * Detach first, so that a process which blocks the prober leaves no probes on the others.
+	 */
 	uprobes_close(&session->uprobes);
 	prober_free(session->prober);
 	alloc_bpf__destroy(session->skeleton);
@@ -186,7 +191,10 @@ static gpointer session_free(gpointer data)
 	return NULL;
 }
 
-/* Older kernels take seconds to detach, and a process can make it take for ever. */
+/*
+ * This frees on a new thread: older kernels take seconds to detach, and a process can block that
+ * for ever.
+ */
 static void release(struct alloc_session *session)
 {
 	struct alloc_gate *gate = session->gate;

@@ -28,7 +28,7 @@ static const struct function {
 	{ "_ZnamSt11align_val_tRKSt9nothrow_t", SIZE_IN_FIRST },
 };
 
-/* What builds of jemalloc put before their names; the last is Rust's. */
+/* The prefixes that builds of jemalloc give their symbols. The last is Rust's. */
 static const char *const prefixes[] = { "", "je_", "_rjem_" };
 
 #define N_SYMBOLS (G_N_ELEMENTS(prefixes) * G_N_ELEMENTS(functions))
@@ -62,7 +62,7 @@ static int locate(struct worker *worker, const struct worker_file *file,
 	return functions_request(worker, file, (const char *const *)symbols, ret, err);
 }
 
-/* One function often has several names, and is to have one probe. */
+/* A function often has several symbols, and must get only one probe. */
 static bool deserves_probe(const struct function_extent *extents, size_t symbol)
 {
 	if (g_str_has_prefix(function_of(symbol)->symbol, "_Z") && !extents[N_SYMBOLS].offset)

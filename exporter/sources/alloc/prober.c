@@ -4,7 +4,7 @@
 #include "exporter/sources/alloc/processes.h"
 
 #define PAUSE_NS (NS_PER_SECOND / 4)
-#define PATIENCE_SECONDS 5
+#define TIMEOUT_SECONDS 5
 
 /* Looking for new processes takes at most a twentieth of a CPU, however many there are. */
 #define REST_FACTOR 20
@@ -15,7 +15,7 @@ struct prober {
 	void *context;
 	GThread *thread;
 
-	/* The thread holds it, except while it rests or is at work on a process. */
+	/* The thread holds the lock, except while it sleeps or is probing a process. */
 	GMutex lock;
 	GCond changed;
 	bool cancelled;
@@ -23,7 +23,7 @@ struct prober {
 	int first_result; /* of that round */
 	struct error failure;
 	char *description;
-	uint32_t pid; /* on which it is at work, or 0 */
+	uint32_t pid; /* the process that it is probing, or 0 */
 	int64_t pid_since_ns;
 };
 
@@ -54,7 +54,9 @@ static void prune(struct prober *prober)
 	g_mutex_lock(&prober->lock);
 }
 
-/* A round goes on beyond a limit, since it must meet every probe that is to stay. */
+/*
+ * A round continues after a limit is reached, since it must visit every probe that is to be kept.
+ */
 static int probe_round(struct prober *prober, struct error *err)
 {
 	g_autoptr(GArray) pids = g_array_new(false, false, sizeof(uint32_t));
@@ -152,10 +154,10 @@ void prober_free(struct prober *prober)
 	g_free(prober);
 }
 
-static bool is_held_up(const struct prober *prober)
+static bool is_blocked(const struct prober *prober)
 {
 	return prober->pid &&
-	       clock_monotonic_ns() - prober->pid_since_ns >= PATIENCE_SECONDS * NS_PER_SECOND;
+	       clock_monotonic_ns() - prober->pid_since_ns >= TIMEOUT_SECONDS * NS_PER_SECOND;
 }
 
 int prober_await(struct prober *prober, struct error *err)
@@ -166,17 +168,17 @@ int prober_await(struct prober *prober, struct error *err)
 		await_change(prober, clock_monotonic_ns() + PAUSE_NS);
 	if (prober->first_result < 0)
 		return error_set(err, prober->first_result, "%s", prober->failure.message);
-	return prober->begun || is_held_up(prober);
+	return prober->begun || is_blocked(prober);
 }
 
 char *prober_describe(struct prober *prober)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&prober->lock);
 
-	if (is_held_up(prober))
+	if (is_blocked(prober))
 		return g_strdup_printf(
 			"Process %u, or a file system that it uses, gave no answer for %d s, so it and later ones were left out. %s",
-			prober->pid, PATIENCE_SECONDS, prober->description);
+			prober->pid, TIMEOUT_SECONDS, prober->description);
 	if (prober->failure.message[0])
 		return g_strdup_printf("%s Later ones were left out, as %s.", prober->description,
 				       prober->failure.message);

@@ -32,5 +32,5 @@ void prober_free(struct prober *prober);
  */
 int prober_await(struct prober *prober, struct error *err);
 
-/* Sentences on what has probes, and on why the rest has none. The caller frees them. */
+/* Describes what has probes, and why the rest has none. The caller frees the text. */
 char *prober_describe(struct prober *prober);

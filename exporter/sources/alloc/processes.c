@@ -11,7 +11,10 @@
 #include "exporter/probes/access.h"
 #include "exporter/sources/alloc/allocator.h"
 
-/* To attach to one process, the kernel visits all that map the file, and holds up forks. */
+/*
+ * To attach to one process, the kernel visits every process that maps the file, and blocks forks
+ * meanwhile.
+ */
 #define MAX_PROCESSES 128
 #define MAX_PROBES 512
 #define MAX_FILES_READ 4096
@@ -21,9 +24,9 @@ struct processes {
 	struct uprobes *uprobes;
 	struct worker *worker;
 	GHashTable *allocators;	   /* by file; NULL for a file that has none */
-	GHashTable *attached;	   /* by pid and file: a bool, whether it has been met again */
+	GHashTable *attached;	   /* by pid and file: whether this round has seen it again */
 	GHashTable *seen, *probed; /* sets of pids */
-	GHashTable *names;	   /* a set of those of the files that have probes */
+	GHashTable *names;	   /* the set of the names of the files that have probes */
 };
 
 /* A file that a process has mapped. */
@@ -167,7 +170,7 @@ void processes_prune(struct processes *processes)
 	g_hash_table_foreach_remove(processes->attached, detach_if_unmet, processes->uprobes);
 }
 
-/* Takes a line of /proc/PID/maps, and passes over all but code that a loader mapped from a file. */
+/* Takes a line of /proc/PID/maps, and skips all but code that a loader mapped from a file. */
 static int probe_mapping(struct processes *processes, uint32_t pid, char *line, struct error *err)
 {
 	char start[17], end[17], mode[5];
@@ -178,7 +181,10 @@ static int probe_mapping(struct processes *processes, uint32_t pid, char *line, 
 	    !g_str_has_suffix(mode, "xp") || line[path_at] != '/')
 		return 0;
 
-	/* This leads to the very file, in any mount namespace and though it has been deleted. */
+	/*
+	 * This link leads to the mapped file itself, in any mount namespace and even if it was
+	 * deleted.
+	 */
 	g_autofree char *link = g_strdup_printf("%s/%u/map_files/%s-%s", processes->procfs, pid,
 						start + strspn(start, "0"), end + strspn(end, "0"));
 	AUTO_CLOSE int path_fd = open(link, O_PATH | O_CLOEXEC);

@@ -1,6 +1,6 @@
 /*
- * Newer kernels have a link for many uprobes, which needs no more than CAP_BPF and CAP_PERFMON and
- * goes at once. Older ones need a perf event for each function, and CAP_SYS_ADMIN for that.
+ * Newer kernels have one link for many uprobes, which needs only CAP_BPF and CAP_PERFMON and
+ * detaches at once. Older ones need a perf event for each function, and CAP_SYS_ADMIN for that.
  */
 #include "exporter/sources/alloc/uprobes.h"
 
@@ -54,8 +54,8 @@ static int link_many(int program_fd, int32_t pid, const char *path,
 }
 
 /*
- * A kernel that has such links gets as far as refusing a directory. The first ones followed only
- * one thread of a process; those that follow all also refuse a negative pid before that.
+ * A kernel with multi-uprobe links gets as far as refusing a directory. The first such kernels
+ * probed only one thread of a process. Those that probe all threads refuse a negative pid first.
  */
 static bool has_multi_links(void)
 {

@@ -17,7 +17,7 @@ _Static_assert(WAIT_BUCKETS == METRIC_HISTOGRAM_BUCKETS &&
 _Static_assert(OVERFLOW_SERIES == CGROUP_SERIES_OVERFLOW, "the probes' keys are passed on");
 /* NOLINTEND(misc-redundant-expression) */
 
-/* Threads' worth of waiting from which a series is worth an exemplar. */
+/* A series gets an exemplar once it gains this many seconds of waiting a second. */
 #define BUSY_RATE 0.05
 
 const struct profile_type offcpu_type = {

@@ -13,7 +13,7 @@
 
 #define WHAT "the scheduler probes"
 
-/* Idle threads whose stacks one sweep takes before they have waited for two windows. */
+/* How many idle threads' stacks one sweep takes, besides those that have waited for two windows. */
 #define SWEEP_BUDGET 256
 
 /* A sweep skips a wait that is younger than this, and leaves it to the slice in which it ends. */
@@ -106,7 +106,7 @@ static void ignore_wait(void *context G_GNUC_UNUSED, const struct open_wait *wai
 {
 }
 
-/* Gives their state to the threads that exist already, and starts the clocks of those that wait. */
+/* Creates the state of the threads that exist already, and starts timing those that are waiting. */
 static int adopt_threads(struct scheduler_probes *probes)
 {
 	int r = scheduler_probes_read_open(probes, ignore_wait, NULL);

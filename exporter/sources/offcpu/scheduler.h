@@ -1,4 +1,4 @@
-/* The probes in the scheduler (bpf/offcpu/offcpu.bpf.c), loaded and attached. */
+/* Loads and reads the off-CPU probes in the scheduler (bpf/offcpu/offcpu.bpf.c). */
 #pragma once
 
 #include <glib.h>
@@ -13,7 +13,7 @@ int scheduler_probes_new(struct source_context *context, unsigned int type_id,
 			 struct scheduler_probes **ret, struct error *err);
 void scheduler_probes_free(struct scheduler_probes *probes);
 
-/* Why they take no stacks, with the remedy; or NULL if they do. */
+/* Why the probes cannot take stacks, with the remedy, or NULL if they can. */
 const char *scheduler_probes_stack_problem(const struct scheduler_probes *probes);
 
 /* Only for probes that can take stacks. They take none before the first call. */

@@ -6,7 +6,7 @@
 #include "exporter/base/generations.h"
 #include "exporter/model/reason.h"
 
-/* A wait this long is felt on its own. */
+/* A wait this long is a stall on its own. */
 #define STALL_NS (10 * NS_PER_MS)
 /*
  * A shorter one counts if waits like it took this share of the time, as between two busy threads.
@@ -17,10 +17,10 @@
 #define UNUSUAL_FACTOR 4
 #define KNOWN_AFTER_SAMPLES 8
 #define HALF_LIFE_NS (600 * NS_PER_SECOND)
-/* In each of two generations. */
+/* The limit for each of the cache's two generations. */
 #define MAX_PATTERNS 16384
 
-/* How long one stack of one cgroup has been known to wait. */
+/* The longest recent wait of one stack in one cgroup. */
 struct pattern {
 	double longest_ns; /* fades, so that one old outlier does not hide every later one */
 	int64_t updated_ns;
@@ -60,12 +60,13 @@ static bool is_unusual(struct pattern *pattern, const struct count *count, int64
 {
 	double length_ns = count->longest.length_ns;
 	/*
-	 * A thread that has been asleep since its last wait has had no chance to change its ways.
+	 * The pattern fades only with time spent awake, since a sleeping thread cannot change how
+	 * it behaves.
 	 */
 	double awake_ns = MAX(now_ns - pattern->updated_ns - length_ns, 0);
 	double usual_ns = pattern->longest_ns * exp2(-awake_ns / HALF_LIFE_NS);
 
-	/* Until the stack is known, its thread's other waits must speak against it too. */
+	/* Until the stack has enough samples, the wait must also be unusual for its thread. */
 	bool unusual = length_ns > UNUSUAL_FACTOR * usual_ns &&
 		       (pattern->samples >= KNOWN_AFTER_SAMPLES || count->longest.unusual);
 

@@ -12,8 +12,8 @@ struct stall_detector *stall_detector_new(void);
 void stall_detector_free(struct stall_detector *detector);
 
 /*
- * Whether `count->longest` is a stall, and learns from it. The count covers `span_ns`, which ended
- * at `now_ns`.
+ * Returns whether `count->longest` is a stall, and remembers it. The count covers `span_ns`, which
+ * ended at `now_ns`.
  */
 bool stall_detector_consider(struct stall_detector *detector, const struct sample *sample,
 			     const struct count *count, int64_t span_ns, int64_t now_ns);

@@ -7,7 +7,7 @@
 #include "exporter/base/cleanup.h"
 #include "exporter/sources/pmu/topology.h"
 
-/* For so many turns after a thread last lacked a counter, half of them stay free. */
+/* For this many turns after a thread last lacked a counter, half of the counters stay free. */
 #define SHARING_TURNS 10
 
 struct pmu_counters {
@@ -20,7 +20,7 @@ struct pmu_counters {
 	GMutex lock; /* guards what follows */
 	bool stopping;
 	enum pmu_share share;
-	unsigned int sharing_turns;  /* that are left */
+	unsigned int sharing_turns;  /* how many such turns are left */
 	struct pmu_sampler *sampler; /* or NULL */
 	GPtrArray *cpus; /* by number; one that goes offline keeps its totals for its return */
 };
@@ -39,7 +39,7 @@ static enum pmu_share next_share(struct pmu_counters *counters)
 	if (!counters->sampler)
 		return PMU_SHARE_HALF;
 	if (counters_wanted(counters)) {
-		pmu_sampler_forget_wanted(counters->sampler);
+		pmu_sampler_clear_wanted(counters->sampler);
 		counters->sharing_turns = SHARING_TURNS;
 		return counters->share == PMU_SHARE_NONE ? PMU_SHARE_HALF : PMU_SHARE_NONE;
 	}
@@ -59,7 +59,7 @@ static void end_turn(struct pmu_counters *counters)
 	}
 }
 
-/* Lets go of the lock meanwhile. It may return early. */
+/* Releases the lock while it waits. It may return early. */
 static void wait_until(struct pmu_counters *counters, int64_t end_ns)
 {
 	struct pollfd fds[] = {
@@ -86,13 +86,13 @@ static void *run_turns(void *data)
 	while (!counters->stopping) {
 		wait_until(counters, end_ns);
 		if (counters->sampler)
-			pmu_sampler_answer_alarms(counters->sampler, counters->cpus);
-		/* The first turn after one that was given away is never cut short. */
+			pmu_sampler_handle_alarms(counters->sampler, counters->cpus);
+		/* The turn that follows one given to another user of the PMU is never cut short. */
 		if (clock_monotonic_ns() < end_ns &&
 		    !(counters_wanted(counters) && counters->sharing_turns < SHARING_TURNS - 1))
 			continue;
 		end_turn(counters);
-		/* Turns of one length could fall in step with a periodic workload. */
+		/* Turns of a fixed length could alias with a periodic workload. */
 		end_ns = clock_monotonic_ns() +
 			 counters->turn_ns * g_random_double_range(0.75, 1.25);
 	}

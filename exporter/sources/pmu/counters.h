@@ -1,4 +1,7 @@
-/* The counters of all CPUs: they follow hotplug, and a thread ends turns and answers alarms. */
+/*
+ * The PMU counters of all CPUs. They follow hotplug. A thread rotates the groups at the end of each
+ * turn, and handles the probe's alarms.
+ */
 #pragma once
 
 #include "exporter/sources/pmu/sampler.h"

@@ -2,9 +2,9 @@
 
 #include <glib.h>
 
-/* While all groups fit, an occasional look is enough, and lets idle CPUs sleep. */
-#define TURNS_PER_LOOK 10
-/* Whatever held counters, such as perf, may have let go of them. */
+/* While all groups fit on the PMU, an occasional check is enough, and lets idle CPUs sleep. */
+#define TURNS_PER_CHECK 10
+/* Another user of the PMU, such as perf, may have released its counters by then. */
 #define TURNS_PER_RETRY 300
 /* The time lost in switching, as a share of one group's turn. */
 #define SHARE_TOLERANCE 0.1
@@ -56,7 +56,7 @@ void pmu_cpu_update(struct pmu_cpu *cpu)
 			pmu_cpu_close(cpu);
 }
 
-/* How many of `count` groups run in a turn in which any do. */
+/* How many of `count` groups are enabled in a turn that is not given away. */
 static unsigned int slots_in_use(const struct pmu_cpu *cpu, unsigned int count)
 {
 	unsigned int slots = MIN(cpu->slots, count);
@@ -84,7 +84,7 @@ void pmu_cpu_end_turn(struct pmu_cpu *cpu, enum pmu_share share)
 
 	cpu->share_before = cpu->share;
 	cpu->share = share;
-	if (cpu->turns++ % TURNS_PER_LOOK != 0 && cpu->slots == cpu->group_count &&
+	if (cpu->turns++ % TURNS_PER_CHECK != 0 && cpu->slots == cpu->group_count &&
 	    share == PMU_SHARE_ALL && cpu->share_before == PMU_SHARE_ALL)
 		return;
 
@@ -114,7 +114,7 @@ double pmu_cpu_enabled_share(const struct pmu_cpu *cpu)
 		rivals += cpu->groups[i]->needs_pmu;
 	if (!rivals)
 		return 1;
-	/* This turn also stands for one that was given away. */
+	/* This turn also makes up for one that was given to another user of the PMU. */
 	return (double)slots_in_use(cpu, rivals) / rivals /
 	       (cpu->share_before == PMU_SHARE_NONE ? 2 : 1);
 }

@@ -18,7 +18,7 @@ enum pmu_share {
 };
 
 struct pmu_cpu {
-	bool open;			    /* some event is */
+	bool open;			    /* at least one of its events is open */
 	unsigned int slots;		    /* how many groups to enable at once */
 	unsigned int next;		    /* the first of them in the next turn */
 	unsigned int turns;		    /* since all groups were last enabled together */
@@ -44,11 +44,11 @@ void pmu_cpu_free(struct pmu_cpu *cpu);
 int pmu_cpu_open(struct pmu_cpu *cpu, unsigned int number, uint32_t pmu_type);
 void pmu_cpu_close(struct pmu_cpu *cpu);
 
-/* Brings the totals up to now. It closes if its events have died. */
+/* Updates the totals. It closes the CPU's events if they have died. */
 void pmu_cpu_update(struct pmu_cpu *cpu);
 
-/* `share` is for the turn that begins. */
+/* `share` applies to the turn that begins now. */
 void pmu_cpu_end_turn(struct pmu_cpu *cpu, enum pmu_share share);
 
-/* The share of the time that a group which is on the PMU in this turn gets. It is never 0. */
+/* The share of all time for which a group that is enabled in this turn runs. It is never 0. */
 double pmu_cpu_enabled_share(const struct pmu_cpu *cpu);

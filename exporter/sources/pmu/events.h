@@ -26,7 +26,7 @@ static inline bool pmu_event_needs_pmu(const struct perf_event_attr *attr)
 	return attr->type != PERF_TYPE_SOFTWARE && attr->type != PERF_TYPE_TRACEPOINT;
 }
 
-/* Whether a busy CPU is known to count some billion of it a second. */
+/* Whether a busy CPU is known to count billions of this event a second. */
 bool pmu_event_is_frequent(const struct perf_event_attr *attr);
 
 /* Visits the events of a CPU that libpfm4 knows on this host. */

@@ -181,7 +181,7 @@ void pmu_group_set_resting(struct pmu_group *group, bool resting)
 {
 	if (group->resting == resting)
 		return;
-	/* The others follow their leader. Should this fail, the next update finds them dead. */
+	/* The group's members follow its leader. If this fails, the next update finds them dead. */
 	ioctl(group->leader_fd, resting ? PERF_EVENT_IOC_DISABLE : PERF_EVENT_IOC_ENABLE, 0);
 	group->resting = resting;
 	group->updated_ns = clock_monotonic_ns();

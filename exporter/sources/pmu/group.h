@@ -30,7 +30,7 @@ struct pmu_group {
 	bool resting;
 	int64_t updated_ns;
 	uint64_t kernel_enabled_ns, kernel_running_ns; /* as last read */
-	uint64_t enabled_ns, running_ns;	       /* enabled includes its rests */
+	uint64_t enabled_ns, running_ns; /* enabled_ns includes the turns in which it rested */
 	uint64_t turn_start_enabled_ns, turn_start_running_ns;
 	uint64_t window_start_enabled_ns, last_window_ns;
 	uint64_t waiting_ns; /* enabled in the kernel since it last ran */
@@ -49,10 +49,13 @@ void pmu_group_free(struct pmu_group *group);
 int pmu_group_open(struct pmu_group *group, unsigned int cpu, uint32_t pmu_type);
 void pmu_group_close(struct pmu_group *group);
 
-/* Brings the totals up to now. False if the events are dead, as they are after CPU hotplug. */
+/* Updates the totals. Returns false if the events are dead, as they are after CPU hotplug. */
 bool pmu_group_update(struct pmu_group *group);
 
-/* Returns the share of the turn in which it ran, and notes the rates that will stand for a rest. */
+/*
+ * Returns the share of the turn for which it ran. It saves the rates, to estimate the counts while
+ * it rests.
+ */
 double pmu_group_end_turn(struct pmu_group *group);
 
 /* A resting group is off the PMU. Call it just after an update. */

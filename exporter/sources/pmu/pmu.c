@@ -13,7 +13,7 @@
 #define TURNS_PER_WINDOW 10
 #define MAX_TURN_NS NS_PER_SECOND
 
-/* About what an idle CPU stays below: 1% of its cycles, and far fewer of any rarer event. */
+/* An idle CPU stays below these rates: 1% of its cycles, and far fewer of any rarer event. */
 #define BUSY_CYCLES_PER_SECOND 3e7
 #define BUSY_EVENTS_PER_SECOND 1e4
 
@@ -96,7 +96,7 @@ struct pmu_state {
 struct scrape {
 	struct pmu_state *state;
 	struct metric_sink *sink;
-	bool sampled[PMU_MAX_EVENTS]; /* and has run, on some CPU */
+	bool sampled[PMU_MAX_EVENTS]; /* the event is sampled, and has run on some CPU */
 };
 
 static struct profile_link link_to(const struct pmu_event *event)
@@ -252,7 +252,7 @@ static int pmu_check(const struct collector_host *host, struct error *err)
 	return pmu_events_parse(collector_flag(host, "collector.pmu.events"), &events, err);
 }
 
-/* The CPUs' counters work without it, so a failure is only logged. */
+/* The CPUs' counters work without sampling, so a failure here is only logged. */
 static void start_sampling(struct source_context *context, struct pmu_state *state)
 {
 	struct error *err = &state->sampler_error;

@@ -119,7 +119,7 @@ void pmu_sampler_end_window(struct pmu_sampler *sampler, struct pmu_cpu *cpu, un
 	}
 }
 
-static int answer_alarm(void *context, void *record, size_t size_bytes G_GNUC_UNUSED)
+static int handle_alarm(void *context, void *record, size_t size_bytes G_GNUC_UNUSED)
 {
 	struct pmu_sampler *sampler = context;
 	uint32_t number = *(uint32_t *)record;
@@ -142,7 +142,7 @@ static int answer_alarm(void *context, void *record, size_t size_bytes G_GNUC_UN
 	return 0;
 }
 
-void pmu_sampler_answer_alarms(struct pmu_sampler *sampler, GPtrArray *cpus)
+void pmu_sampler_handle_alarms(struct pmu_sampler *sampler, GPtrArray *cpus)
 {
 	sampler->alarm_cpus = cpus;
 	ring_buffer__consume(sampler->alarms);
@@ -154,7 +154,7 @@ bool pmu_sampler_counters_wanted(const struct pmu_sampler *sampler)
 	return __atomic_load_n(&sampler->skeleton->bss->counters_wanted, __ATOMIC_RELAXED);
 }
 
-void pmu_sampler_forget_wanted(struct pmu_sampler *sampler)
+void pmu_sampler_clear_wanted(struct pmu_sampler *sampler)
 {
 	__atomic_store_n(&sampler->skeleton->bss->counters_wanted, false, __ATOMIC_RELAXED);
 }
@@ -171,7 +171,7 @@ static void take_cgroup(void *context, const void *key, const void *events)
 	g_autofree char *path =
 		cgroup_path_read(stacks_probes(source_stacks(sampler->context)), id);
 
-	/* Without a path it has been removed, and a last sample put it back just then. */
+	/* A cgroup with no path has been removed, and a last sample re-created its entry. */
 	if (path || id == OTHER_CGROUPS)
 		memcpy(cgroup_series_update(sampler->series, id), events,
 		       sizeof(struct cgroup_events));
@@ -233,7 +233,7 @@ static int load(struct pmu_sampler *sampler)
 		return -errno;
 	sampler->sources = sources;
 	sampler->alarms =
-		ring_buffer__new(pmu_sampler_alarm_fd(sampler), answer_alarm, sampler, NULL);
+		ring_buffer__new(pmu_sampler_alarm_fd(sampler), handle_alarm, sampler, NULL);
 	if (!sampler->alarms)
 		return -errno;
 	return bpf_map_update_elem(bpf_map__fd(skeleton->maps.cgroup_events),

@@ -6,7 +6,7 @@
 #define PMU_DENIAL_REMEDY \
 	"run as root, or grant CAP_PERFMON (CAP_SYS_ADMIN where kernel.perf_event_paranoid is above 2)"
 
-/* Each flag holds if it ever did on some CPU. */
+/* Each flag is true if it was ever true on some CPU. */
 struct pmu_status {
 	bool counted;
 	bool starved;

@@ -164,7 +164,7 @@ static int load(struct profiler *profiler, struct error *err)
 	return r < 0 ? probes_explain(err, r, "the sampling probe") : 0;
 }
 
-/* Only a trial, since sampling begins with the first window. */
+/* This only checks that the events open. Sampling begins with the first window. */
 static int try_tickers(struct profiler *profiler, struct error *err)
 {
 	for (int cpu = 0; cpu < profiler->n_cpus; cpu++) {
