@@ -283,6 +283,7 @@ UNIT_TEST(an_idle_process_loses_its_files_and_then_its_state)
 	symbolizer_send(fake->symbolizer, NS_PER_SECOND);
 	fake_symbols_await_job(fake);
 	symbolizer_tick(fake->symbolizer, 61 * NS_PER_SECOND);
+	assert_non_null(trace->stack);
 	fake_symbols_await_job(fake);
 	assert_true(fcntl(toy_fd, F_GETFD) >= 0);
 
