@@ -35,7 +35,7 @@ ip link set lo up
 # Moved, and not merely entered, so that paths in /proc read as they do on a real host.
 mount -o move . /
 cat >mnt/job <<'END'
-env -i HOME=/tmp PATH=/usr/sbin:/usr/bin:/sbin:/bin:/mnt/bin \
+/mnt/bin/env -i HOME=/tmp PATH=/usr/sbin:/usr/bin:/sbin:/bin:/mnt/bin \
 	/bin/sh -c 'cd /mnt/project && . /mnt/io/command'
 echo $? >/mnt/io/status
 /mnt/bin/poweroff -f
