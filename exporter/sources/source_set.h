@@ -13,8 +13,8 @@ void source_set_free(struct source_set *set);
 
 /* The context of the source that has a collector of this name, or NULL. */
 struct source_context *source_set_find(struct source_set *set, const char *collector);
-/* Opens that source, in place of its collector's `open`. Only one may be opening at a time. */
-int source_open(void *context, void **ret_state, struct error *err);
+/* Opens the source whose context is `data`. Only one source may be opening at a time. */
+int source_open(void *data, void **ret_state, struct error *err);
 
 /* Opens the sources that have no collector. Call it once, after the others have opened. */
 void source_set_start(struct source_set *set);
