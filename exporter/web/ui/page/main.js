@@ -193,7 +193,9 @@ function wantContext(state, graph) {
       { ...range, type: graph.type, idle, ...only(state, [...TYPED, ...OTHER_FILTERS]) },
       render,
     );
-  sources.stalls.want({ ...range, ...filters, reason, limit: MAX_STALLS }, render);
+  // The list goes on showing the neighbours of a stall, whatever their thread.
+  const tid = graph.stack ? undefined : state.tid;
+  sources.stalls.want({ ...range, ...filters, reason, tid, limit: MAX_STALLS }, render);
   if (graph.stack) sources.wait.want({ ...nearEnd(1), limit: "1000" }, render);
 }
 
