@@ -13,11 +13,18 @@
  */
 #define PCRE_LIMITS "(*LIMIT_MATCH=20000)(*LIMIT_RECURSION=5000)(?#)"
 
+/*
+ * PCRE counts anew at each place, and one step of a repetition can scan the rest of the name. On a
+ * longer name than this, one search could thus take minutes, with no chance to check the time.
+ */
+#define MAX_BYTES_AT_ONCE 512
+
 #define MAX_CACHE_BYTES (1 << 20)
 #define CACHE_ENTRY_BYTES 40
 
 struct function_filter {
 	GRegex *regex;
+	bool may_repeat;
 	GHashTable *cache; /* whether it matches, by a function's name */
 	size_t cache_bytes;
 	int64_t spent_ns;
@@ -57,6 +64,7 @@ struct function_filter *function_filter_new(const char *pattern, struct error *e
 	struct function_filter *filter = g_new0(struct function_filter, 1);
 
 	filter->regex = regex;
+	filter->may_repeat = strpbrk(pattern, "*+{");
 	filter->cache = g_hash_table_new_full(hash_table_text, g_str_equal, g_free, NULL);
 	return filter;
 }
@@ -79,15 +87,29 @@ static int64_t thread_cpu_ns(void)
 	return time.tv_sec * NS_PER_SECOND + time.tv_nsec;
 }
 
-static bool search(struct function_filter *filter, const char *name)
+static bool match(struct function_filter *filter, const char *name, int length, int start,
+		  GRegexMatchFlags flags)
 {
 	g_autoptr(GError) error = NULL;
 	int64_t start_ns = thread_cpu_ns();
-	bool found = g_regex_match_full(filter->regex, name, -1, 0, 0, NULL, &error);
+	bool found = g_regex_match_full(filter->regex, name, length, start, flags, NULL, &error);
 
 	filter->spent_ns += thread_cpu_ns() - start_ns;
 	filter->gave_up = error || filter->spent_ns > FUNCTION_FILTER_MAX_SECONDS * NS_PER_SECOND;
 	return found;
+}
+
+static bool search(struct function_filter *filter, const char *name)
+{
+	int length = strlen(name), start = 0;
+
+	for (; filter->may_repeat && length - start > MAX_BYTES_AT_ONCE; start++) {
+		if (match(filter, name, length, start, G_REGEX_MATCH_ANCHORED))
+			return true;
+		if (filter->gave_up)
+			return false;
+	}
+	return match(filter, name, length, start, 0);
 }
 
 static bool matches_name(struct function_filter *filter, const char *name)

@@ -130,6 +130,8 @@ UNIT_TEST(a_costly_pattern_is_refused_and_never_half_answered)
 	assert_stalls_have("function= takes too much", history, "function=^(0+)+$");
 	assert_answer_has("at most 256 bytes", history, "from=0&function=%s", too_long);
 	assert_answer_has("0! 1\n", history, "from=0&function=.*0.*!");
+	assert_answer_has("0! 1\n", history, "from=0&function=0{3}!$");
+	assert_answer("", history, "from=0&function=^0{1,900}!");
 }
 
 static struct event *last_stall(const struct window *window)
