@@ -37,7 +37,7 @@ static const struct metric_family families[] = {
 	[FILES] = {
 		.name = "cpulens_profile_files",
 		.type = METRIC_GAUGE,
-		.help = "Programs and libraries that are known for unwinding and naming.",
+		.help = "Programs and libraries that are known for unwinding and symbolizing.",
 	},
 	[TABLE_BYTES] = {
 		.name = "cpulens_profile_unwind_table_bytes",
