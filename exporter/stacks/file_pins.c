@@ -2,6 +2,9 @@
 
 #include <fcntl.h>
 
+/* This much of the budget is kept for new pins while the old ones that made room are closing. */
+#define MAX_SPARE_PINS 8
+
 struct file_pins {
 	struct file_probes *probes;
 	struct process_reader *reader;
@@ -11,6 +14,7 @@ struct file_pins {
 	GQueue open; /* the pins that have descriptors, the oldest first */
 	unsigned int n_closing, max_open;
 	struct work_queue *closing;
+	GQueue skipped; /* close jobs that wait for a stuck one; `n_closing` includes them */
 	GArray *released;
 };
 
@@ -42,19 +46,6 @@ struct file_pins *file_pins_new(struct file_probes *probes, struct process_reade
 	return pins;
 }
 
-void file_pins_free(struct file_pins *pins)
-{
-	work_queue_free(pins->closing);
-	g_clear_pointer(&pins->released, g_array_unref);
-	g_free(pins);
-}
-
-GArray *file_pins_take_released(struct file_pins *pins)
-{
-	work_queue_finish_jobs(pins->closing);
-	return g_steal_pointer(&pins->released);
-}
-
 static void leave_queue(struct file_pin *pin)
 {
 	g_queue_unlink(&pin->pins->open, &pin->link);
@@ -66,19 +57,61 @@ struct close_job {
 	struct job job;
 	struct file_pins *pins;
 	int fds[DESCRIPTORS_PER_PIN];
+	bool has_run;
 };
 
 static void close_run(struct job *job, struct worker *worker G_GNUC_UNUSED)
 {
+	struct close_job *closing = (struct close_job *)job;
+
 	for (int i = 0; i < DESCRIPTORS_PER_PIN; i++)
-		fd_clear(&((struct close_job *)job)->fds[i]);
+		fd_clear(&closing->fds[i]);
+	closing->has_run = true;
 }
 
+/* A job is skipped when another of its cgroup is stuck, so it would probably block here too. */
 static void close_finish(struct job *job)
 {
-	close_run(job, NULL); /* in case it was skipped */
-	((struct close_job *)job)->pins->n_closing--;
+	struct close_job *closing = (struct close_job *)job;
+
+	if (!closing->has_run) {
+		g_queue_push_tail(&closing->pins->skipped, job);
+		return;
+	}
+	closing->pins->n_closing--;
 	g_free(job);
+}
+
+static void finish_closes(struct file_pins *pins)
+{
+	if (!work_queue_finish_jobs(pins->closing))
+		return;
+	for (guint n = pins->skipped.length; n; n--) {
+		struct job *job = g_queue_pop_head(&pins->skipped);
+
+		if (work_queue_is_held_up(pins->closing, job->cgroup_id))
+			g_queue_push_tail(&pins->skipped, job);
+		else
+			work_queue_push(pins->closing, job);
+	}
+}
+
+void file_pins_free(struct file_pins *pins)
+{
+	bool is_idle = work_queue_free(pins->closing);
+
+	/* If a close is stuck, the daemon's exit closes the rest. */
+	for (GList *link = pins->skipped.head; link && is_idle; link = link->next)
+		close_run(link->data, NULL);
+	g_queue_clear_full(&pins->skipped, g_free);
+	g_clear_pointer(&pins->released, g_array_unref);
+	g_free(pins);
+}
+
+GArray *file_pins_take_released(struct file_pins *pins)
+{
+	finish_closes(pins);
+	return g_steal_pointer(&pins->released);
 }
 
 static void close_later(struct file_pin *pin)
@@ -110,23 +143,31 @@ static void release_if_due(struct file_pin *pin)
 	g_array_append_val(pins->released, pin->mapped.mapping.code.key);
 }
 
-/* A new process is the likeliest to exit soon, so the oldest pin gives up its descriptors. */
-static bool make_room(struct file_pins *pins)
+static unsigned int pins_in_use(const struct file_pins *pins)
 {
-	if (pins->open.length + pins->n_closing < pins->max_open)
+	return pins->open.length + pins->n_closing;
+}
+
+/* A new process is the likeliest to exit soon, so the oldest pin gives up its descriptors. */
+static bool make_room(struct file_pins *pins, uint64_t cgroup_id)
+{
+	/* A cgroup whose descriptors cannot be closed would use up the budget. */
+	if (work_queue_is_held_up(pins->closing, cgroup_id))
+		return false;
+	finish_closes(pins);
+	if (pins_in_use(pins) + MIN(pins->max_open / 4, MAX_SPARE_PINS) < pins->max_open)
 		return true;
 
 	pins->probes->count_limit(pins->probes, LIMIT_DESCRIPTORS);
 	for (GList *link = pins->open.head; link; link = link->next) {
 		struct file_pin *pin = link->data;
 
-		if (pin->n_accesses)
-			continue;
-		leave_queue(pin);
-		mapped_file_clear(&pin->mapped);
-		return true;
+		if (!pin->n_accesses) {
+			close_later(pin);
+			break;
+		}
 	}
-	return false;
+	return pins_in_use(pins) < pins->max_open;
 }
 
 struct file_pin *file_pin_new(struct file_pins *pins, const struct mapping *mapping,
@@ -138,7 +179,7 @@ struct file_pin *file_pin_new(struct file_pins *pins, const struct mapping *mapp
 	pin->mapped = mapped_file_of(pins->procfs_fd, mapping, user);
 	pin->user = user->task;
 	pin->cgroup_id = user->process.cgroup_id;
-	if (mapping->code.key != VDSO_KEY && make_room(pins) &&
+	if (mapping->code.key != VDSO_KEY && make_room(pins, pin->cgroup_id) &&
 	    process_reader_pin_file(pins->reader, pin->cgroup_id, &pin->mapped)) {
 		pin->link.data = pin;
 		g_queue_push_tail_link(&pins->open, &pin->link);

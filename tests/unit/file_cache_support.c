@@ -100,8 +100,9 @@ void test_host_start(bool shares_root)
 		link_in_proc(1, "root", test_host.directory);
 	test_host.procfs_fd = open(test_host.directory, O_PATH | O_CLOEXEC);
 	test_host.reader = process_reader_new(test_host.procfs_fd, &test_host.queues);
-	test_host.pins = file_pins_new(&test_host.probes, test_host.reader, test_host.procfs_fd,
-				       TEST_MAX_PINS * DESCRIPTORS_PER_PIN, &test_host.queues);
+	test_host.pins =
+		file_pins_new(&test_host.probes, test_host.reader, test_host.procfs_fd,
+			      (TEST_MAX_PINS + 1) * DESCRIPTORS_PER_PIN, &test_host.queues);
 	test_host.cache = file_cache_new(&(struct file_cache_options){
 		.probes = &test_host.probes,
 		.pins = test_host.pins,

@@ -10,7 +10,7 @@
 
 #define TEST_MAX_FILES 16
 #define TEST_MAX_TABLE_BYTES (8 << 20)
-#define TEST_MAX_PINS 4
+#define TEST_MAX_PINS 4 /* and a spare one */
 
 struct test_file {
 	struct mapping mapping;

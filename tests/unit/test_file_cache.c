@@ -314,6 +314,7 @@ UNIT_TEST(beyond_the_budget_the_oldest_pin_loses_its_descriptors_and_that_is_cou
 	for (int i = 0; i <= TEST_MAX_PINS; i++)
 		sample(programs[i] = new_program());
 	assert_int_equal(test_host.limits_reached[LIMIT_DESCRIPTORS], 1);
+	await_close(programs[0]->file);
 	for (int i = 0; i <= TEST_MAX_PINS; i++)
 		assert_int_equal(test_file_is_open(programs[i]->file), i > 0);
 	assert_true(can_open(cached(programs[0]->file)));
