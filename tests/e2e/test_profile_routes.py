@@ -103,7 +103,7 @@ def test_errors_have_a_status_and_one_line(spinning):
         ("id=nonsense", 404, "not a profile id"),
         ("id=KklfEX0AAAAAAADw", 404, "the history runs from"),
         ("type=ref-cycles", 501, "does not record type=ref-cycles"),
-        ("type=alloc&seconds=5", 400, "needs pid=, cgroup="),
+        ("type=alloc&seconds=5", 400, "needs one of cgroup="),
         ("type=alloc&pid=1", 400, "needs seconds="),
     ]:
         reply = spinning.get(f"/profile?{query}")
