@@ -55,7 +55,8 @@ static inline uint32_t numbering_add(struct numbering *numbering, uint64_t key)
 /* Packs two numbers into one key. */
 static inline uint64_t pair(uint32_t first, uint32_t second)
 {
-	return (uint64_t)first << 32 | second;
+	/* clang-tidy 14 can lose a cast to 64 bits, and would call a shift by 32 undefined. */
+	return first * (UINT64_C(1) << 32) | second;
 }
 
 static inline uint32_t pair_first(uint64_t key)
