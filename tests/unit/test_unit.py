@@ -9,12 +9,23 @@ import pytest
 
 from harness.paths import BUILD, ROOT
 
+FOLDER = Path(__file__).parent
 # Its parser is also a fuzz target, and so is under the sanitizers in any case.
 LONG = {"test_unwind_go": pytest.mark.long}
+
+
+@cache
+def cases_of(program):
+    """A case is declared or listed by a macro of cmocka's, or by one of ours named *_TEST."""
+    code = re.sub(r"(?m)^#define(.*\\\n)*.*", "", (FOLDER / f"{program}.c").read_text())
+    return list(dict.fromkeys(re.findall(r"(?:cmocka_unit_test\w*|_TEST)\(\s*(\w+)", code)))
+
+
+PROGRAMS = sorted(source.stem for source in FOLDER.glob("test_*.c"))
 CASES = [
-    pytest.param(source.stem, case, marks=LONG.get(source.stem, ()))
-    for source in sorted(Path(__file__).parent.glob("test_*.c"))
-    for case in re.findall(r"cmocka_unit_test\w*\(\s*(\w+)", source.read_text())
+    pytest.param(program, case, marks=LONG.get(program, ()))
+    for program in PROGRAMS
+    for case in cases_of(program)
 ]
 
 
@@ -39,3 +50,9 @@ def test_unit(program, case):
     assert f"[       OK ] {case}\n" in result.stdout, result.stdout
     # A sanitizer can fail a program after every case has passed.
     assert result.returncode == 0 or "[  FAILED  ]" in result.stdout, result.stdout
+    # A case that this file does not know of could fail unseen.
+    assert set(re.findall(r"\[ RUN      \] (\w+)", result.stdout)) <= set(cases_of(program))
+
+
+def test_every_program_has_cases():
+    assert [program for program in PROGRAMS if not cases_of(program)] == []
