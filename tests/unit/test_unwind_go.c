@@ -79,7 +79,7 @@ UNIT_TEST(names_files_and_lines_are_the_runtimes)
 /* Returns the words of moduledata, from the pointer to the functions' data on. */
 static uint64_t *find_function_data(const struct program *program)
 {
-	struct pclntab table;
+	struct pclntab table = {};
 	struct image image;
 
 	assert_true(image_init(&image, program->elf) && pclntab_init(&table, &image));
@@ -303,14 +303,23 @@ static guint count_callbacks(const char *names)
 {
 	g_auto(GStrv) parts = g_strsplit(names, "crosscall2 C C ", 0);
 
-	assert_true(g_str_has_suffix(names, " main.nestForEver" TO_ROOT) ||
-		    g_str_equal(names, "main.nestForEver" TO_ROOT));
+	if (!g_str_has_suffix(names, " main.nestForEver" TO_ROOT) &&
+	    !g_str_equal(names, "main.nestForEver" TO_ROOT))
+		fail_msg("not in the goroutine: %s", names);
 	for (char **part = parts + 1; *part; part++)
 		if (!g_pattern_match_simple(part[1] ? FROM_GO "nestInGo *runtime.cgocallback " :
 						      FROM_GO " main.nestForEver" TO_ROOT,
 					    *part))
 			fail_msg("out of order: %s", names);
 	return g_strv_length(parts) - 1;
+}
+
+/* Whether Go's scheduler has taken the goroutine off this thread, or taken the thread's P. */
+static bool is_descheduled(const char *names)
+{
+	return g_pattern_match_simple("*runtime.goschedImpl *runtime.morestack ", names) ||
+	       g_str_has_suffix(names, "runtime.mcall ") ||
+	       strstr(names, "runtime.systemstack runtime.exitsyscall");
 }
 
 /* Steps from the outermost Go, through two callbacks and back, and counts the walks that fail. */
@@ -326,6 +335,11 @@ static bool follow_callbacks(struct tracee *tracee, pid_t thread, void *data)
 		names = name_stack(sampling, tracee, &walk);
 		if (!sampling->n_samples && !g_str_has_suffix(names, " main.nestForEver" TO_ROOT))
 			return true;
+		/* Stepping is slow enough to use up the goroutine's time slice. Begin again. */
+		if (is_descheduled(names)) {
+			sampling->n_samples = sampling->n_whole = 0;
+			return true;
+		}
 		sampling->n_samples++;
 		if (walk.status != UNWIND_COMPLETE)
 			continue;
