@@ -53,6 +53,12 @@ static void old_close(void *state __attribute__((unused)))
 	log_at(LOG_LEVEL_INFO, "old has closed");
 }
 
+/* LeakSanitizer reads all global variables at exit. */
+static void remove_guard(void)
+{
+	mprotect(pages[1], LARGEST_PAGE_BYTES, PROT_READ);
+}
+
 __attribute__((constructor)) static void place_descriptor(void)
 {
 	const struct collector descriptor = {
@@ -67,4 +73,5 @@ __attribute__((constructor)) static void place_descriptor(void)
 	memcpy(pages[0] + DESCRIPTOR_OFFSET, &descriptor, sizeof(descriptor));
 	if (mprotect(pages[1], LARGEST_PAGE_BYTES, PROT_NONE) < 0)
 		abort();
+	atexit(remove_guard);
 }
