@@ -359,10 +359,12 @@ static void write_value_type(struct writer *writer, enum field field, const char
 static void write_header(struct writer *writer, const struct profile *profile, const char *type)
 {
 	const char *unit = profile_unit_name(profile->type.unit);
+	/* Strings are shared by address, and not every linker merges equal literals. */
+	const char *count = profile_unit_name(UNIT_COUNT);
 
-	write_value_type(writer, SAMPLE_TYPE, "samples", "count");
+	write_value_type(writer, SAMPLE_TYPE, "samples", count);
 	if (profile->type.objects_name)
-		write_value_type(writer, SAMPLE_TYPE, profile->type.objects_name, "count");
+		write_value_type(writer, SAMPLE_TYPE, profile->type.objects_name, count);
 	write_value_type(writer, SAMPLE_TYPE, type, unit);
 	write_value_type(writer, PERIOD_TYPE, type, unit);
 	protobuf_put_nonzero(writer->out, PERIOD, MAX(profile->period, 1));
