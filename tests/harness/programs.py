@@ -39,7 +39,8 @@ def redis(server, clients, directory):
         clients.spawn("redis-benchmark", "-p", port, *work, **QUIET)
 
 
-def nginx(server, clients, directory):
+def nginx_server(server, directory):
+    """Returns its port."""
     port = free_port()
     (directory / "index.html").write_text("".join(f"<p>{n}</p>" for n in range(500)))
     temporary = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
@@ -50,12 +51,22 @@ def nginx(server, clients, directory):
     )
     server.spawn("/usr/sbin/nginx", "-p", directory, "-c", "nginx.conf", "-e", "stderr", **QUIET)
     wait_for(lambda: http.answers(port, "/"), "nginx")
+    return port
+
+
+def nginx(server, clients, directory):
+    port = nginx_server(server, directory)
     for headers in ([], ["-H", "Accept-Encoding: gzip"]):
         clients.spawn("wrk", "-t1", "-c4", "-d60", *headers, f"http://127.0.0.1:{port}/", **QUIET)
 
 
-def postgres(server, clients, directory):
-    tools = Path(max(glob("/usr/lib/postgresql/*/bin")))
+def postgres_tools():
+    return Path(max(glob("/usr/lib/postgresql/*/bin")))
+
+
+def postgres_server(server, directory):
+    """Returns the arguments that connect a client to it. It has pgbench's tables."""
+    tools = postgres_tools()
     as_user = ("setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups")
     data, connection = directory / "data", ("-h", directory, "-U", "postgres", "postgres")
     shutil.chown(directory, "postgres")
@@ -64,7 +75,12 @@ def postgres(server, clients, directory):
     settings = ["-h", "", "-k", directory, "-F", "-c", "dynamic_shared_memory_type=mmap"]
     server.spawn("unshare", "--ipc", *as_user, tools / "postgres", "-D", data, *settings, **QUIET)
     wait_for(lambda: succeeds(tools / "pgbench", "-i", *connection), "postgres")
-    clients.spawn(tools / "pgbench", "-c2", "-T60", *connection, **QUIET)
+    return connection
+
+
+def postgres(server, clients, directory):
+    connection = postgres_server(server, directory)
+    clients.spawn(postgres_tools() / "pgbench", "-c2", "-T60", *connection, **QUIET)
 
 
 def program(*command):
