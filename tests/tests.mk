@@ -7,7 +7,8 @@ BENCH_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/benchmarks/*.c))
 # Workloads are what the tests measure, so they are built once, and never with sanitizers.
 WORKLOADS := build/workloads
 WORKLOAD_FLAGS = -std=gnu17 -D_GNU_SOURCE -O2 -g -pthread $(WARNINGS)
-TEST_PROGRAMS := $(UNIT_TESTS) $(patsubst tests/%.c,build/%,$(wildcard tests/workloads/*.c))
+TEST_PROGRAMS := $(UNIT_TESTS) $(patsubst tests/%.c,build/%,$(wildcard tests/workloads/*.c)) \
+	$(WORKLOADS)/delays
 
 include $(wildcard tests/*/*.mk)
 
@@ -43,6 +44,11 @@ $(WORKLOADS)/%: tests/workloads/%.c $(wildcard tests/workloads/*.h)
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(CC) $(WORKLOAD_FLAGS) -o $@ $<
+
+$(WORKLOADS)/%: tests/workloads/%.cc tests/workloads/workload.h
+	@mkdir -p $(@D)
+	@echo "CXX $<"
+	@$(CXX) -std=gnu++17 -O2 -g -pthread -Wall -Wextra -o $@ $<
 
 tracked = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 C_FILES = $(call tracked,'*.c' '*.h' '*.cc')

@@ -248,19 +248,14 @@ static __always_inline bool capture_identify(struct capture *capture)
 	return true;
 }
 
-/*
- * Adds the capture's `count` to the map. It looks the capture up itself, since Linux 6.1 does not
- * accept a function's argument as a map key. The key includes the CPU, so this needs no atomics.
- */
-__noinline int capture_count(void)
+/* The key holds the thread and its CPU, so nothing here needs to be atomic. */
+static __always_inline bool count_add(struct record_count *record)
 {
-	struct capture *capture = map_element(&captures, 0);
 	void *map = map_element(&counts, 0);
 
-	if (!capture || !map)
+	if (!map)
 		return false;
 
-	struct record_count *record = &capture->count;
 	struct count *count = bpf_map_lookup_elem(map, &record->key);
 
 	if (!count) {
@@ -271,16 +266,27 @@ __noinline int capture_count(void)
 	count->samples += record->count.samples;
 	count->value += record->count.value;
 	count->objects += record->count.objects;
+	count->visits += record->count.visits;
+	count->woken += record->count.woken;
+	count->notable += record->count.notable;
 	if (record->count.longest.length_ns > count->longest.length_ns)
 		count->longest = record->count.longest;
 	return true;
 }
 
+/* Looks the capture up itself, since Linux 6.1 does not accept an argument as a map key. */
+__noinline int capture_count(void)
+{
+	struct capture *capture = map_element(&captures, 0);
+
+	return capture && count_add(&capture->count);
+}
+
 /*
  * Walks the current thread's user stack and counts the sample, whose origin, parts and thread state
- * the caller has put in `copy.start`.
+ * the caller has put in `copy.start`. Returns whether `stack.id` now stands for that stack.
  */
-static __always_inline void capture_finish(struct capture *capture, __u32 type)
+static __always_inline bool capture_finish(struct capture *capture, __u32 type)
 {
 	struct record_copy_start *sample = &capture->copy.start;
 	struct record_count *record = &capture->count;
@@ -288,7 +294,7 @@ static __always_inline void capture_finish(struct capture *capture, __u32 type)
 	capture_walk(capture);
 	if (capture->walk.status == UNWIND_NEEDS_TABLE) {
 		if (copy_to_daemon(&capture->copy))
-			return;
+			return false;
 		count_limit(LIMIT_STACK_COPIES);
 	}
 	capture_add_interpreted(capture);
@@ -301,8 +307,10 @@ static __always_inline void capture_finish(struct capture *capture, __u32 type)
 		if (!sample->parts.counts[i].samples)
 			continue;
 		record->key.origin.reason = sample->parts.reasons[i];
+		record->key.origin.site = sample->parts.sites[i];
 		record->count = sample->parts.counts[i];
 		if (!identified || !capture_count())
 			count_loss(type, LOSS_BUFFER_FULL);
 	}
+	return identified;
 }

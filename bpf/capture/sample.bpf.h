@@ -44,7 +44,8 @@ static __always_inline void sample_begin(struct capture *capture, void *overflow
 	}
 }
 
-static __always_inline void sample_finish(struct capture *capture, __u32 type, __u8 reason,
+/* Returns what capture_finish() does. */
+static __always_inline bool sample_finish(struct capture *capture, __u32 type, __u8 reason,
 					  __u64 weight)
 {
 	struct record_copy_start *sample = &capture->copy.start;
@@ -55,5 +56,5 @@ static __always_inline void sample_finish(struct capture *capture, __u32 type, _
 	sample->parts.reasons[0] = reason;
 	sample->parts.counts[0].samples = 1;
 	sample->parts.counts[0].value = weight;
-	capture_finish(capture, type);
+	return capture_finish(capture, type);
 }

@@ -2,11 +2,12 @@
  * Off-CPU time: times every wait of every targeted thread, and takes the stacks of some.
  *
  * This runs at each context switch, so the common path is one reading of the clock and five
- * atomic additions, with no lookup in a map. Its cost grows with the code that it touches,
- * and clang leaves a rare branch where it stands, so those are functions of their own.
+ * atomic additions, with no lookup in a map. All else is left to a review (wait_review.bpf.h). The
+ * cost grows with the code that a run touches, and clang does not move a rare branch out of the
+ * way, so rare branches are functions of their own.
  */
 #include "bpf/capture/capture.bpf.h"
-#include "bpf/offcpu/wait_ending.bpf.h"
+#include "bpf/offcpu/wait_review.bpf.h"
 #include "bpf/offcpu/wait_sweep.bpf.h"
 #include "bpf/shared/cost.bpf.h"
 
@@ -37,6 +38,8 @@ static __always_inline bool wait_prepare(struct task_wait *wait, struct task_str
 {
 	if (wait) {
 		wait->start_ns = 0;
+		if (wait->cgroup_id && wait->cgroup_id != task_cgroup(task)->kn->id)
+			accounts_close(wait, task);
 		return wait_follow(wait, task, CONTEXT_EVENT);
 	}
 	if (all_adopted && task->__state != TASK_DEAD && task_is_target(task, CONTEXT_EVENT))
@@ -48,6 +51,19 @@ static __always_inline bool wait_prepare(struct task_wait *wait, struct task_str
 __noinline int wait_prepare_current(struct task_wait *wait)
 {
 	return wait_prepare(wait, bpf_get_current_task_btf());
+}
+
+/* Global for the same reason. The thread has blocked somewhere else than the last time. */
+__noinline int wait_locate_current(struct task_wait *wait, __u64 now_ns)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	if (!wait)
+		return 0;
+	site_locate(wait, task);
+	if (wait->retry.site)
+		retry_follow(wait, task, now_ns);
+	return 0;
 }
 
 static __always_inline void switch_out(struct cpu_state *cpu, struct task_struct *prev,
@@ -64,14 +80,23 @@ static __always_inline void switch_out(struct cpu_state *cpu, struct task_struct
 	if ((!as_before && !wait_prepare_current(wait)) || !wait)
 		return;
 
-	wait->start_ns = cpu->ending.end_ns;
-	wait_begin(wait, prev, preempted || prev->__state == TASK_RUNNING, wait->start_ns);
+	__u64 now_ns = wait->start_ns = cpu->ending.end_ns;
+
+	if (preempted || prev->__state == TASK_RUNNING) {
+		wait_begin(wait, prev, true, now_ns);
+		return;
+	}
+	wait_begin(wait, prev, false, now_ns);
+	if (wait->place != place_of(task_regs(prev), wait->reason))
+		wait_locate_current(wait, now_ns);
+	site_apply(wait);
+	turn_end_if_home(wait, now_ns);
 }
 
-static __noinline void drop_untaken_stack(struct cpu_state *cpu)
+static __noinline void drop_review(struct cpu_state *cpu)
 {
 	count_loss(type_id, LOSS_PROBE_MISSED);
-	cpu->stack_wanted = false;
+	cpu->review_due = false;
 }
 
 /* Begins a switch to `next`. The caller adds the outgoing thread, if it knows it. */
@@ -80,8 +105,8 @@ static __always_inline void switch_begin(struct cpu_state *cpu, struct task_stru
 	cpu->ending.end_ns = bpf_ktime_get_ns();
 	cpu->running = next->pid;
 	cpu->stints.leaving.cgroup_id = 0;
-	if (cpu->stack_wanted)
-		drop_untaken_stack(cpu);
+	if (cpu->review_due)
+		drop_review(cpu);
 }
 
 SEC("tp_btf/sched_switch")
@@ -121,6 +146,27 @@ SEC("tp_btf/task_newtask")
 int BPF_PROG(on_new_task, struct task_struct *task)
 {
 	wait_create(task);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_exit(void *ctx)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_wait *wait = wait_of(task);
+
+	if (!wait || !take_stacks)
+		return 0;
+	if (wait->retry.site)
+		retry_report(wait, task);
+	accounts_close(wait, task);
+	return 0;
+}
+
+SEC("tp_btf/hrtimer_expire_entry")
+int BPF_PROG(on_timer, void *timer)
+{
+	timeout_mark(timer);
 	return 0;
 }
 
@@ -183,31 +229,54 @@ __noinline int catch_up(void)
 }
 
 /* A function of its own, so that the probe does not set up its large frame at every switch. */
-static __noinline int take_stack(void *ctx, struct cpu_state *cpu)
+static __noinline void take_stack(void *ctx, struct cpu_state *cpu)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct capture *capture = map_element(&captures, 0);
 	struct task_wait *wait = wait_of(task);
 
-	cpu->stack_wanted = false;
-	/* Its process can have taken a name that is no target while it waited. */
-	if (!capture || !wait || !comm_is_target(task))
-		return 0;
+	if (!capture || !wait)
+		return;
 
 	struct record_copy_start *sample = &capture->copy.start;
 	struct thread_state *thread = &sample->thread;
 	__u64 start_ns = bpf_ktime_get_ns();
 
-	for (int part = 0; part < MAX_PARTS; part++)
-		sample->parts.counts[part].longest.tid = task->pid;
-	sample->parts.counts[PART_RUNQUEUE].longest.holder = cpu->holder;
+	if (cpu->ending.parts.ns[PART_RUNQUEUE] >= HOLDER_MIN_NS)
+		sample->parts.counts[PART_RUNQUEUE].longest.holder = cpu->holder;
 	wait_origin_fill(&sample->origin, wait, task);
 	thread_state_fill(thread, task);
 	thread_state_set_frames(thread, bpf_get_stack(ctx, thread->kernel_frames,
 						      sizeof(thread->kernel_frames), 0));
-	capture_finish(capture, type_id);
+	if (!capture_finish(capture, type_id)) {
+		/* A copy of a new program's stack lacks interpreted frames, so take another soon.
+		 */
+		account_at(wait, account_choose(wait, sample->parts.sites[PART_BLOCKED]))
+			->stack_epoch = 0;
+	} else if (cpu->stack_is_for_retry) {
+		wait->retry.stack = capture->stack.id;
+		wait->retry.has_stack = true;
+	}
 	cost_of_sample(type_id, start_ns);
-	return 0;
+}
+
+/* Returns whether the wait should get a stack. */
+static __noinline bool review(struct cpu_state *cpu)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct capture *capture = map_element(&captures, 0);
+	struct task_wait *wait = wait_of(task);
+	__u64 start_ns = bpf_ktime_get_ns();
+
+	cpu->review_due = false;
+	/* Its process can have taken a name that is no target while it waited. */
+	if (!capture || !wait || !comm_is_target(task))
+		return false;
+
+	bool wants_stack = review_wait(cpu, wait, &capture->copy.start.parts);
+
+	cost_of_scheduling(start_ns);
+	return wants_stack;
 }
 
 /*
@@ -223,7 +292,7 @@ static __always_inline int after_switch(void *ctx)
 		return 0;
 	if (cpu->running != task->pid)
 		catch_up();
-	if (cpu->stack_wanted)
+	if (cpu->review_due && review(cpu))
 		take_stack(ctx, cpu);
 	return 0;
 }

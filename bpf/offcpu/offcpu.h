@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "bpf/shared/reasons.h"
+#include "bpf/shared/shared.h"
 
 /* The key in `waits` of all the cgroups that found it full. No cgroup has this id. */
 #define OVERFLOW_SERIES 0
@@ -51,19 +52,8 @@ enum holder_kind {
 	HOLDER_KINDS,
 };
 
-/* How the waits of one cgroup and reason are being sampled. */
-struct wait_sampler {
-	__u64 quiet_until_ns; /* no wait is taken before the running total has passed this */
-	__u64 longest_ns;     /* in `window` */
-	__u32 window;
-	__u32 period;
-	__u16 taken; /* in `period` */
-	__u16 level; /* how many times the threshold has been doubled */
-};
-
 struct reason_waits {
 	__u64 total_ns;
-	struct wait_sampler sampler;
 	__u64 buckets[WAIT_BUCKETS];
 };
 
@@ -98,13 +88,68 @@ struct open_wait {
 	__u64 reason;
 };
 
+/* A wait this long is felt on its own, and so is a turn that takes this much CPU. */
+#define STALL_MIN_NS 10000000
+#define SLOW_TURN_CPU_NS 50000000
+
+/* In place of a reason, in the count of a slow turn. Its site is the home where the turn ended. */
+#define REASON_SLOW_TURN REASON_COUNT
+
+/* Sites: see wait_sites.bpf.h. These are bits of a fingerprint. */
+#define SITE_AWAITS_REPLY 1U /* the thread was a client, waiting for the reply to its request */
+#define SITE_NOT_ZERO (1U << 31)
+
+/* The daemon's verdict on a site. */
+enum site_flag {
+	SITE_KNOWN = 1 << 0,
+	SITE_HOME = 1 << 1,	/* threads are idle there */
+	SITE_MIXED = 1 << 2,	/* but some are not */
+	SITE_SHARED = 1 << 3,	/* or may not be, unless their wait timed out */
+	SITE_LOCK = 1 << 4,	/* its stacks show a lock, whatever the system call is */
+	SITE_VARIED = 1 << 5,	/* one thread has had several stacks there */
+	SITE_UNIFORM = 1 << 6,	/* all its threads have had the same stack */
+	SITE_NOT_LOCK = 1 << 7, /* it only looks like a lock to the kernel */
+};
+
+/* Verdicts are in a direct-mapped table. A site that loses its entry is merely unknown again. */
+#define SITE_VERDICTS 32768
+#define SITE_FLAG_BITS 8
+
+static inline __attribute__((always_inline)) __u32 site_verdict_index(__u32 site)
+{
+	return site % SITE_VERDICTS;
+}
+
+static inline __attribute__((always_inline)) __u32 site_verdict_entry(__u32 site, __u32 flags)
+{
+	return site >> SITE_FLAG_BITS << SITE_FLAG_BITS | flags;
+}
+
+struct sweep_plan {
+	__u64 min_age_ns; /* a younger wait is not worth a walk of its stack */
+	__u64 always_ns;  /* an older one is walked whatever the budgets say */
+	/* Time is booked in multiples of this, so the totals of idle threads compress well. */
+	__u64 quantum_ns;
+	/* The walks of waits that seem idle, and those that only check a stack which is known. */
+	__s32 walks, checks;
+};
+
+/* What the iterator `list_accounts` gives: a thread's waits at a site that got no stack. */
+struct booking {
+	struct origin origin;
+	__u64 time_ns;
+	__u32 visits, woken;
+};
+
 /* What it means to block in a system call. The daemon, which knows their numbers, fills a table. */
 #define MAX_SYSCALLS 512
 
 enum syscall_class {
 	SYSCALL_UNLISTED,
 	SYSCALL_FUTEX,
-	SYSCALL_TRANSFER, /* reads or writes a descriptor, which may be a file or a socket */
+	SYSCALL_TRANSFER,   /* reads or writes a descriptor, which may be a file or a socket */
+	SYSCALL_SOCKET,	    /* its first argument is a socket */
+	SYSCALL_POLL_ARRAY, /* poll() and ppoll() */
 	SYSCALL_RESTART,
 	SYSCALL_REASON, /* plus the reason that it always has */
 };

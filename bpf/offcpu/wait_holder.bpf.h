@@ -11,6 +11,9 @@
 
 #define LONG_STINT_NS 200000
 
+/* No shorter wait can be a stall, so its holder needs no name. */
+#define HOLDER_MIN_NS 1000000
+
 struct stints {
 	__u64 switch_ns; /* when the thread that is on the CPU got there */
 	__u64 long_start_ns, long_end_ns;

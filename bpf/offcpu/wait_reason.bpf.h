@@ -32,6 +32,8 @@ syscall_reason(struct task_struct *task, struct task_wait *wait, struct pt_regs 
 	/* Only a transfer on a file makes a thread wait uninterruptibly. */
 	if (class == SYSCALL_TRANSFER)
 		return task->__state & TASK_UNINTERRUPTIBLE ? REASON_DISK : REASON_IO;
+	if (class == SYSCALL_SOCKET || class == SYSCALL_POLL_ARRAY)
+		return class == SYSCALL_SOCKET ? REASON_IO : REASON_POLL;
 	if (class == SYSCALL_FUTEX)
 		return futex_is_lock(task, wait, regs) ? REASON_LOCK : REASON_PARK;
 	return class == SYSCALL_RESTART ? wait->syscall_reason ?: REASON_SLEEP : REASON_OTHER;
@@ -74,7 +76,7 @@ static __always_inline enum wait_reason blocked_reason(struct task_struct *task,
 	return wait->syscall_reason;
 }
 
-/* Sets every field of a new wait but `start_ns`. */
+/* Sets every field of a new wait but `start_ns` and its site. */
 static __always_inline void wait_begin(struct task_wait *wait, struct task_struct *task,
 				       bool runnable, __u64 now_ns)
 {

@@ -1,73 +1,71 @@
 /*
- * Which waits get their stack taken. That is decided when a wait ends and its length is known.
+ * Which waits get their stack taken. Totals do not depend on this (see wait_accounts.bpf.h), so the
+ * budget is spent on finding stalls, and on learning which stacks a site has.
  *
- * Each cgroup and reason has a threshold. A wait at least that long is taken, and counts with its
- * own length. For shorter ones, the running total is cut into cells of one threshold, each with one
- * random point. The wait that covers a point is taken and counts as one threshold. So its chance is
- * in proportion to its length, totals are nearly exact, and no periodic workload can stay in step.
- * The threshold doubles and halves to keep within a budget, so that one cgroup's idle pollers take
- * nothing from another's locks, or from its own.
- *
- * A crowd of waiters can drive a threshold above any one stall. So two more kinds of wait are
- * always taken, also with their own length: the longest so far in the window, and one that is far
- * longer than its thread's others.
+ * Each site has a threshold. A wait at least that long is taken, and a shorter one with a chance in
+ * proportion to its length. The threshold doubles and halves to keep the site within its budget, so
+ * a rare site always gets its stack, whatever its neighbours do. A crowd can drive a threshold
+ * above any one stall, so the longest wait of a window is always taken. A site that is known to be
+ * idle, and to have one stack for each thread, gets only an occasional check.
  */
 #pragma once
 
 #include "bpf/offcpu/wait_timing.bpf.h"
 
+#define SITE_SAMPLERS 4096
 #define THRESHOLD_MIN_SHIFT 20 /* about 1 ms */
 #define THRESHOLD_MAX_LEVEL 24
-#define PERIOD_SHIFT 32	      /* budgets are for about 4 s */
-#define CPU_BUDGET 4000	      /* whatever the series' own budgets add up to */
-#define IDLE_BUDGET_DIVISOR 4 /* waiting by choice gets less */
 
-#define NOTABLE_NS 10000000
-#define UNUSUAL_FACTOR 8
-#define USUAL_AFTER_WAITS 16
+/* Budgets are for periods of about 4 s. */
+#define PERIOD_SHIFT 32
+#define CPU_BUDGET 2000 /* whatever the sites' own budgets add up to */
+#define IDLE_BUDGET_DIVISOR 8
+#define QUIET_PERIODS 4 /* between two checks of an idle site */
 
-/* The stacks that each cgroup and reason may take in a period. The daemon adjusts it. */
+/* A thread's first stack at a site comes out of these. Without one it borrows a sibling's. */
+#define CPU_FIRST_STACKS 256
+#define SITE_FIRST_STACKS 32
+#define UNIFORM_SITE_FIRST_STACKS 1
+
+/* The stacks that each site may take in a period. The daemon adjusts it. */
 __u32 stack_budget;
+
+/* CPUs share a sampler without a lock. A lost update only moves its threshold a little. */
+struct site_sampler {
+	__u32 site;
+	__u32 period;
+	__u32 checked_period;
+	__u32 window;
+	__u64 longest_ns; /* in `window` */
+	__u16 taken;	  /* in `period` */
+	__u8 first_stacks;
+	__u8 level; /* how many times the threshold has been doubled */
+};
+
+static struct site_sampler site_samplers[SITE_SAMPLERS];
+
+struct cpu_budget {
+	__u32 period, taken, first_stacks;
+};
 
 /* One part of a wait that has ended. */
 struct observation {
-	__u64 series;
 	__u64 now_ns;
-	__u64 length_ns;
-	__u64 unbooked_ns;
-	__u64 total_before_ns; /* of its cgroup and reason */
-	__u32 reason;
-	bool unusual;
-	bool cpu_over_budget;
+	__u64 time_ns;	 /* what it adds to its account */
+	__u64 length_ns; /* as a stall */
+	__u32 site;
+	__u8 verdict;
+	bool timed_out;
+	bool lacks_stack; /* the thread has none at this site */
 };
 
-static __always_inline bool is_stall_reason(__u32 reason)
-{
-	return STALL_REASONS >> reason & 1;
-}
+enum pick {
+	PICK_NONE,
+	PICK_SAMPLE, /* its stack stands for the site's other waits too */
+	PICK_STALL,  /* it was taken for its length alone */
+};
 
-static __noinline bool thread_ranks_wait(struct task_wait *wait, __u64 length_ns)
-{
-	__u64 usual_ns = wait->usual_idle_ns;
-
-	if (length_ns > usual_ns)
-		wait->usual_idle_ns = length_ns;
-	return wait->n_idle_waits > USUAL_AFTER_WAITS && length_ns >= NOTABLE_NS &&
-	       length_ns / UNUSUAL_FACTOR > usual_ns;
-}
-
-/*
- * Compares a wait with the longest of its thread's recent ones, and adds it to them. One that is
- * far from notable could never make another seem usual.
- */
-static __always_inline bool thread_finds_unusual(struct task_wait *wait, __u64 length_ns)
-{
-	wait->n_idle_waits++;
-	wait->usual_idle_ns -= wait->usual_idle_ns / 64;
-	return length_ns >= NOTABLE_NS / UNUSUAL_FACTOR && thread_ranks_wait(wait, length_ns);
-}
-
-static __always_inline void sampler_begin_period(struct wait_sampler *sampler, __u32 period,
+static __always_inline void sampler_begin_period(struct site_sampler *sampler, __u32 period,
 						 __u32 budget)
 {
 	__u32 halvings = 0;
@@ -81,89 +79,90 @@ static __always_inline void sampler_begin_period(struct wait_sampler *sampler, _
 	sampler->level = saturating_sub(sampler->level, halvings);
 	sampler->period = period;
 	sampler->taken = 0;
+	sampler->first_stacks = 0;
 }
 
-static __always_inline bool sampler_sets_record(struct wait_sampler *sampler, __u32 window,
-						__u64 length_ns)
+static __always_inline bool sampler_sets_record(struct site_sampler *sampler, __u64 length_ns)
 {
-	/*
-	 * The margin stops a convoy, whose every wait is a little longer, from setting thousands.
+	struct control *shared = map_element(&control, 0);
+
+	/* The margin stops a convoy, whose every wait is a little longer, from setting thousands.
 	 */
-	if (sampler->window == window && length_ns < sampler->longest_ns + sampler->longest_ns / 16)
+	if (!shared || (sampler->window == shared->window &&
+			length_ns < sampler->longest_ns + sampler->longest_ns / 16))
 		return false;
-	sampler->window = window;
+	sampler->window = shared->window;
 	sampler->longest_ns = length_ns;
 	return true;
 }
 
-static __always_inline __u64 cell_point_ns(__u64 series, __u64 cell, __u32 shift)
+static __always_inline bool may_be_work(const struct observation *seen)
 {
-	struct stack_id hash = { { settings.seed[0] + series, settings.seed[1] } };
-
-	stack_id_add(&hash, cell);
-	stack_id_add(&hash, 0);
-	return cell << shift | hash.half[0] >> (64 - shift);
+	return !(seen->verdict & SITE_HOME) || seen->verdict & SITE_MIXED ||
+	       (seen->verdict & SITE_SHARED && !seen->timed_out);
 }
 
-/* For a wait that is shorter than a cell, and so lies in one or two. */
-static __always_inline __u64 points_covered(const struct observation *seen, __u32 shift)
+static __always_inline bool sampler_gives_first(struct site_sampler *sampler,
+						struct cpu_budget *cpu, __u8 verdict)
 {
-	__u64 start_ns = seen->total_before_ns;
-	__u64 first = start_ns >> shift, last = (start_ns + seen->unbooked_ns) >> shift;
-	__u64 points = cell_point_ns(seen->series, first, shift) - start_ns < seen->unbooked_ns;
-
-	if (last != first)
-		points += cell_point_ns(seen->series, last, shift) - start_ns < seen->unbooked_ns;
-	return points;
+	if (cpu->first_stacks >= CPU_FIRST_STACKS ||
+	    sampler->first_stacks >=
+		    (verdict & SITE_UNIFORM ? UNIFORM_SITE_FIRST_STACKS : SITE_FIRST_STACKS))
+		return false;
+	cpu->first_stacks++;
+	sampler->first_stacks++;
+	return true;
 }
 
-/* Lets short waits skip the sampler until the next point. It stops in time to adjust the level. */
-static __always_inline void sampler_rest(struct wait_sampler *sampler,
-					 const struct observation *seen)
+static __always_inline bool sampler_draws(struct site_sampler *sampler, struct cpu_budget *cpu,
+					  __u64 time_ns, __u32 budget)
 {
-	__u64 total_ns = seen->total_before_ns + seen->length_ns;
-	__u32 shift = THRESHOLD_MIN_SHIFT + sampler->level;
-	__u64 point_ns = cell_point_ns(seen->series, total_ns >> shift, shift);
-	__u64 limit_ns = (total_ns | ((1 << THRESHOLD_MIN_SHIFT) - 1)) + 1;
+	__u32 shift = THRESHOLD_MIN_SHIFT + (sampler->level & 31);
 
-	sampler->quiet_until_ns = point_ns >= total_ns && point_ns < limit_ns ? point_ns : limit_ns;
-}
-
-/*
- * Returns what the wait's stack stands for, or 0 if none is to be taken.
- *
- * CPUs share a sampler without a lock. A lost update moves a threshold a little, and each weight
- * still follows from the threshold that was used.
- */
-static __always_inline __u64 sampler_weigh(struct wait_sampler *sampler,
-					   const struct observation *seen)
-{
-	struct control *shared = map_element(&control, 0);
-	__u32 period = seen->now_ns >> PERIOD_SHIFT;
-	bool stall = is_stall_reason(seen->reason);
-
-	if (!shared)
-		return 0;
-
-	__u32 budget = stall ? stack_budget : stack_budget / IDLE_BUDGET_DIVISOR + 1;
-
-	if (sampler->period != period)
-		sampler_begin_period(sampler, period, budget);
-
-	if (seen->length_ns >= NOTABLE_NS &&
-	    (stall ? sampler_sets_record(sampler, shared->window, seen->length_ns) :
-		     seen->unusual && !seen->cpu_over_budget))
-		return seen->unbooked_ns;
-
-	__u32 shift = THRESHOLD_MIN_SHIFT + sampler->level;
-	__u64 weight_ns = seen->unbooked_ns >> shift ? seen->unbooked_ns :
-						       points_covered(seen, shift) << shift;
-
-	if (weight_ns && (++sampler->taken > budget || seen->cpu_over_budget) &&
+	/* The random number lies evenly below the threshold. */
+	if (time_ns <= (__u64)bpf_get_prandom_u32() << 31 >> (63 - shift))
+		return false;
+	if ((++sampler->taken > budget || cpu->taken > CPU_BUDGET) &&
 	    sampler->level < THRESHOLD_MAX_LEVEL) {
 		sampler->level++;
 		sampler->taken = budget / 2;
 	}
-	sampler_rest(sampler, seen);
-	return weight_ns;
+	return true;
+}
+
+/* Returns an `enum pick`. */
+__noinline int sampler_pick(const struct observation *seen, struct cpu_budget *cpu)
+{
+	if (!seen || !cpu)
+		return PICK_NONE;
+
+	struct site_sampler *sampler = &site_samplers[seen->site % SITE_SAMPLERS];
+	__u32 period = seen->now_ns >> PERIOD_SHIFT;
+	bool is_work = may_be_work(seen);
+	__u32 budget = is_work ? stack_budget : stack_budget / IDLE_BUDGET_DIVISOR + 1;
+
+	if (sampler->site != seen->site)
+		*sampler = (struct site_sampler){ .site = seen->site,
+						  .period = period,
+						  .checked_period = period };
+	if (sampler->period != period)
+		sampler_begin_period(sampler, period, budget);
+	if (cpu->period != period)
+		*cpu = (struct cpu_budget){ .period = period };
+
+	if (seen->lacks_stack && sampler_gives_first(sampler, cpu, seen->verdict))
+		return PICK_SAMPLE;
+	if (!is_work && seen->verdict & SITE_KNOWN && !(seen->verdict & SITE_VARIED)) {
+		if (period - sampler->checked_period < QUIET_PERIODS)
+			return PICK_NONE;
+		sampler->checked_period = period;
+		return PICK_SAMPLE;
+	}
+
+	bool may_be_stall = is_work && seen->length_ns >= STALL_MIN_NS;
+	bool is_record = may_be_stall && sampler_sets_record(sampler, seen->length_ns);
+
+	if (sampler_draws(sampler, cpu, may_be_stall ? seen->length_ns : seen->time_ns, budget))
+		return PICK_SAMPLE;
+	return is_record && cpu->taken <= 2 * CPU_BUDGET ? PICK_STALL : PICK_NONE;
 }

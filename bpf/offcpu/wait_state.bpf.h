@@ -8,11 +8,46 @@
 
 #define NEAR_THREADS 2048
 
-/* The fields that every switch needs are in the first 64 bytes. */
+/* See wait_review.bpf.h. */
+#define REVIEW_NS (1 << 20)
+#define REVIEW_FORCED (1U << 31)
+enum {
+	UNREVIEWED_BLOCKED,
+	UNREVIEWED_QUEUED
+};
+
+/* See wait_accounts.bpf.h. After those for sites come one for throttling and one for run queues. */
+#define SITE_ACCOUNTS 6
+#define ACCOUNTS 8
+
+struct account {
+	__s64 time_ns;
+	__u32 site; /* 0 if it is free */
+	__u32 visits, woken;
+	__u8 reason;
+	__u8 stack_epoch; /* of the thread's last stack there, or 0 */
+	__u8 use;	  /* the thread's `uses` when it was last used */
+};
+
+/* See wait_turns.bpf.h. */
+struct turn {
+	__u64 start_ns; /* which turn the rest is about */
+	__u64 blocked_ns, runnable_ns;
+};
+
+struct retry {
+	__u64 start_ns, end_ns;
+	__u64 resumed_ns; /* when the thread ran again after its last wait */
+	struct stack_id stack;
+	__u32 site; /* 0 if there is no chain */
+	__u8 reason;
+	bool has_stack;
+};
+
+/* The fields that every switch needs are in the first 72 bytes. */
 struct task_wait {
-	__u32 tid; /* in `near_threads`, where 0 marks a free place */
-	__u32 n_idle_waits;
-	__u64 usual_idle_ns;
+	__u32 tid;   /* in `near_threads`, where 0 marks a free place */
+	__u32 place; /* from place_of(), for which `site` and `verdict` hold; or 0 */
 
 	__u64 cgroup_id; /* the cgroup for which `targeted` and `series` were worked out */
 	__u64 series;
@@ -25,15 +60,29 @@ struct task_wait {
 	bool may_be_throttled; /* if so, `throttle_ns` is that queue's throttle clock then */
 	__u8 reason;	       /* of the blocked part */
 	__u8 syscall_reason;   /* of the last system call that blocked, in case it is restarted */
+	__u8 verdict;	       /* the SITE_ flags of `site` */
 	__u16 futex_counter;   /* low bits of the address of a futex that is known to be no lock */
+	__u32 unreviewed_ns[2];
+	__u64 turn_start_ns;
 
 	__u64 throttle_ns;
 	__u64 contended_ns; /* when it last met a held kernel lock */
 
-	/* What sweeps have already put in profiles, of the wait that began at `swept_start_ns`. */
+	/* What sweeps have already booked, of the wait that began at `swept_start_ns`. */
 	__u64 swept_start_ns;
 	__u64 swept_ns[MAX_PARTS];
+	bool is_walked; /* the daemon has that wait's stack */
+
+	__u8 uses;
+	__u32 site;
+	struct turn turn;
+	struct retry retry;
+	struct account accounts[ACCOUNTS];
 };
+
+/* `turn_start_ns` while the thread is at home, and before it has first been there. */
+#define TURN_AT_HOME 0
+#define TURN_UNKNOWN 1
 
 struct {
 	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
@@ -73,7 +122,14 @@ static __always_inline struct task_wait *wait_create(struct task_struct *task)
 		return wait;
 	__sync_val_compare_and_swap(&near_thread(task->pid)->tid, 0, task->pid);
 	bpf_task_storage_get(&task_waits, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	return wait_of(task);
+	wait = wait_of(task);
+	if (!wait)
+		return NULL;
+	wait->turn_start_ns = TURN_UNKNOWN;
+	/* With a random start, even a thread that waits only once is reviewed without bias. */
+	wait->unreviewed_ns[UNREVIEWED_BLOCKED] = bpf_get_prandom_u32() % REVIEW_NS;
+	wait->unreviewed_ns[UNREVIEWED_QUEUED] = bpf_get_prandom_u32() % REVIEW_NS;
+	return wait;
 }
 
 static __always_inline void wait_free(struct task_struct *task)

@@ -1,22 +1,18 @@
-/*
- * Off-CPU waits that are still in progress. Two iterators find them among all threads, and stop
- * none.
- */
+/* Off-CPU waits that are still in progress. Iterators find them, and stop no thread. */
 #pragma once
 
 #include "bpf/capture/thread_state.bpf.h"
+#include "bpf/offcpu/wait_accounts.bpf.h"
 #include "bpf/offcpu/wait_ending.bpf.h"
 
 #define QUOTA_DEPTH 16
 
-/* Set by the daemon before each sweep. */
-__u64 sweep_min_age_ns;
-/*
- * A sweep takes the stacks of this many idle threads. The rest are skipped until they wake, or have
- * waited for `sweep_always_ns`.
- */
-__s64 sweep_budget;
-__u64 sweep_always_ns;
+#define SWEEP_SITES 16384
+#define SWEEP_WALKS_PER_SITE 24
+
+/* The daemon sets these before each sweep. */
+struct sweep_plan sweep;
+__u8 sweep_walks[SWEEP_SITES]; /* so far, by the low bits of a site */
 
 static __always_inline bool task_has_quota(struct task_struct *task)
 {
@@ -54,6 +50,11 @@ static __always_inline struct task_wait *wait_adopt(struct task_struct *task, en
 	__u64 now_ns = bpf_ktime_get_ns();
 
 	wait_begin(wait, task, task->__state == TASK_RUNNING, now_ns);
+	if (wait->blocked) {
+		site_locate(wait, task);
+		site_apply(wait);
+		wait->turn_start_ns = wait->verdict & SITE_HOME ? TURN_AT_HOME : TURN_UNKNOWN;
+	}
 	__sync_val_compare_and_swap(&wait->start_ns, 0, now_ns);
 	return wait;
 }
@@ -92,13 +93,14 @@ static __always_inline void wait_hand_over(struct task_wait *wait, struct task_s
 					   __u64 start_ns, __u64 length_ns, enum context context)
 {
 	struct cgroup_waits *series = series_find(wait->series);
-	__u64 reason = wait->reason, total_ns;
+	__u64 reason = wait->reason;
 
 	if (__sync_val_compare_and_swap(&wait->start_ns, start_ns, 0) != start_ns)
 		return;
 	barrier_var(reason);
 	if (series && reason < REASON_COUNT)
-		count_wait(&series->reasons[reason], length_ns, &total_ns);
+		count_wait(&series->reasons[reason], length_ns);
+	accounts_close(wait, task);
 	if (wait_follow(wait, task, context) && task->__state != TASK_RUNNING)
 		__sync_val_compare_and_swap(&wait->start_ns, 0, start_ns + length_ns);
 }
@@ -145,18 +147,65 @@ struct {
 	struct thread_state thread;
 } swept;
 
-static __always_inline bool sweep_wants(const struct task_wait *wait, __u64 age_ns, bool first)
+/* The account of an idle wait at a site whose stack the daemon has already, or NULL. */
+static __always_inline struct account *idle_account(struct task_wait *wait)
 {
-	if (!first)
-		return true;
-	if (age_ns < sweep_min_age_ns)
-		return false;
-	if (age_ns >= sweep_always_ns || !wait->blocked || STALL_REASONS >> wait->reason & 1)
-		return true;
-	return sweep_budget-- > 0;
+	struct account *account = account_at(wait, account_choose(wait, wait->site));
+	__u8 verdict = site_verdict(wait->site);
+
+	if (wait->runnable_ns || account->site != wait->site || account->reason != wait->reason ||
+	    (verdict & (SITE_HOME | SITE_MIXED)) != SITE_HOME ||
+	    site_verdict(wait->site | SITE_AWAITS_REPLY))
+		return NULL;
+	return account->stack_epoch || verdict & SITE_UNIFORM ? account : NULL;
 }
 
-/* For profiles. It reports the time that each thread has waited since it was last swept. */
+/* Whether the daemon should walk the stack of a wait that it has not walked yet. */
+static __always_inline bool sweep_wants(const struct task_wait *wait, __u64 age_ns, bool is_known)
+{
+	if (age_ns >= sweep.always_ns || !wait->blocked || STALL_REASONS >> wait->reason & 1)
+		return true;
+
+	__u8 *walks = &sweep_walks[wait->site % SWEEP_SITES];
+
+	/* A site with no stack yet always gets one. */
+	if ((is_known || *walks) &&
+	    (*walks >= SWEEP_WALKS_PER_SITE || (is_known ? sweep.checks-- : sweep.walks--) <= 0))
+		return false;
+	(*walks)++;
+	return true;
+}
+
+static __always_inline __u64 whole_quanta(__u64 time_ns)
+{
+	return time_ns - time_ns % sweep.quantum_ns;
+}
+
+/* Notes what has now been booked of the wait that began at `start_ns`. */
+static __always_inline void sweep_note(struct task_wait *wait, __u64 start_ns,
+				       const __u64 booked_ns[MAX_PARTS])
+{
+	bool is_same = wait->swept_start_ns == start_ns;
+
+	for (int part = 0; part < MAX_PARTS; part++)
+		wait->swept_ns[part] = (is_same ? wait->swept_ns[part] : 0) + booked_ns[part];
+	wait->swept_start_ns = start_ns;
+}
+
+static __always_inline void sweep_to_account(struct task_wait *wait, struct account *account,
+					     const struct swept_wait *found)
+{
+	if (*(volatile __u64 *)&wait->start_ns != found->start_ns)
+		return;
+	__sync_fetch_and_add(&account->time_ns, found->unbooked_ns[PART_BLOCKED]);
+	sweep_note(wait, found->start_ns, found->unbooked_ns);
+	wait->is_walked = false;
+}
+
+/*
+ * For profiles: books the time that each thread has waited since it was last swept. The daemon gets
+ * it with the means to walk its stack, unless another wait at its site can stand for it.
+ */
 SEC("iter/task")
 int sweep_waiting(struct bpf_iter__task *ctx)
 {
@@ -171,21 +220,38 @@ int sweep_waiting(struct bpf_iter__task *ctx)
 
 	out->switches = task->nvcsw + task->nivcsw;
 	out->start_ns = wait_so_far(wait, task, &parts);
-	out->first = wait->swept_start_ns != out->start_ns;
+	out->first = wait->swept_start_ns != out->start_ns || !wait->is_walked;
+	if (!out->start_ns || !comm_is_target(task))
+		return 0;
 
 	bool moved = sleeper_has_moved(wait, task);
+	struct account *account = idle_account(wait);
 
-	if (!out->start_ns || !comm_is_target(task) ||
-	    !(moved || sweep_wants(wait, bpf_ktime_get_ns() - out->start_ns, out->first)))
+	for (int part = 0; part < MAX_PARTS; part++)
+		out->unbooked_ns[part] =
+			part_unbooked_ns(wait, out->start_ns, part, parts.ns[part]);
+
+	__u64 age_ns = bpf_ktime_get_ns() - out->start_ns;
+	bool is_young = age_ns < sweep.min_age_ns;
+
+	out->is_stackless =
+		out->first && !moved && (is_young || !sweep_wants(wait, age_ns, account));
+	out->first &= !out->is_stackless;
+	if (out->is_stackless && account)
+		sweep_to_account(wait, account, out);
+	/* A young wait is left to the slice in which it ends, by when it may have a stack. */
+	if (out->is_stackless && (account || is_young))
 		return 0;
 
 	wait_origin_fill(&out->origin, wait, task);
-	out->tid = task->pid;
 	for (int part = 0; part < MAX_PARTS; part++) {
 		out->reasons[part] = part_reason(wait, part);
-		out->unbooked_ns[part] =
-			part_unbooked_ns(wait, out->start_ns, part, parts.ns[part]);
+		out->sites[part] = part == PART_BLOCKED ?
+					   wait->site :
+					   process_site(wait, task, out->reasons[part]);
 	}
+	if (!moved)
+		out->unbooked_ns[PART_BLOCKED] = whole_quanta(out->unbooked_ns[PART_BLOCKED]);
 	if (out->first) {
 		thread_state_identify(&swept.thread, task);
 		thread_state_fill(&swept.thread, task);
@@ -204,10 +270,42 @@ int sweep_waiting(struct bpf_iter__task *ctx)
 	if (failed)
 		return 0;
 
-	for (int part = 0; part < MAX_PARTS; part++)
-		wait->swept_ns[part] = parts.ns[part];
-	wait->swept_start_ns = out->start_ns;
+	sweep_note(wait, out->start_ns, out->unbooked_ns);
+	wait->is_walked = !out->is_stackless;
 	if (moved)
 		wait_hand_over(wait, task, out->start_ns, parts.ns[PART_BLOCKED], CONTEXT_RECORDER);
+	return 0;
+}
+
+/* After the sweep: hands over the time in each thread's accounts. */
+SEC("iter/task")
+int list_accounts(struct bpf_iter__task *ctx)
+{
+	struct task_struct *task = ctx->task;
+	struct task_wait *wait = task ? wait_of(task) : NULL;
+	__u64 booked_ns[ACCOUNTS];
+	struct booking booking = {};
+
+	if (!wait || !wait->targeted)
+		return 0;
+	wait_origin_fill(&booking.origin, wait, task);
+	for (int i = 0; i < ACCOUNTS; i++) {
+		const struct account *account = &wait->accounts[i];
+		__s64 time_ns = account->time_ns;
+
+		booking.origin.site = account->site;
+		booking.origin.reason = account->reason;
+		booking.time_ns = booked_ns[i] = whole_quanta(time_ns & ~(time_ns >> 63));
+		booking.visits = account->visits;
+		booking.woken = account->woken;
+		/* When its buffer is full the kernel drops all of this, and runs it again. */
+		if ((booking.time_ns | booking.visits) &&
+		    bpf_seq_write(ctx->meta->seq, &booking, sizeof(booking)))
+			return 0;
+	}
+	for (int i = 0; i < ACCOUNTS; i++) {
+		__sync_fetch_and_add(&wait->accounts[i].time_ns, -booked_ns[i]);
+		wait->accounts[i].visits = wait->accounts[i].woken = 0;
+	}
 	return 0;
 }

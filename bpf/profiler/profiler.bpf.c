@@ -66,6 +66,16 @@ static __always_inline __u64 weigh_fault(enum fault_kind kind)
 			 0;
 }
 
+static __always_inline void note_recent(const struct capture *capture, struct task_struct *task)
+{
+	struct recent_samples *recent = map_element(&recent_samples, 0);
+
+	if (recent)
+		recent->samples[recent->count++ % RECENT_SAMPLES] =
+			(struct recent_sample){ bpf_ktime_get_ns(), capture->stack.id, task->pid,
+						period_ns };
+}
+
 static __always_inline void take_sample(void *ctx, __u32 type, __u64 cookie)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -79,8 +89,10 @@ static __always_inline void take_sample(void *ctx, __u32 type, __u64 cookie)
 	if (!weight)
 		return;
 	sample_begin(capture, ctx, type);
-	if (task->pid || keep_softirq_work(capture))
-		sample_finish(capture, type, cookie == CLOCK_COOKIE ? 0 : cookie, weight);
+	if ((task->pid || keep_softirq_work(capture)) &&
+	    sample_finish(capture, type, cookie == CLOCK_COOKIE ? 0 : cookie, weight) &&
+	    cookie == CLOCK_COOKIE)
+		note_recent(capture, task);
 }
 
 SEC("perf_event")

@@ -103,6 +103,13 @@ struct {
 	__array(values, struct count_map);
 } counts SEC(".maps");
 
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct recent_samples);
+} recent_samples SEC(".maps");
+
 /* The probes' only way to read the current process's memory. Leaves `ret` zeroed on failure. */
 static __always_inline bool user_read(void *ret, __u32 size_bytes, __u64 address)
 {

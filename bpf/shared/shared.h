@@ -131,7 +131,8 @@ UNWIND_INLINE __u64 *sent_place(struct control *shared, const struct stack_id *i
 /* The thread that a sample belongs to, and its type. */
 struct origin {
 	__u64 cgroup_id;
-	__u32 pid;
+	__u32 pid, tid;
+	__u32 site; /* where it waited (see bpf/offcpu/wait_sites.bpf.h), or 0 */
 	__u16 cpu;
 	__u8 type;
 	__u8 reason;
@@ -147,6 +148,9 @@ struct holder {
 	char comm[COMM_BYTES];
 };
 
+/* The first half of the stack id of a count that has no stack. */
+#define NO_STACK 0
+
 struct count_key {
 	struct stack_id stack;
 	struct origin origin;
@@ -156,12 +160,15 @@ struct count {
 	__u64 samples;
 	__u64 value;
 	__u64 objects; /* for allocations, whose value is bytes */
-	/* The longest of the waits that were sampled. */
+
+	/* The rest is for off-CPU time. */
+	__u32 visits,
+		woken; /* the waits that a count with no stack stands for; those not timed out */
+	__u64 notable; /* the sampled waits that are long enough to be stalls */
 	struct {
 		__u64 length_ns;
+		__u64 start_ns; /* if set, the daemon looks up the thread's recent samples */
 		__u64 end_ns;
-		__u32 tid;
-		__u32 unusual; /* far longer than its thread's others */
 		struct holder holder;
 	} longest;
 };
@@ -171,6 +178,7 @@ struct count {
 
 struct parts {
 	__u8 reasons[MAX_PARTS];
+	__u32 sites[MAX_PARTS];
 	struct count counts[MAX_PARTS]; /* those with no samples are unused */
 };
 
@@ -209,6 +217,21 @@ struct mapping {
 struct wanted_file {
 	__u64 except_cgroup_id; /* skip this cgroup's processes, or 0 */
 	__u64 reported;		/* the probe sets it */
+};
+
+/* The latest samples of one CPU's clock. Nobody reads them until there is a stall. */
+#define RECENT_SAMPLES 512
+
+struct recent_sample {
+	__u64 time_ns;
+	struct stack_id stack;
+	__u32 tid;
+	__u32 period_ns;
+};
+
+struct recent_samples {
+	__u64 count; /* of all that there have been */
+	struct recent_sample samples[RECENT_SAMPLES];
 };
 
 /* What comes through the ring buffer. */
@@ -312,9 +335,10 @@ struct swept_wait {
 	__u64 start_ns; /* tells this wait from the thread's others */
 	__u64 switches; /* as in `struct inspection` */
 	__u64 unbooked_ns[MAX_PARTS];
+	__u32 sites[MAX_PARTS];
 	__u8 reasons[MAX_PARTS];
-	bool first; /* no sweep has met this wait before, and a `struct thread_state` follows */
-	__u32 tid;
+	bool first; /* the daemon is to walk this wait now: a `struct thread_state` follows */
+	bool is_stackless; /* it has not walked it, and is not to do so yet */
 };
 
 /* The argument of the program `inspect`. */

@@ -142,6 +142,8 @@ static __always_inline void origin_fill(struct origin *origin, struct task_struc
 {
 	origin->cgroup_id = task_cgroup(task)->kn->id;
 	origin->pid = task->tgid;
+	origin->tid = task->pid;
+	origin->site = 0;
 	origin->cpu = task->thread_info.cpu;
 	origin->type = type;
 	origin->reason = 0;

@@ -67,3 +67,9 @@ gboolean frame_equal(gconstpointer a, gconstpointer b)
 			return false;
 	return true;
 }
+
+bool frame_same_function(const struct frame *a, const struct frame *b)
+{
+	return g_str_equal(a->mapping, b->mapping) &&
+	       g_str_equal(a->lines[a->n_lines - 1].function, b->lines[b->n_lines - 1].function);
+}

@@ -54,3 +54,6 @@ void frame_unref(struct frame *frame);
 guint frame_hash(gconstpointer frame);
 gboolean frame_equal(gconstpointer a, gconstpointer b);
 DEFINE_AUTO(struct frame, frame_unref)
+
+/* Whether both are in one function, at whatever instruction, and whatever is inlined there. */
+bool frame_same_function(const struct frame *a, const struct frame *b);

@@ -49,3 +49,24 @@ gboolean stack_equal(gconstpointer a, gconstpointer b)
 			return false;
 	return true;
 }
+
+static uint32_t count_kernel_frames(const struct stack *stack)
+{
+	uint32_t n = 0;
+
+	while (n < stack->n_frames && g_str_equal(stack->frames[n]->kind, FRAME_KIND_KERNEL))
+		n++;
+	return n;
+}
+
+bool stack_same_user_functions(const struct stack *a, const struct stack *b)
+{
+	uint32_t i = count_kernel_frames(a), j = count_kernel_frames(b);
+
+	if (a->n_frames - i != b->n_frames - j)
+		return false;
+	for (; i < a->n_frames; i++, j++)
+		if (!frame_same_function(a->frames[i], b->frames[j]))
+			return false;
+	return true;
+}

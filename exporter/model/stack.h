@@ -16,3 +16,6 @@ void stack_unref(struct stack *stack);
 guint stack_hash(gconstpointer stack);
 gboolean stack_equal(gconstpointer a, gconstpointer b);
 DEFINE_AUTO(struct stack, stack_unref)
+
+/* Whether both ran the same functions in user space, at whatever lines. */
+bool stack_same_user_functions(const struct stack *a, const struct stack *b);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "exporter/recorder/input.h"
-#include "exporter/sources/source.h"
+#include "exporter/sources/source_set.h"
 
 struct slice {
 	uint64_t serial;
@@ -18,5 +18,6 @@ void slice_free(struct slice *slice);
 /* Whether all its stacks are as complete as they will get. */
 bool slice_is_ready(struct slice *slice, const struct input *input);
 
-/* The result borrows from the arguments. */
-struct sample slice_sample(const struct raw_sample *raw, struct stack *stack);
+/* Returns the samples and events of one type, with the stacks as far as they are known. */
+struct window *slice_digest(const struct slice *slice, const struct input *input,
+			    const struct recorded_type *type, bool is_final);

@@ -121,11 +121,15 @@ void stream_remove_reader(struct stream *stream, struct reader *reader)
 	g_ptr_array_remove_fast(stream->readers, reader);
 }
 
-static enum stack_quality quality_of(const struct trace *trace)
+static enum stack_quality quality_of(const struct stack *stack)
 {
-	if (trace->status == UNWIND_COMPLETE)
-		return STACK_COMPLETE;
-	return trace->status == UNWIND_TRUNCATED ? STACK_TRUNCATED : STACK_BROKEN;
+	const struct frame *root = stack->frames[stack->n_frames - 1];
+	const char *marker =
+		g_str_equal(root->kind, FRAME_KIND_MARKER) ? root->lines[0].function : "";
+
+	if (g_str_equal(marker, FRAME_BROKEN))
+		return STACK_BROKEN;
+	return g_str_equal(marker, FRAME_TRUNCATED) ? STACK_TRUNCATED : STACK_COMPLETE;
 }
 
 /*
@@ -137,37 +141,59 @@ static bool is_wanted(const struct recorded_type *type, const struct recorded_ty
 	return only ? type == only : !type->profile.is_on_request;
 }
 
-static void record_sample(struct stream *stream, const struct slice *slice,
-			  const struct raw_sample *raw, struct stream_counters *counters)
+static void add_samples(struct tally *tally, const struct recorded_type *type,
+			const GArray *samples)
 {
-	const struct recorded_type *type = source_set_type(stream->sources, raw->trace->type);
-	AUTO(stack_unref)
-	struct stack *stack = stream->input.symbolize(stream->input.context, raw->trace);
-	struct sample sample = slice_sample(raw, stack);
-	bool is_kept = is_wanted(type, NULL);
-	struct event event;
-
-	if (!is_kept || tally_add(stream->window, type->id, &sample))
-		counters->samples[type->id][quality_of(raw->trace)] += sample.count;
-	else
-		counters->lost[type->id][LOSS_WINDOW_FULL] += sample.count;
-
-	if (is_kept && type->source->make_event &&
-	    type->source->make_event(type->state, &slice->cut, raw, &sample, &event)) {
-		tally_add_event(stream->window, &event);
-		event_clear(&event);
-	}
+	for (guint i = 0; i < samples->len; i++)
+		tally_add(tally, type->id, &g_array_index(samples, struct sample, i));
 }
 
-/* Adds a slice to the window in progress. Only this counts samples, and makes events of them. */
+static bool reader_covers(const struct reader *reader, const struct slice *slice)
+{
+	return reader->tally && !reader->result && slice->serial >= reader->first_slice &&
+	       slice->serial <= reader->last_slice;
+}
+
+/* Adds one type of a slice to the window in progress, and to the readers that cover it. */
+static void record_type(struct stream *stream, const struct slice *slice,
+			const struct recorded_type *type, struct stream_counters *counters)
+{
+	AUTO(window_unref) struct window *part = slice_digest(slice, &stream->input, type, true);
+	bool is_kept = is_wanted(type, NULL);
+
+	for (guint i = 0; i < stream->readers->len; i++) {
+		const struct reader *reader = stream->readers->pdata[i];
+
+		if (reader_covers(reader, slice) && is_wanted(type, reader->only))
+			add_samples(reader->tally, type, part->samples);
+	}
+	for (guint i = 0; i < part->samples->len; i++) {
+		const struct sample *sample = &g_array_index(part->samples, struct sample, i);
+
+		if (!is_kept || tally_add(stream->window, type->id, sample))
+			counters->samples[type->id][quality_of(sample->stack)] += sample->count;
+		else
+			counters->lost[type->id][LOSS_WINDOW_FULL] += sample->count;
+	}
+	for (guint i = 0; is_kept && i < part->events->len; i++)
+		tally_add_event(stream->window, &g_array_index(part->events, struct event, i));
+}
+
+/* This happens once for each slice, so only this counts samples and keeps events. */
 static void record_slice(struct stream *stream, const struct slice *slice)
 {
 	struct stream_counters counters = stream->counters;
 
-	for (guint i = 0; i < slice->samples->len; i++)
-		record_sample(stream, slice, &g_array_index(slice->samples, struct raw_sample, i),
-			      &counters);
+	for (const struct recorded_type *const *type = source_set_types(stream->sources); *type;
+	     type++)
+		record_type(stream, slice, *type, &counters);
 	tally_add_losses(stream->window, slice->lost);
+	for (guint i = 0; i < stream->readers->len; i++) {
+		const struct reader *reader = stream->readers->pdata[i];
+
+		if (reader_covers(reader, slice))
+			tally_add_losses(reader->tally, slice->lost);
+	}
 
 	counters.usage = stream->input.usage(stream->input.context);
 	g_mutex_lock(&stream->counters_lock);
@@ -178,24 +204,20 @@ static void record_slice(struct stream *stream, const struct slice *slice)
 	limit_log_update(&stream->limit_log, &counters, slice->cut.monotonic_ns);
 }
 
-/* Adds a slice to a reader that covers it, with the stacks as far as they are known. */
-static void feed_reader(struct stream *stream, struct reader *reader, const struct slice *slice)
+/* Adds a slice that is not ready to a reader that can wait no longer. */
+static void feed_early(struct stream *stream, struct reader *reader, const struct slice *slice)
 {
-	if (!reader->tally || reader->result || slice->serial < reader->first_slice ||
-	    slice->serial > reader->last_slice)
+	if (!reader_covers(reader, slice))
 		return;
-
-	for (guint i = 0; i < slice->samples->len; i++) {
-		const struct raw_sample *raw = &g_array_index(slice->samples, struct raw_sample, i);
-
-		if (!is_wanted(source_set_type(stream->sources, raw->trace->type), reader->only))
+	for (const struct recorded_type *const *type = source_set_types(stream->sources); *type;
+	     type++) {
+		if (!is_wanted(*type, reader->only))
 			continue;
 
-		AUTO(stack_unref)
-		struct stack *stack = stream->input.symbolize(stream->input.context, raw->trace);
-		struct sample sample = slice_sample(raw, stack);
+		AUTO(window_unref)
+		struct window *part = slice_digest(slice, &stream->input, *type, false);
 
-		tally_add(reader->tally, raw->trace->type, &sample);
+		add_samples(reader->tally, *type, part->samples);
 	}
 	tally_add_losses(reader->tally, slice->lost);
 }
@@ -226,7 +248,7 @@ static void answer_reader(struct stream *stream, struct reader *reader)
 		reader->tally = stream->window ? tally_copy(stream->window) :
 						 tally_new(next->cut.span.from_ns);
 	for (GList *link = stream->slices.head; link; link = link->next)
-		feed_reader(stream, reader, link->data);
+		feed_early(stream, reader, link->data);
 	reader->result = tally_window(reader->tally, reader->end_wall_ns);
 	list_types(stream, reader->tally, reader->only, MAX(stream->usual_hz, reader->hz),
 		   reader->result);
@@ -267,8 +289,6 @@ static void pass_on(struct stream *stream, const struct slice *slice)
 	if (!stream->window)
 		stream->window = tally_new(slice->cut.span.from_ns);
 	record_slice(stream, slice);
-	for (guint i = 0; i < stream->readers->len; i++)
-		feed_reader(stream, stream->readers->pdata[i], slice);
 	if (slice->cut.ends_window)
 		end_window(stream, slice->cut.span.to_ns);
 }

@@ -1,8 +1,14 @@
 #include "exporter/recorder/tally.h"
 
-/* A series is one cgroup and reason. It keeps its longest events, each with a different stack. */
-#define EVENTS_PER_SERIES 4
+#include "exporter/base/clock.h"
+
+/* A series is one cgroup and reason. It keeps its longest events, no two of them alike. */
+#define EVENTS_PER_SERIES 8
 #define MAX_EVENT_SERIES 4096
+
+#define LONG_EVENT_NS (100 * NS_PER_MS)
+#define SHORT_EVENTS_PER_SERIES 4
+#define MIN_SHORT_EVENTS 16 /* for which a window has room, however many long ones there are */
 
 struct series_events {
 	unsigned int n;
@@ -96,13 +102,19 @@ uint64_t tally_lost(const struct tally *tally, unsigned int type_id)
 	return tally->lost[type_id];
 }
 
-/* The event that a new one has to beat: the one with its stack, or else the shortest. */
-static struct event *series_rival(struct series_events *series, const struct event *event)
+static bool have_same_label(const struct event *a, const struct event *b, const char *key)
 {
-	for (unsigned int i = 0; i < series->n; i++)
-		if (stack_equal(series->longest[i].stack, event->stack))
-			return &series->longest[i];
-	return &series->longest[series->n < EVENTS_PER_SERIES ? series->n++ : series->n - 1];
+	return g_str_equal(labels_get(a->labels, key), labels_get(b->labels, key));
+}
+
+static struct event *series_find_like(struct series_events *series, const struct event *event)
+{
+	for (struct event *kept = series->longest; kept < series->longest + series->n; kept++)
+		if (have_same_label(kept, event, LABEL_COMM) &&
+		    have_same_label(kept, event, LABEL_DETAIL) &&
+		    stack_same_user_functions(kept->stack, event->stack))
+			return kept;
+	return NULL;
 }
 
 void tally_add_event(struct tally *tally, const struct event *event)
@@ -118,12 +130,20 @@ void tally_add_event(struct tally *tally, const struct event *event)
 		g_hash_table_insert(tally->events, g_steal_pointer(&key), series);
 	}
 
-	struct event *rival = series_rival(series, event);
+	struct event *like = series_find_like(series, event);
+	struct event *rival =
+		like  ?:
+			&series->longest[series->n < EVENTS_PER_SERIES ? series->n++ :
+									 series->n - 1];
+	uint32_t count = event->count + (like ? like->count : 0);
 
-	if (event->duration_ns <= rival->duration_ns)
+	if (event->duration_ns > rival->duration_ns) {
+		event_clear(rival);
+		*rival = event_copy(event);
+	} else if (!like) {
 		return;
-	event_clear(rival);
-	*rival = event_copy(event);
+	}
+	rival->count = count;
 	qsort(series->longest, series->n, sizeof(*rival), event_compare);
 }
 
@@ -149,26 +169,30 @@ struct tally *tally_copy(const struct tally *tally)
 }
 
 /* Each series' longest comes before any series' second, so that one cannot crowd out the others. */
-static void choose_events(const struct tally *tally, GArray *chosen)
+static void choose_events(const struct tally *tally, bool is_long, GArray *chosen)
 {
-	for (unsigned int rank = 0; rank < EVENTS_PER_SERIES; rank++) {
+	unsigned int n_ranks = is_long ? EVENTS_PER_SERIES : SHORT_EVENTS_PER_SERIES;
+	guint limit = is_long ? TALLY_MAX_EVENTS - MIN_SHORT_EVENTS :
+				MAX(TALLY_MAX_EVENTS / 2, chosen->len + MIN_SHORT_EVENTS);
+
+	for (unsigned int rank = 0; rank < n_ranks; rank++) {
 		g_autoptr(GArray) ranked = g_array_new(false, false, sizeof(struct event));
 		GHashTableIter iterator;
 		struct series_events *series;
 
 		g_hash_table_iter_init(&iterator, tally->events);
 		while (g_hash_table_iter_next(&iterator, NULL, (gpointer *)&series))
-			if (rank < series->n)
+			if (rank < series->n &&
+			    (series->longest[rank].duration_ns >= LONG_EVENT_NS) == is_long)
 				g_array_append_val(ranked, series->longest[rank]);
 		g_array_sort(ranked, event_compare);
 
-		for (guint i = 0; i < ranked->len && chosen->len < TALLY_MAX_EVENTS; i++) {
+		for (guint i = 0; i < ranked->len && chosen->len < limit; i++) {
 			struct event event = event_copy(&g_array_index(ranked, struct event, i));
 
 			g_array_append_val(chosen, event);
 		}
 	}
-	g_array_sort(chosen, event_compare);
 }
 
 struct window *tally_window(const struct tally *tally, int64_t end_ns)
@@ -183,6 +207,8 @@ struct window *tally_window(const struct tally *tally, int64_t end_ns)
 
 		g_array_append_val(window->samples, sample);
 	}
-	choose_events(tally, window->events);
+	choose_events(tally, true, window->events);
+	choose_events(tally, false, window->events);
+	g_array_sort(window->events, event_compare);
 	return window;
 }

@@ -4,9 +4,9 @@
 #include "bpf/shared/shared.h"
 #include "exporter/model/window.h"
 
-/* The most distinct samples, and the most events, in one window. */
+/* The most distinct samples, and the most events, in one window. Half are kept for long events. */
 #define TALLY_MAX_SAMPLES 131072
-#define TALLY_MAX_EVENTS 32
+#define TALLY_MAX_EVENTS 64
 
 struct tally;
 
@@ -17,7 +17,10 @@ DEFINE_AUTO(struct tally, tally_free)
 
 /* Takes its own references. Returns false if there is no room, and counts the sample as lost. */
 bool tally_add(struct tally *tally, unsigned int type_id, const struct sample *sample);
-/* Copies the event, if it is among the longest of its cgroup and reason. */
+/*
+ * Copies the event, if it is among the longest of its cgroup and reason. Like events become one:
+ * the longest, with the sum of their counts.
+ */
 void tally_add_event(struct tally *tally, const struct event *event);
 
 /* `lost` is indexed by the type's id. */

@@ -8,6 +8,7 @@
 #include "bpf/runtimes/step.h"
 #include "exporter/base/elf_file.h"
 #include "exporter/model/stack.h"
+#include "exporter/runtimes/wait_rule.h"
 #include "exporter/worker/worker.h"
 
 /* The kind of machine code that is in no file, if we do not know which language it came from. */
@@ -66,6 +67,10 @@ struct runtime {
 	void (*free_process_state)(void *state);
 	/* In a worker: if this runtime wrote the JIT symbol, splits it in place into `ret`. */
 	bool (*parse_symbol)(char *symbol, struct frame_line *ret);
+
+	/* Which of its frames mean a lock or an idle thread, and which are not the program's own.
+	 */
+	const struct wait_knowledge *waits;
 
 	/* For `cpulens doctor`. The lists end with NULL. */
 	const char *const *programs;	     /* the names of its executable */

@@ -24,6 +24,22 @@ struct cut {
 	bool ends_window;
 };
 
+/* A raw sample, with as much of its stacks as is known. It only borrows these. */
+struct digest_input {
+	const struct raw_sample *raw;
+	struct stack *stack; /* NULL if it has no trace */
+	GArray *during;	     /* from samples_new(), or NULL */
+};
+
+/* The samples of one type between two cuts. */
+struct digest {
+	const struct cut *cut;
+	const GArray *inputs; /* struct digest_input */
+	/* False for a request that cannot wait. The same samples then come again later. */
+	bool is_final;
+	struct window *result; /* takes the samples and events that they become */
+};
+
 /* Records a type that `is_on_request`. These run on the request's own thread. */
 struct request_hooks {
 	/*
@@ -69,13 +85,9 @@ struct source {
 	void (*set_frequency)(void *state, unsigned int hz);
 	/* The last chance to add samples to those that the cut will take. */
 	void (*before_cut)(void *state, const struct cut *cut);
-	/*
-	 * Sees each of its samples that goes into a window, once and with its symbolized stack.
-	 * Returns whether it has made an event of it, which the caller then clears.
-	 */
-	bool (*make_event)(void *state, const struct cut *cut, const struct raw_sample *raw,
-			   const struct sample *sample, struct event *ret);
-	/* Called after `make_event` has seen all of the window's samples. */
+	/* Makes final samples and events of raw samples. By default each becomes one sample. */
+	void (*digest)(void *state, const struct digest *digest);
+	/* Called after `digest` has seen all of the window's samples. */
 	void (*end_window)(void *state, const struct window *window);
 
 	struct request_hooks request;

@@ -51,13 +51,13 @@ static void add(struct offcpu_threads *threads, const struct swept_wait *wait,
 	walk->switches = wait->switches;
 	entry->start_ns = wait->start_ns;
 	entry->trace = walks_begin(threads->walks, walk);
-	g_hash_table_insert(threads->by_tid, GUINT_TO_POINTER(wait->tid), entry);
+	g_hash_table_insert(threads->by_tid, GUINT_TO_POINTER(wait->origin.tid), entry);
 }
 
 static struct trace *find(struct offcpu_threads *threads, const struct swept_wait *wait)
 {
 	struct offcpu_thread *entry =
-		g_hash_table_lookup(threads->by_tid, GUINT_TO_POINTER(wait->tid));
+		g_hash_table_lookup(threads->by_tid, GUINT_TO_POINTER(wait->origin.tid));
 
 	if (!entry || entry->start_ns != wait->start_ns)
 		return NULL;

@@ -1,5 +1,7 @@
 #include "exporter/stacks/raw_samples.h"
 
+#include "exporter/stacks/recent_samples.h"
+
 #define MAX_RAW_SAMPLES (1 << 18)
 
 /* Marks an origin that stands for the holder of the CPU, and not for a sample. */
@@ -34,14 +36,22 @@ static void raw_sample_clear(gpointer data)
 	labels_unref(sample->labels);
 	labels_unref(sample->holder);
 	trace_unref(sample->trace);
+	g_clear_pointer(&sample->during, g_array_unref);
+}
+
+static GArray *array_new(void)
+{
+	GArray *array = g_array_new(false, false, sizeof(struct raw_sample));
+
+	g_array_set_clear_func(array, raw_sample_clear);
+	return array;
 }
 
 GArray *raw_samples_take(struct raw_samples *samples)
 {
 	GArray *added = samples->added;
 
-	samples->added = g_array_new(false, false, sizeof(struct raw_sample));
-	g_array_set_clear_func(samples->added, raw_sample_clear);
+	samples->added = array_new();
 	g_hash_table_remove_all(samples->labels);
 	return added;
 }
@@ -69,7 +79,7 @@ void raw_samples_free(struct raw_samples *samples)
 
 static struct labels *make_labels(struct raw_samples *samples, const struct origin *origin)
 {
-	struct label_number pid = label_number(origin->pid);
+	struct label_number pid = label_number(origin->pid), tid = label_number(origin->tid);
 	bool is_holder = origin->type == HOLDER_TYPE;
 	const char *const *reasons =
 		is_holder ? NULL : probes_type(samples->probes, origin->type)->reasons;
@@ -77,13 +87,13 @@ static struct labels *make_labels(struct raw_samples *samples, const struct orig
 	return LABELS_NEW({ LABEL_CGROUP, cgroup_paths_get(samples->cgroups, origin->cgroup_id) },
 			  { LABEL_COMM, origin->comm }, { LABEL_THREAD, origin->thread },
 			  { LABEL_REASON, reasons ? reasons[origin->reason] : NULL },
-			  { LABEL_PID, pid.text },
+			  { LABEL_PID, pid.text }, { LABEL_TID, tid.text },
 			  { LABEL_RELATION, is_holder ? RELATION_HELD_CPU : NULL });
 }
 
 static struct labels *labels_of(struct raw_samples *samples, struct origin origin)
 {
-	origin.cpu = 0;
+	origin.cpu = origin.site = 0;
 
 	struct labels *labels = g_hash_table_lookup(samples->labels, &origin);
 
@@ -96,29 +106,72 @@ static struct labels *labels_of(struct raw_samples *samples, struct origin origi
 
 static struct labels *holder_labels(struct raw_samples *samples, const struct holder *holder)
 {
-	struct origin origin = { holder->cgroup_id, holder->pid, .type = HOLDER_TYPE };
+	struct origin origin = { .cgroup_id = holder->cgroup_id,
+				 .pid = holder->pid,
+				 .type = HOLDER_TYPE };
 
 	memcpy(origin.comm, holder->comm, sizeof(origin.comm));
 	return holder->cgroup_id ? labels_of(samples, origin) : NULL;
 }
 
-void raw_samples_add(struct raw_samples *samples, const struct origin *origin, struct trace *trace,
-		     const struct count *count)
+static void append(struct raw_samples *samples, GArray *array, const struct origin *origin,
+		   struct trace *trace, const struct count *count)
 {
-	if (!trace || samples->added->len >= MAX_RAW_SAMPLES) {
-		probes_count_loss(samples->probes, origin->type,
-				  trace ? LOSS_WINDOW_FULL : LOSS_STACK_LIMIT, count->samples);
-		return;
-	}
-
 	struct raw_sample sample = {
 		.type = probes_type(samples->probes, origin->type)->name,
-		.cpu = origin->cpu,
+		.origin = *origin,
 		.labels = labels_of(samples, *origin),
-		.trace = trace_ref(trace),
+		.trace = trace ? trace_ref(trace) : NULL,
 		.count = *count,
 		.holder = holder_labels(samples, &count->longest.holder),
 	};
 
-	g_array_append_val(samples->added, sample);
+	g_array_append_val(array, sample);
+}
+
+void raw_samples_add(struct raw_samples *samples, const struct origin *origin, struct trace *trace,
+		     const struct count *count)
+{
+	if (samples->added->len < MAX_RAW_SAMPLES)
+		append(samples, samples->added, origin, trace, count);
+	else
+		probes_count_loss(samples->probes, origin->type, LOSS_WINDOW_FULL,
+				  MAX(count->samples, 1));
+}
+
+static GArray *samples_during(struct raw_samples *samples, const struct raw_sample *raw,
+			      const GArray *recent, struct trace_cache *traces, int64_t now_ns)
+{
+	GArray *during = array_new();
+	struct origin origin = raw->origin;
+	guint first, n = recent_samples_find(recent, origin.tid, raw->count.longest.start_ns,
+					     raw->count.longest.end_ns, &first);
+
+	origin.reason = 0;
+	for (guint i = first; i < first + n; i++) {
+		const struct recent_sample *sample =
+			&g_array_index(recent, struct recent_sample, i);
+		struct trace *trace = trace_cache_use(traces, &sample->stack, now_ns);
+
+		if (!trace)
+			continue;
+		origin.type = trace->type;
+		append(samples, during, &origin, trace,
+		       &(struct count){ .samples = 1, .value = sample->period_ns });
+	}
+	return during;
+}
+
+void raw_samples_add_recent(struct raw_samples *samples, struct trace_cache *traces, int64_t now_ns)
+{
+	g_autoptr(GArray) recent = NULL;
+
+	for (guint i = 0; i < samples->added->len; i++) {
+		struct raw_sample *raw = &g_array_index(samples->added, struct raw_sample, i);
+
+		if (!raw->count.longest.start_ns)
+			continue;
+		recent = recent ?: recent_samples_read(samples->probes);
+		raw->during = samples_during(samples, raw, recent, traces, now_ns);
+	}
 }

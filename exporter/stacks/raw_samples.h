@@ -6,15 +6,18 @@
 
 #include "exporter/model/event.h"
 #include "exporter/probes/cgroup_paths.h"
-#include "exporter/stacks/trace.h"
+#include "exporter/stacks/trace_cache.h"
 
 struct raw_sample {
 	const char *type; /* as in a sample */
-	uint32_t cpu;
+	struct origin origin;
 	struct labels *labels;
-	struct trace *trace;
+	struct trace *trace; /* NULL for off-CPU time for which no stack was taken */
 	struct count count;
-	struct labels *holder; /* of `count.longest`, or NULL */
+
+	/* These describe `count.longest`, and may be NULL. */
+	struct labels *holder;
+	GArray *during; /* struct raw_sample: the thread's CPU samples in that time */
 };
 
 struct raw_samples;
@@ -22,11 +25,13 @@ struct raw_samples;
 struct raw_samples *raw_samples_new(struct probes *probes, struct cgroup_paths *cgroups);
 void raw_samples_free(struct raw_samples *samples);
 
-/*
- * Takes a reference to the trace. If that is NULL, or at the limit, the sample is counted as lost.
- */
+/* Takes a reference to the trace, if any. Beyond the limit, the sample is counted as lost. */
 void raw_samples_add(struct raw_samples *samples, const struct origin *origin, struct trace *trace,
 		     const struct count *count);
+
+/* Fills in `during` for the samples that ask for it. */
+void raw_samples_add_recent(struct raw_samples *samples, struct trace_cache *traces,
+			    int64_t now_ns);
 
 /* Returns the `struct raw_sample`s that were added since the last call. */
 GArray *raw_samples_take(struct raw_samples *samples);

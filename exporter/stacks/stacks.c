@@ -54,16 +54,34 @@ struct stacks {
 	size_t taken_bytes;
 };
 
+/* Without its stack a sample is lost, but off-CPU time still counts towards its thread's total. */
+static void add_sample(struct stacks *stacks, const struct origin *origin, struct trace *trace,
+		       const struct count *count)
+{
+	if (!trace)
+		probes_count_loss(stacks->probes, origin->type, LOSS_STACK_LIMIT, count->samples);
+	if (trace || origin->site)
+		raw_samples_add(stacks->samples, origin, trace, count);
+}
+
 static void add_count(void *context, const void *count_key, const void *count)
 {
 	const struct count_key *key = count_key;
 	struct stacks *stacks = context;
-	struct trace *trace = trace_cache_use(stacks->traces, &key->stack, stacks->now_ns);
+	struct trace *trace = NULL;
 
+	if (key->stack.half[0] != NO_STACK)
+		trace = trace_cache_use(stacks->traces, &key->stack, stacks->now_ns);
 	if (trace)
 		file_cache_mark_used(stacks->files, trace->file_ids, trace->n_file_ids,
 				     stacks->now_ns);
-	raw_samples_add(stacks->samples, &key->origin, trace, count);
+	add_sample(stacks, &key->origin, trace, count);
+}
+
+void stacks_add_stackless(struct stacks *stacks, const struct origin *origin,
+			  const struct count *count)
+{
+	raw_samples_add(stacks->samples, origin, NULL, count);
 }
 
 static void add_copy(struct stacks *stacks, struct stack_copy *copy)
@@ -72,22 +90,24 @@ static void add_copy(struct stacks *stacks, struct stack_copy *copy)
 
 	for (int part = 0; part < MAX_PARTS; part++) {
 		copy->origin.reason = copy->parts.reasons[part];
+		copy->origin.site = copy->parts.sites[part];
 		if (copy->parts.counts[part].samples)
-			raw_samples_add(stacks->samples, &copy->origin, trace,
-					&copy->parts.counts[part]);
+			add_sample(stacks, &copy->origin, trace, &copy->parts.counts[part]);
 	}
 }
 
-static void add_offcpu_thread(void *samples, const struct swept_wait *wait, struct trace *trace)
+static void add_offcpu_thread(void *stacks, const struct swept_wait *wait, struct trace *trace)
 {
 	struct origin origin = wait->origin;
 
 	for (int part = 0; part < MAX_PARTS; part++) {
-		struct count count = { .samples = 1, .value = wait->unbooked_ns[part] };
+		struct count count = { .samples = !wait->is_stackless,
+				       .value = wait->unbooked_ns[part] };
 
 		origin.reason = wait->reasons[part];
+		origin.site = wait->sites[part];
 		if (count.value)
-			raw_samples_add(samples, &origin, trace, &count);
+			add_sample(stacks, &origin, trace, &count);
 	}
 }
 
@@ -310,8 +330,7 @@ void stacks_progress(struct stacks *stacks)
 
 void stacks_read_sweep(struct stacks *stacks, int iterator_fd)
 {
-	int r = offcpu_threads_read(stacks->offcpu_threads, iterator_fd, add_offcpu_thread,
-				    stacks->samples);
+	int r = offcpu_threads_read(stacks->offcpu_threads, iterator_fd, add_offcpu_thread, stacks);
 
 	if (r < 0)
 		log_warn("cannot list the threads that are waiting: %s", g_strerror(-r));
@@ -334,6 +353,7 @@ GArray *stacks_cut(struct stacks *stacks, bool ends_window)
 	/* A stack is sent before it is counted, so this reads every stack that the counts name. */
 	stacks_progress(stacks);
 	r = r ?: probes_drain_counts(stacks->probes, add_count, stacks);
+	raw_samples_add_recent(stacks->samples, stacks->traces, stacks->now_ns);
 	if (r < 0)
 		log_warn("cannot read the samples, which will come in a later window: %s",
 			 g_strerror(-r));

@@ -31,6 +31,9 @@ void stacks_progress(struct stacks *stacks);
  * Reads a task iterator's `struct swept_wait` records, and adds their off-CPU time to the next cut.
  */
 void stacks_read_sweep(struct stacks *stacks, int iterator_fd);
+/* Adds off-CPU time for which no stack was taken to the next cut. */
+void stacks_add_stackless(struct stacks *stacks, const struct origin *origin,
+			  const struct count *count);
 
 /*
  * Returns the `struct raw_sample`s since the last cut. A cut that ends a window also evicts what is

@@ -9,6 +9,7 @@ from harness.paths import SANITIZED, WORKLOADS
 from harness.waiting import wait_for
 
 BUCKET = "cpulens_offcpu_seconds_bucket"
+ACTIVE = "cpulens_cgroup_active_offcpu_seconds_total"
 SIDES = ("lock_left_then_right", "lock_right_then_left")
 
 
@@ -51,30 +52,85 @@ def test_idle_threads_are_no_stalls(cgroup, watch):
     daemon = watch("--collector.offcpu.histogram-reasons=all", "--exemplars.max-per-minute=1000")
     cgroup.spawn(WORKLOADS / "stalls", "pool", 50, stdout=subprocess.DEVNULL)
     cgroup.spawn(WORKLOADS / "idle-server")
-    daemon.folded(type="offcpu", seconds=2)
-    known = time.time()
     assert daemon.folded(type="offcpu", seconds=3).under("idle") > 100e9
 
     # On a busy machine they can be late for a CPU, and that is a stall.
-    assert {stall["reason"] for stall in stalls(daemon, from_=known + 1)} <= {"runqueue"}
-    recent = [s for s in daemon.metrics().exemplars(BUCKET) if s.exemplar.timestamp > known]
-    assert {series.labels["reason"] for series in recent} <= {"runqueue"}
+    assert {stall["reason"] for stall in stalls(daemon, function="idle")} <= {"runqueue"}
+    reasons = {series.labels["reason"] for series in daemon.metrics().exemplars(BUCKET)}
+    assert not reasons & {"park", "poll", "sleep", "io"}
+    active = daemon.folded(type="offcpu", idle="exclude", group_by="reason")
+    assert not active.sum(lambda stack: stack[0] in ("park", "poll", "sleep", "io")), active
 
 
-@pytest.mark.long
-def test_a_wait_that_is_unusual_for_its_stack_is_a_stall(cgroup, watch):
-    """A read that has always been answered at once, and then is not."""
-    daemon = watch()
-    reader = cgroup.spawn("cat", stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0)
-    started = time.time()
-    while time.time() < started + 2:
-        reader.stdin.write(b"x")
-        time.sleep(0.002)
-    time.sleep(2)
-    reader.stdin.write(b"x")
+def delay(cgroup, mode, times=1, ms=300):
+    """Returns the lengths of the waits, by the program's own clock."""
+    process = cgroup.spawn(WORKLOADS / "delays", mode, times, ms, stdout=subprocess.PIPE)
+    return [float(process.stdout.readline()) for _ in range(times)]
 
-    [stall, *_] = wait_for(lambda: stalls(daemon, reason="io"), "the slow read")
-    assert stall["seconds"] == pytest.approx(2, abs=0.2)
+
+@pytest.mark.parametrize("mode,detail", [("mutex", "mutex"), ("shared_mutex", "rwlock")])
+def test_a_lock_of_cpp_is_the_same_wait_everywhere(cgroup, watch, mode, detail):
+    daemon = watch("--exemplars.max-per-minute=1000")
+    [seconds] = delay(cgroup, mode)
+    labels = {"cgroup": cgroup.path, "reason": "lock"}
+
+    [series] = wait_for(lambda: daemon.metrics().exemplars(BUCKET, le="1.0", **labels), "a dot")
+    stall = stalls(daemon, **labels)[0]
+    assert (stall["function"], stall["detail"]) == ("read_table", detail)
+    assert stall["id"] == series.exemplar.labels["profile_id"]
+    assert stall["seconds"] == pytest.approx(seconds, abs=0.05)
+    assert daemon.folded(type="lock").under("read_table") / 1e9 == pytest.approx(seconds, abs=0.05)
+
+    metrics = daemon.metrics()
+    assert series.value - metrics.value(BUCKET, le="0.25", **labels) == 1
+    assert metrics.value(ACTIVE, **labels) == pytest.approx(seconds, abs=0.05)
+
+
+def test_twenty_like_waits_are_one_row(cgroup, watch):
+    daemon = watch("--profile.window=1h")
+    lengths = delay(cgroup, "shared_mutex", times=20, ms=40)
+    [stall] = stalls(daemon, reason="lock", function="read_table")
+    assert stall["count"] == 20
+    assert stall["seconds"] == pytest.approx(max(lengths), abs=0.05)
+
+
+@pytest.mark.guest("amd64-6.1")
+def test_a_users_lock_frame_makes_one_stall_of_many_sleeps(cgroup, watch):
+    daemon = watch("--collector.offcpu.lock-frame=poll_latch*=page latch")
+    cgroup.spawn(WORKLOADS / "delays", "latch", 1000, 500, stdout=subprocess.DEVNULL)
+
+    def whole():
+        """Until the probes know that it is a lock, each sleep stands alone."""
+        found = stalls(daemon, reason="lock", function="poll_latch")
+        return [stall for stall in found if stall["seconds"] > 0.4]
+
+    stall = wait_for(whole, "a whole wait")[-1]
+    assert stall["detail"] == "page latch"
+    assert stall["seconds"] == pytest.approx(0.5, abs=0.2)
+
+
+def test_a_users_idle_frame_hides_a_lock(cgroup, watch):
+    daemon = watch("--collector.offcpu.idle-frame=read_table()", "--profile.window=1h")
+    [seconds] = delay(cgroup, "mutex")
+    idle = daemon.folded(type="offcpu", idle="only").under("read_table")
+    assert idle / 1e9 == pytest.approx(seconds, abs=0.05)
+    assert not stalls(daemon, reason="lock")
+
+
+@pytest.mark.guest("amd64-6.1")
+def test_a_slow_reply_is_a_stall_and_the_servers_wait_for_a_request_is_not(cgroup, watch):
+    daemon = watch("--exemplars.max-per-minute=1000")
+    [seconds] = delay(cgroup, "reply", ms=500)
+    stall = wait_for(lambda: stalls(daemon, reason="io"), "the slow reply")[0]
+    assert stall["function"] == "ask_server"
+    assert stall["seconds"] == pytest.approx(seconds, abs=0.1)
+    assert {stall["thread"] for stall in stalls(daemon, reason="io")} == {"delays"}
+
+    def dots():
+        found = daemon.metrics().exemplars(ACTIVE, reason="io")
+        return [series.exemplar.labels["profile_id"] for series in found]
+
+    wait_for(lambda: stall["id"] in dots(), "its dot")
 
 
 @pytest.mark.guest("amd64-6.1", "arm64")

@@ -6,6 +6,7 @@
 #include "exporter/base/units.h"
 #include "exporter/config/layer.h"
 #include "exporter/daemon/setup.h"
+#include "exporter/sources/offcpu/rules.h"
 #include "exporter/sources/pmu/events.h"
 #include "exporter/web/listen.h"
 #include "tests/fuzz/fuzz.h"
@@ -125,4 +126,23 @@ FUZZ(events)
 	g_string_append_c(list, '}');
 	g_assert_cmpint(pmu_events_parse(list->str + strlen("},"), &events[1], &err), ==, 0);
 	g_assert_cmpmem(&events[0], sizeof(*events), &events[1], sizeof(*events));
+}
+
+/* A lock's pattern is refused, or else it matches a function of that very name. */
+FUZZ(wait_frames)
+{
+	struct user_frames frames = { .lock = (const char *[]){ input.text, NULL } };
+	AUTO(rules_free) struct rules *rules = NULL;
+	struct error err;
+
+	if (!g_utf8_validate(input.text, -1, NULL) ||
+	    refused(rules_new(&frames, &rules, &err), &err) || strpbrk(input.text, "=("))
+		return;
+
+	struct frame_line line = { .function = g_strstrip(input.text), .file = "" };
+	struct frame *frame = frame_new(FRAME_KIND_NATIVE, "", "", 0, &line, 1);
+	AUTO(stack_unref) struct stack *stack = stack_new(&frame, 1);
+
+	if (g_str_equal(frame->lines[0].function, line.function))
+		g_assert_cmpint(rules_match(rules, stack).rule->role, ==, ROLE_LOCK);
 }

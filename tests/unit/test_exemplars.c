@@ -328,24 +328,33 @@ UNIT_TEST(a_long_stall_wins_over_any_background)
 	}
 }
 
-UNIT_TEST(repeats_cost_nothing_but_a_new_incident_is_shown)
+UNIT_TEST(the_worst_recent_stall_is_shown)
 {
 	HOST(12);
 
-	for (int window = 0; window < 20; window++) {
+	for (int window = 0; window < 10; window++) {
 		stall(host, 0, 300 + window);
 		pass(host, 10);
 	}
 	assert_true(shown_stall(host, 0, 300).value == 0.3);
+
+	stall(host, 0, 330);
+	pass(host, 10);
+	assert_true(shown_stall(host, 0, 300).value == 0.33);
 
 	stall(host, 0, 500);
 	pass(host, 70);
 	stall(host, 0, 400);
 	pass(host, 70);
 	assert_true(shown_stall(host, 0, 300).value == 0.5);
-	stall(host, 0, 400);
-	pass(host, 10);
-	assert_true(shown_stall(host, 0, 300).value == 0.4);
+
+	/* However often they repeat, an old one gives way. */
+	for (int window = 0; window < 360; window++) {
+		stall(host, 0, 300);
+		pass(host, 10);
+		assert_in_range(host->now_ns / NS_PER_MS - shown_stall(host, 0, 300).timestamp_ms,
+				0, 140000);
+	}
 }
 
 UNIT_TEST(timestamps_do_not_follow_the_clock_back)
@@ -405,7 +414,7 @@ int main(void)
 		cmocka_unit_test(a_new_series_has_a_rate_unless_it_is_plainly_old),
 		cmocka_unit_test(half_of_the_budget_is_kept_for_stalls_and_throttling),
 		cmocka_unit_test(a_long_stall_wins_over_any_background),
-		cmocka_unit_test(repeats_cost_nothing_but_a_new_incident_is_shown),
+		cmocka_unit_test(the_worst_recent_stall_is_shown),
 		cmocka_unit_test(timestamps_do_not_follow_the_clock_back),
 		cmocka_unit_test(protobuf_lists_exemplars_by_time_and_puts_the_longest_on_a_bucket),
 	};

@@ -4,7 +4,6 @@
 #include "exporter/base/clock.h"
 #include "exporter/recorder/tally.h"
 #include "exporter/recorder/window_clock.h"
-#include "exporter/sources/offcpu/stall_detector.h"
 
 #define SECONDS(n) ((int64_t)((n)*NS_PER_SECOND))
 #define MS(n) ((n)*NS_PER_MS)
@@ -68,48 +67,6 @@ static struct stack *stack_of(const char *function)
 	return stack_new(&frame, 1);
 }
 
-/* Judges one wait, or the longest of several of its length. */
-static bool is_stall(struct stall_detector *detector, const char *reason, int64_t length_ns,
-		     uint64_t waits, int64_t now_ns)
-{
-	AUTO(labels_unref) struct labels *labels = LABELS_NEW({ LABEL_REASON, reason });
-	AUTO(stack_unref) struct stack *stack = stack_of(reason);
-	struct count count = { waits, waits * length_ns, .longest.length_ns = length_ns };
-
-	return stall_detector_consider(detector,
-				       &(struct sample){ .labels = labels, .stack = stack }, &count,
-				       SECONDS(10), now_ns);
-}
-
-UNIT_TEST(a_wait_that_nobody_chose_is_a_stall_if_long_or_frequent)
-{
-	struct stall_detector *detector = stall_detector_new();
-
-	assert_true(is_stall(detector, "lock", MS(300), 1, 0));
-	assert_true(is_stall(detector, "lock", MS(300), 1, 0));
-	assert_false(is_stall(detector, "runqueue", MS(3), 2, 0));
-	assert_true(is_stall(detector, "runqueue", MS(3), 1000, 0));
-	assert_false(is_stall(detector, "runqueue", MS(1) / 10, 100000, 0));
-	stall_detector_free(detector);
-}
-
-UNIT_TEST(a_wait_by_choice_is_a_stall_only_against_its_own_pattern)
-{
-	struct stall_detector *detector = stall_detector_new();
-
-	for (int hour = 1; hour < 24; hour++)
-		assert_false(is_stall(detector, "park", SECONDS(3600), 1, SECONDS(3600) * hour));
-
-	assert_false(is_stall(detector, "io", MS(2), 50, SECONDS(10)));
-	assert_true(is_stall(detector, "io", MS(300), 1, SECONDS(20)));
-	assert_false(is_stall(detector, "io", MS(300), 1, SECONDS(30)));
-
-	/* An outlier fades, so the same one is news again the next day. */
-	assert_false(is_stall(detector, "io", MS(2), 50, SECONDS(86000)));
-	assert_true(is_stall(detector, "io", MS(300), 1, SECONDS(86010)));
-	stall_detector_free(detector);
-}
-
 static void add_stall(struct tally *tally, const char *cgroup, int number, int64_t duration_ns)
 {
 	g_autofree char *function = g_strdup_printf("f%d", number);
@@ -117,9 +74,30 @@ static void add_stall(struct tally *tally, const char *cgroup, int number, int64
 	struct labels *labels = LABELS_NEW({ LABEL_CGROUP, cgroup }, { LABEL_REASON, "lock" });
 	AUTO(stack_unref) struct stack *stack = stack_of(function);
 
-	tally_add_event(
-		tally,
-		&(struct event){ .duration_ns = duration_ns, .labels = labels, .stack = stack });
+	tally_add_event(tally, &(struct event){ .duration_ns = duration_ns,
+						.count = 1,
+						.labels = labels,
+						.stack = stack });
+}
+
+UNIT_TEST(like_stalls_are_one_with_their_count)
+{
+	AUTO(tally_free) struct tally *tally = tally_new(0);
+
+	for (int i = 0; i < 20; i++)
+		add_stall(tally, "/app", 1, MS(200 + i * 7 % 20));
+	add_stall(tally, "/app", 2, MS(150));
+	add_stall(tally, "/other", 1, MS(120));
+
+	AUTO(tally_free) struct tally *copy = tally_copy(tally);
+	AUTO(window_unref) struct window *window = tally_window(copy, 1);
+	const struct event *stalls = (struct event *)window->events->data;
+
+	assert_int_equal(window->events->len, 3);
+	assert_int_equal(stalls[0].duration_ns, MS(219));
+	assert_int_equal(stalls[0].count, 20);
+	assert_int_equal(stalls[1].count, 1);
+	assert_int_equal(stalls[2].count, 1);
 }
 
 UNIT_TEST(noisy_cgroups_do_not_crowd_out_a_quiet_ones_stall)
@@ -135,9 +113,9 @@ UNIT_TEST(noisy_cgroups_do_not_crowd_out_a_quiet_ones_stall)
 	struct window *window = tally_window(tally, 1);
 	const struct event *stalls = (struct event *)window->events->data;
 
-	assert_int_equal(window->events->len, TALLY_MAX_EVENTS);
+	assert_in_range(window->events->len, 21, TALLY_MAX_EVENTS);
 	assert_int_equal(stalls[0].duration_ns, SECONDS(1) + 999);
-	assert_int_equal(stalls[TALLY_MAX_EVENTS - 1].duration_ns, MS(30));
+	assert_int_equal(stalls[window->events->len - 1].duration_ns, MS(30));
 }
 
 int main(void)
@@ -146,8 +124,7 @@ int main(void)
 		cmocka_unit_test(a_wait_on_a_bound_is_in_that_bucket),
 		cmocka_unit_test(windows_end_on_the_wall_clock),
 		cmocka_unit_test(a_step_of_the_clock_ends_the_window_at_its_true_length),
-		cmocka_unit_test(a_wait_that_nobody_chose_is_a_stall_if_long_or_frequent),
-		cmocka_unit_test(a_wait_by_choice_is_a_stall_only_against_its_own_pattern),
+		cmocka_unit_test(like_stalls_are_one_with_their_count),
 		cmocka_unit_test(noisy_cgroups_do_not_crowd_out_a_quiet_ones_stall),
 	};
 

@@ -62,6 +62,7 @@ static struct trace *add(unsigned int type, const char *function, uint64_t count
 	struct raw_sample raw = {
 		.type = source_set_type(world.sources, type)->profile.name,
 		.labels = LABELS_NEW({ LABEL_CGROUP, "/app" }),
+		.origin.type = type,
 		.trace = trace_new(type),
 		.count = { .samples = count, .value = count },
 	};
@@ -95,7 +96,7 @@ static bool input_is_ready(void *context G_GNUC_UNUSED, struct trace *trace)
 
 static struct stack *input_symbolize(void *context, struct trace *trace)
 {
-	return input_is_ready(context, trace) ? stack_ref(trace->stack) : stack_of("partial");
+	return input_is_ready(context, trace) ? stack_ref(trace->stack) : stack_of(FRAME_BROKEN);
 }
 
 static struct input_usage input_usage(void *context G_GNUC_UNUSED)
@@ -126,19 +127,31 @@ static void before_cut(void *calls, const struct cut *cut)
 }
 
 /* A hundred samples of one stack in one slice are an event. */
-static bool make_event(void *calls G_GNUC_UNUSED, const struct cut *cut,
-		       const struct raw_sample *raw, const struct sample *sample, struct event *ret)
+static void digest(void *calls G_GNUC_UNUSED, const struct digest *digest)
 {
-	if (raw->count.samples < 100)
-		return false;
-	*ret = (struct event){
-		.type = sample->type,
-		.end_ns = cut->span.to_ns,
-		.duration_ns = sample->value,
-		.labels = labels_ref(sample->labels),
-		.stack = stack_ref(sample->stack),
-	};
-	return true;
+	for (guint i = 0; i < digest->inputs->len; i++) {
+		const struct digest_input *input =
+			&g_array_index(digest->inputs, struct digest_input, i);
+		const struct raw_sample *raw = input->raw;
+		struct sample sample = {
+			raw->type,	    labels_ref(raw->labels), stack_ref(input->stack),
+			raw->count.samples, raw->count.value,	     .cpu = raw->origin.cpu
+		};
+
+		g_array_append_val(digest->result->samples, sample);
+		if (sample.count < 100)
+			continue;
+
+		struct event event = {
+			.type = sample.type,
+			.end_ns = digest->cut->span.to_ns,
+			.duration_ns = sample.value,
+			.labels = labels_ref(sample.labels),
+			.stack = stack_ref(sample.stack),
+		};
+
+		g_array_append_val(digest->result->events, event);
+	}
 }
 
 static void end_window(void *calls, const struct window *window)
@@ -150,7 +163,7 @@ static const struct source ticks_source = {
 	.open = open_ticks,
 	.set_frequency = set_frequency,
 	.before_cut = before_cut,
-	.make_event = make_event,
+	.digest = digest,
 	.end_window = end_window,
 };
 
@@ -163,7 +176,7 @@ static int open_opens(struct source_context *context, void **ret_state G_GNUC_UN
 	return 0;
 }
 
-static const struct source opens_source = { .open = open_opens, .make_event = make_event };
+static const struct source opens_source = { .open = open_opens, .digest = digest };
 
 static int open_absent(struct source_context *context, void **ret_state, struct error *err)
 {
@@ -347,7 +360,7 @@ UNIT_TEST(no_sink_gets_a_window_that_the_clock_made_empty)
 
 UNIT_TEST(a_slice_waits_for_its_stacks_and_holds_back_later_ones)
 {
-	struct trace *slow = add_unready("slow", 1);
+	struct trace *slow = add_unready(FRAME_TRUNCATED, 1);
 
 	cut_window(10);
 	add(world.ticks, "quick", 1);
@@ -357,7 +370,7 @@ UNIT_TEST(a_slice_waits_for_its_stacks_and_holds_back_later_ones)
 
 	slow->status = UNWIND_TRUNCATED;
 	assert_int_equal(advance(19), INT64_MAX);
-	assert_window(window_at(0), 0, 10, "ticks:slow=1");
+	assert_window(window_at(0), 0, 10, "ticks:[truncated]=1");
 	assert_window(window_at(1), 10, 12, "ticks:quick=1");
 
 	struct stream_counters counters = stream_counters(world.stream);
@@ -374,7 +387,7 @@ UNIT_TEST(an_overdue_slice_is_passed_on_as_it_stands)
 	cut_window(10);
 	assert_int_equal(stream_advance(world.stream, deadline_ns - 1), deadline_ns);
 	assert_int_equal(stream_advance(world.stream, deadline_ns), INT64_MAX);
-	assert_window(window_at(0), 0, 10, "ticks:partial=5");
+	assert_window(window_at(0), 0, 10, "ticks:[broken]=5");
 	assert_int_equal(stream_counters(world.stream).samples[world.ticks][STACK_BROKEN], 5);
 }
 
@@ -446,7 +459,7 @@ UNIT_TEST(a_reader_that_cannot_wait_does_not_spoil_the_window)
 	assert_int_equal(advance(6), SECONDS(7));
 	assert_null(reader.result);
 	assert_int_equal(advance(7), SECONDS(5) + SLICE_TIMEOUT_NS);
-	assert_window(reader.result, 0, 5, "ticks:partial=3");
+	assert_window(reader.result, 0, 5, "ticks:[broken]=3");
 	remove_reader(&reader);
 
 	slow->status = UNWIND_COMPLETE;
@@ -482,8 +495,8 @@ UNIT_TEST(each_loss_is_in_the_slice_in_which_it_happened)
 UNIT_TEST(a_full_window_counts_what_it_cannot_hold)
 {
 	for (int i = 0; i < TALLY_MAX_SAMPLES + 2; i++) {
-		add(world.ticks, "a", 1);
-		g_array_index(world.pending, struct raw_sample, i).cpu = i;
+		add(world.ticks, (char[]){ 'a' + i % 4, 0 }, 1);
+		g_array_index(world.pending, struct raw_sample, i).origin.cpu = i / 4;
 	}
 	cut_window(10);
 	advance(10);

@@ -4,9 +4,9 @@
 #include "exporter/runtimes/eval_loop.h"
 #include "exporter/runtimes/python/python_layouts.h"
 #include "exporter/runtimes/python/python_lines.h"
+#include "exporter/runtimes/python/python_waits.h"
 #include "exporter/runtimes/runtime.h"
 
-#define PYTHON_KIND "python"
 #define PYTHON_MAPPING "[python]"
 
 static bool defines(const struct elf_file *file, const char *name)
@@ -131,4 +131,5 @@ const struct runtime python_runtime = {
 	.begin = python_begin,
 	.step = python_step,
 	.symbolize_frame = python_symbolize_frame,
+	.waits = &python_waits,
 };

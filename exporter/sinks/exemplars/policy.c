@@ -8,6 +8,7 @@
 #include <math.h>
 
 #include "exporter/cgroups/scope.h"
+#include "exporter/model/reason.h"
 #include "exporter/sources/types.h"
 
 #define SHARP_RISE 1.5
@@ -16,16 +17,19 @@
 /* A CPU profile with fewer samples says little, and the next window is likely to say more. */
 #define ENOUGH_SAMPLES 3
 
+/* How much longer than the stall that is shown another must be, to replace it at once. */
 #define LARGER_STALL 1.25
+#define LARGER_LONG_STALL 1.05
 #define SHORT_STALL_NS (20 * NS_PER_MS)
 #define LONG_STALL_NS (100 * NS_PER_MS)
-/* After this long without one, a stall of the same size is a new incident and not a repeat. */
+/* After this long without one, a short stall of the same size is news again. */
 #define QUIET_NS (60 * NS_PER_SECOND)
 
 struct candidate {
 	const struct series *series;
 	enum budget_class class;
 	double urgency; /* within its class */
+	bool is_bucket; /* of a histogram, for whose long stalls a part of the budget is kept */
 	unsigned int slot;
 	const struct event *stall; /* or NULL for a counter */
 };
@@ -105,12 +109,14 @@ static bool judge_counter(const struct choice *choice, struct candidate *candida
 	return news || age_ns >= REFRESH_NS;
 }
 
-static double longest_shown(const struct ledger_entry *entry)
+/* An old stall, such as one from a program's start, must not make later ones look small. */
+static double longest_held(const struct ledger_entry *entry, int64_t now_ns)
 {
 	double seconds = 0;
 
 	for (int slot = 0; entry && slot < CLASSIC_BUCKETS; slot++)
-		seconds = MAX(seconds, entry->exemplars.slots[slot].value);
+		if (now_ns - entry->shown_ns[slot] < EXEMPLAR_HOLD_NS)
+			seconds = MAX(seconds, entry->exemplars.slots[slot].value);
 	return seconds;
 }
 
@@ -124,10 +130,13 @@ static bool is_repeat(const struct ledger_entry *entry, const struct candidate *
 {
 	const struct exemplar *last = &entry->exemplars.slots[candidate->slot];
 	int64_t age_ns = now_ns - entry->shown_ns[candidate->slot];
+	bool is_long = candidate->stall->duration_ns >= LONG_STALL_NS;
 
-	if (stall_seconds(candidate->stall) >= LARGER_STALL * last->value)
+	if (stall_seconds(candidate->stall) >=
+	    (is_long ? LARGER_LONG_STALL : LARGER_STALL) * last->value)
 		return false;
-	if (age_ns >= EXEMPLAR_HOLD_NS && now_ns - entry->seen_ns[candidate->slot] >= QUIET_NS)
+	if (age_ns >= EXEMPLAR_HOLD_NS &&
+	    (is_long || now_ns - entry->seen_ns[candidate->slot] >= QUIET_NS))
 		return false;
 	return age_ns < REFRESH_NS;
 }
@@ -138,12 +147,13 @@ static bool judge_stall(const struct choice *choice, struct candidate *candidate
 	struct ledger_entry *entry = g_hash_table_lookup(choice->ledger, candidate->series);
 	int64_t duration_ns = candidate->stall->duration_ns;
 	double seconds = stall_seconds(candidate->stall);
-	bool unusual = seconds >= LARGER_STALL * longest_shown(entry);
+	bool unusual = seconds >= LARGER_STALL * longest_held(entry, choice->now_ns);
 
-	candidate->slot = classic_bucket_of(seconds);
 	candidate->urgency = unusual + seconds / (seconds + 1);
 	if (duration_ns < SHORT_STALL_NS)
 		candidate->class = BUDGET_SHORT_STALL;
+	else if (!candidate->is_bucket)
+		candidate->class = BUDGET_STALL;
 	else
 		candidate->class =
 			unusual && duration_ns >= LONG_STALL_NS ? BUDGET_LONG_STALL : BUDGET_STALL;
@@ -156,21 +166,29 @@ static bool judge_stall(const struct choice *choice, struct candidate *candidate
 	return !repeat && (unusual || candidate->class != BUDGET_SHORT_STALL);
 }
 
-/* Offers the longest stall of each bucket, and a short one only if the series has no longer. */
+/*
+ * Offers the longest stall of each bucket, and a short one only if the series has no longer. A
+ * counter has one bucket.
+ */
 static void gather_stalls(const struct choice *choice, const struct series *series,
-			  GArray *candidates)
+			  bool is_histogram, GArray *candidates)
 {
 	const GArray *stalls = choice->window->events;
 	unsigned int last_slot = CLASSIC_BUCKETS;
 
 	for (guint i = 0; i < stalls->len; i++) {
 		const struct event *stall = &g_array_index(stalls, struct event, i);
-		struct candidate candidate = { .series = series, .stall = stall };
+		struct candidate candidate = {
+			.series = series,
+			.is_bucket = is_histogram,
+			.slot = is_histogram ? classic_bucket_of(stall_seconds(stall)) : 0,
+			.stall = stall,
+		};
 
 		if (last_slot < CLASSIC_BUCKETS && stall->duration_ns < SHORT_STALL_NS)
 			return;
 		if (!link_covers(series->link, stall->type, stall->cpu, stall->labels) ||
-		    classic_bucket_of(stall_seconds(stall)) == last_slot)
+		    candidate.slot == last_slot)
 			continue;
 		if (judge_stall(choice, &candidate))
 			g_array_append_val(candidates, candidate);
@@ -178,16 +196,26 @@ static void gather_stalls(const struct choice *choice, const struct series *seri
 	}
 }
 
+/* A window's profile for such a reason is mostly of idle waits, so it gets a stall instead. */
+static bool may_be_idle(const struct profile_link *link)
+{
+	int reason = link->reason ? reason_parse(link->reason) : -1;
+
+	return reason >= 0 && !(STALL_REASONS >> reason & 1);
+}
+
 static void gather(const struct choice *choice, const struct snapshot *reading, GArray *candidates)
 {
 	for (unsigned int i = 0; i < reading->n_families; i++) {
+		bool is_histogram = reading->families[i].type == METRIC_HISTOGRAM;
+
 		for (guint j = 0; j < reading->series[i]->len; j++) {
 			struct candidate candidate = { .series = reading->series[i]->pdata[j] };
 
 			if (!find_type(choice->window, candidate.series->link->type))
 				continue;
-			if (reading->families[i].type == METRIC_HISTOGRAM)
-				gather_stalls(choice, candidate.series, candidates);
+			if (is_histogram || may_be_idle(candidate.series->link))
+				gather_stalls(choice, candidate.series, is_histogram, candidates);
 			else if (judge_counter(choice, &candidate))
 				g_array_append_val(candidates, candidate);
 		}

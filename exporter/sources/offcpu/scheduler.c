@@ -13,17 +13,23 @@
 
 #define WHAT "the scheduler probes"
 
-/* How many idle threads' stacks one sweep takes, besides those that have waited for two windows. */
-#define SWEEP_BUDGET 256
+/*
+ * How many stacks of idle threads one sweep takes, besides those that have waited for two windows:
+ * at sites that have none yet, and to check those that are known.
+ */
+#define SWEEP_WALKS 512
+#define SWEEP_CHECKS 16
+
+#define QUANTA_PER_WINDOW 1000
 
 /* A sweep skips a wait that is younger than this, and leaves it to the slice in which it ends. */
 #define SWEEP_MIN_AGE_NS (100 * NS_PER_MS)
 #define SWEEP_MIN_SHARE_OF_WINDOW 10
 
-/* The stacks a second for the whole host, and the range of each series' budget. */
-#define HOST_STACKS(n_cpus) (200 + 10 * (n_cpus))
+/* The stacks a second for the whole host, and the range of each site's budget. */
+#define HOST_STACKS(n_cpus) (100 + 5 * (n_cpus))
 #define MIN_STACK_BUDGET 2
-#define MAX_STACK_BUDGET 256
+#define MAX_STACK_BUDGET 64
 
 struct scheduler_probes {
 	struct source_context *context;
@@ -33,7 +39,35 @@ struct scheduler_probes {
 
 void scheduler_probes_take_stacks(struct scheduler_probes *probes)
 {
-	probes->skeleton->bss->take_stacks = true;
+	__atomic_store_n(&probes->skeleton->bss->take_stacks, true, __ATOMIC_RELAXED);
+}
+
+bool scheduler_probes_has_stacks(const struct scheduler_probes *probes)
+{
+	return __atomic_load_n(&probes->skeleton->bss->take_stacks, __ATOMIC_RELAXED);
+}
+
+void scheduler_probes_set_verdict(struct scheduler_probes *probes, uint32_t site,
+				  unsigned int flags)
+{
+	__atomic_store_n(&probes->skeleton->bss->site_verdicts[site_verdict_index(site)],
+			 site_verdict_entry(site, flags), __ATOMIC_RELAXED);
+}
+
+static void read_accounts(struct scheduler_probes *probes)
+{
+	AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(probes->skeleton->links.list_accounts));
+	struct iterator_reading reading = { .fd = fd };
+	struct booking booking;
+	int r;
+
+	while ((r = iterator_read(&reading, &booking, sizeof(booking))) > 0)
+		stacks_add_stackless(source_stacks(probes->context), &booking.origin,
+				     &(struct count){ .value = booking.time_ns,
+						      .visits = booking.visits,
+						      .woken = booking.woken });
+	if (r < 0)
+		log_warn("cannot read the threads' off-CPU time: %s", g_strerror(-r));
 }
 
 void scheduler_probes_sweep(struct scheduler_probes *probes, const struct cut *cut)
@@ -41,10 +75,15 @@ void scheduler_probes_sweep(struct scheduler_probes *probes, const struct cut *c
 	struct offcpu_bpf *skeleton = probes->skeleton;
 	int64_t window_ns = collector_flag_number(source_host(probes->context), "profile.window");
 
-	skeleton->bss->sweep_min_age_ns =
-		cut->ends_window ? window_ns / SWEEP_MIN_SHARE_OF_WINDOW : SWEEP_MIN_AGE_NS;
-	skeleton->bss->sweep_budget = SWEEP_BUDGET;
-	skeleton->bss->sweep_always_ns = 2 * window_ns;
+	skeleton->bss->sweep = (struct sweep_plan){
+		.min_age_ns =
+			cut->ends_window ? window_ns / SWEEP_MIN_SHARE_OF_WINDOW : SWEEP_MIN_AGE_NS,
+		.always_ns = 2 * window_ns,
+		.quantum_ns = cut->ends_window ? window_ns / QUANTA_PER_WINDOW : NS_PER_MS,
+		.walks = SWEEP_WALKS,
+		.checks = SWEEP_CHECKS,
+	};
+	memset(skeleton->bss->sweep_walks, 0, sizeof(skeleton->bss->sweep_walks));
 
 	AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(skeleton->links.sweep_waiting));
 
@@ -52,9 +91,10 @@ void scheduler_probes_sweep(struct scheduler_probes *probes, const struct cut *c
 		log_warn("cannot list the threads that are waiting: %s", g_strerror(-fd));
 	else
 		stacks_read_sweep(source_stacks(probes->context), fd);
+	read_accounts(probes);
 }
 
-/* The probes keep each series within the budget. This keeps their sum within the host's limit. */
+/* The probes keep each site within the budget. This keeps their sum within the host's limit. */
 void scheduler_probes_fit_budget(struct scheduler_probes *probes, uint64_t n_stacks,
 				 struct span span)
 {
@@ -74,7 +114,10 @@ uint64_t scheduler_probes_cpu_ns(const struct scheduler_probes *probes)
 static int load(struct scheduler_probes *probes, bool by_tracepoint, struct error *err)
 {
 	struct offcpu_bpf *skeleton = probes->skeleton;
+	struct timespec tick;
 
+	clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+	skeleton->rodata->jiffy_ns = tick.tv_nsec;
 	skeleton->bss->stack_budget = MAX_STACK_BUDGET;
 	syscalls_classify(skeleton->rodata->syscall_classes);
 	bpf_map__set_max_entries(skeleton->maps.waits, source_cgroup_map_size(probes->context));

@@ -18,7 +18,13 @@ const char *scheduler_probes_stack_problem(const struct scheduler_probes *probes
 
 /* Only for probes that can take stacks. They take none before the first call. */
 void scheduler_probes_take_stacks(struct scheduler_probes *probes);
-/* Adds the waits that are still in progress to the samples that the cut will take. */
+/* Whether that has been called. Safe from any thread. */
+bool scheduler_probes_has_stacks(const struct scheduler_probes *probes);
+/* `flags` are the site's SITE_ flags. */
+void scheduler_probes_set_verdict(struct scheduler_probes *probes, uint32_t site,
+				  unsigned int flags);
+/* Adds the waits in progress, and the time that got no stack, to the samples that the cut will
+ * take. */
 void scheduler_probes_sweep(struct scheduler_probes *probes, const struct cut *cut);
 /* Adjusts the budget for stacks, given that `n_stacks` were taken in `span`. */
 void scheduler_probes_fit_budget(struct scheduler_probes *probes, uint64_t n_stacks,

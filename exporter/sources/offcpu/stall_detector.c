@@ -1,41 +1,41 @@
 #include "exporter/sources/offcpu/stall_detector.h"
 
-#include <math.h>
-
 #include "exporter/base/clock.h"
-#include "exporter/base/generations.h"
 #include "exporter/model/reason.h"
+#include "exporter/sources/offcpu/behaviour.h"
+#include "exporter/sources/offcpu/turn_profile.h"
 
-/* A wait this long is a stall on its own. */
-#define STALL_NS (10 * NS_PER_MS)
-/*
- * A shorter one counts if waits like it took this share of the time, as between two busy threads.
+/* A shorter wait than STALL_MIN_NS counts if waits like it took much time, as between busy threads.
  */
 #define FREQUENT_STALL_NS NS_PER_MS
 #define FREQUENT_SHARE 0.02
 
-#define UNUSUAL_FACTOR 4
-#define KNOWN_AFTER_SAMPLES 8
-#define HALF_LIFE_NS (600 * NS_PER_SECOND)
-/* The limit for each of the cache's two generations. */
-#define MAX_PATTERNS 16384
-
-/* The longest recent wait of one stack in one cgroup. */
-struct pattern {
-	double longest_ns; /* fades, so that one old outlier does not hide every later one */
-	int64_t updated_ns;
-	uint64_t samples;
-};
-
 struct stall_detector {
-	struct generations patterns;
+	struct rules *rules;
+	struct corrections *corrections;
+	verdict_callback *set_verdict;
+	void *context;
+	struct behaviour *behaviour;
+	struct stack *unsampled;
 };
 
-struct stall_detector *stall_detector_new(void)
+/* One of the slice's counts, on its way to a verdict. */
+struct wait {
+	const struct raw_sample *raw;
+	struct wait_place place;
+	struct stack *stack; /* its own, or a reference to one that stands for it */
+	GArray *during;
+	struct wait_verdict verdict;
+	bool is_decided;
+};
+
+struct stall_detector *stall_detector_new(struct rules *rules, struct corrections *corrections,
+					  verdict_callback *set_verdict, void *context)
 {
 	struct stall_detector *detector = g_new(struct stall_detector, 1);
 
-	detector->patterns = generations_new(g_free);
+	*detector = (struct stall_detector){ rules,   corrections,     set_verdict,
+					     context, behaviour_new(), unsampled_stack_new() };
 	return detector;
 }
 
@@ -43,70 +43,262 @@ void stall_detector_free(struct stall_detector *detector)
 {
 	if (!detector)
 		return;
-	generations_clear(&detector->patterns);
+	behaviour_free(detector->behaviour);
+	stack_unref(detector->unsampled);
 	g_free(detector);
 }
 
-static struct pattern *pattern_of(struct stall_detector *detector, const struct sample *sample)
+static bool is_slow_turn(const struct raw_sample *raw)
 {
-	uint64_t key = sample->stack->hash + g_str_hash(labels_get(sample->labels, LABEL_CGROUP));
-
-	generations_turn(&detector->patterns, MAX_PATTERNS);
-	return generations_find(&detector->patterns, key) ?:
-		       generations_add(&detector->patterns, key, g_new0(struct pattern, 1));
+	return raw->origin.reason == REASON_SLOW_TURN;
 }
 
-static bool is_unusual(struct pattern *pattern, const struct count *count, int64_t now_ns)
+static struct wait_place place_of(const struct raw_sample *raw)
 {
-	double length_ns = count->longest.length_ns;
-	/*
-	 * The pattern fades only with time spent awake, since a sleeping thread cannot change how
-	 * it behaves.
-	 */
-	double awake_ns = MAX(now_ns - pattern->updated_ns - length_ns, 0);
-	double usual_ns = pattern->longest_ns * exp2(-awake_ns / HALF_LIFE_NS);
+	const struct origin *origin = &raw->origin;
 
-	/* Until the stack has enough samples, the wait must also be unusual for its thread. */
-	bool unusual = length_ns > UNUSUAL_FACTOR * usual_ns &&
-		       (pattern->samples >= KNOWN_AFTER_SAMPLES || count->longest.unusual);
-
-	pattern->longest_ns = MAX(usual_ns, length_ns);
-	pattern->updated_ns = now_ns;
-	pattern->samples += count->samples;
-	return unusual;
+	return (struct wait_place){
+		.pid = origin->pid,
+		.tid = origin->tid,
+		.program =
+			hash_mix(origin->cgroup_id, text_hash(labels_get(raw->labels, LABEL_COMM))),
+		.site = origin->site,
+		.reason = origin->reason,
+	};
 }
 
-bool stall_detector_consider(struct stall_detector *detector, const struct sample *sample,
-			     const struct count *count, int64_t span_ns, int64_t now_ns)
+static void learn(struct stall_detector *detector, struct wait *wait, bool is_final)
 {
+	const struct count *count = &wait->raw->count;
+	struct visits visits = {
+		.time_ns = count->value,
+		.count = count->visits,
+		.woken = count->woken,
+		.slow_turns = is_slow_turn(wait->raw),
+		.slow_ns = is_slow_turn(wait->raw) ? count->longest.length_ns : 0,
+	};
+
+	/* A sweep cannot tell what a wait that goes on is for. */
+	if (count->samples && !count->longest.end_ns)
+		wait->place.site = behaviour_likely_site(detector->behaviour, wait->place.site);
+	if (is_final)
+		behaviour_add_visits(detector->behaviour, &wait->place, visits);
+	if (wait->stack)
+		behaviour_add_stack(detector->behaviour, &wait->place, wait->stack, count->value);
+}
+
+/* Rules say nothing of a thread that wants a CPU, a page or a disk, whatever it was doing. */
+static bool rules_apply(enum wait_reason reason)
+{
+	return reason == REASON_LOCK || !(STALL_REASONS >> reason & 1);
+}
+
+static bool may_receive_work(const struct wait *wait)
+{
+	enum wait_reason reason = wait->verdict.reason;
+
+	return wait->verdict.rule->role != ROLE_WORK && !(wait->place.site & SITE_AWAITS_REPLY) &&
+	       (reason == REASON_PARK || reason == REASON_IO || reason == REASON_POLL);
+}
+
+static void decide_by_stack(struct stall_detector *detector, struct wait *wait)
+{
+	static const struct wait_rule none;
+	enum wait_reason reason = wait->place.reason;
+
+	if (!wait->stack)
+		wait->stack = stack_ref(behaviour_stack(detector->behaviour, &wait->place) ?:
+						detector->unsampled);
+
+	struct stack_meaning meaning = rules_apply(reason) ?
+					       rules_match(detector->rules, wait->stack) :
+					       (struct stack_meaning){ .rule = &none };
+	const struct wait_rule *rule = meaning.rule;
+
+	if (rule->role == ROLE_LOCK)
+		reason = REASON_LOCK;
+	else if (reason == REASON_LOCK && (rule->role == ROLE_IDLE || rule->role == ROLE_NOT_LOCK))
+		reason = REASON_PARK;
+	wait->verdict = (struct wait_verdict){ reason, rule->role == ROLE_IDLE, rule };
+	wait->is_decided = rule->role == ROLE_IDLE || rule->role == ROLE_WORK ||
+			   (STALL_REASONS >> reason & 1 && !rule->may_guard_queue);
+	if (meaning.function && may_receive_work(wait))
+		behaviour_add_receiver(detector->behaviour, &wait->place, meaning.function);
+}
+
+static void decide_by_behaviour(struct stall_detector *detector, struct wait *wait)
+{
+	struct wait_place place = wait->place;
+
+	place.reason = wait->verdict.reason;
+	if (place.reason != REASON_LOCK) {
+		wait->verdict.is_idle = behaviour_is_idle(detector->behaviour, &place);
+		return;
+	}
+
+	const char *function = rules_match(detector->rules, wait->stack).function;
+
+	if (function && behaviour_is_follower(detector->behaviour, &place, function))
+		wait->verdict = (struct wait_verdict){ REASON_PARK, true, wait->verdict.rule };
+}
+
+/* Tells the counters and the probes, so that they agree with the profile. */
+static void publish(struct stall_detector *detector, const struct wait *wait)
+{
+	const struct raw_sample *raw = wait->raw;
+	enum wait_reason reason = wait->verdict.reason;
+
+	if (!wait->verdict.is_idle && raw->count.value)
+		corrections_add_active(detector->corrections, raw->origin.cgroup_id, reason,
+				       raw->count.value);
+	if (reason != wait->place.reason)
+		corrections_move(detector->corrections, raw->origin.cgroup_id, wait->place.reason,
+				 reason, raw->count.value, raw->count.longest.length_ns);
+	/* A verdict without a stack would stop the probes from taking one. */
+	if (rules_apply(reason) && wait->stack != detector->unsampled)
+		detector->set_verdict(
+			detector->context, wait->place.site,
+			behaviour_add_verdict(detector->behaviour, &wait->place, &wait->verdict));
+}
+
+/* The first of each key counts, so `changes` override what `labels` have. */
+static struct labels *labels_with(const struct labels *labels, const struct label *changes,
+				  size_t n_changes)
+{
+	struct label items[2 * LABELS_MAX];
+
+	memcpy(items, changes, n_changes * sizeof(*items));
+	memcpy(items + n_changes, labels->items, labels->count * sizeof(*items));
+	return labels_new(items, n_changes + labels->count);
+}
+
+static struct labels *final_labels(const struct wait *wait, const char *function)
+{
+	const struct wait_verdict *verdict = &wait->verdict;
+	const struct label changes[] = {
+		{ LABEL_REASON,
+		  is_slow_turn(wait->raw) ? REASON_NAME_BUSY : reason_name(verdict->reason) },
+		{ LABEL_IDLE, verdict->is_idle ? LABEL_TRUE : NULL },
+		{ LABEL_DETAIL, verdict->rule ? verdict->rule->detail : NULL },
+		{ LABEL_FUNCTION, function },
+	};
+
+	return labels_with(wait->raw->labels, changes, G_N_ELEMENTS(changes));
+}
+
+static void add_sample(const struct digest *digest, const struct wait *wait)
+{
+	struct sample sample = {
+		.type = wait->raw->type,
+		.labels = final_labels(wait, NULL),
+		.stack = stack_ref(wait->stack),
+		.count = wait->raw->trace ? wait->raw->count.samples : 0,
+		.value = wait->raw->count.value,
+		.cpu = wait->raw->origin.cpu,
+	};
+
+	g_array_append_val(digest->result->samples, sample);
+}
+
+static bool is_stall(struct stall_detector *detector, const struct cut *cut,
+		     const struct wait *wait)
+{
+	const struct count *count = &wait->raw->count;
 	int64_t length_ns = count->longest.length_ns;
 
-	if (!length_ns)
+	if (wait->verdict.is_idle || length_ns < FREQUENT_STALL_NS)
 		return false;
-	if (!(STALL_REASONS >> reason_parse(labels_get(sample->labels, LABEL_REASON)) & 1))
-		return is_unusual(pattern_of(detector, sample), count, now_ns) &&
-		       length_ns >= STALL_NS;
-	return length_ns >= STALL_NS ||
-	       (length_ns >= FREQUENT_STALL_NS &&
-		count->value >= MAX(FREQUENT_SHARE * span_ns, 2 * STALL_NS));
+	if (length_ns >= STALL_MIN_NS)
+		return wait->is_decided ||
+		       behaviour_is_late(detector->behaviour, &wait->place, length_ns);
+	return STALL_REASONS >> wait->verdict.reason & 1 &&
+	       count->value >= MAX(FREQUENT_SHARE * (cut->span.to_ns - cut->span.from_ns),
+				   2 * STALL_MIN_NS);
 }
 
-struct event stall_event(const struct cut *cut, const struct raw_sample *raw, struct stack *stack)
+static void add_stall(struct stall_detector *detector, const struct digest *digest,
+		      const struct wait *wait)
 {
-	const struct span *span = &cut->span;
-	int64_t end_ns = span->to_ns - (cut->monotonic_ns - (int64_t)raw->count.longest.end_ns);
+	const struct raw_sample *raw = wait->raw;
+	const struct span *span = &digest->cut->span;
+	int64_t end_ns =
+		span->to_ns - (digest->cut->monotonic_ns - (int64_t)raw->count.longest.end_ns);
 	struct event stall = {
 		.type = raw->type,
 		/* A thread can be woken just before a cut, and be counted just after it. */
 		.end_ns = MAX(MIN(end_ns, span->to_ns - NS_PER_MS), span->from_ns),
 		.duration_ns = raw->count.longest.length_ns,
-		.tid = raw->count.longest.tid,
-		.cpu = raw->cpu,
-		.labels = labels_ref(raw->labels),
-		.stack = stack_ref(stack),
+		.tid = raw->origin.tid,
+		.cpu = raw->origin.cpu,
+		.count = MAX(raw->count.notable, 1),
+		.labels = final_labels(wait, rules_match(detector->rules, wait->stack).function),
+		.stack = stack_ref(wait->stack),
+		.samples = wait->during ? g_array_ref(wait->during) : NULL,
 	};
 
 	if (raw->holder)
 		event_add_cause(&stall, labels_ref(raw->holder));
-	return stall;
+	g_array_append_val(digest->result->events, stall);
+}
+
+static void add_slow_turn(struct stall_detector *detector, const struct digest *digest,
+			  struct wait *turn)
+{
+	if (!behaviour_is_unusual_turn(detector->behaviour, &turn->place,
+				       turn->raw->count.longest.length_ns))
+		return;
+	turn->stack = turn_common_stack(turn->during);
+	add_stall(detector, digest, turn);
+}
+
+static void finish(struct stall_detector *detector, const struct digest *digest, struct wait *wait)
+{
+	if (is_slow_turn(wait->raw)) {
+		add_slow_turn(detector, digest, wait);
+		return;
+	}
+	if (!wait->is_decided) {
+		decide_by_behaviour(detector, wait);
+		if (digest->is_final)
+			publish(detector, wait);
+	}
+	if (wait->raw->count.value)
+		add_sample(digest, wait);
+	if (!is_stall(detector, digest->cut, wait))
+		return;
+	/* If its own stack was lost, another wait's may stand in a profile, but not in a stall. */
+	if (!wait->raw->trace) {
+		stack_unref(wait->stack);
+		wait->stack = stack_ref(detector->unsampled);
+	}
+	add_stall(detector, digest, wait);
+}
+
+/* Each pass needs what the one before has found out about all of a thread's waits. */
+void stall_detector_digest(struct stall_detector *detector, const struct digest *digest)
+{
+	guint n_waits = digest->inputs->len;
+	g_autofree struct wait *waits = g_new(struct wait, n_waits);
+
+	behaviour_advance(detector->behaviour, digest->cut->monotonic_ns);
+	for (guint i = 0; i < n_waits; i++) {
+		const struct digest_input *input =
+			&g_array_index(digest->inputs, struct digest_input, i);
+
+		waits[i] = (struct wait){ input->raw, place_of(input->raw),
+					  .stack = input->stack ? stack_ref(input->stack) : NULL,
+					  .during = input->during };
+		learn(detector, &waits[i], digest->is_final);
+	}
+	for (guint i = 0; i < n_waits; i++) {
+		if (is_slow_turn(waits[i].raw))
+			continue;
+		decide_by_stack(detector, &waits[i]);
+		if (waits[i].is_decided && digest->is_final)
+			publish(detector, &waits[i]);
+	}
+	for (guint i = 0; i < n_waits; i++) {
+		finish(detector, digest, &waits[i]);
+		stack_unref(waits[i].stack);
+	}
 }

@@ -1,22 +1,24 @@
 /*
- * Tells a stall from idleness. Parked pools and event loops make a host's longest waits, so length
- * alone says nothing: a wait that a thread chose is a stall only if it is unusual for its stack.
+ * Makes a slice's final samples and its stalls out of what the probes have counted. For each wait
+ * it supplies a stack if the probes took none, settles the reason, and decides whether it was idle.
+ * A stall is a long wait that was not idle, or a turn that was unusually long on the CPU.
  */
 #pragma once
 
+#include "exporter/sources/offcpu/corrections.h"
+#include "exporter/sources/offcpu/rules.h"
 #include "exporter/sources/source.h"
+
+/* Gives the probes a site's SITE_ flags. */
+typedef void verdict_callback(void *context, uint32_t site, unsigned int flags);
 
 struct stall_detector;
 
-struct stall_detector *stall_detector_new(void);
+/* Its arguments must outlive it. */
+struct stall_detector *stall_detector_new(struct rules *rules, struct corrections *corrections,
+					  verdict_callback *set_verdict, void *context);
 void stall_detector_free(struct stall_detector *detector);
+DEFINE_AUTO(struct stall_detector, stall_detector_free)
 
-/*
- * Returns whether `count->longest` is a stall, and remembers it. The count covers `span_ns`, which
- * ended at `now_ns`.
- */
-bool stall_detector_consider(struct stall_detector *detector, const struct sample *sample,
-			     const struct count *count, int64_t span_ns, int64_t now_ns);
-
-/* Makes an event of the sample's longest wait. The caller clears it. */
-struct event stall_event(const struct cut *cut, const struct raw_sample *raw, struct stack *stack);
+/* As a source's `digest`. */
+void stall_detector_digest(struct stall_detector *detector, const struct digest *digest);

@@ -24,17 +24,20 @@ static const struct {
 	/* These wait for the journal's thread without being marked as waiting for I/O. */
 	{ SYSCALL_REASON + REASON_DISK,
 	  CALLS(SYS_fsync, SYS_fdatasync, SYS_sync, SYS_syncfs, SYS_sync_file_range, SYS_msync) },
+	{ SYSCALL_SOCKET, CALLS(SYS_connect, SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg, SYS_sendto,
+				SYS_sendmsg, SYS_sendmmsg) },
+	{ SYSCALL_POLL_ARRAY, CALLS(SYS_ppoll) },
 	{ SYSCALL_REASON + REASON_IO,
-	  CALLS(SYS_connect, SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg, SYS_sendto, SYS_sendmsg,
-		SYS_sendmmsg, SYS_msgrcv, SYS_msgsnd, SYS_mq_timedreceive, SYS_mq_timedsend) },
+	  CALLS(SYS_msgrcv, SYS_msgsnd, SYS_mq_timedreceive, SYS_mq_timedsend) },
 	{ SYSCALL_REASON + REASON_POLL,
-	  CALLS(SYS_epoll_pwait, SYS_epoll_pwait2, SYS_ppoll, SYS_pselect6, SYS_accept, SYS_accept4,
+	  CALLS(SYS_epoll_pwait, SYS_epoll_pwait2, SYS_pselect6, SYS_accept, SYS_accept4,
 		SYS_io_uring_enter, SYS_io_getevents, SYS_io_pgetevents) },
 	{ SYSCALL_REASON + REASON_SLEEP,
 	  CALLS(SYS_nanosleep, SYS_clock_nanosleep, SYS_wait4, SYS_waitid, SYS_rt_sigsuspend,
 		SYS_rt_sigtimedwait) },
 #ifdef __x86_64__
-	{ SYSCALL_REASON + REASON_POLL, CALLS(SYS_epoll_wait, SYS_poll, SYS_select) },
+	{ SYSCALL_REASON + REASON_POLL, CALLS(SYS_epoll_wait, SYS_select) },
+	{ SYSCALL_POLL_ARRAY, CALLS(SYS_poll) },
 	{ SYSCALL_REASON + REASON_SLEEP, CALLS(SYS_pause, SYS_vfork) },
 #endif
 };

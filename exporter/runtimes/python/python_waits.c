@@ -1,0 +1,46 @@
+/* What CPython's frames say about a wait. The rules also hold for a stripped interpreter. */
+#include "exporter/runtimes/python/python_waits.h"
+
+#define CONDITION_WAIT "*pthread_cond_*wait*"
+#define THREADING "*/threading.py"
+
+/* clang-format off */
+static const struct wait_rule rules[] = {
+	/* Only the GIL uses a condition variable: Python's own locks are semaphores. */
+	{ "take_gil", ROLE_LOCK, .detail = "GIL" },
+	{ "drop_gil", ROLE_LOCK, .detail = "GIL" },
+	{ CONDITION_WAIT, ROLE_LOCK, "GIL", .caller = "python*" },
+	{ CONDITION_WAIT, ROLE_LOCK, "GIL", .caller = "libpython*" },
+
+	/* Queues, events, semaphores and joins all sleep on a lock that nobody holds for work. */
+	{ "*wait", ROLE_NOT_LOCK, .file = THREADING, .shares_site = true },
+	{ "*_wait_for_tstate_lock", ROLE_IDLE, .file = THREADING, .shares_site = true },
+	{ "*join", ROLE_IDLE, .file = THREADING, .shares_site = true },
+	{ "_shutdown", ROLE_IDLE, .file = THREADING, .shares_site = true },
+	{ "_queue_SimpleQueue_get*", .role = ROLE_NOT_LOCK },
+	{ "PyThread_acquire_lock_timed*", ROLE_NOT_LOCK, .caller = "_queue.*" },
+	{ "_PyParkingLot_Park", ROLE_NOT_LOCK, .caller = "_queue.*" },
+	{ "PyThread_acquire_lock_timed*", ROLE_LOCK, "Python lock", .needs_kind = PYTHON_KIND,
+	  .shares_site = true },
+	{ "_PyParkingLot_Park", ROLE_LOCK, "Python lock", .needs_kind = PYTHON_KIND,
+	  .shares_site = true },
+
+	/* The event loop has called a task or a callback, which must not block. */
+	{ "*_run", ROLE_WORK, "blocked event loop", .file = "*/asyncio/events.py" },
+	{ "*do_GET", .role = ROLE_WORK },
+	{ "*do_POST", .role = ROLE_WORK },
+	{},
+};
+
+static const struct library_pattern libraries[] = {
+	{ .file = "*/lib/python3*", .unless_file = "*-packages/*" },
+	{ .file = "<frozen *" },
+	{ .mapping = "python*" },
+	{ .mapping = "libpython*" },
+	{ .mapping = "*.cpython-3*" },
+	{ .function = "PyThread_*" }, /* in a program that embeds the interpreter */
+	{},
+};
+/* clang-format on */
+
+const struct wait_knowledge python_waits = { rules, libraries };

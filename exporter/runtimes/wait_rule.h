@@ -1,0 +1,48 @@
+/*
+ * What a frame says about a wait. The kernel sees only a system call, and the same futex or
+ * epoll_wait() serves a lock in one program and an idle pool in another. Each runtime brings rules
+ * for its own frames, and sources/offcpu/ has those for native libraries and servers.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+enum wait_role {
+	ROLE_UNKNOWN, /* no rule matched */
+	ROLE_LOCK,
+	ROLE_IDLE, /* the thread has nothing to do */
+	ROLE_WORK, /* it is in the middle of a request */
+	/* It is no lock. Whether it is idle depends on how the thread behaves. */
+	ROLE_NOT_LOCK,
+};
+
+/* The first rule of a list that matches any frame of the stack decides. Patterns may have *. */
+struct wait_rule {
+	const char *function;
+	enum wait_role role;
+	const char *detail; /* optional; becomes the label `detail` */
+
+	const char *file;   /* optional: the function's source file */
+	const char *caller; /* optional: the calling frame's function, or the name of its mapping */
+	/* Optional: the stack must have a frame of this kind, as earlier rules may depend on those.
+	 */
+	const char *needs_kind;
+
+	/* Locks and idle waits look alike to the probes here, so each long wait needs its stack. */
+	bool shares_site;
+	/* A pool's idle threads may queue on this kind of lock: see behaviour_is_follower(). */
+	bool may_guard_queue;
+};
+
+/* Frames that are not the program's own, which a list of stalls skips to find its `function`. */
+struct library_pattern {
+	/* A frame must match each that is set. */
+	const char *function, *file, *mapping;
+	const char *unless_file;
+};
+
+/* The last of each list is empty. Either may be NULL. */
+struct wait_knowledge {
+	const struct wait_rule *rules;
+	const struct library_pattern *libraries;
+};

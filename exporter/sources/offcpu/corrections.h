@@ -1,0 +1,40 @@
+/*
+ * What the stacks add to the kernel's counts: which time was spent in the middle of work, and which
+ * belongs under another reason than the system call suggested. The recorder's thread writes them,
+ * and the collector's thread takes them.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdint.h>
+
+#include "bpf/offcpu/offcpu.h"
+
+/* Of one cgroup. */
+struct correction {
+	uint64_t active_ns[REASON_COUNT];
+	int64_t moved_ns[REASON_COUNT];
+	/* The changes to the histograms, by reason; or NULL, as they mostly are. */
+	struct moved_waits {
+		int64_t total_ns;
+		int64_t buckets[WAIT_BUCKETS];
+	} * waits;
+};
+
+/* A table of them, by cgroup id. */
+GHashTable *correction_table_new(void);
+
+struct corrections;
+
+struct corrections *corrections_new(void);
+void corrections_free(struct corrections *corrections);
+
+void corrections_add_active(struct corrections *corrections, uint64_t cgroup_id,
+			    enum wait_reason reason, uint64_t time_ns);
+/* Moves `time_ns` in the counters, and one wait of `length_ns` in the histograms unless that is 0.
+ */
+void corrections_move(struct corrections *corrections, uint64_t cgroup_id, enum wait_reason from,
+		      enum wait_reason to, uint64_t time_ns, uint64_t length_ns);
+
+/* Adds those made since the last call to a table. */
+void corrections_take(struct corrections *corrections, GHashTable *sums);

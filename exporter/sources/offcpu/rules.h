@@ -1,0 +1,29 @@
+/* Applies the rules of runtimes/wait_rule.h to stacks: the user's, the runtimes', then the native.
+ */
+#pragma once
+
+#include <cpulens/collector.h>
+
+#include "exporter/model/stack.h"
+#include "exporter/runtimes/wait_rule.h"
+
+/* Each list is the values of one flag, and ends with NULL. A lock's is PATTERN[=DETAIL]. */
+struct user_frames {
+	const char *const *idle, *const *work, *const *lock;
+};
+
+struct rules;
+
+/* Fails with -EINVAL for a pattern that is empty, or that would match every frame. */
+int rules_new(const struct user_frames *frames, struct rules **ret, struct error *err);
+void rules_free(struct rules *rules);
+DEFINE_AUTO(struct rules, rules_free)
+
+/* What a stack says about its wait. */
+struct stack_meaning {
+	const struct wait_rule *rule; /* never NULL: without a match, its role is ROLE_UNKNOWN */
+	const char *function;	      /* the innermost of the program's own, or NULL */
+};
+
+/* Results are cached by stack. `function` is valid until the next call. */
+struct stack_meaning rules_match(struct rules *rules, struct stack *stack);

@@ -1,0 +1,15 @@
+/* The profile of one slow turn: the CPU samples that its thread had during it. */
+#pragma once
+
+#include "exporter/model/sample.h"
+
+/* The root of the stack of time for which no stack was taken. */
+#define FRAME_UNSAMPLED "[unsampled]"
+
+struct stack *unsampled_stack_new(void);
+
+/*
+ * The longest path from the root that more than half of `samples` (from samples_new()) have in
+ * common, which is where the turn spent its time. Without such a path it is FRAME_UNSAMPLED.
+ */
+struct stack *turn_common_stack(const GArray *samples);
