@@ -1,0 +1,27 @@
+INCIDENT_ROUNDS ?= 20
+INCIDENT_PROGRAMS := $(addprefix $(WORKLOADS)/incidents/,prices catalog idlers)
+TEST_PROGRAMS += $(INCIDENT_PROGRAMS)
+
+.PHONY: incidents incidents-host
+
+incidents: ## plant each incident INCIDENT_ROUNDS (20) times on a busy host, and print what was found
+	@packaging/install-dependencies.sh build test
+	@$(SUBMAKE) -s all $(INCIDENT_PROGRAMS)
+	CPULENS_BUILD=$(BUILD) INCIDENT_ROUNDS=$(INCIDENT_ROUNDS) $(PYTHON) -B -m pytest \
+		-c tests/pytest.ini -s --tb=short $(or $(TESTS),tests/incidents)
+
+incidents-host: ## the same host, left running with its daemon until Ctrl-C
+	@packaging/install-dependencies.sh build test
+	@$(SUBMAKE) -s all $(INCIDENT_PROGRAMS)
+	@CPULENS_BUILD=$(BUILD) INCIDENT_ROUNDS=$(INCIDENT_ROUNDS) PYTHONPATH=tests \
+		exec $(PYTHON) -B -u -m incidents.by_hand
+
+$(WORKLOADS)/incidents/%: tests/incidents/services/%.c
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(CC) $(WORKLOAD_FLAGS) -o $@ $< -lm
+
+$(WORKLOADS)/incidents/%: tests/incidents/services/%.rs
+	@mkdir -p $(@D)
+	@echo "RUSTC $<"
+	@$(RUSTC) --edition 2021 -O -o $@ $<
