@@ -13,6 +13,7 @@ import {
 } from "./parts.mjs";
 
 const BUSY = 'mode!~"idle|iowait|steal"';
+// The histogram cannot tell idle waits from others, and these reasons are rarely idleness.
 const STALLS = 'reason=~"runqueue|throttled|lock|disk|memory"';
 const NO_SLICES = 'cgroup!~"/|.*[.]slice"';
 
@@ -32,7 +33,9 @@ export const NO_DISK = "No data: --storage.path is empty, so the history is in m
 export const toHost = dashboardLink("host", "instance");
 const toCgroup = dashboardLink("cgroup", "instance", "cgroup");
 export const ofCgroup = `cgroup=${label("cgroup")}`;
-const ofReason = `type=offcpu&reason=${label("reason")}`;
+export const WAITS = "type=offcpu&idle=exclude";
+export const RUNQUEUE = `${WAITS}&reason=runqueue`;
+const ofReason = `${WAITS}&reason=${label("reason")}`;
 
 /** @type {(expr: string) => string} */
 export const top = (expr) => `topk(10, ${expr})`;
@@ -85,12 +88,17 @@ export function waitHeatmaps(scope, ...filters) {
   const overview = [
     lines({
       title: "Stalled threads",
-      about: "Threads that wait, on average, for the reasons that are rarely idleness.",
+      about: "Threads that wait in the middle of work, on average. Idle waits are left out.",
       empty: NO_BPF,
       unit: "short",
       queries: [
+        // No contention wait is idle, and the exemplars of those are on the plain counter.
         withExemplars(
           rateBy("instance, reason", `cpulens_cgroup_offcpu_seconds_total{${scope}, ${STALLS}}`),
+          "{{reason}}",
+        ),
+        withExemplars(
+          rateBy("instance, reason", `cpulens_cgroup_active_offcpu_seconds_total{${scope}, ${STALLS.replace("=~", "!~")}}`),
           "{{reason}}",
         ),
       ],
@@ -98,10 +106,11 @@ export function waitHeatmaps(scope, ...filters) {
     }),
     lines({
       title: "Length of a wait, 99th percentile",
-      about: "Of the waits that ended. It is only as exact as the buckets are narrow.",
+      about:
+        "Of the waits that ended, without the reasons that are mostly idleness. It is only as exact as the buckets are narrow.",
       empty: NO_WAITS,
       unit: "s",
-      queries: [withExemplars(p99(scope, "instance, reason"), "{{reason}}")],
+      queries: [withExemplars(p99(`${scope}, ${STALLS}`, "instance, reason"), "{{reason}}")],
       links: profileLinks(ofReason, ...filters),
     }),
     lines({
@@ -115,7 +124,7 @@ export function waitHeatmaps(scope, ...filters) {
           "{{holder}}",
         ),
       ],
-      links: profileLinks("type=offcpu&reason=runqueue", ...filters),
+      links: profileLinks(RUNQUEUE, ...filters),
     }),
   ];
   return [overview, maps.slice(0, 2), maps.slice(2)];
@@ -184,7 +193,7 @@ export function pods(scope) {
       "Threads that wait for a CPU, on average.",
       `cpulens_cgroup_offcpu_seconds_total{${scope}, reason="runqueue"}`,
       'pod_uid!=""',
-      "type=offcpu&reason=runqueue",
+      RUNQUEUE,
     ],
   ].map(([title, about, selector, cgroups, ...filters]) => {
     const byPod = `sum by (instance, pod_uid) (${rate(selector)} * on (instance, cgroup) group_left (pod_uid) cpulens_cgroup_info{${scope}, ${cgroups}})`;
@@ -208,6 +217,20 @@ export function pods(scope) {
 /** @param {string} scope @param {string} legend */
 export const topCgroups = (scope, legend) => [
   lines({
+    title: "Stalled threads by cgroup",
+    about:
+      "Threads that wait in the middle of work, on average. Idle waits are left out. The top ten pairs of cgroup and reason.",
+    empty: NO_BPF,
+    unit: "short",
+    queries: [
+      query(
+        top(rate(`cpulens_cgroup_active_offcpu_seconds_total{${scope}}`)),
+        `${legend} {{reason}}`,
+      ),
+    ],
+    links: [...profileLinks(ofCgroup, ofReason), toCgroup],
+  }),
+  lines({
     title: "CPU by cgroup",
     about: "Cores in use, with descendants. The top ten, without the root and systemd's slices.",
     empty: NO_CGROUP,
@@ -224,19 +247,6 @@ export const topCgroups = (scope, legend) => [
     unit: "percentunit",
     queries: [query(top(throttledShare(scope)), legend)],
     links: [...profileLinks(ofCgroup), toCgroup],
-  }),
-  lines({
-    title: "Stalled threads by cgroup",
-    about: "Threads that wait, on average. The top ten pairs of cgroup and reason.",
-    empty: NO_BPF,
-    unit: "short",
-    queries: [
-      query(
-        top(rate(`cpulens_cgroup_offcpu_seconds_total{${scope}, ${STALLS}}`)),
-        `${legend} {{reason}}`,
-      ),
-    ],
-    links: [...profileLinks(ofCgroup, ofReason), toCgroup],
   }),
 ];
 
