@@ -83,11 +83,14 @@ static __always_inline void switch_out(struct cpu_state *cpu, struct task_struct
 	__u64 now_ns = wait->start_ns = cpu->ending.end_ns;
 
 	if (preempted || prev->__state == TASK_RUNNING) {
-		wait_begin(wait, prev, true, now_ns);
+		wait_begin_runnable(wait, prev, now_ns);
 		return;
 	}
-	wait_begin(wait, prev, false, now_ns);
-	if (wait->place != place_of(task_regs(prev), wait->reason))
+
+	struct pt_regs *regs = task_regs(prev);
+
+	wait_begin_blocked(wait, prev, regs, now_ns);
+	if (wait->place != place_of(regs, wait->reason))
 		wait_locate_current(wait, now_ns);
 	site_apply(wait);
 	turn_end_if_home(wait, now_ns);
@@ -166,7 +169,10 @@ int on_exit(void *ctx)
 SEC("tp_btf/hrtimer_expire_entry")
 int BPF_PROG(on_timer, void *timer)
 {
-	timeout_mark(timer);
+	__u64 now_ns = bpf_ktime_get_ns();
+
+	timeout_mark(timer, now_ns);
+	cost_of_scheduling(now_ns);
 	return 0;
 }
 
@@ -184,7 +190,7 @@ int BPF_PROG(on_first_wakeup, struct task_struct *task)
 
 	if (wait_prepare(wait, task)) {
 		wait->start_ns = bpf_ktime_get_ns();
-		wait_begin(wait, task, true, wait->start_ns);
+		wait_begin_runnable(wait, task, wait->start_ns);
 	}
 	return 0;
 }

@@ -97,7 +97,7 @@ static __always_inline __u32 mark_time(__u64 time_ns)
 }
 
 /* The timer of a timed wait is the first member of a sleeper, which lies on its thread's stack. */
-static __always_inline void timeout_mark(void *timer)
+static __always_inline void timeout_mark(void *timer, __u64 now_ns)
 {
 	struct hrtimer_sleeper *sleeper = (void *)address_of(timer);
 	struct task_struct *task = BPF_CORE_READ(sleeper, task);
@@ -109,7 +109,7 @@ static __always_inline void timeout_mark(void *timer)
 
 	__u32 tid = BPF_CORE_READ(task, pid);
 
-	timeout_marks[tid % TIMEOUT_MARKS] = (__u64)tid << 32 | mark_time(bpf_ktime_get_ns());
+	timeout_marks[tid % TIMEOUT_MARKS] = (__u64)tid << 32 | mark_time(now_ns);
 }
 
 static __always_inline bool wait_timed_out(struct task_struct *task, __u64 start_ns, __u64 end_ns)

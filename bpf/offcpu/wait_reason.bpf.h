@@ -46,10 +46,9 @@ syscall_reason(struct task_struct *task, struct task_wait *wait, struct pt_regs 
 		 << __CORE_RELO(task, bit, LSHIFT_U64)) < 0)
 
 /* For a task that is not runnable. */
-static __always_inline enum wait_reason blocked_reason(struct task_struct *task,
-						       struct task_wait *wait, __u64 now_ns)
+static __always_inline enum wait_reason
+blocked_reason(struct task_struct *task, struct task_wait *wait, struct pt_regs *regs, __u64 now_ns)
 {
-	struct pt_regs *regs = task_regs(task);
 	__u64 class = SYSCALL_UNLISTED;
 
 	if (task->__state & (TASK_STOPPED_OR_TRACED | TASK_RTLOCK_WAIT) || TASK_BIT(task, frozen))
@@ -76,16 +75,18 @@ static __always_inline enum wait_reason blocked_reason(struct task_struct *task,
 	return wait->syscall_reason;
 }
 
-/* Sets every field of a new wait but `start_ns` and its site. */
-static __always_inline void wait_begin(struct task_wait *wait, struct task_struct *task,
-				       bool runnable, __u64 now_ns)
+/* These two set every field of a new wait but `start_ns` and its site. */
+static __always_inline void wait_begin_runnable(struct task_wait *wait, struct task_struct *task,
+						__u64 now_ns)
 {
-	if (runnable) {
-		wait->blocked = false;
-		wait_set_runnable(wait, task, now_ns);
-	} else {
-		wait->blocked = true;
-		wait->runnable_ns = 0;
-		wait->reason = blocked_reason(task, wait, now_ns);
-	}
+	wait->blocked = false;
+	wait_set_runnable(wait, task, now_ns);
+}
+
+static __always_inline void wait_begin_blocked(struct task_wait *wait, struct task_struct *task,
+					       struct pt_regs *regs, __u64 now_ns)
+{
+	wait->blocked = true;
+	wait->runnable_ns = 0;
+	wait->reason = blocked_reason(task, wait, regs, now_ns);
 }

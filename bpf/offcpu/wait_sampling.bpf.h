@@ -18,9 +18,9 @@
 
 /* Budgets are for periods of about 4 s. */
 #define PERIOD_SHIFT 32
-#define CPU_BUDGET 2000 /* whatever the sites' own budgets add up to */
-#define IDLE_BUDGET_DIVISOR 8
-#define QUIET_PERIODS 4 /* between two checks of an idle site */
+#define CPU_BUDGET 2000	       /* whatever the sites' own budgets add up to */
+#define SMALL_BUDGET_DIVISOR 8 /* for waits that cannot be stalls */
+#define QUIET_PERIODS 4	       /* between two checks of an idle site */
 
 /* A thread's first stack at a site comes out of these. Without one it borrows a sibling's. */
 #define CPU_FIRST_STACKS 256
@@ -32,7 +32,7 @@ __u32 stack_budget;
 
 /* CPUs share a sampler without a lock. A lost update only moves its threshold a little. */
 struct site_sampler {
-	__u32 site;
+	__u32 key; /* a site has one sampler for waits that may be stalls, and one for the rest */
 	__u32 period;
 	__u32 checked_period;
 	__u32 window;
@@ -136,13 +136,15 @@ __noinline int sampler_pick(const struct observation *seen, struct cpu_budget *c
 	if (!seen || !cpu)
 		return PICK_NONE;
 
-	struct site_sampler *sampler = &site_samplers[seen->site % SITE_SAMPLERS];
-	__u32 period = seen->now_ns >> PERIOD_SHIFT;
 	bool is_work = may_be_work(seen);
-	__u32 budget = is_work ? stack_budget : stack_budget / IDLE_BUDGET_DIVISOR + 1;
+	bool may_be_stall = is_work && seen->length_ns >= STALL_MIN_NS;
+	__u32 key = seen->site ^ may_be_stall << 1;
+	struct site_sampler *sampler = &site_samplers[key % SITE_SAMPLERS];
+	__u32 period = seen->now_ns >> PERIOD_SHIFT;
+	__u32 budget = may_be_stall ? stack_budget : stack_budget / SMALL_BUDGET_DIVISOR + 1;
 
-	if (sampler->site != seen->site)
-		*sampler = (struct site_sampler){ .site = seen->site,
+	if (sampler->key != key)
+		*sampler = (struct site_sampler){ .key = key,
 						  .period = period,
 						  .checked_period = period };
 	if (sampler->period != period)
@@ -159,7 +161,6 @@ __noinline int sampler_pick(const struct observation *seen, struct cpu_budget *c
 		return PICK_SAMPLE;
 	}
 
-	bool may_be_stall = is_work && seen->length_ns >= STALL_MIN_NS;
 	bool is_record = may_be_stall && sampler_sets_record(sampler, seen->length_ns);
 
 	if (sampler_draws(sampler, cpu, may_be_stall ? seen->length_ns : seen->time_ns, budget))

@@ -79,8 +79,6 @@ static __always_inline void site_locate(struct task_wait *wait, struct task_stru
 
 static __always_inline void site_apply(struct task_wait *wait)
 {
-	if (wait->verdict & SITE_LOCK)
-		wait->reason = REASON_LOCK;
-	else if (wait->verdict & SITE_NOT_LOCK)
-		wait->reason = REASON_PARK;
+	if (wait->verdict & (SITE_LOCK | SITE_NOT_LOCK))
+		wait->reason = wait->verdict & SITE_LOCK ? REASON_LOCK : REASON_PARK;
 }

@@ -9,7 +9,7 @@
 #define NEAR_THREADS 2048
 
 /* See wait_review.bpf.h. */
-#define REVIEW_NS (1 << 20)
+#define REVIEW_NS (1 << 22)
 #define REVIEW_FORCED (1U << 31)
 enum {
 	UNREVIEWED_BLOCKED,

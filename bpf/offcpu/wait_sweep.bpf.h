@@ -49,8 +49,10 @@ static __always_inline struct task_wait *wait_adopt(struct task_struct *task, en
 
 	__u64 now_ns = bpf_ktime_get_ns();
 
-	wait_begin(wait, task, task->__state == TASK_RUNNING, now_ns);
-	if (wait->blocked) {
+	if (task->__state == TASK_RUNNING) {
+		wait_begin_runnable(wait, task, now_ns);
+	} else {
+		wait_begin_blocked(wait, task, task_regs(task), now_ns);
 		site_locate(wait, task);
 		site_apply(wait);
 		wait->turn_start_ns = wait->verdict & SITE_HOME ? TURN_AT_HOME : TURN_UNKNOWN;
