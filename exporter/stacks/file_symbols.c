@@ -5,6 +5,9 @@
 #include "exporter/stacks/trace.h"
 
 #define BATCH_OFFSETS 2048
+/* A lookup costs much the same for one address as for many, so a batch fills for up to this long.
+ */
+#define BATCH_FILL_NS (10 * NS_PER_SECOND)
 
 /* A file that could not be opened is tried again after this long, or once it has a new user. */
 #define UNREACHABLE_NS (10 * NS_PER_SECOND)
@@ -25,6 +28,7 @@ struct batch {
 	struct file_access access;
 	struct debug_sources debug_sources; /* a copy, since a stuck job can outlive `symbols` */
 	GArray *offsets;
+	int64_t begun_ns;
 
 	/* The results. */
 	bool opened;
@@ -64,6 +68,7 @@ static struct batch *batch_new(struct file_symbols *symbols, struct file *file)
 		.file = file_ref(file),
 		.debug_sources = symbols->debug_sources,
 		.offsets = g_array_new(false, false, sizeof(uint64_t)),
+		.begun_ns = symbols->now_ns,
 	};
 	file_access_begin(&batch->access, file->pin, file->path);
 	return batch;
@@ -135,11 +140,27 @@ static gboolean send_batch(gpointer file G_GNUC_UNUSED, gpointer job, gpointer q
 	return true;
 }
 
-static void send_all(void *context)
+/* A new file's user may soon exit, and the batch of one that has must not keep its file open. */
+static bool can_wait(const struct batch *batch)
+{
+	const struct file *file = batch->file;
+	int64_t now_ns = batch->symbols->now_ns;
+
+	return now_ns - batch->begun_ns < BATCH_FILL_NS &&
+	       now_ns - file->requested_ns > BATCH_FILL_NS && batch->access.pin == file->pin &&
+	       !file->wants_user && !file->evicted_ns;
+}
+
+static gboolean send_due_batch(gpointer file, gpointer batch, gpointer queue)
+{
+	return !can_wait(batch) && send_batch(file, batch, queue);
+}
+
+static void send_batches(void *context, bool are_awaited)
 {
 	struct file_symbols *symbols = context;
 
-	g_hash_table_foreach_steal(symbols->filling, send_batch,
+	g_hash_table_foreach_steal(symbols->filling, are_awaited ? send_batch : send_due_batch,
 				   file_cache_symbol_queue(symbols->files));
 }
 
@@ -195,7 +216,7 @@ struct symbol_source file_symbols_source(struct file_symbols *symbols)
 	return (struct symbol_source){
 		.context = symbols,
 		.request = request,
-		.send = send_all,
+		.send = send_batches,
 		.receive = receive,
 		.file_path = file_path,
 		.count_forgotten = count_forgotten,

@@ -325,7 +325,7 @@ void stacks_progress(struct stacks *stacks)
 		symbolizer_tick(stacks->symbolizer, stacks->now_ns);
 		trace_cache_merge(stacks->traces);
 	}
-	symbolizer_send(stacks->symbolizer, stacks->now_ns);
+	symbolizer_send(stacks->symbolizer, false, stacks->now_ns);
 }
 
 void stacks_read_sweep(struct stacks *stacks, int iterator_fd)
@@ -368,7 +368,7 @@ bool stacks_is_ready(struct stacks *stacks, struct trace *trace)
 		return false;
 	if (symbolizer_prepare(stacks->symbolizer, trace))
 		return true;
-	symbolizer_send(stacks->symbolizer, stacks->now_ns);
+	symbolizer_send(stacks->symbolizer, true, stacks->now_ns);
 	return false;
 }
 

@@ -12,8 +12,9 @@ struct symbol_source {
 
 	/* Returns whether the symbol is on its way. Asking for it again meanwhile costs nothing. */
 	bool (*request)(void *context, uint64_t raw);
-	/* Starts the lookups that have been requested. */
-	void (*send)(void *context);
+	/* Starts the lookups that have been requested. It may hold some back unless they are
+	 * awaited. */
+	void (*send)(void *context, bool are_awaited);
 	/* Calls `found` for each symbol that has arrived. */
 	void (*receive)(void *context, int64_t now_ns, symbol_callback *found, void *found_context);
 

@@ -45,9 +45,9 @@ void symbolizer_free(struct symbolizer *symbolizer)
 	g_free(symbolizer);
 }
 
-void symbolizer_send(struct symbolizer *symbolizer, int64_t now_ns)
+void symbolizer_send(struct symbolizer *symbolizer, bool are_awaited, int64_t now_ns)
 {
-	symbolizer->tools.files.send(symbolizer->tools.files.context);
+	symbolizer->tools.files.send(symbolizer->tools.files.context, are_awaited);
 	jit_names_send(symbolizer->tools.jit, now_ns);
 }
 
@@ -223,7 +223,7 @@ void symbolizer_tick(struct symbolizer *symbolizer, int64_t now_ns)
 	for (guint i = symbolizer->pending->len; i--;)
 		if (try_finish(symbolizer, symbolizer->pending->pdata[i], will_evict))
 			g_ptr_array_remove_index_fast(symbolizer->pending, i);
-	symbolizer_send(symbolizer, now_ns);
+	symbolizer_send(symbolizer, will_evict, now_ns);
 	jit_names_tick(symbolizer->tools.jit, now_ns);
 	prune(symbolizer, now_ns);
 	if (!will_evict || !generations_turn(&symbolizer->cache, SYMBOLIZER_GENERATION_FRAMES))

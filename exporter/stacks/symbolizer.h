@@ -36,8 +36,8 @@ void symbolizer_add_interpreted(struct symbolizer *symbolizer,
 /* Requests the symbols that a filled trace lacks. Returns false while any is worth waiting for. */
 bool symbolizer_prepare(struct symbolizer *symbolizer, struct trace *trace);
 
-/* Starts the lookups that have been requested. */
-void symbolizer_send(struct symbolizer *symbolizer, int64_t now_ns);
+/* Starts the lookups that have been requested. Unless they are awaited, some may wait for more. */
+void symbolizer_send(struct symbolizer *symbolizer, bool are_awaited, int64_t now_ns);
 /* Takes in the results of those that have finished. */
 void symbolizer_receive(struct symbolizer *symbolizer, int64_t now_ns);
 

@@ -40,7 +40,7 @@ static inline gboolean fake_send_one(gpointer raw, gpointer value G_GNUC_UNUSED,
 	return g_hash_table_add(sent, raw);
 }
 
-static inline void fake_send(void *context)
+static inline void fake_send(void *context, bool are_awaited G_GNUC_UNUSED)
 {
 	struct fake_symbols *fake = context;
 
@@ -124,7 +124,7 @@ DEFINE_AUTO(struct fake_symbols, fake_symbols_free)
 static inline bool fake_symbols_look_up(struct fake_symbols *fake, struct trace *trace)
 {
 	symbolizer_prepare(fake->symbolizer, trace);
-	symbolizer_send(fake->symbolizer, 0);
+	symbolizer_send(fake->symbolizer, true, 0);
 	symbolizer_receive(fake->symbolizer, 0);
 	return symbolizer_prepare(fake->symbolizer, trace);
 }

@@ -259,7 +259,7 @@ UNIT_TEST(its_jit_code_is_looked_up_for_each_epoch_and_never_cached)
 	const struct jit_slot *slot = &fake->control.jit[getpid() % JIT_SLOTS];
 	AUTO(trace_unref) struct trace *first = jit_trace_new(fake);
 
-	symbolizer_send(fake->symbolizer, NS_PER_SECOND);
+	symbolizer_send(fake->symbolizer, true, NS_PER_SECOND);
 	assert_int_equal(slot->epoch, 1);
 	fake_symbols_await_job(fake);
 	assert_functions(fake, first, "compiled_1 other [anon]+0x7000");
@@ -267,9 +267,9 @@ UNIT_TEST(its_jit_code_is_looked_up_for_each_epoch_and_never_cached)
 	AUTO(trace_unref) struct trace *second = jit_trace_new(fake);
 
 	/* The lookups for one process are half a second apart. */
-	symbolizer_send(fake->symbolizer, 1499 * NS_PER_MS);
+	symbolizer_send(fake->symbolizer, true, 1499 * NS_PER_MS);
 	assert_int_equal(slot->epoch, 1);
-	symbolizer_send(fake->symbolizer, 1500 * NS_PER_MS);
+	symbolizer_send(fake->symbolizer, true, 1500 * NS_PER_MS);
 	assert_int_equal(slot->epoch, 2);
 	fake_symbols_await_job(fake);
 	assert_functions(fake, second, "compiled_2 other [anon]+0x7000");
@@ -280,7 +280,7 @@ UNIT_TEST(an_idle_process_loses_its_files_and_then_its_state)
 	AUTO(fake_symbols_free) struct fake_symbols *fake = fake_symbols_new(NULL);
 	AUTO(trace_unref) struct trace *trace = jit_trace_new(fake);
 
-	symbolizer_send(fake->symbolizer, NS_PER_SECOND);
+	symbolizer_send(fake->symbolizer, true, NS_PER_SECOND);
 	fake_symbols_await_job(fake);
 	symbolizer_tick(fake->symbolizer, 61 * NS_PER_SECOND);
 	assert_non_null(trace->stack);
