@@ -91,7 +91,7 @@ static void flood(struct fake_symbols *fake, uint32_t file_id)
 {
 	for (uint32_t offset = 0; offset < SYMBOLIZER_GENERATION_FRAMES; offset++)
 		fake_request(fake, F(file_id, offset));
-	fake_send(fake);
+	fake_send(fake, true);
 	symbolizer_receive(fake->symbolizer, 0);
 	assert_true(symbolizer_is_full(fake->symbolizer));
 	symbolizer_tick(fake->symbolizer, 0);
