@@ -98,7 +98,10 @@ export function waitHeatmaps(scope, ...filters) {
           "{{reason}}",
         ),
         withExemplars(
-          rateBy("instance, reason", `cpulens_cgroup_active_offcpu_seconds_total{${scope}, ${STALLS.replace("=~", "!~")}}`),
+          rateBy(
+            "instance, reason",
+            `cpulens_cgroup_active_offcpu_seconds_total{${scope}, ${STALLS.replace("=~", "!~")}}`,
+          ),
           "{{reason}}",
         ),
       ],
