@@ -7,9 +7,8 @@
  * way, so rare branches are functions of their own.
  */
 #include "bpf/capture/capture.bpf.h"
-#include "bpf/offcpu/wait_review.bpf.h"
+#include "bpf/offcpu/wait_stack.bpf.h"
 #include "bpf/offcpu/wait_sweep.bpf.h"
-#include "bpf/shared/cost.bpf.h"
 
 #define LCB_F_SPIN 0x1
 
@@ -96,20 +95,40 @@ static __always_inline void switch_out(struct cpu_state *cpu, struct task_struct
 	turn_end_if_home(wait, now_ns);
 }
 
-static __noinline void drop_review(struct cpu_state *cpu)
-{
-	count_loss(type_id, LOSS_PROBE_MISSED);
-	cpu->review_due = false;
-}
-
 /* Begins a switch to `next`. The caller adds the outgoing thread, if it knows it. */
 static __always_inline void switch_begin(struct cpu_state *cpu, struct task_struct *next)
 {
+	if (cpu->review_due || cpu->stack_due)
+		stack_give_up(cpu);
 	cpu->ending.end_ns = bpf_ktime_get_ns();
 	cpu->running = next->pid;
 	cpu->stints.leaving.cgroup_id = 0;
-	if (cpu->review_due)
-		drop_review(cpu);
+}
+
+static __always_inline __u64 time_on_cpu_ns(struct task_struct *task)
+{
+	if (!bpf_core_field_exists(task->sched_info))
+		return 0;
+	return saturating_sub(BPF_CORE_READ(task, se.cfs_rq, rq, clock),
+			      task->sched_info.last_arrival);
+}
+
+/*
+ * Some kernels skip the switch probe for some tasks. The thread that runs next must not lose its
+ * wait, so this ends it late, for the current thread.
+ */
+__noinline int catch_up(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct cpu_state *cpu = map_element(&cpu_states, 0);
+
+	if (!cpu)
+		return 0;
+	switch_begin(cpu, task);
+	cpu->ending.end_ns -= task->pid ? time_on_cpu_ns(task) : 0;
+	cpu->stints.switch_ns = cpu->ending.end_ns;
+	wait_end(cpu, task);
+	return 0;
 }
 
 SEC("tp_btf/sched_switch")
@@ -119,6 +138,11 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *prev, struct task_st
 
 	if (!cpu)
 		return 0;
+	if (stacks_by_interrupt && cpu->running != prev->pid) {
+		catch_up();
+		if (cpu->review_due)
+			review_wait(cpu, prev);
+	}
 
 	switch_begin(cpu, next);
 	if (prev->pid)
@@ -126,6 +150,11 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *prev, struct task_st
 	if (next->pid)
 		wait_end(cpu, next);
 	stints_advance(&cpu->stints, cpu->ending.end_ns);
+	if (stacks_by_interrupt && cpu->review_due) {
+		review_wait(cpu, next);
+		if (cpu->stack_due)
+			stack_request(cpu, next);
+	}
 	cost_of_scheduling(cpu->ending.end_ns);
 	return 0;
 }
@@ -217,78 +246,19 @@ int BPF_PROG(on_rmdir, struct cgroup *cgroup)
 	return 0;
 }
 
-/*
- * Some kernels skip the switch probe for some tasks. The thread that runs next must not lose its
- * wait.
- */
-__noinline int catch_up(void)
+SEC("tp_btf/irq_work_entry")
+int on_interrupt(void *ctx)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct cpu_state *cpu = map_element(&cpu_states, 0);
 
-	if (!cpu)
-		return 0;
-	switch_begin(cpu, task);
-	cpu->stints.switch_ns = cpu->ending.end_ns;
-	wait_end(cpu, task);
+	if (cpu && cpu->stack_due && cpu->running == task->pid &&
+	    cpu->stack_place == place_of(task_regs(task), 0))
+		stack_take(ctx, cpu);
 	return 0;
 }
 
-/* A function of its own, so that the probe does not set up its large frame at every switch. */
-static __noinline void take_stack(void *ctx, struct cpu_state *cpu)
-{
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct capture *capture = map_element(&captures, 0);
-	struct task_wait *wait = wait_of(task);
-
-	if (!capture || !wait)
-		return;
-
-	struct record_copy_start *sample = &capture->copy.start;
-	struct thread_state *thread = &sample->thread;
-	__u64 start_ns = bpf_ktime_get_ns();
-
-	if (cpu->ending.parts.ns[PART_RUNQUEUE] >= HOLDER_MIN_NS)
-		sample->parts.counts[PART_RUNQUEUE].longest.holder = cpu->holder;
-	wait_origin_fill(&sample->origin, wait, task);
-	thread_state_fill(thread, task);
-	thread_state_set_frames(thread, bpf_get_stack(ctx, thread->kernel_frames,
-						      sizeof(thread->kernel_frames), 0));
-	if (!capture_finish(capture, type_id)) {
-		/* A copy of a new program's stack lacks interpreted frames, so take another soon.
-		 */
-		account_at(wait, account_choose(wait, sample->parts.sites[PART_BLOCKED]))
-			->stack_epoch = 0;
-	} else if (cpu->stack_is_for_retry) {
-		wait->retry.stack = capture->stack.id;
-		wait->retry.has_stack = true;
-	}
-	cost_of_sample(type_id, start_ns);
-}
-
-/* Returns whether the wait should get a stack. */
-static __noinline bool review(struct cpu_state *cpu)
-{
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct capture *capture = map_element(&captures, 0);
-	struct task_wait *wait = wait_of(task);
-	__u64 start_ns = bpf_ktime_get_ns();
-
-	cpu->review_due = false;
-	/* Its process can have taken a name that is no target while it waited. */
-	if (!capture || !wait || !comm_is_target(task))
-		return false;
-
-	bool wants_stack = review_wait(cpu, wait, &capture->copy.start.parts);
-
-	cost_of_scheduling(start_ns);
-	return wants_stack;
-}
-
-/*
- * At sched_switch the next thread's memory is not yet in reach. These probes come just after, in
- * that thread, while its stack is still the one that waited.
- */
+/* Where there is no such interrupt, one of the two probes below runs at the end of each switch. */
 static __always_inline int after_switch(void *ctx)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -298,8 +268,15 @@ static __always_inline int after_switch(void *ctx)
 		return 0;
 	if (cpu->running != task->pid)
 		catch_up();
-	if (cpu->review_due && review(cpu))
-		take_stack(ctx, cpu);
+	if (!cpu->review_due)
+		return 0;
+
+	__u64 start_ns = bpf_ktime_get_ns();
+
+	review_wait(cpu, task);
+	cost_of_scheduling(start_ns);
+	if (cpu->stack_due)
+		stack_take(ctx, cpu);
 	return 0;
 }
 

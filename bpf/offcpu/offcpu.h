@@ -125,6 +125,9 @@ static inline __attribute__((always_inline)) __u32 site_verdict_entry(__u32 site
 	return site >> SITE_FLAG_BITS << SITE_FLAG_BITS | flags;
 }
 
+/* See wait_stack.bpf.h. Older headers lack the type. */
+#define MAP_TYPE_USER_RINGBUF 31
+
 struct sweep_plan {
 	__u64 min_age_ns; /* a younger wait is not worth a walk of its stack */
 	__u64 always_ns;  /* an older one is walked whatever the budgets say */

@@ -15,13 +15,14 @@ struct ending {
 };
 
 struct cpu_state {
-	int running;	 /* the thread that was last seen to get the CPU */
-	bool review_due; /* of the thread that is being switched to */
+	int running;		    /* the thread that was last seen to get the CPU */
+	bool review_due, stack_due; /* for that thread */
 	bool stack_is_for_retry;
 	struct ending ending;
 	struct stints stints;
 	struct holder holder; /* of that thread's wait in the run queue */
 	struct cpu_budget budget;
+	__u32 stack_place;	 /* where that thread was in user space when its stack became due */
 	struct observation seen; /* here because the BPF stack is small */
 };
 

@@ -121,19 +121,19 @@ static __always_inline bool wait_timed_out(struct task_struct *task, __u64 start
 	       mark_time(end_ns) - (__u32)mark <= mark_time(end_ns - start_ns) + 1;
 }
 
-static __always_inline bool wait_was_signalled(void)
+static __always_inline bool wait_was_signalled(__u64 address)
 {
-	struct task_struct___ending *task = (void *)bpf_get_current_task();
+	struct task_struct___ending *task = (void *)address;
 
 	return (BPF_CORE_READ(task, pending.signal.sig[0]) |
 		BPF_CORE_READ(task, signal, shared_pending.signal.sig[0])) &
 	       ~BPF_CORE_READ(task, blocked.sig[0]);
 }
 
-/* The current thread's socket with that descriptor, or NULL. */
-static __always_inline struct sock *socket_of(__u32 fd)
+/* A task's socket with that descriptor, or NULL. */
+static __always_inline struct sock *socket_of(__u64 address, __u32 fd)
 {
-	struct task_struct___ending *task = (void *)bpf_get_current_task();
+	struct task_struct___ending *task = (void *)address;
 	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
 	struct file___socket *file = NULL;
 
@@ -146,9 +146,9 @@ static __always_inline struct sock *socket_of(__u32 fd)
 }
 
 /* Whether this end made the connection, and has lately sent something on it. */
-__noinline int socket_awaits_reply(__u32 fd, __u64 waited_ns)
+__noinline int socket_awaits_reply(__u64 task_address, __u32 fd, __u64 waited_ns)
 {
-	struct sock *socket = socket_of(fd);
+	struct sock *socket = socket_of(task_address, fd);
 
 	if (!socket)
 		return false;
@@ -169,20 +169,12 @@ __noinline int socket_awaits_reply(__u32 fd, __u64 waited_ns)
 	       (__u64)age * jiffy_ns <= waited_ns + REQUEST_AGE_NS;
 }
 
-#ifdef __TARGET_ARCH_arm64
-#define FIRST_ARGUMENT(regs) ((regs)->orig_x0)
-#define SECOND_ARGUMENT(regs) ((regs)->regs[1])
-#else
-#define FIRST_ARGUMENT(regs) ((regs)->di)
-#define SECOND_ARGUMENT(regs) ((regs)->si)
-#endif
-
-/* Whether the current thread was waiting, as a client, for the reply to a request of its own. */
-static __always_inline bool wait_was_for_reply(struct task_struct *task, __u64 waited_ns)
+/* Whether the thread was waiting, as a client, for the reply to a request of its own. */
+static __always_inline bool wait_was_for_reply(const struct task_wait *wait,
+					       struct task_struct *task, __u64 waited_ns)
 {
 	struct pt_regs *regs = task_regs(task);
 	__u64 number = syscall_number(regs);
-	__u32 fd = FIRST_ARGUMENT(regs);
 
 	barrier_var(number);
 	if (number >= MAX_SYSCALLS || regs_are_32_bit(regs))
@@ -190,12 +182,9 @@ static __always_inline bool wait_was_for_reply(struct task_struct *task, __u64 w
 
 	__u8 class = syscall_classes[number];
 
-	/* Clients with a timeout poll their one socket first. A pollfd begins with its descriptor.
-	 */
-	if (class == SYSCALL_POLL_ARRAY)
-		return (__u32)SECOND_ARGUMENT(regs) == 1 &&
-		       user_read(&fd, sizeof(fd), FIRST_ARGUMENT(regs)) &&
-		       socket_awaits_reply(fd, waited_ns);
-	return (class == SYSCALL_TRANSFER || class == SYSCALL_SOCKET) &&
-	       socket_awaits_reply(fd, waited_ns);
+	if (class != SYSCALL_TRANSFER && class != SYSCALL_SOCKET && class != SYSCALL_POLL_ARRAY)
+		return false;
+	return socket_awaits_reply(
+		address_of(task),
+		class == SYSCALL_POLL_ARRAY ? wait->polled_fd : FIRST_ARGUMENT(regs), waited_ns);
 }

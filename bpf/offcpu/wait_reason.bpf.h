@@ -24,6 +24,23 @@ static __always_inline long syscall_number(struct pt_regs *regs)
 #endif
 }
 
+#ifdef __TARGET_ARCH_arm64
+#define FIRST_ARGUMENT(regs) ((regs)->orig_x0)
+#define SECOND_ARGUMENT(regs) ((regs)->regs[1])
+#else
+#define FIRST_ARGUMENT(regs) ((regs)->di)
+#define SECOND_ARGUMENT(regs) ((regs)->si)
+#endif
+
+/* A client with a timeout polls its one socket. A pollfd begins with its descriptor. */
+static __always_inline void note_polled_fd(struct task_struct *task, struct task_wait *wait,
+					   struct pt_regs *regs)
+{
+	if ((__u32)SECOND_ARGUMENT(regs) != 1 || task != bpf_get_current_task_btf() ||
+	    !user_read(&wait->polled_fd, sizeof(wait->polled_fd), FIRST_ARGUMENT(regs)))
+		wait->polled_fd = -1;
+}
+
 static __always_inline enum wait_reason
 syscall_reason(struct task_struct *task, struct task_wait *wait, struct pt_regs *regs, __u64 class)
 {
@@ -32,6 +49,8 @@ syscall_reason(struct task_struct *task, struct task_wait *wait, struct pt_regs 
 	/* Only a transfer on a file makes a thread wait uninterruptibly. */
 	if (class == SYSCALL_TRANSFER)
 		return task->__state & TASK_UNINTERRUPTIBLE ? REASON_DISK : REASON_IO;
+	if (class == SYSCALL_POLL_ARRAY)
+		note_polled_fd(task, wait, regs);
 	if (class == SYSCALL_SOCKET || class == SYSCALL_POLL_ARRAY)
 		return class == SYSCALL_SOCKET ? REASON_IO : REASON_POLL;
 	if (class == SYSCALL_FUTEX)

@@ -1,6 +1,6 @@
 /*
- * The review of a wait that has ended: booking its time, and deciding whether to take its stack. It
- * runs just after the switch, in the thread that waited.
+ * The review of a wait that has ended: booking its time, and deciding whether to take its stack.
+ * It reads none of the thread's own memory, so it can run during the switch.
  *
  * A wait of REVIEW_NS or more is always reviewed. Shorter ones only add to a running total, and the
  * one that carries that past a multiple of REVIEW_NS is reviewed for all of them. So a short wait's
@@ -84,7 +84,7 @@ static __always_inline void observe_blocked(struct observation *seen, const stru
 	seen->site = wait->site;
 	seen->verdict = wait->verdict;
 	if ((wait->reason == REASON_IO || wait->reason == REASON_POLL) &&
-	    wait_was_for_reply(task, length_ns)) {
+	    wait_was_for_reply(wait, task, length_ns)) {
 		seen->site |= SITE_AWAITS_REPLY;
 		seen->verdict = site_verdict(seen->site);
 	}
@@ -93,18 +93,16 @@ static __always_inline void observe_blocked(struct observation *seen, const stru
 	/* A sleep is meant to time out. */
 	bool is_cut_short = !(seen->verdict & SITE_HOME) &&
 			    (length_ns >= REVIEW_NS || wait->retry.site) &&
-			    (seen->timed_out ? wait->reason != REASON_SLEEP : wait_was_signalled());
+			    (seen->timed_out ? wait->reason != REASON_SLEEP :
+					       wait_was_signalled(address_of(task)));
 
 	seen->length_ns = review_retry(wait, ending, seen->site, is_cut_short);
 }
 
 /* Returns whether it wants a stack. */
-__noinline int review_blocked(struct cpu_state *cpu, struct task_wait *wait, struct parts *parts)
+static __noinline bool review_blocked(struct cpu_state *cpu, struct task_wait *wait,
+				      struct task_struct *task, struct parts *parts)
 {
-	if (!cpu || !wait || !parts)
-		return false;
-
-	struct task_struct *task = bpf_get_current_task_btf();
 	const struct ending *ending = &cpu->ending;
 	struct observation *seen = &cpu->seen;
 	__u64 length_ns = ending->parts.ns[PART_BLOCKED];
@@ -149,13 +147,9 @@ __noinline int review_blocked(struct cpu_state *cpu, struct task_wait *wait, str
 }
 
 /* The time throttled, or in the run queue. A stack that is being taken anyway serves it too. */
-__noinline int review_runnable(struct cpu_state *cpu, struct task_wait *wait, struct parts *parts,
-			       __u64 part, int has_stack)
+static __noinline bool review_runnable(struct cpu_state *cpu, struct task_wait *wait,
+				       struct task_struct *task, struct parts *parts, __u64 part)
 {
-	if (!cpu || !wait || !parts || part >= MAX_PARTS)
-		return false;
-
-	struct task_struct *task = bpf_get_current_task_btf();
 	const struct ending *ending = &cpu->ending;
 	struct observation *seen = &cpu->seen;
 	__u8 reason = part_reason(wait, part);
@@ -174,7 +168,7 @@ __noinline int review_runnable(struct cpu_state *cpu, struct task_wait *wait, st
 	seen->lacks_stack =
 		!wait->blocked && account->stack_epoch != stack_epoch(task, seen->now_ns);
 
-	int pick = sampler_pick(seen, &cpu->budget) ?: has_stack ? PICK_STALL : PICK_NONE;
+	int pick = sampler_pick(seen, &cpu->budget) ?: cpu->stack_due ? PICK_STALL : PICK_NONE;
 
 	review_book(account, seen, pick, &parts->counts[part]);
 	if (pick == PICK_NONE)
@@ -186,25 +180,33 @@ __noinline int review_runnable(struct cpu_state *cpu, struct task_wait *wait, st
 	return true;
 }
 
-/* Returns whether it has put something in `parts` that needs the thread's stack. */
-static __always_inline bool review_wait(struct cpu_state *cpu, struct task_wait *wait,
-					struct parts *parts)
+/* Sets `stack_due` if it has put something in the capture that needs the thread's stack. */
+static __noinline void review_wait(struct cpu_state *cpu, struct task_struct *task)
 {
+	struct capture *capture = map_element(&captures, 0);
+	struct task_wait *wait = wait_of(task);
+
+	cpu->review_due = false;
+	/* Its process can have taken a name that is no target while it waited. */
+	if (!capture || !wait || !comm_is_target(task))
+		return;
+
+	struct parts *parts = &capture->copy.start.parts;
+
 	for (int part = 0; part < MAX_PARTS; part++)
 		parts->counts[part].samples = 0;
 	cpu->stack_is_for_retry = false;
-
 	if (wait->turn_start_ns != cpu->ending.end_ns)
 		turn_add_wait(wait, &cpu->ending.parts);
 	/* Being preempted between two retries does not end their chain. */
 	if (!wait->blocked)
 		wait->retry.resumed_ns += cpu->ending.end_ns - cpu->ending.start_ns;
 
-	bool wanted = wait->blocked && review_blocked(cpu, wait, parts);
-
-	if (cpu->ending.parts.ns[PART_THROTTLED])
-		wanted |= review_runnable(cpu, wait, parts, PART_THROTTLED, wanted);
-	wanted |= review_runnable(cpu, wait, parts, PART_RUNQUEUE, wanted);
-	cpu->budget.taken += wanted;
-	return wanted;
+	cpu->stack_due = wait->blocked && review_blocked(cpu, wait, task, parts);
+	if (cpu->ending.parts.ns[PART_THROTTLED] &&
+	    review_runnable(cpu, wait, task, parts, PART_THROTTLED))
+		cpu->stack_due = true;
+	if (review_runnable(cpu, wait, task, parts, PART_RUNQUEUE))
+		cpu->stack_due = true;
+	cpu->budget.taken += cpu->stack_due;
 }

@@ -75,6 +75,7 @@ struct task_wait {
 
 	__u8 uses;
 	__u32 site;
+	__u32 polled_fd; /* in its last poll(), or -1 if that had several */
 	struct turn turn;
 	struct retry retry;
 	struct account accounts[ACCOUNTS];

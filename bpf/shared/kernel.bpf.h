@@ -233,12 +233,17 @@ struct cred {
 	kuid_t fsuid;
 };
 
+struct sched_info {
+	unsigned long long last_arrival;
+};
+
 struct task_struct {
 	struct thread_info thread_info;
 	struct thread_struct thread;
 	struct signal_struct *signal;
 	unsigned int __state, flags;
 	int on_cpu;
+	struct sched_info sched_info;
 	int pid, tgid;
 	char comm[16];
 	struct sched_entity se;

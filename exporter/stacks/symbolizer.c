@@ -8,7 +8,7 @@
 #define PRUNE_INTERVAL_NS (30 * NS_PER_SECOND)
 
 /* At the leaf of an off-CPU stack, at most this many frames are the probe's or the scheduler's. */
-#define PROBE_FRAMES 12
+#define PROBE_FRAMES 32
 
 struct symbolizer {
 	struct symbolizer_tools tools;

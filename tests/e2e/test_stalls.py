@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from harness.bpf import as_under_xen, verified_instructions
 from harness.paths import SANITIZED, WORKLOADS
 from harness.waiting import wait_for
 
@@ -84,6 +85,14 @@ def test_a_lock_of_cpp_is_the_same_wait_everywhere(cgroup, watch, mode, detail):
     metrics = daemon.metrics()
     assert series.value - metrics.value(BUCKET, le="0.25", **labels) == 1
     assert metrics.value(ACTIVE, **labels) == pytest.approx(seconds, abs=0.05)
+
+
+def test_stacks_are_taken_without_an_interrupt_too(cgroup, watch, tmp_path):
+    daemon = watch(as_under_xen(tmp_path))
+    assert "on_interrupt" not in verified_instructions(daemon)
+    [seconds] = delay(cgroup, "shared_mutex")
+    [stall] = wait_for(lambda: stalls(daemon, reason="lock", function="read_table"), "the stall")
+    assert stall["seconds"] == pytest.approx(seconds, abs=0.05)
 
 
 def test_twenty_like_waits_are_one_row(cgroup, watch):

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from harness.allocators import endless_request, has_breakpoint
-from harness.bpf import verified_instructions
+from harness.bpf import as_under_xen, verified_instructions
 from harness.paths import BUILD, ROOT, WORKLOADS
 from harness.waiting import wait_for
 
@@ -42,14 +42,17 @@ def table_of(counts, sources):
 
 
 @pytest.mark.guest_only("amd64-6.1")
-def test_every_program_is_far_below_the_verifiers_limit(cgroup, watch, request):
+def test_every_program_is_far_below_the_verifiers_limit(cgroup, watch, request, tmp_path):
     sources = source_of_each_program()
+    daemon = watch(*FLAGS[1:], as_under_xen(tmp_path))
+    without_interrupt = verified_instructions(daemon)
+    daemon.stop()
     daemon = watch(*FLAGS)
     allocating = cgroup.spawn(WORKLOADS / "allocs", "family", stdout=subprocess.PIPE)
     assert allocating.stdout.readline() == b"ready\n"
     with endless_request(daemon, f"pid={allocating.pid}"):
         wait_for(lambda: has_breakpoint(allocating.pid), "the allocation probes")
-        counts = verified_instructions(daemon)
+        counts = without_interrupt | verified_instructions(daemon)
 
     assert counts.keys() == sources.keys() - NOT_ON_6_1, "make this test load every program"
     table = table_of(counts, sources)

@@ -33,3 +33,10 @@ def helpers_called(daemon):
     dump = BPFTOOL, "prog", "dump", "xlated", "id"
     listings = (subprocess.check_output([*dump, each], text=True) for each in program_ids(daemon))
     return {name for listing in listings for name in re.findall(r"call (\w+)#", listing)}
+
+
+def as_under_xen(directory):
+    """Returns the flag that makes the daemon take off-CPU stacks without an interrupt."""
+    (directory / "hypervisor").mkdir()
+    (directory / "hypervisor/guest_type").write_text("PV\n")
+    return f"--path.sysfs={directory}"

@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <sys/utsname.h>
 
 #include "exporter/base/clock.h"
 #include "exporter/base/log.h"
@@ -111,7 +112,58 @@ uint64_t scheduler_probes_cpu_ns(const struct scheduler_probes *probes)
 	return __atomic_load_n(&probes->skeleton->bss->scheduling_ns[0], __ATOMIC_RELAXED);
 }
 
-static int load(struct scheduler_probes *probes, bool by_tracepoint, struct error *err)
+/* How a probe gets to run just after a switch: see bpf/offcpu/wait_stack.bpf.h. */
+enum stack_hook {
+	HOOK_INTERRUPT,
+	HOOK_TRACEPOINT,
+	HOOK_KPROBE,
+};
+
+static bool has_tracepoint(const char *name)
+{
+	return libbpf_find_vmlinux_btf_id(name, BPF_TRACE_RAW_TP) > 0;
+}
+
+/* Only x86 traces the interrupt. PREEMPT_RT leaves its work to a thread, and Xen PV has its own. */
+static enum stack_hook choose_hook(struct scheduler_probes *probes)
+{
+	g_autofree char *xen =
+		g_build_filename(collector_flag(source_host(probes->context), "path.sysfs"),
+				 "hypervisor/guest_type", NULL);
+	g_autofree char *guest_type = NULL;
+	struct utsname system;
+
+	uname(&system);
+	g_file_get_contents(xen, &guest_type, NULL, NULL);
+	if (g_str_equal(system.machine, "x86_64") && !strstr(system.version, "PREEMPT_RT") &&
+	    g_strcmp0(guest_type, "PV\n") != 0 && has_tracepoint("irq_work_entry"))
+		return HOOK_INTERRUPT;
+	return has_tracepoint("sched_exit_tp") ? HOOK_TRACEPOINT : HOOK_KPROBE;
+}
+
+/* Stores them in one call, since the kernel waits for an RCU grace period after each. */
+static int make_doorbells(struct offcpu_bpf *skeleton)
+{
+	__u32 n_cpus = bpf_map__max_entries(skeleton->maps.doorbells), n_made = 0;
+	g_autofree __u32 *cpus = g_new(__u32, n_cpus);
+	g_autofree int *fds = g_new(int, n_cpus);
+	int r = 0;
+
+	for (; r == 0 && n_made < n_cpus; n_made++) {
+		cpus[n_made] = n_made;
+		fds[n_made] = bpf_map_create(MAP_TYPE_USER_RINGBUF, "doorbell", 0, 0, getpagesize(),
+					     NULL);
+		r = MIN(fds[n_made], 0);
+	}
+	r = r	  ?:
+		    bpf_map_update_batch(bpf_map__fd(skeleton->maps.doorbells), cpus, fds, &n_cpus,
+					 NULL);
+	while (n_made)
+		fd_clear(&fds[--n_made]);
+	return r;
+}
+
+static int load(struct scheduler_probes *probes, enum stack_hook hook, struct error *err)
 {
 	struct offcpu_bpf *skeleton = probes->skeleton;
 	struct timespec tick;
@@ -121,11 +173,16 @@ static int load(struct scheduler_probes *probes, bool by_tracepoint, struct erro
 	skeleton->bss->stack_budget = MAX_STACK_BUDGET;
 	syscalls_classify(skeleton->rodata->syscall_classes);
 	bpf_map__set_max_entries(skeleton->maps.waits, source_cgroup_map_size(probes->context));
-	bpf_program__set_autoload(skeleton->progs.after_switch_tracepoint, by_tracepoint);
-	bpf_program__set_autoload(skeleton->progs.after_switch_kprobe, !by_tracepoint);
+	bpf_program__set_autoload(skeleton->progs.after_switch_tracepoint, hook == HOOK_TRACEPOINT);
+	bpf_program__set_autoload(skeleton->progs.after_switch_kprobe, hook == HOOK_KPROBE);
+	bpf_program__set_autoload(skeleton->progs.on_interrupt, hook == HOOK_INTERRUPT);
+	skeleton->rodata->stacks_by_interrupt = hook == HOOK_INTERRUPT;
+	bpf_map__set_max_entries(skeleton->maps.doorbells, libbpf_num_possible_cpus());
 
 	int r = offcpu_bpf__load(skeleton);
 
+	if (r == 0 && hook == HOOK_INTERRUPT)
+		r = make_doorbells(skeleton);
 	if (r == 0)
 		r = bpf_map_update_elem(bpf_map__fd(skeleton->maps.waits),
 					&(__u64){ OVERFLOW_SERIES }, &(struct cgroup_waits){},
@@ -171,17 +228,18 @@ static int start(struct scheduler_probes *probes, unsigned int type_id, struct e
 	if (r < 0)
 		return r;
 
-	/* libbpf warns if it is missing. The shared probes have by now taken over its messages. */
-	bool by_tracepoint = libbpf_find_vmlinux_btf_id("sched_exit_tp", BPF_TRACE_RAW_TP) > 0;
+	/* libbpf warns of a missing tracepoint. The shared probes have by now taken over its
+	 * messages. */
+	enum stack_hook hook = choose_hook(probes);
 
-	r = load(probes, by_tracepoint, err);
+	r = load(probes, hook, err);
 	if (r < 0)
 		return r;
 	r = offcpu_bpf__attach(probes->skeleton) ?: adopt_threads(probes);
 	if (r < 0)
 		return probes_explain(err, r, WHAT);
 
-	if (!by_tracepoint && !attach_kprobe(probes)) {
+	if (hook == HOOK_KPROBE && !attach_kprobe(probes)) {
 		probes->stack_problem =
 			"waits have no stacks: they need a kernel with the tracepoint sched_exit_tp, or one that allows a kprobe on finish_task_switch (CONFIG_KPROBES, and CAP_SYS_ADMIN where kernel.perf_event_paranoid is above 2)";
 		log_warn("%s", probes->stack_problem);
