@@ -229,6 +229,24 @@ UNIT_TEST(a_wait_inside_a_turn_is_a_stall_every_time)
 	assert_int_equal(time_under("next_job", true), 8000);
 }
 
+UNIT_TEST(a_home_that_moves_is_still_a_home)
+{
+	sample(1, INNER, REASON_PARK, 3000, "main;compiled;next_job");
+	serve_requests(1, REASON_PARK);
+	expect_stalls("");
+}
+
+UNIT_TEST(a_pools_leader_is_idle_though_its_threads_are_mostly_elsewhere)
+{
+	for (uint32_t tid = 1; tid <= 4; tid++) {
+		sample(tid, HOME, REASON_PARK, 500, "main;await_turn");
+		book(tid, HOME, REASON_PARK, 7000, 30, 30);
+		book(tid, INNER, REASON_IO, 1000, 2, 2);
+		sample(tid, INNER, REASON_IO, 1500, "main;read_job");
+	}
+	expect_stalls("");
+}
+
 UNIT_TEST(a_wait_that_nobody_chose_is_a_stall_if_long_or_frequent)
 {
 	sample(1, HOME, REASON_DISK, 10, "main;save");
@@ -386,6 +404,8 @@ int main(void)
 		DETECTOR_TEST(a_lull_at_home_is_no_stall),
 		DETECTOR_TEST(a_thread_that_only_times_out_has_no_turns),
 		DETECTOR_TEST(a_wait_inside_a_turn_is_a_stall_every_time),
+		DETECTOR_TEST(a_home_that_moves_is_still_a_home),
+		DETECTOR_TEST(a_pools_leader_is_idle_though_its_threads_are_mostly_elsewhere),
 		DETECTOR_TEST(a_wait_that_nobody_chose_is_a_stall_if_long_or_frequent),
 		DETECTOR_TEST(a_slow_reply_is_a_stall_but_a_subscription_is_idle),
 		DETECTOR_TEST(a_thread_for_each_request_needs_no_home),

@@ -17,6 +17,7 @@ static const struct wait_rule rules[] = {
 	{ "*_wait_for_tstate_lock", ROLE_IDLE, .file = THREADING, .shares_site = true },
 	{ "*join", ROLE_IDLE, .file = THREADING, .shares_site = true },
 	{ "_shutdown", ROLE_IDLE, .file = THREADING, .shares_site = true },
+	{ "*get", ROLE_IDLE, .file = "*/multiprocessing/queues.py", .shares_site = true },
 	{ "_queue_SimpleQueue_get*", .role = ROLE_NOT_LOCK },
 	{ "PyThread_acquire_lock_timed*", ROLE_NOT_LOCK, .caller = "_queue.*" },
 	{ "_PyParkingLot_Park", ROLE_NOT_LOCK, .caller = "_queue.*" },

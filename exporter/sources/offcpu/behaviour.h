@@ -21,6 +21,7 @@ struct wait_place {
 	uint64_t program; /* the same for all processes of one name in one cgroup */
 	uint32_t site;
 	enum wait_reason reason; /* as the probes gave it */
+	uint64_t function; /* a hash of the innermost of the program's own, or 0 if not known */
 };
 
 struct visits {
@@ -66,13 +67,11 @@ bool behaviour_is_unusual_turn(struct behaviour *behaviour, const struct wait_pl
 
 /*
  * In some pools one idle thread waits for work while it holds a mutex, and the others queue on that
- * mutex: the leader and its followers. The first notes where a program's `function` waits for work.
+ * mutex: the leader and its followers. The first notes a place where a function may wait for work.
  * The second tells whether a wait for a mutex in that same function is a follower's.
  */
-void behaviour_add_receiver(struct behaviour *behaviour, const struct wait_place *place,
-			    const char *function);
-bool behaviour_is_follower(struct behaviour *behaviour, const struct wait_place *place,
-			   const char *function);
+void behaviour_add_receiver(struct behaviour *behaviour, const struct wait_place *place);
+bool behaviour_is_follower(struct behaviour *behaviour, const struct wait_place *place);
 
 /* What was finally decided for a wait. */
 struct wait_verdict {

@@ -2,12 +2,12 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
-#include <sys/utsname.h>
 
 #include "exporter/base/clock.h"
 #include "exporter/base/log.h"
 #include "exporter/probes/iterator_reading.h"
 #include "exporter/probes/map_reading.h"
+#include "exporter/sources/offcpu/stack_hook.h"
 #include "exporter/sources/offcpu/syscalls.h"
 
 #include "bpf/offcpu/offcpu.skel.h"
@@ -112,57 +112,6 @@ uint64_t scheduler_probes_cpu_ns(const struct scheduler_probes *probes)
 	return __atomic_load_n(&probes->skeleton->bss->scheduling_ns[0], __ATOMIC_RELAXED);
 }
 
-/* How a probe gets to run just after a switch: see bpf/offcpu/wait_stack.bpf.h. */
-enum stack_hook {
-	HOOK_INTERRUPT,
-	HOOK_TRACEPOINT,
-	HOOK_KPROBE,
-};
-
-static bool has_tracepoint(const char *name)
-{
-	return libbpf_find_vmlinux_btf_id(name, BPF_TRACE_RAW_TP) > 0;
-}
-
-/* Only x86 traces the interrupt. PREEMPT_RT leaves its work to a thread, and Xen PV has its own. */
-static enum stack_hook choose_hook(struct scheduler_probes *probes)
-{
-	g_autofree char *xen =
-		g_build_filename(collector_flag(source_host(probes->context), "path.sysfs"),
-				 "hypervisor/guest_type", NULL);
-	g_autofree char *guest_type = NULL;
-	struct utsname system;
-
-	uname(&system);
-	g_file_get_contents(xen, &guest_type, NULL, NULL);
-	if (g_str_equal(system.machine, "x86_64") && !strstr(system.version, "PREEMPT_RT") &&
-	    g_strcmp0(guest_type, "PV\n") != 0 && has_tracepoint("irq_work_entry"))
-		return HOOK_INTERRUPT;
-	return has_tracepoint("sched_exit_tp") ? HOOK_TRACEPOINT : HOOK_KPROBE;
-}
-
-/* Stores them in one call, since the kernel waits for an RCU grace period after each. */
-static int make_doorbells(struct offcpu_bpf *skeleton)
-{
-	__u32 n_cpus = bpf_map__max_entries(skeleton->maps.doorbells), n_made = 0;
-	g_autofree __u32 *cpus = g_new(__u32, n_cpus);
-	g_autofree int *fds = g_new(int, n_cpus);
-	int r = 0;
-
-	for (; r == 0 && n_made < n_cpus; n_made++) {
-		cpus[n_made] = n_made;
-		fds[n_made] = bpf_map_create(MAP_TYPE_USER_RINGBUF, "doorbell", 0, 0, getpagesize(),
-					     NULL);
-		r = MIN(fds[n_made], 0);
-	}
-	r = r	  ?:
-		    bpf_map_update_batch(bpf_map__fd(skeleton->maps.doorbells), cpus, fds, &n_cpus,
-					 NULL);
-	while (n_made)
-		fd_clear(&fds[--n_made]);
-	return r;
-}
-
 static int load(struct scheduler_probes *probes, enum stack_hook hook, struct error *err)
 {
 	struct offcpu_bpf *skeleton = probes->skeleton;
@@ -182,7 +131,7 @@ static int load(struct scheduler_probes *probes, enum stack_hook hook, struct er
 	int r = offcpu_bpf__load(skeleton);
 
 	if (r == 0 && hook == HOOK_INTERRUPT)
-		r = make_doorbells(skeleton);
+		r = stack_hook_make_doorbells(skeleton->maps.doorbells);
 	if (r == 0)
 		r = bpf_map_update_elem(bpf_map__fd(skeleton->maps.waits),
 					&(__u64){ OVERFLOW_SERIES }, &(struct cgroup_waits){},
@@ -230,7 +179,8 @@ static int start(struct scheduler_probes *probes, unsigned int type_id, struct e
 
 	/* libbpf warns of a missing tracepoint. The shared probes have by now taken over its
 	 * messages. */
-	enum stack_hook hook = choose_hook(probes);
+	enum stack_hook hook =
+		stack_hook_choose(collector_flag(source_host(probes->context), "path.sysfs"));
 
 	r = load(probes, hook, err);
 	if (r < 0)

@@ -122,8 +122,9 @@ static void decide_by_stack(struct stall_detector *detector, struct wait *wait)
 	wait->verdict = (struct wait_verdict){ reason, rule->role == ROLE_IDLE, rule };
 	wait->is_decided = rule->role == ROLE_IDLE || rule->role == ROLE_WORK ||
 			   (STALL_REASONS >> reason & 1 && !rule->may_guard_queue);
+	wait->place.function = meaning.function ? text_hash(meaning.function) : 0;
 	if (meaning.function && may_receive_work(wait))
-		behaviour_add_receiver(detector->behaviour, &wait->place, meaning.function);
+		behaviour_add_receiver(detector->behaviour, &wait->place);
 }
 
 static void decide_by_behaviour(struct stall_detector *detector, struct wait *wait)
@@ -131,14 +132,9 @@ static void decide_by_behaviour(struct stall_detector *detector, struct wait *wa
 	struct wait_place place = wait->place;
 
 	place.reason = wait->verdict.reason;
-	if (place.reason != REASON_LOCK) {
+	if (place.reason != REASON_LOCK)
 		wait->verdict.is_idle = behaviour_is_idle(detector->behaviour, &place);
-		return;
-	}
-
-	const char *function = rules_match(detector->rules, wait->stack).function;
-
-	if (function && behaviour_is_follower(detector->behaviour, &place, function))
+	else if (place.function && behaviour_is_follower(detector->behaviour, &place))
 		wait->verdict = (struct wait_verdict){ REASON_PARK, true, wait->verdict.rule };
 }
 

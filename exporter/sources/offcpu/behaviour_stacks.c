@@ -1,0 +1,94 @@
+/* Chooses the stacks that stand for the waits that got none. */
+#include "exporter/sources/offcpu/behaviour_records.h"
+
+static bool is_whole(const struct stack *stack)
+{
+	return !g_str_equal(stack->frames[stack->n_frames - 1]->kind, FRAME_KIND_MARKER);
+}
+
+/* The kernel's part differs with how the stack was taken, and tells nothing about the caller. */
+static bool have_same_user_frames(const struct stack *a, const struct stack *b)
+{
+	for (uint32_t i = a->n_frames, j = b->n_frames; a != b && i > 0 && j > 0; i--, j--) {
+		if (g_str_equal(a->frames[i - 1]->kind, FRAME_KIND_KERNEL))
+			return g_str_equal(b->frames[j - 1]->kind, FRAME_KIND_KERNEL);
+		if (!frame_equal(a->frames[i - 1], b->frames[j - 1]))
+			return false;
+	}
+	return true;
+}
+
+static bool differs(const struct example *example, const struct stack *stack)
+{
+	return example->stack && is_whole(example->stack) && is_whole(stack) &&
+	       !have_same_user_frames(example->stack, stack);
+}
+
+/* Weighted reservoir sampling. A broken stack never replaces a whole one. */
+static void offer(struct behaviour *behaviour, struct example *example, struct stack *stack,
+		  uint64_t weight)
+{
+	bool had_whole = example->stack && is_whole(example->stack);
+
+	if (had_whole && !is_whole(stack))
+		return;
+	if (example->chosen_ns != behaviour->now_ns || !had_whole)
+		example->weight = 0;
+	example->chosen_ns = behaviour->now_ns;
+	example->weight += weight;
+	if (g_rand_double(behaviour->random) * example->weight > weight)
+		return;
+	stack_ref(stack);
+	stack_unref(example->stack);
+	example->stack = stack;
+}
+
+void behaviour_add_stack(struct behaviour *behaviour, const struct wait_place *place,
+			 struct stack *stack, uint64_t weight)
+{
+	struct usage *usage = usage_use(thread_use(behaviour, place), place);
+	struct site *site = site_use(behaviour, place->site);
+
+	if (differs(&usage->example, stack))
+		site->varied_ns = behaviour->now_ns;
+	site->n_equal_stacks =
+		differs(&site->example, stack) ? 0 : site->n_equal_stacks + is_whole(stack);
+	offer(behaviour, &usage->example, stack, weight);
+	offer(behaviour, &site->example, stack, weight);
+	offer(behaviour, &site_use(behaviour, program_key(place))->example, stack, weight);
+}
+
+static struct stack *site_stack(const struct behaviour *behaviour, uint64_t key)
+{
+	const struct site *site = site_find(behaviour, key);
+
+	return site ? site->example.stack : NULL;
+}
+
+/* A thread that has been woken waits for a CPU in the stack in which it was blocked. */
+static struct stack *stack_at_wakeup(const struct behaviour *behaviour, const struct thread *thread)
+{
+	const struct usage *longest = thread->usages;
+
+	for (const struct usage *usage = longest; usage < thread->usages + SITES_PER_THREAD;
+	     usage++)
+		if (usage->time_ns > longest->time_ns)
+			longest = usage;
+	return longest->example.stack ?: site_stack(behaviour, longest->site);
+}
+
+struct stack *behaviour_stack(struct behaviour *behaviour, const struct wait_place *place)
+{
+	struct thread *thread = thread_use(behaviour, place);
+	struct stack *own = usage_use(thread, place)->example.stack;
+	const struct site *site = site_find(behaviour, place->site);
+
+	if (site && site->n_equal_stacks >= UNIFORM_STACKS && !(own && is_whole(own)))
+		return site->example.stack;
+	if (own || (place->reason != REASON_RUNQUEUE && place->reason != REASON_THROTTLED))
+		return own ?: site_stack(behaviour, place->site);
+	/* These sites are one for each process, and a short-lived one may have got no stack. */
+	return stack_at_wakeup(behaviour, thread)	  ?:
+		       site_stack(behaviour, place->site) ?:
+							    site_stack(behaviour, program_key(place));
+}
