@@ -82,17 +82,20 @@ static __always_inline void observe_blocked(struct observation *seen, const stru
 	__u64 length_ns = ending->parts.ns[PART_BLOCKED];
 
 	seen->site = wait->site;
-	seen->verdict = wait->verdict;
 	if ((wait->reason == REASON_IO || wait->reason == REASON_POLL) &&
-	    wait_was_for_reply(wait, task, length_ns)) {
+	    wait_was_for_reply(wait, task, length_ns))
 		seen->site |= SITE_AWAITS_REPLY;
-		seen->verdict = site_verdict(seen->site);
-	}
+	/* The daemon may have judged the site while the thread waited there. */
+	seen->verdict = site_verdict(seen->site) ?: seen->site == wait->site ? wait->verdict : 0;
+	if (seen->verdict & SITE_HOME)
+		wait->turn_start_ns = ending->end_ns;
+	turn_add_wait(wait, seen, length_ns, true);
 	seen->timed_out = wait_timed_out(task, ending->start_ns, ending->end_ns);
 
-	/* A sleep is meant to time out. */
-	bool is_cut_short = !(seen->verdict & SITE_HOME) &&
-			    (length_ns >= REVIEW_NS || wait->retry.site) &&
+	/* A sleep is meant to time out. A signal may interrupt a lock that passes for a home so
+	 * far. */
+	bool is_home = seen->verdict & SITE_HOME && (seen->verdict & SITE_KNOWN || seen->timed_out);
+	bool is_cut_short = !is_home && (length_ns >= REVIEW_NS || wait->retry.site) &&
 			    (seen->timed_out ? wait->reason != REASON_SLEEP :
 					       wait_was_signalled(address_of(task)));
 
@@ -131,14 +134,14 @@ static __noinline bool review_blocked(struct cpu_state *cpu, struct task_wait *w
 	int pick = sampler_pick(seen, &cpu->budget);
 	struct count *count = &parts->counts[PART_BLOCKED];
 
-	/* A chain that goes on is no stall yet, but it will need a stack that was taken during it.
-	 */
+	/* A chain that goes on is no stall yet, but it needs a stack from while it lasts. */
 	cpu->stack_is_for_retry = goes_on;
 	if (goes_on)
 		seen->length_ns = 0;
 	review_book(account, seen, pick, count);
 	if (pick == PICK_NONE)
 		return false;
+	wait->retry.is_sampled |= goes_on;
 	account->stack_epoch = epoch;
 	count->longest.end_ns = ending->start_ns + length_ns;
 	parts->reasons[PART_BLOCKED] = wait->reason;
@@ -159,6 +162,7 @@ static __noinline bool review_runnable(struct cpu_state *cpu, struct task_wait *
 	seen->time_ns = review_time(wait, ending, part);
 	if (!seen->time_ns)
 		return false;
+	turn_add_wait(wait, seen, seen->length_ns, false);
 	seen->site = process_site(wait, task, reason);
 
 	struct account *account =
@@ -196,8 +200,6 @@ static __noinline void review_wait(struct cpu_state *cpu, struct task_struct *ta
 	for (int part = 0; part < MAX_PARTS; part++)
 		parts->counts[part].samples = 0;
 	cpu->stack_is_for_retry = false;
-	if (wait->turn_start_ns != cpu->ending.end_ns)
-		turn_add_wait(wait, &cpu->ending.parts);
 	/* Being preempted between two retries does not end their chain. */
 	if (!wait->blocked)
 		wait->retry.resumed_ns += cpu->ending.end_ns - cpu->ending.start_ns;

@@ -72,8 +72,10 @@ static __always_inline void site_locate(struct task_wait *wait, struct task_stru
 				     wait->reason);
 	wait->place = place_of(regs, wait->reason);
 	wait->verdict = site_verdict(wait->site);
-	/* Until the daemon knows better, an event loop's wait is its home. */
-	if (!wait->verdict && wait->reason == REASON_POLL)
+	/* Until the daemon knows better, an event loop's wait is its home, but a client's is not.
+	 */
+	if (!wait->verdict && wait->reason == REASON_POLL &&
+	    (site_verdict(wait->site | SITE_AWAITS_REPLY) & (SITE_KNOWN | SITE_HOME)) != SITE_KNOWN)
 		wait->verdict = SITE_HOME;
 }
 

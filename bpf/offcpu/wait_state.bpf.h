@@ -41,6 +41,7 @@ struct retry {
 	struct stack_id stack;
 	__u32 site; /* 0 if there is no chain */
 	__u8 reason;
+	bool is_sampled; /* but a stack that went to the daemon as a copy has no id */
 	bool has_stack;
 };
 

@@ -11,19 +11,25 @@
 #pragma once
 
 #include "bpf/offcpu/wait_accounts.bpf.h"
+#include "bpf/offcpu/wait_sampling.bpf.h"
 
 /* Between its waits, a chain may spend this share of its length so far, up to a limit. */
 #define RETRY_GAP_DIVISOR 16
 #define RETRY_MAX_GAP_NS 5000000
 
-static __always_inline void turn_add_wait(struct task_wait *wait, const struct wait_parts *parts)
+/* A short wait counts for the time that it is reviewed for, which covers the others before it. */
+static __always_inline void turn_add_wait(struct task_wait *wait, const struct observation *seen,
+					  __u64 length_ns, bool is_blocked)
 {
 	struct turn *turn = &wait->turn;
+	__u64 time_ns = length_ns >= REVIEW_NS ? length_ns : seen->time_ns;
 
+	/* The wait at home is no part of the turn that follows it. */
+	if (wait->turn_start_ns == seen->now_ns)
+		return;
 	if (turn->start_ns != wait->turn_start_ns)
 		*turn = (struct turn){ .start_ns = wait->turn_start_ns };
-	turn->blocked_ns += parts->ns[PART_BLOCKED];
-	turn->runnable_ns += parts->ns[PART_THROTTLED] + parts->ns[PART_RUNQUEUE];
+	*(is_blocked ? &turn->blocked_ns : &turn->runnable_ns) += time_ns;
 }
 
 __noinline int turn_report(struct task_wait *wait, __u64 now_ns)
@@ -95,7 +101,7 @@ static __noinline void retry_report(struct task_wait *wait, struct task_struct *
 		.count.longest = { .length_ns = retry_end(wait), .end_ns = retry->end_ns },
 	};
 
-	if (retry->has_stack && record.count.longest.length_ns >= STALL_MIN_NS)
+	if (retry->is_sampled && record.count.longest.length_ns >= STALL_MIN_NS)
 		count_for_thread(wait, task, site, retry->reason, &record);
 }
 

@@ -17,5 +17,11 @@ guint stack_hash(gconstpointer stack);
 gboolean stack_equal(gconstpointer a, gconstpointer b);
 DEFINE_AUTO(struct stack, stack_unref)
 
+/* Whether its root is a thread's first function, and no marker. */
+static inline bool stack_is_whole(const struct stack *stack)
+{
+	return !g_str_equal(stack->frames[stack->n_frames - 1]->kind, FRAME_KIND_MARKER);
+}
+
 /* Whether both ran the same functions in user space, at whatever lines. */
 bool stack_same_user_functions(const struct stack *a, const struct stack *b);

@@ -1,6 +1,7 @@
 """The waits that matter are found, idle ones are not, and one that never ends is seen."""
 
 import subprocess
+import sys
 import time
 
 import pytest
@@ -140,6 +141,42 @@ def test_a_slow_reply_is_a_stall_and_the_servers_wait_for_a_request_is_not(cgrou
         return [series.exemplar.labels["profile_id"] for series in found]
 
     wait_for(lambda: stall["id"] in dots(), "its dot")
+
+
+WORKER = """
+import queue, sys, threading, time
+def compute():
+    end = time.thread_time() + 0.3
+    while time.thread_time() < end:
+        sum(range(10000))
+def make_many_short_waits():
+    for _ in range(300):
+        time.sleep(0.001)
+def work():
+    while True:
+        job = jobs.get()
+        job()
+        print(flush=True)
+jobs = queue.Queue()
+threading.Thread(target=work, daemon=True).start()
+for line in sys.stdin:
+    jobs.put(globals()[line.strip()])
+"""
+
+
+def test_a_quiet_workers_first_slow_turn_is_a_stall_and_a_turn_of_waits_is_not(cgroup, watch):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    worker = cgroup.spawn(sys.executable, "-c", WORKER, **pipes)
+    daemon = watch("--profile.frequency=99")
+    wait_for(lambda: daemon.folded(type="offcpu", seconds=1).under("Queue.get"), "its home")
+    for job in b"compute\n", b"make_many_short_waits\n":
+        worker.stdin.write(job)
+        worker.stdout.readline()
+        wait_for(lambda: daemon.folded(type="offcpu", seconds=0.3).under("Queue.get"), "its return")
+
+    [stall] = stalls(daemon, reason="busy")
+    assert stall["function"] == "compute" and stall["seconds"] > 0.29
+    assert daemon.folded(id=stall["id"]).share_under("compute") > 0.8
 
 
 @pytest.mark.guest("amd64-6.1", "arm64")

@@ -194,7 +194,7 @@ UNIT_TEST(a_wait_with_no_evidence_is_idle_however_long)
 				    REASON_OTHER };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(reasons); i++) {
-		sample(1 + i, HOME, reasons[i], 145000, "main;rest");
+		sample(1 + i, HOME + 2 * i, reasons[i], 145000, "main;rest");
 		expect_stalls("");
 		assert_int_equal(time_under("rest", true), 145000);
 	}
@@ -268,6 +268,30 @@ UNIT_TEST(a_slow_reply_is_a_stall_but_a_subscription_is_idle)
 	book(1, REPLY, REASON_IO, 4000, 5, 5);
 	sample(1, REPLY, REASON_IO, 6000, "main;subscribe");
 	expect_stalls("");
+}
+
+UNIT_TEST(replies_are_active_however_slow_for_a_worker_or_a_paced_client)
+{
+	sample(1, HOME, REASON_PARK, 1000, "main;next_job");
+	book(1, HOME, REASON_PARK, 1000, 50, 50);
+	book(1, REPLY, REASON_IO, 7000, 50, 50);
+	sample(1, REPLY, REASON_IO, 300, "main;ask");
+	expect_stalls("io:300:ask:");
+
+	use_frames((struct user_frames){});
+	book(1, INNER, REASON_SLEEP, 2000, 200, 0);
+	book(1, REPLY, REASON_IO, 7000, 200, 200);
+	sample(1, REPLY, REASON_IO, 250, "main;ask");
+	expect_stalls("io:250:ask:");
+}
+
+UNIT_TEST(a_verdict_of_lock_does_not_confirm_itself)
+{
+	sample(1, INNER, REASON_PARK, 200, "main;read;pthread_rwlock_rdlock");
+	expect_stalls("lock:200:read:rwlock");
+	sample(2, INNER, REASON_LOCK, 9000, "main;rest;sem_wait");
+	expect_stalls("");
+	assert_false(world.flags[INNER >> 8] & SITE_LOCK);
 }
 
 UNIT_TEST(a_thread_for_each_request_needs_no_home)
@@ -350,7 +374,9 @@ UNIT_TEST(turns_that_are_all_slow_are_stalls_only_in_an_event_loop)
 	slow_turn(3000, "main;encode");
 	expect_stalls("busy:3000:encode:");
 
+	use_frames((struct user_frames){});
 	book(1, HOME, REASON_POLL, 2000, 1, 1);
+	slow_turn(60, "main;encode");
 	slow_turn(200, "main;encode");
 	expect_stalls("busy:200:encode:");
 }
@@ -408,6 +434,8 @@ int main(void)
 		DETECTOR_TEST(a_pools_leader_is_idle_though_its_threads_are_mostly_elsewhere),
 		DETECTOR_TEST(a_wait_that_nobody_chose_is_a_stall_if_long_or_frequent),
 		DETECTOR_TEST(a_slow_reply_is_a_stall_but_a_subscription_is_idle),
+		DETECTOR_TEST(replies_are_active_however_slow_for_a_worker_or_a_paced_client),
+		DETECTOR_TEST(a_verdict_of_lock_does_not_confirm_itself),
 		DETECTOR_TEST(a_thread_for_each_request_needs_no_home),
 		DETECTOR_TEST(the_stack_decides_the_reason_and_tells_the_counters_and_the_probes),
 		DETECTOR_TEST(a_python_lock_is_told_from_a_queue_by_python_frames),

@@ -8,6 +8,7 @@
 #define MIN_HOME_NS NS_PER_SECOND /* and the thread has spent this long there */
 /* A thread that does little but wait for replies is a busy client if they come this fast. */
 #define QUICK_REPLY_NS (20 * NS_PER_MS)
+#define LONG_POLL_NS NS_PER_SECOND
 #define LATE_FACTOR 8
 #define RARE_TURNS_FACTOR 4
 #define LONG_TURN_FACTOR 4
@@ -45,15 +46,20 @@ static double mean_ns(const struct site *site)
 	return site->visits >= 1 ? site->time_ns / site->visits : INFINITY;
 }
 
+static bool may_be_home(const struct usage *usage)
+{
+	return usage->is_idle && usage->time_ns >= MIN_HOME_NS && is_chosen(usage->reason) &&
+	       !(usage->site & SITE_AWAITS_REPLY) && usage->reason != REASON_SLEEP &&
+	       usage->reason != REASON_OTHER;
+}
+
 /* Whether waits at `site` look like delays of the requests that arrive at `home`. */
 static bool is_detour_from(const struct behaviour *behaviour, const struct usage *home,
 			   const struct usage *usage, const struct site *site)
 {
 	const struct site *at_home = site_find(behaviour, home->site);
 
-	if (!at_home || home == usage || !home->is_idle || home->time_ns < MIN_HOME_NS ||
-	    !is_chosen(home->reason) || home->site & SITE_AWAITS_REPLY ||
-	    home->reason == REASON_SLEEP || home->reason == REASON_OTHER)
+	if (!at_home || home == usage || !may_be_home(home))
 		return false;
 
 	/* An event loop's timers are work too, but far weaker evidence than being woken. */
@@ -78,8 +84,7 @@ static bool is_detour(const struct behaviour *behaviour, const struct thread *th
 	     home++) {
 		if (!is_detour_from(behaviour, home, usage, site))
 			continue;
-		/* It is the same home at another depth, as after a JIT compiler has replaced a
-		 * caller. */
+		/* It is the same home at another depth, as after a JIT compilation. */
 		if (usage->function && home->function == usage->function &&
 		    home->reason == usage->reason)
 			return false;
@@ -88,11 +93,34 @@ static bool is_detour(const struct behaviour *behaviour, const struct thread *th
 	return has_home;
 }
 
+/*
+ * Whether a thread that waits for replies at `site` is a client. A subscriber or a long poll also
+ * sends and then waits, but it does little else.
+ */
+static bool has_other_business(const struct behaviour *behaviour, const struct thread *thread,
+			       const struct usage *usage, const struct site *site)
+{
+	if (mean_ns(site) >= LONG_POLL_NS)
+		return share_of(thread, usage) < 0.5;
+	for (const struct usage *other = thread->usages; other < thread->usages + SITES_PER_THREAD;
+	     other++) {
+		const struct site *there =
+			other == usage ? NULL : site_find(behaviour, other->site);
+
+		if (there && may_be_home(other) && there->woken >= MIN_ARRIVALS)
+			return true;
+		/* It paces its requests. */
+		if (there && other->reason == REASON_SLEEP &&
+		    there->visits >= MAX(MIN_ARRIVALS, site->visits / 2))
+			return true;
+	}
+	return share_of(thread, usage) < 0.5;
+}
+
 /* As in a server that starts a thread for each request, where no thread has a home. */
 static bool has_passing_threads(const struct site *site)
 {
-	return site->threads >= MAX(MIN_ARRIVALS, site->visits / 4) &&
-	       mean_ns(site) < NS_PER_SECOND;
+	return site->threads >= MAX(MIN_ARRIVALS, site->visits / 4) && mean_ns(site) < LONG_POLL_NS;
 }
 
 bool behaviour_is_idle(struct behaviour *behaviour, const struct wait_place *place)
@@ -102,15 +130,13 @@ bool behaviour_is_idle(struct behaviour *behaviour, const struct wait_place *pla
 	const struct site *site = site_use(behaviour, place->site);
 	double share = share_of(thread, usage);
 
-	/* A subscriber or a long poll also sends, and then waits: but it does little else. */
 	if (place->site & SITE_AWAITS_REPLY)
-		return share >= 0.5 && mean_ns(site) >= QUICK_REPLY_NS &&
-		       !has_passing_threads(site);
+		return mean_ns(site) >= QUICK_REPLY_NS && !has_passing_threads(site) &&
+		       !has_other_business(behaviour, thread, usage, site);
 	if (place->reason == REASON_POLL || place->reason == REASON_OTHER)
 		return true;
 
-	/* Once clearly a detour, it stays one while it gets worse, until it is nearly all that
-	 * there is. */
+	/* A clear detour stays one as it gets worse, until the thread does little else. */
 	usage->is_detour &= share < 0.9;
 	if (usage->is_detour || share >= 0.5 || !is_detour(behaviour, thread, usage, site))
 		return !usage->is_detour;
@@ -121,12 +147,15 @@ bool behaviour_is_idle(struct behaviour *behaviour, const struct wait_place *pla
 bool behaviour_is_late(struct behaviour *behaviour, const struct wait_place *place,
 		       int64_t length_ns)
 {
+	if (!(place->site & SITE_AWAITS_REPLY))
+		return true;
+
 	struct thread *thread = thread_use(behaviour, place);
+	const struct site *site = site_use(behaviour, place->site);
 
 	/* For a consumer of a busy queue, the usual gaps between messages are no stalls. */
-	if (!(place->site & SITE_AWAITS_REPLY) || share_of(thread, usage_use(thread, place)) < 0.5)
-		return true;
-	return length_ns >= LATE_FACTOR * mean_ns(site_use(behaviour, place->site));
+	return length_ns >= LATE_FACTOR * mean_ns(site) ||
+	       has_other_business(behaviour, thread, usage_use(thread, place), site);
 }
 
 bool behaviour_is_unusual_turn(struct behaviour *behaviour, const struct wait_place *home,

@@ -44,6 +44,10 @@ void behaviour_advance(struct behaviour *behaviour, int64_t now_ns);
 /* The site of a wait that has not ended, where the probes cannot tell whether it awaits a reply. */
 uint32_t behaviour_likely_site(const struct behaviour *behaviour, uint32_t site);
 
+/* The reason that the kernel alone would give a wait at that place. */
+enum wait_reason behaviour_first_reason(struct behaviour *behaviour,
+					const struct wait_place *place);
+
 void behaviour_add_visits(struct behaviour *behaviour, const struct wait_place *place,
 			  struct visits visits);
 

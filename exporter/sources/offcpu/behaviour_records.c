@@ -168,6 +168,16 @@ uint32_t behaviour_likely_site(const struct behaviour *behaviour, uint32_t site)
 									  site;
 }
 
+enum wait_reason behaviour_first_reason(struct behaviour *behaviour, const struct wait_place *place)
+{
+	struct site *site = site_use(behaviour, place->site);
+
+	if (!site->has_reason)
+		site->reason = place->reason;
+	site->has_reason = true;
+	return site->reason;
+}
+
 void behaviour_add_visits(struct behaviour *behaviour, const struct wait_place *place,
 			  struct visits visits)
 {

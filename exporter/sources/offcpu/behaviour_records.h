@@ -26,6 +26,8 @@ struct site {
 	struct example example;
 	unsigned int n_equal_stacks;
 	bool shares_site, is_poll;
+	bool has_reason;
+	uint8_t reason; /* the first that the probes gave, which no verdict can have changed */
 	/* When each last happened, or 0. */
 	int64_t varied_ns, idle_ns, active_ns, lock_ns, not_lock_ns;
 };

@@ -1,11 +1,6 @@
 /* Chooses the stacks that stand for the waits that got none. */
 #include "exporter/sources/offcpu/behaviour_records.h"
 
-static bool is_whole(const struct stack *stack)
-{
-	return !g_str_equal(stack->frames[stack->n_frames - 1]->kind, FRAME_KIND_MARKER);
-}
-
 /* The kernel's part differs with how the stack was taken, and tells nothing about the caller. */
 static bool have_same_user_frames(const struct stack *a, const struct stack *b)
 {
@@ -20,7 +15,7 @@ static bool have_same_user_frames(const struct stack *a, const struct stack *b)
 
 static bool differs(const struct example *example, const struct stack *stack)
 {
-	return example->stack && is_whole(example->stack) && is_whole(stack) &&
+	return example->stack && stack_is_whole(example->stack) && stack_is_whole(stack) &&
 	       !have_same_user_frames(example->stack, stack);
 }
 
@@ -28,9 +23,9 @@ static bool differs(const struct example *example, const struct stack *stack)
 static void offer(struct behaviour *behaviour, struct example *example, struct stack *stack,
 		  uint64_t weight)
 {
-	bool had_whole = example->stack && is_whole(example->stack);
+	bool had_whole = example->stack && stack_is_whole(example->stack);
 
-	if (had_whole && !is_whole(stack))
+	if (had_whole && !stack_is_whole(stack))
 		return;
 	if (example->chosen_ns != behaviour->now_ns || !had_whole)
 		example->weight = 0;
@@ -52,7 +47,7 @@ void behaviour_add_stack(struct behaviour *behaviour, const struct wait_place *p
 	if (differs(&usage->example, stack))
 		site->varied_ns = behaviour->now_ns;
 	site->n_equal_stacks =
-		differs(&site->example, stack) ? 0 : site->n_equal_stacks + is_whole(stack);
+		differs(&site->example, stack) ? 0 : site->n_equal_stacks + stack_is_whole(stack);
 	offer(behaviour, &usage->example, stack, weight);
 	offer(behaviour, &site->example, stack, weight);
 	offer(behaviour, &site_use(behaviour, program_key(place))->example, stack, weight);
@@ -83,7 +78,7 @@ struct stack *behaviour_stack(struct behaviour *behaviour, const struct wait_pla
 	struct stack *own = usage_use(thread, place)->example.stack;
 	const struct site *site = site_find(behaviour, place->site);
 
-	if (site && site->n_equal_stacks >= UNIFORM_STACKS && !(own && is_whole(own)))
+	if (site && site->n_equal_stacks >= UNIFORM_STACKS && !(own && stack_is_whole(own)))
 		return site->example.stack;
 	if (own || (place->reason != REASON_RUNQUEUE && place->reason != REASON_THROTTLED))
 		return own ?: site_stack(behaviour, place->site);

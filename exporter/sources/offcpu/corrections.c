@@ -80,24 +80,30 @@ void corrections_add_active(struct corrections *corrections, uint64_t cgroup_id,
 	correction_of(corrections->by_cgroup, cgroup_id)->active_ns[reason] += time_ns;
 }
 
-static void add_wait(struct moved_waits *waits, uint64_t length_ns, int sign)
+static void add_waits(struct moved_waits *waits, uint64_t length_ns, int64_t n)
 {
-	waits->total_ns += sign * (int64_t)length_ns;
-	waits->buckets[wait_bucket(length_ns)] += sign;
+	waits->total_ns += n * (int64_t)length_ns;
+	waits->buckets[wait_bucket(length_ns)] += n;
 }
 
 void corrections_move(struct corrections *corrections, uint64_t cgroup_id, enum wait_reason from,
-		      enum wait_reason to, uint64_t time_ns, uint64_t length_ns)
+		      enum wait_reason to, const struct count *count)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&corrections->lock);
 	struct correction *correction = correction_of(corrections->by_cgroup, cgroup_id);
+	uint64_t longest_ns = count->longest.length_ns;
+	int64_t n_others = MAX(count->samples, 1) - 1;
+	/* Only the longest has a length of its own. */
+	uint64_t mean_ns = (MAX(count->value, longest_ns) - longest_ns) / MAX(n_others, 1);
 
-	correction->moved_ns[from] -= time_ns;
-	correction->moved_ns[to] += time_ns;
-	if (!length_ns)
+	correction->moved_ns[from] -= count->value;
+	correction->moved_ns[to] += count->value;
+	if (!longest_ns)
 		return;
-	add_wait(waits_of(correction, from), length_ns, -1);
-	add_wait(waits_of(correction, to), length_ns, 1);
+	add_waits(waits_of(correction, from), longest_ns, -1);
+	add_waits(waits_of(correction, to), longest_ns, 1);
+	add_waits(waits_of(correction, from), MIN(mean_ns, longest_ns), -n_others);
+	add_waits(waits_of(correction, to), MIN(mean_ns, longest_ns), n_others);
 }
 
 void corrections_take(struct corrections *corrections, GHashTable *sums)

@@ -31,10 +31,9 @@ void corrections_free(struct corrections *corrections);
 
 void corrections_add_active(struct corrections *corrections, uint64_t cgroup_id,
 			    enum wait_reason reason, uint64_t time_ns);
-/* Moves `time_ns` in the counters, and one wait of `length_ns` in the histograms unless that is 0.
- */
+/* Moves its time in the counters, and its sampled waits that have ended in the histograms. */
 void corrections_move(struct corrections *corrections, uint64_t cgroup_id, enum wait_reason from,
-		      enum wait_reason to, uint64_t time_ns, uint64_t length_ns);
+		      enum wait_reason to, const struct count *count);
 
 /* Adds those made since the last call to a table. */
 void corrections_take(struct corrections *corrections, GHashTable *sums);

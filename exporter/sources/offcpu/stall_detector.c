@@ -17,6 +17,7 @@ struct stall_detector {
 	void *context;
 	struct behaviour *behaviour;
 	struct stack *unsampled;
+	GHashTable *site_times; /* the nanoseconds at each site, in this slice */
 };
 
 /* One of the slice's counts, on its way to a verdict. */
@@ -34,8 +35,13 @@ struct stall_detector *stall_detector_new(struct rules *rules, struct correction
 {
 	struct stall_detector *detector = g_new(struct stall_detector, 1);
 
-	*detector = (struct stall_detector){ rules,   corrections,     set_verdict,
-					     context, behaviour_new(), unsampled_stack_new() };
+	*detector = (struct stall_detector){ rules,
+					     corrections,
+					     set_verdict,
+					     context,
+					     behaviour_new(),
+					     unsampled_stack_new(),
+					     g_hash_table_new(NULL, NULL) };
 	return detector;
 }
 
@@ -45,6 +51,7 @@ void stall_detector_free(struct stall_detector *detector)
 		return;
 	behaviour_free(detector->behaviour);
 	stack_unref(detector->unsampled);
+	g_hash_table_unref(detector->site_times);
 	g_free(detector);
 }
 
@@ -67,6 +74,11 @@ static struct wait_place place_of(const struct raw_sample *raw)
 	};
 }
 
+static uint64_t site_time_ns(const struct stall_detector *detector, uint32_t site)
+{
+	return GPOINTER_TO_SIZE(g_hash_table_lookup(detector->site_times, GUINT_TO_POINTER(site)));
+}
+
 static void learn(struct stall_detector *detector, struct wait *wait, bool is_final)
 {
 	const struct count *count = &wait->raw->count;
@@ -81,6 +93,9 @@ static void learn(struct stall_detector *detector, struct wait *wait, bool is_fi
 	/* A sweep cannot tell what a wait that goes on is for. */
 	if (count->samples && !count->longest.end_ns)
 		wait->place.site = behaviour_likely_site(detector->behaviour, wait->place.site);
+	g_hash_table_insert(
+		detector->site_times, GUINT_TO_POINTER(wait->place.site),
+		GSIZE_TO_POINTER(site_time_ns(detector, wait->place.site) + count->value));
 	if (is_final)
 		behaviour_add_visits(detector->behaviour, &wait->place, visits);
 	if (wait->stack)
@@ -104,11 +119,16 @@ static bool may_receive_work(const struct wait *wait)
 static void decide_by_stack(struct stall_detector *detector, struct wait *wait)
 {
 	static const struct wait_rule none;
-	enum wait_reason reason = wait->place.reason;
+	enum wait_reason reason = behaviour_first_reason(detector->behaviour, &wait->place);
 
 	if (!wait->stack)
 		wait->stack = stack_ref(behaviour_stack(detector->behaviour, &wait->place) ?:
 						detector->unsampled);
+
+	/* An earlier verdict stands only for want of a stack, or it would confirm itself for ever.
+	 */
+	if (!stack_is_whole(wait->stack))
+		reason = wait->place.reason;
 
 	struct stack_meaning meaning = rules_apply(reason) ?
 					       rules_match(detector->rules, wait->stack) :
@@ -149,7 +169,7 @@ static void publish(struct stall_detector *detector, const struct wait *wait)
 				       raw->count.value);
 	if (reason != wait->place.reason)
 		corrections_move(detector->corrections, raw->origin.cgroup_id, wait->place.reason,
-				 reason, raw->count.value, raw->count.longest.length_ns);
+				 reason, &raw->count);
 	/* A verdict without a stack would stop the probes from taking one. */
 	if (rules_apply(reason) && wait->stack != detector->unsampled)
 		detector->set_verdict(
@@ -208,8 +228,9 @@ static bool is_stall(struct stall_detector *detector, const struct cut *cut,
 		return wait->is_decided ||
 		       behaviour_is_late(detector->behaviour, &wait->place, length_ns);
 	return STALL_REASONS >> wait->verdict.reason & 1 &&
-	       count->value >= MAX(FREQUENT_SHARE * (cut->span.to_ns - cut->span.from_ns),
-				   2 * STALL_MIN_NS);
+	       site_time_ns(detector, wait->place.site) >=
+		       MAX(FREQUENT_SHARE * (cut->span.to_ns - cut->span.from_ns),
+			   2 * STALL_MIN_NS);
 }
 
 static void add_stall(struct stall_detector *detector, const struct digest *digest,
@@ -297,4 +318,5 @@ void stall_detector_digest(struct stall_detector *detector, const struct digest 
 		finish(detector, digest, &waits[i]);
 		stack_unref(waits[i].stack);
 	}
+	g_hash_table_remove_all(detector->site_times);
 }
