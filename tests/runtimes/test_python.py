@@ -139,7 +139,7 @@ def test_waits_for_a_lock(cgroup, watch):
     play(cgroup, "locks", [sys.executable])
     daemon = watch()
     for chain in (("<module>", "locks", "take_briefly"), ("Thread.run", "take_for_ever")):
-        await_stack(daemon, *chain, "PyThread_acquire_lock_timed", type="offcpu", reason="park")
+        await_stack(daemon, *chain, "PyThread_acquire_lock_timed", type="offcpu", reason="lock")
 
 
 def test_no_stale_name_at_a_reused_address(cgroup, watch):

@@ -179,7 +179,8 @@ def test_exemplar_of_a_wait_leads_to_the_function(browser, story, proxy):
     query = f'cpulens_offcpu_seconds_bucket{{reason="lock",cgroup="{story.needle.path}"}}'
     found = exemplar(story, query, "wait_for_the_needle")
     browser.open(found.labels["profile_url"])
-    sentence = r"Thread \w+ of stalls \(pid \d+\) in (\S+) waited [\d.]+ m?s for a lock, until "
+    sentence = r"Thread \w+ of stalls \(pid \d+\) in (\S+) waited [\d.]+ m?s for a lock "
+    sentence += r"\(mutex\) in wait_for_the_needle, until "
     assert re.match(sentence, browser.text("#sentence"))[1] == story.needle.path
     assert "wait_for_the_needle" in browser.text("#stack")
     assert "lock" in browser.text("#stalls [aria-current=true]")

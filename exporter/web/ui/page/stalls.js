@@ -14,7 +14,7 @@ export const REASONS = {
   disk: "for a disk",
   memory: "for memory, in a page fault, reclaim or swap",
   io: "on a socket, a pipe or a terminal",
-  park: "parked on a condition variable, a semaphore or a runtime's lock",
+  park: "parked, as on a condition variable or a semaphore",
   poll: "for events, in epoll, poll, select or accept",
   sleep: "in a sleep, or for a child or a signal",
   other: "for another reason",
