@@ -224,11 +224,21 @@ def test_events_that_outnumber_counters_are_scaled(cgroup, count):
     """A busy CPU runs at 1 GHz there."""
     cgroup.spawn(WORKLOADS / "spin")
     daemon = count(",".join(TWELVE_EVENTS))
-    scrapes = []
-    for _ in range(12):
-        scrapes.append(daemon.metrics())
-        time.sleep(0.2)
 
+    def scrapes_with_every_counter_in_use():
+        """The daemon starts on half of them, and learns how many there are."""
+        found = []
+        for _ in range(12):
+            found.append(daemon.metrics())
+            time.sleep(0.2)
+        running, enabled = (
+            sum(growth(found[1], found[-1], name, event) for event in TWELVE_EVENTS)
+            for name in (RUNNING, ENABLED)
+        )
+        print(f"{12 * running / enabled:.1f} counters were in use")
+        return running / enabled > 6.5 / 12 and found
+
+    scrapes = wait_for(scrapes_with_every_counter_in_use, "seven counters to be in use")
     for event in TWELVE_EVENTS:
         totals = [scrape.total(EVENTS, event=event) for scrape in scrapes]
         cycles, enabled, running = (

@@ -96,7 +96,9 @@ void pmu_cpu_end_turn(struct pmu_cpu *cpu, enum pmu_share share)
 		enabled += !cpu->groups[i]->resting;
 		ran += pmu_group_end_turn(cpu->groups[i]);
 	}
-	if (cpu->turns > TURNS_PER_RETRY) {
+	/* A turn on a part of the PMU, as at the start, says little of how many counters it has. */
+	if (cpu->turns > TURNS_PER_RETRY ||
+	    (share == PMU_SHARE_ALL && cpu->share_before != share)) {
 		cpu->slots = cpu->group_count;
 		cpu->turns = 0;
 	} else if (ran < enabled) {
