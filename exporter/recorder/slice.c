@@ -72,7 +72,7 @@ struct window *slice_digest(const struct slice *slice, const struct input *input
 		else
 			add_sample(result->samples, raw, input);
 	}
-	if (inputs->len)
+	if (type->source->digest && inputs->len)
 		type->source->digest(type->state,
 				     &(struct digest){ &slice->cut, inputs, is_final, result });
 	return result;

@@ -20,18 +20,16 @@ enum wait_role {
 struct wait_rule {
 	const char *function;
 	enum wait_role role;
-	const char *detail; /* optional; becomes the label `detail` */
-
-	const char *file;   /* optional: the function's source file */
-	const char *caller; /* optional: the calling frame's function, or the name of its mapping */
-	/* Optional: the stack must have a frame of this kind, as earlier rules may depend on those.
-	 */
-	const char *needs_kind;
-
 	/* Locks and idle waits look alike to the probes here, so each long wait needs its stack. */
 	bool shares_site;
 	/* A pool's idle threads may queue on this kind of lock: see behaviour_is_follower(). */
 	bool may_guard_queue;
+	const char *detail; /* optional; becomes the label `detail` */
+
+	const char *file;   /* optional: the function's source file */
+	const char *caller; /* optional: the calling frame's function, or the name of its mapping */
+	/* Optional: the stack must have a frame of this kind, which earlier rules depend on. */
+	const char *needs_kind;
 };
 
 /* Frames that are not the program's own, which a list of stalls skips to find its `function`. */

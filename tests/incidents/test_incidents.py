@@ -163,11 +163,11 @@ def lock_labels(planted):
     return {"cgroup": planted.service.cgroup.path, "reason": "lock"}
 
 
-def buckets_of(planted):
+def buckets_of(planted, after):
     """Maps the `le` of each bucket that may hold the wait, given the tolerance, to its growth."""
     labels, seconds = lock_labels(planted), planted.truth.seconds
     grown, lower, grown_below = {}, 0, 0
-    for series in planted.after.metrics.select(BUCKET, **labels):
+    for series in after.metrics.select(BUCKET, **labels):
         le = series.labels["le"]
         cumulative = series.value - planted.before.metrics.total(BUCKET, le=le, **labels)
         if lower - tolerance(seconds) < seconds <= float(le) + tolerance(seconds):
@@ -178,9 +178,16 @@ def buckets_of(planted):
 
 @each("lock")
 def test_the_lock_histogram_has_the_wait(run, incident):
-    absent = [one for one in run.of(incident) if not any(buckets_of(one).values())]
-    if len(absent) > allowed_misses(len(run.windows)):
-        fail_with([f"{one}: its bucket did not grow: {buckets_of(one)}" for one in absent])
+    """A wait at a site that the probes do not know yet gets there once its window is recorded."""
+
+    def is_counted(one):
+        later = run.scrapes[one.window + WINDOW]
+        return any(buckets_of(one, later).values())
+
+    planted = run.of(incident)
+    fail_with([f"{one}: its bucket did not grow" for one in planted if not is_counted(one)])
+    at_once = [one for one in planted if any(buckets_of(one, one.after).values())]
+    assert len(at_once) >= len(planted) // 3, "the probes did not learn that it is a lock"
 
 
 def test_each_exemplar_of_a_lock_opens_a_lock_stall(run):

@@ -9,8 +9,8 @@ static const struct wait_rule rules[] = {
 	/* Only the GIL uses a condition variable: Python's own locks are semaphores. */
 	{ "take_gil", ROLE_LOCK, .detail = "GIL" },
 	{ "drop_gil", ROLE_LOCK, .detail = "GIL" },
-	{ CONDITION_WAIT, ROLE_LOCK, "GIL", .caller = "python*" },
-	{ CONDITION_WAIT, ROLE_LOCK, "GIL", .caller = "libpython*" },
+	{ CONDITION_WAIT, ROLE_LOCK, .detail = "GIL", .caller = "python*" },
+	{ CONDITION_WAIT, ROLE_LOCK, .detail = "GIL", .caller = "libpython*" },
 
 	/* Queues, events, semaphores and joins all sleep on a lock that nobody holds for work. */
 	{ "*wait", ROLE_NOT_LOCK, .file = THREADING, .shares_site = true },
@@ -21,13 +21,14 @@ static const struct wait_rule rules[] = {
 	{ "_queue_SimpleQueue_get*", .role = ROLE_NOT_LOCK },
 	{ "PyThread_acquire_lock_timed*", ROLE_NOT_LOCK, .caller = "_queue.*" },
 	{ "_PyParkingLot_Park", ROLE_NOT_LOCK, .caller = "_queue.*" },
-	{ "PyThread_acquire_lock_timed*", ROLE_LOCK, "Python lock", .needs_kind = PYTHON_KIND,
+	{ "PyThread_acquire_lock_timed*", ROLE_LOCK, .detail = "Python lock",
+	  .needs_kind = PYTHON_KIND,
 	  .shares_site = true },
-	{ "_PyParkingLot_Park", ROLE_LOCK, "Python lock", .needs_kind = PYTHON_KIND,
+	{ "_PyParkingLot_Park", ROLE_LOCK, .detail = "Python lock", .needs_kind = PYTHON_KIND,
 	  .shares_site = true },
 
 	/* The event loop has called a task or a callback, which must not block. */
-	{ "*_run", ROLE_WORK, "blocked event loop", .file = "*/asyncio/events.py" },
+	{ "*_run", ROLE_WORK, .detail = "blocked event loop", .file = "*/asyncio/events.py" },
 	{ "*do_GET", .role = ROLE_WORK },
 	{ "*do_POST", .role = ROLE_WORK },
 	{},

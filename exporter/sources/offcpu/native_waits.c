@@ -15,17 +15,19 @@ static const struct wait_rule rules[] = {
 
 	/* C, and C++'s std::shared_mutex, which calls the first. */
 	{ "*pthread_rwlock_*lock*", ROLE_LOCK, .detail = "rwlock" },
-	{ "*pthread_mutex_*lock*", ROLE_LOCK, "mutex", .may_guard_queue = true },
+	{ "*pthread_mutex_*lock*", ROLE_LOCK, .detail = "mutex", .may_guard_queue = true },
 	{ "__cxa_guard_acquire", ROLE_LOCK, .detail = "static initializer" },
 	{ "absl::*Mutex::LockSlow*", ROLE_LOCK, .detail = "mutex" },
 	{ "*pthread_*join*", .role = ROLE_NOT_LOCK },
 
 	/* Rust */
 	{ "std::sys*::RwLock::*_contended", ROLE_LOCK, .detail = "rwlock" },
-	{ "std::sys*::Mutex::lock_contended", ROLE_LOCK, "mutex", .may_guard_queue = true },
+	{ "std::sys*::Mutex::lock_contended", ROLE_LOCK, .detail = "mutex",
+	  .may_guard_queue = true },
 	{ "std::sys*::Condvar::wait*", .role = ROLE_NOT_LOCK },
 	{ "parking_lot::*RawRwLock::lock_*_slow", ROLE_LOCK, .detail = "rwlock" },
-	{ "parking_lot::*RawMutex::lock_slow", ROLE_LOCK, "mutex", .may_guard_queue = true },
+	{ "parking_lot::*RawMutex::lock_slow", ROLE_LOCK, .detail = "mutex",
+	  .may_guard_queue = true },
 	{ "tokio::*::park*", .role = ROLE_IDLE },
 	{ "rayon_core::sleep::*", .role = ROLE_IDLE },
 
