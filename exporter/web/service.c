@@ -13,6 +13,8 @@
 #define CONNECTION_MEMORY_BYTES (36 << 10)
 /* Room for those that have been dropped and are not yet closed. */
 #define SPARE_CONNECTIONS 16
+/* How long a daemon that is stopping waits for its clients to take their replies. */
+#define LAST_REPLIES_US (G_TIME_SPAN_SECOND / 2)
 
 struct service {
 	struct router *router;
@@ -25,6 +27,8 @@ struct service {
 	GMutex lock;
 	GCond drained, handed_over;
 	unsigned int n_threads;
+	unsigned int
+		n_unanswered; /* calls that were given to a handler, until their reply has gone */
 	/*
 	 * One idle thread is kept, since starting a thread is much of the cost of a small scrape.
 	 */
@@ -75,6 +79,12 @@ void service_drain(struct service *service)
 	g_cond_signal(&service->handed_over);
 	while (service->n_threads)
 		g_cond_wait(&service->drained, &service->lock);
+
+	int64_t deadline_us = g_get_monotonic_time() + LAST_REPLIES_US;
+
+	while (service->n_unanswered &&
+	       g_cond_wait_until(&service->drained, &service->lock, deadline_us))
+		;
 }
 
 void service_free(struct service *service)
@@ -146,6 +156,14 @@ static struct call *call_new(struct service *service, struct MHD_Connection *han
 	return call;
 }
 
+static void count_answer(struct service *service)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&service->lock);
+
+	if (--service->n_unanswered == 0)
+		g_cond_signal(&service->drained);
+}
+
 static void on_completed(void *context G_GNUC_UNUSED, struct MHD_Connection *handle G_GNUC_UNUSED,
 			 void **state, enum MHD_RequestTerminationCode code G_GNUC_UNUSED)
 {
@@ -153,6 +171,8 @@ static void on_completed(void *context G_GNUC_UNUSED, struct MHD_Connection *han
 
 	if (!call)
 		return;
+	if (call->handled)
+		count_answer(call->service);
 	connection_advance(call->client->connection, CONNECTION_IDLE, 0);
 	http_request_free(call->request);
 	web_settings_unref(call->settings);
@@ -222,6 +242,7 @@ static bool start_handler(struct call *call)
 		return false;
 	}
 	call->handled = true;
+	service->n_unanswered++;
 	advance(call, CONNECTION_HANDLER);
 	if (!give_to_a_thread(service, call)) {
 		http_fail(call->request, MHD_HTTP_SERVICE_UNAVAILABLE,
