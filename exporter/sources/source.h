@@ -24,6 +24,12 @@ struct cut {
 	bool ends_window;
 };
 
+/* The start of its span, on the clock of the BPF programs. */
+static inline int64_t cut_start_ns(const struct cut *cut)
+{
+	return cut->monotonic_ns - (cut->span.to_ns - cut->span.from_ns);
+}
+
 /* A raw sample, with as much of its stacks as is known. It only borrows these. */
 struct digest_input {
 	const struct raw_sample *raw;

@@ -1,8 +1,11 @@
 #include "exporter/sources/offcpu/corrections.h"
 
+#include "exporter/base/clock.h"
+
 struct corrections {
 	GMutex lock;
 	GHashTable *by_cgroup;
+	int64_t taken_ns; /* monotonic */
 };
 
 static void correction_free(gpointer correction)
@@ -40,7 +43,7 @@ GHashTable *correction_table_new(void)
 
 struct corrections *corrections_new(void)
 {
-	struct corrections *corrections = g_new(struct corrections, 1);
+	struct corrections *corrections = g_new0(struct corrections, 1);
 
 	g_mutex_init(&corrections->lock);
 	corrections->by_cgroup = correction_table_new();
@@ -87,7 +90,7 @@ static void add_waits(struct moved_waits *waits, uint64_t length_ns, int64_t n)
 }
 
 void corrections_move(struct corrections *corrections, uint64_t cgroup_id, enum wait_reason from,
-		      enum wait_reason to, const struct count *count)
+		      enum wait_reason to, const struct count *count, int64_t since_ns)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&corrections->lock);
 	struct correction *correction = correction_of(corrections->by_cgroup, cgroup_id);
@@ -100,10 +103,14 @@ void corrections_move(struct corrections *corrections, uint64_t cgroup_id, enum 
 	correction->moved_ns[to] += count->value;
 	if (!longest_ns)
 		return;
-	add_waits(waits_of(correction, from), longest_ns, -1);
 	add_waits(waits_of(correction, to), longest_ns, 1);
-	add_waits(waits_of(correction, from), MIN(mean_ns, longest_ns), -n_others);
 	add_waits(waits_of(correction, to), MIN(mean_ns, longest_ns), n_others);
+	/* A bucket cannot fall. Taking out a wait that it has shown would hide its next real one.
+	 */
+	if (corrections->taken_ns > since_ns)
+		return;
+	add_waits(waits_of(correction, from), longest_ns, -1);
+	add_waits(waits_of(correction, from), MIN(mean_ns, longest_ns), -n_others);
 }
 
 void corrections_take(struct corrections *corrections, GHashTable *sums)
@@ -116,4 +123,5 @@ void corrections_take(struct corrections *corrections, GHashTable *sums)
 	while (g_hash_table_iter_next(&iterator, &id, &correction))
 		correction_add(correction_of(sums, GPOINTER_TO_SIZE(id)), correction);
 	g_hash_table_remove_all(corrections->by_cgroup);
+	corrections->taken_ns = clock_monotonic_ns();
 }

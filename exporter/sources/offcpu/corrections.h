@@ -31,9 +31,12 @@ void corrections_free(struct corrections *corrections);
 
 void corrections_add_active(struct corrections *corrections, uint64_t cgroup_id,
 			    enum wait_reason reason, uint64_t time_ns);
-/* Moves its time in the counters, and its sampled waits that have ended in the histograms. */
+/*
+ * Moves its time in the counters, and its sampled waits that have ended in the histograms. None of
+ * those ended before the monotonic `since_ns`.
+ */
 void corrections_move(struct corrections *corrections, uint64_t cgroup_id, enum wait_reason from,
-		      enum wait_reason to, const struct count *count);
+		      enum wait_reason to, const struct count *count, int64_t since_ns);
 
 /* Adds those made since the last call to a table. */
 void corrections_take(struct corrections *corrections, GHashTable *sums);

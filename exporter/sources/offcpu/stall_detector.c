@@ -159,7 +159,7 @@ static void decide_by_behaviour(struct stall_detector *detector, struct wait *wa
 }
 
 /* Tells the counters and the probes, so that they agree with the profile. */
-static void publish(struct stall_detector *detector, const struct wait *wait)
+static void publish(struct stall_detector *detector, const struct cut *cut, const struct wait *wait)
 {
 	const struct raw_sample *raw = wait->raw;
 	enum wait_reason reason = wait->verdict.reason;
@@ -169,7 +169,7 @@ static void publish(struct stall_detector *detector, const struct wait *wait)
 				       raw->count.value);
 	if (reason != wait->place.reason)
 		corrections_move(detector->corrections, raw->origin.cgroup_id, wait->place.reason,
-				 reason, &raw->count);
+				 reason, &raw->count, cut_start_ns(cut));
 	/* A verdict without a stack would stop the probes from taking one. */
 	if (rules_apply(reason) && wait->stack != detector->unsampled)
 		detector->set_verdict(
@@ -277,7 +277,7 @@ static void finish(struct stall_detector *detector, const struct digest *digest,
 	if (!wait->is_decided) {
 		decide_by_behaviour(detector, wait);
 		if (digest->is_final)
-			publish(detector, wait);
+			publish(detector, digest->cut, wait);
 	}
 	if (wait->raw->count.value)
 		add_sample(digest, wait);
@@ -312,7 +312,7 @@ void stall_detector_digest(struct stall_detector *detector, const struct digest 
 			continue;
 		decide_by_stack(detector, &waits[i]);
 		if (waits[i].is_decided && digest->is_final)
-			publish(detector, &waits[i]);
+			publish(detector, digest->cut, &waits[i]);
 	}
 	for (guint i = 0; i < n_waits; i++) {
 		finish(detector, digest, &waits[i]);
