@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -88,12 +89,14 @@ def compare_with_elfutils(daemon, pid, tmp_path):
     for _ in range(6):
         stop(pid)
         expected.append(independent_stack(pid))
+        time.sleep(0.02)  # A wait of under 4 ms has only a chance of getting its stack.
         os.kill(pid, signal.SIGCONT)
         ran = Path(f"/proc/{pid}/schedstat").read_text
         before = int(ran().split()[0])
         wait_for(lambda: int(ran().split()[0]) > before + 5e6, "it to go on", interval=0.002)
 
-    seen = user_stacks(daemon, tmp_path, type="offcpu", reason="other", pid=pid)
+    # A stop within a wait for a lock has that reason.
+    seen = user_stacks(daemon, tmp_path, type="offcpu", pid=pid)
     for stack in expected:
         assert len(stack) > 4
         assert stack in seen
