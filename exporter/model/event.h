@@ -6,10 +6,35 @@
 
 #include "exporter/model/sample.h"
 
-/* Among a cause's labels, how it bears on its event. */
+/* Among a cause's labels, how it bears on the one before it. */
 #define LABEL_RELATION "relation"
+#define RELATION_HELD_LOCK "held_lock"
+#define RELATION_REPLIED "replied"
+#define RELATION_WOKE "woke" /* through a condition variable, a semaphore, a pipe or the like */
+#define RELATION_SIGNALLED "signalled"
+#define RELATION_EXITED "exited"
 #define RELATION_HELD_CPU "held_cpu"
+#define RELATION_USED_QUOTA "used_quota"
+#define RELATION_FAULTED "faulted"
+/* These are cgroups, and no chain: each bears on the stall itself. The largest comes first. */
+#define RELATION_WROTE_TO_DISK "wrote_to_disk"
 
+#define LABEL_ONGOING "ongoing"	  /* LABEL_TRUE on a stall that had not ended by its `end_ns` */
+#define LABEL_DEADLOCK "deadlock" /* LABEL_TRUE if its last cause is a thread that came before */
+#define LABEL_DEVICE "device"	  /* the disk that a thread waited for, or a cgroup wrote to */
+#define LABEL_PEER "peer"	  /* ADDRESS:PORT, of a cause that is no thread of this host */
+#define LABEL_BYTES "bytes"	  /* what a cgroup wrote */
+
+/*
+ * A cause covers the part of the stall that it accounts for. Its `reason`, `detail` and `function`
+ * say what it did for most of that time, and it has no `reason` if it ran. Outside the targets it
+ * has no `tid`, `thread` or samples.
+ *
+ * The causes divide the stall's time between their `samples`, which are in nanoseconds. The time
+ * that one spent waiting for the next is in the next one's samples, and its own `stack` is where it
+ * waited. A sample whose `count` is 0 has a stack that was taken at another time: the thread's usual
+ * one at that place, or one that it ran just before or after.
+ */
 struct event {
 	const char *type; /* as in a sample; NULL for a cause */
 	int64_t end_ns;	  /* on the wall clock */
