@@ -12,6 +12,8 @@ const struct label_key label_keys[] = {
 	{ .name = LABEL_TID, .is_number = true },
 	{ .name = LABEL_IDLE, .when_absent = "false" },
 	{ .name = LABEL_DETAIL, .when_absent = "[none]" },
+	{ .name = LABEL_CAUSE_CGROUP, .is_coarse = true },
+	{ .name = LABEL_CAUSE_COMM, .is_coarse = true },
 	{},
 };
 

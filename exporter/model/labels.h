@@ -20,6 +20,9 @@
 #define LABEL_IDLE "idle"	  /* LABEL_TRUE on a wait for work, and absent otherwise */
 #define LABEL_DETAIL "detail"	  /* a few words that narrow the reason, such as "row lock" */
 #define LABEL_FUNCTION "function" /* of a stall: the innermost frame of the program's own */
+/* Of a sample of blame: whose stack it is. Its other labels are those of the thread that waited. */
+#define LABEL_CAUSE_CGROUP "cause_cgroup"
+#define LABEL_CAUSE_COMM "cause_comm"
 
 #define LABEL_TRUE "true"
 

@@ -210,7 +210,7 @@ bool profile_expect(struct profile *profile, uint32_t n_frames, uint32_t n_nodes
 
 static bool keeps_stacks(const struct profile *profile)
 {
-	return profile->options.detail != DETAIL_LABELS && profile->options.detail != DETAIL_NONE;
+	return profile->options.detail != DETAIL_NONE;
 }
 
 bool profile_wants_stacks(const struct profile *profile)
@@ -245,7 +245,7 @@ static bool keeps_label(const struct profile *profile, const char *key)
 		return true;
 	if (options->detail == DETAIL_LINES)
 		return !g_str_equal(key, LABEL_TID);
-	if (options->detail != DETAIL_FUNCTIONS && options->detail != DETAIL_LABELS)
+	if (options->detail != DETAIL_FUNCTIONS)
 		return false;
 
 	const struct label_key *known = label_key_find(key);

@@ -16,7 +16,7 @@
 /* The one frame of the samples for which a profile had no room. */
 #define FRAME_OMITTED "[omitted]"
 
-#define PROFILE_MAX_GROUPS 8
+#define PROFILE_MAX_GROUPS 10
 
 /* How much tells two samples apart. Their groups always do. */
 enum detail {
@@ -24,7 +24,6 @@ enum detail {
 	DETAIL_LINES,	  /* the same without LABEL_TID */
 	DETAIL_FUNCTIONS, /* functions, and the coarse labels */
 	DETAIL_STACKS,	  /* functions alone */
-	DETAIL_LABELS,	  /* the labels of DETAIL_FUNCTIONS, and no stack */
 	DETAIL_NONE,
 };
 

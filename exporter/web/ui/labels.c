@@ -1,8 +1,12 @@
 /* Lists a profile's cgroups, processes and reasons, for the page's pickers. */
+#include <string.h>
+
 #include "exporter/base/json.h"
 #include "exporter/web/ui/api.h"
 
 #define MAX_LABEL_SETS 5000
+
+static const char *const keys[] = { LABEL_CGROUP, LABEL_COMM, LABEL_REASON, NULL };
 
 struct share {
 	const struct labels *labels;
@@ -21,8 +25,8 @@ int api_labels(const struct query_sources *sources, struct profile_request *requ
 {
 	AUTO(profile_answer_free) struct profile_answer *answer = NULL;
 
-	request->detail = DETAIL_LABELS;
-	request->group_by[0] = NULL;
+	request->detail = DETAIL_NONE;
+	memcpy(request->group_by, keys, sizeof(keys));
 
 	int r = query_profile(sources, request, &answer, err);
 
@@ -46,10 +50,8 @@ int api_labels(const struct query_sources *sources, struct profile_request *requ
 	for (guint i = 0; i < MIN(n_sets, MAX_LABEL_SETS) && shares[i].value; i++) {
 		cJSON *object = cJSON_CreateObject();
 
-		for (const struct label_key *key = label_keys; key->name; key++)
-			if (key->is_coarse)
-				cJSON_AddStringToObject(object, key->name,
-							labels_get(shares[i].labels, key->name));
+		for (const char *const *key = keys; *key; key++)
+			cJSON_AddStringToObject(object, *key, labels_get(shares[i].labels, *key));
 		cJSON_AddNumberToObject(object, "value", shares[i].value);
 		cJSON_AddItemToArray(array, object);
 	}
