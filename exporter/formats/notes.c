@@ -4,10 +4,9 @@
 #include <math.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/formats/story.h"
 
 #define MAX_LISTED_GAPS 10
-/* With fewer samples, one standard error of a share of a half is above 15 points. */
-#define FEW_SAMPLES 10
 
 int64_t round_carrying(double value, double *carry)
 {
@@ -20,7 +19,7 @@ int64_t round_carrying(double value, double *carry)
 	return rounded;
 }
 
-static char *nanoseconds_text(double ns)
+char *nanoseconds_text(double ns)
 {
 	if (fabs(ns) >= 999.5 * NS_PER_SECOND)
 		return g_strdup_printf("%.0f s", ns / NS_PER_SECOND);
@@ -77,7 +76,7 @@ char *profile_gaps_text(const struct profile *profile)
 	return g_string_free(text, false);
 }
 
-G_GNUC_PRINTF(2, 3) static void add_note(GStrvBuilder *notes, const char *format, ...)
+void add_note(GStrvBuilder *notes, const char *format, ...)
 {
 	g_autoptr(GString) harmless = g_string_new(NULL);
 	va_list args;
@@ -88,51 +87,6 @@ G_GNUC_PRINTF(2, 3) static void add_note(GStrvBuilder *notes, const char *format
 
 	append_harmless(harmless, note, '\0');
 	g_strv_builder_add(notes, harmless->str);
-}
-
-/* The caller frees it. */
-static char *process_text(const struct labels *labels)
-{
-	return g_strdup_printf("%s (pid %u) in %s", labels_get(labels, LABEL_COMM),
-			       labels_get_number(labels, LABEL_PID),
-			       labels_get(labels, LABEL_CGROUP));
-}
-
-static void describe_turn_samples(GStrvBuilder *notes, uint64_t count)
-{
-	if (!count)
-		add_note(notes, "No sample fell in this turn, so what it ran is not known.");
-	else if (count < FEW_SAMPLES)
-		add_note(notes,
-			 "This profile rests on only %" PRIu64 " %s, so its shares are rough.",
-			 count, count == 1 ? "sample" : "samples");
-	else
-		add_note(notes, "This profile is the turn's %" PRIu64 " samples.", count);
-}
-
-static void describe_stall(GStrvBuilder *notes, const struct event *stall)
-{
-	const char *detail = labels_get(stall->labels, LABEL_DETAIL);
-	const char *function = labels_get(stall->labels, LABEL_FUNCTION);
-	bool is_busy = event_is_busy(stall);
-	g_autofree char *aside = detail[0] ? g_strdup_printf(" (%s)", detail) : NULL;
-	const struct labels *holder = event_find_cause(stall, RELATION_HELD_CPU);
-	g_autofree char *process = process_text(stall->labels);
-	g_autofree char *holding = holder ? process_text(holder) : NULL;
-	g_autofree char *length = nanoseconds_text(stall->duration_ns);
-	g_autofree char *end = clock_format(stall->end_ns);
-
-	add_note(notes, "Thread %s (%u) of %s %s %s, until %s. Reason: %s%s.",
-		 labels_get(stall->labels, LABEL_THREAD), stall->tid, process,
-		 is_busy ? "ran one turn for" : "waited", length, end,
-		 labels_get(stall->labels, LABEL_REASON), aside ?: "");
-	if (function[0])
-		add_note(notes, "Function: %s.", function);
-	if (stall->count > 1)
-		add_note(notes, "It is one of %u like %s in its window.", stall->count,
-			 is_busy ? "turns" : "waits");
-	if (holding)
-		add_note(notes, "CPU %u was held by %s.", stall->cpu, holding);
 }
 
 static void describe_profile(GStrvBuilder *notes, const char *title, const struct profile *profile)
@@ -155,17 +109,24 @@ static void describe_profile(GStrvBuilder *notes, const char *title, const struc
 			 profile->omitted);
 }
 
+static void describe_blame(GStrvBuilder *notes)
+{
+	add_note(notes, "These stacks made other threads wait, and weigh the time that those lost. "
+			"group_by=cause_comm shows whose they are.");
+	add_note(notes, "Filters choose the victims, apart from function= and build_id=.");
+}
+
 char **profile_answer_notes(const struct profile_answer *answer)
 {
 	const struct profile *profile = answer->profile;
 	g_autoptr(GStrvBuilder) notes = g_strv_builder_new();
 
 	if (answer->stall.labels)
-		describe_stall(notes, &answer->stall);
+		story_add_notes(notes, answer);
 	else
 		describe_profile(notes, "Profile", profile);
-	if (event_is_busy(&answer->stall))
-		describe_turn_samples(notes, profile->count);
+	if (g_strcmp0(profile->type.name, "blame") == 0)
+		describe_blame(notes);
 	if (answer->base) {
 		describe_profile(notes, "Base", answer->base);
 		add_note(notes, "The base is multiplied by %.4g to be of the same length.",
@@ -182,7 +143,7 @@ char **profile_answer_notes(const struct profile_answer *answer)
 			 "Too many stacks: lines, addresses, threads and pids are left out.");
 	if (selection_wanted(profile->options.selection, LABEL_REASON) && profile->type.is_periodic)
 		add_note(notes, "Samples on the CPU have no reason: add type=offcpu.");
-	else if (answer->filtered && !profile->count && !answer->stall.labels)
+	else if (answer->filtered && !profile->samples.count && !answer->stall.labels)
 		add_note(
 			notes,
 			"No sample passes the filters. Without them, group_by=cgroup or group_by=comm shows what there is.");

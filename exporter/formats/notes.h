@@ -8,6 +8,10 @@ char **profile_answer_notes(const struct profile_answer *answer);
 
 /* The gaps as "FROM/TO, FROM/TO", the first few of them if there are many. "" for none. */
 char *profile_gaps_text(const struct profile *profile);
+/* Adds a sentence, with its control characters made harmless. */
+G_GNUC_PRINTF(2, 3) void add_note(GStrvBuilder *notes, const char *format, ...);
+
+char *nanoseconds_text(double ns);
 /* An amount in the profile's unit. */
 char *amount_text(const struct profile *profile, double amount);
 /* Appends `text` with `_` for each control character, and `:` for each `separator`. */

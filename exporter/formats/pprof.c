@@ -9,6 +9,7 @@
 #include "exporter/base/hash.h"
 #include "exporter/formats/format.h"
 #include "exporter/formats/protobuf.h"
+#include "exporter/model/event_facts.h"
 
 /* Addresses are offsets in their files, so each mapping begins at 0. This is past any offset. */
 #define MAPPING_LIMIT (UINT64_C(1) << 40)
@@ -185,7 +186,7 @@ static uint32_t *write_locations(struct writer *writer, const struct profile *pr
 /* What has been written of one profile. */
 struct side {
 	const struct profile *profile;
-	const struct event *stall;
+	const struct labels *holder; /* of the CPU for which a stall waited, or NULL */
 	bool is_base;
 	uint32_t *locations; /* by frame */
 	GHashTable *group_locations;
@@ -214,7 +215,7 @@ static void put_label(struct writer *writer, GString *out, const char *key, cons
 
 static void put_labels(struct writer *writer, const struct side *side, const struct labels *labels)
 {
-	const struct labels *holder = event_find_cause(side->stall, RELATION_HELD_CPU);
+	const struct labels *holder = side->holder;
 	GString *out = side->label_bytes;
 
 	for (uint32_t i = 0; i < labels->count; i++) {
@@ -301,8 +302,9 @@ static void write_samples(struct writer *writer, const struct profile_answer *an
 	g_autoptr(GHashTable) groups = g_hash_table_new(hash_table_text, g_str_equal);
 	g_autoptr(GString) label_bytes = g_string_new(NULL);
 	g_autofree struct label_fields *fields = g_new0(struct label_fields, profile->labels->len);
-	struct side side = { profile, &answer->stall, is_base, locations,
-			     groups,  label_bytes,    fields };
+	const struct labels *holder =
+		answer->causes.are_shown ? NULL : event_holder(&answer->stall);
+	struct side side = { profile, holder, is_base, locations, groups, label_bytes, fields };
 
 	for (uint32_t number = 1;
 	     number <= profile->samples.count && writer->out->len <= FORMAT_MAX_BYTES; number++) {

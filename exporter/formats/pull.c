@@ -252,6 +252,7 @@ static GBytes *write_pruned(const struct profile_answer *answer)
 		GBytes *bytes =
 			write_within_limits(&(struct profile_answer){ .profile = pruned,
 								      .stall = answer->stall,
+								      .causes = answer->causes,
 								      .coarsened = true,
 								      .remark = remark });
 
@@ -279,6 +280,7 @@ static GBytes *write_without_tids(const struct profile_answer *answer)
 
 	return write_within_limits(&(struct profile_answer){ .profile = copy,
 							     .stall = answer->stall,
+							     .causes = answer->causes,
 							     .without_tids = true,
 							     .remark = answer->remark });
 }

@@ -2,6 +2,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/formats/link.h"
+#include "exporter/model/event_facts.h"
 #include "exporter/model/id.h"
 
 static void add_task(cJSON *object, const struct labels *labels)
@@ -17,11 +18,60 @@ static void add_if_known(cJSON *object, const struct labels *labels, const char 
 		cJSON_AddStringToObject(object, key, labels_get(labels, key));
 }
 
-static cJSON *stall_json(const struct event *stall, const char *external_url)
+static void add_flag(cJSON *object, const struct event *event, const char *key)
 {
-	const struct labels *holder = event_find_cause(stall, RELATION_HELD_CPU);
-	struct profile_id id = profile_id_of_stall(stall);
+	if (event_has(event, key))
+		cJSON_AddTrueToObject(object, key);
+}
+
+static void add_number_if_known(cJSON *object, const struct labels *labels, const char *key)
+{
+	if (labels_get(labels, key)[0])
+		cJSON_AddNumberToObject(object, key,
+					g_ascii_strtoull(labels_get(labels, key), NULL, 10));
+}
+
+static void add_profile_link(cJSON *object, struct profile_id id, const char *external_url)
+{
 	g_autofree char *query = g_strconcat("id=", id.text, NULL);
+
+	if (external_url)
+		json_add_link(object, "profile", external_url, query);
+}
+
+static cJSON *cause_json(const struct event *stall, unsigned int index, const char *external_url)
+{
+	static const char *const keys[] = { LABEL_CGROUP, LABEL_COMM,	LABEL_THREAD,
+					    LABEL_REASON, LABEL_DETAIL, LABEL_FUNCTION,
+					    LABEL_DEVICE, LABEL_PEER };
+	const struct event *cause = event_cause(stall, index);
+	struct profile_id id = profile_id_of_cause(stall, index);
+	cJSON *object = cJSON_CreateObject();
+
+	add_if_known(object, cause->labels, LABEL_RELATION);
+	if (cause->duration_ns)
+		cJSON_AddNumberToObject(object, "seconds",
+					(double)cause->duration_ns / NS_PER_SECOND);
+	json_add_time(object, "end", cause->end_ns);
+	for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
+		add_if_known(object, cause->labels, keys[i]);
+	add_number_if_known(object, cause->labels, LABEL_PID);
+	if (cause->tid)
+		cJSON_AddNumberToObject(object, "tid", cause->tid);
+	add_number_if_known(object, cause->labels, LABEL_BYTES);
+	if (event_has_samples(cause))
+		cJSON_AddNumberToObject(object, "samples", event_sum_samples(cause).count);
+	if (cause->stack || cause->samples) {
+		cJSON_AddStringToObject(object, "id", id.text);
+		add_profile_link(object, id, external_url);
+	}
+	return object;
+}
+
+cJSON *stall_json(const struct event *stall, const char *external_url)
+{
+	const struct labels *holder = event_holder(stall);
+	struct profile_id id = profile_id_of_stall(stall);
 	cJSON *object = cJSON_CreateObject();
 
 	cJSON_AddStringToObject(object, "id", id.text);
@@ -30,6 +80,9 @@ static cJSON *stall_json(const struct event *stall, const char *external_url)
 	cJSON_AddStringToObject(object, "reason", labels_get(stall->labels, LABEL_REASON));
 	add_if_known(object, stall->labels, LABEL_DETAIL);
 	add_if_known(object, stall->labels, LABEL_FUNCTION);
+	add_if_known(object, stall->labels, LABEL_DEVICE);
+	add_flag(object, stall, LABEL_ONGOING);
+	add_flag(object, stall, LABEL_DEADLOCK);
 	if (stall->count)
 		cJSON_AddNumberToObject(object, "count", stall->count);
 	add_task(object, stall->labels);
@@ -38,7 +91,12 @@ static cJSON *stall_json(const struct event *stall, const char *external_url)
 	cJSON_AddNumberToObject(object, "cpu", stall->cpu);
 	if (holder)
 		add_task(cJSON_AddObjectToObject(object, "holder"), holder);
-	json_add_link(object, "profile", external_url, query);
+	add_profile_link(object, id, external_url);
+
+	cJSON *causes = event_n_causes(stall) ? cJSON_AddArrayToObject(object, "cause") : NULL;
+
+	for (unsigned int i = 0; i < event_n_causes(stall); i++)
+		cJSON_AddItemToArray(causes, cause_json(stall, i, external_url));
 	return object;
 }
 

@@ -5,6 +5,8 @@
 
 #include "exporter/base/hash.h"
 #include "exporter/formats/format.h"
+#include "exporter/formats/story.h"
+#include "exporter/model/event_facts.h"
 
 #define MAX_ROWS 60
 
@@ -249,7 +251,6 @@ static void write_table(GString *out, const struct profile_answer *answer)
 /* For one wait every row would read 100%, so this shows its stack, the innermost frame first. */
 static void write_stack(GString *out, const struct stack *stack)
 {
-	g_string_append_c(out, '\n');
 	for (uint32_t i = 0; i < stack->n_frames; i++)
 		for (uint32_t j = 0; j < stack->frames[i]->n_lines; j++) {
 			const struct frame_line *line = &stack->frames[i]->lines[j];
@@ -262,6 +263,41 @@ static void write_stack(GString *out, const struct stack *stack)
 		}
 }
 
+static void write_side(GString *out, const struct event *side)
+{
+	g_autofree char *name = story_name(side);
+
+	if (!side->stack)
+		return;
+	g_string_append(out, "\nThe stack of ");
+	append_harmless(out, name, '\0');
+	g_string_append(out, ":\n");
+	write_stack(out, side->stack);
+}
+
+/* The last cause is a thread that came before. */
+static void write_deadlock(GString *out, const struct event *stall)
+{
+	write_side(out, stall);
+	for (unsigned int i = 0; i + 1 < event_n_causes(stall); i++)
+		write_side(out, event_cause(stall, i));
+}
+
+static void write_stall(GString *out, const struct profile_answer *answer)
+{
+	const struct stack *stack = profile_answer_stack(answer);
+	bool is_sampled = event_is_busy(&answer->stall) || !stack;
+
+	if (event_has(&answer->stall, LABEL_DEADLOCK) && !answer->causes.only) {
+		write_deadlock(out, &answer->stall);
+	} else if (is_sampled && answer->profile->value) {
+		write_table(out, answer);
+	} else if (stack) {
+		g_string_append_c(out, '\n');
+		write_stack(out, stack);
+	}
+}
+
 static GBytes *top_write(const struct profile_answer *answer)
 {
 	g_auto(GStrv) notes = profile_answer_notes(answer);
@@ -269,10 +305,10 @@ static GBytes *top_write(const struct profile_answer *answer)
 
 	for (char **note = notes; *note; note++)
 		g_string_append_printf(out, "%s\n", *note);
-	if (!answer->stall.labels || (event_is_busy(&answer->stall) && answer->profile->count))
+	if (answer->stall.labels)
+		write_stall(out, answer);
+	else
 		write_table(out, answer);
-	else if (answer->stall.stack)
-		write_stack(out, answer->stall.stack);
 	return g_string_free_to_bytes(out);
 }
 

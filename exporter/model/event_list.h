@@ -10,8 +10,16 @@ struct event_list {
 	unsigned int limit;
 	GArray *events;	 /* from events_new(), the longest first */
 	GArray *covered; /* the parts of `span` that were recorded; the caller adds them */
-	/* Set by the caller: its events get no stacks, which are most of their memory. */
+
+	/* The caller may set these. */
+
+	/*
+	 * Its events get no stacks, which are most of their memory. A cause's samples become one,
+	 * which has their count. A cause that had only a stack gets an empty array of them.
+	 */
 	bool drops_stacks;
+	/* A wait is stored again in each window for as long as it goes on. Keep its last entry. */
+	bool joins_ongoing;
 };
 
 struct event_list *event_list_new(const struct selection *selection, struct span span,

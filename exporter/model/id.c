@@ -4,6 +4,7 @@
  *
  *	a window  kind:3  its middle, in 10 ms:39  type and reason:14  CPU or cgroup hash:32 check:8
  *	a stall   kind:3  its end, in us:52        tid:22              duration, modulo:11 check:8
+ *	a cause   the same of its stall, but the last 11 bits are duration, modulo:8 and its index:3
  *
  * The check tells a mistyped id from one whose window holds no sample for it.
  */
@@ -13,6 +14,7 @@
 #include <string.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/model/event_facts.h"
 #include "exporter/model/reason.h"
 
 enum kind {
@@ -20,7 +22,8 @@ enum kind {
 	KIND_CPU,
 	KIND_SUBTREE,
 	KIND_CGROUP,
-	KIND_STALL
+	KIND_STALL,
+	KIND_CAUSE
 };
 
 #define KIND_BITS 3
@@ -30,9 +33,12 @@ enum kind {
 #define END_BITS 52
 #define TID_BITS 22
 #define DURATION_BITS 11
+#define CAUSE_BITS 3
 #define CHECK_BITS 8
 #define DIGIT_BITS 6
 #define DIGITS 16
+
+G_STATIC_ASSERT(EVENT_MAX_SHOWN_CAUSES == 1 << CAUSE_BITS);
 
 #define TICK_NS (10 * NS_PER_MS)
 
@@ -141,6 +147,17 @@ struct profile_id profile_id_of_stall(const struct event *stall)
 	return encode(bits);
 }
 
+struct profile_id profile_id_of_cause(const struct event *stall, unsigned int index)
+{
+	bits_t bits = KIND_CAUSE;
+
+	push(&bits, END_BITS, stall->end_ns / NS_PER_US);
+	push(&bits, TID_BITS, stall->tid);
+	push(&bits, DURATION_BITS - CAUSE_BITS, stall->duration_ns);
+	push(&bits, CAUSE_BITS, index);
+	return encode(bits);
+}
+
 static int parse_type(uint32_t code, struct profile_id_meaning *ret)
 {
 	uint32_t type = code / REASON_CODES, reason = code % REASON_CODES;
@@ -182,10 +199,15 @@ int profile_id_parse(const char *text, struct profile_id_meaning *ret)
 	*ret = (struct profile_id_meaning){};
 	if (decode(text, &bits) < 0)
 		return -EINVAL;
-	if (bits >> (END_BITS + TID_BITS + DURATION_BITS) != KIND_STALL)
+
+	enum kind kind = bits >> (END_BITS + TID_BITS + DURATION_BITS);
+
+	if (kind != KIND_STALL && kind != KIND_CAUSE)
 		return parse_window(bits, ret);
 
-	pop(&bits, TID_BITS + DURATION_BITS);
+	ret->is_cause = kind == KIND_CAUSE;
+	ret->cause = pop(&bits, CAUSE_BITS);
+	pop(&bits, TID_BITS + DURATION_BITS - CAUSE_BITS);
 	ret->is_stall = true;
 	ret->span.from_ns = pop(&bits, END_BITS) * NS_PER_US;
 	ret->span.to_ns = ret->span.from_ns + NS_PER_US;

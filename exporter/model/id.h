@@ -18,9 +18,13 @@ struct profile_id profile_id_of_window(const struct window *window,
 				       const struct profile_link *link);
 
 struct profile_id profile_id_of_stall(const struct event *stall);
+/* Of the cause at `index`, which is below EVENT_MAX_SHOWN_CAUSES. */
+struct profile_id profile_id_of_cause(const struct event *stall, unsigned int index);
 
 struct profile_id_meaning {
 	bool is_stall;
+	bool is_cause; /* then `is_stall` too, and `cause` is its index there */
+	unsigned int cause;
 	struct span span; /* inside the window, or around the stall's end */
 
 	/* These select a window's samples. */
@@ -31,7 +35,7 @@ struct profile_id_meaning {
 	struct selection_hashes hashes;
 };
 
-/* Fails with -EINVAL if neither function above could have made `text`. */
+/* Fails with -EINVAL if no function above could have made `text`. */
 int profile_id_parse(const char *text, struct profile_id_meaning *ret);
 
 /* The short codes that an id holds in place of a type's name and of a cgroup's path. */

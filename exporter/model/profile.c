@@ -450,52 +450,6 @@ void profile_add_window(struct profile *profile, const struct window *window)
 	profile_end_window(profile, window_span(window));
 }
 
-/* An event has its thread's id apart from its labels. */
-static struct labels *labels_with_tid(const struct event *event)
-{
-	struct label_number tid = label_number(event->tid);
-	struct label items[LABELS_MAX + 1] = { { LABEL_TID, tid.text } };
-
-	memcpy(items + 1, event->labels->items, event->labels->count * sizeof(*items));
-	return labels_new(items, event->labels->count + 1);
-}
-
-void profile_add_event(struct profile *profile, const struct event *event)
-{
-	AUTO(window_unref)
-	struct window *window = window_new(event->end_ns - event->duration_ns, event->end_ns);
-	struct window_type type = { .name = event->type };
-	struct sample sample = {
-		.type = event->type,
-		.labels = labels_with_tid(event),
-		.stack = stack_ref(event->stack),
-		.count = 1,
-		.value = event->duration_ns,
-		.cpu = event->cpu,
-	};
-
-	g_array_append_val(window->types, type);
-	g_array_append_val(window->samples, sample);
-	profile_add_window(profile, window);
-}
-
-void profile_add_event_samples(struct profile *profile, const struct event *event)
-{
-	AUTO(window_unref)
-	struct window *window = window_new(event->end_ns - event->duration_ns, event->end_ns);
-	struct window_type type = { .name = profile->options.selection->type.name };
-
-	for (guint i = 0; event->samples && i < event->samples->len; i++) {
-		struct sample sample =
-			sample_copy(&g_array_index(event->samples, struct sample, i));
-
-		type.period = MAX(type.period, sample.value / MAX(sample.count, 1));
-		g_array_append_val(window->samples, sample);
-	}
-	g_array_append_val(window->types, type);
-	profile_add_window(profile, window);
-}
-
 const char *profile_group(const struct profile *profile, uint32_t number, unsigned int index)
 {
 	const char *key = profile->options.group_by[index];

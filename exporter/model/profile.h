@@ -106,10 +106,6 @@ void profile_free(struct profile *profile);
 DEFINE_AUTO(struct profile, profile_free)
 
 void profile_add_window(struct profile *profile, const struct window *window);
-/* Adds the event as the only sample of a window of its own length. It must have a stack. */
-void profile_add_event(struct profile *profile, const struct event *event);
-/* Adds the event's samples, if any, as a window of its length that recorded the selected type. */
-void profile_add_event_samples(struct profile *profile, const struct event *event);
 
 /* The steps of profile_add_window(), for the store, whose windows have another form. */
 

@@ -3,6 +3,12 @@
 
 #include "exporter/model/profile.h"
 
+/* What the profile of a stall shows of its causes, in place of the stall itself. */
+struct shown_causes {
+	bool are_shown;
+	const struct event *only; /* one among the stall's `causes`, or NULL for all */
+};
+
 struct profile_answer {
 	struct profile *profile;
 	struct profile *base; /* to be subtracted, or NULL */
@@ -16,11 +22,16 @@ struct profile_answer {
 	struct profile *instructions;
 	struct selection instructions_selection;
 
-	struct selection turn_selection; /* that of `profile`, for a busy stall */
+	/* These count only with a `stall`. */
+	struct shown_causes causes;
+	struct selection stall_selection; /* that of `profile` */
 };
 
 void profile_answer_free(struct profile_answer *answer);
 DEFINE_AUTO(struct profile_answer, profile_answer_free)
+
+/* The stack of the stall that it shows, or of the cause if that has no samples. Else NULL. */
+const struct stack *profile_answer_stack(const struct profile_answer *answer);
 
 /* The factor that scales the base to the length of the profile. */
 double profile_answer_base_scale(const struct profile_answer *answer);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "exporter/query/stall_profile.h"
 #include "exporter/recorder/recorder.h"
 #include "exporter/sinks/store/history.h"
 #include "exporter/sources/types.h"
@@ -193,19 +194,6 @@ static int merge_span(const struct query *query, struct span span, struct profil
 		       fail_uncovered(query, profile, span);
 }
 
-/* A wait is its own only sample. The profile of a slow turn is its samples on the CPU. */
-static void show_stall(struct profile_answer *answer, const struct event *stall)
-{
-	answer->stall = event_copy(stall);
-	if (!event_is_busy(stall)) {
-		profile_add_event(answer->profile, stall);
-		return;
-	}
-	answer->turn_selection.type = cpu_type;
-	answer->profile->options.selection = &answer->turn_selection;
-	profile_add_event_samples(answer->profile, stall);
-}
-
 static int merge_stall(const struct query *query, struct profile_answer *answer)
 {
 	const struct profile_request *request = query->request;
@@ -217,15 +205,10 @@ static int merge_stall(const struct query *query, struct profile_answer *answer)
 			       request->span.to_ns + NS_PER_SECOND };
 	int r = read_span(query, (struct history_read){ .span = around, .events = list });
 
-	for (guint i = 0; r == 0 && i < list->events->len; i++) {
-		const struct event *stall = &g_array_index(list->events, struct event, i);
-		struct profile_id id = profile_id_of_stall(stall);
-
-		if ((stall->stack || event_is_busy(stall)) && g_str_equal(id.text, request->id)) {
-			show_stall(answer, stall);
+	for (guint i = 0; r == 0 && i < list->events->len; i++)
+		if (stall_profile_fill(answer, request,
+				       &g_array_index(list->events, struct event, i)))
 			return 0;
-		}
-	}
 	return r ?: fail_outside(query, "no wait with this id is kept");
 }
 
@@ -402,6 +385,7 @@ int query_stalls(const struct query_sources *sources, const struct profile_reque
 	if (r < 0)
 		return r;
 	list->drops_stacks = true;
+	list->joins_ongoing = true;
 	if (query.present && !history_keep_events(sources->history, query.present))
 		g_clear_pointer(&query.present, window_unref);
 

@@ -23,6 +23,7 @@ enum parameter {
 	P_BASE_TO,
 	/* The output */
 	P_TYPE,
+	P_VIEW,
 	P_GROUP_BY,
 	P_FORMAT,
 	/* A list of stalls takes only those from here on */
@@ -43,6 +44,7 @@ static const char *const parameter_names[P_COUNT] = {
 	[P_BASE_FROM] = "base_from",
 	[P_BASE_TO] = "base_to",
 	[P_TYPE] = "type",
+	[P_VIEW] = "view",
 	[P_GROUP_BY] = "group_by",
 	[P_FORMAT] = "format",
 	[P_FROM] = "from",
@@ -171,6 +173,9 @@ static int read_value(struct profile_request *request, enum parameter parameter,
 		return read_seconds(value, &request->live_ns, err);
 	case P_HZ:
 		return filter_read_number(value, 1, RECORDER_MAX_HZ, &request->hz, err);
+	case P_VIEW:
+		request->views_causes = g_str_equal(value, "cause");
+		return request->views_causes ? 0 : error_set(err, -EINVAL, "cause");
 	case P_GROUP_BY:
 		return read_group_by(value, request->group_by, err);
 	case P_FORMAT:
@@ -311,7 +316,8 @@ static void select_by_id(struct profile_request *request, const struct profile_i
 static const char *name_unfit_for_stall(const struct profile_request *request)
 {
 	const struct selection *selection = &request->selection;
-	uint32_t extra = request->given & ~(BIT(P_ID) | BIT(P_FORMAT) | BIT(P_GROUP_BY));
+	uint32_t extra =
+		request->given & ~(BIT(P_ID) | BIT(P_VIEW) | BIT(P_FORMAT) | BIT(P_GROUP_BY));
 
 	if (extra)
 		return first_name(extra);
@@ -334,7 +340,25 @@ static int finish_id(struct profile_request *request, struct error *err)
 				 unfit);
 	request->span = id.span;
 	request->is_stall = id.is_stall;
+	request->is_cause = id.is_cause;
+	request->cause = id.cause;
 	select_by_id(request, &id);
+	return 0;
+}
+
+static int finish_view(struct profile_request *request, struct error *err)
+{
+	if (!request->views_causes)
+		return 0;
+	if (request->is_cause)
+		return error_set(err, -EINVAL,
+				 "view=cause needs the id of a stall, and this id names one cause");
+	if (!request->is_stall)
+		return error_set(
+			err, -EINVAL,
+			"view=cause needs the id of a stall, as /api/v1/stalls lists them: "
+			"for the causes in a range, use type=blame");
+	request->group_by[0] = request->group_by[0] ?: LABEL_COMM;
 	return 0;
 }
 
@@ -367,5 +391,7 @@ int profile_request_finish(struct profile_request *request, struct error *err)
 
 	request->has_filter = request->selection.n_filters ||
 			      request->given & (BIT(P_CPU) | BIT(P_BUILD_ID) | BIT(P_FUNCTION));
-	return r == 0 && request->id ? finish_id(request, err) : r;
+	if (r == 0 && request->id)
+		r = finish_id(request, err);
+	return r ?: finish_view(request, err);
 }

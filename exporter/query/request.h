@@ -24,6 +24,9 @@ struct profile_request {
 	struct span span;
 	const char *id;
 	bool is_stall;
+	bool is_cause; /* the id names the cause of that stall at the index `cause` */
+	unsigned int cause;
+	bool views_causes;
 
 	bool has_base;
 	struct span base;

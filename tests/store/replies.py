@@ -3,10 +3,17 @@
 import gzip
 import json
 import lzma
+import re
 from pathlib import Path
 
 RELEASES = Path(__file__).parent / "releases"
 HEADERS = "Content-Type", "Content-Disposition", "X-Profile-"
+
+# The fields that replies have gained since the first release.
+NEW_FIELDS = {
+    "/api/v1/stalls": rb',"cause":\[.*?\](?=})',
+    "/api/v1/graph": rb',"stall":{.*?}(?=,"functions":)',
+}
 
 
 def comparable(daemon, path):
@@ -14,6 +21,8 @@ def comparable(daemon, path):
     body = gzip.decompress(reply.body) if reply.body.startswith(b"\x1f\x8b") else reply.body
     if path.startswith("/api/v1/timeline"):
         body = json.dumps({**json.loads(body), "now": None}).encode()
+    if new := NEW_FIELDS.get(path.split("?")[0]):
+        body = re.sub(new, b"", body)
     headers = {name: value for name, value in reply.headers.items() if name.startswith(HEADERS)}
     return {"status": reply.status, "headers": headers, "body": body.decode("latin-1")}
 

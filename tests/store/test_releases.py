@@ -1,4 +1,4 @@
-"""A history that a release wrote gives the replies that the release gave, byte for byte."""
+"""A history that a release wrote gives the replies that the release gave, but for new fields."""
 
 import shutil
 

@@ -13,7 +13,7 @@ import pytest
 from harness.browser import Browser
 from harness.cgroup import Cgroup
 from harness.daemon import Daemon
-from harness.paths import SANITIZED, WORKLOADS
+from harness.paths import BUILD, SANITIZED, WORKLOADS
 from harness.prometheus import Prometheus
 from harness.skips import PLAIN_BUILD_ONLY
 from harness.waiting import free_port, wait_for
@@ -69,6 +69,24 @@ def story(tmp_path_factory):
         story.prometheus = stack.enter_context(Prometheus(directory, story.daemon.port))
         play(story, group)
         yield story
+
+
+@pytest.fixture(scope="module")
+def made_up(tmp_path_factory):
+    """Starts a daemon on the history that write_history.c writes with these arguments."""
+
+    def start(*arguments):
+        history = tmp_path_factory.mktemp("made-up") / "history"
+        subprocess.run([BUILD / "tests/ui/write_history", history, *arguments], check=True)
+        flags = ["--collector.disable-defaults", f"--storage.path={history}"]
+        daemon = Daemon(flags, history.with_name("daemon.log"))
+        stack.callback(daemon.stop)
+        daemon.wait_ready()
+        daemon.history = history
+        return daemon
+
+    with ExitStack() as stack:
+        yield start
 
 
 @pytest.fixture(scope="module")

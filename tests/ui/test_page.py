@@ -174,6 +174,13 @@ def test_routes_name_what_is_wrong(story, route, query, status, words):
     assert reply.status == status and words in reply.text
 
 
+def own_stack(browser):
+    """A stall with a cause opens on that."""
+    if browser.find("#lanes").is_displayed():
+        browser.click("#lanes li:nth-child(2) a")
+    return browser.text("#stack")
+
+
 @pytest.mark.long
 def test_exemplar_of_a_wait_leads_to_the_function(browser, story, proxy):
     query = f'cpulens_offcpu_seconds_bucket{{reason="lock",cgroup="{story.needle.path}"}}'
@@ -182,7 +189,7 @@ def test_exemplar_of_a_wait_leads_to_the_function(browser, story, proxy):
     sentence = r"Thread \w+ of stalls \(pid \d+\) in (\S+) waited [\d.]+ m?s for a lock "
     sentence += r"\(mutex\) in wait_for_the_needle, until "
     assert re.match(sentence, browser.text("#sentence"))[1] == story.needle.path
-    assert "wait_for_the_needle" in browser.text("#stack")
+    assert "wait_for_the_needle" in own_stack(browser)
     assert "lock" in browser.text("#stalls [aria-current=true]")
 
     browser.click("#around")
@@ -336,7 +343,7 @@ def test_hostile_names_stay_text(browser, story):
     browser.click("#stalls a")
     assert f"of {HOSTILE_COMM} " in browser.text("#sentence")
     assert story.hostile.path in browser.text("#sentence")
-    assert HOSTILE_FUNCTION in browser.text("#stack")
+    assert HOSTILE_FUNCTION in own_stack(browser)
     check()
     policy = story.daemon.get("/ui").headers["Content-Security-Policy"]
     assert "default-src 'none'" in policy and "unsafe" not in policy

@@ -1,26 +1,15 @@
 """The page's filters and its stalls, on the made-up history of write_history.c."""
 
-import subprocess
 from urllib.parse import urlencode
 
 import pytest
 from selenium.webdriver import Keys
 
-from harness.daemon import Daemon
-from harness.paths import BUILD
-
 
 @pytest.fixture(scope="module")
-def page(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("made-up")
-    subprocess.run([BUILD / "tests/ui/write_history", directory / "history"], check=True)
-    flags = ["--collector.disable-defaults", f"--storage.path={directory / 'history'}"]
-    daemon = Daemon(flags, directory / "daemon.log")
-    try:
-        daemon.wait_ready()
-        yield lambda **more: f"{daemon.url}/ui?{urlencode({'from': 'now-1h', **more})}"
-    finally:
-        daemon.stop()
+def page(made_up):
+    daemon = made_up()
+    return lambda **more: f"{daemon.url}/ui?{urlencode({'from': 'now-1h', **more})}"
 
 
 def functions(browser):

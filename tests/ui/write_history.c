@@ -1,9 +1,12 @@
-/* write_history PATH: stores a minute of a made-up service, ending a minute ago, for the page. */
+/*
+ * write_history PATH [causes]: stores a minute of a made-up service, ending a minute ago, for the
+ * page. With `causes`, it has other stalls, which have causes, and type=blame.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "exporter/model/reason.h"
-#include "tests/store/windows.h"
+#include "tests/store/causes.h"
 
 static struct event *add_known_stall(struct window *window, const char *folded, int64_t ms,
 				     struct whose whose)
@@ -37,9 +40,44 @@ static void add_stalls(struct window *window)
 	add_known_stall(window, "main;tick", 40, loop);
 }
 
+static void add_stalls_with_causes(struct window *window)
+{
+	add_chain(window);
+
+	struct event *stall =
+		add_wait(window, SHOP, .thread = "search", .tid = 13, .ms = 450, .reason = "park",
+			 .function = "take_connection", .stack = "main;take_connection");
+	struct event *cause =
+		add_cause(stall, .relation = RELATION_WOKE, SHOP, .thread = "<i>pool</i>",
+			  .tid = 14, .ms = 450, .reason = "io", .function = "ask_<u>index");
+
+	add_deed(cause, "main;ask_<u>index;recv", "io", 1, 450);
+	add_cause(stall, .relation = RELATION_REPLIED, .peer = "10.0.3.7:9200", .ms = 310,
+		  .ms_before_end = 20);
+	stall = add_wait(window, SHOP, .thread = "render", .tid = 15, .ms = 120,
+			 .reason = "runqueue", .stack = "main;render");
+	add_cause(stall, .relation = RELATION_HELD_CPU, .cgroup = "/batch", .comm = "gzip",
+		  .pid = 900, .ms = 120);
+	add_wait(window, SHOP, .thread = "mail", .tid = 16, .ms = 60, .reason = "io",
+		 .stack = "main;send_mail", .ongoing = true);
+}
+
+static void add_causes(struct window *window, int64_t second)
+{
+	struct window_type blame = { .name = "blame" };
+
+	g_array_append_val(window->types, blame);
+	add_sample(window, "main;flush_prices", 300, .type = blame.name, .cgroup = "/shop/api",
+		   .reason = "lock", .other = { LABEL_CAUSE_COMM, "shop" });
+	if (second == 20)
+		add_stalls_with_causes(window);
+	if (second >= 30)
+		add_deadlock(window, (second - 25) * 1000);
+}
+
 int main(int argc, char **argv)
 {
-	if (argc != 2)
+	if (argc < 2)
 		return EXIT_FAILURE;
 
 	g_autoptr(GAsyncQueue) kept = g_async_queue_new();
@@ -63,7 +101,9 @@ int main(int argc, char **argv)
 		add_sample(window, "main;next_event", 7000, .thread = "loop", .tid = 11,
 			   .reason = "poll", .other = { LABEL_IDLE, LABEL_TRUE });
 		add_sample(window, "main;update_<b>", 2000, .tid = 12, .reason = "lock");
-		if (from == start)
+		if (argc > 2)
+			add_causes(window, from - start);
+		else if (from == start)
 			add_stalls(window);
 		history_add(history, window);
 		g_async_queue_pop(kept);

@@ -4,6 +4,8 @@
 
 #include "exporter/base/json.h"
 #include "exporter/formats/call_tree.h"
+#include "exporter/formats/stall_list.h"
+#include "exporter/model/event_facts.h"
 #include "exporter/web/ui/api.h"
 
 #define MAX_ROWS 100000
@@ -87,6 +89,24 @@ static void add_stack(cJSON *array, const struct stack *stack)
 	}
 }
 
+static void add_stall(cJSON *json, const struct profile_answer *answer)
+{
+	const struct event *stall = &answer->stall, *only = answer->causes.only;
+	const struct stack *stack = profile_answer_stack(answer);
+	uint64_t stand_in_ns = 0;
+
+	if (stack || !answer->causes.are_shown)
+		add_stack(cJSON_AddArrayToObject(json, "stack"), stack);
+	if (event_is_busy(stall) && !answer->causes.are_shown)
+		cJSON_AddTrueToObject(json, "busy");
+	for (unsigned int i = 0; answer->causes.are_shown && i < event_n_causes(stall); i++)
+		if (!only || only == event_cause(stall, i))
+			stand_in_ns += event_sum_samples(event_cause(stall, i)).stand_in_value;
+	if (stand_in_ns)
+		cJSON_AddNumberToObject(json, "stand_in", stand_in_ns);
+	cJSON_AddItemToObject(json, "stall", stall_json(stall, NULL));
+}
+
 static void add_tree(cJSON *json, const struct profile_answer *answer)
 {
 	AUTO(call_tree_free) struct call_tree *tree = call_tree_new(answer, MAX_ROWS);
@@ -130,9 +150,7 @@ int api_graph(const struct query_sources *sources, struct profile_request *reque
 	if (request->id)
 		add_filters(cJSON_AddObjectToObject(json, "filters"), answer);
 	if (answer->stall.labels)
-		add_stack(cJSON_AddArrayToObject(json, "stack"), answer->stall.stack);
-	if (event_is_busy(&answer->stall))
-		cJSON_AddTrueToObject(json, "busy");
+		add_stall(json, answer);
 	add_tree(json, answer);
 	return 0;
 }

@@ -15,6 +15,7 @@
 	FILE(style, "css", "text/css; charset=utf-8") \
 	FILE(icon, "svg", "image/svg+xml") \
 	FILE(api, "js", SCRIPT) \
+	FILE(causes, "js", SCRIPT) \
 	FILE(controls, "js", SCRIPT) \
 	FILE(dom, "js", SCRIPT) \
 	FILE(flame, "js", SCRIPT) \

@@ -10,7 +10,7 @@ import { address } from "./state.js";
  */
 /**
  * @typedef {Coverage & {type: string, unit: string, base?: Coverage, stack?: Line[],
- *   busy?: boolean,
+ *   busy?: boolean, stall?: Stall, stand_in?: number,
  *   filters?: Record<string, string>, functions: Func[], nodes: number[][], pruned: boolean}} Graph
  */
 /** @typedef {Record<string, string> & {value: number}} LabelSet */
@@ -22,7 +22,13 @@ import { address } from "./state.js";
 /** @typedef {{cgroup: string, comm: string, pid: number, thread: string}} Task */
 /**
  * @typedef {Task & {id: string, seconds: number, end: string, reason: string, tid: number,
- *   cpu: number, holder?: Task, detail?: string, function?: string, count?: number}} Stall
+ *   cpu: number, detail?: string, function?: string, count?: number,
+ *   device?: string, ongoing?: boolean, deadlock?: boolean, cause?: Cause[]}} Stall
+ */
+/**
+ * @typedef {Partial<Task> & {relation: string, end: string, seconds?: number, tid?: number,
+ *   reason?: string, detail?: string, function?: string, device?: string, peer?: string,
+ *   bytes?: number, samples?: number, id?: string}} Cause
  */
 
 const RETRIES = 3;
@@ -111,6 +117,4 @@ export const sources = {
   labels: /** @type {Source<{labels: LabelSet[]}>} */ (new Source("labels")),
   timeline: /** @type {Source<Timeline>} */ (new Source("timeline")),
   stalls: /** @type {Source<{stalls: Stall[]}>} */ (new Source("stalls")),
-  /** The stalls that ended with the one that is shown. */
-  wait: /** @type {Source<{stalls: Stall[]}>} */ (new Source("stalls")),
 };

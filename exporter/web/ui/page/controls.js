@@ -15,6 +15,8 @@ const IDLE = [
   ["include", "shown"],
   ["only", "only"],
 ];
+const GROUPS = ["cgroup", "comm", "thread", "tid", "reason", "detail"];
+const BLAME_GROUPS = ["cause_cgroup", "cause_comm"];
 const INSTANTS = ["from", "to", "base_from", "base_to"];
 
 /**
@@ -79,6 +81,20 @@ function fillField(name, text) {
     field.value = field.defaultValue = text;
 }
 
+/**
+ * Unsets what is left over from another type, and would let no sample through or name no group.
+ * @param {string} type
+ * @returns {Parameters}
+ */
+function staleUnder(type) {
+  const state = current();
+  const keepsReason = ["offcpu", "blame"].includes(type) && state.type !== "faults";
+  return {
+    ...(!keepsReason && { reason: "" }),
+    ...(BLAME_GROUPS.includes(state.group_by ?? "") && { group_by: "" }),
+  };
+}
+
 export class Controls {
   /**
    * @param {object} actions
@@ -90,10 +106,8 @@ export class Controls {
     this.filter = filter;
     for (const name of ["type", ...PICKED, "idle", "group_by"]) {
       const picker = find(`#${name}`, HTMLSelectElement);
-      // A reason that is left over from another type would let no sample through.
-      const kept = () => picker.value === "offcpu" && current().type !== "faults";
-      const stale = () => (name === "type" && !kept() ? { reason: "" } : {});
-      picker.onchange = () => filter({ [name]: picker.value, ...stale() });
+      picker.onchange = () =>
+        filter({ [name]: picker.value, ...(name === "type" && staleUnder(picker.value)) });
     }
     for (const name of TYPED) {
       const field = find(`#${name}`, HTMLInputElement);
@@ -119,10 +133,8 @@ export class Controls {
    * @param {LabelSet[]} sets
    */
   showPickers(state, types, sets) {
-    const groups = ["cgroup", "comm", "thread", "tid", "reason", "detail"].map((name) => [
-      name,
-      name,
-    ]);
+    const keys = [...GROUPS, ...(state.type === "blame" ? BLAME_GROUPS : [])];
+    const groups = keys.map((name) => [name, name]);
     fillPicker(
       "type",
       types.map((type) => [type, type]),
@@ -176,6 +188,10 @@ function onKey(event) {
     "/": () => find("#search").focus(),
     "?": () => find("#show-help").click(),
     f: () => find("#flame").focus(),
+    l: () =>
+      find("#lanes")
+        .querySelector(/** @type {"a"} */ ("[aria-current=true]"))
+        ?.focus(),
     t: () => find("#timeline").focus(),
     c: () => find("#compare").click(),
     v: () => find(current().view === "callers" ? "#callees" : "#callers").click(),

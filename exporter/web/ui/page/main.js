@@ -2,10 +2,11 @@
 // runs again for each reply.
 
 import { sources } from "./api.js";
+import { hasCauseGraph } from "./causes.js";
 import { Controls } from "./controls.js";
 import { find } from "./dom.js";
 import { ProfilePane } from "./profile.js";
-import { showStalls, showWait } from "./stalls.js";
+import { showStalls, showStory } from "./stalls.js";
 import {
   OTHER_FILTERS,
   OWN,
@@ -40,10 +41,33 @@ const USUAL_VIEW_MS = 15 * 60_000;
 const AROUND_WAIT_MS = 30_000;
 const ALLOC_SECONDS = "5";
 
+/** The ids of the stalls that are known to have a graph of their causes, and so open on that. */
+const explained = new Set();
+
+function noteExplained() {
+  for (const stall of [sources.graph.reply?.stall, ...(sources.stalls.reply?.stalls ?? [])])
+    if (stall && hasCauseGraph(stall)) explained.add(stall.id);
+}
+
+/** @param {Parameters} state */
+const showsCauses = (state) => explained.has(state.id) && state.view !== "wait";
+
+/**
+ * A stall's range stays the same, whichever of its causes is shown.
+ * @param {Graph} graph
+ * @returns {Range}
+ */
+function rangeOfGraph(graph) {
+  if (!graph.stall) return rangeOf(graph);
+  const to = Date.parse(graph.stall.end);
+  return { from: Math.floor(to - 1000 * graph.stall.seconds), to };
+}
+
 /** @param {Parameters} state */
 const graphParameters = (state) => ({
   ...state,
   ...unset(OWN),
+  view: showsCauses(state) ? "cause" : undefined,
   idle: idleOf(state),
   format: undefined,
 });
@@ -76,7 +100,7 @@ function covered() {
   /** @type {(range: Range) => Range} */
   const inward = ({ from, to }) => ({ from: from % 1000 && from < to ? from + 1 : from, to });
   return {
-    ...rangeParameters(inward(rangeOf(graph))),
+    ...rangeParameters(inward(rangeOfGraph(graph))),
     ...(graph.base && rangeParameters(inward(rangeOf(graph.base)), "base_")),
   };
 }
@@ -89,7 +113,9 @@ function speltOut() {
   const state = current();
   const graph = sources.graph.reply;
   if (!graph || !(state.id || state.seconds)) return state;
-  return { ...graph.filters, ...state, ...unset(TIME), type: graph.type, ...covered() };
+  const type = graph.stall && !graph.busy ? "offcpu" : graph.type;
+  const view = state.view === "callers" ? state.view : undefined;
+  return { ...graph.filters, ...state, ...unset(TIME), type, view, ...covered() };
 }
 
 /**
@@ -122,7 +148,7 @@ function toggleComparison() {
   const graph = sources.graph.reply;
   if (current().base_from) return change(unset(BASE));
   if (!graph) return;
-  const { from, to } = rangeOf(graph);
+  const { from, to } = rangeOfGraph(graph);
   retime({ ...unset(VIEW), ...rangeParameters({ from: from - (to - from), to: from }, "base_") });
 }
 
@@ -147,7 +173,7 @@ function moveView(shift, scale) {
  */
 function usualView(graph) {
   if (!graph) return { from: "now-1h" };
-  const ranges = [graph, graph.base ?? graph].map(rangeOf);
+  const ranges = [rangeOfGraph(graph), ...(graph.base ? [rangeOf(graph.base)] : [])];
   const from = Math.min(...ranges.map((range) => range.from));
   const to = Math.max(...ranges.map((range) => range.to));
   const margin = Math.max((to - from) / 2, USUAL_VIEW_MS / 2);
@@ -176,34 +202,44 @@ function wantContext(state, graph) {
     ? { from: state.timeline_from, to: state.timeline_to }
     : usualView(graph);
   const filters = graph ? only(state, FILTERS) : {};
+  // These two test the stacks of causes, which are not those of the threads that waited.
+  if (state.type === "blame") Object.assign(filters, unset(["function", "build_id"]));
   const idle = idleOf(state);
   sources.timeline.want({ ...view, ...filters, idle, reason: undefined }, render);
   // The pickers must offer a cgroup before there can be a profile of its allocations.
   if (state.type === "alloc") sources.labels.want({ type: "cpu" }, render);
   if (!graph) return;
 
-  const end = Date.parse(graph.to);
-  /** @type {(ms: number) => Parameters} */
-  const nearEnd = (ms) => rangeParameters({ from: end - ms, to: end + ms });
-  const range = graph.stack ? nearEnd(AROUND_WAIT_MS) : only(covered(), ["from", "to"]);
-  const anyReason = graph.stack || graph.type === "faults";
-  const reason = graph.type === "lock" ? "lock" : anyReason ? undefined : state.reason;
-  if (graph.type !== "alloc")
+  const end = rangeOfGraph(graph).to;
+  const range = graph.stall
+    ? rangeParameters({ from: end - AROUND_WAIT_MS, to: end + AROUND_WAIT_MS })
+    : only(covered(), ["from", "to"]);
+  const type = graph.stall ? state.type : graph.type;
+  const anyReason = graph.stall || type === "faults";
+  const reason = type === "lock" ? "lock" : anyReason ? undefined : state.reason;
+  if (type !== "alloc")
     sources.labels.want(
-      { ...range, type: graph.type, idle, ...only(state, [...TYPED, ...OTHER_FILTERS]) },
+      { ...range, type, idle, ...only(state, [...TYPED, ...OTHER_FILTERS]) },
       render,
     );
   // The list goes on showing the neighbours of a stall, whatever their thread.
-  const tid = graph.stack ? undefined : state.tid;
+  const tid = graph.stall ? undefined : state.tid;
   sources.stalls.want({ ...range, ...filters, reason, tid, limit: MAX_STALLS }, render);
-  if (graph.stack) sources.wait.want({ ...nearEnd(1), limit: "1000" }, render);
 }
+
+/**
+ * @param {Parameters} state
+ * @returns {Parameters} what a link to a stall or to a cause carries besides its id
+ */
+const keptByStalls = (state) => ({ ...heldView(), idle: state.idle });
 
 /**
  * @param {Parameters} state
  * @param {Graph | undefined} graph
  */
 function showProfile(state, graph) {
+  find("#story").hidden = !graph?.stall;
+  find("#about").hidden = graph?.type !== "blame";
   if (needsAgreement(state))
     return pane.offerRecording(state, () => {
       agreeTo(state);
@@ -211,15 +247,16 @@ function showProfile(state, graph) {
     });
   if (!graph) return pane.showProblem("No profile", sources.graph.error);
   pane.show(graph, state);
-  if (!graph.stack) return;
-  showWait(
-    sources.wait.reply?.stalls.find((stall) => stall.id === state.id),
-    graph.busy && graph.samples ? [] : graph.stack,
-  );
+  if (!graph.stall) return;
+  showStory(graph.stall, state, showsCauses(state), keptByStalls(state));
   find("#around").textContent = graph.busy
     ? "Show all that this thread ran at that time"
     : "Show all such waits at that time";
   linkTo(find("#around", HTMLAnchorElement), speltOut());
+
+  const blame = { ...speltOut(), type: "blame", group_by: "cause_comm" };
+  linkTo(find("#blame", HTMLAnchorElement), blame).hidden =
+    !hasCauseGraph(graph.stall) || !sources.timeline.reply?.types.includes("blame");
 }
 
 /**
@@ -237,7 +274,7 @@ function showContext(state, graph) {
   timeline.show({
     timeline: shownTimeline(state),
     error: sources.timeline.error,
-    chosen: graph && rangeOf(graph),
+    chosen: graph && rangeOfGraph(graph),
     base: graph?.base && rangeOf(graph.base),
   });
   controls.showPickers(
@@ -246,10 +283,8 @@ function showContext(state, graph) {
     sources.labels.reply?.labels ?? [],
   );
   controls.showTimes(state, covered());
-  showStalls(stalls, none ? sources.stalls.error || "None in this range." : "", state, {
-    ...heldView(),
-    idle: state.idle,
-  });
+  const note = none ? sources.stalls.error || "None in this range." : "";
+  showStalls(stalls, note, graph?.stall, keptByStalls(state));
   for (const format of ["pprof", "svg"]) {
     const link = find(`#${format}`, HTMLAnchorElement);
     link.hidden = !graph;
@@ -271,6 +306,7 @@ function onNavigation() {
 function render() {
   const state = current();
   rendered = withoutZoom(state);
+  noteExplained();
   if (needsAgreement(state)) sources.graph.clear();
   else sources.graph.want(graphParameters(state), render);
 
@@ -279,7 +315,7 @@ function render() {
     wantContext(speltOut(), graph);
     showProfile(state, graph);
     showContext(state, graph);
-    document.title = `${graph?.type ?? "No profile"} · ${location.host} · cpulens`;
+    document.title = `${graph?.stall ? "stall" : (graph?.type ?? "No profile")} · ${location.host} · cpulens`;
   } else if (state.seconds) {
     pane.showProblem("Recording", `This takes ${state.seconds} s.`);
   }

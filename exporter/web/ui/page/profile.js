@@ -1,8 +1,10 @@
 // The main pane: a flame graph with its table, one wait, or why there is neither.
 
+import { nameOf } from "./causes.js";
 import { bold, element, faint, find, swatch } from "./dom.js";
 import { Flame, KINDS } from "./flame.js";
 import { showFunctions } from "./functions.js";
+import { showStack } from "./stalls.js";
 import { change, current, idleOf, linkTo, withoutZoom } from "./state.js";
 import { amountText, changeText, countText, durationText, shareText } from "./text.js";
 import { Tree, weight } from "./tree.js";
@@ -13,7 +15,7 @@ import { Tree, weight } from "./tree.js";
 
 /** Above this share, broken stacks are pointed out. */
 const MANY_BROKEN = 0.05;
-/** Below this, so are the samples of a slow turn. */
+/** Below this, so are the samples of a slow turn, or of a cause that ran. */
 const FEW_SAMPLES = 10;
 
 /** @param {"flame" | "wait" | "message"} pane */
@@ -40,6 +42,36 @@ function showMessage(title, text, ...remedies) {
 const hidesIdle = (graph, state) =>
   idleOf(state) === "exclude" && ["offcpu", "wall"].includes(graph.type);
 
+/** @type {(warn: unknown, ...children: (Node | string)[]) => HTMLElement} */
+const fact = (warn, ...children) =>
+  element("span", { className: warn ? "warning" : "" }, ...children);
+
+/** @param {number} samples */
+const samplesText = (samples) => `${countText(samples)} sample${samples === 1 ? "" : "s"}`;
+
+/**
+ * @param {Graph} graph of a wait, of its causes or of one of those
+ * @param {import("./api.js").Stall} stall
+ * @param {Parameters} state
+ */
+function stallSummary({ stack, stand_in: standIn, nodes }, stall, state) {
+  const one = stall.cause?.find(({ id }) => id === state.id);
+  const name = bold(nameOf(one ?? stall));
+  if (stack) return [fact(false, "Where ", name, " waited, from the innermost frame")];
+
+  // A wait's length is measured, but what a thread ran is only sampled.
+  const ran = (one ? [one] : (stall.cause ?? [])).filter((cause) => !cause.reason);
+  const samples = ran.reduce((sum, cause) => sum + (cause.samples ?? 0), 0);
+  const few = samples < FEW_SAMPLES;
+  const facts = [
+    fact(false, "What ", one ? name : bold("its causes"), " did meanwhile"),
+    fact(false, bold(durationText(nodes[0][2] / 1e9))),
+    samples && fact(few, samplesText(samples), few ? ", so the shares are rough" : ""),
+    standIn && fact(true, `${durationText(standIn / 1e9)} with stacks from another time`),
+  ];
+  return facts.filter((found) => found instanceof HTMLElement);
+}
+
 /**
  * @param {Graph} graph
  * @param {Parameters} state
@@ -49,22 +81,17 @@ function summary(graph, state) {
   const [, , value, baseValue] = graph.nodes[0];
   /** @type {(name: "lost" | "gaps" | "omitted") => number} */
   const both = (name) => graph[name] + (base?.[name] ?? 0);
-  /** @type {(warn: unknown, ...children: (Node | string)[]) => HTMLElement} */
-  const fact = (warn, ...children) =>
-    element("span", { className: warn ? "warning" : "" }, ...children);
 
   if (graph.busy)
     return [
       fact(false, "One slow turn on the CPU"),
       fact(
         samples < FEW_SAMPLES,
-        !samples
-          ? "no sample fell in it, so what it ran is not known"
-          : `${countText(samples)} sample${samples === 1 ? "" : "s"}`,
+        !samples ? "no sample fell in it, so what it ran is not known" : samplesText(samples),
         samples && samples < FEW_SAMPLES ? ", so the shares are rough" : "",
       ),
     ];
-  if (graph.stack) return [fact(false, "One wait, and its stack from the innermost frame")];
+  if (graph.stall) return stallSummary(graph, graph.stall, state);
   const facts = [
     fact(false, bold(amountText(value, unit)), ` in ${durationText(graph.seconds)}`),
     base && fact(false, bold(changeText(value - baseValue, unit)), " against the base"),
@@ -145,7 +172,12 @@ export class ProfilePane {
       this.#listed = "";
       find("#summary").replaceChildren(...summary(graph, state));
     }
-    if (graph.stack && !(graph.busy && graph.samples)) return showPane("wait");
+    if (graph.stack && !(graph.busy && graph.samples)) {
+      showStack(graph.stack);
+      return showPane("wait");
+    }
+    if (graph.stall && !weight(this.#tree.root))
+      return showMessage("No samples", "No sample of this stall's cause was taken.");
     if (!weight(this.#tree.root))
       return showMessage(
         "No samples",
@@ -153,8 +185,6 @@ export class ProfilePane {
           (hidesIdle(graph, state) ? " Idle waits are hidden: the picker Idle shows them." : ""),
       );
     showPane("flame");
-    // A slow turn has its sentence above its flame graph.
-    find("#wait").hidden = !graph.busy;
     this.#showTree(this.#tree, state);
   }
 

@@ -1,5 +1,6 @@
 // The list of stalls, and the story of one.
 
+import { activityText, cycleText, nameOf, rootOf, showLanes, verdict } from "./causes.js";
 import { bold, element, faint, find, refill, swatch } from "./dom.js";
 import { linkTo } from "./state.js";
 import { clockText, countText, dateTimeText, durationText } from "./text.js";
@@ -38,21 +39,41 @@ function particulars({ detail, function: name, count = 0 }) {
 }
 
 /**
+ * The last line of a stall in the list, if it has a cause or has not ended.
+ * @param {Stall} stall
+ */
+function outcome(stall) {
+  const root = rootOf(stall);
+  const mark = stall.deadlock ? "deadlock" : stall.ongoing ? "ongoing" : "";
+  const marks = mark ? [element("span", { className: `mark ${mark}` }, mark)] : [];
+  if (!root) return marks;
+  const [name, what] = stall.deadlock
+    ? [cycleText(stall), ""]
+    : [nameOf(root), root.function ?? (root.pid && !root.tid ? "" : activityText(root))];
+  const title = `Root cause: ${name} ${what}`;
+  return [
+    ...marks,
+    element("span", { className: "root", title }, faint("↳ "), name, faint(` ${what}`)),
+  ];
+}
+
+/**
  * @param {Stall[]} stalls
  * @param {string} note
- * @param {import("./state.js").Parameters} state
+ * @param {Stall | undefined} shown
  * @param {import("./state.js").Parameters} kept what a stall's link carries besides its id
  */
-export function showStalls(stalls, note, state, kept) {
+export function showStalls(stalls, note, shown, kept) {
   const items = stalls.map((stall) => {
     const link = element(
       "a",
-      { title: `${stall.cgroup}\npid ${stall.pid}`, ariaCurrent: String(stall.id === state.id) },
+      { title: `${stall.cgroup}\npid ${stall.pid}`, ariaCurrent: String(stall.id === shown?.id) },
       bold(durationText(stall.seconds)),
       swatch(stall.reason, stall.reason),
       element("span", {}, stall.comm, faint(stall.thread === stall.comm ? "" : ` ${stall.thread}`)),
       faint(clockText(Date.parse(stall.end))),
       ...particulars(stall),
+      ...outcome(stall),
     );
     return element("li", {}, linkTo(link, { id: stall.id, ...kept }));
   });
@@ -78,27 +99,36 @@ function sentence(stall) {
   if (busy) words.push(" ran one turn for ", length);
   else words.push(" waited ", length, " ", bold(REASONS[stall.reason] ?? stall.reason));
   if (stall.detail) words.push(` (${stall.detail})`);
+  if (stall.device) words.push(" on ", bold(stall.device));
   if (stall.function) words.push(" in ", bold(stall.function));
-  words.push(`, until ${end} UTC.`);
+  if (stall.ongoing) words.push(", and was ", bold("still waiting"), ` at ${end} UTC.`);
+  else words.push(`, until ${end} UTC.`);
   if (stall.count && stall.count > 1)
     words.push(
       ` It is one of ${countText(stall.count)} like ${busy ? "turns" : "waits"} in its window.`,
     );
-  if (stall.holder) words.push(` CPU ${stall.cpu} was held by thread `, ...who(stall.holder), ".");
   return words;
 }
 
 /**
- * @param {Stall | undefined} stall
- * @param {import("./api.js").Line[]} stack the innermost first
+ * @param {Stall} stall
+ * @param {import("./state.js").Parameters} state
+ * @param {boolean} showsAll whether the profile is that of all its causes
+ * @param {import("./state.js").Parameters} kept what a link carries besides its id
  */
-export function showWait(stall, stack) {
+export function showStory(stall, state, showsAll, kept) {
+  find("#sentence").replaceChildren(...sentence(stall));
+  find("#verdict").replaceChildren(...verdict(stall));
+  showLanes(stall, state, showsAll, kept);
+}
+
+/** @param {import("./api.js").Line[]} stack the innermost first */
+export function showStack(stack) {
   const lines = stack.map(({ name, kind, mapping, file, line }) => {
     const source = file && line ? `${file}:${line}` : mapping;
     const place = element("span", { className: "faint", title: source });
     place.append(kind === "kernel" ? kind : source.slice(source.lastIndexOf("/") + 1));
     return element("li", { className: kind }, swatch(kind, name), place);
   });
-  find("#sentence").replaceChildren(...(stall ? sentence(stall) : []));
   find("#stack").replaceChildren(...lines);
 }
