@@ -38,7 +38,7 @@ BPF_FLAGS = -target bpf -mcpu=v3 -D__TARGET_ARCH_$(BPF_ARCH) -I. -O2 -g $(WARNIN
 	-Wno-missing-prototypes -Wno-unused-parameter -idirafter /usr/include/$(shell uname -m)-linux-gnu
 
 BPF_SOURCES := $(wildcard bpf/*/*.bpf.c)
-SOURCES := $(wildcard collectors/*.c collectors/*/*.c exporter/*/*.c exporter/*/*/*.c)
+SOURCES := $(wildcard collectors/*.c collectors/*/*.c exporter/*/*.c exporter/*/*/*.c exporter/*/*/*/*.c)
 GENERATED := $(BPF_SOURCES:%.bpf.c=$(BUILD)/%.skel.h)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 LIBRARY := $(BUILD)/libcpulens.a

@@ -34,7 +34,7 @@ int inspect(struct inspection *request)
 		return false;
 
 	request->switches = ~0ULL;
-	if (!task_on_cpu(task))
+	if (!BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
 		request->switches = BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw);
 	if (!cursor.address)
 		return true;

@@ -92,6 +92,8 @@ static __always_inline void switch_out(struct cpu_state *cpu, struct task_struct
 	if (wait->place != place_of(regs, wait->reason))
 		wait_locate_current(wait, now_ns);
 	site_apply(wait);
+	if (wait->reason == REASON_LOCK)
+		hold_contend(now_ns);
 	turn_end_if_home(wait, now_ns);
 }
 
@@ -159,17 +161,83 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *prev, struct task_st
 	return 0;
 }
 
-SEC("tp_btf/sched_wakeup")
-int BPF_PROG(on_wakeup, struct task_struct *task)
+static __always_inline bool wait_is_work(const struct task_wait *wait)
+{
+	return !(wait->verdict & SITE_HOME) || wait->reason == REASON_LOCK;
+}
+
+/* For a wait that is long, is in the middle of work, or is an event loop's. */
+static __noinline void wake_look_closer(void *ctx, struct task_wait *wait, struct task_struct *task,
+					bool is_reviewed)
+{
+	struct glimpse *glimpse = wait_is_work(wait) ? glimpse_within(wait, task) : NULL;
+
+	if (wait->reason == REASON_POLL && !is_reviewed && waker_is_slow(wait, wait->runnable_ns)) {
+		wait->unreviewed_ns[UNREVIEWED_BLOCKED] |= REVIEW_FORCED;
+		is_reviewed = true;
+	}
+	if (!is_reviewed && !glimpse)
+		return;
+	wake_examine(ctx, wait, task);
+	if (glimpse && wait->ended.kind == ENDER_THREAD)
+		credit_send(wait, glimpse);
+}
+
+static __noinline void wake_early(struct task_wait *wait, struct task_struct *task)
+{
+	if (!wait->targeted)
+		return;
+	wait->early_wake_ns = bpf_ktime_get_ns();
+	wait_join_queue(wait, task);
+}
+
+SEC("tp_btf/sched_waking")
+int BPF_PROG(on_waking, struct task_struct *task)
 {
 	struct task_wait *wait = wait_of(task);
 
-	if (!wait || !wait->start_ns || wait->runnable_ns)
+	if (!wait)
+		return 0;
+	/* The switch's probe may be writing its state at this moment. */
+	if (task_on_cpu(task)) {
+		wake_early(wait, task);
+		return 0;
+	}
+	if (!wait->start_ns || wait->runnable_ns)
+		return 0;
+
+	__u64 now_ns = bpf_ktime_get_ns();
+	bool is_reviewed =
+		now_ns - wait->start_ns + wait->unreviewed_ns[UNREVIEWED_BLOCKED] >= REVIEW_NS;
+
+	wait_set_runnable(wait, task, now_ns);
+	if ((is_reviewed || wait_is_work(wait) || wait->reason == REASON_POLL) && take_stacks)
+		wake_look_closer(ctx, wait, task, is_reviewed);
+	cost_of_scheduling(now_ns);
+	return 0;
+}
+
+SEC("tp_btf/sched_migrate_task")
+int BPF_PROG(on_migration, struct task_struct *task, int cpu)
+{
+	struct task_wait *wait = wait_of(task);
+
+	if (!wait || !wait->start_ns)
 		return 0;
 
 	__u64 now_ns = bpf_ktime_get_ns();
 
-	wait_set_runnable(wait, task, now_ns);
+	wait_migrate(wait, task, cpu);
+	cost_of_scheduling(now_ns);
+	return 0;
+}
+
+SEC("tp_btf/block_bio_queue")
+int BPF_PROG(on_disk_request, struct bio *bio)
+{
+	__u64 now_ns = bpf_ktime_get_ns();
+
+	disk_note_request(bio, now_ns);
 	cost_of_scheduling(now_ns);
 	return 0;
 }

@@ -3,8 +3,8 @@
 #include <linux/types.h>
 #include <stdbool.h>
 
+#include "bpf/offcpu/causes.h"
 #include "bpf/shared/reasons.h"
-#include "bpf/shared/shared.h"
 
 /* The key in `waits` of all the cgroups that found it full. No cgroup has this id. */
 #define OVERFLOW_SERIES 0
@@ -91,6 +91,8 @@ struct open_wait {
 /* A wait this long is felt on its own, and so is a turn that takes this much CPU. */
 #define STALL_MIN_NS 10000000
 #define SLOW_TURN_CPU_NS 50000000
+/* A wait that has not ended is listed from this age on. */
+#define ONGOING_MIN_NS 1000000000
 
 /* In place of a reason, in the count of a slow turn. Its site is the home where the turn ended. */
 #define REASON_SLOW_TURN REASON_COUNT
@@ -135,6 +137,7 @@ struct sweep_plan {
 	__u64 quantum_ns;
 	/* The walks of waits that seem idle, and those that only check a stack which is known. */
 	__s32 walks, checks;
+	__u32 n_suspects; /* out: the waits that `list_pasts` may have more to say about */
 };
 
 /* What the iterator `list_accounts` gives: a thread's waits at a site that got no stack. */
@@ -153,6 +156,8 @@ enum syscall_class {
 	SYSCALL_TRANSFER,   /* reads or writes a descriptor, which may be a file or a socket */
 	SYSCALL_SOCKET,	    /* its first argument is a socket */
 	SYSCALL_POLL_ARRAY, /* poll() and ppoll() */
+	SYSCALL_EPOLL,
+	SYSCALL_SYNC, /* of the file that is its first argument */
 	SYSCALL_RESTART,
 	SYSCALL_REASON, /* plus the reason that it always has */
 };

@@ -22,8 +22,10 @@ struct cpu_state {
 	struct stints stints;
 	struct holder holder; /* of that thread's wait in the run queue */
 	struct cpu_budget budget;
-	__u32 stack_place;	 /* where that thread was in user space when its stack became due */
-	struct observation seen; /* here because the BPF stack is small */
+	__u32 stack_place; /* where that thread was in user space when its stack became due */
+	/* These are here because the BPF stack is small. */
+	struct observation seen;
+	struct spell spell;
 };
 
 struct {
@@ -71,7 +73,7 @@ static __always_inline void end_queued_part(struct cpu_state *cpu, struct cgroup
 	__u64 length_ns = cpu->ending.parts.ns[PART_RUNQUEUE];
 
 	count_wait(&series->reasons[REASON_RUNQUEUE], length_ns);
-	if (length_ns >= HOLDER_MIN_NS || wait_was_moved(wait, task) ||
+	if (length_ns >= CAUSE_MIN_NS || wait_was_moved(wait, task) ||
 	    cpu->stints.long_end_ns > wait->runnable_ns) {
 		holder_find(&cpu->stints, wait, wait_was_moved(wait, task), cpu->ending.end_ns,
 			    &cpu->holder);

@@ -11,9 +11,6 @@
 
 #define LONG_STINT_NS 200000
 
-/* No shorter wait can be a stall, so its holder needs no name. */
-#define HOLDER_MIN_NS 1000000
-
 struct stints {
 	__u64 switch_ns; /* when the thread that is on the CPU got there */
 	__u64 long_start_ns, long_end_ns;
@@ -29,6 +26,8 @@ __noinline int holder_fill(struct holder *ret, __u64 address)
 	if (!ret)
 		return 0;
 	ret->pid = BPF_CORE_READ(task, tgid);
+	ret->tid = BPF_CORE_READ(task, pid);
+	ret->cpu = BPF_CORE_READ(task, thread_info.cpu);
 	ret->cgroup_id = ret->pid ? task_cgroup_id_probed(task) : 0;
 	ret->kernel_thread = BPF_CORE_READ(task, flags) & PF_KTHREAD;
 	comm_copy(ret->comm, leader->comm);
@@ -53,7 +52,7 @@ static __always_inline __u64 overlap_ns(__u64 since_ns, __u64 start_ns, __u64 en
 
 static __always_inline bool wait_was_moved(const struct task_wait *wait, struct task_struct *task)
 {
-	return (void *)wait->queue != task->se.cfs_rq;
+	return (void *)wait->queue != task->se.cfs_rq && wait->queue;
 }
 
 /*

@@ -32,6 +32,18 @@ static __always_inline long syscall_number(struct pt_regs *regs)
 #define SECOND_ARGUMENT(regs) ((regs)->si)
 #endif
 
+/* The class of the system call that a thread is in. */
+static __always_inline __u8 syscall_class_of(struct task_struct *task)
+{
+	struct pt_regs *regs = task_regs(task);
+	__u64 number = syscall_number(regs);
+
+	barrier_var(number);
+	if (number >= MAX_SYSCALLS || regs_are_32_bit(regs) || task->flags & PF_KTHREAD)
+		return SYSCALL_UNLISTED;
+	return syscall_classes[number];
+}
+
 /* A client with a timeout polls its one socket. A pollfd begins with its descriptor. */
 static __always_inline void note_polled_fd(struct task_struct *task, struct task_wait *wait,
 					   struct pt_regs *regs)
@@ -53,6 +65,8 @@ syscall_reason(struct task_struct *task, struct task_wait *wait, struct pt_regs 
 		note_polled_fd(task, wait, regs);
 	if (class == SYSCALL_SOCKET || class == SYSCALL_POLL_ARRAY)
 		return class == SYSCALL_SOCKET ? REASON_IO : REASON_POLL;
+	if (class == SYSCALL_EPOLL || class == SYSCALL_SYNC)
+		return class == SYSCALL_EPOLL ? REASON_POLL : REASON_DISK;
 	if (class == SYSCALL_FUTEX)
 		return futex_is_lock(task, wait, regs) ? REASON_LOCK : REASON_PARK;
 	return class == SYSCALL_RESTART ? wait->syscall_reason ?: REASON_SLEEP : REASON_OTHER;

@@ -8,8 +8,10 @@
  */
 #pragma once
 
+#include "bpf/offcpu/wait_credit.bpf.h"
 #include "bpf/offcpu/wait_ending.bpf.h"
 #include "bpf/offcpu/wait_evidence.bpf.h"
+#include "bpf/offcpu/wait_past.bpf.h"
 #include "bpf/offcpu/wait_turns.bpf.h"
 
 /* Returns the time that this wait is reviewed for, which may be 0. */
@@ -82,8 +84,8 @@ static __always_inline void observe_blocked(struct observation *seen, const stru
 	__u64 length_ns = ending->parts.ns[PART_BLOCKED];
 
 	seen->site = wait->site;
-	if ((wait->reason == REASON_IO || wait->reason == REASON_POLL) &&
-	    wait_was_for_reply(wait, task, length_ns))
+	seen->is_sleep = wait->reason == REASON_SLEEP;
+	if (wait_was_for_reply(wait, task, length_ns))
 		seen->site |= SITE_AWAITS_REPLY;
 	/* The daemon may have judged the site while the thread waited there. */
 	seen->verdict = site_verdict(seen->site) ?: seen->site == wait->site ? wait->verdict : 0;
@@ -99,7 +101,84 @@ static __always_inline void observe_blocked(struct observation *seen, const stru
 			    (seen->timed_out ? wait->reason != REASON_SLEEP :
 					       wait_was_signalled(address_of(task)));
 
+	seen->is_cut_short = is_cut_short;
 	seen->length_ns = review_retry(wait, ending, seen->site, is_cut_short);
+}
+
+/* A short wait's spell covers the time that it is reviewed for. */
+static __always_inline void spell_set_time(struct spell *spell, const struct observation *seen,
+					   __u64 end_ns)
+{
+	__u64 length_ns = seen->length_ns >= REVIEW_NS ? seen->length_ns :
+							 greater(seen->length_ns, seen->time_ns);
+
+	spell->start_ns = end_ns - length_ns;
+	spell->end_ns = end_ns;
+	spell->waited_us = microseconds(length_ns);
+	spell->queued_us = microseconds(seen->now_ns - end_ns);
+	spell->site = seen->site;
+}
+
+/* Completes what the waker has found, and adds it to the current thread's past. */
+__noinline int remember_blocked(struct cpu_state *cpu, struct task_wait *wait, __u32 tid)
+{
+	if (!cpu || !wait)
+		return 0;
+
+	const struct observation *seen = &cpu->seen;
+	struct spell *spell = &wait->ended;
+
+	if (!wait->runnable_ns || spell->end_ns != wait->runnable_ns)
+		*spell = (struct spell){ .reason = wait->reason };
+	spell_set_time(spell, seen, cpu->ending.start_ns + cpu->ending.parts.ns[PART_BLOCKED]);
+	spell->flags |= (seen->verdict & SITE_HOME ? SPELL_AT_HOME : 0) |
+			(seen->timed_out ? SPELL_TIMED_OUT : 0);
+	/* Whoever sent the signal is no cause of a wait that was for something else. */
+	if (spell->kind == ENDER_THREAD &&
+	    (seen->timed_out ||
+	     (seen->is_cut_short && wait->reason != REASON_SLEEP && wait->reason != REASON_OTHER)))
+		spell->kind = ENDER_UNKNOWN;
+	past_add(wait, spell);
+	glimpse_offer(spell, tid, seen->time_ns);
+	return 0;
+}
+
+/* For a wait whose stack is being taken. */
+__noinline int report_cause(struct cpu_state *cpu, const struct task_wait *wait, __u32 tid)
+{
+	if (!cpu || !wait || wait->ended.kind == ENDER_UNKNOWN ||
+	    (cpu->seen.verdict & SITE_KNOWN && !may_be_work(&cpu->seen)))
+		return 0;
+
+	__u64 length_ns =
+		wait->retry.site ? wait->retry.end_ns - wait->retry.start_ns : cpu->seen.length_ns;
+
+	if (length_ns < CAUSE_MIN_NS)
+		return 0;
+	cpu->spell = wait->ended;
+	cpu->spell.start_ns = cpu->spell.end_ns - length_ns;
+	return chain_send(&cpu->spell, tid, greater(length_ns, cpu->seen.weight_ns));
+}
+
+__noinline int remember_runnable(struct cpu_state *cpu, struct task_wait *wait, __u32 reason,
+				 int quota_levels)
+{
+	if (!cpu || !wait)
+		return 0;
+
+	const __u64 *lengths_ns = cpu->ending.parts.ns;
+	struct spell *spell = &cpu->spell;
+
+	*spell = (struct spell){ .reason = reason, .kind = ENDER_CPU };
+	spell_set_time(spell, &cpu->seen,
+		       cpu->ending.end_ns -
+			       (reason == REASON_THROTTLED ? lengths_ns[PART_RUNQUEUE] : 0));
+	spell->by.contest.quota_levels = quota_levels;
+	if (reason == REASON_RUNQUEUE && lengths_ns[PART_RUNQUEUE] >= CAUSE_MIN_NS) {
+		spell->by.contest.holder_tid = cpu->holder.tid;
+		spell->by.contest.cpu = cpu->holder.cpu;
+	}
+	return past_add(wait, spell);
 }
 
 /* Returns whether it wants a stack. */
@@ -109,13 +188,15 @@ static __noinline bool review_blocked(struct cpu_state *cpu, struct task_wait *w
 	const struct ending *ending = &cpu->ending;
 	struct observation *seen = &cpu->seen;
 	__u64 length_ns = ending->parts.ns[PART_BLOCKED];
+	bool is_forced = wait->unreviewed_ns[UNREVIEWED_BLOCKED] & REVIEW_FORCED;
 
 	*seen = (struct observation){ .now_ns = ending->end_ns };
 	wait->unreviewed_ns[UNREVIEWED_BLOCKED] &= ~REVIEW_FORCED;
 	seen->time_ns = review_time(wait, ending, PART_BLOCKED);
-	if (!seen->time_ns && length_ns < REVIEW_NS && !wait->retry.site)
+	if (!seen->time_ns && length_ns < REVIEW_NS && !wait->retry.site && !is_forced)
 		return false;
 	observe_blocked(seen, ending, wait, task);
+	remember_blocked(cpu, wait, task->pid);
 	/* The next wait looks its site up again, and so gets the daemon's latest verdict. */
 	wait->place = 0;
 
@@ -141,6 +222,7 @@ static __noinline bool review_blocked(struct cpu_state *cpu, struct task_wait *w
 	review_book(account, seen, pick, count);
 	if (pick == PICK_NONE)
 		return false;
+	report_cause(cpu, wait, task->pid);
 	wait->retry.is_sampled |= goes_on;
 	account->stack_epoch = epoch;
 	count->longest.end_ns = ending->start_ns + length_ns;
@@ -165,6 +247,10 @@ static __noinline bool review_runnable(struct cpu_state *cpu, struct task_wait *
 	turn_add_wait(wait, seen, seen->length_ns, false);
 	seen->site = process_site(wait, task, reason);
 
+	int levels = part == PART_THROTTLED ? greater(task_quota_levels(task) + 1, 1) - 1 : 0;
+
+	remember_runnable(cpu, wait, reason, levels);
+
 	struct account *account =
 		account_open(wait, task, SITE_ACCOUNTS + part - 1, seen->site, reason);
 
@@ -179,6 +265,7 @@ static __noinline bool review_runnable(struct cpu_state *cpu, struct task_wait *
 		return false;
 	account->stack_epoch = stack_epoch(task, seen->now_ns);
 	parts->counts[part].longest.end_ns = ending->end_ns;
+	parts->counts[part].longest.holder.quota_levels = levels;
 	parts->reasons[part] = reason;
 	parts->sites[part] = seen->site;
 	return true;

@@ -21,6 +21,7 @@
 #define CPU_BUDGET 2000	       /* whatever the sites' own budgets add up to */
 #define SMALL_BUDGET_DIVISOR 8 /* for waits that cannot be stalls */
 #define QUIET_PERIODS 4	       /* between two checks of an idle site */
+#define LONG_SLEEP_FACTOR 4
 
 /* A thread's first stack at a site comes out of these. Without one it borrows a sibling's. */
 #define CPU_FIRST_STACKS 256
@@ -36,7 +37,7 @@ struct site_sampler {
 	__u32 period;
 	__u32 checked_period;
 	__u32 window;
-	__u64 longest_ns; /* in `window` */
+	__u64 longest_ns; /* in `window`; or see sampler_sees_long_sleep() */
 	__u16 taken;	  /* in `period` */
 	__u8 first_stacks;
 	__u8 level; /* how many times the threshold has been doubled */
@@ -53,10 +54,13 @@ struct observation {
 	__u64 now_ns;
 	__u64 time_ns;	 /* what it adds to its account */
 	__u64 length_ns; /* as a stall */
+	__u64 weight_ns; /* out: the threshold that a draw has passed */
 	__u32 site;
 	__u8 verdict;
+	bool is_sleep;
 	bool timed_out;
-	bool lacks_stack; /* the thread has none at this site */
+	bool is_cut_short; /* by a timeout or a signal */
+	bool lacks_stack;  /* the thread has none at this site */
 };
 
 enum pick {
@@ -96,6 +100,15 @@ static __always_inline bool sampler_sets_record(struct site_sampler *sampler, __
 	return true;
 }
 
+/* Whether a sleep is far longer than is usual at its idle site, whose mean is in `longest_ns`. */
+static __always_inline bool sampler_sees_long_sleep(struct site_sampler *sampler, __u64 length_ns)
+{
+	__u64 mean_ns = sampler->longest_ns ?: length_ns;
+
+	sampler->longest_ns = mean_ns - mean_ns / 8 + length_ns / 8;
+	return length_ns > LONG_SLEEP_FACTOR * mean_ns && length_ns >= STALL_MIN_NS;
+}
+
 static __always_inline bool may_be_work(const struct observation *seen)
 {
 	return !(seen->verdict & SITE_HOME) || seen->verdict & SITE_MIXED ||
@@ -131,7 +144,7 @@ static __always_inline bool sampler_draws(struct site_sampler *sampler, struct c
 }
 
 /* Returns an `enum pick`. */
-__noinline int sampler_pick(const struct observation *seen, struct cpu_budget *cpu)
+__noinline int sampler_pick(struct observation *seen, struct cpu_budget *cpu)
 {
 	if (!seen || !cpu)
 		return PICK_NONE;
@@ -154,6 +167,10 @@ __noinline int sampler_pick(const struct observation *seen, struct cpu_budget *c
 
 	if (seen->lacks_stack && sampler_gives_first(sampler, cpu, seen->verdict))
 		return PICK_SAMPLE;
+	/* A thread can sleep while it holds a lock, and an interpreter's sleeps all look alike. */
+	if (!is_work && seen->is_sleep && sampler_sees_long_sleep(sampler, seen->length_ns) &&
+	    cpu->taken <= CPU_BUDGET)
+		return PICK_STALL;
 	if (!is_work && seen->verdict & SITE_KNOWN && !(seen->verdict & SITE_VARIED)) {
 		if (period - sampler->checked_period < QUIET_PERIODS)
 			return PICK_NONE;
@@ -162,8 +179,11 @@ __noinline int sampler_pick(const struct observation *seen, struct cpu_budget *c
 	}
 
 	bool is_record = may_be_stall && sampler_sets_record(sampler, seen->length_ns);
+	__u64 threshold_ns = 1ULL << (THRESHOLD_MIN_SHIFT + (sampler->level & 31));
 
-	if (sampler_draws(sampler, cpu, may_be_stall ? seen->length_ns : seen->time_ns, budget))
+	if (sampler_draws(sampler, cpu, may_be_stall ? seen->length_ns : seen->time_ns, budget)) {
+		seen->weight_ns = may_be_stall ? threshold_ns : 0;
 		return PICK_SAMPLE;
+	}
 	return is_record && cpu->taken <= 2 * CPU_BUDGET ? PICK_STALL : PICK_NONE;
 }

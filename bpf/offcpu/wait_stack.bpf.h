@@ -88,7 +88,7 @@ static __noinline void stack_take(void *ctx, struct cpu_state *cpu)
 	struct thread_state *thread = &sample->thread;
 	__u64 start_ns = bpf_ktime_get_ns();
 
-	if (cpu->ending.parts.ns[PART_RUNQUEUE] >= HOLDER_MIN_NS)
+	if (cpu->ending.parts.ns[PART_RUNQUEUE] >= CAUSE_MIN_NS)
 		sample->parts.counts[PART_RUNQUEUE].longest.holder = cpu->holder;
 	wait_origin_fill(&sample->origin, wait, task);
 	thread_state_fill(thread, task);

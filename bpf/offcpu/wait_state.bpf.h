@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "bpf/offcpu/causes.h"
 #include "bpf/shared/maps.bpf.h"
 
 #define NEAR_THREADS 2048
@@ -55,7 +56,7 @@ struct task_wait {
 
 	__u64 start_ns;	   /* 0 while the thread runs, or is no target */
 	__u64 runnable_ns; /* 0 while it is blocked */
-	__u64 queue;	   /* the cfs_rq that it joined then */
+	__u64 queue;	   /* the cfs_rq that it joined then, or 0 if that is not known */
 	bool targeted;
 	bool blocked;	       /* whether the wait has that part */
 	bool may_be_throttled; /* if so, `throttle_ns` is that queue's throttle clock then */
@@ -80,6 +81,13 @@ struct task_wait {
 	struct turn turn;
 	struct retry retry;
 	struct account accounts[ACCOUNTS];
+
+	__u64 early_wake_ns; /* when it was last woken before it had left its CPU */
+	__u64 slow_waker_ns; /* see waker_is_slow() */
+	__u64 task;	     /* its address, for whoever has only this struct's */
+	__u64 disk, disk_ns; /* where and when it last asked for I/O */
+	struct spell ended;  /* the wait that the waker has examined, if its `end_ns` fits */
+	struct spell past[PAST_SPELLS];
 };
 
 /* `turn_start_ns` while the thread is at home, and before it has first been there. */
@@ -127,6 +135,7 @@ static __always_inline struct task_wait *wait_create(struct task_struct *task)
 	wait = wait_of(task);
 	if (!wait)
 		return NULL;
+	wait->task = address_of(task);
 	wait->turn_start_ns = TURN_UNKNOWN;
 	/* With a random start, even a thread that waits only once is reviewed without bias. */
 	wait->unreviewed_ns[UNREVIEWED_BLOCKED] = bpf_get_prandom_u32() % REVIEW_NS;
@@ -140,6 +149,7 @@ static __always_inline void wait_free(struct task_struct *task)
 
 	if (near->tid != (__u32)task->pid)
 		return;
-	*near = (struct task_wait){ .tid = near->tid };
+	/* A read that fails fills its target with zeros. */
+	bpf_probe_read_kernel(&near->place, sizeof(*near) - sizeof(near->tid), NULL);
 	__sync_lock_test_and_set(&near->tid, 0);
 }

@@ -4,8 +4,7 @@
 #include "bpf/capture/thread_state.bpf.h"
 #include "bpf/offcpu/wait_accounts.bpf.h"
 #include "bpf/offcpu/wait_ending.bpf.h"
-
-#define QUOTA_DEPTH 16
+#include "bpf/offcpu/wait_owners.bpf.h"
 
 #define SWEEP_SITES 16384
 #define SWEEP_WALKS_PER_SITE 24
@@ -13,19 +12,6 @@
 /* The daemon sets these before each sweep. */
 struct sweep_plan sweep;
 __u8 sweep_walks[SWEEP_SITES]; /* so far, by the low bits of a site */
-
-static __always_inline bool task_has_quota(struct task_struct *task)
-{
-	if (!THROTTLES)
-		return false;
-
-	struct task_group *group = task->sched_task_group;
-
-	for (int depth = 0; group && depth < QUOTA_DEPTH; depth++, group = group->parent)
-		if (group->cfs_bandwidth.quota != NO_QUOTA)
-			return true;
-	return false;
-}
 
 /*
  * Returns the state of a targeted thread. If that was already waiting when the daemon started, or
@@ -122,7 +108,7 @@ int list_waiting(struct bpf_iter__task *ctx)
 	struct cgroup_waits *series = bpf_map_lookup_elem(&waits, &open.series);
 
 	if (series && open.series != OVERFLOW_SERIES)
-		series->has_quota = task_has_quota(task);
+		series->has_quota = task_quota_levels(task) >= 0;
 
 	__u64 start_ns = wait_so_far(wait, task, &parts);
 
@@ -204,6 +190,27 @@ static __always_inline void sweep_to_account(struct task_wait *wait, struct acco
 	wait->is_walked = false;
 }
 
+/* Which part the wait is in, and for how long it has been. */
+static __always_inline void sweep_measure(struct swept_wait *out, const struct task_wait *wait,
+					  const struct wait_parts *parts)
+{
+	__u64 blocked_until_ns = out->start_ns + parts->ns[PART_BLOCKED];
+
+	if (wait->runnable_ns) {
+		bool is_throttled = parts->ns[PART_THROTTLED] > parts->ns[PART_RUNQUEUE];
+
+		out->current_part = is_throttled ? PART_THROTTLED : PART_RUNQUEUE;
+		out->since_ns = blocked_until_ns;
+		out->length_ns = parts->ns[PART_THROTTLED] + parts->ns[PART_RUNQUEUE];
+		return;
+	}
+	out->current_part = PART_BLOCKED;
+	out->since_ns = (wait->retry.site & ~SITE_AWAITS_REPLY) == wait->site ?
+				wait->retry.start_ns :
+				out->start_ns;
+	out->length_ns = blocked_until_ns - out->since_ns;
+}
+
 /*
  * For profiles: books the time that each thread has waited since it was last swept. The daemon gets
  * it with the means to walk its stack, unless another wait at its site can stand for it.
@@ -252,6 +259,8 @@ int sweep_waiting(struct bpf_iter__task *ctx)
 					   wait->site :
 					   process_site(wait, task, out->reasons[part]);
 	}
+	sweep_measure(out, wait, &parts);
+	sweep.n_suspects += wait_is_suspect(wait, out->start_ns + age_ns);
 	if (!moved)
 		out->unbooked_ns[PART_BLOCKED] = whole_quanta(out->unbooked_ns[PART_BLOCKED]);
 	if (out->first) {

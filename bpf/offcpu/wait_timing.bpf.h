@@ -2,13 +2,20 @@
  * The clock of each thread's wait, and its split into the time blocked, throttled and queued.
  *
  * The wakeup is stamped by a probe of our own. The kernel's `sched_info` would save that probe, but
- * from 6.12 a sleeper can stay on the run queue, and it then counts sleep as queue time.
+ * from 6.12 a sleeper can stay on the run queue, and it then counts sleep as queue time. The probe
+ * is at sched_waking, which runs in the waker. That is before the kernel has chosen a CPU, and can
+ * be before the thread has left its own.
  */
 #pragma once
 
 #include "bpf/offcpu/wait_series.bpf.h"
 #include "bpf/offcpu/wait_state.bpf.h"
 #include "bpf/shared/targets.bpf.h"
+
+#define QUOTA_DEPTH 16
+
+/* A wakeup this long before a thread has left its CPU can be what ends that wait. */
+#define EARLY_WAKE_NS 200000
 
 const volatile __u32 type_id;
 
@@ -109,10 +116,8 @@ static __always_inline bool queue_was_ever_throttled(struct task_struct *task)
 	return THROTTLES && task->se.cfs_rq->throttled_clock_pelt;
 }
 
-static __always_inline void wait_set_runnable(struct task_wait *wait, struct task_struct *task,
-					      __u64 now_ns)
+static __always_inline void wait_join_queue(struct task_wait *wait, struct task_struct *task)
 {
-	wait->runnable_ns = now_ns;
 	wait->queue = (__u64)task->se.cfs_rq;
 	/* Once it is read back, the verifier treats it as a number and not a pointer. */
 	barrier();
@@ -122,21 +127,79 @@ static __always_inline void wait_set_runnable(struct task_wait *wait, struct tas
 		wait->throttle_ns = throttle_clock(wait->queue);
 }
 
+static __always_inline void wait_set_runnable(struct task_wait *wait, struct task_struct *task,
+					      __u64 now_ns)
+{
+	wait->runnable_ns = now_ns;
+	wait_join_queue(wait, task);
+}
+
+/* The thread, which is runnable or being woken, is about to go to another CPU. */
+static __always_inline void wait_migrate(struct task_wait *wait, struct task_struct *task,
+					 __u32 cpu)
+{
+	if (task->__state != TASK_WAKING) {
+		if (!wait->queue)
+			wait->queue = (__u64)task->se.cfs_rq;
+		return;
+	}
+	wait->queue = 0;
+	if (THROTTLES_BY_TASK || !THROTTLES) {
+		wait->may_be_throttled = false;
+		return;
+	}
+	bpf_probe_read_kernel(&wait->queue, sizeof(wait->queue),
+			      BPF_CORE_READ(task, sched_task_group, cfs_rq) + cpu);
+	wait->throttle_ns = throttle_clock(wait->queue);
+	wait->may_be_throttled = wait->throttle_ns;
+}
+
+/* How many cgroups above its own the thread's nearest quota is, or -1 if it has none. */
+__noinline int quota_levels(__u64 task_address, int own_level)
+{
+	if (!THROTTLES)
+		return -1;
+
+	struct task_group *group =
+		BPF_CORE_READ((struct task_struct *)task_address, sched_task_group);
+
+	for (int depth = 0; group && depth < QUOTA_DEPTH; depth++) {
+		if (BPF_CORE_READ(group, cfs_bandwidth.quota) != NO_QUOTA)
+			return (own_level - BPF_CORE_READ(group, css.cgroup, level)) & 0xff;
+		group = BPF_CORE_READ(group, parent);
+	}
+	return -1;
+}
+
+static __always_inline int task_quota_levels(struct task_struct *task)
+{
+	return quota_levels(address_of(task), task_cgroup(task)->level);
+}
+
 static __always_inline __u64 saturating_sub(__u64 a, __u64 b)
 {
 	return a > b ? a - b : 0;
 }
 
+enum {
+	MAY_BE_THROTTLED = 1,
+	IS_RUNNABLE = 2,
+};
+
 /*
  * The slow path: the thread may have been throttled or not woken, or its CPUs' clocks may differ.
  */
-__noinline int wait_split_with_care(const struct task_wait *wait, bool may_be_throttled,
-				    __u64 start_ns, __u64 now_ns, struct wait_parts *ret)
+__noinline int wait_split_with_care(const struct task_wait *wait, int facts, __u64 start_ns,
+				    __u64 now_ns, struct wait_parts *ret)
 {
 	if (!wait || !ret)
 		return 0;
 
-	__u64 runnable_since_ns = wait->runnable_ns ?: now_ns;
+	bool may_be_throttled = facts & MAY_BE_THROTTLED, is_runnable = facts & IS_RUNNABLE;
+	bool woke_early = (__s64)(start_ns - wait->early_wake_ns) < EARLY_WAKE_NS;
+	__u64 runnable_since_ns = wait->runnable_ns		    ?:
+					  woke_early && is_runnable ? start_ns :
+								      now_ns;
 	__u64 runnable_ns = saturating_sub(now_ns, runnable_since_ns), throttled_ns = 0;
 
 	if (may_be_throttled) {
@@ -161,7 +224,10 @@ static __always_inline void wait_split(const struct task_wait *wait, struct task
 		wait->may_be_throttled || (!THROTTLES_BY_TASK && queue_was_ever_throttled(task));
 
 	if (may_be_throttled || (blocked_ns | queued_ns) < 0)
-		wait_split_with_care(wait, may_be_throttled, start_ns, now_ns, ret);
+		wait_split_with_care(wait,
+				     may_be_throttled * MAY_BE_THROTTLED |
+					     (task->__state == TASK_RUNNING) * IS_RUNNABLE,
+				     start_ns, now_ns, ret);
 	else
 		*ret = (struct wait_parts){
 			{ [PART_BLOCKED] = blocked_ns, [PART_RUNQUEUE] = queued_ns }

@@ -66,14 +66,24 @@ static __always_inline __u64 weigh_fault(enum fault_kind kind)
 			 0;
 }
 
-static __always_inline void note_recent(const struct capture *capture, struct task_struct *task)
+static __always_inline void note_recent(const struct capture *capture, __u64 weight, bool is_tick)
 {
-	struct recent_samples *recent = map_element(&recent_samples, 0);
+	struct recent_samples *recent = map_element(&recent_samples, bpf_get_smp_processor_id());
 
-	if (recent)
-		recent->samples[recent->count++ % RECENT_SAMPLES] =
-			(struct recent_sample){ bpf_ktime_get_ns(), capture->stack.id, task->pid,
-						period_ns };
+	if (!recent)
+		return;
+
+	struct recent_sample *sample = &recent->samples[recent->count % RECENT_SAMPLES];
+
+	sample->time_ns = bpf_ktime_get_ns();
+	sample->stack = capture->stack.id;
+	sample->value = weight;
+	sample->origin = capture->count.key.origin;
+	if (is_tick)
+		recent->glimpse =
+			(struct glimpse){ .time_ns = sample->time_ns, .tid = sample->origin.tid };
+	/* The daemon reads up to this count, on another CPU. */
+	__sync_lock_test_and_set(&recent->count, recent->count + 1);
 }
 
 static __always_inline void take_sample(void *ctx, __u32 type, __u64 cookie)
@@ -90,9 +100,8 @@ static __always_inline void take_sample(void *ctx, __u32 type, __u64 cookie)
 		return;
 	sample_begin(capture, ctx, type);
 	if ((task->pid || keep_softirq_work(capture)) &&
-	    sample_finish(capture, type, cookie == CLOCK_COOKIE ? 0 : cookie, weight) &&
-	    cookie == CLOCK_COOKIE)
-		note_recent(capture, task);
+	    sample_finish(capture, type, cookie == CLOCK_COOKIE ? 0 : cookie, weight))
+		note_recent(capture, weight, cookie == CLOCK_COOKIE);
 }
 
 SEC("perf_event")

@@ -23,6 +23,7 @@
 #define TASK_UNINTERRUPTIBLE 0x2
 #define TASK_STOPPED_OR_TRACED 0xc
 #define TASK_DEAD 0x80
+#define TASK_WAKING 0x200
 
 #define VM_READ 0x1
 #define VM_WRITE 0x2
@@ -77,6 +78,7 @@ struct cgroup {
 	struct cgroup_subsys_state self;
 	struct kernfs_node *kn;
 	struct cgroup_root *root;
+	int level;
 };
 
 struct css_set {
@@ -182,6 +184,8 @@ struct cfs_bandwidth {
 };
 
 struct task_group {
+	struct cgroup_subsys_state css;
+	struct cfs_rq **cfs_rq; /* by CPU, on the kernels where it is read */
 	struct task_group *parent;
 	struct cfs_bandwidth cfs_bandwidth;
 };
@@ -251,7 +255,8 @@ struct task_struct {
 	bool throttled;
 	unsigned int in_execve : 1, in_iowait : 1, in_memstall : 1, frozen : 1;
 	unsigned long nvcsw, nivcsw;
-	__u64 self_exec_id, start_boottime;
+	__u64 self_exec_id, start_time, start_boottime;
+	void *stack;
 	struct task_struct *group_leader, *real_parent;
 	struct pid *thread_pid;
 	struct cred *cred;
@@ -304,8 +309,12 @@ static __always_inline bool regs_are_32_bit(struct pt_regs *regs)
 #endif
 }
 
-/* The field is an int on some kernels and a byte on others, which a bitfield read allows for. */
+/* The field is an int on some kernels and a byte on others, so this reads its first byte. */
 static __always_inline bool task_on_cpu(struct task_struct *task)
 {
-	return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+	__u64 offset = bpf_core_field_offset(task->on_cpu);
+
+	/* If clang put the offset into the load, libbpf would try to change the load's size. */
+	barrier_var(offset);
+	return *((volatile __u8 *)task + offset);
 }

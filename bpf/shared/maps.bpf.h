@@ -103,9 +103,11 @@ struct {
 	__array(values, struct count_map);
 } counts SEC(".maps");
 
+/* By CPU. */
 struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 1);
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, 1); /* the daemon sets it */
 	__type(key, __u32);
 	__type(value, struct recent_samples);
 } recent_samples SEC(".maps");

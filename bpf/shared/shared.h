@@ -47,6 +47,7 @@ enum limit {
 	LIMIT_DESCRIPTORS,  /* for mapped files and perf maps */
 	LIMIT_STACK_COPIES, /* in the ring buffer, or waiting for tables */
 	LIMIT_JIT_PROCESSES,
+	LIMIT_CAUSES, /* here a stall or a sample is kept, but can lose its cause */
 	LIMITS,
 };
 
@@ -143,8 +144,10 @@ struct origin {
 /* The thread that had the CPU while another was in the run queue. */
 struct holder {
 	__u64 cgroup_id; /* 0 if nobody did */
-	__u32 pid;
-	__u32 kernel_thread;
+	__u32 pid, tid;
+	__u16 cpu;
+	bool kernel_thread;
+	__u8 quota_levels; /* for a throttled thread, in place of all else: see `struct contest` */
 	char comm[COMM_BYTES];
 };
 
@@ -167,8 +170,8 @@ struct count {
 	__u64 notable; /* the sampled waits that are long enough to be stalls */
 	struct {
 		__u64 length_ns;
-		__u64 start_ns; /* if set, the daemon looks up the thread's recent samples */
-		__u64 end_ns;
+		__u64 start_ns; /* with an end, the daemon looks up the thread's recent samples */
+		__u64 end_ns;	/* 0 if it is still in progress */
 		struct holder holder;
 	} longest;
 };
@@ -219,17 +222,27 @@ struct wanted_file {
 	__u64 reported;		/* the probe sets it */
 };
 
-/* The latest samples of one CPU's clock. Nobody reads them until there is a stall. */
-#define RECENT_SAMPLES 512
+/* The latest samples of one CPU's clock and page faults, one by one. */
+#define RECENT_SAMPLES 1024
 
 struct recent_sample {
 	__u64 time_ns;
 	struct stack_id stack;
+	__u64 value;
+	struct origin origin;
+};
+
+/* The last moment that was sampled on a CPU: a tick of the clock, or one of its short waits. */
+struct glimpse {
+	__u64 time_ns;
 	__u32 tid;
-	__u32 period_ns;
+	__u32 site; /* of the wait, or 0 */
+	__u8 reason;
+	__u8 uses; /* see bpf/offcpu/wait_credit.bpf.h */
 };
 
 struct recent_samples {
+	struct glimpse glimpse;
 	__u64 count; /* of all that there have been */
 	struct recent_sample samples[RECENT_SAMPLES];
 };
@@ -241,6 +254,7 @@ enum record_kind {
 	RECORD_COUNT,
 	RECORD_INTERPRETED,
 	RECORD_FILE_USER,
+	RECORD_NOTE, /* for the source of its type, which alone knows what follows */
 	/* A sample that the daemon must finish: its start, mappings and pages, then its end. */
 	RECORD_COPY_START,
 	RECORD_COPY_MAPPING,
@@ -332,11 +346,13 @@ struct record_copy_end {
 /* What a sweep gives for a thread that is still waiting. */
 struct swept_wait {
 	struct origin origin;
-	__u64 start_ns; /* tells this wait from the thread's others */
-	__u64 switches; /* as in `struct inspection` */
+	__u64 start_ns;		   /* tells this wait from the thread's others */
+	__u64 switches;		   /* as in `struct inspection` */
+	__u64 since_ns, length_ns; /* of its `current_part`, with any retries before it */
 	__u64 unbooked_ns[MAX_PARTS];
 	__u32 sites[MAX_PARTS];
 	__u8 reasons[MAX_PARTS];
+	__u8 current_part;
 	bool first; /* the daemon is to walk this wait now: a `struct thread_state` follows */
 	bool is_stackless; /* it has not walked it, and is not to do so yet */
 };

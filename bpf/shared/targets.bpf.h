@@ -119,17 +119,23 @@ static __always_inline void comm_copy(char *ret, const char *comm)
 	bpf_probe_read_kernel(ret, COMM_BYTES, comm);
 }
 
-static __always_inline bool comm_is_target(struct task_struct *task)
+/* `name` is the address of a process's name. */
+static __always_inline bool name_is_target(const char *name)
 {
 	char comm[COMM_BYTES] __attribute__((aligned(8)));
 
 	if (!settings.filter_comms)
 		return true;
-	comm_copy(comm, task->group_leader->comm);
+	comm_copy(comm, name);
 
 	bool *listed = bpf_map_lookup_elem(&target_comms, comm);
 
 	return listed ? *listed : settings.all_comms;
+}
+
+static __always_inline bool comm_is_target(struct task_struct *task)
+{
+	return !settings.filter_comms || name_is_target(task->group_leader->comm);
 }
 
 static __always_inline bool task_is_target(struct task_struct *task, enum context context)

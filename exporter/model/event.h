@@ -22,8 +22,8 @@
 #define LABEL_ONGOING "ongoing"	  /* LABEL_TRUE on a stall that had not ended by its `end_ns` */
 #define LABEL_DEADLOCK "deadlock" /* LABEL_TRUE if its last cause is a thread that came before */
 #define LABEL_DEVICE "device"	  /* the disk that a thread waited for, or a cgroup wrote to */
-#define LABEL_PEER "peer"	  /* ADDRESS:PORT, of a cause that is no thread of this host */
-#define LABEL_BYTES "bytes"	  /* what a cgroup wrote */
+#define LABEL_PEER "peer"   /* ADDRESS:PORT: of a socket whose other end was no known thread */
+#define LABEL_BYTES "bytes" /* what a cgroup wrote */
 
 /*
  * A cause covers the part of the stall that it accounts for. Its `reason`, `detail` and `function`
@@ -32,8 +32,8 @@
  *
  * The causes divide the stall's time between their `samples`, which are in nanoseconds. The time
  * that one spent waiting for the next is in the next one's samples, and its own `stack` is where it
- * waited. A sample whose `count` is 0 has a stack that was taken at another time: the thread's usual
- * one at that place, or one that it ran just before or after.
+ * waited. A sample whose `count` is 0 has a stack that was taken at another time: the thread's
+ * usual one at that place, or one that it ran just before or after.
  */
 struct event {
 	const char *type; /* as in a sample; NULL for a cause */

@@ -207,7 +207,8 @@ int profile_id_parse(const char *text, struct profile_id_meaning *ret)
 
 	ret->is_cause = kind == KIND_CAUSE;
 	ret->cause = pop(&bits, CAUSE_BITS);
-	pop(&bits, TID_BITS + DURATION_BITS - CAUSE_BITS);
+	pop(&bits, DURATION_BITS - CAUSE_BITS);
+	ret->tid = pop(&bits, TID_BITS);
 	ret->is_stall = true;
 	ret->span.from_ns = pop(&bits, END_BITS) * NS_PER_US;
 	ret->span.to_ns = ret->span.from_ns + NS_PER_US;

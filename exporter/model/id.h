@@ -25,6 +25,7 @@ struct profile_id_meaning {
 	bool is_stall;
 	bool is_cause; /* then `is_stall` too, and `cause` is its index there */
 	unsigned int cause;
+	uint32_t tid;	  /* of a stall */
 	struct span span; /* inside the window, or around the stall's end */
 
 	/* These select a window's samples. */

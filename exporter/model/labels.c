@@ -76,6 +76,23 @@ struct labels *labels_new(const struct label *items, size_t count)
 	return labels;
 }
 
+struct labels *labels_with(const struct labels *labels, const struct label *changes, size_t count)
+{
+	struct label items[2 * LABELS_MAX];
+	size_t n_items = count;
+
+	memcpy(items, changes, count * sizeof(*items));
+	for (uint32_t i = 0; i < labels->count; i++) {
+		size_t j = 0;
+
+		while (j < count && strcmp(changes[j].key, labels->items[i].key) != 0)
+			j++;
+		if (j == count)
+			items[n_items++] = labels->items[i];
+	}
+	return labels_new(items, n_items);
+}
+
 struct labels *labels_ref(struct labels *labels)
 {
 	return g_atomic_rc_box_acquire(labels);

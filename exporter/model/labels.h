@@ -62,6 +62,12 @@ struct labels *labels_new(const struct label *items, size_t count);
 #define LABELS_NEW(...) \
 	labels_new((struct label[]){ __VA_ARGS__ }, G_N_ELEMENTS(((struct label[]){ __VA_ARGS__ })))
 
+/* A copy in which `changes` take the place of their keys. One with no value removes its key. */
+struct labels *labels_with(const struct labels *labels, const struct label *changes, size_t count);
+#define LABELS_WITH(labels, ...)                             \
+	labels_with(labels, (struct label[]){ __VA_ARGS__ }, \
+		    G_N_ELEMENTS(((struct label[]){ __VA_ARGS__ })))
+
 struct labels *labels_ref(struct labels *labels);
 void labels_unref(struct labels *labels);
 guint labels_hash(gconstpointer labels);

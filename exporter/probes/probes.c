@@ -20,6 +20,7 @@ struct probes {
 	struct shared_bpf *skeleton;
 	struct settings settings;
 	struct control *control;
+	struct recent_samples *recent;
 	int count_fds[2];
 	int counting; /* which of the two */
 	const struct profile_type *types[SAMPLE_TYPES];
@@ -161,6 +162,11 @@ static unsigned int ring_bytes(unsigned int n_cpus)
 	return megabytes << 20;
 }
 
+static size_t recent_bytes(void)
+{
+	return libbpf_num_possible_cpus() * sizeof(struct recent_samples);
+}
+
 static int load(struct probes *probes, const struct collector_host *host)
 {
 	unsigned int n_cpus = sysconf(_SC_NPROCESSORS_CONF);
@@ -174,6 +180,7 @@ static int load(struct probes *probes, const struct collector_host *host)
 		return -errno;
 	probes->skeleton->rodata->settings = probes->settings;
 	bpf_map__set_max_entries(probes->skeleton->maps.records, ring_bytes(n_cpus));
+	bpf_map__set_max_entries(probes->skeleton->maps.recent_samples, libbpf_num_possible_cpus());
 	r = shared_bpf__load(probes->skeleton) ?: shared_bpf__attach(probes->skeleton);
 	if (r < 0)
 		return r;
@@ -184,6 +191,13 @@ static int load(struct probes *probes, const struct collector_host *host)
 	if (control == MAP_FAILED)
 		return -errno;
 	probes->control = control;
+
+	void *recent = mmap(NULL, recent_bytes(), PROT_READ, MAP_SHARED,
+			    probes_map_fd(probes, "recent_samples"), 0);
+
+	if (recent == MAP_FAILED)
+		return -errno;
+	probes->recent = recent;
 	return add_targets(probes, host) ?: make_count_maps(probes, n_cpus);
 }
 
@@ -208,6 +222,8 @@ void probes_free(struct probes *probes)
 		return;
 	if (probes->control)
 		munmap(probes->control, sizeof(struct control));
+	if (probes->recent)
+		munmap(probes->recent, recent_bytes());
 	fd_clear(&probes->count_fds[0]);
 	fd_clear(&probes->count_fds[1]);
 	shared_bpf__destroy(probes->skeleton);
@@ -242,6 +258,11 @@ const struct profile_type *probes_type(const struct probes *probes, unsigned int
 struct control *probes_control(struct probes *probes)
 {
 	return probes->control;
+}
+
+const struct recent_samples *probes_recent_samples(const struct probes *probes)
+{
+	return probes->recent;
 }
 
 int probes_map_fd(const struct probes *probes, const char *name)

@@ -31,6 +31,8 @@ void probes_set_type(struct probes *probes, unsigned int id, const struct profil
 const struct profile_type *probes_type(const struct probes *probes, unsigned int id);
 
 struct control *probes_control(struct probes *probes);
+/* One for each possible CPU. */
+const struct recent_samples *probes_recent_samples(const struct probes *probes);
 int probes_map_fd(const struct probes *probes, const char *name);
 void probes_count_loss(struct probes *probes, unsigned int type_id, enum loss cause,
 		       uint64_t samples);

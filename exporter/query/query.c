@@ -8,8 +8,8 @@
 #include "exporter/sinks/store/history.h"
 #include "exporter/sources/types.h"
 
-/* No more stalls than this end in the same microsecond. */
-#define MAX_SIMULTANEOUS_STALLS 64
+/* The windows within a second of any moment have no more stalls than this. */
+#define MAX_NEARBY_STALLS 512
 
 struct query {
 	const struct query_sources *sources;
@@ -198,17 +198,16 @@ static int merge_stall(const struct query *query, struct profile_answer *answer)
 {
 	const struct profile_request *request = query->request;
 	AUTO(event_list_free)
-	struct event_list *list =
-		event_list_new(&request->selection, request->span, MAX_SIMULTANEOUS_STALLS);
+	struct event_list *list = event_list_new(&request->selection,
+						 (struct span){ request->span.from_ns, INT64_MAX },
+						 MAX_NEARBY_STALLS);
 	/* A wait that ended on a window's edge may be in the window on either side. */
 	struct span around = { request->span.from_ns - NS_PER_SECOND,
 			       request->span.to_ns + NS_PER_SECOND };
 	int r = read_span(query, (struct history_read){ .span = around, .events = list });
 
-	for (guint i = 0; r == 0 && i < list->events->len; i++)
-		if (stall_profile_fill(answer, request,
-				       &g_array_index(list->events, struct event, i)))
-			return 0;
+	if (r == 0 && stall_profile_fill(answer, request, list->events))
+		return 0;
 	return r ?: fail_outside(query, "no wait with this id is kept");
 }
 

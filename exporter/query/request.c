@@ -340,6 +340,7 @@ static int finish_id(struct profile_request *request, struct error *err)
 				 unfit);
 	request->span = id.span;
 	request->is_stall = id.is_stall;
+	request->stall_tid = id.tid;
 	request->is_cause = id.is_cause;
 	request->cause = id.cause;
 	select_by_id(request, &id);

@@ -24,6 +24,7 @@ struct profile_request {
 	struct span span;
 	const char *id;
 	bool is_stall;
+	uint32_t stall_tid;
 	bool is_cause; /* the id names the cause of that stall at the index `cause` */
 	unsigned int cause;
 	bool views_causes;

@@ -1,19 +1,10 @@
 #include "exporter/query/stall_profile.h"
 
-#include <string.h>
-
 #include "exporter/model/event_facts.h"
 #include "exporter/sources/types.h"
 
-/* An event has its thread's id apart from its labels. */
-static struct labels *labels_with_tid(const struct event *event)
-{
-	struct label_number tid = label_number(event->tid);
-	struct label items[LABELS_MAX + 1] = { { LABEL_TID, tid.text } };
-
-	memcpy(items + 1, event->labels->items, event->labels->count * sizeof(*items));
-	return labels_new(items, event->labels->count + 1);
-}
+/* A little under the age from which such a wait is listed. */
+#define MIN_ONGOING_AGE_NS (900 * NS_PER_MS)
 
 /* Adds that much waiting on the event's own stack, if it has one. */
 static void add_wait(struct window *window, const struct event *event, int64_t length_ns)
@@ -21,9 +12,10 @@ static void add_wait(struct window *window, const struct event *event, int64_t l
 	if (!event->stack || length_ns <= 0)
 		return;
 
+	struct label_number tid = label_number(event->tid);
 	struct sample sample = {
 		.type = offcpu_type.name,
-		.labels = labels_with_tid(event),
+		.labels = LABELS_WITH(event->labels, { LABEL_TID, tid.text }),
 		.stack = stack_ref(event->stack),
 		.count = 1,
 		.value = length_ns,
@@ -87,14 +79,42 @@ static void fill(struct profile_answer *answer)
 	}
 }
 
-bool stall_profile_fill(struct profile_answer *answer, const struct profile_request *request,
-			const struct event *stall)
+static bool has_id(const struct profile_request *request, const struct event *stall)
 {
 	struct profile_id id = request->is_cause ? profile_id_of_cause(stall, request->cause) :
 						   profile_id_of_stall(stall);
 
-	if (!g_str_equal(id.text, request->id) ||
-	    (request->is_cause && request->cause >= event_n_causes(stall)))
+	return g_str_equal(id.text, request->id);
+}
+
+/* Within a window, each listing of a wait that has not ended takes the place of the last. */
+static bool was_ongoing_then(const struct profile_request *request, const struct event *stall)
+{
+	return stall->tid == request->stall_tid && stall->end_ns >= request->span.to_ns &&
+	       event_span(stall).from_ns <= request->span.from_ns - MIN_ONGOING_AGE_NS;
+}
+
+static const struct event *find_stall(const struct profile_request *request, const GArray *events)
+{
+	const struct event *later = NULL;
+
+	for (guint i = 0; i < events->len; i++) {
+		const struct event *stall = &g_array_index(events, struct event, i);
+
+		if (has_id(request, stall))
+			return stall;
+		if (was_ongoing_then(request, stall))
+			later = stall;
+	}
+	return later;
+}
+
+bool stall_profile_fill(struct profile_answer *answer, const struct profile_request *request,
+			const GArray *events)
+{
+	const struct event *stall = find_stall(request, events);
+
+	if (!stall || (request->is_cause && request->cause >= event_n_causes(stall)))
 		return false;
 	answer->stall = event_copy(stall);
 	answer->causes.are_shown = request->is_cause || request->views_causes;

@@ -4,6 +4,7 @@
 #include "exporter/query/answer.h"
 #include "exporter/query/request.h"
 
-/* If the request's id names this stall or one of its causes, fills the answer and returns true. */
+/* If the request's id names one of `events` or one of its causes, fills the answer and returns
+ * true. */
 bool stall_profile_fill(struct profile_answer *answer, const struct profile_request *request,
-			const struct event *stall);
+			const GArray *events);

@@ -72,8 +72,8 @@ struct window *slice_digest(const struct slice *slice, const struct input *input
 		else
 			add_sample(result->samples, raw, input);
 	}
-	if (type->source->digest && inputs->len)
-		type->source->digest(type->state,
-				     &(struct digest){ &slice->cut, inputs, is_final, result });
+	if (type->source->digest)
+		type->source->digest(type->state, &(struct digest){ &slice->cut, type->profile.name,
+								    inputs, is_final, result });
 	return result;
 }

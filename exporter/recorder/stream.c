@@ -184,6 +184,7 @@ static void record_slice(struct stream *stream, const struct slice *slice)
 {
 	struct stream_counters counters = stream->counters;
 
+	tally_drop_ongoing(stream->window);
 	for (const struct recorded_type *const *type = source_set_types(stream->sources); *type;
 	     type++)
 		record_type(stream, slice, *type, &counters);

@@ -112,6 +112,7 @@ static struct event *series_find_like(struct series_events *series, const struct
 	for (struct event *kept = series->longest; kept < series->longest + series->n; kept++)
 		if (have_same_label(kept, event, LABEL_COMM) &&
 		    have_same_label(kept, event, LABEL_DETAIL) &&
+		    have_same_label(kept, event, LABEL_ONGOING) &&
 		    stack_same_user_functions(kept->stack, event->stack))
 			return kept;
 	return NULL;
@@ -145,6 +146,25 @@ void tally_add_event(struct tally *tally, const struct event *event)
 	}
 	rival->count = count;
 	qsort(series->longest, series->n, sizeof(*rival), event_compare);
+}
+
+void tally_drop_ongoing(struct tally *tally)
+{
+	struct series_events *series;
+	GHashTableIter iterator;
+
+	g_hash_table_iter_init(&iterator, tally->events);
+	while (g_hash_table_iter_next(&iterator, NULL, (gpointer *)&series)) {
+		struct series_events all = *series;
+
+		*series = (struct series_events){};
+		for (unsigned int i = 0; i < all.n; i++) {
+			if (labels_get(all.longest[i].labels, LABEL_ONGOING)[0])
+				event_clear(&all.longest[i]);
+			else
+				series->longest[series->n++] = all.longest[i];
+		}
+	}
 }
 
 struct tally *tally_copy(const struct tally *tally)

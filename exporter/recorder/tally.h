@@ -22,6 +22,8 @@ bool tally_add(struct tally *tally, unsigned int type_id, const struct sample *s
  * the longest, with the sum of their counts.
  */
 void tally_add_event(struct tally *tally, const struct event *event);
+/* Each slice lists anew the events that have not ended. */
+void tally_drop_ongoing(struct tally *tally);
 
 /* `lost` is indexed by the type's id. */
 void tally_add_losses(struct tally *tally, const uint64_t lost[SAMPLE_TYPES]);

@@ -24,6 +24,8 @@ struct wait_rule {
 	bool shares_site;
 	/* A pool's idle threads may queue on this kind of lock: see behaviour_is_follower(). */
 	bool may_guard_queue;
+	/* Its memory has the id of the thread that holds it: see bpf/offcpu/wait_owners.bpf.h. */
+	bool records_owner;
 	const char *detail; /* optional; becomes the label `detail` */
 
 	const char *file;   /* optional: the function's source file */

@@ -40,6 +40,7 @@ struct digest_input {
 /* The samples of one type between two cuts. */
 struct digest {
 	const struct cut *cut;
+	const char *type;     /* its name. A source's types come in the order that it added them */
 	const GArray *inputs; /* struct digest_input */
 	/* False for a request that cannot wait. The same samples then come again later. */
 	bool is_final;

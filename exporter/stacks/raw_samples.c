@@ -1,8 +1,9 @@
 #include "exporter/stacks/raw_samples.h"
 
-#include "exporter/stacks/recent_samples.h"
+#include <bpf/libbpf.h>
 
 #define MAX_RAW_SAMPLES (1 << 18)
+#define TIMELINE_SAMPLES_PER_CPU 4096
 
 /* Marks an origin that stands for the holder of the CPU, and not for a sample. */
 #define HOLDER_TYPE SAMPLE_TYPES
@@ -12,6 +13,12 @@ struct raw_samples {
 	struct cgroup_paths *cgroups;
 	GArray *added;
 	GHashTable *labels; /* a cache of their labels, by struct origin */
+
+	GArray *timeline;
+	unsigned int n_cpus;
+	struct {
+		uint64_t taken, seen;
+	} * recent; /* by CPU: counts of its `struct recent_samples` */
 };
 
 static guint origin_hash(gconstpointer origin)
@@ -64,6 +71,9 @@ struct raw_samples *raw_samples_new(struct probes *probes, struct cgroup_paths *
 	samples->cgroups = cgroups;
 	samples->labels = g_hash_table_new_full(origin_hash, origin_equal, g_free,
 						(GDestroyNotify)labels_unref);
+	samples->timeline = timeline_new();
+	samples->n_cpus = libbpf_num_possible_cpus();
+	samples->recent = g_malloc0_n(samples->n_cpus, sizeof(*samples->recent));
 	raw_samples_take(samples);
 	return samples;
 }
@@ -74,6 +84,8 @@ void raw_samples_free(struct raw_samples *samples)
 		return;
 	g_array_unref(samples->added);
 	g_hash_table_unref(samples->labels);
+	g_array_unref(samples->timeline);
+	g_free(samples->recent);
 	g_free(samples);
 }
 
@@ -91,7 +103,7 @@ static struct labels *make_labels(struct raw_samples *samples, const struct orig
 			  { LABEL_RELATION, is_holder ? RELATION_HELD_CPU : NULL });
 }
 
-static struct labels *labels_of(struct raw_samples *samples, struct origin origin)
+struct labels *raw_samples_labels(struct raw_samples *samples, struct origin origin)
 {
 	origin.cpu = origin.site = 0;
 
@@ -111,7 +123,7 @@ static struct labels *holder_labels(struct raw_samples *samples, const struct ho
 				 .type = HOLDER_TYPE };
 
 	memcpy(origin.comm, holder->comm, sizeof(origin.comm));
-	return holder->cgroup_id ? labels_of(samples, origin) : NULL;
+	return holder->cgroup_id ? raw_samples_labels(samples, origin) : NULL;
 }
 
 static void append(struct raw_samples *samples, GArray *array, const struct origin *origin,
@@ -120,7 +132,7 @@ static void append(struct raw_samples *samples, GArray *array, const struct orig
 	struct raw_sample sample = {
 		.type = probes_type(samples->probes, origin->type)->name,
 		.origin = *origin,
-		.labels = labels_of(samples, *origin),
+		.labels = raw_samples_labels(samples, *origin),
 		.trace = trace ? trace_ref(trace) : NULL,
 		.count = *count,
 		.holder = holder_labels(samples, &count->longest.holder),
@@ -139,39 +151,93 @@ void raw_samples_add(struct raw_samples *samples, const struct origin *origin, s
 				  MAX(count->samples, 1));
 }
 
-static GArray *samples_during(struct raw_samples *samples, const struct raw_sample *raw,
-			      const GArray *recent, struct trace_cache *traces, int64_t now_ns)
+void raw_samples_mark_recent(struct raw_samples *samples)
 {
+	const struct recent_samples *rings = probes_recent_samples(samples->probes);
+
+	for (unsigned int cpu = 0; cpu < samples->n_cpus; cpu++)
+		samples->recent[cpu].seen = __atomic_load_n(&rings[cpu].count, __ATOMIC_ACQUIRE);
+}
+
+static void add_timed(struct raw_samples *samples, const struct recent_sample *recent,
+		      struct trace *trace)
+{
+	const struct profile_type *type = probes_type(samples->probes, recent->origin.type);
+	struct timed_sample sample = {
+		.time_ns = recent->time_ns,
+		.value = recent->value,
+		.type = type->name,
+		.labels = raw_samples_labels(samples, recent->origin),
+		.trace = trace_ref(trace),
+		.tid = recent->origin.tid,
+		.cpu = recent->origin.cpu,
+		.is_tick = type->is_periodic,
+	};
+
+	g_array_append_val(samples->timeline, sample);
+}
+
+void raw_samples_take_recent(struct raw_samples *samples, struct trace_cache *traces,
+			     int64_t now_ns)
+{
+	const struct recent_samples *rings = probes_recent_samples(samples->probes);
+	guint first_new = samples->timeline->len;
+
+	for (unsigned int cpu = 0; cpu < samples->n_cpus; cpu++) {
+		for (uint64_t n = samples->recent[cpu].taken; n < samples->recent[cpu].seen; n++) {
+			struct recent_sample recent = rings[cpu].samples[n % RECENT_SAMPLES];
+
+			__atomic_thread_fence(__ATOMIC_ACQUIRE);
+			if (__atomic_load_n(&rings[cpu].count, __ATOMIC_RELAXED) - n >=
+			    RECENT_SAMPLES) {
+				probes_count_limit(samples->probes, LIMIT_CAUSES);
+				continue;
+			}
+
+			struct trace *trace = trace_cache_use(traces, &recent.stack, now_ns);
+
+			if (trace)
+				add_timed(samples, &recent, trace);
+		}
+		samples->recent[cpu].taken = samples->recent[cpu].seen;
+	}
+	timeline_settle(samples->timeline, first_new, samples->n_cpus * TIMELINE_SAMPLES_PER_CPU);
+}
+
+const GArray *raw_samples_timeline(const struct raw_samples *samples)
+{
+	return samples->timeline;
+}
+
+static GArray *samples_during(const struct raw_samples *samples, const struct raw_sample *raw)
+{
+	struct timeline_range range = timeline_between(
+		samples->timeline, raw->count.longest.start_ns, raw->count.longest.end_ns);
 	GArray *during = array_new();
-	struct origin origin = raw->origin;
-	guint first, n = recent_samples_find(recent, origin.tid, raw->count.longest.start_ns,
-					     raw->count.longest.end_ns, &first);
 
-	origin.reason = 0;
-	for (guint i = first; i < first + n; i++) {
-		const struct recent_sample *sample =
-			&g_array_index(recent, struct recent_sample, i);
-		struct trace *trace = trace_cache_use(traces, &sample->stack, now_ns);
-
-		if (!trace)
+	for (const struct timed_sample *timed = range.first; timed < range.end; timed++) {
+		if (timed->tid != raw->origin.tid || !timed->is_tick)
 			continue;
-		origin.type = trace->type;
-		append(samples, during, &origin, trace,
-		       &(struct count){ .samples = 1, .value = sample->period_ns });
+
+		struct raw_sample sample = {
+			.type = timed->type,
+			.origin.cpu = timed->cpu,
+			.labels = labels_ref(timed->labels),
+			.trace = trace_ref(timed->trace),
+			.count = { .samples = 1, .value = timed->value },
+		};
+
+		g_array_append_val(during, sample);
 	}
 	return during;
 }
 
-void raw_samples_add_recent(struct raw_samples *samples, struct trace_cache *traces, int64_t now_ns)
+void raw_samples_add_during(struct raw_samples *samples)
 {
-	g_autoptr(GArray) recent = NULL;
-
 	for (guint i = 0; i < samples->added->len; i++) {
 		struct raw_sample *raw = &g_array_index(samples->added, struct raw_sample, i);
 
-		if (!raw->count.longest.start_ns)
-			continue;
-		recent = recent ?: recent_samples_read(samples->probes);
-		raw->during = samples_during(samples, raw, recent, traces, now_ns);
+		if (raw->count.longest.start_ns && raw->count.longest.end_ns)
+			raw->during = samples_during(samples, raw);
 	}
 }

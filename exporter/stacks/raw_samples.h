@@ -6,6 +6,7 @@
 
 #include "exporter/model/event.h"
 #include "exporter/probes/cgroup_paths.h"
+#include "exporter/stacks/timeline.h"
 #include "exporter/stacks/trace_cache.h"
 
 struct raw_sample {
@@ -29,9 +30,20 @@ void raw_samples_free(struct raw_samples *samples);
 void raw_samples_add(struct raw_samples *samples, const struct origin *origin, struct trace *trace,
 		     const struct count *count);
 
+/* Returns a reference. */
+struct labels *raw_samples_labels(struct raw_samples *samples, struct origin origin);
+
+/*
+ * These two add the probes' recent samples to the timeline. Between them the caller reads the ring
+ * buffer, which has the stacks of all that were marked.
+ */
+void raw_samples_mark_recent(struct raw_samples *samples);
+void raw_samples_take_recent(struct raw_samples *samples, struct trace_cache *traces,
+			     int64_t now_ns);
+const GArray *raw_samples_timeline(const struct raw_samples *samples);
+
 /* Fills in `during` for the samples that ask for it. */
-void raw_samples_add_recent(struct raw_samples *samples, struct trace_cache *traces,
-			    int64_t now_ns);
+void raw_samples_add_during(struct raw_samples *samples);
 
 /* Returns the `struct raw_sample`s that were added since the last call. */
 GArray *raw_samples_take(struct raw_samples *samples);

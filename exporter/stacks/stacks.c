@@ -45,6 +45,7 @@ struct stacks {
 	struct walks *walks;
 	struct offcpu_threads *offcpu_threads;
 	struct raw_samples *samples;
+	struct note_reader note_readers[SAMPLE_TYPES];
 
 	int64_t tick_due_ns;
 	int64_t resume_due_ns; /* INT64_MAX unless a file has loaded since the last pass */
@@ -104,11 +105,21 @@ static void add_offcpu_thread(void *stacks, const struct swept_wait *wait, struc
 		struct count count = { .samples = !wait->is_stackless,
 				       .value = wait->unbooked_ns[part] };
 
+		if (part == wait->current_part && trace) {
+			count.longest.start_ns = wait->since_ns;
+			count.longest.length_ns = wait->length_ns;
+		}
 		origin.reason = wait->reasons[part];
 		origin.site = wait->sites[part];
-		if (count.value)
+		if (count.value || count.longest.length_ns)
 			add_sample(stacks, &origin, trace, &count);
 	}
+}
+
+static void pass_note(const struct note_reader *reader, const void *note)
+{
+	if (reader->take)
+		reader->take(reader->context, note);
 }
 
 static int take_record(void *context, void *data, size_t size_bytes)
@@ -130,6 +141,9 @@ static int take_record(void *context, void *data, size_t size_bytes)
 		break;
 	case RECORD_FILE_USER:
 		file_cache_take_user(stacks->files, data);
+		break;
+	case RECORD_NOTE:
+		pass_note(&stacks->note_readers[record->type], data);
 		break;
 	case RECORD_COUNT:
 		add_count(stacks, &counted->key, &counted->count);
@@ -312,7 +326,9 @@ void stacks_progress(struct stacks *stacks)
 	stacks->now_ns = clock_monotonic_ns();
 	stacks->taken_bytes = 0;
 	symbolizer_receive(stacks->symbolizer, stacks->now_ns);
+	raw_samples_mark_recent(stacks->samples);
 	ring_buffer__consume(stacks->ring);
+	raw_samples_take_recent(stacks->samples, stacks->traces, stacks->now_ns);
 
 	bool ticks = stacks->now_ns >= stacks->tick_due_ns;
 
@@ -353,7 +369,7 @@ GArray *stacks_cut(struct stacks *stacks, bool ends_window)
 	/* A stack is sent before it is counted, so this reads every stack that the counts name. */
 	stacks_progress(stacks);
 	r = r ?: probes_drain_counts(stacks->probes, add_count, stacks);
-	raw_samples_add_recent(stacks->samples, stacks->traces, stacks->now_ns);
+	raw_samples_add_during(stacks->samples);
 	if (r < 0)
 		log_warn("cannot read the samples, which will come in a later window: %s",
 			 g_strerror(-r));
@@ -379,6 +395,36 @@ struct stack *stacks_symbolize(struct stacks *stacks, struct trace *trace)
 		trace->status == UNWIND_GOING ? walks_preview(stacks->walks, trace) : NULL;
 
 	return symbolizer_stack(stacks->symbolizer, so_far ?: trace);
+}
+
+void stacks_set_note_reader(struct stacks *stacks, unsigned int type_id, struct note_reader reader)
+{
+	stacks->note_readers[type_id] = reader;
+}
+
+const GArray *stacks_timeline(const struct stacks *stacks)
+{
+	return raw_samples_timeline(stacks->samples);
+}
+
+struct labels *stacks_labels(struct stacks *stacks, const struct origin *origin)
+{
+	return raw_samples_labels(stacks->samples, *origin);
+}
+
+bool stacks_read_word(struct stacks *stacks, const struct origin *thread, uint64_t address,
+		      uint32_t *ret)
+{
+	struct thread_state state = { .task.tid = thread->tid,
+				      .process.cgroup_id = thread->cgroup_id };
+	g_autoptr(GArray) pages = g_array_new(false, false, sizeof(struct record_copy_page));
+	size_t offset = address % COPY_PAGE_BYTES;
+
+	if (offset % sizeof(*ret) ||
+	    !process_reader_read_pages(stacks->reader, &state, address - offset, 1, pages))
+		return false;
+	memcpy(ret, g_array_index(pages, struct record_copy_page, 0).bytes + offset, sizeof(*ret));
+	return true;
 }
 
 struct file_cache_usage stacks_files_usage(const struct stacks *stacks)

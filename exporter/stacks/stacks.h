@@ -47,4 +47,21 @@ bool stacks_is_ready(struct stacks *stacks, struct trace *trace);
 /* Returns a reference to the stack, as far as it is known by now. */
 struct stack *stacks_symbolize(struct stacks *stacks, struct trace *trace);
 
+/* Gets each RECORD_NOTE of one type, before the cut that takes the samples which followed it. */
+struct note_reader {
+	void (*take)(void *context, const void *note);
+	void *context;
+};
+
+/* Call it before the recorder starts. */
+void stacks_set_note_reader(struct stacks *stacks, unsigned int type_id, struct note_reader reader);
+
+/* See timeline.h. */
+const GArray *stacks_timeline(const struct stacks *stacks);
+/* Returns a reference to the labels that a sample of that origin would have. */
+struct labels *stacks_labels(struct stacks *stacks, const struct origin *origin);
+/* Reads an aligned word of a thread's memory, as process_reader.h does. */
+bool stacks_read_word(struct stacks *stacks, const struct origin *thread, uint64_t address,
+		      uint32_t *ret);
+
 struct file_cache_usage stacks_files_usage(const struct stacks *stacks);

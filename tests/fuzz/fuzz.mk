@@ -7,7 +7,7 @@ FUZZED := $(wildcard tests/fuzz/*.c exporter/unwind/*.c exporter/cgroups/*.c) \
 	$(addprefix exporter/config/,arguments.c flags.c json.c layer.c) exporter/daemon/refine.c \
 	exporter/model/function_filter.c exporter/model/id.c \
 	exporter/query/filter.c exporter/query/request.c \
-	$(addprefix exporter/sources/pmu/,events.c topology.c) exporter/sources/offcpu/rules.c \
+	$(addprefix exporter/sources/pmu/,events.c topology.c) exporter/sources/offcpu/verdicts/rules.c \
 	$(addprefix exporter/web/,accept.c browser.c document.c hosts.c listen.c network.c \
 		passwords.c settings.c tls.c tls_priority.c) \
 	$(addprefix exporter/worker/,message.c worker.c) \

@@ -6,7 +6,7 @@
 #include "exporter/base/units.h"
 #include "exporter/config/layer.h"
 #include "exporter/daemon/setup.h"
-#include "exporter/sources/offcpu/rules.h"
+#include "exporter/sources/offcpu/verdicts/rules.h"
 #include "exporter/sources/pmu/events.h"
 #include "exporter/web/listen.h"
 #include "tests/fuzz/fuzz.h"

@@ -5,7 +5,8 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/sources/offcpu/stall_detector.h"
-#include "exporter/sources/offcpu/turn_profile.h"
+#include "exporter/sources/offcpu/verdicts/turn_profile.h"
+#include "tests/unit/scripted_waits.h"
 
 #define MS(n) ((uint64_t)(n)*NS_PER_MS)
 #define WINDOW_NS MS(10000)
@@ -20,6 +21,9 @@ enum {
 static struct {
 	struct rules *rules;
 	struct corrections *corrections;
+	struct cause_tools tools;
+	struct blame_counter *counter;
+	struct tracer *tracer;
 	struct stall_detector *detector;
 	GArray *inputs;
 	struct window *result;
@@ -47,15 +51,20 @@ static void use_frames(struct user_frames frames)
 	struct error err;
 
 	stall_detector_free(world.detector);
+	tracer_free(world.tracer);
 	rules_free(world.rules);
 	assert_int_equal(rules_new(&frames, &world.rules, &err), 0);
-	world.detector = stall_detector_new(world.rules, world.corrections, set_verdict, NULL);
+	world.tracer = tracer_new(&world.tools, world.rules, "blame", world.counter);
+	world.detector =
+		stall_detector_new(world.rules, world.corrections, world.tracer, set_verdict, NULL);
 }
 
 static int set_up(void **state G_GNUC_UNUSED)
 {
 	memset(&world, 0, sizeof(world));
 	world.corrections = corrections_new();
+	world.tools = scripted_tools_new();
+	world.counter = blame_counter_new();
 	world.inputs = g_array_new(false, false, sizeof(struct digest_input));
 	g_array_set_clear_func(world.inputs, input_clear);
 	world.now_ns = WINDOW_NS;
@@ -67,27 +76,13 @@ static int tear_down(void **state G_GNUC_UNUSED)
 {
 	stall_detector_free(world.detector);
 	rules_free(world.rules);
+	tracer_free(world.tracer);
+	blame_counter_free(world.counter);
+	scripted_tools_clear(&world.tools);
 	corrections_free(world.corrections);
 	g_array_unref(world.inputs);
 	window_unref(world.result);
 	return 0;
-}
-
-/* The root comes first. FUNCTION@FILE is a Python frame. */
-static struct stack *stack_of(const char *folded)
-{
-	g_auto(GStrv) names = g_strsplit(folded, ";", -1);
-	guint n = g_strv_length(names);
-	struct frame *frames[n];
-
-	for (guint i = 0; i < n; i++) {
-		char *file = names[i], *function = strsep(&file, "@");
-
-		frames[n - 1 - i] =
-			frame_new(file ? "python" : FRAME_KIND_NATIVE, "/app", "", 0,
-				  &(struct frame_line){ function, file ?: "", 0, 0 }, 1);
-	}
-	return stack_new(frames, n);
 }
 
 static struct digest_input *add(uint32_t tid, uint32_t site, uint8_t reason, const char *folded,
@@ -151,7 +146,7 @@ static void expect_stalls(const char *expected)
 	window_unref(world.result);
 	world.result = window_new(cut.span.from_ns, cut.span.to_ns);
 	stall_detector_digest(world.detector,
-			      &(struct digest){ &cut, world.inputs, true, world.result });
+			      &(struct digest){ &cut, "offcpu", world.inputs, true, world.result });
 	for (guint i = 0; i < world.result->events->len; i++) {
 		const struct event *stall = &g_array_index(world.result->events, struct event, i);
 

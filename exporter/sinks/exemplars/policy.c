@@ -190,6 +190,9 @@ static void gather_stalls(const struct choice *choice, const struct series *seri
 		if (!link_covers(series->link, stall->type, stall->cpu, stall->labels) ||
 		    candidate.slot == last_slot)
 			continue;
+		/* No bucket has counted it yet. */
+		if (is_histogram && labels_get(stall->labels, LABEL_ONGOING)[0])
+			continue;
 		if (judge_stall(choice, &candidate))
 			g_array_append_val(candidates, candidate);
 		last_slot = candidate.slot;

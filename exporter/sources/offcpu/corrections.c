@@ -101,7 +101,7 @@ void corrections_move(struct corrections *corrections, uint64_t cgroup_id, enum 
 
 	correction->moved_ns[from] -= count->value;
 	correction->moved_ns[to] += count->value;
-	if (!longest_ns)
+	if (!longest_ns || !count->longest.end_ns)
 		return;
 	add_waits(waits_of(correction, to), longest_ns, 1);
 	add_waits(waits_of(correction, to), MIN(mean_ns, longest_ns), n_others);

@@ -19,6 +19,7 @@ enum {
 	ACTIVE,
 	HISTOGRAM,
 	HELD,
+	BLAME,
 };
 
 const struct metric_family offcpu_families[] = {
@@ -49,6 +50,12 @@ const struct metric_family offcpu_families[] = {
 		.help = "Time in the run queue, by who had the CPU: same_cgroup, other_cgroup or kernel. Waking an idle CPU is in none.",
 		.labels = { "cgroup", "holder" },
 	},
+	[BLAME] = {
+		.name = "cpulens_cgroup_blame_seconds_total",
+		.type = METRIC_COUNTER,
+		.help = "Time that the cgroup's own threads lost in the middle of work, by the cgroup that they lost it to. It is an estimate, and grows as each window is recorded.",
+		.labels = { "cgroup", "reason", "cause_cgroup" },
+	},
 	{},
 };
 
@@ -70,22 +77,25 @@ struct offcpu_metrics {
 	struct cgroup_series *series;
 	unsigned int histogram_reasons;
 	GHashTable *corrected; /* the sum of all corrections so far, by cgroup id */
+	struct blame_counter *blame;
 };
 
 struct scrape {
 	const struct offcpu_metrics *metrics;
 	struct metric_sink *sink;
 	bool has_stacks;
+	GHashTable *cgroups; /* the set of those that have series of their own */
 };
 
 struct offcpu_metrics *offcpu_metrics_new(const struct source_context *context,
-					  unsigned int histogram_reasons)
+					  unsigned int histogram_reasons,
+					  struct blame_counter *blame)
 {
 	struct offcpu_metrics *metrics = g_new(struct offcpu_metrics, 1);
 
 	*metrics =
 		(struct offcpu_metrics){ source_cgroup_series_new(context, sizeof(struct counts)),
-					 histogram_reasons, correction_table_new() };
+					 histogram_reasons, correction_table_new(), blame };
 	return metrics;
 }
 
@@ -185,11 +195,20 @@ static void add_cgroup(void *context, const char *cgroup, bool own, const void *
 	const struct scrape *scrape = context;
 	const struct counts *counts = data;
 
+	if (own)
+		g_hash_table_add(scrape->cgroups, g_strdup(cgroup));
 	for (int reason = 0; reason < REASON_COUNT; reason++)
 		add_reason(scrape, cgroup, own, counts, reason);
 	for (int kind = 0; kind < HOLDER_KINDS; kind++)
 		metric_add(scrape->sink, HELD, METRIC_LABELS(cgroup, holder_names[kind]),
 			   (double)counts->ended.held_ns[kind] / NS_PER_SECOND);
+}
+
+static void add_blame(void *sink, const char *cgroup, const char *reason, const char *cause_cgroup,
+		      uint64_t total_ns)
+{
+	metric_add(sink, BLAME, METRIC_LABELS(cgroup, reason, cause_cgroup),
+		   (double)total_ns / NS_PER_SECOND);
 }
 
 static gboolean is_removed(gpointer id, gpointer correction G_GNUC_UNUSED, gpointer series)
@@ -212,7 +231,13 @@ int offcpu_metrics_collect(struct offcpu_metrics *metrics, struct scheduler_prob
 	if (r < 0)
 		return r;
 	g_hash_table_foreach_remove(metrics->corrected, is_removed, metrics->series);
-	cgroup_series_emit(metrics->series, add_cgroup,
-			   &(struct scrape){ metrics, sink, scheduler_probes_has_stacks(probes) });
+
+	g_autoptr(GHashTable) cgroups =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+	cgroup_series_emit(
+		metrics->series, add_cgroup,
+		&(struct scrape){ metrics, sink, scheduler_probes_has_stacks(probes), cgroups });
+	blame_counter_read(metrics->blame, cgroups, add_blame, sink);
 	return 0;
 }

@@ -31,13 +31,23 @@ const struct profile_type wall_type = {
 	.parts = { "cpu", "offcpu" },
 };
 
+static const struct profile_type blame_type = {
+	.name = "blame",
+	.unit = UNIT_NANOSECONDS,
+};
+
 struct offcpu {
+	unsigned int type_id;
+	struct stacks *stacks;
 	struct scheduler_probes *probes;
 	struct offcpu_metrics *metrics;
 	struct corrections *corrections;
+	struct blame_counter *blame_counter;
 
 	/* These belong to the recorder's thread. */
 	struct rules *rules;
+	struct evidence *evidence;
+	struct tracer *tracer;
 	struct stall_detector *detector;
 	uint64_t n_stacks; /* of the waits that have ended in this window */
 };
@@ -109,6 +119,9 @@ static void offcpu_close(void *state)
 	scheduler_probes_free(offcpu->probes);
 	offcpu_metrics_free(offcpu->metrics);
 	stall_detector_free(offcpu->detector);
+	tracer_free(offcpu->tracer);
+	evidence_free(offcpu->evidence);
+	blame_counter_free(offcpu->blame_counter);
 	rules_free(offcpu->rules);
 	corrections_free(offcpu->corrections);
 	g_free(offcpu);
@@ -119,6 +132,55 @@ static void set_verdict(void *probes, uint32_t site, unsigned int flags)
 	scheduler_probes_set_verdict(probes, site, flags);
 }
 
+static void take_note(void *state, const void *note)
+{
+	struct offcpu *offcpu = state;
+
+	if (!evidence_add_note(offcpu->evidence, note))
+		probes_count_limit(stacks_probes(offcpu->stacks), LIMIT_CAUSES);
+}
+
+static struct stack *symbolize(void *state, struct trace *trace)
+{
+	return stacks_symbolize(((struct offcpu *)state)->stacks, trace);
+}
+
+static struct labels *labels_of(void *state, const struct origin *origin)
+{
+	struct offcpu *offcpu = state;
+	struct origin typed = *origin;
+
+	typed.type = offcpu->type_id;
+	return stacks_labels(offcpu->stacks, &typed);
+}
+
+static GArray *read_disk_writes(void *state)
+{
+	return scheduler_probes_read_disk_writes(((struct offcpu *)state)->probes);
+}
+
+static void start_tracer(struct offcpu *offcpu, struct source_context *context)
+{
+	offcpu->stacks = source_stacks(context);
+	offcpu->evidence = evidence_new();
+	offcpu->blame_counter = blame_counter_new();
+	offcpu->tracer = tracer_new(
+		&(struct cause_tools){
+			.evidence = offcpu->evidence,
+			.timeline = stacks_timeline(offcpu->stacks),
+			.cpu_type = g_intern_string(cpu_type.name),
+			.offcpu_type = g_intern_string(offcpu_type.name),
+			.symbolize = symbolize,
+			.labels = labels_of,
+			.disk_writes = read_disk_writes,
+			.context = offcpu,
+		},
+		offcpu->rules, g_intern_string(blame_type.name), offcpu->blame_counter);
+	source_add_type(context, &blame_type);
+	stacks_set_note_reader(offcpu->stacks, offcpu->type_id,
+			       (struct note_reader){ take_note, offcpu });
+}
+
 static int offcpu_open(struct source_context *context, void **ret_state, struct error *err)
 {
 	struct offcpu *offcpu = g_new0(struct offcpu, 1);
@@ -127,17 +189,19 @@ static int offcpu_open(struct source_context *context, void **ret_state, struct 
 	int r = parse_reasons(host, &histogram_reasons, err) ?:
 							       parse_rules(host, &offcpu->rules, err);
 
-	if (r == 0)
-		r = scheduler_probes_new(context, source_add_type(context, &offcpu_type),
-					 &offcpu->probes, err);
+	if (r == 0) {
+		offcpu->type_id = source_add_type(context, &offcpu_type);
+		r = scheduler_probes_new(context, offcpu->type_id, &offcpu->probes, err);
+	}
 	if (r < 0) {
 		offcpu_close(offcpu);
 		return r;
 	}
-	offcpu->metrics = offcpu_metrics_new(context, histogram_reasons);
+	start_tracer(offcpu, context);
+	offcpu->metrics = offcpu_metrics_new(context, histogram_reasons, offcpu->blame_counter);
 	offcpu->corrections = corrections_new();
-	offcpu->detector =
-		stall_detector_new(offcpu->rules, offcpu->corrections, set_verdict, offcpu->probes);
+	offcpu->detector = stall_detector_new(offcpu->rules, offcpu->corrections, offcpu->tracer,
+					      set_verdict, offcpu->probes);
 	if (scheduler_probes_stack_problem(offcpu->probes))
 		source_drop_types(context);
 	*ret_state = offcpu;
@@ -153,13 +217,21 @@ static void offcpu_set_frequency(void *state, unsigned int hz G_GNUC_UNUSED)
 /* If the sweep came after the cut, a long wait that ended between the two would miss this slice. */
 static void offcpu_before_cut(void *state, const struct cut *cut)
 {
-	scheduler_probes_sweep(((struct offcpu *)state)->probes, cut);
+	struct offcpu *offcpu = state;
+
+	scheduler_probes_sweep(offcpu->probes, cut);
+	evidence_set_open_threads(offcpu->evidence,
+				  scheduler_probes_read_open_threads(offcpu->probes));
 }
 
 static void offcpu_digest(void *state, const struct digest *digest)
 {
 	struct offcpu *offcpu = state;
 
+	if (g_str_equal(digest->type, blame_type.name)) {
+		tracer_take_blame(offcpu->tracer, digest->result->samples);
+		return;
+	}
 	for (guint i = 0; digest->is_final && i < digest->inputs->len; i++) {
 		const struct count *count =
 			&g_array_index(digest->inputs, struct digest_input, i).raw->count;
@@ -225,7 +297,8 @@ static const struct collector offcpu_collector = {
 };
 
 const struct source offcpu_source = {
-	.types = (const struct profile_type *const[]){ &offcpu_type, &lock_type, &wall_type, NULL },
+	.types = (const struct profile_type *const[]){ &offcpu_type, &lock_type, &wall_type,
+						       &blame_type, NULL },
 	.collector = &offcpu_collector,
 	.open = offcpu_open,
 	.set_frequency = offcpu_set_frequency,

@@ -7,6 +7,8 @@
 #include "exporter/base/log.h"
 #include "exporter/probes/iterator_reading.h"
 #include "exporter/probes/map_reading.h"
+#include "exporter/sources/offcpu/causes/inquiry.h"
+#include "exporter/sources/offcpu/causes/open_waits.h"
 #include "exporter/sources/offcpu/stack_hook.h"
 #include "exporter/sources/offcpu/syscalls.h"
 
@@ -93,6 +95,41 @@ void scheduler_probes_sweep(struct scheduler_probes *probes, const struct cut *c
 	else
 		stacks_read_sweep(source_stacks(probes->context), fd);
 	read_accounts(probes);
+}
+
+GHashTable *scheduler_probes_read_open_threads(struct scheduler_probes *probes)
+{
+	struct offcpu_bpf *skeleton = probes->skeleton;
+	GHashTable *threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+
+	if (skeleton->bss->sweep.n_suspects)
+		open_waits_read(&(struct owner_probes){ skeleton->links.list_pasts,
+							skeleton->maps.wanted_owners,
+							&skeleton->bss->lists_owners },
+				source_stacks(probes->context), threads);
+	return threads;
+}
+
+static void take_write(void *writes, const void *key, const void *value)
+{
+	struct disk_write write = { *(const struct writer_key *)key,
+				    *(const struct writer *)value };
+
+	g_array_append_val((GArray *)writes, write);
+}
+
+GArray *scheduler_probes_read_disk_writes(struct scheduler_probes *probes)
+{
+	GArray *writes = g_array_new(false, false, sizeof(struct disk_write));
+
+	map_read(&(struct map_reading){
+		.fd = bpf_map__fd(probes->skeleton->maps.writers),
+		.key_bytes = sizeof(struct writer_key),
+		.value_bytes = sizeof(struct writer),
+		.take = take_write,
+		.context = writes,
+	});
+	return writes;
 }
 
 /* The probes keep each site within the budget. This keeps their sum within the host's limit. */

@@ -26,6 +26,10 @@ void scheduler_probes_set_verdict(struct scheduler_probes *probes, uint32_t site
 /* Adds the waits in progress, and the time that got no stack, to the samples that the cut will
  * take. */
 void scheduler_probes_sweep(struct scheduler_probes *probes, const struct cut *cut);
+/* After a sweep: returns a table for evidence_set_open_threads(). */
+GHashTable *scheduler_probes_read_open_threads(struct scheduler_probes *probes);
+/* Returns the recent `struct disk_write`s. */
+GArray *scheduler_probes_read_disk_writes(struct scheduler_probes *probes);
 /* Adjusts the budget for stacks, given that `n_stacks` were taken in `span`. */
 void scheduler_probes_fit_budget(struct scheduler_probes *probes, uint64_t n_stacks,
 				 struct span span);

@@ -2,17 +2,16 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/model/reason.h"
-#include "exporter/sources/offcpu/behaviour.h"
-#include "exporter/sources/offcpu/turn_profile.h"
+#include "exporter/sources/offcpu/verdicts/behaviour.h"
+#include "exporter/sources/offcpu/verdicts/turn_profile.h"
 
-/* A shorter wait than STALL_MIN_NS counts if waits like it took much time, as between busy threads.
- */
-#define FREQUENT_STALL_NS NS_PER_MS
+/* A wait under STALL_MIN_NS counts if waits like it took much time, as between busy threads. */
 #define FREQUENT_SHARE 0.02
 
 struct stall_detector {
 	struct rules *rules;
 	struct corrections *corrections;
+	struct tracer *tracer;
 	verdict_callback *set_verdict;
 	void *context;
 	struct behaviour *behaviour;
@@ -31,12 +30,14 @@ struct wait {
 };
 
 struct stall_detector *stall_detector_new(struct rules *rules, struct corrections *corrections,
-					  verdict_callback *set_verdict, void *context)
+					  struct tracer *tracer, verdict_callback *set_verdict,
+					  void *context)
 {
 	struct stall_detector *detector = g_new(struct stall_detector, 1);
 
 	*detector = (struct stall_detector){ rules,
 					     corrections,
+					     tracer,
 					     set_verdict,
 					     context,
 					     behaviour_new(),
@@ -100,12 +101,6 @@ static void learn(struct stall_detector *detector, struct wait *wait, bool is_fi
 		behaviour_add_visits(detector->behaviour, &wait->place, visits);
 	if (wait->stack)
 		behaviour_add_stack(detector->behaviour, &wait->place, wait->stack, count->value);
-}
-
-/* Rules say nothing of a thread that wants a CPU, a page or a disk, whatever it was doing. */
-static bool rules_apply(enum wait_reason reason)
-{
-	return reason == REASON_LOCK || !(STALL_REASONS >> reason & 1);
 }
 
 static bool may_receive_work(const struct wait *wait)
@@ -177,36 +172,24 @@ static void publish(struct stall_detector *detector, const struct cut *cut, cons
 			behaviour_add_verdict(detector->behaviour, &wait->place, &wait->verdict));
 }
 
-/* The first of each key counts, so `changes` override what `labels` have. */
-static struct labels *labels_with(const struct labels *labels, const struct label *changes,
-				  size_t n_changes)
-{
-	struct label items[2 * LABELS_MAX];
-
-	memcpy(items, changes, n_changes * sizeof(*items));
-	memcpy(items + n_changes, labels->items, labels->count * sizeof(*items));
-	return labels_new(items, n_changes + labels->count);
-}
-
-static struct labels *final_labels(const struct wait *wait, const char *function)
+static struct labels *final_labels(const struct wait *wait)
 {
 	const struct wait_verdict *verdict = &wait->verdict;
-	const struct label changes[] = {
-		{ LABEL_REASON,
-		  is_slow_turn(wait->raw) ? REASON_NAME_BUSY : reason_name(verdict->reason) },
-		{ LABEL_IDLE, verdict->is_idle ? LABEL_TRUE : NULL },
-		{ LABEL_DETAIL, verdict->rule ? verdict->rule->detail : NULL },
-		{ LABEL_FUNCTION, function },
-	};
 
-	return labels_with(wait->raw->labels, changes, G_N_ELEMENTS(changes));
+	if (is_slow_turn(wait->raw))
+		return LABELS_WITH(wait->raw->labels, { LABEL_REASON, REASON_NAME_BUSY });
+	return LABELS_WITH(
+		wait->raw->labels, { LABEL_REASON, reason_name(verdict->reason) },
+		{ LABEL_IDLE, verdict->is_idle ? LABEL_TRUE : NULL },
+		{ LABEL_DETAIL, wait_detail(verdict->reason, verdict->rule, wait->stack) });
 }
 
-static void add_sample(const struct digest *digest, const struct wait *wait)
+static void add_sample(struct stall_detector *detector, const struct digest *digest,
+		       const struct wait *wait)
 {
 	struct sample sample = {
 		.type = wait->raw->type,
-		.labels = final_labels(wait, NULL),
+		.labels = final_labels(wait),
 		.stack = stack_ref(wait->stack),
 		.count = wait->raw->trace ? wait->raw->count.samples : 0,
 		.value = wait->raw->count.value,
@@ -214,6 +197,10 @@ static void add_sample(const struct digest *digest, const struct wait *wait)
 	};
 
 	g_array_append_val(digest->result->samples, sample);
+	if (!wait->verdict.is_idle)
+		tracer_add_lost_time(
+			detector->tracer,
+			&(struct lost_time){ wait->raw, sample.labels, wait->verdict.reason });
 }
 
 static bool is_stall(struct stall_detector *detector, const struct cut *cut,
@@ -222,7 +209,8 @@ static bool is_stall(struct stall_detector *detector, const struct cut *cut,
 	const struct count *count = &wait->raw->count;
 	int64_t length_ns = count->longest.length_ns;
 
-	if (wait->verdict.is_idle || length_ns < FREQUENT_STALL_NS)
+	if (wait->verdict.is_idle ||
+	    length_ns < (raw_is_ongoing(wait->raw) ? ONGOING_MIN_NS : CAUSE_MIN_NS))
 		return false;
 	if (length_ns >= STALL_MIN_NS)
 		return wait->is_decided ||
@@ -238,8 +226,8 @@ static void add_stall(struct stall_detector *detector, const struct digest *dige
 {
 	const struct raw_sample *raw = wait->raw;
 	const struct span *span = &digest->cut->span;
-	int64_t end_ns =
-		span->to_ns - (digest->cut->monotonic_ns - (int64_t)raw->count.longest.end_ns);
+	int64_t end_ns = span->to_ns - (digest->cut->monotonic_ns - (int64_t)raw_end_ns(raw));
+	AUTO(labels_unref) struct labels *labels = final_labels(wait);
 	struct event stall = {
 		.type = raw->type,
 		/* A thread can be woken just before a cut, and be counted just after it. */
@@ -248,13 +236,16 @@ static void add_stall(struct stall_detector *detector, const struct digest *dige
 		.tid = raw->origin.tid,
 		.cpu = raw->origin.cpu,
 		.count = MAX(raw->count.notable, 1),
-		.labels = final_labels(wait, rules_match(detector->rules, wait->stack).function),
+		.labels = LABELS_WITH(
+			labels,
+			{ LABEL_FUNCTION, rules_match(detector->rules, wait->stack).function },
+			{ LABEL_ONGOING, raw_is_ongoing(raw) ? LABEL_TRUE : NULL }),
 		.stack = stack_ref(wait->stack),
 		.samples = wait->during ? g_array_ref(wait->during) : NULL,
 	};
 
-	if (raw->holder)
-		event_add_cause(&stall, labels_ref(raw->holder));
+	if (!is_slow_turn(raw))
+		tracer_explain(detector->tracer, raw, wait->verdict.reason, &stall);
 	g_array_append_val(digest->result->events, stall);
 }
 
@@ -280,7 +271,7 @@ static void finish(struct stall_detector *detector, const struct digest *digest,
 			publish(detector, digest->cut, wait);
 	}
 	if (wait->raw->count.value)
-		add_sample(digest, wait);
+		add_sample(detector, digest, wait);
 	if (!is_stall(detector, digest->cut, wait))
 		return;
 	/* If its own stack was lost, another wait's may stand in a profile, but not in a stall. */
@@ -314,9 +305,11 @@ void stall_detector_digest(struct stall_detector *detector, const struct digest 
 		if (waits[i].is_decided && digest->is_final)
 			publish(detector, digest->cut, &waits[i]);
 	}
+	tracer_begin(detector->tracer, digest, detector->behaviour);
 	for (guint i = 0; i < n_waits; i++) {
 		finish(detector, digest, &waits[i]);
 		stack_unref(waits[i].stack);
 	}
+	tracer_end(detector->tracer);
 	g_hash_table_remove_all(detector->site_times);
 }

@@ -5,8 +5,9 @@
  */
 #pragma once
 
+#include "exporter/sources/offcpu/causes/tracer.h"
 #include "exporter/sources/offcpu/corrections.h"
-#include "exporter/sources/offcpu/rules.h"
+#include "exporter/sources/offcpu/verdicts/rules.h"
 #include "exporter/sources/source.h"
 
 /* Gives the probes a site's SITE_ flags. */
@@ -16,7 +17,8 @@ struct stall_detector;
 
 /* Its arguments must outlive it. */
 struct stall_detector *stall_detector_new(struct rules *rules, struct corrections *corrections,
-					  verdict_callback *set_verdict, void *context);
+					  struct tracer *tracer, verdict_callback *set_verdict,
+					  void *context);
 void stall_detector_free(struct stall_detector *detector);
 DEFINE_AUTO(struct stall_detector, stall_detector_free)
 

@@ -1,11 +1,11 @@
-#include "exporter/sources/offcpu/rules.h"
+#include "exporter/sources/offcpu/verdicts/rules.h"
 
 #include <errno.h>
 #include <string.h>
 
 #include "exporter/base/generations.h"
 #include "exporter/runtimes/runtime.h"
-#include "exporter/sources/offcpu/native_waits.h"
+#include "exporter/sources/offcpu/verdicts/native_waits.h"
 
 /* In each of two generations. */
 #define MAX_CACHED_STACKS 4096
@@ -291,4 +291,19 @@ struct stack_meaning rules_match(struct rules *rules, struct stack *stack)
 	}
 	/* A stack whose hash is taken by another is just not cached. */
 	return stack_equal(match->stack, stack) ? match->meaning : find_meaning(rules, stack);
+}
+
+const char *wait_detail(enum wait_reason reason, const struct wait_rule *rule,
+			const struct stack *stack)
+{
+	if (reason != REASON_DISK)
+		return rules_apply(reason) ? rule->detail : NULL;
+	for (uint32_t i = 0; i < stack->n_frames && !is_user_code(stack->frames[i]); i++) {
+		const char *function = stack->frames[i]->lines[0].function;
+
+		if (g_str_has_suffix(function, "sys_fsync") ||
+		    g_str_has_suffix(function, "sys_fdatasync"))
+			return "fsync";
+	}
+	return NULL;
 }

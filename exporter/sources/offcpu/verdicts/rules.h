@@ -4,6 +4,7 @@
 
 #include <cpulens/collector.h>
 
+#include "bpf/shared/reasons.h"
 #include "exporter/model/stack.h"
 #include "exporter/runtimes/wait_rule.h"
 
@@ -27,3 +28,13 @@ struct stack_meaning {
 
 /* Results are cached by stack. `function` is valid until the next call. */
 struct stack_meaning rules_match(struct rules *rules, struct stack *stack);
+
+/* Rules say nothing of a thread that wants a CPU, a page or a disk, whatever it was doing. */
+static inline bool rules_apply(enum wait_reason reason)
+{
+	return reason == REASON_LOCK || !(STALL_REASONS >> reason & 1);
+}
+
+/* The label `detail` of a wait in `stack`, or NULL. `rule` is what matched that stack. */
+const char *wait_detail(enum wait_reason reason, const struct wait_rule *rule,
+			const struct stack *stack);

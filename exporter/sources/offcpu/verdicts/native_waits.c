@@ -1,5 +1,5 @@
 /* What the frames of native libraries and of some servers say about a wait. */
-#include "exporter/sources/offcpu/native_waits.h"
+#include "exporter/sources/offcpu/verdicts/native_waits.h"
 
 /* clang-format off */
 static const struct wait_rule rules[] = {
@@ -14,8 +14,9 @@ static const struct wait_rule rules[] = {
 	{ "SyncRepWaitForLSN", ROLE_WORK, .detail = "synchronous replication" },
 
 	/* C, and C++'s std::shared_mutex, which calls the first. */
-	{ "*pthread_rwlock_*lock*", ROLE_LOCK, .detail = "rwlock" },
-	{ "*pthread_mutex_*lock*", ROLE_LOCK, .detail = "mutex", .may_guard_queue = true },
+	{ "*pthread_rwlock_*lock*", ROLE_LOCK, .detail = "rwlock", .records_owner = true },
+	{ "*pthread_mutex_*lock*", ROLE_LOCK, .detail = "mutex", .may_guard_queue = true,
+	  .records_owner = true },
 	{ "__cxa_guard_acquire", ROLE_LOCK, .detail = "static initializer" },
 	{ "absl::*Mutex::LockSlow*", ROLE_LOCK, .detail = "mutex" },
 	{ "*pthread_*join*", .role = ROLE_NOT_LOCK },

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "exporter/base/clock.h"
-#include "exporter/sources/offcpu/behaviour.h"
+#include "exporter/sources/offcpu/verdicts/behaviour.h"
 
 #define SITES_PER_THREAD 8
 

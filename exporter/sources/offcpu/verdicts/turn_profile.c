@@ -1,4 +1,4 @@
-#include "exporter/sources/offcpu/turn_profile.h"
+#include "exporter/sources/offcpu/verdicts/turn_profile.h"
 
 struct stack *unsampled_stack_new(void)
 {

@@ -1,7 +1,7 @@
 /* Judges waits and turns by what is known of their threads and sites. */
 #include <math.h>
 
-#include "exporter/sources/offcpu/behaviour_records.h"
+#include "exporter/sources/offcpu/verdicts/behaviour_records.h"
 
 /* A home is driven by requests once it has been woken so often. */
 #define MIN_ARRIVALS 8

@@ -1,5 +1,5 @@
 /* Chooses the stacks that stand for the waits that got none. */
-#include "exporter/sources/offcpu/behaviour_records.h"
+#include "exporter/sources/offcpu/verdicts/behaviour_records.h"
 
 /* The kernel's part differs with how the stack was taken, and tells nothing about the caller. */
 static bool have_same_user_frames(const struct stack *a, const struct stack *b)
@@ -86,4 +86,19 @@ struct stack *behaviour_stack(struct behaviour *behaviour, const struct wait_pla
 	return stack_at_wakeup(behaviour, thread)	  ?:
 		       site_stack(behaviour, place->site) ?:
 							    site_stack(behaviour, program_key(place));
+}
+
+struct stack *behaviour_only_stack(const struct behaviour *behaviour, uint32_t pid, uint32_t tid,
+				   uint32_t site)
+{
+	const struct thread *thread =
+		g_hash_table_lookup(behaviour->threads, GUINT_TO_POINTER(tid));
+	const struct site *known = site_find(behaviour, site);
+
+	if (!known || (known->varied_ns && behaviour->now_ns - known->varied_ns < SUSPICION_NS))
+		return NULL;
+	for (int i = 0; thread && thread->pid == pid && i < SITES_PER_THREAD; i++)
+		if (thread->usages[i].site == site && thread->usages[i].example.stack)
+			return thread->usages[i].example.stack;
+	return known->n_equal_stacks >= UNIFORM_STACKS ? known->example.stack : NULL;
 }

@@ -1,4 +1,4 @@
-#include "exporter/sources/offcpu/behaviour_records.h"
+#include "exporter/sources/offcpu/verdicts/behaviour_records.h"
 
 #include <math.h>
 

@@ -1,0 +1,113 @@
+/*
+ * The causes of short waits. A lock that is held for 100 us is too brief to have a sample of its
+ * own, but now and then the clock samples its holder. The holder finds that out as it wakes the
+ * next waiter, and credits that sample to the waiters' site. The daemon then divides the site's
+ * exact time among its credits. Holders that block are sampled likewise, by their reviews.
+ */
+#pragma once
+
+#include "bpf/offcpu/wait_waker.bpf.h"
+
+/* Reviews come every REVIEW_NS of waiting, and the clock's samples about 12 times as seldom. */
+#define REVIEWS_PER_GLIMPSE 12
+#define MAX_GLIMPSE_USES 32
+
+/*
+ * A waiter sleeps through several holds, and the waker may have been outside the lock for some of
+ * them. It has held it for certain since the first thread blocked after the last wakeup, or since
+ * that wakeup if it was the one woken. Locks that share an entry only lose some precision.
+ */
+#define HOLDS 512
+
+struct hold {
+	__u64 woken_ns, contended_ns;
+	__u32 woken_tid;
+};
+
+static struct hold holds[HOLDS];
+
+static __always_inline struct hold *hold_of(struct task_struct *task)
+{
+	return &holds[(futex_object(task) >> 1) % HOLDS];
+}
+
+/* The current thread has blocked on a lock. */
+__noinline int hold_contend(__u64 now_ns)
+{
+	struct hold *hold = hold_of(bpf_get_current_task_btf());
+
+	if (!hold->contended_ns)
+		hold->contended_ns = now_ns;
+	return 0;
+}
+
+/* Returns since when the current thread has held the lock that it is handing to `task`. */
+static __always_inline __u64 hold_end(struct task_struct *task, __u32 tid, __u64 now_ns)
+{
+	struct hold *hold = hold_of(task);
+	__u64 since_ns = hold->woken_tid == tid ? hold->woken_ns : hold->contended_ns ?: now_ns;
+
+	*hold = (struct hold){ .woken_ns = now_ns, .woken_tid = task->pid };
+	return since_ns;
+}
+
+static __always_inline struct glimpse *glimpse_here(void)
+{
+	struct recent_samples *recent = map_element(&recent_samples, bpf_get_smp_processor_id());
+
+	return recent ? &recent->glimpse : NULL;
+}
+
+/* Offers a wait that has just been reviewed, and that stands for `time_ns`. */
+static __always_inline void glimpse_offer(const struct spell *spell, __u32 tid, __u64 time_ns)
+{
+	struct glimpse *glimpse = glimpse_here();
+
+	if (glimpse && !(spell->flags & SPELL_AT_HOME) &&
+	    bpf_get_prandom_u32() % (REVIEWS_PER_GLIMPSE * REVIEW_NS) < time_ns)
+		*glimpse = (struct glimpse){ .time_ns = spell->end_ns,
+					     .tid = tid,
+					     .site = spell->site,
+					     .reason = spell->reason };
+}
+
+static __noinline void credit_send(const struct task_wait *wait, const struct glimpse *glimpse)
+{
+	struct note_credit credit = {
+		.note = { .header = { .kind = RECORD_NOTE, .type = type_id },
+			  .kind = NOTE_CREDIT,
+			  .time_ns = glimpse->time_ns },
+		.waiter_site = wait->site,
+	};
+
+	origin_fill(&credit.origin, bpf_get_current_task_btf(), type_id);
+	credit.origin.site = glimpse->site;
+	credit.origin.reason = glimpse->reason;
+	if (!record_send(&credit, sizeof(credit)))
+		count_limit(LIMIT_CAUSES);
+}
+
+/* Returns the glimpse of the current thread, if that falls in what this short wait was waiting for.
+ */
+static __always_inline struct glimpse *glimpse_within(const struct task_wait *wait,
+						      struct task_struct *task)
+{
+	__u32 tid = bpf_get_current_task_btf()->pid;
+	__u64 now_ns = wait->runnable_ns, since_ns = wait->start_ns;
+
+	if (wait->reason == REASON_LOCK) {
+		__u64 held_ns = hold_end(task, tid, now_ns);
+
+		since_ns = held_ns > since_ns ? held_ns : since_ns;
+	}
+
+	struct glimpse *glimpse = glimpse_here();
+
+	/* A holder's own wait for this lock is no part of its hold. */
+	if (!glimpse || glimpse->time_ns <= since_ns || glimpse->tid != tid ||
+	    now_ns - since_ns >= STALL_MIN_NS || glimpse->site == wait->site ||
+	    glimpse->uses >= MAX_GLIMPSE_USES)
+		return NULL;
+	glimpse->uses++;
+	return glimpse;
+}

@@ -1,0 +1,185 @@
+/* Keeps each thread's recent waits, and copies them along a chain of wakers: see causes.h. */
+#pragma once
+
+#include "bpf/offcpu/wait_waker.bpf.h"
+
+/* Like waits are merged for this long, unless one is much longer than those before it. */
+#define MERGED_SPAN_NS 256000000
+#define MERGED_SLACK_NS 8000000
+
+#define RANK_MERGES (1ULL << 62)
+#define RANK_INDEX_BITS 3
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct note_chain);
+} chain_notes SEC(".maps");
+
+/* Without a branch, which would multiply the verifier's work. Both are below 2^63. */
+static __always_inline __u64 greater(__u64 a, __u64 b)
+{
+	__u64 is_less = (__s64)(a - b) >> 63;
+
+	barrier_var(is_less);
+	return (b & is_less) | (a & ~is_less);
+}
+
+static __always_inline bool have_same_ender(const struct spell *a, const struct spell *b)
+{
+	if (a->kind != b->kind || a->kind == ENDER_CPU || a->kind == ENDER_UNKNOWN)
+		return a->kind == b->kind;
+	if (a->kind == ENDER_THREAD)
+		return a->by.thread.tid == b->by.thread.tid;
+	return !((a->by.words[0] ^ b->by.words[0]) | (a->by.words[1] ^ b->by.words[1]));
+}
+
+/* How fit an entry is to take a new spell: by merging with it, or else by its age. */
+__noinline __u64 past_rank(const struct spell *old, const struct spell *new)
+{
+	if (!old || !new)
+		return 0;
+
+	__u64 age = (new->end_ns - old->end_ns) >> 10 << RANK_INDEX_BITS & (RANK_MERGES - 1);
+
+	if ((old->site ^ new->site) & ~SITE_AWAITS_REPLY)
+		return age;
+	/* A retry's spell has the earlier ones in it. */
+	if (old->start_ns == new->start_ns)
+		return RANK_MERGES | 1ULL << 61;
+	if (new->flags & SPELL_AT_HOME &&new->kind ==
+				 ENDER_THREAD &&new->by.thread.busy_us >= SLOW_WAKER_NS / 1000)
+		return age;
+	if (!have_same_ender(old, new) || new->end_ns - old->start_ns > MERGED_SPAN_NS ||
+	    new->end_ns - new->start_ns > 2 * (old->end_ns - old->start_ns) + MERGED_SLACK_NS)
+		return age;
+	return RANK_MERGES;
+}
+
+/* `spell->waited_us` is the time that it stands for. */
+__noinline int past_add(struct task_wait *wait, const struct spell *spell)
+{
+	__u64 best = 0;
+
+	if (!wait || !spell)
+		return 0;
+	for (int i = 0; i < PAST_SPELLS; i++)
+		best = greater(best, past_rank(&wait->past[i], spell) | i);
+
+	__u64 index = best & ((1 << RANK_INDEX_BITS) - 1);
+
+	barrier_var(index);
+	if (index >= PAST_SPELLS)
+		return 0;
+
+	struct spell *entry = &wait->past[index];
+	__u64 start_ns = entry->start_ns;
+	__u32 waited_us = entry->waited_us;
+
+	*entry = *spell;
+	if (best & RANK_MERGES && start_ns != spell->start_ns) {
+		entry->start_ns = start_ns;
+		entry->waited_us += waited_us;
+		entry->flags |= SPELL_MERGED;
+	}
+	return 0;
+}
+
+/* Returns false if the state at that address is no longer that thread's. */
+__noinline int past_read(__u64 address, __u32 tid, struct thread_past *ret)
+{
+	const struct task_wait *wait = (void *)address;
+	struct task_struct *task = NULL;
+
+	bpf_probe_read_kernel(&task, sizeof(void *), &wait->task);
+	if (!ret || !task || (__u32)BPF_CORE_READ(task, pid) != tid)
+		return false;
+
+	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+
+	ret->origin = (struct origin){ .pid = BPF_CORE_READ(task, tgid),
+				       .tid = tid,
+				       .cpu = BPF_CORE_READ(task, thread_info.cpu),
+				       .type = type_id };
+	bpf_probe_read_kernel(&ret->origin.cgroup_id, sizeof(__u64), &wait->cgroup_id);
+	bpf_probe_read_kernel(&ret->is_target, sizeof(bool), &wait->targeted);
+	comm_copy(ret->origin.comm, leader->comm);
+	comm_copy(ret->origin.thread, task->comm);
+	if (!name_is_target(leader->comm))
+		ret->is_target = false;
+	bpf_probe_read_kernel(ret->spells, sizeof(ret->spells), wait->past);
+	return true;
+}
+
+/* How likely a spell of the waker is to be the next link. The daemon has the last word. */
+__noinline __u64 chain_rank(const struct spell *spell, const struct spell *link, __u64 from_ns)
+{
+	if (!spell || !link || spell->kind != ENDER_THREAD)
+		return 0;
+
+	__u64 start_ns = spell->start_ns, to_ns = spell_woken_ns(link);
+	bool began_turn = spell->flags & SPELL_AT_HOME && spell_began_turn(spell, link);
+
+	if (began_turn && spell_asked_ns(spell) < start_ns)
+		start_ns = spell_asked_ns(spell);
+	return time_within(start_ns, spell->end_ns, from_ns, to_ns)
+	       << began_turn << RANK_INDEX_BITS;
+}
+
+/* Reads the thread that ended `link` into `past`, and moves `link` on. Returns how far it got. */
+enum {
+	CHAIN_BROKEN,
+	CHAIN_ENDS,
+	CHAIN_GOES_ON
+};
+
+__noinline int chain_step(struct thread_past *past, struct spell *link, __u64 from_ns)
+{
+	__u64 best = 0;
+
+	if (!past || !link || !past_read(link->by.thread.state, link->by.thread.tid, past))
+		return CHAIN_BROKEN;
+	for (int i = 0; i < PAST_SPELLS; i++)
+		best = greater(best, chain_rank(&past->spells[i], link, from_ns) | i);
+
+	__u64 index = best & ((1 << RANK_INDEX_BITS) - 1);
+
+	barrier_var(index);
+	if (!past->is_target || index >= PAST_SPELLS ||
+	    best >> RANK_INDEX_BITS < (spell_woken_ns(link) - from_ns) / (2 * PAST_SPELLS))
+		return CHAIN_ENDS;
+	*link = past->spells[index];
+	return CHAIN_GOES_ON;
+}
+
+/* Tells the daemon what ended the wait `spell`, which this changes. */
+__noinline int chain_send(struct spell *spell, __u32 tid, __u64 weight_ns)
+{
+	struct note_chain *chain = map_element(&chain_notes, 0);
+
+	if (!spell || !chain)
+		return 0;
+	chain->note = (struct note){ .header = { .kind = RECORD_NOTE, .type = type_id },
+				     .kind = NOTE_CHAIN,
+				     .time_ns = spell->end_ns + spell->queued_us * 1000ULL };
+	chain->tid = tid;
+	chain->weight_ns = weight_ns;
+	chain->wait = *spell;
+	chain->n_threads = 0;
+
+	int step = spell->kind == ENDER_THREAD ? CHAIN_GOES_ON : CHAIN_ENDS;
+
+	for (int i = 0; i < CHAIN_THREADS && step == CHAIN_GOES_ON; i++) {
+		step = chain_step(&chain->threads[i], spell, chain->wait.start_ns);
+		chain->n_threads += step != CHAIN_BROKEN;
+	}
+
+	__u64 size_bytes = __builtin_offsetof(struct note_chain, threads) +
+			   chain->n_threads * sizeof(struct thread_past);
+
+	barrier_var(size_bytes);
+	if (size_bytes > sizeof(*chain) || !record_send(chain, size_bytes))
+		count_limit(LIMIT_CAUSES);
+	return 0;
+}

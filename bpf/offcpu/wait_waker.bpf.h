@@ -1,0 +1,214 @@
+/*
+ * Who ends a wait. This runs at the wakeup, in the waker, and only for waits that will be reviewed.
+ *
+ * The current thread is the waker only if it is in a system call, on its own stack. A timer, a disk
+ * or a network card interrupts a bystander: on the interrupt stack, or from user space. Local TCP
+ * is delivered on the interrupt stack too, so there the evidence is that the current thread is
+ * using the other end of the connection.
+ */
+#pragma once
+
+#include "bpf/offcpu/wait_disk.bpf.h"
+
+/* A thread that wakes an event loop after so much work may bring a reply that it has awaited. */
+#define SLOW_WAKER_NS 20000000
+/* A wait that ended longer ago than this is no part of the work that a thread has just done. */
+#define FRESH_SPELL_NS 10000000
+
+/* How many descriptors are searched for the socket that woke a poll() of several. */
+#define SEARCHED_FDS 64
+
+static __always_inline __u32 microseconds(__u64 ns)
+{
+	return ns < 1000ULL * ~0U ? ns / 1000 : ~0U;
+}
+
+/* A tracepoint's arguments lie on the stack that the kernel is using. */
+static __always_inline bool is_in_own_context(void *ctx, struct task_struct *current)
+{
+	__u64 bottom = (__u64)BPF_CORE_READ(current, stack);
+
+	return address_of(ctx) - bottom < address_of(task_regs(current)) - bottom &&
+	       (current->flags & (PF_KTHREAD | PF_EXITING) ||
+		syscall_number(task_regs(current)) >= 0);
+}
+
+struct socket_search {
+	__u64 task, sender;
+	bool is_found;
+};
+
+static long search_socket(__u32 fd, struct socket_search *search)
+{
+	search->is_found =
+		sockets_are_connected(search->sender, socket_of(file_of(search->task, fd)));
+	return loop_verdict(search->is_found);
+}
+
+static __noinline bool has_connection_from(struct task_struct *task, __u64 sender)
+{
+	struct socket_search search = { .task = address_of(task), .sender = sender };
+
+	if (sender && socket_is_tcp(sender))
+		bpf_loop(SEARCHED_FDS, search_socket, &search, 0);
+	return search.is_found;
+}
+
+/* Sets `kind` and `flags`, and for a peer `by`. */
+static __noinline void ender_find(void *ctx, struct spell *spell, struct task_struct *task,
+				  __u32 polled_fd)
+{
+	struct task_struct *current = bpf_get_current_task_btf();
+	__u8 class = syscall_class_of(task);
+	__u64 socket = class == SYSCALL_EPOLL ?
+			       socket_of(epoll_ready_file(file_of(
+				       address_of(task), FIRST_ARGUMENT(task_regs(task))))) :
+			       socket_in_use(task, polled_fd);
+
+	spell->flags |= socket ? SPELL_ON_SOCKET : 0;
+	if (socket && socket_find_peer(socket, &spell->by.peer)) {
+		if (sockets_are_connected(socket, socket_in_use(current, -1)))
+			spell->kind = ENDER_THREAD;
+		else if (spell->by.peer.port)
+			spell->kind = ENDER_PEER;
+	} else if (is_in_own_context(ctx, current)) {
+		/* Other than as a lock's holder, a kernel thread only delivers what others did. */
+		if (current->pid &&
+		    (!(current->flags & PF_KTHREAD) || spell->reason == REASON_LOCK))
+			spell->kind = ENDER_THREAD;
+	} else if (spell->reason == REASON_POLL && class != SYSCALL_EPOLL && !socket &&
+		   has_connection_from(task, socket_in_use(current, -1))) {
+		spell->kind = ENDER_THREAD;
+		spell->flags |= SPELL_ON_SOCKET;
+	}
+}
+
+/* When the thread began the work that it is finishing: its turn, or a wait that it has just left.
+ */
+__noinline __u64 waker_busy_since(const struct task_wait *waker, __u64 now_ns)
+{
+	if (!waker || waker->turn_start_ns == TURN_AT_HOME)
+		return now_ns;
+
+	const struct spell *last = &waker->ended;
+	__u64 since_ns = waker->turn_start_ns == TURN_UNKNOWN ?
+				 bpf_get_current_task_btf()->start_time :
+				 waker->turn_start_ns;
+
+	if (now_ns - last->end_ns > FRESH_SPELL_NS)
+		return since_ns;
+	if (!(last->flags & SPELL_AT_HOME))
+		return last->start_ns < since_ns || waker->turn_start_ns == TURN_UNKNOWN ?
+			       last->start_ns :
+			       since_ns;
+	return last->kind == ENDER_THREAD && spell_asked_ns(last) < since_ns ?
+		       spell_asked_ns(last) :
+		       since_ns;
+}
+
+/*
+ * In a convoy the waker is only the previous victim. If it spent most of this wait in the same
+ * queue, it passes its own cause on. So the fiftieth waiter costs what the second does.
+ */
+__noinline int waker_pass_on(struct spell *spell, const struct spell *own)
+{
+	if (!spell || !own || !spells_share_queue(spell, own))
+		return false;
+
+	__u64 woken_ns = own->kind == ENDER_THREAD ? spell_woken_ns(own) : own->end_ns;
+
+	if (2 * time_within(0, woken_ns, spell->start_ns, spell->end_ns) <=
+	    spell->end_ns - spell->start_ns)
+		return false;
+	spell->kind = own->kind == ENDER_THREAD ? ENDER_THREAD : ENDER_UNKNOWN;
+	spell->flags = (spell->flags & ~SPELL_BY_EXIT) | (own->flags & SPELL_BY_EXIT);
+	spell->by = own->by;
+	spell->by.thread.lead_us = microseconds(spell->end_ns - woken_ns);
+	return true;
+}
+
+static __noinline void waker_fill(struct spell *spell)
+{
+	struct task_struct *current = bpf_get_current_task_btf();
+	struct task_wait *waker = wait_of(current);
+	__u64 now_ns = spell->end_ns;
+
+	if (!waker) {
+		spell->kind = ENDER_UNKNOWN;
+		return;
+	}
+	spell->flags |= current->flags & PF_EXITING ? SPELL_BY_EXIT : 0;
+	spell->by.thread = (struct waker){
+		.state = address_of(waker),
+		.tid = current->pid,
+		.turn_us = waker->turn_start_ns > TURN_UNKNOWN ?
+				   microseconds(now_ns - waker->turn_start_ns) | 1 :
+				   0,
+		.busy_us = microseconds(now_ns - waker_busy_since(waker, now_ns)),
+	};
+	for (int i = 0; i < PAST_SPELLS; i++)
+		if (waker_pass_on(spell, &waker->past[i]))
+			return;
+}
+
+/* The two futexes of a condition variable, or of a read-write lock, are one object. */
+static __always_inline __u32 futex_object(struct task_struct *task)
+{
+	return ((FIRST_ARGUMENT(task_regs(task)) >> 3) + ((__u64)task->tgid << 40)) *
+			       0x9e3779b97f4a7c15 >>
+		       32 |
+	       1;
+}
+
+/* Describes the thread's wait, up to now, without its ender. */
+static __always_inline void spell_begin(struct spell *spell, const struct task_wait *wait,
+					struct task_struct *task, __u64 now_ns)
+{
+	bool is_retry = (wait->retry.site & ~SITE_AWAITS_REPLY) == wait->site;
+
+	*spell = (struct spell){
+		.start_ns = is_retry ? wait->retry.start_ns : wait->start_ns,
+		.end_ns = now_ns,
+		.site = wait->site,
+		.reason = wait->reason,
+	};
+	if (syscall_class_of(task) == SYSCALL_FUTEX) {
+		spell->object = futex_object(task);
+		spell->flags = wait->syscall_reason == REASON_LOCK ? SPELL_ON_MUTEX : 0;
+	}
+}
+
+/* Fills in `wait->ended`. */
+static __noinline void wake_examine(void *ctx, struct task_wait *wait, struct task_struct *task)
+{
+	struct spell *spell = &wait->ended;
+
+	spell_begin(spell, wait, task, wait->runnable_ns);
+	if (wait->reason == REASON_DISK)
+		disk_find(spell, wait, task);
+	if (wait->reason == REASON_DISK || wait->reason == REASON_MEMORY)
+		return;
+	ender_find(ctx, spell, task, wait->polled_fd);
+	if (spell->kind == ENDER_THREAD)
+		waker_fill(spell);
+}
+
+/*
+ * An event loop's other traffic cuts its wait for one slow reply into short ones. So its wakeup is
+ * examined if the waker has been long at work, once for each such piece of work.
+ */
+static __noinline bool waker_is_slow(struct task_wait *wait, __u64 now_ns)
+{
+	struct task_struct *current = bpf_get_current_task_btf();
+	struct task_wait *waker = current->pid ? wait_of(current) : NULL;
+
+	if (!waker || !waker->targeted)
+		return false;
+
+	__u64 since_ns = waker_busy_since(waker, now_ns);
+
+	if (now_ns - since_ns < SLOW_WAKER_NS || wait->slow_waker_ns == since_ns)
+		return false;
+	wait->slow_waker_ns = since_ns;
+	return true;
+}

@@ -1,0 +1,19 @@
+/*
+ * The causes of waits that nobody ends: those who used the CPU, the quota, the memory or the disk
+ * meanwhile. Each function appends what it finds to `causes`, from events_new(), which may be
+ * nothing.
+ */
+#pragma once
+
+#include "exporter/sources/offcpu/causes/inquiry.h"
+
+/* `holder` is optional: the labels of the process that the probes saw on the CPU. */
+void rivals_add_cpu(const struct inquiry *inquiry, uint32_t waiter_tid, struct contest contest,
+		    const struct labels *holder, struct stretch stretch, GArray *causes);
+/* `cgroup` is the waiter's. */
+void rivals_add_quota(const struct inquiry *inquiry, const char *cgroup, struct contest contest,
+		      struct stretch stretch, GArray *causes);
+void rivals_add_memory(const struct inquiry *inquiry, const char *cgroup, struct stretch stretch,
+		       GArray *causes);
+void rivals_add_writers(struct inquiry *inquiry, const struct disk *disk, struct stretch stretch,
+			GArray *causes);
