@@ -11,6 +11,7 @@ import {
   NO_WAITS,
   RUNQUEUE,
   WAITS,
+  blame,
   busyByCpu,
   figure,
   health,
@@ -109,7 +110,7 @@ const fleet = dashboard(
         }),
       ],
     ],
-    Cgroups: [topCgroups(JOB, "{{instance}} {{cgroup}}")],
+    Cgroups: [topCgroups(JOB, "{{instance}} {{cgroup}}"), blame(JOB, "{{instance}} ")],
     Pods: [pods(JOB)],
     "Performance counters": [
       pmuRatios(

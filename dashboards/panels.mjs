@@ -59,6 +59,28 @@ const waits = (scope, labels, wrap = (expr) => expr) =>
 export const p99 = (scope, labels) =>
   waits(scope, labels, (expr) => `histogram_quantile(0.99, ${expr})`);
 
+/** @param {string} scope @param {string} who Begins each legend. */
+export const blame = (scope, who) => [
+  lines({
+    title: "Who made whom wait",
+    about:
+      "Threads of one cgroup that wait for another, or for their own, on average. The top ten. The profile is the code that made them wait.",
+    empty: "No data: no wait had a known cause, or the offcpu collector is off.",
+    unit: "short",
+    queries: [
+      query(
+        top(rate(`cpulens_cgroup_blame_seconds_total{${scope}}`)),
+        `${who}{{cgroup}} waits for {{cause_cgroup}} ({{reason}})`,
+      ),
+    ],
+    links: profileLinks(
+      "type=blame&group_by=cause_cgroup,cause_comm",
+      ofCgroup,
+      `reason=${label("reason")}`,
+    ),
+  }),
+];
+
 /** @param {string} scope @param {string[]} filters */
 export function waitHeatmaps(scope, ...filters) {
   const maps = [
@@ -130,7 +152,7 @@ export function waitHeatmaps(scope, ...filters) {
       links: profileLinks(RUNQUEUE, ...filters),
     }),
   ];
-  return [overview, maps.slice(0, 2), maps.slice(2)];
+  return [overview, blame(scope, ""), maps.slice(0, 2), maps.slice(2)];
 }
 
 /**
