@@ -149,6 +149,7 @@ struct note_credit {
 	struct note note;
 	struct origin origin; /* it has a site if the thread was itself waiting */
 	__u32 waiter_site;
+	__u32 weight_ns;
 };
 
 /* A thread's id in its own pid namespace, which is the id that a lock records. */

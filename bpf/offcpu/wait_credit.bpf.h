@@ -8,8 +8,8 @@
 
 #include "bpf/offcpu/wait_waker.bpf.h"
 
-/* Reviews come every REVIEW_NS of waiting, and the clock's samples about 12 times as seldom. */
-#define REVIEWS_PER_GLIMPSE 12
+/* A thread's short waits are glimpsed once in this much of them, about as often as its CPU time. */
+#define WAIT_GLIMPSE_NS 50000000
 #define MAX_GLIMPSE_USES 32
 
 /*
@@ -63,11 +63,12 @@ static __always_inline void glimpse_offer(const struct spell *spell, __u32 tid, 
 {
 	struct glimpse *glimpse = glimpse_here();
 
-	if (glimpse && !(spell->flags & SPELL_AT_HOME) &&
-	    bpf_get_prandom_u32() % (REVIEWS_PER_GLIMPSE * REVIEW_NS) < time_ns)
+	if (glimpse && spell->end_ns - spell->start_ns < STALL_MIN_NS &&
+	    bpf_get_prandom_u32() % WAIT_GLIMPSE_NS < time_ns)
 		*glimpse = (struct glimpse){ .time_ns = spell->end_ns,
 					     .tid = tid,
 					     .site = spell->site,
+					     .weight_ns = WAIT_GLIMPSE_NS,
 					     .reason = spell->reason };
 }
 
@@ -78,6 +79,7 @@ static __noinline void credit_send(const struct task_wait *wait, const struct gl
 			  .kind = NOTE_CREDIT,
 			  .time_ns = glimpse->time_ns },
 		.waiter_site = wait->site,
+		.weight_ns = glimpse->weight_ns,
 	};
 
 	origin_fill(&credit.origin, bpf_get_current_task_btf(), type_id);

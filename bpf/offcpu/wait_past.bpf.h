@@ -6,8 +6,12 @@
 /* Like waits are merged for this long, unless one is much longer than those before it. */
 #define MERGED_SPAN_NS 256000000
 #define MERGED_SLACK_NS 8000000
+#define RESUMED_GAP_NS 2000000
+#define BRIEF_IDLE_NS 64000000
 
 #define RANK_MERGES (1ULL << 62)
+#define RANK_SAME_WAIT (1ULL << 61)
+#define RANK_SAME_ENDER (1ULL << 60)
 #define RANK_INDEX_BITS 3
 
 struct {
@@ -35,26 +39,45 @@ static __always_inline bool have_same_ender(const struct spell *a, const struct 
 	return !((a->by.words[0] ^ b->by.words[0]) | (a->by.words[1] ^ b->by.words[1]));
 }
 
+/* A timer can interrupt a wait for work too, as PostgreSQL's does to report its statistics. */
+static __always_inline bool is_resumed_by(const struct spell *old, const struct spell *new)
+{
+	__u64 gap_ns = new->start_ns - old->end_ns - old->queued_us * 1000ULL;
+
+	return old->kind == ENDER_UNKNOWN && new->flags &SPELL_AT_HOME &&
+	       !(old->flags & SPELL_MERGED) &&
+	       new->reason != REASON_SLEEP &&gap_ns <= RESUMED_GAP_NS &&gap_ns <=
+				      (old->end_ns - old->start_ns) / 16;
+}
+
 /* How fit an entry is to take a new spell: by merging with it, or else by its age. */
 __noinline __u64 past_rank(const struct spell *old, const struct spell *new)
 {
 	if (!old || !new)
 		return 0;
 
-	__u64 age = (new->end_ns - old->end_ns) >> 10 << RANK_INDEX_BITS & (RANK_MERGES - 1);
+	__u64 age = (new->end_ns - old->end_ns) >> 10 << RANK_INDEX_BITS & (RANK_SAME_ENDER - 1);
 
 	if ((old->site ^ new->site) & ~SITE_AWAITS_REPLY)
 		return age;
 	/* A retry's spell has the earlier ones in it. */
-	if (old->start_ns == new->start_ns)
-		return RANK_MERGES | 1ULL << 61;
+	if (old->start_ns == new->start_ns || is_resumed_by(old, new))
+		return RANK_MERGES | RANK_SAME_WAIT;
 	if (new->flags & SPELL_AT_HOME &&new->kind ==
 				 ENDER_THREAD &&new->by.thread.busy_us >= SLOW_WAKER_NS / 1000)
 		return age;
-	if (!have_same_ender(old, new) || new->end_ns - old->start_ns > MERGED_SPAN_NS ||
-	    new->end_ns - new->start_ns > 2 * (old->end_ns - old->start_ns) + MERGED_SLACK_NS)
+	if (new->end_ns - old->start_ns > MERGED_SPAN_NS)
 		return age;
-	return RANK_MERGES;
+
+	__u64 old_ns = old->end_ns - old->start_ns, new_ns = new->end_ns - new->start_ns;
+
+	if (have_same_ender(old, new))
+		return new_ns <= 2 * old_ns + MERGED_SLACK_NS ? RANK_MERGES | RANK_SAME_ENDER : age;
+	/* A server's waits for its many clients would soon push out all else. */
+	if (new->flags & SPELL_AT_HOME &&new_ns <= BRIEF_IDLE_NS &&
+	    (old_ns <= BRIEF_IDLE_NS || (old->flags & SPELL_MERGED && old->kind == ENDER_UNKNOWN)))
+		return RANK_MERGES;
+	return age;
 }
 
 /* `spell->waited_us` is the time that it stands for. */
@@ -78,11 +101,17 @@ __noinline int past_add(struct task_wait *wait, const struct spell *spell)
 	__u32 waited_us = entry->waited_us;
 
 	*entry = *spell;
-	if (best & RANK_MERGES && start_ns != spell->start_ns) {
-		entry->start_ns = start_ns;
-		entry->waited_us += waited_us;
-		entry->flags |= SPELL_MERGED;
+	if (!(best & RANK_MERGES))
+		return 0;
+	entry->start_ns = start_ns;
+	if (best & RANK_SAME_WAIT) {
+		entry->waited_us = microseconds(entry->end_ns - start_ns);
+		return 0;
 	}
+	entry->waited_us += waited_us;
+	entry->flags |= SPELL_MERGED;
+	if (!(best & RANK_SAME_ENDER))
+		entry->kind = ENDER_UNKNOWN;
 	return 0;
 }
 

@@ -207,7 +207,8 @@ static __noinline bool review_blocked(struct cpu_state *cpu, struct task_wait *w
 	__u8 epoch = stack_epoch(task, seen->now_ns);
 
 	account->visits += visits;
-	account->woken += seen->timed_out ? 0 : visits;
+	/* Where the kernel has skipped the probe at the wakeup, it has skipped the timer's too. */
+	account->woken += seen->timed_out || (!wait->runnable_ns && length_ns) ? 0 : visits;
 	seen->lacks_stack = account->stack_epoch != epoch;
 	if (goes_on && wait->retry.has_stack)
 		seen->length_ns = 0;

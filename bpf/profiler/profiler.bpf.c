@@ -80,8 +80,9 @@ static __always_inline void note_recent(const struct capture *capture, __u64 wei
 	sample->value = weight;
 	sample->origin = capture->count.key.origin;
 	if (is_tick)
-		recent->glimpse =
-			(struct glimpse){ .time_ns = sample->time_ns, .tid = sample->origin.tid };
+		recent->glimpse = (struct glimpse){ .time_ns = sample->time_ns,
+						    .tid = sample->origin.tid,
+						    .weight_ns = weight };
 	/* The daemon reads up to this count, on another CPU. */
 	__sync_lock_test_and_set(&recent->count, recent->count + 1);
 }

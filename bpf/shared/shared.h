@@ -236,7 +236,8 @@ struct recent_sample {
 struct glimpse {
 	__u64 time_ns;
 	__u32 tid;
-	__u32 site; /* of the wait, or 0 */
+	__u32 site;	 /* of the wait, or 0 */
+	__u32 weight_ns; /* the thread's time that it stands for */
 	__u8 reason;
 	__u8 uses; /* see bpf/offcpu/wait_credit.bpf.h */
 };

@@ -26,6 +26,8 @@ struct wait_rule {
 	bool may_guard_queue;
 	/* Its memory has the id of the thread that holds it: see bpf/offcpu/wait_owners.bpf.h. */
 	bool records_owner;
+	/* A thread that runs code in the file which takes this lock must be holding it. */
+	bool guards_its_file;
 	const char *detail; /* optional; becomes the label `detail` */
 
 	const char *file;   /* optional: the function's source file */

@@ -7,10 +7,12 @@
 /* clang-format off */
 static const struct wait_rule rules[] = {
 	/* Only the GIL uses a condition variable: Python's own locks are semaphores. */
-	{ "take_gil", ROLE_LOCK, .detail = "GIL" },
-	{ "drop_gil", ROLE_LOCK, .detail = "GIL" },
-	{ CONDITION_WAIT, ROLE_LOCK, .detail = "GIL", .caller = "python*" },
-	{ CONDITION_WAIT, ROLE_LOCK, .detail = "GIL", .caller = "libpython*" },
+	{ "take_gil", ROLE_LOCK, .detail = "GIL", .guards_its_file = true },
+	{ "drop_gil", ROLE_LOCK, .detail = "GIL", .guards_its_file = true },
+	{ CONDITION_WAIT, ROLE_LOCK, .detail = "GIL", .guards_its_file = true,
+	  .caller = "python*" },
+	{ CONDITION_WAIT, ROLE_LOCK, .detail = "GIL", .guards_its_file = true,
+	  .caller = "libpython*" },
 
 	/* Queues, events, semaphores and joins all sleep on a lock that nobody holds for work. */
 	{ "*wait", ROLE_NOT_LOCK, .file = THREADING, .shares_site = true },

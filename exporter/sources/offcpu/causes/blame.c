@@ -14,6 +14,8 @@
 
 /* A slice with fewer credits than this uses earlier ones too. */
 #define ENOUGH_CREDITS 16
+/* With so many, some have been dropped, and their weights say too little. */
+#define MANY_CREDITS (CREDITS_PER_SITE * 3 / 4)
 
 #define MAX_DEFERRED 65536
 #define GOLDEN_RATIO 0.6180339887498949
@@ -38,11 +40,13 @@ struct part {
 struct division {
 	struct blame *blame;
 	struct inquiry *inquiry;
-	uint64_t since_ns;
+	uint64_t since_ns, until_ns;
 	struct part *parts, *end;
 	uint64_t total_ns, own_ns;
 	const struct note_credit *credits;
 	guint n_credits;
+	uint64_t credited_ns;
+	double credit_share; /* of the short waits' time, what the credits account for */
 	double long_share; /* of the time that is no part's own, what goes to the long waits' causes
 			    */
 	double turns[2];   /* sequences that spread evenly, however few draws there are */
@@ -152,11 +156,13 @@ static struct culprit culprit_of_credit(const struct inquiry *inquiry,
 
 static struct culprit draw_credit(struct division *division)
 {
-	guint index = next_turn(&division->turns[0], GOLDEN_RATIO) * division->n_credits;
+	double turn = next_turn(&division->turns[0], GOLDEN_RATIO);
+	double left_ns = turn / division->credit_share * division->credited_ns;
 
-	if (!division->n_credits)
-		return (struct culprit){};
-	return culprit_of_credit(division->inquiry, &division->credits[index]);
+	for (guint i = 0; i < division->n_credits; i++)
+		if ((left_ns -= division->credits[i].weight_ns) < 0)
+			return culprit_of_credit(division->inquiry, &division->credits[i]);
+	return (struct culprit){};
 }
 
 /* For time whose own wait was not examined. */
@@ -192,7 +198,7 @@ static void add_draw(struct division *division, struct part *part, uint64_t offs
 			draw_from_site(division);
 
 	/* A long wait can be a queue of short holds, of which its chain explains only the last. */
-	if (division->n_credits &&
+	if (division->n_credits && part->lost->reason == REASON_LOCK &&
 	    (!culprit.stack || culprit.stack == division->inquiry->unsampled)) {
 		culprit_clear(&culprit);
 		culprit = draw_credit(division);
@@ -218,20 +224,35 @@ static void add_draw(struct division *division, struct part *part, uint64_t offs
 	culprit_clear(&culprit);
 }
 
+/*
+ * A lock is held whenever it is waited for, so its credits share all the time. Other waits are
+ * partly for timers and devices, so there a credit stands only for its own weight.
+ */
 static void take_credits(struct division *division)
 {
-	const GArray *credits = evidence_credits(division->inquiry->tools->evidence,
-						 division->parts->lost->raw->origin.site);
-	guint first = credits ? credits->len : 0;
+	const struct lost_time *lost = division->parts->lost;
+	const GArray *all =
+		evidence_credits(division->inquiry->tools->evidence, lost->raw->origin.site);
+	bool is_lock = lost->reason == REASON_LOCK;
+	guint end = all ? all->len : 0;
 
-	if (!credits)
-		return;
-	while (first > 0 && (credits->len - first < ENOUGH_CREDITS ||
-			     g_array_index(credits, struct note_credit, first - 1).note.time_ns >=
-				     division->since_ns))
-		first--;
-	division->credits = &g_array_index(credits, struct note_credit, first);
-	division->n_credits = credits->len - first;
+	while (end &&
+	       g_array_index(all, struct note_credit, end - 1).note.time_ns > division->until_ns)
+		end--;
+	for (guint i = end; i--; division->n_credits++) {
+		const struct note_credit *credit = &g_array_index(all, struct note_credit, i);
+
+		if (credit->note.time_ns < division->since_ns &&
+		    (!is_lock || division->n_credits >= ENOUGH_CREDITS))
+			break;
+		division->credits = credit;
+		division->credited_ns += credit->weight_ns;
+	}
+	division->credit_share =
+		is_lock || division->n_credits >= MANY_CREDITS ?
+			1 :
+			MIN(1, (division->credited_ns + 1.0) /
+				       (division->total_ns - division->own_ns + 1));
 }
 
 /* The long waits that were not sampled are in the weights of those that were. */
@@ -331,8 +352,9 @@ static int compare_parts(const void *a, const void *b)
 }
 
 void blame_divide(struct blame *blame, struct inquiry *inquiry, const GArray *lost,
-		  uint64_t since_ns, bool is_final, GArray *samples)
+		  const struct digest *digest, GArray *samples)
 {
+	uint64_t since_ns = cut_start_ns(digest->cut), until_ns = digest->cut->monotonic_ns;
 	g_autoptr(GArray) all = g_array_sized_new(false, false, sizeof(struct part), lost->len + 1);
 	g_autoptr(GHashTable) still_deferred = g_hash_table_new(NULL, NULL);
 
@@ -351,12 +373,13 @@ void blame_divide(struct blame *blame, struct inquiry *inquiry, const GArray *lo
 	for (struct part *first = parts, *next = parts; first < end; first = next) {
 		while (next < end && compare_parts(first, next) == 0)
 			next++;
-		divide_site(&(struct division){ blame, inquiry, since_ns, first, .end = next },
+		divide_site(&(struct division){ blame, inquiry, since_ns, until_ns, first,
+						.end = next },
 			    samples);
 	}
 	for (struct part *part = parts; part < end; part++)
 		finding_clear(&part->finding);
-	if (is_final) {
+	if (digest->is_final) {
 		g_hash_table_unref(blame->deferred);
 		blame->deferred = g_steal_pointer(&still_deferred);
 	}

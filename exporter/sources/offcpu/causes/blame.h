@@ -8,6 +8,7 @@
 #pragma once
 
 #include "exporter/sources/offcpu/causes/finding.h"
+#include "exporter/sources/source.h"
 
 /* The one frame of time whose cause has no stack. */
 #define FRAME_UNKNOWN_CAUSE "[unknown]"
@@ -27,6 +28,6 @@ struct blame *blame_new(const char *type);
 void blame_free(struct blame *blame);
 DEFINE_AUTO(struct blame, blame_free)
 
-/* Appends to `samples` the blame for one slice's `struct lost_time`s, from `since_ns` on. */
+/* Appends to `samples` the blame for one slice's `struct lost_time`s. */
 void blame_divide(struct blame *blame, struct inquiry *inquiry, const GArray *lost,
-		  uint64_t since_ns, bool is_final, GArray *samples);
+		  const struct digest *digest, GArray *samples);

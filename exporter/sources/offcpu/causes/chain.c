@@ -2,21 +2,9 @@
 
 #include <arpa/inet.h>
 
-#include "exporter/base/clock.h"
 #include "exporter/model/reason.h"
+#include "exporter/sources/offcpu/causes/hop.h"
 #include "exporter/sources/offcpu/causes/rivals.h"
-
-#define MAX_STACKS 48
-/* A request can be passed on a little before its sender has begun to wait. */
-#define ASKED_SLACK_NS (10 * NS_PER_MS)
-
-/* A wait, and the part of it that the next cause has to explain. */
-struct link {
-	struct spell spell;
-	const struct origin *waiter;
-	enum wait_reason reason;
-	struct stretch stretch;
-};
 
 struct trail {
 	struct inquiry *inquiry;
@@ -24,18 +12,6 @@ struct trail {
 	GArray *causes;
 	uint32_t tids[MAX_CAUSES + 1]; /* the waiter's, and then each cause's */
 	bool is_cycle;
-};
-
-/* What one thread did in one stretch. */
-struct hop {
-	const struct thread_past *past;
-	struct stretch stretch;
-	unsigned int n_spells;
-	struct spell spells[PAST_SPELLS + 1];
-	uint64_t times_ns[PAST_SPELLS + 1]; /* each spell's part of the stretch */
-	uint64_t total_ns;		    /* the stretch, without what is beside the point */
-	uint64_t waited_ns, ran_ns;
-	GArray *ticks; /* from samples_new() */
 };
 
 char *peer_text(const struct peer *peer)
@@ -62,16 +38,6 @@ static const char *relation_of(const struct link *link)
 		return RELATION_REPLIED;
 	return link->reason == REASON_SLEEP || link->reason == REASON_OTHER ? RELATION_SIGNALLED :
 									      RELATION_WOKE;
-}
-
-static uint64_t spell_time_within(const struct spell *spell, struct stretch stretch)
-{
-	uint64_t time_ns =
-		time_within(spell->start_ns, spell->end_ns, stretch.from_ns, stretch.to_ns);
-
-	if (!time_ns || !(spell->flags & SPELL_MERGED))
-		return time_ns;
-	return time_ns * MIN(1, spell->waited_us * 1e3 / (spell->end_ns - spell->start_ns));
 }
 
 static struct stack_meaning spell_meaning(const struct trail *trail, const struct origin *thread,
@@ -113,207 +79,6 @@ static bool hop_find(struct hop *hop, const struct trail *trail, uint32_t tid)
 	return hop->past;
 }
 
-/* A thread cannot have held a lock while it waited for that lock itself. */
-static void hop_narrow(struct hop *hop, const struct link *link)
-{
-	hop->stretch = link->stretch;
-	for (unsigned int i = 0; link->reason == REASON_LOCK && i < hop->n_spells; i++) {
-		const struct spell *spell = &hop->spells[i];
-
-		if (spells_share_queue(&link->spell, spell) && !(spell->flags & SPELL_ONGOING) &&
-		    spell->end_ns < hop->stretch.to_ns)
-			hop->stretch.from_ns = MAX(hop->stretch.from_ns, spell->end_ns);
-	}
-	hop->stretch.weight_ns = MIN(hop->stretch.weight_ns, stretch_ns(hop->stretch));
-}
-
-static bool is_ended_by(const struct spell *spell, uint32_t tid)
-{
-	return spell->kind == ENDER_THREAD && spell->by.thread.tid == tid;
-}
-
-static void hop_measure(struct hop *hop, const struct trail *trail, const struct link *link)
-{
-	const struct inquiry *inquiry = trail->inquiry;
-	struct timeline_range range = timeline_between(inquiry->tools->timeline,
-						       hop->stretch.from_ns, hop->stretch.to_ns);
-	uint64_t sampled_ns = 0, period_ns = 0;
-
-	hop->total_ns = stretch_ns(hop->stretch);
-	for (unsigned int i = 0; i < hop->n_spells; i++) {
-		const struct spell *spell = &hop->spells[i];
-		uint64_t time_ns = spell_time_within(spell, hop->stretch);
-
-		/* Between two requests it waited for its client, and its client not for it. */
-		if (link->spell.flags & SPELL_MERGED && is_ended_by(spell, link->waiter->tid))
-			hop->total_ns -= MIN(time_ns, hop->total_ns);
-		else
-			hop->waited_ns += hop->times_ns[i] = time_ns;
-	}
-	for (const struct timed_sample *tick = range.first; tick < range.end; tick++) {
-		if (tick->tid != hop->past->origin.tid || !tick->is_tick)
-			continue;
-		samples_add_timed(hop->ticks, inquiry, tick, tick->value, false);
-		sampled_ns += tick->value;
-		period_ns = tick->value;
-	}
-	/* What is left need not be time on the CPU, since a thread forgets its older waits. */
-	hop->total_ns = MAX(hop->total_ns, hop->waited_ns);
-	hop->ran_ns = MIN(hop->total_ns - hop->waited_ns, sampled_ns * 3 / 2 + period_ns);
-}
-
-static bool have_same_ender(const struct spell *a, const struct spell *b)
-{
-	if (a->kind != b->kind || a->kind == ENDER_UNKNOWN)
-		return a->kind == b->kind && plain_site(a->site) == plain_site(b->site);
-	if (a->kind == ENDER_CPU)
-		return a->reason == b->reason;
-	if (a->kind == ENDER_THREAD)
-		return a->by.thread.tid == b->by.thread.tid;
-	return a->by.words[0] == b->by.words[0] && a->by.words[1] == b->by.words[1];
-}
-
-/* A group of a hop's spells that one ender ended. */
-struct lead {
-	const struct spell *spell; /* the longest of them, or NULL */
-	unsigned int members;	   /* a bit for each */
-	struct stretch stretch;	   /* its weight is their time */
-};
-
-static struct lead lead_of_group(const struct hop *hop, const struct spell *spell)
-{
-	struct lead lead = { .spell = spell, .stretch.from_ns = UINT64_MAX };
-	uint64_t longest_ns = 0;
-
-	for (unsigned int i = 0; i < hop->n_spells; i++) {
-		const struct spell *other = &hop->spells[i];
-
-		if (!hop->times_ns[i] || !have_same_ender(spell, other))
-			continue;
-		lead.members |= 1U << i;
-		lead.spell = hop->times_ns[i] > longest_ns ? other : lead.spell;
-		longest_ns = MAX(longest_ns, hop->times_ns[i]);
-		lead.stretch.from_ns = MIN(lead.stretch.from_ns, other->start_ns);
-		lead.stretch.to_ns = MAX(lead.stretch.to_ns, other->end_ns);
-		lead.stretch.weight_ns += hop->times_ns[i];
-	}
-	return lead;
-}
-
-/*
- * An idle thread is woken by all its clients, and they are bystanders. Only the one wait that began
- * its last turn can be what it needed. The waker's whole piece of work counts for that wait if it
- * began within the stretch, since other clients may have woken an event loop meanwhile.
- */
-static struct lead lead_at_home(const struct hop *hop, unsigned int index, const struct link *link)
-{
-	const struct spell *spell = &hop->spells[index];
-	struct lead lead = { spell, 1U << index, { spell->start_ns, spell->end_ns, 0 } };
-
-	if (spell->flags & SPELL_MERGED || !spell_began_turn(spell, &link->spell))
-		return lead;
-	if (spell->kind == ENDER_THREAD &&
-	    spell_asked_ns(spell) + ASKED_SLACK_NS >= hop->stretch.from_ns &&
-	    hop->ran_ns * 2 < hop->total_ns)
-		lead.stretch.from_ns = MIN(spell->start_ns, spell_asked_ns(spell));
-	lead.stretch.weight_ns = time_within(lead.stretch.from_ns, lead.stretch.to_ns,
-					     hop->stretch.from_ns, hop->stretch.to_ns);
-	return lead;
-}
-
-/* The waits that took most of the hop's time, and whose ender is to blame for them, if any did. */
-static struct lead find_lead(const struct hop *hop, const struct link *link)
-{
-	struct lead best = { .stretch.weight_ns = hop->total_ns / 2 };
-
-	for (unsigned int i = 0; i < hop->n_spells; i++) {
-		const struct spell *spell = &hop->spells[i];
-		/* A lock's holder needs whatever it waits for, even at its home. */
-		bool is_idle = spell->flags & SPELL_AT_HOME && link->reason != REASON_LOCK;
-
-		if (spell->kind == ENDER_UNKNOWN || spell->flags & SPELL_TIMED_OUT)
-			continue;
-
-		/* What blocks it now is what keeps the others waiting. */
-		if (spell->flags & SPELL_ONGOING && spell->kind == ENDER_THREAD && hop->times_ns[i])
-			return lead_of_group(hop, spell);
-
-		struct lead lead = is_idle ? lead_at_home(hop, i, link) : lead_of_group(hop, spell);
-
-		if (lead.stretch.weight_ns > best.stretch.weight_ns)
-			best = lead;
-	}
-	return best;
-}
-
-/* Without a lead, the waits that the hop's labels describe; or none, if it mostly ran. */
-static const struct spell *find_main_wait(const struct hop *hop)
-{
-	const struct spell *longest = NULL;
-	uint64_t longest_ns = 0;
-
-	for (unsigned int i = 0; hop->waited_ns * 2 > hop->total_ns && i < hop->n_spells; i++) {
-		struct lead lead = lead_of_group(hop, &hop->spells[i]);
-
-		if (lead.stretch.weight_ns > longest_ns) {
-			longest = lead.spell;
-			longest_ns = lead.stretch.weight_ns;
-		}
-	}
-	return longest;
-}
-
-static enum wait_reason final_reason(const struct spell *spell, const struct wait_rule *rule)
-{
-	return rule->role == ROLE_LOCK && rules_apply(spell->reason) ? REASON_LOCK : spell->reason;
-}
-
-static void add_wait_sample(GArray *samples, const struct trail *trail, const struct hop *hop,
-			    unsigned int index, const struct labels *thread)
-{
-	const struct spell *spell = &hop->spells[index];
-	bool is_stand_in;
-	struct stack *stack =
-		inquiry_spell_stack(trail->inquiry, &hop->past->origin, spell, &is_stand_in);
-	enum wait_reason reason =
-		final_reason(spell, rules_match(trail->inquiry->rules, stack).rule);
-	struct sample sample = {
-		.type = trail->inquiry->tools->offcpu_type,
-		.labels = LABELS_WITH(thread, { LABEL_REASON, reason_name(reason) }),
-		.stack = stack,
-		.count = !is_stand_in,
-		.value = hop->times_ns[index],
-		.cpu = hop->past->origin.cpu,
-	};
-
-	samples_add(samples, &sample);
-	sample_clear(&sample);
-}
-
-/* All that it did but for the spells in `left_out`, scaled to `total_ns`. */
-static GArray *hop_samples(const struct trail *trail, const struct hop *hop, unsigned int left_out,
-			   uint64_t total_ns)
-{
-	AUTO(labels_unref)
-	struct labels *thread = inquiry_thread_labels(trail->inquiry, &hop->past->origin, true);
-	GArray *samples = samples_new();
-
-	for (guint i = 0; i < hop->ticks->len; i++)
-		samples_add(samples, &g_array_index(hop->ticks, struct sample, i));
-	samples_fit(samples, MAX_STACKS, hop->ran_ns);
-	for (unsigned int i = 0; i < hop->n_spells; i++)
-		if (hop->times_ns[i] && !(left_out >> i & 1))
-			add_wait_sample(samples, trail, hop, i, thread);
-	samples_add(samples,
-		    &(struct sample){ .type = trail->inquiry->tools->cpu_type,
-				      .labels = thread,
-				      .stack = trail->inquiry->unsampled,
-				      .value = hop->total_ns - hop->waited_ns - hop->ran_ns,
-				      .cpu = hop->past->origin.cpu });
-	samples_fit(samples, MAX_STACKS, total_ns);
-	return samples;
-}
-
 /* Sets the cause's labels and stack. Returns the reason of `wait`, which is NULL if it ran. */
 static enum wait_reason describe(const struct trail *trail, const struct hop *hop,
 				 const struct link *link, const struct spell *wait,
@@ -334,7 +99,7 @@ static enum wait_reason describe(const struct trail *trail, const struct hop *ho
 	}
 
 	struct stack_meaning meaning = spell_meaning(trail, origin, wait, &cause->stack);
-	enum wait_reason reason = final_reason(wait, meaning.rule);
+	enum wait_reason reason = spell_final_reason(wait, meaning.rule);
 
 	cause->labels =
 		LABELS_WITH(thread, { LABEL_RELATION, relation_of(link) },
@@ -380,9 +145,13 @@ static uint64_t sampled_since(const GArray *causes, guint first)
 static void add_hop(struct trail *trail, struct hop *hop, const struct link *link)
 {
 	struct event cause = cause_new(trail->inquiry, hop->stretch);
-	struct lead lead = find_lead(hop, link);
-	enum wait_reason reason =
-		describe(trail, hop, link, lead.spell ?: find_main_wait(hop), &cause);
+	struct lead lead = hop_find_lead(hop, link);
+	bool is_followed = lead.spell;
+
+	if (!is_followed)
+		lead = hop_find_main_wait(hop);
+
+	enum wait_reason reason = describe(trail, hop, link, lead.spell, &cause);
 	guint index = trail->causes->len;
 
 	g_array_append_val(trail->causes, cause);
@@ -390,14 +159,19 @@ static void add_hop(struct trail *trail, struct hop *hop, const struct link *lin
 	if (lead.spell && !trail->is_cycle) {
 		struct link next = next_link(hop, &lead, reason);
 
-		follow(trail, &next);
+		if (is_followed)
+			follow(trail, &next);
+		if (reason == REASON_LOCK && trail->causes->len == index + 1 &&
+		    index + 1 < MAX_CAUSES)
+			rivals_add_interpreter(trail->inquiry, next.waiter, cause.stack,
+					       next.stretch, trail->causes);
 	}
 
 	/* In a cycle nobody is to blame, and each side shows its own wait. */
 	uint64_t passed_on_ns = trail->is_cycle ? 0 : sampled_since(trail->causes, index + 1);
 
 	g_array_index(trail->causes, struct event, index).samples =
-		hop_samples(trail, hop, passed_on_ns ? lead.members : 0,
+		hop_samples(trail->inquiry, hop, passed_on_ns ? lead.members : 0,
 			    hop->stretch.weight_ns - MIN(passed_on_ns, hop->stretch.weight_ns));
 }
 
@@ -437,8 +211,7 @@ static void follow_thread(struct trail *trail, const struct link *link)
 		return;
 	}
 	trail->is_cycle = has_met(trail, tid);
-	hop_narrow(&hop, link);
-	hop_measure(&hop, trail, link);
+	hop_measure(&hop, trail->inquiry, link);
 	if (hop.total_ns)
 		add_hop(trail, &hop, link);
 }

@@ -7,6 +7,8 @@
 #include "bpf/offcpu/offcpu.h"
 #include "exporter/model/stack.h"
 
+#define CREDITS_PER_SITE 256
+
 struct evidence;
 
 struct evidence *evidence_new(void);

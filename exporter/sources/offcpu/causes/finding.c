@@ -62,6 +62,13 @@ struct finding finding_make(struct inquiry *inquiry, const struct raw_sample *ra
 		find_for_ongoing(inquiry, raw, reason, &finding);
 	else
 		find_for_ended(inquiry, raw, reason, &finding);
+	if (!finding.causes->len && reason == REASON_LOCK && raw->trace) {
+		AUTO(stack_unref)
+		struct stack *stack =
+			inquiry->tools->symbolize(inquiry->tools->context, raw->trace);
+
+		rivals_add_interpreter(inquiry, &raw->origin, stack, stretch, finding.causes);
+	}
 	if (!finding.causes->len)
 		g_clear_pointer(&finding.causes, g_array_unref);
 	return finding;

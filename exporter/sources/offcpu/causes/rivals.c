@@ -28,15 +28,16 @@
 /* Which samples of the timeline count. */
 struct search {
 	bool wants_faults;
-	uint32_t tid, except_tid; /* or 0 */
-	int cpu;		  /* or -1 */
-	const char *cgroup;	  /* with its descendants; or NULL */
+	uint32_t pid, tid, except_tid; /* or 0 */
+	int cpu;		       /* or -1 */
+	const char *cgroup;	       /* with its descendants; or NULL */
 };
 
 static bool search_passes(const struct search *search, const struct timed_sample *sample)
 {
 	return sample->is_tick != search->wants_faults && sample->tid &&
 	       sample->tid != search->except_tid && (!search->tid || sample->tid == search->tid) &&
+	       (!search->pid || labels_get_number(sample->labels, LABEL_PID) == search->pid) &&
 	       (search->cpu < 0 || sample->cpu == (uint32_t)search->cpu) &&
 	       (!search->cgroup ||
 		cgroup_path_within(labels_get(sample->labels, LABEL_CGROUP), search->cgroup));
@@ -63,20 +64,20 @@ static GPtrArray *search_run(const struct inquiry *inquiry, const struct search 
 }
 
 /* A sample of the thread that has the most of `found`, which must not be empty. */
-static const struct timed_sample *largest_user(const GPtrArray *found, uint64_t *ret_value)
+static const struct timed_sample *largest_user(const GPtrArray *found)
 {
 	g_autoptr(GHashTable) sums = g_hash_table_new(NULL, NULL);
 	const struct timed_sample *largest = found->pdata[0];
+	uint64_t most = 0;
 
-	*ret_value = 0;
 	for (guint i = 0; i < found->len; i++) {
 		const struct timed_sample *sample = found->pdata[i];
 		gpointer tid = GUINT_TO_POINTER(sample->tid);
 		uint64_t sum = GPOINTER_TO_SIZE(g_hash_table_lookup(sums, tid)) + sample->value;
 
 		g_hash_table_insert(sums, tid, GSIZE_TO_POINTER(sum));
-		if (sum > *ret_value) {
-			*ret_value = sum;
+		if (sum > most) {
+			most = sum;
 			largest = sample;
 		}
 	}
@@ -87,7 +88,7 @@ static const struct timed_sample *largest_user(const GPtrArray *found, uint64_t 
 static void add_users(const struct inquiry *inquiry, const GPtrArray *found, const char *relation,
 		      struct stretch stretch, GArray *causes)
 {
-	const struct timed_sample *largest = largest_user(found, &(uint64_t){ 0 });
+	const struct timed_sample *largest = largest_user(found);
 	struct event cause = cause_new(inquiry, stretch);
 	g_autoptr(GArray) own = samples_new();
 
@@ -173,6 +174,59 @@ void rivals_add_memory(const struct inquiry *inquiry, const char *cgroup, struct
 
 	if (found->len)
 		add_users(inquiry, found, RELATION_FAULTED, stretch, causes);
+}
+
+/* The file of the innermost frame that called into the C library, where the stack's leaf is. */
+static const char *calling_file(const struct stack *stack)
+{
+	const char *library = NULL;
+
+	for (uint32_t i = 0; i < stack->n_frames; i++) {
+		const struct frame *frame = stack->frames[i];
+
+		if (!g_str_equal(frame->kind, FRAME_KIND_NATIVE))
+			continue;
+		if (library && !g_str_equal(frame->mapping, library))
+			return frame->mapping;
+		library = frame->mapping;
+	}
+	return NULL;
+}
+
+static bool runs_in(const struct inquiry *inquiry, const struct timed_sample *sample,
+		    const char *file)
+{
+	AUTO(stack_unref)
+	struct stack *stack = inquiry->tools->symbolize(inquiry->tools->context, sample->trace);
+
+	return g_str_equal(stack->frames[0]->mapping, file);
+}
+
+void rivals_add_interpreter(const struct inquiry *inquiry, const struct origin *waiter,
+			    struct stack *stack, struct stretch stretch, GArray *causes)
+{
+	const char *file = calling_file(stack);
+
+	if (!file || !rules_match(inquiry->rules, stack).rule->guards_its_file)
+		return;
+
+	struct search search = { .pid = waiter->pid, .except_tid = waiter->tid, .cpu = -1 };
+	g_autoptr(GPtrArray) inside = search_run(inquiry, &search, stretch, 0);
+
+	for (guint i = inside->len; i--;)
+		if (!runs_in(inquiry, inside->pdata[i], file))
+			g_ptr_array_remove_index(inside, i);
+	if (inside->len < 2)
+		return;
+	search.tid = largest_user(inside)->tid;
+
+	g_autoptr(GPtrArray) own = search_run(inquiry, &search, stretch, 0);
+	guint n_own_inside = 0;
+
+	for (guint i = 0; i < inside->len; i++)
+		n_own_inside += ((const struct timed_sample *)inside->pdata[i])->tid == search.tid;
+	if (n_own_inside * 2 > own->len && n_own_inside * 4 > inside->len * 3)
+		add_users(inquiry, own, RELATION_HELD_LOCK, stretch, causes);
 }
 
 static int compare_bytes(const void *a, const void *b)

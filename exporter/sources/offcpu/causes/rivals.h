@@ -15,5 +15,11 @@ void rivals_add_quota(const struct inquiry *inquiry, const char *cgroup, struct 
 		      struct stretch stretch, GArray *causes);
 void rivals_add_memory(const struct inquiry *inquiry, const char *cgroup, struct stretch stretch,
 		       GArray *causes);
+/*
+ * A thread that retries a lock with a timeout can find it free without being woken. If that is an
+ * interpreter's lock, its holder was whichever thread ran the interpreter. `stack` is the waiter's.
+ */
+void rivals_add_interpreter(const struct inquiry *inquiry, const struct origin *waiter,
+			    struct stack *stack, struct stretch stretch, GArray *causes);
 void rivals_add_writers(struct inquiry *inquiry, const struct disk *disk, struct stretch stretch,
 			GArray *causes);

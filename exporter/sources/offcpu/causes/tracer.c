@@ -139,8 +139,7 @@ void tracer_end(struct tracer *tracer)
 	const struct digest *digest = g_steal_pointer(&tracer->digest);
 
 	g_array_set_size(tracer->blamed, 0);
-	blame_divide(tracer->blame, &tracer->inquiry, tracer->lost, cut_start_ns(digest->cut),
-		     digest->is_final, tracer->blamed);
+	blame_divide(tracer->blame, &tracer->inquiry, tracer->lost, digest, tracer->blamed);
 	g_array_set_size(tracer->lost, 0);
 	g_clear_pointer(&tracer->inquiry.disk_writes, g_array_unref);
 	if (!digest->is_final)

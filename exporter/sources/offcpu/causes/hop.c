@@ -1,0 +1,206 @@
+#include "exporter/sources/offcpu/causes/hop.h"
+
+#include "exporter/base/clock.h"
+#include "exporter/model/reason.h"
+
+#define MAX_STACKS 48
+/* A request can be passed on a little before its sender has begun to wait. */
+#define ASKED_SLACK_NS (10 * NS_PER_MS)
+
+static uint64_t spell_time_within(const struct spell *spell, struct stretch stretch)
+{
+	uint64_t time_ns =
+		time_within(spell->start_ns, spell->end_ns, stretch.from_ns, stretch.to_ns);
+
+	if (!time_ns || !(spell->flags & SPELL_MERGED))
+		return time_ns;
+	return time_ns * MIN(1, spell->waited_us * 1e3 / (spell->end_ns - spell->start_ns));
+}
+
+/* A thread cannot have held a lock while it waited for that lock itself. */
+static void hop_narrow(struct hop *hop, const struct link *link)
+{
+	hop->stretch = link->stretch;
+	for (unsigned int i = 0; link->reason == REASON_LOCK && i < hop->n_spells; i++) {
+		const struct spell *spell = &hop->spells[i];
+
+		if (spells_share_queue(&link->spell, spell) && !(spell->flags & SPELL_ONGOING) &&
+		    spell->end_ns < hop->stretch.to_ns)
+			hop->stretch.from_ns = MAX(hop->stretch.from_ns, spell->end_ns);
+	}
+	hop->stretch.weight_ns = MIN(hop->stretch.weight_ns, stretch_ns(hop->stretch));
+}
+
+static bool is_ended_by(const struct spell *spell, uint32_t tid)
+{
+	return spell->kind == ENDER_THREAD && spell->by.thread.tid == tid;
+}
+
+void hop_measure(struct hop *hop, const struct inquiry *inquiry, const struct link *link)
+{
+	hop_narrow(hop, link);
+
+	struct timeline_range range = timeline_between(inquiry->tools->timeline,
+						       hop->stretch.from_ns, hop->stretch.to_ns);
+	uint64_t sampled_ns = 0, period_ns = 0;
+
+	hop->total_ns = stretch_ns(hop->stretch);
+	for (unsigned int i = 0; i < hop->n_spells; i++) {
+		const struct spell *spell = &hop->spells[i];
+		uint64_t time_ns = spell_time_within(spell, hop->stretch);
+
+		/* Between two requests it waited for its client, and its client not for it. */
+		if (link->spell.flags & SPELL_MERGED && is_ended_by(spell, link->waiter->tid))
+			hop->total_ns -= MIN(time_ns, hop->total_ns);
+		else
+			hop->waited_ns += hop->times_ns[i] = time_ns;
+	}
+	for (const struct timed_sample *tick = range.first; tick < range.end; tick++) {
+		if (tick->tid != hop->past->origin.tid || !tick->is_tick)
+			continue;
+		samples_add_timed(hop->ticks, inquiry, tick, tick->value, false);
+		sampled_ns += tick->value;
+		period_ns = tick->value;
+	}
+	/* What is left need not be time on the CPU, since a thread forgets its older waits. */
+	hop->total_ns = MAX(hop->total_ns, hop->waited_ns);
+	hop->ran_ns = MIN(hop->total_ns - hop->waited_ns, sampled_ns * 3 / 2 + period_ns);
+}
+
+static bool have_same_ender(const struct spell *a, const struct spell *b)
+{
+	if (a->kind != b->kind || a->kind == ENDER_UNKNOWN)
+		return a->kind == b->kind && plain_site(a->site) == plain_site(b->site);
+	if (a->kind == ENDER_CPU)
+		return a->reason == b->reason;
+	if (a->kind == ENDER_THREAD)
+		return a->by.thread.tid == b->by.thread.tid;
+	return a->by.words[0] == b->by.words[0] && a->by.words[1] == b->by.words[1];
+}
+
+static struct lead lead_of_group(const struct hop *hop, const struct spell *spell)
+{
+	struct lead lead = { .spell = spell, .stretch.from_ns = UINT64_MAX };
+	uint64_t longest_ns = 0;
+
+	for (unsigned int i = 0; i < hop->n_spells; i++) {
+		const struct spell *other = &hop->spells[i];
+
+		if (!hop->times_ns[i] || !have_same_ender(spell, other))
+			continue;
+		lead.members |= 1U << i;
+		lead.spell = hop->times_ns[i] > longest_ns ? other : lead.spell;
+		longest_ns = MAX(longest_ns, hop->times_ns[i]);
+		lead.stretch.from_ns = MIN(lead.stretch.from_ns, other->start_ns);
+		lead.stretch.to_ns = MAX(lead.stretch.to_ns, other->end_ns);
+		lead.stretch.weight_ns += hop->times_ns[i];
+	}
+	return lead;
+}
+
+/*
+ * An idle thread is woken by all its clients, and they are bystanders. Only the one wait that began
+ * its last turn can be what it needed. The waker's whole piece of work counts for that wait if it
+ * began within the stretch, since other clients may have woken an event loop meanwhile.
+ */
+static struct lead lead_at_home(const struct hop *hop, unsigned int index, const struct link *link)
+{
+	const struct spell *spell = &hop->spells[index];
+	struct lead lead = { spell, 1U << index, .stretch = { spell->start_ns, spell->end_ns, 0 } };
+
+	if (spell->flags & SPELL_MERGED || !spell_began_turn(spell, &link->spell))
+		return lead;
+	if (spell->kind == ENDER_THREAD &&
+	    spell_asked_ns(spell) + ASKED_SLACK_NS >= hop->stretch.from_ns &&
+	    hop->ran_ns * 2 < hop->total_ns)
+		lead.stretch.from_ns = MIN(spell->start_ns, spell_asked_ns(spell));
+	lead.stretch.weight_ns = time_within(lead.stretch.from_ns, lead.stretch.to_ns,
+					     hop->stretch.from_ns, hop->stretch.to_ns);
+	return lead;
+}
+
+struct lead hop_find_lead(const struct hop *hop, const struct link *link)
+{
+	struct lead best = { .stretch.weight_ns = hop->total_ns / 2 };
+
+	for (unsigned int i = 0; i < hop->n_spells; i++) {
+		const struct spell *spell = &hop->spells[i];
+		/* A lock's holder needs whatever it waits for, even at its home. */
+		bool is_idle = spell->flags & SPELL_AT_HOME && link->reason != REASON_LOCK;
+
+		if (spell->kind == ENDER_UNKNOWN || spell->flags & SPELL_TIMED_OUT)
+			continue;
+
+		/* What blocks it now is what keeps the others waiting. */
+		if (spell->flags & SPELL_ONGOING && spell->kind == ENDER_THREAD && hop->times_ns[i])
+			return lead_of_group(hop, spell);
+
+		struct lead lead = is_idle ? lead_at_home(hop, i, link) : lead_of_group(hop, spell);
+
+		if (lead.stretch.weight_ns > best.stretch.weight_ns)
+			best = lead;
+	}
+	return best;
+}
+
+struct lead hop_find_main_wait(const struct hop *hop)
+{
+	struct lead longest = {};
+
+	for (unsigned int i = 0; hop->waited_ns * 2 > hop->total_ns && i < hop->n_spells; i++) {
+		struct lead lead = lead_of_group(hop, &hop->spells[i]);
+
+		if (lead.stretch.weight_ns > longest.stretch.weight_ns)
+			longest = lead;
+	}
+	return longest;
+}
+
+enum wait_reason spell_final_reason(const struct spell *spell, const struct wait_rule *rule)
+{
+	return rule->role == ROLE_LOCK && rules_apply(spell->reason) ? REASON_LOCK : spell->reason;
+}
+
+static void add_wait_sample(GArray *samples, const struct inquiry *inquiry, const struct hop *hop,
+			    unsigned int index, const struct labels *thread)
+{
+	const struct spell *spell = &hop->spells[index];
+	bool is_stand_in;
+	struct stack *stack = inquiry_spell_stack(inquiry, &hop->past->origin, spell, &is_stand_in);
+	enum wait_reason reason =
+		spell_final_reason(spell, rules_match(inquiry->rules, stack).rule);
+	struct sample sample = {
+		.type = inquiry->tools->offcpu_type,
+		.labels = LABELS_WITH(thread, { LABEL_REASON, reason_name(reason) }),
+		.stack = stack,
+		.count = !is_stand_in,
+		.value = hop->times_ns[index],
+		.cpu = hop->past->origin.cpu,
+	};
+
+	samples_add(samples, &sample);
+	sample_clear(&sample);
+}
+
+GArray *hop_samples(const struct inquiry *inquiry, const struct hop *hop, unsigned int left_out,
+		    uint64_t total_ns)
+{
+	AUTO(labels_unref)
+	struct labels *thread = inquiry_thread_labels(inquiry, &hop->past->origin, true);
+	GArray *samples = samples_new();
+
+	for (guint i = 0; i < hop->ticks->len; i++)
+		samples_add(samples, &g_array_index(hop->ticks, struct sample, i));
+	samples_fit(samples, MAX_STACKS, hop->ran_ns);
+	for (unsigned int i = 0; i < hop->n_spells; i++)
+		if (hop->times_ns[i] && !(left_out >> i & 1))
+			add_wait_sample(samples, inquiry, hop, i, thread);
+	samples_add(samples,
+		    &(struct sample){ .type = inquiry->tools->cpu_type,
+				      .labels = thread,
+				      .stack = inquiry->unsampled,
+				      .value = hop->total_ns - hop->waited_ns - hop->ran_ns,
+				      .cpu = hop->past->origin.cpu });
+	samples_fit(samples, MAX_STACKS, total_ns);
+	return samples;
+}
