@@ -9,6 +9,9 @@
 /* With fewer samples, one standard error of a share of a half is above 15 points. */
 #define FEW_SAMPLES 10
 
+/* A smaller part of a stall needs no remark on where its stacks are from. */
+#define NOTABLE_SHARE 0.02
+
 struct wording {
 	const char *name, *words;
 };
@@ -72,6 +75,18 @@ static const char *short_name(const struct event *event)
 	return "[unknown]";
 }
 
+/* With its id, if another thread of the story has the same name. The caller frees it. */
+static char *distinct_name(const struct event *stall, const struct event *event)
+{
+	for (unsigned int i = 0; event->tid && i <= event_n_causes(stall); i++) {
+		const struct event *other = i ? event_cause(stall, i - 1) : stall;
+
+		if (other->tid != event->tid && g_str_equal(short_name(other), short_name(event)))
+			return g_strdup_printf("%s (%u)", short_name(event), event->tid);
+	}
+	return g_strdup(short_name(event));
+}
+
 static bool is_main_thread(const struct event *event)
 {
 	return event->tid == labels_get_number(event->labels, LABEL_PID) &&
@@ -104,6 +119,7 @@ static void tell_stall(GStrvBuilder *notes, const struct event *stall)
 
 	append_known(reason, " (%s)", stall, LABEL_DETAIL);
 	append_known(reason, ", on %s", stall, LABEL_DEVICE);
+	append_known(reason, ", with the peer %s", stall, LABEL_PEER);
 	add_note(notes, "Thread %s (%u) of %s (pid %u) in %s %s %s, %s %s. Reason: %s.",
 		 label(stall, LABEL_THREAD), stall->tid, label(stall, LABEL_COMM),
 		 labels_get_number(stall->labels, LABEL_PID), label(stall, LABEL_CGROUP),
@@ -143,13 +159,15 @@ static void append_activity(GString *out, const struct event *cause)
 static void tell_link(GStrvBuilder *notes, const struct event *stall, const struct event *waiter,
 		      const struct event *cause, bool closes_cycle)
 {
-	g_autofree char *name = story_name(cause);
+	bool is_itself = cause->tid == waiter->tid && cause->tid;
+	g_autofree char *name = is_itself ? g_strdup("that same thread") : story_name(cause);
+	g_autofree char *waiter_name = distinct_name(stall, waiter);
 	g_autoptr(GString) line = g_string_new(NULL);
 
 	if (waiter == stall && event_has_relation(cause, RELATION_HELD_CPU))
 		g_string_printf(line, "CPU %u was held by %s", stall->cpu, name);
 	else
-		g_string_printf(line, "%s waited %s %s", short_name(waiter),
+		g_string_printf(line, "%s waited %s %s", waiter_name,
 				words_for(relations, label(cause, LABEL_RELATION)), name);
 	if (!closes_cycle)
 		append_activity(line, cause);
@@ -223,19 +241,22 @@ static void tell_causes(GStrvBuilder *notes, const struct event *stall)
 }
 
 /* A wait's length is measured, but what a thread ran is only sampled. */
-static void tell_evidence(GStrvBuilder *notes, const struct event *cause)
+static void tell_evidence(GStrvBuilder *notes, const struct event *stall, const struct event *cause)
 {
 	struct event_totals totals = event_sum_samples(cause);
+	double notable_ns = NOTABLE_SHARE * stall->duration_ns;
+	g_autofree char *name = distinct_name(stall, cause);
 	g_autofree char *stood_in = nanoseconds_text(totals.stand_in_value);
+	g_autofree char *unsampled = nanoseconds_text(totals.unsampled_value);
 
 	if (totals.cpu_count && totals.cpu_count < FEW_SAMPLES && !event_has(cause, LABEL_REASON))
-		add_note(notes, "What %s ran rests on only %" PRIu64 " %s, so it is rough.",
-			 short_name(cause), totals.cpu_count,
-			 totals.cpu_count == 1 ? "sample" : "samples");
-	if (totals.stand_in_value)
-		add_note(notes,
-			 "For %s of %s's time, a stack that it had at another time stands in.",
-			 stood_in, short_name(cause));
+		add_note(notes, "What %s ran rests on only %" PRIu64 " %s, so it is rough.", name,
+			 totals.cpu_count, totals.cpu_count == 1 ? "sample" : "samples");
+	if (totals.stand_in_value > notable_ns)
+		add_note(notes, "For %s, the stack of %s is one that it had at another time.",
+			 stood_in, name);
+	if (totals.unsampled_value > notable_ns)
+		add_note(notes, "For %s, the stack of %s is not known.", unsampled, name);
 }
 
 static void tell_turn_samples(GStrvBuilder *notes, uint64_t count)
@@ -268,6 +289,8 @@ static void tell_profile(GStrvBuilder *notes, const struct profile_answer *answe
 			tell_turn_samples(notes, answer->profile->count);
 		if (has_cause_with_samples(stall))
 			add_note(notes, "Add view=cause for the stacks of its causes.");
+	} else if (!event_n_causes(stall) && event_is_busy(stall)) {
+		add_note(notes, "It waited for nobody, so this profile is empty. Drop view=cause.");
 	} else if (!event_n_causes(stall)) {
 		add_note(notes, "The cause of this stall is not known, so this profile is empty.");
 	} else if (!answer->profile->value) {
@@ -288,6 +311,6 @@ void story_add_notes(GStrvBuilder *notes, const struct profile_answer *answer)
 	tell_causes(notes, stall);
 	for (unsigned int i = 0; i < event_n_causes(stall); i++)
 		if (!only || only == event_cause(stall, i))
-			tell_evidence(notes, event_cause(stall, i));
+			tell_evidence(notes, stall, event_cause(stall, i));
 	tell_profile(notes, answer);
 }

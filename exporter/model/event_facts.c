@@ -7,6 +7,11 @@ const struct labels *event_holder(const struct event *stall)
 	return event_cause(stall, 0)->labels;
 }
 
+static bool is_only_a_marker(const struct stack *stack)
+{
+	return !stack || (stack->n_frames == 1 && !stack_is_whole(stack));
+}
+
 struct event_totals event_sum_samples(const struct event *event)
 {
 	struct event_totals totals = {};
@@ -16,7 +21,10 @@ struct event_totals event_sum_samples(const struct event *event)
 
 		totals.count += sample->count;
 		totals.value += sample->value;
-		totals.stand_in_value += sample->count ? 0 : sample->value;
+		if (!sample->count && is_only_a_marker(sample->stack))
+			totals.unsampled_value += sample->value;
+		else if (!sample->count)
+			totals.stand_in_value += sample->value;
 		totals.cpu_count += labels_get(sample->labels, LABEL_REASON)[0] ? 0 : sample->count;
 	}
 	return totals;

@@ -43,8 +43,9 @@ const struct labels *event_holder(const struct event *stall);
 
 struct event_totals {
 	uint64_t count, value;
-	uint64_t cpu_count;	 /* of the samples that have no reason */
-	uint64_t stand_in_value; /* of those whose stacks were taken at another time */
+	uint64_t cpu_count;	  /* of the samples that have no reason */
+	uint64_t stand_in_value;  /* of those whose stacks were taken at another time */
+	uint64_t unsampled_value; /* of those for which there was no such stack either */
 };
 
 struct event_totals event_sum_samples(const struct event *event);

@@ -215,7 +215,7 @@ UNIT_TEST(a_chain_is_told_from_the_victim_to_the_root)
 		"flusher waited for a reply from postgres (pid 4242) in /shop/db, "
 		"which spent 700 ms waiting for the disk vda (fsync) in XLogFlush.\n"
 		"Meanwhile /backup wrote 6.0\u00a0GiB to vda.\n"
-		"For 30 ms of postgres's time, a stack that it had at another time stands in.\n";
+		"For 30 ms, the stack of postgres is one that it had at another time.\n";
 
 	assert_answer_has(story, history, "id=%s&format=top", id.text);
 	assert_answer_has("Add view=cause", history, "id=%s&format=top", id.text);
@@ -263,6 +263,32 @@ UNIT_TEST(each_kind_of_cause_has_its_words)
 		    "shop (pid 7) in /shop/api, for 90 ms. That process is outside the targets");
 	assert_told((struct party){ .relation = RELATION_WOKE, .comm = "a\n\033[0m", .pid = 9 },
 		    "woken by a__[0m (pid 9)");
+}
+
+UNIT_TEST(namesakes_and_unknown_stacks_are_told_apart)
+{
+	AUTO(window_unref) struct window *window = make_window(0, 10);
+	struct event *stall =
+		add_wait(window, VICTIM, .reason = "io", .ms = 100, .peer = "[::1]:80");
+	struct event *cause = add_cause(stall, .relation = RELATION_REPLIED, SHOP, .ms = 100,
+					.thread = "checkout", .tid = 12);
+	struct frame *marker = frame_new_marker("[unsampled]");
+	struct sample unknown = make_sample(stack_new(&marker, 1), 0, (struct whose){});
+
+	unknown.value = 99 * MS;
+	add_deed(cause, "main;usual", NULL, 0, 1);
+	g_array_append_val(cause->samples, unknown);
+
+	AUTO(history_free) struct history *history = history_of(window);
+
+	assert_answer_has(
+		"Reason: io, with the peer [::1]:80.\n"
+		"checkout (11) waited for a reply from thread checkout (12) of shop (pid 7) "
+		"in /shop/api, which spent 100 ms running.\n"
+		"For 99 ms, the stack of checkout (12) is not known.\nAdd view",
+		history, "id=%s&format=top", profile_id_of_stall(stall).text);
+	assert_told((struct party){ .relation = RELATION_USED_QUOTA, VICTIM, .ms = 90 },
+		    "quota used up by that same thread, which spent 90 ms running");
 }
 
 UNIT_TEST(a_deadlock_is_told_as_its_cycle_with_each_stack)
@@ -316,6 +342,7 @@ int main(void)
 		cmocka_unit_test(a_view_needs_a_stall_and_says_when_it_has_nothing),
 		cmocka_unit_test(a_chain_is_told_from_the_victim_to_the_root),
 		cmocka_unit_test(each_kind_of_cause_has_its_words),
+		cmocka_unit_test(namesakes_and_unknown_stacks_are_told_apart),
 		cmocka_unit_test(a_deadlock_is_told_as_its_cycle_with_each_stack),
 		cmocka_unit_test(blame_is_filtered_by_victim_and_grouped_by_cause),
 	};

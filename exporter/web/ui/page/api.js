@@ -23,7 +23,7 @@ import { address } from "./state.js";
 /**
  * @typedef {Task & {id: string, seconds: number, end: string, reason: string, tid: number,
  *   cpu: number, detail?: string, function?: string, count?: number,
- *   device?: string, ongoing?: boolean, deadlock?: boolean, cause?: Cause[]}} Stall
+ *   device?: string, peer?: string, ongoing?: boolean, deadlock?: boolean, cause?: Cause[]}} Stall
  */
 /**
  * @typedef {Partial<Task> & {relation: string, end: string, seconds?: number, tid?: number,

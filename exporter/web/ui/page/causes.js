@@ -159,7 +159,9 @@ function track(stall, event) {
 function laneParts(stall, event) {
   const isCause = "relation" in event;
   const comm = event.comm === nameOf(event) ? "" : ` of ${event.comm}`;
-  const process = event.pid ? `${comm} (pid ${event.pid})` : "";
+  // Many programs leave their threads unnamed.
+  const tid = !comm && event.tid && event.tid !== event.pid ? `, tid ${event.tid}` : "";
+  const process = event.pid ? `${comm} (pid ${event.pid}${tid})` : "";
   const closes = stall.deadlock && event === stall.cause?.at(-1);
   const relation = isCause ? (RELATIONS[event.relation] ?? event.relation) : "stalled";
   const role = closes ? "closes the cycle" : relation;

@@ -17,6 +17,8 @@ import { Tree, weight } from "./tree.js";
 const MANY_BROKEN = 0.05;
 /** Below this, so are the samples of a slow turn, or of a cause that ran. */
 const FEW_SAMPLES = 10;
+/** Above this share, stacks that were taken at another time are pointed out. */
+const NOTABLE_SHARE = 0.02;
 
 /** @param {"flame" | "wait" | "message"} pane */
 function showPane(pane) {
@@ -54,7 +56,7 @@ const samplesText = (samples) => `${countText(samples)} sample${samples === 1 ? 
  * @param {import("./api.js").Stall} stall
  * @param {Parameters} state
  */
-function stallSummary({ stack, stand_in: standIn, nodes }, stall, state) {
+function stallSummary({ stack, stand_in: standIn = 0, nodes }, stall, state) {
   const one = stall.cause?.find(({ id }) => id === state.id);
   const name = bold(nameOf(one ?? stall));
   if (stack) return [fact(false, "Where ", name, " waited, from the innermost frame")];
@@ -67,7 +69,8 @@ function stallSummary({ stack, stand_in: standIn, nodes }, stall, state) {
     fact(false, "What ", one ? name : bold("its causes"), " did meanwhile"),
     fact(false, bold(durationText(nodes[0][2] / 1e9))),
     samples && fact(few, samplesText(samples), few ? ", so the shares are rough" : ""),
-    standIn && fact(true, `${durationText(standIn / 1e9)} with stacks from another time`),
+    standIn > NOTABLE_SHARE * nodes[0][2] &&
+      fact(true, `${durationText(standIn / 1e9)} with stacks from another time`),
   ];
   return facts.filter((found) => found instanceof HTMLElement);
 }

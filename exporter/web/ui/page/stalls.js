@@ -100,6 +100,7 @@ function sentence(stall) {
   else words.push(" waited ", length, " ", bold(REASONS[stall.reason] ?? stall.reason));
   if (stall.detail) words.push(` (${stall.detail})`);
   if (stall.device) words.push(" on ", bold(stall.device));
+  if (stall.peer) words.push(" with the peer ", bold(stall.peer));
   if (stall.function) words.push(" in ", bold(stall.function));
   if (stall.ongoing) words.push(", and was ", bold("still waiting"), ` at ${end} UTC.`);
   else words.push(`, until ${end} UTC.`);
