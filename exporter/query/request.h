@@ -15,8 +15,8 @@ enum request_kind {
 
 struct profile_request {
 	enum request_kind kind;
-	int64_t now_ns;
 	uint32_t given; /* a bit for each parameter */
+	int64_t now_ns;
 
 	/* The time: the next `live_ns` if that is set, else `span`, which `id` may have chosen. */
 	int64_t live_ns;
