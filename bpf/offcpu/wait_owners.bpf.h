@@ -26,7 +26,8 @@ bool lists_owners;
 
 static struct open_past open_past;
 
-static __always_inline bool wait_is_suspect(const struct task_wait *wait, __u64 now_ns)
+static __always_inline bool wait_is_suspect(const struct task_wait *wait, struct task_struct *task,
+					    __u64 now_ns)
 {
 	__u64 start_ns = wait->retry.site ? wait->retry.start_ns : wait->start_ns;
 
@@ -34,6 +35,13 @@ static __always_inline bool wait_is_suspect(const struct task_wait *wait, __u64 
 		return false;
 	if (wait->reason == REASON_LOCK || wait->reason == REASON_DISK)
 		return true;
+	/* Only its stack shows a read-write lock, and the wait may be older than that verdict. */
+	if (wait->reason == REASON_PARK) {
+		__u8 verdict = site_verdict(wait->site);
+
+		return verdict ? verdict & SITE_LOCK :
+				 FUTEX_VALUE(task_regs(task)) == RWLOCK_WRITE_HELD;
+	}
 	if (wait->reason != REASON_IO && wait->reason != REASON_POLL)
 		return false;
 	return !(site_verdict(wait->site) & SITE_HOME) ||
@@ -75,7 +83,7 @@ static __always_inline void open_wait_fill(struct open_past *ret, const struct t
 	spell->flags |= SPELL_ONGOING | (site_verdict(wait->site) & SITE_HOME ? SPELL_AT_HOME : 0);
 	if (wait->reason == REASON_DISK) {
 		disk_find(spell, wait, task);
-	} else if (wait->reason == REASON_LOCK && spell->object) {
+	} else if (spell->object) {
 		ret->owner_address = owner_address(task, regs);
 		ret->owner_is_sibling = FUTEX_OPERATION(regs) & FUTEX_PRIVATE_FLAG;
 	} else if (wait_was_for_reply(wait, task, now_ns - spell->start_ns) &&
@@ -94,7 +102,7 @@ int list_pasts(struct bpf_iter__task *ctx)
 	struct open_past *out = &open_past;
 	__u64 now_ns = bpf_ktime_get_ns();
 
-	if (!wait || (!lists_owners && !wait_is_suspect(wait, now_ns)))
+	if (!wait || (!lists_owners && !wait_is_suspect(wait, task, now_ns)))
 		return 0;
 	inner_id_fill(&out->id, task);
 	if ((lists_owners && !bpf_map_lookup_elem(&wanted_owners, &out->id)) ||

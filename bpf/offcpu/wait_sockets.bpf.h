@@ -33,14 +33,21 @@ struct sock_common {
 	struct in6_addr___peer skc_v6_daddr;
 };
 
+struct sk_buff_head {
+	__u32 qlen;
+};
+
 struct sock {
 	struct sock_common __sk_common;
+	struct sk_buff_head sk_receive_queue;
+	int sk_err;
+	__u8 sk_shutdown;
 	__u16 sk_protocol;
 	__u32 sk_max_ack_backlog;
 };
 
 struct tcp_sock {
-	__u32 lsndtime, rcv_nxt, write_seq;
+	__u32 lsndtime, rcv_tstamp, rcv_nxt, write_seq;
 };
 
 struct unix_sock {
@@ -163,6 +170,18 @@ __noinline int sockets_are_connected(__u64 a_address, __u64 b_address)
 
 	return sent && sent - BPF_CORE_READ(b, rcv_nxt) < TCP_IN_FLIGHT_BYTES &&
 	       BPF_CORE_READ(b, write_seq) - BPF_CORE_READ(a, rcv_nxt) < TCP_IN_FLIGHT_BYTES;
+}
+
+/* Whether its peer has just sent something. A socket's own timeout wakes its thread too. */
+__noinline int socket_has_news(__u64 address)
+{
+	struct sock *socket = (void *)address;
+
+	if (BPF_CORE_READ(socket, sk_receive_queue.qlen) || BPF_CORE_READ(socket, sk_err) ||
+	    BPF_CORE_READ(socket, sk_shutdown))
+		return true;
+	return socket_is_tcp(address) &&
+	       (__u32)bpf_jiffies64() - BPF_CORE_READ((struct tcp_sock *)socket, rcv_tstamp) <= 1;
 }
 
 /* Returns whether it is an IP socket. The port is 0 unless it is connected. */

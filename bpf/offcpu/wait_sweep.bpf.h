@@ -260,7 +260,7 @@ int sweep_waiting(struct bpf_iter__task *ctx)
 					   process_site(wait, task, out->reasons[part]);
 	}
 	sweep_measure(out, wait, &parts);
-	sweep.n_suspects += wait_is_suspect(wait, out->start_ns + age_ns);
+	sweep.n_suspects += wait_is_suspect(wait, task, out->start_ns + age_ns);
 	if (!moved)
 		out->unbooked_ns[PART_BLOCKED] = whole_quanta(out->unbooked_ns[PART_BLOCKED]);
 	if (out->first) {

@@ -67,7 +67,9 @@ static __noinline void ender_find(void *ctx, struct spell *spell, struct task_st
 
 	spell->flags |= socket ? SPELL_ON_SOCKET : 0;
 	if (socket && socket_find_peer(socket, &spell->by.peer)) {
-		if (sockets_are_connected(socket, socket_in_use(current, -1)))
+		spell->flags |= socket_has_news(socket) ? 0 : SPELL_TIMED_OUT;
+		if (!(spell->flags & SPELL_TIMED_OUT) &&
+		    sockets_are_connected(socket, socket_in_use(current, -1)))
 			spell->kind = ENDER_THREAD;
 		else if (spell->by.peer.port)
 			spell->kind = ENDER_PEER;

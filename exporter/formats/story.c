@@ -143,8 +143,16 @@ static void append_activity(GString *out, const struct event *cause)
 		if (cause->duration_ns)
 			g_string_append_printf(out, ", for %s", length);
 		if (event_has(cause, LABEL_PID))
-			g_string_append(out, ". That process is outside the targets, "
-					     "so its stacks are not taken");
+			g_string_append(out, event_has_relation(cause, RELATION_HELD_CPU) ?
+						     ". No sample of that process was taken" :
+						     ". That process is outside the targets, "
+						     "so its stacks are not taken");
+		return;
+	}
+	/* Without samples, time that it did not wait may be time that it has forgotten. */
+	if (!event_has(cause, LABEL_REASON) &&
+	    event_sum_samples(cause).unsampled_value * 2 > (uint64_t)cause->duration_ns) {
+		g_string_append_printf(out, ", for %s", length);
 		return;
 	}
 	g_string_append_printf(out, ", which spent %s %s",

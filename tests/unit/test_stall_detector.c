@@ -41,6 +41,7 @@ static void input_clear(gpointer data)
 	struct digest_input *input = data;
 
 	labels_unref(input->raw->labels);
+	trace_unref(input->raw->trace);
 	g_free((void *)input->raw);
 	stack_unref(input->stack);
 	g_clear_pointer(&input->during, g_array_unref);
@@ -88,17 +89,18 @@ static int tear_down(void **state G_GNUC_UNUSED)
 static struct digest_input *add(uint32_t tid, uint32_t site, uint8_t reason, const char *folded,
 				struct count count)
 {
-	static struct trace any_trace;
 	struct raw_sample raw = {
 		.type = "offcpu",
 		.origin = { CGROUP, 1, tid, site, .reason = reason },
 		.labels = LABELS_NEW({ LABEL_COMM, "app" }),
-		.trace = folded ? &any_trace : NULL,
+		.trace = folded ? trace_new(0) : NULL,
 		.count = count,
 	};
 	struct digest_input input = { .raw = g_memdup2(&raw, sizeof(raw)),
 				      .stack = folded ? stack_of(folded) : NULL };
 
+	if (folded)
+		raw.trace->stack = stack_ref(input.stack);
 	g_array_append_val(world.inputs, input);
 	return &g_array_index(world.inputs, struct digest_input, world.inputs->len - 1);
 }

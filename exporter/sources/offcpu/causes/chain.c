@@ -91,7 +91,9 @@ static enum wait_reason describe(const struct trail *trail, const struct hop *ho
 	cause->tid = origin->tid;
 	cause->cpu = origin->cpu;
 	if (!wait) {
-		g_autofree char *function = samples_function(trail->inquiry, hop->ticks);
+		bool mostly_ran = hop->ran_ns * 2 > hop->total_ns - hop->waited_ns;
+		g_autofree char *function =
+			mostly_ran ? samples_function(trail->inquiry, hop->ticks) : NULL;
 
 		cause->labels = LABELS_WITH(thread, { LABEL_RELATION, relation_of(link) },
 					    { LABEL_FUNCTION, function });
@@ -100,12 +102,17 @@ static enum wait_reason describe(const struct trail *trail, const struct hop *ho
 
 	struct stack_meaning meaning = spell_meaning(trail, origin, wait, &cause->stack);
 	enum wait_reason reason = spell_final_reason(wait, meaning.rule);
+	g_autofree char *function = g_strdup(meaning.function);
 
+	if (wait->kind == ENDER_CPU && hop->ticks->len) {
+		g_free(function);
+		function = samples_function(trail->inquiry, hop->ticks);
+	}
 	cause->labels =
 		LABELS_WITH(thread, { LABEL_RELATION, relation_of(link) },
 			    { LABEL_REASON, reason_name(reason) },
 			    { LABEL_DETAIL, wait_detail(reason, meaning.rule, cause->stack) },
-			    { LABEL_FUNCTION, meaning.function },
+			    { LABEL_FUNCTION, function },
 			    { LABEL_DEVICE, wait->kind == ENDER_DISK ? wait->by.disk.name : NULL });
 	return reason;
 }
@@ -171,8 +178,7 @@ static void add_hop(struct trail *trail, struct hop *hop, const struct link *lin
 	uint64_t passed_on_ns = trail->is_cycle ? 0 : sampled_since(trail->causes, index + 1);
 
 	g_array_index(trail->causes, struct event, index).samples =
-		hop_samples(trail->inquiry, hop, passed_on_ns ? lead.members : 0,
-			    hop->stretch.weight_ns - MIN(passed_on_ns, hop->stretch.weight_ns));
+		hop_samples(trail->inquiry, hop, &lead, passed_on_ns);
 }
 
 static bool has_met(const struct trail *trail, uint32_t tid)

@@ -4,6 +4,7 @@
 #include "exporter/model/reason.h"
 
 #define MAX_STACKS 48
+#define MAX_EXTENSION 16 /* times what a run of waits is known to have taken */
 /* A request can be passed on a little before its sender has begun to wait. */
 #define ASKED_SLACK_NS (10 * NS_PER_MS)
 
@@ -36,6 +37,35 @@ static bool is_ended_by(const struct spell *spell, uint32_t tid)
 	return spell->kind == ENDER_THREAD && spell->by.thread.tid == tid;
 }
 
+/* Whether the thread may have waited in the stretch before the spells that it still has. */
+static bool has_forgotten(const struct hop *hop)
+{
+	for (unsigned int i = 0; i < hop->n_spells; i++)
+		if (hop->spells[i].end_ns <= hop->stretch.from_ns)
+			return false;
+	return hop->n_spells >= PAST_SPELLS;
+}
+
+/* Takes the runs of short waits to have gone on before, in time that no sample accounts for. */
+static void extend_runs(struct hop *hop, uint64_t missing_ns)
+{
+	uint64_t runs_ns = 0;
+
+	for (unsigned int i = 0; i < hop->n_spells; i++)
+		runs_ns += hop->spells[i].flags & SPELL_MERGED ? hop->times_ns[i] : 0;
+	for (unsigned int i = 0; runs_ns && i < hop->n_spells; i++) {
+		struct spell *spell = &hop->spells[i];
+		uint64_t more_ns =
+			MIN(MAX_EXTENSION, (double)missing_ns / runs_ns) * hop->times_ns[i];
+
+		if (!(spell->flags & SPELL_MERGED))
+			continue;
+		spell->start_ns = MIN(spell->start_ns, hop->stretch.from_ns);
+		hop->times_ns[i] += more_ns;
+		hop->waited_ns += more_ns;
+	}
+}
+
 void hop_measure(struct hop *hop, const struct inquiry *inquiry, const struct link *link)
 {
 	hop_narrow(hop, link);
@@ -62,8 +92,11 @@ void hop_measure(struct hop *hop, const struct inquiry *inquiry, const struct li
 		sampled_ns += tick->value;
 		period_ns = tick->value;
 	}
-	/* What is left need not be time on the CPU, since a thread forgets its older waits. */
 	hop->total_ns = MAX(hop->total_ns, hop->waited_ns);
+	if (has_forgotten(hop))
+		extend_runs(hop, hop->total_ns - hop->waited_ns -
+					 MIN(sampled_ns, hop->total_ns - hop->waited_ns));
+	/* What is left is time on the CPU only as far as the samples bear that out. */
 	hop->ran_ns = MIN(hop->total_ns - hop->waited_ns, sampled_ns * 3 / 2 + period_ns);
 }
 
@@ -137,6 +170,9 @@ struct lead hop_find_lead(const struct hop *hop, const struct link *link)
 
 		struct lead lead = is_idle ? lead_at_home(hop, i, link) : lead_of_group(hop, spell);
 
+		/* A thread that got its fair share of a CPU was slow by its own work too. */
+		if (spell->kind == ENDER_CPU && lead.stretch.weight_ns * 3 < hop->total_ns * 2)
+			continue;
 		if (lead.stretch.weight_ns > best.stretch.weight_ns)
 			best = lead;
 	}
@@ -161,8 +197,30 @@ enum wait_reason spell_final_reason(const struct spell *spell, const struct wait
 	return rule->role == ROLE_LOCK && rules_apply(spell->reason) ? REASON_LOCK : spell->reason;
 }
 
+/* A thread that wanted a CPU was in the middle of what it ran before and after. */
+static void add_runnable_samples(GArray *samples, const struct inquiry *inquiry,
+				 const struct hop *hop, unsigned int index, uint64_t time_ns)
+{
+	uint64_t sampled_ns = 0;
+
+	for (guint i = 0; i < hop->ticks->len; i++)
+		sampled_ns += g_array_index(hop->ticks, struct sample, i).value;
+	for (guint i = 0; i < hop->ticks->len; i++) {
+		struct sample sample = g_array_index(hop->ticks, struct sample, i);
+		AUTO(labels_unref)
+		struct labels *labels = LABELS_WITH(
+			sample.labels, { LABEL_REASON, reason_name(hop->spells[index].reason) });
+
+		sample.type = inquiry->tools->offcpu_type;
+		sample.labels = labels;
+		sample.count = 0;
+		sample.value = (double)sample.value / sampled_ns * time_ns;
+		samples_add(samples, &sample);
+	}
+}
+
 static void add_wait_sample(GArray *samples, const struct inquiry *inquiry, const struct hop *hop,
-			    unsigned int index, const struct labels *thread)
+			    unsigned int index, uint64_t time_ns, const struct labels *thread)
 {
 	const struct spell *spell = &hop->spells[index];
 	bool is_stand_in;
@@ -174,7 +232,7 @@ static void add_wait_sample(GArray *samples, const struct inquiry *inquiry, cons
 		.labels = LABELS_WITH(thread, { LABEL_REASON, reason_name(reason) }),
 		.stack = stack,
 		.count = !is_stand_in,
-		.value = hop->times_ns[index],
+		.value = time_ns,
 		.cpu = hop->past->origin.cpu,
 	};
 
@@ -182,9 +240,12 @@ static void add_wait_sample(GArray *samples, const struct inquiry *inquiry, cons
 	sample_clear(&sample);
 }
 
-GArray *hop_samples(const struct inquiry *inquiry, const struct hop *hop, unsigned int left_out,
-		    uint64_t total_ns)
+GArray *hop_samples(const struct inquiry *inquiry, const struct hop *hop, const struct lead *lead,
+		    uint64_t passed_on_ns)
 {
+	uint64_t weight_ns = hop->stretch.weight_ns;
+	double lead_ns = (double)lead->stretch.weight_ns / hop->total_ns * weight_ns;
+	double kept = passed_on_ns ? MAX(0, 1 - passed_on_ns / lead_ns) : 1;
 	AUTO(labels_unref)
 	struct labels *thread = inquiry_thread_labels(inquiry, &hop->past->origin, true);
 	GArray *samples = samples_new();
@@ -192,15 +253,22 @@ GArray *hop_samples(const struct inquiry *inquiry, const struct hop *hop, unsign
 	for (guint i = 0; i < hop->ticks->len; i++)
 		samples_add(samples, &g_array_index(hop->ticks, struct sample, i));
 	samples_fit(samples, MAX_STACKS, hop->ran_ns);
-	for (unsigned int i = 0; i < hop->n_spells; i++)
-		if (hop->times_ns[i] && !(left_out >> i & 1))
-			add_wait_sample(samples, inquiry, hop, i, thread);
+	for (unsigned int i = 0; i < hop->n_spells; i++) {
+		uint64_t time_ns = hop->times_ns[i] * (lead->members >> i & 1 ? kept : 1);
+
+		if (!time_ns)
+			continue;
+		if (hop->spells[i].kind == ENDER_CPU && hop->ticks->len)
+			add_runnable_samples(samples, inquiry, hop, i, time_ns);
+		else
+			add_wait_sample(samples, inquiry, hop, i, time_ns, thread);
+	}
 	samples_add(samples,
 		    &(struct sample){ .type = inquiry->tools->cpu_type,
 				      .labels = thread,
 				      .stack = inquiry->unsampled,
 				      .value = hop->total_ns - hop->waited_ns - hop->ran_ns,
 				      .cpu = hop->past->origin.cpu });
-	samples_fit(samples, MAX_STACKS, total_ns);
+	samples_fit(samples, MAX_STACKS, weight_ns - MIN(passed_on_ns, weight_ns));
 	return samples;
 }

@@ -38,9 +38,10 @@ struct lead hop_find_lead(const struct hop *hop, const struct link *link);
 /* Without a lead, the waits that the hop's labels describe; or none, if it mostly ran. */
 struct lead hop_find_main_wait(const struct hop *hop);
 
-/* All that it did but for the spells in `left_out`, scaled to `total_ns`. */
-GArray *hop_samples(const struct inquiry *inquiry, const struct hop *hop, unsigned int left_out,
-		    uint64_t total_ns);
+/* All that it did, scaled to its weight, less the part of its lead that later causes account for.
+ */
+GArray *hop_samples(const struct inquiry *inquiry, const struct hop *hop, const struct lead *lead,
+		    uint64_t passed_on_ns);
 
 /* `rule` is what matched its stack. */
 enum wait_reason spell_final_reason(const struct spell *spell, const struct wait_rule *rule);

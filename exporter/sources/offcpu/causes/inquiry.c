@@ -95,6 +95,6 @@ struct stack *inquiry_spell_stack(const struct inquiry *inquiry, const struct or
 	if (own)
 		return stack_ref(own);
 	return stack_ref(
-		behaviour_only_stack(inquiry->behaviour, thread->pid, thread->tid, spell->site) ?:
+		behaviour_usual_stack(inquiry->behaviour, thread->pid, thread->tid, spell->site) ?:
 			inquiry->unsampled);
 }

@@ -9,6 +9,7 @@
 /* A thread that does little but wait for replies is a busy client if they come this fast. */
 #define QUICK_REPLY_NS (20 * NS_PER_MS)
 #define LONG_POLL_NS NS_PER_SECOND
+#define SLOWEST_TICK_NS (2 * NS_PER_SECOND) /* of an event loop that only has timers */
 #define LATE_FACTOR 8
 #define RARE_TURNS_FACTOR 4
 #define LONG_TURN_FACTOR 4
@@ -63,7 +64,8 @@ static bool is_detour_from(const struct behaviour *behaviour, const struct usage
 		return false;
 
 	/* An event loop's timers are work too, but far weaker evidence than being woken. */
-	double timeouts = home->reason == REASON_POLL ? at_home->visits - at_home->woken : 0;
+	bool ticks = home->reason == REASON_POLL && mean_ns(at_home) < SLOWEST_TICK_NS;
+	double timeouts = ticks ? at_home->visits - at_home->woken : 0;
 	double arrivals = at_home->woken + timeouts / 4;
 
 	if (usage->reason == REASON_SLEEP && at_home->woken >= MAX(MIN_ARRIVALS, site->visits / 4))

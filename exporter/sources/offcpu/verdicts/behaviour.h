@@ -60,9 +60,12 @@ void behaviour_add_stack(struct behaviour *behaviour, const struct wait_place *p
 /* The thread's own stack there, or else one of a thread like it, or NULL. It is borrowed. */
 struct stack *behaviour_stack(struct behaviour *behaviour, const struct wait_place *place);
 
-/* The same, but NULL where the site's stacks vary, so that another wait's could mislead. */
-struct stack *behaviour_only_stack(const struct behaviour *behaviour, uint32_t pid, uint32_t tid,
-				   uint32_t site);
+/*
+ * The same for a wait that has no count of its own. It is NULL where another wait's could mislead:
+ * at a site whose stacks vary, unless that is an event loop's home.
+ */
+struct stack *behaviour_usual_stack(const struct behaviour *behaviour, uint32_t pid, uint32_t tid,
+				    uint32_t site);
 
 /* For a wait that the thread chose, and that no rule decides. */
 bool behaviour_is_idle(struct behaviour *behaviour, const struct wait_place *place);

@@ -88,14 +88,19 @@ struct stack *behaviour_stack(struct behaviour *behaviour, const struct wait_pla
 							    site_stack(behaviour, program_key(place));
 }
 
-struct stack *behaviour_only_stack(const struct behaviour *behaviour, uint32_t pid, uint32_t tid,
-				   uint32_t site)
+struct stack *behaviour_usual_stack(const struct behaviour *behaviour, uint32_t pid, uint32_t tid,
+				    uint32_t site)
 {
 	const struct thread *thread =
 		g_hash_table_lookup(behaviour->threads, GUINT_TO_POINTER(tid));
 	const struct site *known = site_find(behaviour, site);
 
-	if (!known || (known->varied_ns && behaviour->now_ns - known->varied_ns < SUSPICION_NS))
+	if (!known)
+		return NULL;
+
+	bool is_loop = known->is_poll && known->idle_ns && !known->active_ns;
+
+	if (!is_loop && known->varied_ns && behaviour->now_ns - known->varied_ns < SUSPICION_NS)
 		return NULL;
 	for (int i = 0; thread && thread->pid == pid && i < SITES_PER_THREAD; i++)
 		if (thread->usages[i].site == site && thread->usages[i].example.stack)
