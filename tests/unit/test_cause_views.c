@@ -284,7 +284,7 @@ UNIT_TEST(namesakes_and_unknown_stacks_are_told_apart)
 	assert_answer_has(
 		"Reason: io, with the peer [::1]:80.\n"
 		"checkout (11) waited for a reply from thread checkout (12) of shop (pid 7) "
-		"in /shop/api, which spent 100 ms running.\n"
+		"in /shop/api, for 100 ms.\n"
 		"For 99 ms, the stack of checkout (12) is not known.\nAdd view",
 		history, "id=%s&format=top", profile_id_of_stall(stall).text);
 	assert_told((struct party){ .relation = RELATION_USED_QUOTA, VICTIM, .ms = 90 },
