@@ -9,9 +9,6 @@
 #define RESUMED_GAP_NS 2000000
 #define BRIEF_IDLE_NS 64000000
 
-#define RANK_MERGES (1ULL << 62)
-#define RANK_SAME_WAIT (1ULL << 61)
-#define RANK_SAME_ENDER (1ULL << 60)
 #define RANK_INDEX_BITS 3
 
 struct {
@@ -50,67 +47,98 @@ static __always_inline bool is_resumed_by(const struct spell *old, const struct 
 				      (old->end_ns - old->start_ns) / 16;
 }
 
-/* How fit an entry is to take a new spell: by merging with it, or else by its age. */
-__noinline __u64 past_rank(const struct spell *old, const struct spell *new)
+enum likeness {
+	UNLIKE,
+	SAME_WAIT,
+	SAME_ENDER,
+	SAME_HOME,
+};
+
+/* How a new spell stands to the last one at its site. */
+__noinline int past_compare(const struct spell *old, const struct spell *new)
 {
 	if (!old || !new)
-		return 0;
-
-	__u64 age = (new->end_ns - old->end_ns) >> 10 << RANK_INDEX_BITS & (RANK_SAME_ENDER - 1);
-
-	if ((old->site ^ new->site) & ~SITE_AWAITS_REPLY)
-		return age;
+		return UNLIKE;
 	/* A retry's spell has the earlier ones in it. */
 	if (old->start_ns == new->start_ns || is_resumed_by(old, new))
-		return RANK_MERGES | RANK_SAME_WAIT;
-	if (new->flags & SPELL_AT_HOME &&new->kind ==
-				 ENDER_THREAD &&new->by.thread.busy_us >= SLOW_WAKER_NS / 1000)
-		return age;
-	if (new->end_ns - old->start_ns > MERGED_SPAN_NS)
-		return age;
+		return SAME_WAIT;
+	if (new->end_ns - old->start_ns > MERGED_SPAN_NS ||
+	    (new->flags &SPELL_AT_HOME &&new->kind ==
+	     ENDER_THREAD &&new->by.thread.busy_us >= SLOW_WAKER_NS / 1000))
+		return UNLIKE;
 
 	__u64 old_ns = old->end_ns - old->start_ns, new_ns = new->end_ns - new->start_ns;
 
 	if (have_same_ender(old, new))
-		return new_ns <= 2 * old_ns + MERGED_SLACK_NS ? RANK_MERGES | RANK_SAME_ENDER : age;
+		return new_ns <= 2 * old_ns + MERGED_SLACK_NS ? SAME_ENDER : UNLIKE;
 	/* A server's waits for its many clients would soon push out all else. */
 	if (new->flags & SPELL_AT_HOME &&new_ns <= BRIEF_IDLE_NS &&
 	    (old_ns <= BRIEF_IDLE_NS || (old->flags & SPELL_MERGED && old->kind == ENDER_UNKNOWN)))
-		return RANK_MERGES;
-	return age;
+		return SAME_HOME;
+	return UNLIKE;
+}
+
+/* The index of the site's last spell, or else of the oldest. This reads no spell, which may be
+ * cold. */
+__noinline __u64 past_choose(const struct past_index *index, __u32 site)
+{
+	__u64 best = 0;
+
+	if (!index)
+		return 0;
+	for (int i = 0; i < PAST_SPELLS; i++) {
+		__u64 is_site = ((__u64)(index->sites[i] ^ site) - 1) >> 63;
+
+		best = greater(best, (is_site << 16 | (__u16)(index->n_uses - index->uses[i]))
+						     << RANK_INDEX_BITS |
+					     i);
+	}
+	return best & ((1 << RANK_INDEX_BITS) - 1);
 }
 
 /* `spell->waited_us` is the time that it stands for. */
 __noinline int past_add(struct task_wait *wait, const struct spell *spell)
 {
-	__u64 best = 0;
-
 	if (!wait || !spell)
 		return 0;
-	for (int i = 0; i < PAST_SPELLS; i++)
-		best = greater(best, past_rank(&wait->past[i], spell) | i);
 
-	__u64 index = best & ((1 << RANK_INDEX_BITS) - 1);
+	struct past_index *index = &wait->past_index;
+	__u32 site = spell->site & ~SITE_AWAITS_REPLY;
+	__u64 at = past_choose(index, site);
+	int likeness = UNLIKE;
 
-	barrier_var(index);
-	if (index >= PAST_SPELLS)
+	barrier_var(at);
+	if (at < PAST_SPELLS && index->sites[at] == site) {
+		likeness = past_compare(&wait->past[at], spell);
+		index->sites[at] = 0;
+		if (likeness == UNLIKE)
+			at = past_choose(index, site);
+	}
+	barrier_var(at);
+	if (at >= PAST_SPELLS)
 		return 0;
+	index->sites[at] = site;
+	index->uses[at] = ++index->n_uses;
 
-	struct spell *entry = &wait->past[index];
+	struct spell *entry = &wait->past[at];
+
+	if (likeness == UNLIKE) {
+		*entry = *spell;
+		return 0;
+	}
+
 	__u64 start_ns = entry->start_ns;
 	__u32 waited_us = entry->waited_us;
 
 	*entry = *spell;
-	if (!(best & RANK_MERGES))
-		return 0;
 	entry->start_ns = start_ns;
-	if (best & RANK_SAME_WAIT) {
+	if (likeness == SAME_WAIT) {
 		entry->waited_us = microseconds(entry->end_ns - start_ns);
 		return 0;
 	}
 	entry->waited_us += waited_us;
 	entry->flags |= SPELL_MERGED;
-	if (!(best & RANK_SAME_ENDER))
+	if (likeness == SAME_HOME)
 		entry->kind = ENDER_UNKNOWN;
 	return 0;
 }

@@ -46,6 +46,13 @@ struct retry {
 	bool has_stack;
 };
 
+/* See wait_past.bpf.h. */
+struct past_index {
+	__u32 sites[PAST_SPELLS]; /* 0 if a later spell has the same one */
+	__u16 uses[PAST_SPELLS];  /* `n_uses` when each last changed */
+	__u16 n_uses;
+};
+
 /* The fields that every switch needs are in the first 72 bytes. */
 struct task_wait {
 	__u32 tid;   /* in `near_threads`, where 0 marks a free place */
@@ -87,6 +94,7 @@ struct task_wait {
 	__u64 task;	     /* its address, for whoever has only this struct's */
 	__u64 disk, disk_ns; /* where and when it last asked for I/O */
 	struct spell ended;  /* the wait that the waker has examined, if its `end_ns` fits */
+	struct past_index past_index;
 	struct spell past[PAST_SPELLS];
 };
 

@@ -11,6 +11,7 @@
 #define MAX_DRAWS 32
 /* On a crowded host every process waits for a CPU, and for much the same stacks. */
 #define MAX_CROWD_DRAWS 4
+#define LEAST_CROWD_DRAW_NS (50 * NS_PER_MS)
 
 /* A slice with fewer credits than this uses earlier ones too. */
 #define ENOUGH_CREDITS 16
@@ -283,20 +284,21 @@ static double find_long_share(struct division *division)
 static void divide_site(struct division *division, GArray *samples)
 {
 	GRand *random = division->blame->random;
+	bool is_crowd = is_crowding(division->parts->lost->reason);
+	uint64_t least_ns = is_crowd ? LEAST_CROWD_DRAW_NS : LEAST_DRAW_NS;
 
 	for (struct part *part = division->parts; part < division->end; part++) {
 		division->total_ns += part->time_ns;
 		division->own_ns += part->own_ns;
 	}
-	if (division->total_ns <= g_rand_double(random) * LEAST_DRAW_NS)
+	if (division->total_ns <= g_rand_double(random) * least_ns)
 		return;
 
 	uint64_t n_draws =
-		MIN(division->total_ns / NS_PER_DRAW + 1,
-		    is_crowding(division->parts->lost->reason) ? MAX_CROWD_DRAWS : MAX_DRAWS);
-	double step_ns = (double)division->total_ns / n_draws;
-	double offset_ns = g_rand_double(random) * step_ns;
-	uint64_t value_ns = llround(MAX(step_ns, LEAST_DRAW_NS) / NS_PER_MS) * NS_PER_MS;
+		MIN(division->total_ns / NS_PER_DRAW + 1, is_crowd ? MAX_CROWD_DRAWS : MAX_DRAWS);
+	uint64_t step_ns = (division->total_ns + n_draws - 1) / n_draws;
+	uint64_t offset_ns = g_rand_double(random) * step_ns;
+	uint64_t value_ns = (MAX(step_ns, least_ns) + NS_PER_MS / 2) / NS_PER_MS * NS_PER_MS;
 
 	take_credits(division);
 	division->long_share = find_long_share(division);
