@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "bpf/shared/reasons.h"
 #include "bpf/shared/shared.h"
 
 #define PAST_SPELLS 6
@@ -97,7 +98,16 @@ CAUSES_INLINE __u64 spell_woken_ns(const struct spell *spell)
 /* And when it began the work that led to that. */
 CAUSES_INLINE __u64 spell_asked_ns(const struct spell *spell)
 {
-	return spell_woken_ns(spell) - spell->by.thread.busy_us * 1000ULL;
+	__u64 woken_ns = spell_woken_ns(spell), busy_ns = spell->by.thread.busy_us * 1000ULL;
+
+	/* The largest number stands for any longer time. */
+	return spell->by.thread.busy_us == ~0U || busy_ns > woken_ns ? 0 : woken_ns - busy_ns;
+}
+
+/* Whether that work is the waker's hold of a futex lock, which can have begun no earlier. */
+CAUSES_INLINE bool spell_has_hold(const struct spell *spell)
+{
+	return spell->object && spell->reason == REASON_LOCK;
 }
 
 /* Whether the thread's wait at `spell` began the turn in which it ended the wait `next`. */

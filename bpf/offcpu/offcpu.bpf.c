@@ -170,13 +170,16 @@ static __always_inline bool wait_is_work(const struct task_wait *wait)
 static __noinline void wake_look_closer(void *ctx, struct task_wait *wait, struct task_struct *task,
 					bool is_reviewed)
 {
+	bool timed_out = wait_timed_out(task, wait->start_ns, wait->runnable_ns);
+
 	/* Most wakeups on a quiet host are an idle thread's timeout, which has nothing to examine.
 	 */
-	if (wait->verdict & SITE_KNOWN && !wait_is_work(wait) &&
-	    wait_timed_out(task, wait->start_ns, wait->runnable_ns))
+	if (timed_out && wait->verdict & SITE_KNOWN && !wait_is_work(wait))
 		return;
 
-	struct glimpse *glimpse = wait_is_work(wait) ? glimpse_within(wait, task) : NULL;
+	__u64 held_ns =
+		wait->reason == REASON_LOCK && !timed_out ? hold_end(task, wait->runnable_ns) : 0;
+	struct glimpse *glimpse = wait_is_work(wait) ? glimpse_within(wait, held_ns) : NULL;
 
 	if (wait->reason == REASON_POLL && !is_reviewed && waker_is_slow(wait, wait->runnable_ns)) {
 		wait->unreviewed_ns[UNREVIEWED_BLOCKED] |= REVIEW_FORCED;

@@ -12,45 +12,6 @@
 #define WAIT_GLIMPSE_NS 50000000
 #define MAX_GLIMPSE_USES 32
 
-/*
- * A waiter sleeps through several holds, and the waker may have been outside the lock for some of
- * them. It has held it for certain since the first thread blocked after the last wakeup, or since
- * that wakeup if it was the one woken. Locks that share an entry only lose some precision.
- */
-#define HOLDS 512
-
-struct hold {
-	__u64 woken_ns, contended_ns;
-	__u32 woken_tid;
-};
-
-static struct hold holds[HOLDS];
-
-static __always_inline struct hold *hold_of(struct task_struct *task)
-{
-	return &holds[(futex_object(task) >> 1) % HOLDS];
-}
-
-/* The current thread has blocked on a lock. */
-__noinline int hold_contend(__u64 now_ns)
-{
-	struct hold *hold = hold_of(bpf_get_current_task_btf());
-
-	if (!hold->contended_ns)
-		hold->contended_ns = now_ns;
-	return 0;
-}
-
-/* Returns since when the current thread has held the lock that it is handing to `task`. */
-static __always_inline __u64 hold_end(struct task_struct *task, __u32 tid, __u64 now_ns)
-{
-	struct hold *hold = hold_of(task);
-	__u64 since_ns = hold->woken_tid == tid ? hold->woken_ns : hold->contended_ns ?: now_ns;
-
-	*hold = (struct hold){ .woken_ns = now_ns, .woken_tid = task->pid };
-	return since_ns;
-}
-
 static __always_inline struct glimpse *glimpse_here(void)
 {
 	struct recent_samples *recent = map_element(&recent_samples, bpf_get_smp_processor_id());
@@ -91,18 +52,11 @@ static __noinline void credit_send(const struct task_wait *wait, const struct gl
 
 /* Returns the glimpse of the current thread, if that falls in what this short wait was waiting for.
  */
-static __always_inline struct glimpse *glimpse_within(const struct task_wait *wait,
-						      struct task_struct *task)
+static __always_inline struct glimpse *glimpse_within(const struct task_wait *wait, __u64 held_ns)
 {
 	__u32 tid = bpf_get_current_task_btf()->pid;
-	__u64 now_ns = wait->runnable_ns, since_ns = wait->start_ns;
-
-	if (wait->reason == REASON_LOCK) {
-		__u64 held_ns = hold_end(task, tid, now_ns);
-
-		since_ns = held_ns > since_ns ? held_ns : since_ns;
-	}
-
+	__u64 now_ns = wait->runnable_ns;
+	__u64 since_ns = held_ns > wait->start_ns ? held_ns : wait->start_ns;
 	struct glimpse *glimpse = glimpse_here();
 
 	/* A holder's own wait for this lock is no part of its hold. */

@@ -71,12 +71,13 @@ static __always_inline void end_queued_part(struct cpu_state *cpu, struct cgroup
 {
 	const struct holder *holder = &cpu->stints.leaving;
 	__u64 length_ns = cpu->ending.parts.ns[PART_RUNQUEUE];
+	__u64 since_ns = cpu->ending.start_ns + cpu->ending.parts.ns[PART_BLOCKED];
 
 	count_wait(&series->reasons[REASON_RUNQUEUE], length_ns);
 	if (length_ns >= CAUSE_MIN_NS || wait_was_moved(wait, task) ||
-	    cpu->stints.long_end_ns > wait->runnable_ns) {
-		holder_find(&cpu->stints, wait, wait_was_moved(wait, task), cpu->ending.end_ns,
-			    &cpu->holder);
+	    cpu->stints.long_end_ns > since_ns) {
+		holder_find(&cpu->stints, wait_was_moved(wait, task) ? wait->queue : 0, since_ns,
+			    cpu->ending.end_ns, &cpu->holder);
 		holder = &cpu->holder;
 	}
 	holder_count(series, holder, wait->cgroup_id, length_ns);

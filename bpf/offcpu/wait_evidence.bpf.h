@@ -6,6 +6,9 @@
 #define MAX_KERNEL_STACK_BYTES (64 << 10)
 #define TIMEOUT_MARKS 4096
 
+/* A stop, a debugger or the freezer wants the thread: STOP_PENDING and the three TRAP_ bits. */
+#define JOBCTL_INTERRUPTS (1UL << 17 | 1UL << 19 | 1UL << 20 | 1UL << 23)
+
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 typedef struct {
@@ -24,6 +27,7 @@ struct task_struct___ending {
 	struct signal_struct___pending *signal;
 	struct sigpending pending;
 	sigset_t blocked;
+	unsigned long jobctl;
 };
 
 struct hrtimer_sleeper {
@@ -68,6 +72,8 @@ static __always_inline bool wait_was_signalled(__u64 address)
 {
 	struct task_struct___ending *task = (void *)address;
 
+	if (BPF_CORE_READ(task, jobctl) & JOBCTL_INTERRUPTS)
+		return true;
 	return (BPF_CORE_READ(task, pending.signal.sig[0]) |
 		BPF_CORE_READ(task, signal, shared_pending.signal.sig[0])) &
 	       ~BPF_CORE_READ(task, blocked.sig[0]);

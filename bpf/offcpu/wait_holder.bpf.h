@@ -57,18 +57,17 @@ static __always_inline bool wait_was_moved(const struct task_wait *wait, struct 
 
 /*
  * Fills in the holder, with its names. That is the outgoing thread, unless the waiter changed CPUs
- * or another thread ran for long.
+ * or another thread ran for long. `left_queue` is the one that it has left, or 0.
  */
-__noinline int holder_find(const struct stints *stints, const struct task_wait *wait, bool moved,
+__noinline int holder_find(const struct stints *stints, __u64 left_queue, __u64 since_ns,
 			   __u64 now_ns, struct holder *ret)
 {
-	if (!stints || !wait || !ret)
+	if (!stints || !ret)
 		return 0;
 
-	struct cfs_rq *queue = (void *)wait->queue;
-	__u64 since_ns = wait->runnable_ns;
+	struct cfs_rq *queue = (void *)left_queue;
 
-	if (moved) /* from another CPU, which is most likely still held */
+	if (queue) /* from another CPU, which is most likely still held */
 		holder_fill(ret, (__u64)BPF_CORE_READ(queue, rq, curr));
 	else if (overlap_ns(since_ns, stints->long_start_ns, stints->long_end_ns) >
 		 overlap_ns(since_ns, stints->switch_ns, now_ns))

@@ -60,7 +60,7 @@ static __always_inline __u64 owner_address(struct task_struct *task, struct pt_r
 		return 0;
 	if (value == RWLOCK_WRITE_HELD)
 		return (address & ~7ULL) + RWLOCK_WRITER;
-	return value == FUTEX_CONTENDED && operation == FUTEX_WAIT ? address + MUTEX_OWNER : 0;
+	return value == FUTEX_CONTENDED ? address + MUTEX_OWNER : 0;
 }
 
 static __always_inline void inner_id_fill(struct inner_id *ret, struct task_struct *task)

@@ -181,6 +181,24 @@ static __always_inline __u64 saturating_sub(__u64 a, __u64 b)
 	return a > b ? a - b : 0;
 }
 
+/* For a runnable thread whose wakeup came before its wait began, or whose probe was skipped. */
+__noinline __u64 unstamped_wakeup_ns(const struct task_wait *wait, __u64 start_ns, __u64 now_ns)
+{
+	if (!wait || (__s64)(start_ns - wait->early_wake_ns) >= EARLY_WAKE_NS)
+		return now_ns;
+
+	struct task_struct *task = (void *)wait->task;
+	__u64 queued_at = bpf_core_field_exists(task->sched_info) ?
+				  BPF_CORE_READ(task, sched_info.last_queued) :
+				  0;
+	__u64 queued_ns =
+		queued_at ? saturating_sub(BPF_CORE_READ(task, se.cfs_rq, rq, clock), queued_at) :
+			    0;
+
+	/* That wakeup may have been for a sleep that it prevented, and not for this one. */
+	return now_ns - start_ns > queued_ns + EARLY_WAKE_NS ? now_ns - queued_ns : start_ns;
+}
+
 enum {
 	MAY_BE_THROTTLED = 1,
 	IS_RUNNABLE = 2,
@@ -196,10 +214,10 @@ __noinline int wait_split_with_care(const struct task_wait *wait, int facts, __u
 		return 0;
 
 	bool may_be_throttled = facts & MAY_BE_THROTTLED, is_runnable = facts & IS_RUNNABLE;
-	bool woke_early = (__s64)(start_ns - wait->early_wake_ns) < EARLY_WAKE_NS;
-	__u64 runnable_since_ns = wait->runnable_ns		    ?:
-					  woke_early && is_runnable ? start_ns :
-								      now_ns;
+	__u64 runnable_since_ns = wait->runnable_ns ?:
+					  is_runnable ?
+					  unstamped_wakeup_ns(wait, start_ns, now_ns) :
+					  now_ns;
 	__u64 runnable_ns = saturating_sub(now_ns, runnable_since_ns), throttled_ns = 0;
 
 	if (may_be_throttled) {

@@ -9,11 +9,14 @@
 #pragma once
 
 #include "bpf/offcpu/wait_disk.bpf.h"
+#include "bpf/offcpu/wait_holds.bpf.h"
 
 /* A thread that wakes an event loop after so much work may bring a reply that it has awaited. */
 #define SLOW_WAKER_NS 20000000
 /* A wait that ended longer ago than this is no part of the work that a thread has just done. */
 #define FRESH_SPELL_NS 10000000
+
+#define SOFTIRQ_OFFSET 0x100
 
 /* How many descriptors are searched for the socket that woke a poll() of several. */
 #define SEARCHED_FDS 64
@@ -28,6 +31,10 @@ static __always_inline bool is_in_own_context(void *ctx, struct task_struct *cur
 {
 	__u64 bottom = (__u64)BPF_CORE_READ(current, stack);
 
+	/* Under PREEMPT_RT a thread runs other threads' softirqs on its own stack. */
+	if (bpf_core_field_exists(current->softirq_disable_cnt) &&
+	    current->softirq_disable_cnt & SOFTIRQ_OFFSET)
+		return false;
 	return address_of(ctx) - bottom < address_of(task_regs(current)) - bottom &&
 	       (current->flags & (PF_KTHREAD | PF_EXITING) ||
 		syscall_number(task_regs(current)) >= 0);
@@ -65,6 +72,9 @@ static __noinline void ender_find(void *ctx, struct spell *spell, struct task_st
 				       address_of(task), FIRST_ARGUMENT(task_regs(task))))) :
 			       socket_in_use(task, polled_fd);
 
+	/* Inside that system call it has met one of the kernel's locks. */
+	if (task->__state & (TASK_UNINTERRUPTIBLE | TASK_RTLOCK_WAIT))
+		socket = 0;
 	spell->flags |= socket ? SPELL_ON_SOCKET : 0;
 	if (socket && socket_find_peer(socket, &spell->by.peer)) {
 		spell->flags |= socket_has_news(socket) ? 0 : SPELL_TIMED_OUT;
@@ -109,8 +119,9 @@ __noinline __u64 waker_busy_since(const struct task_wait *waker, __u64 now_ns)
 }
 
 /*
- * In a convoy the waker is only the previous victim. If it spent most of this wait in the same
- * queue, it passes its own cause on. So the fiftieth waiter costs what the second does.
+ * In a convoy the waker is only the previous victim, or a newcomer. If an earlier wait in the same
+ * queue was for most of this one, it passes its cause on. So the fiftieth waiter costs what the
+ * second does.
  */
 __noinline int waker_pass_on(struct spell *spell, const struct spell *own)
 {
@@ -118,8 +129,9 @@ __noinline int waker_pass_on(struct spell *spell, const struct spell *own)
 		return false;
 
 	__u64 woken_ns = own->kind == ENDER_THREAD ? spell_woken_ns(own) : own->end_ns;
+	__u64 held_ns = own->kind == ENDER_THREAD && spell_has_hold(own) ? spell_asked_ns(own) : 0;
 
-	if (2 * time_within(0, woken_ns, spell->start_ns, spell->end_ns) <=
+	if (2 * time_within(held_ns, woken_ns, spell->start_ns, spell->end_ns) <=
 	    spell->end_ns - spell->start_ns)
 		return false;
 	spell->kind = own->kind == ENDER_THREAD ? ENDER_THREAD : ENDER_UNKNOWN;
@@ -148,18 +160,20 @@ static __noinline void waker_fill(struct spell *spell)
 				   0,
 		.busy_us = microseconds(now_ns - waker_busy_since(waker, now_ns)),
 	};
-	for (int i = 0; i < PAST_SPELLS; i++)
-		if (waker_pass_on(spell, &waker->past[i]))
-			return;
-}
 
-/* The two futexes of a condition variable, or of a read-write lock, are one object. */
-static __always_inline __u32 futex_object(struct task_struct *task)
-{
-	return ((FIRST_ARGUMENT(task_regs(task)) >> 3) + ((__u64)task->tgid << 40)) *
-			       0x9e3779b97f4a7c15 >>
-		       32 |
-	       1;
+	struct hold *hold = hold_of(spell->object);
+
+	if (spell_has_hold(spell))
+		spell->by.thread.busy_us = microseconds(now_ns - hold->earliest_ns);
+
+	int is_passed_on = spell_has_hold(spell) && hold->handed.object == spell->object &&
+			   waker_pass_on(spell, &hold->handed);
+
+	for (int i = 0; i < PAST_SPELLS && !is_passed_on; i++)
+		is_passed_on = waker_pass_on(spell, &waker->past[i]);
+	if (spell_has_hold(spell) && spell->kind == ENDER_THREAD &&
+	    now_ns - spell->start_ns >= STALL_MIN_NS)
+		hold->handed = *spell;
 }
 
 /* Describes the thread's wait, up to now, without its ender. */

@@ -238,7 +238,7 @@ struct cred {
 };
 
 struct sched_info {
-	unsigned long long last_arrival;
+	unsigned long long last_arrival, last_queued;
 };
 
 struct task_struct {
@@ -246,7 +246,7 @@ struct task_struct {
 	struct thread_struct thread;
 	struct signal_struct *signal;
 	unsigned int __state, flags;
-	int on_cpu;
+	int on_cpu, softirq_disable_cnt;
 	struct sched_info sched_info;
 	int pid, tgid;
 	char comm[16];

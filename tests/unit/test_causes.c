@@ -80,7 +80,7 @@ static struct spell spell_of(int from_ms, int to_ms, enum wait_reason reason, ui
 				       reason << 1,
 			       .reason = reason,
 			       .kind = waker ? ENDER_THREAD : ENDER_UNKNOWN,
-			       .by.thread.tid = waker };
+			       .by.thread = { .tid = waker, .busy_us = ~0U } };
 }
 
 static struct thread_past *thread(uint32_t tid)
@@ -204,6 +204,19 @@ UNIT_TEST(a_holder_is_not_blamed_for_what_it_did_before_it_had_the_lock)
 	waits(2, spell_of(500, 600, REASON_LOCK, 3), "main;lock")->object = wait.object = 9;
 	stall(wait);
 	expect_causes("held_lock:2::section:200");
+}
+
+UNIT_TEST(a_newcomer_answers_only_for_the_time_since_the_last_release)
+{
+	struct spell wait = spell_of(0, 800, REASON_LOCK, 2);
+
+	runs(2, 0, 800, "main;elsewhere");
+	thread(2);
+	wait.object = 9;
+	wait.by.thread.busy_us = 2000;
+	stall(wait);
+	expect_causes("held_lock:2:::2");
+	assert_int_equal(ms_under(world.blame, "elsewhere"), 0);
 }
 
 UNIT_TEST(a_thread_outside_the_targets_is_only_its_process)
@@ -410,6 +423,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		CAUSES_TEST(the_causes_divide_a_stall_and_the_root_gets_what_the_others_waited),
 		CAUSES_TEST(a_holder_is_not_blamed_for_what_it_did_before_it_had_the_lock),
+		CAUSES_TEST(a_newcomer_answers_only_for_the_time_since_the_last_release),
 		CAUSES_TEST(a_thread_outside_the_targets_is_only_its_process),
 		CAUSES_TEST(a_client_that_woke_an_idle_server_meanwhile_is_a_bystander),
 		CAUSES_TEST(a_busy_proxy_leads_to_the_backend_that_began_with_the_request),

@@ -187,20 +187,30 @@ static struct labels *final_labels(const struct wait *wait)
 static void add_sample(struct stall_detector *detector, const struct digest *digest,
 		       const struct wait *wait)
 {
+	const struct raw_sample *raw = wait->raw;
+	/* A sweep may have booked all of a wait, whose blame is still to come. */
+	bool is_lost = !wait->verdict.is_idle && (raw->count.value || raw->count.longest.length_ns);
+
+	if (!raw->count.value && !is_lost)
+		return;
+
+	AUTO(labels_unref) struct labels *labels = final_labels(wait);
 	struct sample sample = {
-		.type = wait->raw->type,
-		.labels = final_labels(wait),
-		.stack = stack_ref(wait->stack),
-		.count = wait->raw->trace ? wait->raw->count.samples : 0,
-		.value = wait->raw->count.value,
-		.cpu = wait->raw->origin.cpu,
+		.type = raw->type,
+		.labels = labels,
+		.stack = wait->stack,
+		.count = raw->trace ? raw->count.samples : 0,
+		.value = raw->count.value,
+		.cpu = raw->origin.cpu,
 	};
 
-	g_array_append_val(digest->result->samples, sample);
-	if (!wait->verdict.is_idle)
-		tracer_add_lost_time(
-			detector->tracer,
-			&(struct lost_time){ wait->raw, sample.labels, wait->verdict.reason });
+	if (is_lost)
+		tracer_add_lost_time(detector->tracer,
+				     &(struct lost_time){ raw, labels, wait->verdict.reason });
+	if (sample.value) {
+		sample = sample_copy(&sample);
+		g_array_append_val(digest->result->samples, sample);
+	}
 }
 
 static bool is_stall(struct stall_detector *detector, const struct cut *cut,
@@ -270,8 +280,7 @@ static void finish(struct stall_detector *detector, const struct digest *digest,
 		if (digest->is_final)
 			publish(detector, digest->cut, wait);
 	}
-	if (wait->raw->count.value)
-		add_sample(detector, digest, wait);
+	add_sample(detector, digest, wait);
 	if (!is_stall(detector, digest->cut, wait))
 		return;
 	/* If its own stack was lost, another wait's may stand in a profile, but not in a stall. */

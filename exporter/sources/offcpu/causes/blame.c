@@ -19,13 +19,14 @@
 #define MANY_CREDITS (CREDITS_PER_SITE * 3 / 4)
 
 #define MAX_DEFERRED 65536
+#define MAX_DEFERRAL_NS (30 * NS_PER_SECOND)
 #define GOLDEN_RATIO 0.6180339887498949
 
 struct blame {
 	const char *type;
 	GRand *random;
 	struct stack *unknown, *remote;
-	/* By tid: time of a wait in progress, which waits until its cause is known. */
+	/* By site and tid: time of a wait in progress, which is blamed later. */
 	GHashTable *deferred;
 };
 
@@ -190,6 +191,23 @@ static void culprit_clear(struct culprit *culprit)
 	stack_unref(culprit->stack);
 }
 
+/* The chain of such a long wait explains only its last hold. */
+static bool is_queue_of_short_holds(const struct division *division, const struct part *part)
+{
+	const struct raw_sample *raw = part->lost->raw;
+
+	if (part->lost->reason != REASON_LOCK)
+		return false;
+	if (part->finding.causes)
+		return g_array_index(part->finding.causes, struct event, 0).duration_ns <
+		       STALL_MIN_NS;
+	for (guint i = 0; i < division->n_credits; i++)
+		if (raw_end_ns(raw) - division->credits[i].note.time_ns <
+		    raw->count.longest.length_ns)
+			return true;
+	return false;
+}
+
 static void add_draw(struct division *division, struct part *part, uint64_t offset_ns,
 		     uint64_t value_ns, GArray *samples)
 {
@@ -198,12 +216,8 @@ static void add_draw(struct division *division, struct part *part, uint64_t offs
 			culprit_of_wait(division, part, (double)offset_ns / part->own_ns) :
 			draw_from_site(division);
 
-	/* A long wait can be a queue of short holds, of which its chain explains only the last. */
-	if (division->n_credits && part->lost->reason == REASON_LOCK &&
-	    (!culprit.stack || culprit.stack == division->inquiry->unsampled)) {
-		culprit_clear(&culprit);
+	if (!culprit.stack && offset_ns < part->own_ns && is_queue_of_short_holds(division, part))
 		culprit = draw_credit(division);
-	}
 	/* Somebody holds every lock. Other waits may be for a timer or a device. */
 	if (!culprit.stack && part->lost->reason != REASON_LOCK)
 		return;
@@ -311,30 +325,65 @@ static void divide_site(struct division *division, GArray *samples)
 	}
 }
 
-static uint64_t deferred_ns(GHashTable *deferred, uint32_t tid)
+static gpointer deferred_key(const struct raw_sample *raw)
 {
-	return GPOINTER_TO_SIZE(g_hash_table_lookup(deferred, GUINT_TO_POINTER(tid)));
+	return GSIZE_TO_POINTER((uint64_t)plain_site(raw->origin.site) << 32 | raw->origin.tid);
 }
 
-/* Returns false if its time has gone into `still_deferred` instead. */
-static bool part_init(struct part *part, struct blame *blame, struct inquiry *inquiry,
-		      uint64_t since_ns, GHashTable *still_deferred)
+/* The time of waits in progress, as it passes from one slice to the next. */
+struct deferral {
+	GHashTable *earlier, *now;
+	const struct cut *cut;
+};
+
+static uint64_t take_from(GHashTable *table, const struct raw_sample *raw)
+{
+	gpointer time_ns = NULL;
+
+	g_hash_table_steal_extended(table, deferred_key(raw), NULL, &time_ns);
+	return GPOINTER_TO_SIZE(time_ns);
+}
+
+/* A wait may have ended without a stack, or between the sweep and the cut. */
+static uint64_t take_deferred_ns(struct deferral *deferral, const struct raw_sample *raw)
+{
+	uint64_t length_ns = raw->count.longest.length_ns, time_ns = 0;
+
+	if (!length_ns || (int64_t)(raw_end_ns(raw) - length_ns) < cut_start_ns(deferral->cut))
+		time_ns += take_from(deferral->earlier, raw);
+	if ((int64_t)raw->count.longest.end_ns >= deferral->cut->monotonic_ns)
+		time_ns += take_from(deferral->now, raw);
+	return time_ns;
+}
+
+/* Its chain is likely to be longer once it has ended, but it may never end. */
+static bool should_defer(struct inquiry *inquiry, struct part *part)
+{
+	const struct raw_sample *raw = part->lost->raw;
+
+	if (!raw_is_ongoing(raw))
+		return false;
+	if (raw->count.longest.length_ns < ONGOING_MIN_NS)
+		return true;
+	return !part_finding(inquiry, part)->is_deadlock &&
+	       raw->count.longest.length_ns < MAX_DEFERRAL_NS;
+}
+
+/* Returns false if its time has been deferred instead. */
+static bool part_init(struct part *part, struct inquiry *inquiry, struct deferral *deferral)
 {
 	const struct raw_sample *raw = part->lost->raw;
 	const struct count *count = &raw->count;
-	gpointer tid = GUINT_TO_POINTER(raw->origin.tid);
 
 	part->time_ns = count->value;
 	if (is_crowding(part->lost->reason)) {
 		part->own_ns = count->samples ? part->time_ns : 0;
 		return true;
 	}
-	/* What was deferred belongs to the wait that began before this slice. */
-	if (count->longest.length_ns && raw_end_ns(raw) - count->longest.length_ns < since_ns)
-		part->time_ns += deferred_ns(blame->deferred, raw->origin.tid);
-	if (raw_is_ongoing(raw) && !part_finding(inquiry, part)->causes) {
-		if (g_hash_table_size(still_deferred) < MAX_DEFERRED)
-			g_hash_table_insert(still_deferred, tid, GSIZE_TO_POINTER(part->time_ns));
+	part->time_ns += take_deferred_ns(deferral, raw);
+	if (g_hash_table_size(deferral->now) < MAX_DEFERRED && should_defer(inquiry, part)) {
+		g_hash_table_insert(deferral->now, deferred_key(raw),
+				    GSIZE_TO_POINTER(part->time_ns));
 		finding_clear(&part->finding);
 		return false;
 	}
@@ -342,6 +391,13 @@ static bool part_init(struct part *part, struct blame *blame, struct inquiry *in
 		part->own_ns =
 			MIN(part->time_ns, count->longest.length_ns * MAX(count->notable, 1));
 	return true;
+}
+
+/* Deferred time goes to the first that it fits: a wait in progress, one that ended, or any other.
+ */
+static int turn_of(const struct raw_sample *raw)
+{
+	return raw_is_ongoing(raw) ? 0 : raw->count.longest.length_ns ? 1 : 2;
 }
 
 static int compare_parts(const void *a, const void *b)
@@ -353,23 +409,39 @@ static int compare_parts(const void *a, const void *b)
 		       COMPARE(x->reason, y->reason);
 }
 
+/* In order of site. */
+static GArray *make_parts(struct blame *blame, struct inquiry *inquiry, const GArray *lost,
+			  const struct digest *digest)
+{
+	GArray *parts = g_array_sized_new(false, false, sizeof(struct part), lost->len + 1);
+	g_autoptr(GHashTable) earlier = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) now = g_hash_table_new(NULL, NULL);
+
+	if (digest->is_final) {
+		g_hash_table_unref(earlier);
+		earlier = blame->deferred;
+		blame->deferred = g_hash_table_ref(now);
+	}
+	for (int turn = 0; turn < 3; turn++) {
+		for (guint i = 0; i < lost->len; i++) {
+			struct part part = { .lost = &g_array_index(lost, struct lost_time, i) };
+
+			/* No code is to blame for a disk. */
+			if (turn_of(part.lost->raw) == turn && part.lost->reason != REASON_DISK &&
+			    part_init(&part, inquiry,
+				      &(struct deferral){ earlier, now, digest->cut }))
+				g_array_append_val(parts, part);
+		}
+	}
+	g_array_sort(parts, compare_parts);
+	return parts;
+}
+
 void blame_divide(struct blame *blame, struct inquiry *inquiry, const GArray *lost,
 		  const struct digest *digest, GArray *samples)
 {
 	uint64_t since_ns = cut_start_ns(digest->cut), until_ns = digest->cut->monotonic_ns;
-	g_autoptr(GArray) all = g_array_sized_new(false, false, sizeof(struct part), lost->len + 1);
-	g_autoptr(GHashTable) still_deferred = g_hash_table_new(NULL, NULL);
-
-	for (guint i = 0; i < lost->len; i++) {
-		struct part part = { .lost = &g_array_index(lost, struct lost_time, i) };
-
-		/* No code is to blame for a disk. */
-		if (part.lost->reason != REASON_DISK &&
-		    part_init(&part, blame, inquiry, since_ns, still_deferred))
-			g_array_append_val(all, part);
-	}
-	g_array_sort(all, compare_parts);
-
+	g_autoptr(GArray) all = make_parts(blame, inquiry, lost, digest);
 	struct part *parts = (void *)all->data, *end = parts + all->len;
 
 	for (struct part *first = parts, *next = parts; first < end; first = next) {
@@ -381,8 +453,4 @@ void blame_divide(struct blame *blame, struct inquiry *inquiry, const GArray *lo
 	}
 	for (struct part *part = parts; part < end; part++)
 		finding_clear(&part->finding);
-	if (digest->is_final) {
-		g_hash_table_unref(blame->deferred);
-		blame->deferred = g_steal_pointer(&still_deferred);
-	}
 }

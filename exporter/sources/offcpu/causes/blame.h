@@ -14,10 +14,10 @@
 #define FRAME_UNKNOWN_CAUSE "[unknown]"
 #define FRAME_REMOTE_CAUSE "[remote]"
 
-/* One count of time that was not idle. It borrows all this. */
+/* One count of time that was not idle. */
 struct lost_time {
 	const struct raw_sample *raw;
-	const struct labels *labels;
+	struct labels *labels;
 	enum wait_reason reason;
 };
 

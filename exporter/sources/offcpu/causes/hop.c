@@ -4,6 +4,9 @@
 #include "exporter/model/reason.h"
 
 #define MAX_STACKS 48
+/* A thousand threads can wait for one, so each looks at only so much of what it ran. */
+#define MAX_SAMPLED_NS (uint64_t)(15 * NS_PER_SECOND)
+#define MAX_TICKS 128
 #define MAX_EXTENSION 16 /* times what a run of waits is known to have taken */
 /* A request can be passed on a little before its sender has begun to wait. */
 #define ASKED_SLACK_NS (10 * NS_PER_MS)
@@ -18,10 +21,12 @@ static uint64_t spell_time_within(const struct spell *spell, struct stretch stre
 	return time_ns * MIN(1, spell->waited_us * 1e3 / (spell->end_ns - spell->start_ns));
 }
 
-/* A thread cannot have held a lock while it waited for that lock itself. */
+/* A thread cannot have held a lock before another released it, or while it waited for it. */
 static void hop_narrow(struct hop *hop, const struct link *link)
 {
 	hop->stretch = link->stretch;
+	if (spell_has_hold(&link->spell) && !(link->spell.flags & (SPELL_MERGED | SPELL_ONGOING)))
+		hop->stretch.from_ns = MAX(hop->stretch.from_ns, spell_asked_ns(&link->spell));
 	for (unsigned int i = 0; link->reason == REASON_LOCK && i < hop->n_spells; i++) {
 		const struct spell *spell = &hop->spells[i];
 
@@ -66,13 +71,34 @@ static void extend_runs(struct hop *hop, uint64_t missing_ns)
 	}
 }
 
+/* Returns the CPU time that the thread's samples show in the stretch. */
+static uint64_t take_ticks(struct hop *hop, const struct inquiry *inquiry, uint64_t *ret_period_ns)
+{
+	uint64_t length_ns = stretch_ns(hop->stretch), seen_ns = MIN(length_ns, MAX_SAMPLED_NS);
+	struct timeline_range range = timeline_between(
+		inquiry->tools->timeline, hop->stretch.to_ns - seen_ns, hop->stretch.to_ns);
+	g_autoptr(GPtrArray) ticks = g_ptr_array_new();
+	double sampled_ns = 0;
+
+	for (const struct timed_sample *tick = range.first; tick < range.end; tick++) {
+		if (tick->tid != hop->past->origin.tid || !tick->is_tick)
+			continue;
+		g_ptr_array_add(ticks, (gpointer)tick);
+		sampled_ns += *ret_period_ns = tick->value;
+	}
+	for (guint i = 0; i < ticks->len; i += ticks->len / MAX_TICKS + 1) {
+		const struct timed_sample *tick = ticks->pdata[i];
+
+		samples_add_timed(hop->ticks, inquiry, tick, tick->value, false);
+	}
+	return seen_ns ? sampled_ns / seen_ns * length_ns : 0;
+}
+
 void hop_measure(struct hop *hop, const struct inquiry *inquiry, const struct link *link)
 {
 	hop_narrow(hop, link);
 
-	struct timeline_range range = timeline_between(inquiry->tools->timeline,
-						       hop->stretch.from_ns, hop->stretch.to_ns);
-	uint64_t sampled_ns = 0, period_ns = 0;
+	uint64_t period_ns = 0, sampled_ns = take_ticks(hop, inquiry, &period_ns);
 
 	hop->total_ns = stretch_ns(hop->stretch);
 	for (unsigned int i = 0; i < hop->n_spells; i++) {
@@ -84,13 +110,6 @@ void hop_measure(struct hop *hop, const struct inquiry *inquiry, const struct li
 			hop->total_ns -= MIN(time_ns, hop->total_ns);
 		else
 			hop->waited_ns += hop->times_ns[i] = time_ns;
-	}
-	for (const struct timed_sample *tick = range.first; tick < range.end; tick++) {
-		if (tick->tid != hop->past->origin.tid || !tick->is_tick)
-			continue;
-		samples_add_timed(hop->ticks, inquiry, tick, tick->value, false);
-		sampled_ns += tick->value;
-		period_ns = tick->value;
 	}
 	hop->total_ns = MAX(hop->total_ns, hop->waited_ns);
 	if (has_forgotten(hop))
@@ -140,12 +159,13 @@ static struct lead lead_at_home(const struct hop *hop, unsigned int index, const
 {
 	const struct spell *spell = &hop->spells[index];
 	struct lead lead = { spell, 1U << index, .stretch = { spell->start_ns, spell->end_ns, 0 } };
+	bool was_asked = spell_asked_ns(spell) + ASKED_SLACK_NS >= hop->stretch.from_ns;
 
 	if (spell->flags & SPELL_MERGED || !spell_began_turn(spell, &link->spell))
 		return lead;
-	if (spell->kind == ENDER_THREAD &&
-	    spell_asked_ns(spell) + ASKED_SLACK_NS >= hop->stretch.from_ns &&
-	    hop->ran_ns * 2 < hop->total_ns)
+	if (spell->kind == ENDER_THREAD && spell->reason == REASON_POLL && !was_asked)
+		return lead;
+	if (spell->kind == ENDER_THREAD && was_asked && hop->ran_ns * 2 < hop->total_ns)
 		lead.stretch.from_ns = MIN(spell->start_ns, spell_asked_ns(spell));
 	lead.stretch.weight_ns = time_within(lead.stretch.from_ns, lead.stretch.to_ns,
 					     hop->stretch.from_ns, hop->stretch.to_ns);

@@ -125,6 +125,7 @@ void tracer_explain(struct tracer *tracer, const struct raw_sample *raw, enum wa
 
 void tracer_add_lost_time(struct tracer *tracer, const struct lost_time *lost)
 {
+	labels_ref(lost->labels);
 	g_array_append_vals(tracer->lost, lost, 1);
 }
 
@@ -140,6 +141,8 @@ void tracer_end(struct tracer *tracer)
 
 	g_array_set_size(tracer->blamed, 0);
 	blame_divide(tracer->blame, &tracer->inquiry, tracer->lost, digest, tracer->blamed);
+	for (guint i = 0; i < tracer->lost->len; i++)
+		labels_unref(g_array_index(tracer->lost, struct lost_time, i).labels);
 	g_array_set_size(tracer->lost, 0);
 	g_clear_pointer(&tracer->inquiry.disk_writes, g_array_unref);
 	if (!digest->is_final)

@@ -18,7 +18,7 @@ void tracer_begin(struct tracer *tracer, const struct digest *digest, struct beh
 /* Sets the causes of a stall, which is the longest wait of `raw`, and the labels that they add. */
 void tracer_explain(struct tracer *tracer, const struct raw_sample *raw, enum wait_reason reason,
 		    struct event *stall);
-/* What it borrows must last until tracer_end(). */
+/* Its raw sample must last until tracer_end(). */
 void tracer_add_lost_time(struct tracer *tracer, const struct lost_time *lost);
 void tracer_end(struct tracer *tracer);
 
