@@ -55,6 +55,11 @@ class Cgroup:
         name, weight = ("cpu.weight", 10_000) if VERSION == 2 else ("cpu.shares", 100 * 1024)
         (self.directory / name).write_text(str(weight))
 
+    def disfavour(self):
+        """Lets it have a CPU only when its siblings leave one."""
+        name, weight = ("cpu.weight", 1) if VERSION == 2 else ("cpu.shares", 2)
+        (self.directory / name).write_text(str(weight))
+
     def cpu_stat(self):
         lines = (self.directory / "cpu.stat").read_text().splitlines()
         return {key: int(value) for key, value in map(str.split, lines)}

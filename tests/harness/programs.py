@@ -39,7 +39,7 @@ def redis(server, clients, directory):
         clients.spawn("redis-benchmark", "-p", port, *work, **QUIET)
 
 
-def nginx_server(server, directory):
+def nginx_server(server, directory, locations=""):
     """Returns its port."""
     port = free_port()
     (directory / "index.html").write_text("".join(f"<p>{n}</p>" for n in range(500)))
@@ -47,7 +47,7 @@ def nginx_server(server, directory):
     (directory / "nginx.conf").write_text(
         f"daemon off; pid {directory}/pid; error_log stderr; events {{}}"
         f"http {{ access_log off; gzip on; {''.join(f'{t}_temp_path {t};' for t in temporary)}"
-        f"server {{ listen 127.0.0.1:{port}; root {directory}; }} }}"
+        f"server {{ listen 127.0.0.1:{port}; root {directory}; {locations} }} }}"
     )
     server.spawn("/usr/sbin/nginx", "-p", directory, "-c", "nginx.conf", "-e", "stderr", **QUIET)
     wait_for(lambda: http.answers(port, "/"), "nginx")

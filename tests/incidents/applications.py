@@ -6,6 +6,8 @@ from incidents.parts import PROGRAMS, Incident, LineService, behind, python, slo
 # waits on a condition variable: Python's other locks are semaphores.
 NOT_FOR_THE_GIL = r"^(?!.*pthread_cond_)"
 EVENT_LOOP = r"EpollSelector\.select|epoll_p?wait"
+# The upstream awaits a timer, and serves others meanwhile. Its thread waits here.
+UPSTREAMS_TIMER = "EpollSelector.select"
 
 
 class Upstream(LineService):
@@ -20,8 +22,22 @@ class Prices(LineService):
     name = "prices"
     idle = r"\b(next_connection|fgets|accept)\b"
     incidents = (
-        Incident("pthread rwlock", behind("reload", "get"), "lock", "get_price", "rwlock"),
-        Incident("C slow upstream", slow("quote"), "io", "fetch_quote", lengths=(0.5, 0.23, 1.2)),
+        Incident(
+            "pthread rwlock",
+            behind("reload", "get"),
+            "lock",
+            "get_price",
+            "rwlock",
+            culprit="download_prices",
+        ),
+        Incident(
+            "C slow upstream",
+            slow("quote"),
+            "io",
+            "fetch_quote",
+            culprit=UPSTREAMS_TIMER,
+            lengths=(0.5, 0.23, 1.2),
+        ),
     )
 
     def start(self):
@@ -34,12 +50,20 @@ class Catalog(LineService):
     name = "catalog"
     idle = r"\b(next_connection|accept4?)\b"
     incidents = (
-        Incident("Rust RwLock", behind("reindex", "find"), "lock", "find_item", "rwlock"),
+        Incident(
+            "Rust RwLock",
+            behind("reindex", "find"),
+            "lock",
+            "find_item",
+            "rwlock",
+            culprit="ask_warehouse",
+        ),
         Incident(
             "Rust Mutex",
             behind("restock", "reserve"),
             "lock",
             "reserve_item",
+            culprit="ask_warehouse",
             lengths=(0.6, 0.28, 1.3, 0.35),
         ),
     )
@@ -53,20 +77,28 @@ class Orders(LineService):
     name = "orders"
     idle = NOT_FOR_THE_GIL + r"(?!.*_WorkItem\.run).*\b(_worker|accept4?)\b"
     incidents = (
-        Incident("Python Lock", behind("save", "add"), "lock", "add_to_cart"),
+        Incident(
+            "Python Lock", behind("save", "add"), "lock", "add_to_cart", culprit="upload_cart"
+        ),
         Incident(
             "Python GIL",
             slow("invoice"),
             "lock",
             "render_invoice",
             "GIL",
+            culprit="scan_entries",
             # A short trial sizes the call, which can then take a third less than was asked.
             lengths=(0.45, 0.75, 0.55),
             burns_cpu=True,
         ),
         # A socket that has a timeout waits in poll(), and not in recv().
         Incident(
-            "Python slow upstream", slow("ship"), "poll", "ask_carrier", lengths=(0.7, 0.23, 0.4)
+            "Python slow upstream",
+            slow("ship"),
+            "poll",
+            "ask_carrier",
+            culprit=UPSTREAMS_TIMER,
+            lengths=(0.7, 0.23, 0.4),
         ),
     )
 
@@ -95,3 +127,33 @@ class Feed(LineService):
     def start(self):
         self.listen(python("feed.py"))
         self.host.load(self.port, 30, "keep-alive", "latest 5", "latest 50")
+
+
+class Basket(LineService):
+    name = "basket"
+    idle = Orders.idle
+
+    def start(self):
+        self.listen(python("basket.py"), self.host.services["sessions"].port)
+
+
+class Storefront(LineService):
+    """It asks nginx, which asks Basket, which asks a Redis. Each serves others too."""
+
+    name = "storefront"
+    idle = r"^(?!.*fetch_basket).*\b(accept4?|recv)\b"
+    shift = 1
+    incidents = (
+        Incident(
+            "nginx, Python, Redis",
+            slow("basket"),
+            "io",
+            "fetch_basket",
+            culprit="evalGenericCommand",
+            burns_cpu=True,
+        ),
+    )
+
+    def start(self):
+        self.listen(python("storefront.py"), self.host.services["nginx"].port)
+        self.host.load(self.port, 8, "reconnect", "basket 0")

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from incidents.host import running_host
 from incidents.run import ROUNDS, Run
-from incidents.verdicts import find_misses, table
+from incidents.verdicts import find_misses, table, why_misattributed
 
 signal.signal(signal.SIGTERM, signal.default_int_handler)
 with suppress(KeyboardInterrupt), running_host() as host:
@@ -13,5 +13,6 @@ with suppress(KeyboardInterrupt), running_host() as host:
     print(f"The logs are in {host.directory}. Planting {ROUNDS} rounds of incidents.")
     run = Run(host).play()
     print(table(run, find_misses(run)))
+    print(table(run, find_misses(run, why_misattributed), "cause"))
     print("The host runs on, with its steady load, until Ctrl-C.")
     signal.pause()

@@ -11,10 +11,11 @@ from pathlib import Path
 
 from harness.cgroup import Cgroup
 from harness.daemon import Daemon
-from incidents.applications import Catalog, Feed, Orders, Prices, Upstream
+from incidents import contention
+from incidents.applications import Basket, Catalog, Feed, Orders, Prices, Storefront, Upstream
 from incidents.idlers import NativeIdlers, PythonIdlers
 from incidents.parts import Service, python
-from incidents.servers import Nginx, Postgres, Redis
+from incidents.servers import Billing, Nginx, Postgres, Redis, Sessions
 
 WINDOW = 10  # The daemon's default, which the harness would replace.
 
@@ -32,8 +33,11 @@ class Clients(Service):
 # In the order in which they start.
 SERVICES = (
     *(Clients, NativeIdlers, PythonIdlers),
-    *(Redis, Postgres, Nginx),
+    *(Redis, Postgres, Billing),
+    *(Sessions, Basket, Nginx, Storefront),
     *(Upstream, Prices, Catalog, Orders, Feed),
+    *(contention.ComputingLedger, contention.SleepingLedger, contention.FlushingLedger),
+    *(contention.Convoy, contention.Pools, contention.Batch, contention.Market, contention.Limited),
 )
 INCIDENTS = [incident for service in SERVICES for incident in service.incidents]
 

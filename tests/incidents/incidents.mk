@@ -1,5 +1,5 @@
 INCIDENT_ROUNDS ?= 20
-INCIDENT_PROGRAMS := $(addprefix $(WORKLOADS)/incidents/,prices catalog idlers)
+INCIDENT_PROGRAMS := $(addprefix $(WORKLOADS)/incidents/,prices catalog idlers ledger)
 TEST_PROGRAMS += $(INCIDENT_PROGRAMS)
 
 .PHONY: incidents incidents-host
@@ -16,7 +16,7 @@ incidents-host: ## the same host, left running with its daemon until Ctrl-C
 	@CPULENS_BUILD=$(BUILD) INCIDENT_ROUNDS=$(INCIDENT_ROUNDS) PYTHONPATH=tests \
 		exec $(PYTHON) -B -u -m incidents.by_hand
 
-$(WORKLOADS)/incidents/%: tests/incidents/services/%.c
+$(WORKLOADS)/incidents/%: tests/incidents/services/%.c tests/incidents/services/service.h
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(CC) $(WORKLOAD_FLAGS) -o $@ $< -lm

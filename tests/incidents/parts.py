@@ -3,7 +3,8 @@
 import re
 import socket
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.paths import WORKLOADS
@@ -21,6 +22,7 @@ class Truth:
     pid: int
     start: float
     end: float
+    root: int | None = None  # the tid of the thread that held it up
 
     @property
     def seconds(self):
@@ -36,12 +38,13 @@ class Incident:
     reason: str
     function: str  # in the stall's stack or profile
     detail: str | None = None
+    culprit: str | None = None  # the root's slow function, if it is not the victim's own doing
     lengths: tuple = (0.3, 0.55, 0.4, 0.8)  # one for each round, in turn
     burns_cpu: bool = False  # no two such incidents run at once
 
 
 class Service:
-    """A program in a cgroup of its own. Its incidents run one after another, once a window.
+    """A program in a cgroup of its own. Its incidents run one after another, once a round.
 
     `idle` is a regular expression that finds its waits for work, in stacks that are written root
     first with semicolons. It is the suite's own knowledge, and owes nothing to the daemon's.
@@ -51,6 +54,7 @@ class Service:
     idle: str
     incidents = ()
     only_idles = False
+    shift = 0  # which of a round's windows has its incidents
 
     def __init__(self, host):
         self.host = host
@@ -83,10 +87,26 @@ class LineService(Service):
             connection.sendall(f"{command} {round(seconds * 1000)}\n".encode())
             return connection.makefile()
 
+    def truth_in(self, reply):
+        with reply:
+            start, end, *root = reply.readline().split()
+        return Truth(self.pid, float(start), float(end), *map(int, root))
+
+    def starter_in(self, reply):
+        """Waits until the request has what others will wait for, and returns its tid."""
+        word, tid = reply.readline().split()
+        assert word == "started"
+        return int(tid)
+
     def timed(self, command, seconds=0):
+        return self.truth_in(self.send(command, seconds))
+
+    @contextmanager
+    def holding(self, command, seconds=0):
+        """Yields the tid of a slow request that has started, and then waits for its end."""
         with self.send(command, seconds) as reply:
-            start, end, *_ = reply.readline().split()
-        return Truth(self.pid, float(start), float(end))
+            yield self.starter_in(reply)
+            reply.readline()
 
 
 def slow(command):
@@ -98,11 +118,8 @@ def behind(holder, victim):
     """Plants a request that needs the lock which another has just taken."""
 
     def plant(service, seconds):
-        with service.send(holder, seconds) as reply:
-            assert reply.readline() == "started\n"
-            truth = service.timed(victim)
-            reply.readline()
-        return truth
+        with service.holding(holder, seconds) as tid:
+            return replace(service.timed(victim), root=tid)
 
     return plant
 

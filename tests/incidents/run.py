@@ -1,4 +1,4 @@
-"""Plants every incident once a window, and keeps what the tests will need to judge the daemon."""
+"""Plants every incident once a round, and keeps what the tests will need to judge the daemon."""
 
 import os
 import threading
@@ -14,10 +14,12 @@ from incidents.host import WINDOW
 from incidents.parts import Incident, Service, Truth
 from incidents.wall import threads_in
 
-ROUNDS = int(os.environ.get("INCIDENT_ROUNDS", 6))
+ROUNDS = int(os.environ.get("INCIDENT_ROUNDS", 5))
+# A round's windows. Two cores have no time for all the incidents in one.
+SHIFTS = 2
 # Seconds from a window's start to its first incident, between the starts of two services, and
 # between two incidents of one service.
-LEAD, STAGGER, PAUSE = 1, 0.3, 0.3
+LEAD, STAGGER, PAUSE = 0.5, 0.3, 0.3
 
 
 def sleep_until(instant):
@@ -58,7 +60,7 @@ class Run:
         self.host, self.daemon = host, host.daemon
         self.started = time.time()
         first = (int(self.started) + 2) // WINDOW * WINDOW + WINDOW
-        self.windows = range(first, first + rounds * WINDOW, WINDOW)
+        self.windows = range(first, first + rounds * SHIFTS * WINDOW, WINDOW)
         self.planted = []
         # By a window's start: a scrape from its middle, and the threads that lived as it began.
         self.scrapes, self.threads = {}, {}
@@ -67,10 +69,12 @@ class Run:
     def play(self):
         victims = [service for service in self.host.services.values() if service.incidents]
         with ThreadPoolExecutor(len(victims)) as pool:
-            for number, window in enumerate(self.windows):
+            for index, window in enumerate(self.windows):
+                number, shift = divmod(index, SHIFTS)
+                due = [service for service in victims if service.shift == shift]
                 jobs = [
-                    pool.submit(self.plant, service, number, window + LEAD + place * STAGGER)
-                    for place, service in enumerate(victims)
+                    pool.submit(self.plant, service, number, window, place)
+                    for place, service in enumerate(due)
                 ]
                 self.observe(window)
                 for job in jobs:
@@ -91,17 +95,15 @@ class Run:
         sleep_until(window + WINDOW / 2)
         self.scrapes[window] = Scrape(self.daemon)
 
-    def plant(self, service, number, start):
-        sleep_until(start)
+    def plant(self, service, number, window, place):
+        sleep_until(window + LEAD + place * STAGGER)
         before = Scrape(self.daemon)
         for incident in service.incidents:
             with self.cpu if incident.burns_cpu else nullcontext():
                 truth = incident.plant(service, incident.lengths[number % len(incident.lengths)])
             time.sleep(PAUSE)
             after = Scrape(self.daemon)
-            self.planted.append(
-                Planted(incident, service, self.windows[number], truth, before, after)
-            )
+            self.planted.append(Planted(incident, service, window, truth, before, after))
             before = after
 
     def of(self, incident):

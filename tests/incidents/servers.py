@@ -2,11 +2,10 @@
 
 import socket
 import subprocess
-import time
 from pathlib import Path
 
 from harness.programs import nginx_server, postgres_server, postgres_tools, redis_server
-from incidents.parts import TIMEOUT, Incident, Service, Truth
+from incidents.parts import TIMEOUT, Incident, LineService, Service, Truth, python
 
 # The backend's own clock, from the arrival of the statement to its result.
 TIMES = (
@@ -39,12 +38,10 @@ def behind_transaction(holding, waiting):
     """Plants a statement that waits for a transaction which its client has left open."""
 
     def plant(postgres, seconds):
-        postgres.holder.run(f"BEGIN; {holding}")
-        postgres.victim.send(waiting)
-        time.sleep(seconds)
-        postgres.holder.run("COMMIT")
-        pid, start, end = postgres.victim.row()
-        return Truth(int(pid), float(start), float(end))
+        with postgres.host.services["billing"].holding(holding, seconds) as client:
+            postgres.victim.send(waiting)
+            pid, start, end = postgres.victim.row()
+        return Truth(int(pid), float(start), float(end), client)
 
     return plant
 
@@ -57,30 +54,40 @@ class Postgres(Service):
         Incident(
             "PostgreSQL row lock",
             behind_transaction(
-                "UPDATE stock SET units = units + 1",
+                "charge",
                 f"UPDATE stock SET units = units - 1 RETURNING {TIMES}",
             ),
             "lock",
             "XactLockTableWait",
             "row lock",
+            culprit="call_the_bank",
             # After deadlock_timeout, which is 1 s, the backend wakes to check and then waits on.
             lengths=(0.35, 1.5, 0.28, 0.7),
         ),
         Incident(
             "PostgreSQL table lock",
-            behind_transaction("LOCK TABLE rates", f"SELECT {TIMES} FROM rates"),
+            behind_transaction("reprice", f"SELECT {TIMES} FROM rates"),
             "lock",
             "LockRelationOid",
             "table lock",
+            culprit="call_the_bank",
         ),
     )
 
     def start(self):
         connection = postgres_server(self.cgroup, self.host.folder(self.name))
-        self.holder, self.victim, *_idle = [Session(self.host, connection) for _ in range(8)]
-        self.holder.run("CREATE TABLE stock AS SELECT 0 units; CREATE TABLE rates AS SELECT 1 rate")
+        self.victim, *_idle = [Session(self.host, connection) for _ in range(7)]
+        self.victim.run("CREATE TABLE stock AS SELECT 0 units; CREATE TABLE rates AS SELECT 1 rate")
         load = ("--client=4", "--rate=20", "--time=86400", *connection)
         self.host.spawn(self.host.clients, postgres_tools() / "pgbench", *load)
+
+
+class Billing(LineService):
+    name = "billing"
+    idle = r"\baccept4?\b"
+
+    def start(self):
+        self.listen(python("billing.py"), f"host={self.host.directory / 'postgres'} user=postgres")
 
 
 class Redis(Service):
@@ -125,11 +132,26 @@ class Redis(Service):
     incidents = (Incident("Redis KEYS *", list_keys, "busy", "keysCommand", burns_cpu=True),)
 
 
+class Sessions(Service):
+    """A second Redis, behind Basket."""
+
+    name = "sessions"
+    idle = Redis.idle
+
+    def start(self):
+        self.port = redis_server(self.cgroup, self.host.folder(self.name))
+        self.host.load(self.port, 20, "keep-alive", "INCR visits")
+
+
 class Nginx(Service):
     name = "nginx"
     idle = r"epoll_p?wait|sigsuspend"
 
     def start(self):
-        port = nginx_server(self.cgroup, self.host.folder(self.name))
+        basket = f"http://127.0.0.1:{self.host.services['basket'].port}"
+        proxy = f"location /basket/ {{ proxy_pass {basket}; }}"
+        self.port = nginx_server(self.cgroup, self.host.folder(self.name), proxy)
         request = "GET / HTTP/1.0\r\nAccept-Encoding: gzip\r\n"
-        self.host.load(port, 40, "reconnect", request)
+        self.host.load(self.port, 40, "reconnect", request)
+        for per_second in (4, 7):
+            self.host.load(self.port, per_second, "reconnect", "GET /basket/0 HTTP/1.0\r\n")

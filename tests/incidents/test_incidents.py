@@ -1,6 +1,6 @@
-"""On a realistic host, with default settings, the stalls are the incidents and nothing else.
+"""On a realistic host, with default settings, the stalls are the incidents, with their causes.
 
-All these tests judge one run. INCIDENT_ROUNDS sets its length, in windows.
+All these tests judge one run. INCIDENT_ROUNDS says how often it plants each incident.
 """
 
 import os
@@ -14,6 +14,7 @@ from incidents.run import Run
 from incidents.verdicts import (
     WAITS_FOR_A_CPU,
     allowed_misses,
+    cause_evidence,
     describe,
     evidence,
     find_misses,
@@ -21,6 +22,7 @@ from incidents.verdicts import (
     table,
     tolerance,
     why_idle,
+    why_misattributed,
 )
 from incidents.wall import QUERIES, check_wall
 
@@ -100,13 +102,32 @@ def test_no_idle_wait_is_an_exemplar(run):
 @each()
 def test_the_incident_is_listed(run, misses, incident):
     missed = [planted for planted in run.of(incident) if planted in misses]
-    if len(missed) > allowed_misses(len(run.windows)):
+    if len(missed) > allowed_misses(len(run.of(incident))):
         fail_with([f"{one}: {misses[one]}\n{evidence(run, one)}\n" for one in missed])
 
 
 def test_nineteen_in_twenty_are_listed(run, misses):
     if len(misses) > allowed_misses(len(run.planted)):
         pytest.fail(table(run, misses), pytrace=False)
+
+
+@pytest.fixture(scope="module")
+def wrong_causes(run):
+    found = find_misses(run, why_misattributed)
+    print(f"\n{table(run, found, 'cause')}")
+    return found
+
+
+@each()
+def test_the_cause_is_the_root_thread_in_its_slow_function(run, wrong_causes, incident):
+    wrong = [planted for planted in run.of(incident) if planted in wrong_causes]
+    if len(wrong) > allowed_misses(len(run.of(incident))):
+        fail_with([f"{one}: {wrong_causes[one]}\n{cause_evidence(run, one)}\n" for one in wrong])
+
+
+def test_nineteen_in_twenty_have_their_cause(run, wrong_causes):
+    if len(wrong_causes) > allowed_misses(len(run.planted)):
+        pytest.fail(table(run, wrong_causes, "cause"), pytrace=False)
 
 
 @pytest.mark.parametrize("query", QUERIES)
@@ -133,7 +154,7 @@ def test_excluding_idle_waits_empties_the_idle_cgroups(run):
             assert blocked < limit, f"{service.name}:\n{profile}"
 
 
-@each("lock", "io", "poll", "sleep")
+@each("lock", "io", "poll", "sleep", "park")
 def test_excluding_idle_waits_keeps_the_incident(run, incident):
     planted = run.of(incident)
     lengths = sorted(one.truth.seconds - tolerance(one.truth.seconds) for one in planted)

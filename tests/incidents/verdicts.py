@@ -1,5 +1,6 @@
 """Compares the daemon's stalls with what was planted, and says why one does not match."""
 
+import json
 import re
 from datetime import datetime
 
@@ -77,19 +78,49 @@ def stalls_around(run, planted):
     return run.stalls(pid=planted.truth.pid, **span)
 
 
-def why_missed(run, planted):
-    """Returns None if a stall matches, or else what is wrong with the closest."""
+def closest_stall(run, planted):
+    """Returns what is wrong with the stall that matches best, and that stall."""
     truth = planted.truth
 
     def overlap(stall):
         return min(end_of(stall), truth.end) - max(end_of(stall) - stall["seconds"], truth.start)
 
     candidates = [
-        faults_of(run, planted, stall)
+        (faults_of(run, planted, stall), stall)
         for stall in stalls_around(run, planted)
         if overlap(stall) > truth.seconds / 4 and not why_idle(run, stall)
     ]
-    return "; ".join(min(candidates, key=len, default=["it is not listed"])) or None
+    return min(candidates, key=lambda found: len(found[0]), default=(["it is not listed"], None))
+
+
+def why_missed(run, planted):
+    return "; ".join(closest_stall(run, planted)[0])
+
+
+def why_misattributed(run, planted):
+    """Says what is wrong with the stall's causes, if anything."""
+    culprit, root = planted.incident.culprit, planted.truth.root
+    _, stall = closest_stall(run, planted)
+    if not stall:
+        return "it is not listed"
+    chain = [cause for cause in stall.get("cause", []) if cause["relation"] != "wrote_to_disk"]
+    if not culprit:
+        return "it has a cause, though it held itself up" if chain else None
+    if not chain:
+        return "it has no cause"
+    if chain[-1].get("tid") != root:
+        return f"its root is {chain[-1].get('comm')} {chain[-1].get('tid')}, not {root}"
+    profile = run.daemon.folded(id=stall["id"], view="cause")
+    share = profile.sum(lambda stack: has_function(stack, culprit)) / max(profile.total, 1)
+    return None if share > 0.5 else f"{culprit} is {share:.0%} of view=cause"
+
+
+def cause_evidence(run, planted):
+    _, stall = closest_stall(run, planted)
+    if not stall:
+        return evidence(run, planted)
+    profile = run.daemon.get("/profile", id=stall["id"], view="cause", format="folded")
+    return f"{json.dumps(stall)}\n{profile.text[:4000]}"
 
 
 def evidence(run, planted):
@@ -104,13 +135,13 @@ def evidence(run, planted):
     return "\n".join(lines)
 
 
-def find_misses(run):
-    """Maps each planted stall that was missed to the reason."""
-    return {planted: why for planted in run.planted if (why := why_missed(run, planted))}
+def find_misses(run, judge=why_missed):
+    """Maps each planted stall with which `judge` finds fault to the reason."""
+    return {planted: why for planted in run.planted if (why := judge(run, planted))}
 
 
-def table(run, misses):
-    lines = [f"{'incident':24} found/planted  true lengths"]
+def table(run, misses, heading="found"):
+    lines = [f"{'incident':24} {heading:>5}/planted  true lengths"]
     for incident in INCIDENTS:
         planted = run.of(incident)
         missed = [one for one in planted if one in misses]
@@ -120,7 +151,7 @@ def table(run, misses):
             f"  {min(lengths):.2f} to {max(lengths):.2f} s"
         )
         for one in missed:
-            number = run.windows.index(one.window) + 1
+            number = planted.index(one) + 1
             lines.append(f"    round {number}, {one.truth.seconds:.3f} s: {misses[one]}")
     lines.append(f"{'all':24} {len(run.planted) - len(misses):5}/{len(run.planted)}")
     lines.append(f"The steady load took {run.steady_cores:.2f} cores.")

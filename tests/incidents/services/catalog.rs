@@ -2,7 +2,7 @@
 //! workers share a channel behind a mutex. The reply says when the request began and ended.
 //!
 //!   find ITEM     reads the index, under its RwLock
-//!   reindex MS    holds the write lock for that long, and says "started" once it has it
+//!   reindex MS    holds the write lock for that long, and says "started" and its tid
 //!   reserve ITEM  takes from the stock, under its Mutex
 //!   restock MS    holds that Mutex likewise
 
@@ -26,18 +26,30 @@ fn now() -> f64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs_f64()
 }
 
+fn say_started(mut client: &TcpStream) -> io::Result<()> {
+    let thread = std::fs::read_link("/proc/thread-self")?;
+    let tid = thread.file_name().unwrap().to_string_lossy();
+    client.write_all(format!("started {tid}\n").as_bytes())
+}
+
 // The tests look for these functions in stacks, so none is inlined.
+#[inline(never)]
+fn ask_warehouse(ms: u64) -> u64 {
+    thread::sleep(Duration::from_millis(ms));
+    now() as u64 % 100
+}
+
 #[inline(never)]
 fn find_item(catalog: &Catalog, item: u64) -> u64 {
     catalog.index.read().unwrap().get(&item).copied().unwrap_or(0)
 }
 
 #[inline(never)]
-fn reindex(catalog: &Catalog, mut client: &TcpStream, ms: u64) -> io::Result<u64> {
+fn reindex(catalog: &Catalog, client: &TcpStream, ms: u64) -> io::Result<u64> {
     let mut index = catalog.index.write().unwrap();
-    client.write_all(b"started\n")?;
-    thread::sleep(Duration::from_millis(ms));
-    index.extend((0..ITEMS).map(|item| (item, item * ms)));
+    say_started(client)?;
+    let units = ask_warehouse(ms);
+    index.extend((0..ITEMS).map(|item| (item, item * units)));
     Ok(ITEMS)
 }
 
@@ -50,11 +62,11 @@ fn reserve_item(catalog: &Catalog, item: u64) -> u64 {
 }
 
 #[inline(never)]
-fn restock(catalog: &Catalog, mut client: &TcpStream, ms: u64) -> io::Result<u64> {
+fn restock(catalog: &Catalog, client: &TcpStream, ms: u64) -> io::Result<u64> {
     let mut stock = catalog.stock.lock().unwrap();
-    client.write_all(b"started\n")?;
-    thread::sleep(Duration::from_millis(ms));
-    stock.values_mut().for_each(|left| *left += 100);
+    say_started(client)?;
+    let units = ask_warehouse(ms);
+    stock.values_mut().for_each(|left| *left += units);
     Ok(stock.len() as u64)
 }
 

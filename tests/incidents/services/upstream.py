@@ -1,13 +1,14 @@
-"""Stands for another host's service: upstream.py PORT. It answers the line MS after that long."""
+"""A slow dependency: upstream.py PORT. It answers the line MS after that long, with its tid."""
 
 import asyncio
 import sys
+import threading
 
 
 async def serve(reader, writer):
     async for line in reader:
         await asyncio.sleep(int(line) / 1000)
-        writer.write(b"42\n")
+        writer.write(b"%d\n" % threading.get_native_id())
         await writer.drain()
     writer.close()
 
