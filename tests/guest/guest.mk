@@ -2,7 +2,7 @@
 
 ARM64_ROOT := $(CURDIR)/build/guests/arm64-root
 ARM64_WORKLOADS := $(addprefix build/arm64/workloads/,characters counted_loop futexes \
-	hold_counters own_counters shapes spin split stalls waits)
+	hold_counters own_counters shapes spin split stalls waits causes/busy causes/chain causes/lonely)
 
 .PHONY: arm64-programs
 arm64-programs:
