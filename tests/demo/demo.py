@@ -51,6 +51,15 @@ def start_daemon(cleanup, port, directory, cgroup):
     return daemon
 
 
+def start_shop(cgroup):
+    """The shop forks its database, which gets a cgroup of its own, as if it were a container."""
+    # The cleanup ends them in this order, and Ctrl-C does not, so that the shop reaps its child.
+    pricedb, shop = cgroup.child("pricedb"), cgroup.child("shop")
+    pid = shop.spawn(WORKLOADS / "shop", "pricedb", process_group=0).pid
+    [database] = wait_for(lambda: set(shop.pids()) - {pid}, "the shop's database")
+    pricedb.adopt(database)
+
+
 def show_addresses(port, prometheus):
     exemplars = "api/v1/query_exemplars?" + urlencode({"query": LOCK_WAITS})
     print(f"Flame graph:  http://127.0.0.1:{port}/ui")
@@ -68,7 +77,7 @@ def show_first_stall(prometheus):
     print("\nWaiting for Prometheus to see the shop stall...")
     stall = wait_for(stalls, "a stall; `cpulens doctor` says whether BPF works here")[0]
     print(
-        f"A thread waited {stall.value * 1000:.0f} ms for a lock. Its exemplar leads to the code:"
+        f"A thread waited {stall.value * 1000:.0f} ms for a lock. Its exemplar leads to the cause:"
     )
     print(f"Stall:        {stall.labels['profile_url']}")
 
@@ -83,12 +92,13 @@ def main():
         directory = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="cpulens-demo-")))
         cgroup = Cgroup(f"/{directory.name}")
         cleanup.callback(cgroup.remove)
+        cgroup.favour()
         print(f"Only the cgroup {cgroup.path} is profiled. The data is in {directory}\n")
 
         port = free_port()
         prometheus = cleanup.enter_context(Prometheus(directory, port))
         daemon = start_daemon(cleanup, port, directory, cgroup)
-        cgroup.spawn(WORKLOADS / "shop")
+        start_shop(cgroup)
         show_addresses(port, prometheus)
         show_first_stall(prometheus)
 

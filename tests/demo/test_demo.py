@@ -52,7 +52,7 @@ def session(leader):
 
 
 @pytest.mark.unsanitized("it adds nothing under the sanitizers")
-def test_the_demo_leads_to_its_stall_and_leaves_nothing_behind(demo):
+def test_the_demo_leads_to_its_stalls_cause_and_leaves_nothing_behind(demo):
     output = read_until(demo, "Ctrl-C")
     links = {name: urlsplit(url) for name, url in re.findall(r"(.+): +(http\S+)", output)}
     cgroup, directory = re.search(r"cgroup /(\S+) is .* is in (\S+)", output).groups()
@@ -66,8 +66,10 @@ def test_the_demo_leads_to_its_stall_and_leaves_nothing_behind(demo):
     assert http.request(port, "/ui", uid=SUDO_UID + 1).status == 403
     waited = Folded(http.request(port, "/profile", {"id": stall, "format": "folded"}).ok().text)
     assert waited.share_under("look_up_price") == 1
+    why = http.request(port, "/profile", {"id": stall, "view": "cause", "format": "folded"})
+    assert Folded(why.ok().text).share_under("scan_price_table") > 0.5, why.text
     ran = http.request(port, "/profile?format=folded&group_by=cgroup").ok().text
-    assert {stack[0] for stack in Folded(ran).stacks} == {f"/{cgroup}"}
+    assert {stack[0] for stack in Folded(ran).stacks} == {f"/{cgroup}/shop", f"/{cgroup}/pricedb"}
     assert all(path.exists() for path in made)
     assert len(session(demo.pid)) >= 5
 
