@@ -113,13 +113,20 @@ enum site_flag {
 	SITE_NOT_LOCK = 1 << 7, /* it only looks like a lock to the kernel */
 };
 
-/* Verdicts are in a direct-mapped table. A site that loses its entry is merely unknown again. */
+/* Each site has two places in a table of verdicts. One that loses its entry is merely unknown
+ * again. */
 #define SITE_VERDICTS 32768
 #define SITE_FLAG_BITS 8
 
-static inline __attribute__((always_inline)) __u32 site_verdict_index(__u32 site)
+/* `way` is 0 or 1. */
+static inline __attribute__((always_inline)) __u32 site_verdict_index(__u32 site, __u32 way)
 {
-	return site % SITE_VERDICTS;
+	return (site ^ way << 1) % SITE_VERDICTS;
+}
+
+static inline __attribute__((always_inline)) bool site_verdict_is_of(__u32 entry, __u32 site)
+{
+	return !((entry ^ site) >> SITE_FLAG_BITS);
 }
 
 static inline __attribute__((always_inline)) __u32 site_verdict_entry(__u32 site, __u32 flags)

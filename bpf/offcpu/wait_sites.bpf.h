@@ -29,11 +29,15 @@ static __always_inline __u32 process_site(const struct task_wait *wait, struct t
 }
 
 /* Returns its SITE_ flags, or 0 if it is unknown. */
-static __always_inline __u8 site_verdict(__u32 site)
+__noinline int site_verdict(__u32 site)
 {
-	__u32 entry = site_verdicts[site_verdict_index(site)];
+	for (int way = 0; way < 2; way++) {
+		__u32 entry = site_verdicts[site_verdict_index(site, way)];
 
-	return (entry ^ site_verdict_entry(site, 0)) >> SITE_FLAG_BITS ? 0 : entry;
+		if (site_verdict_is_of(entry, site))
+			return (__u8)entry;
+	}
+	return 0;
 }
 
 static __always_inline __u64 user_ip(struct pt_regs *regs)

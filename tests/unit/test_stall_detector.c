@@ -319,6 +319,20 @@ UNIT_TEST(the_stack_decides_the_reason_and_tells_the_counters_and_the_probes)
 	assert_int_equal(sum->waits[REASON_POLL].buckets[wait_bucket(MS(700))], -1);
 }
 
+UNIT_TEST(a_broken_stack_does_not_keep_a_site_from_being_a_lock)
+{
+	struct frame *marker = frame_new_marker(FRAME_BROKEN);
+	struct digest_input *input = add(1, INNER, REASON_PARK, "main",
+					 (struct count){ .samples = 1, .value = MS(300) });
+
+	stack_unref(input->stack);
+	input->stack = stack_new(&marker, 1);
+	expect_stalls("");
+	sample(1, INNER, REASON_PARK, 300, "main;read_table;pthread_rwlock_rdlock");
+	expect_stalls("lock:300:read_table:rwlock");
+	assert_true(world.flags[INNER >> 8] & SITE_LOCK);
+}
+
 UNIT_TEST(a_python_lock_is_told_from_a_queue_by_python_frames)
 {
 	sample(1, INNER, REASON_PARK, 200, "add@app.py;PyThread_acquire_lock_timed");
@@ -435,6 +449,7 @@ int main(void)
 		DETECTOR_TEST(a_verdict_of_lock_does_not_confirm_itself),
 		DETECTOR_TEST(a_thread_for_each_request_needs_no_home),
 		DETECTOR_TEST(the_stack_decides_the_reason_and_tells_the_counters_and_the_probes),
+		DETECTOR_TEST(a_broken_stack_does_not_keep_a_site_from_being_a_lock),
 		DETECTOR_TEST(a_python_lock_is_told_from_a_queue_by_python_frames),
 		DETECTOR_TEST(the_followers_of_an_idle_leader_are_idle),
 		DETECTOR_TEST(a_slow_turn_is_named_by_what_most_of_its_samples_share),

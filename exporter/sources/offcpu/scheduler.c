@@ -53,8 +53,17 @@ bool scheduler_probes_has_stacks(const struct scheduler_probes *probes)
 void scheduler_probes_set_verdict(struct scheduler_probes *probes, uint32_t site,
 				  unsigned int flags)
 {
-	__atomic_store_n(&probes->skeleton->bss->site_verdicts[site_verdict_index(site)],
-			 site_verdict_entry(site, flags), __ATOMIC_RELAXED);
+	__u32 *verdicts = probes->skeleton->bss->site_verdicts;
+	__u32 *first = &verdicts[site_verdict_index(site, 0)];
+	__u32 *second = &verdicts[site_verdict_index(site, 1)];
+
+	/* Two sites that keep evicting each other by chance soon have a place each. */
+	bool takes_second =
+		!site_verdict_is_of(*first, site) &&
+		(site_verdict_is_of(*second, site) || (*first && (!*second || g_random_boolean())));
+
+	__atomic_store_n(takes_second ? second : first, site_verdict_entry(site, flags),
+			 __ATOMIC_RELAXED);
 }
 
 static void read_accounts(struct scheduler_probes *probes)

@@ -134,7 +134,9 @@ static void decide_by_stack(struct stall_detector *detector, struct wait *wait)
 		reason = REASON_LOCK;
 	else if (reason == REASON_LOCK && (rule->role == ROLE_IDLE || rule->role == ROLE_NOT_LOCK))
 		reason = REASON_PARK;
-	wait->verdict = (struct wait_verdict){ reason, rule->role == ROLE_IDLE, rule };
+	wait->verdict =
+		(struct wait_verdict){ reason, rule->role == ROLE_IDLE, rule,
+				       !stack_is_whole(wait->stack) && rule->role == ROLE_UNKNOWN };
 	wait->is_decided = rule->role == ROLE_IDLE || rule->role == ROLE_WORK ||
 			   (STALL_REASONS >> reason & 1 && !rule->may_guard_queue);
 	wait->place.function = meaning.function ? text_hash(meaning.function) : 0;
@@ -150,7 +152,8 @@ static void decide_by_behaviour(struct stall_detector *detector, struct wait *wa
 	if (place.reason != REASON_LOCK)
 		wait->verdict.is_idle = behaviour_is_idle(detector->behaviour, &place);
 	else if (place.function && behaviour_is_follower(detector->behaviour, &place))
-		wait->verdict = (struct wait_verdict){ REASON_PARK, true, wait->verdict.rule };
+		wait->verdict =
+			(struct wait_verdict){ REASON_PARK, true, .rule = wait->verdict.rule };
 }
 
 /* Tells the counters and the probes, so that they agree with the profile. */

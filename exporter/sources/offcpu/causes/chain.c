@@ -36,8 +36,7 @@ static const char *relation_of(const struct link *link)
 		return RELATION_EXITED;
 	if (link->spell.flags & SPELL_ON_SOCKET || link->spell.kind == ENDER_PEER)
 		return RELATION_REPLIED;
-	return link->reason == REASON_SLEEP || link->reason == REASON_OTHER ? RELATION_SIGNALLED :
-									      RELATION_WOKE;
+	return link->reason == REASON_SLEEP ? RELATION_SIGNALLED : RELATION_WOKE;
 }
 
 static struct stack_meaning spell_meaning(const struct trail *trail, const struct origin *thread,

@@ -211,7 +211,10 @@ unsigned int behaviour_add_verdict(struct behaviour *behaviour, const struct wai
 
 	usage_use(thread_use(behaviour, place), place)->is_idle = verdict->is_idle;
 	*(verdict->is_idle ? &site->idle_ns : &site->active_ns) = behaviour->now_ns;
-	*(verdict->reason == REASON_LOCK ? &site->lock_ns : &site->not_lock_ns) = behaviour->now_ns;
+	if (verdict->reason == REASON_LOCK)
+		site->lock_ns = behaviour->now_ns;
+	else if (!verdict->lacks_frames)
+		site->not_lock_ns = behaviour->now_ns;
 	site->shares_site |= verdict->rule->shares_site;
 
 	bool idle = is_recent(behaviour, site->idle_ns);
@@ -221,7 +224,7 @@ unsigned int behaviour_add_verdict(struct behaviour *behaviour, const struct wai
 		flags |= SITE_SHARED;
 	if (idle && is_recent(behaviour, site->active_ns))
 		flags |= SITE_MIXED;
-	if (!is_recent(behaviour, site->not_lock_ns))
+	if (is_recent(behaviour, site->lock_ns) && !is_recent(behaviour, site->not_lock_ns))
 		flags |= SITE_LOCK;
 	else if (verdict->reason == REASON_PARK && !is_recent(behaviour, site->lock_ns))
 		flags |= SITE_NOT_LOCK;

@@ -89,6 +89,7 @@ struct wait_verdict {
 	enum wait_reason reason;
 	bool is_idle;
 	const struct wait_rule *rule;
+	bool lacks_frames; /* its stack is not whole, so it may be a lock all the same */
 };
 
 /* Takes note of it, and returns the SITE_ flags that the probes should now have for the site. */
