@@ -32,9 +32,8 @@ BUCKET = "cpulens_offcpu_seconds_bucket"
 ACTIVE = "cpulens_cgroup_active_offcpu_seconds_total"
 
 
-def each(*reasons, but=None):
+def each(*reasons):
     chosen = [incident for incident in INCIDENTS if not reasons or incident.reason in reasons]
-    chosen = [incident for incident in chosen if incident.name != but]
     return pytest.mark.parametrize("incident", chosen, ids=lambda incident: incident.name)
 
 
@@ -119,14 +118,13 @@ def wrong_causes(run):
     return found
 
 
-# The chain through nginx stops short of Redis about one time in ten, so it counts only among all.
-TOO_OFTEN_WRONG = "nginx, Python, Redis"
-
-
-@each(but=TOO_OFTEN_WRONG)
+@each()
 def test_the_cause_is_the_root_thread_in_its_slow_function(run, wrong_causes, incident):
-    wrong = [planted for planted in run.of(incident) if planted in wrong_causes]
-    if len(wrong) > allowed_misses(len(run.of(incident))):
+    planted = run.of(incident)
+    wrong = [one for one in planted if one in wrong_causes]
+    # The chain ends at nginx if that is awake when the reply comes, which five rounds can see twice.
+    is_rough = incident.name == "nginx, Python, Redis" and 5 <= len(planted) < 20
+    if len(wrong) > allowed_misses(len(planted)) + is_rough:
         fail_with([f"{one}: {wrong_causes[one]}\n{cause_evidence(run, one)}\n" for one in wrong])
 
 
