@@ -106,11 +106,9 @@ def check_chain(stage, actor, stall, links):
     assert did.total / 1e9 == pytest.approx(stall["seconds"], rel=0.2), did
 
 
-@pytest.fixture(scope="module")
-def chains(shared_stage):
-    """Maps each link to an actor whose chain begins with it, its stall and its links."""
-    stage, plays = shared_stage, {}
-    for place, link in enumerate(CHAINS):
+def play_chains(stage, first_links):
+    plays = {}
+    for place, link in enumerate(first_links):
         work, links = "splice" if link == "kernel" else "sleep", CHAINS[link]
         # They end apart, or in a guest they would spend much of the time waiting for its one CPU.
         plays[link] = stage.actor("chain", work, WAIT_MS * (10 + place) // 10, *links), links
@@ -123,6 +121,17 @@ def chains(shared_stage):
     return {
         link: (actor, stall, links) for (link, (actor, links)), stall in zip(plays.items(), stalls)
     }
+
+
+@pytest.fixture(scope="module")
+def chains(shared_stage):
+    """Maps each link to an actor whose chain begins with it, its stall and its links."""
+    played = play_chains(shared_stage, CHAINS)
+    # While ksoftirqd is at work, it delivers TCP in place of the sender, which leaves only a peer.
+    for link in ("tcp", "epoll") * 2:
+        if any("pid" not in cause for cause in played[link][1].get("cause", [])):
+            played |= play_chains(shared_stage, [link])
+    return played
 
 
 @everywhere

@@ -155,14 +155,15 @@ def test_runnable_time_agrees_with_the_threads_own_clocks(cgroup, watch, undistu
 
 @pytest.mark.guest("amd64-6.12")
 @pytest.mark.long
-def test_a_sleep_is_split_from_the_lateness_after_it(second_cpu, cgroup, watch):
+def test_a_sleep_is_split_from_the_lateness_after_it(second_cpu, cgroup, watch, machine):
     """More threads than CPUs, each burning its slice and then sleeping, so they also migrate."""
     daemon = watch("--collector.offcpu.histogram-reasons=all")
     workload = cgroup.spawn(WORKLOADS / "stalls", "slices", 16, stdout=subprocess.PIPE)
     lived, slept, ran = map(float, workload.stdout.readline().split())
 
     waits = waited(daemon, cgroup)
-    assert waits["sleep"] == pytest.approx(slept, rel=0.05)
+    # A timer fires late, but never early, while an emulator waits for a CPU of its host.
+    assert 0.95 * slept < waits["sleep"] < (1.05 if machine == "host" else 1.25) * slept
     assert waits["runqueue"] == pytest.approx(lived - slept - ran, abs=0.05 * lived)
     assert ran + waits["sleep"] + waits["runqueue"] == pytest.approx(lived, rel=0.05)
 
