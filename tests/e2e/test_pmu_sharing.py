@@ -51,15 +51,20 @@ def test_a_thread_that_counts_itself_gets_its_share(watch):
 @pytest.mark.guest_only("arm64")
 def test_stacks_leave_the_hosts_sample_rate_alone(cgroup, watch):
     """The kernel lowers it by the average of about its last 128 interrupts."""
-    MAX_SAMPLE_RATE.write_text("100000")
     daemon = watch(*ONLY_PMU, "--collector.pmu.events=cycles")
     cgroup.spawn(WORKLOADS / "characters", "add", "touch", stdout=subprocess.DEVNULL)
-    wait_for(
-        lambda: daemon.metrics().total("cpulens_profile_samples_total") > 200,
-        "200 samples",
-        timeout=120,
-        interval=1,
-    )
+
+    def take_samples():
+        def count():
+            return daemon.metrics().total("cpulens_profile_samples_total")
+
+        enough = count() + 200
+        wait_for(lambda: count() > enough, "200 samples", timeout=120, interval=1)
+
+    # The first push the interrupts of earlier tests out of that average.
+    take_samples()
+    MAX_SAMPLE_RATE.write_text("100000")
+    take_samples()
     assert int(MAX_SAMPLE_RATE.read_text()) == 100000
 
     profile = daemon.folded(type="cycles")
