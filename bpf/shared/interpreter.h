@@ -31,3 +31,13 @@ struct interpreted_stack {
 	__u32 n_words, n_groups;
 	__u64 words[UNWIND_MAX_FRAMES]; /* frames, the leaf first, and GROUP_END after each group */
 };
+
+/*
+ * Describes a process whose runtime can unwind and name its own JIT code. The daemon reads it from
+ * that process, so it can be wrong in any way.
+ */
+struct jit_layout {
+	__u64 start_stack; /* as in `struct process_ref`, since its pid can be reused */
+	__u32 runtime_id;
+	__u64 data[40]; /* the runtime's own */
+};

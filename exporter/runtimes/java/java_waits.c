@@ -1,0 +1,40 @@
+/* What HotSpot's frames, and those of Java's own library, say about a wait. */
+#include "exporter/runtimes/java/java_waits.h"
+
+#define CONCURRENT "java.util.concurrent."
+#define LOCKS CONCURRENT "locks."
+
+/* clang-format off */
+static const struct wait_rule rules[] = {
+	/* A pool's idle threads take its queue's lock too. */
+	{ CONCURRENT "ThreadPoolExecutor.getTask", .role = ROLE_IDLE },
+	{ CONCURRENT "ForkJoinPool.awaitWork", .role = ROLE_IDLE },
+	{ "java.lang.ref.Reference.waitForReferencePendingList", .role = ROLE_IDLE },
+	{ "jni_DestroyJavaVM", .role = ROLE_IDLE },
+	{ "CompileQueue::get*", .role = ROLE_IDLE },
+
+	/* These give their lock up, and take it again at the end. */
+	{ "java.lang.Object.wait*", .role = ROLE_NOT_LOCK },
+	{ LOCKS "*ConditionObject.await*", .role = ROLE_NOT_LOCK },
+
+	{ "ObjectMonitor::enter*", ROLE_LOCK, .detail = "monitor" },
+	{ "ObjectMonitor::EnterI*", ROLE_LOCK, .detail = "monitor" },
+	{ LOCKS "ReentrantLock.*ock*", ROLE_LOCK, .detail = "ReentrantLock" },
+	{ LOCKS "ReentrantReadWriteLock$*Lock.*ock*", ROLE_LOCK, .detail = "ReentrantReadWriteLock" },
+	{ LOCKS "StampedLock.acquire*", ROLE_LOCK, .detail = "StampedLock" },
+	{},
+};
+
+static const struct library_pattern libraries[] = {
+	{ .mapping = "[java]", .function = "java.*" },
+	{ .mapping = "[java]", .function = "javax.*" },
+	{ .mapping = "[java]", .function = "jdk.*" },
+	{ .mapping = "[java]", .function = "sun.*" },
+	{ .mapping = "[java]", .file = "" }, /* stubs, and generated classes */
+	{ .mapping = "libjvm.so" }, { .mapping = "libjava.so" }, { .mapping = "libjli.so" },
+	{ .mapping = "libnio.so" }, { .mapping = "libnet.so" },
+	{},
+};
+/* clang-format on */
+
+const struct wait_knowledge java_waits = { rules, libraries };
