@@ -115,6 +115,13 @@ def java_tables():
     return [header + segment + dynamic + table + texts + values + symbols + names]
 
 
+def java_counters():
+    """A block of counters at address 1, which has one."""
+    prologue = struct.pack("<4s4BIIQII", b"\xca\xfe\xc0\xc0", 1, 2, 0, 1, 0, 0, 0, 32, 1)
+    entry = struct.pack("<3I4BI28sQ", 56, 20, 0, ord("J"), 1, 4, 2, 48, b"sun.rt.safepoints", 7)
+    return [b"\0" + prologue + entry]
+
+
 def java_frame():
     """Small numbers everywhere, with the address in the interpreter or in a heap of code."""
     seeds = []
@@ -155,7 +162,7 @@ def replies():
 
 MADE = {
     make.__name__: make for make in (cfi, pclntab, inference, walk, names, interpreter, replies)
-} | {make.__name__: make for make in (java_tables, java_frame)}
+} | {make.__name__: make for make in (java_tables, java_counters, java_frame)}
 
 
 def seeds(target):

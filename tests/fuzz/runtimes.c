@@ -1,6 +1,7 @@
 /* The parsers of what a process says about its own functions, in a file or in its memory. */
 #include "bpf/runtimes/list.h"
 #include "exporter/runtimes/java/java_describe.h"
+#include "exporter/runtimes/java/perf_data.h"
 #include "exporter/runtimes/perf_map/jit_map.h"
 #include "exporter/runtimes/runtime.h"
 #include "tests/fuzz/fuzz.h"
@@ -80,8 +81,20 @@ FUZZ(java_tables)
 	struct java_layout layout;
 	struct error err = {};
 
-	if (!refused(java_describe(&(struct memory){ read_once, &input }, 0, &layout, &err), &err))
+	if (!refused(java_describe(&(struct memory){ read_once, &input }, 0, &layout,
+				   &(struct pause_clock){}, &err),
+		     &err))
 		g_assert_cmpuint(layout.name.width, <=, 8);
+}
+
+/* The block of counters is at address 1. */
+FUZZ(java_counters)
+{
+	struct pause_clock clock;
+
+	perf_data_find_pauses(&(struct memory){ read_once, &input }, 1, &clock);
+	for (int counter = 0; counter < PAUSE_COUNTERS; counter++)
+		g_assert_true(clock.addresses[counter] || !clock.readings[counter]);
 }
 
 static bool read_java(void *input, __u64 address, void *ret, __u32 size_bytes)

@@ -157,6 +157,43 @@ public class Scenes {
         contend(guardBy(stamped.asWriteLock()), guardBy(stamped.asReadLock()));
     }
 
+    static Object[] kept;
+
+    static void collect() {
+        System.gc();
+    }
+
+    /** Full collections of a heap that takes a while to trace. */
+    static void collecting() {
+        kept = new Object[2_000_000];
+        java.util.Arrays.setAll(kept, i -> new int[1]);
+        while (true) {
+            collect();
+            doze(300);
+        }
+    }
+
+    /** Under the parallel collector, C2 leaves no safepoint in a loop that counts an int. */
+    static long dawdle(int rounds) {
+        long sum = 0;
+        for (int i = 0; i < rounds; i++) {
+            sum = sum * 31 + (sum >> 7) + i;
+        }
+        return sum;
+    }
+
+    static void late() {
+        new Thread(() -> {
+            for (int i = 0; ; i++) {
+                sink += dawdle(i < 20_000 ? 1_000 : 500_000_000);
+            }
+        }, "latecomer").start();
+        while (true) {
+            collect();
+            doze(100);
+        }
+    }
+
     static void idle() throws Exception {
         Executors.newFixedThreadPool(2).submit(() -> {}).get();
     }
@@ -169,6 +206,12 @@ public class Scenes {
         switch (arguments[0]) {
             case "nested":
                 nested();
+                break;
+            case "collecting":
+                collecting();
+                break;
+            case "late":
+                late();
                 break;
             case "native":
                 Class.forName("Scenes$Packer");

@@ -2,7 +2,7 @@ PYTHON_VERSIONS := 3.9 3.10 3.11 3.12 3.13
 
 .PHONY: test-javas
 test-javas: ## the tests of Java on OpenJDK 11, 17, 21 and 25, with each collector
-	JAVAS="11 17 21 25" JAVA_COLLECTORS="G1 Parallel Z" $(SUBMAKE) test TESTS=tests/runtimes/test_java.py
+	JAVAS="11 17 21 25" JAVA_COLLECTORS="G1 Parallel Z" $(SUBMAKE) test TESTS='$(wildcard tests/runtimes/test_java*.py)'
 
 .PHONY: python-layouts
 python-layouts: ## write the table of CPython's offsets again, from conda-forge's headers

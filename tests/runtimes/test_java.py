@@ -2,16 +2,13 @@
 
 import os
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
 from scenes import FAST, advice, start
 
-from harness.paths import ROOT, WORKLOADS
 from harness.pprof import pprof
 from harness.sampling import await_stack, holds, share_error, steady
-from harness.skips import need_micromamba
 from harness.waiting import wait_for
 
 SCENES = Path(__file__).with_name("Scenes.java")
@@ -22,17 +19,6 @@ NESTED = (
 LOCKS = {"monitor", "ReentrantLock", "ReentrantReadWriteLock", "StampedLock"}
 
 pytestmark = pytest.mark.long
-
-
-@pytest.fixture(params=os.environ.get("JAVAS", "17 25").split())
-def java(request):
-    """The start of a command. 17 is Debian's, and the others are conda-forge's."""
-    program = "java"
-    if request.param != "17":
-        need_micromamba()
-        subprocess.run([SCENES.with_name("fetch_java.sh"), request.param], check=True)
-        program = ROOT / "build/javas" / request.param / "lib/jvm/bin/java"
-    return (program, "-Xmx256m", "-XX:-UsePerfData", "-cp", WORKLOADS)
 
 
 def assert_nearly_all(profile, test):

@@ -22,6 +22,7 @@ ADDRESS = 0x10000000
 @pytest.mark.long
 def test_node_in_namespaces_of_its_own(cgroup, watch, contain, tmp_path):
     daemon = watch(FAST)
+    (tmp_path / "tmp").mkdir()
     shutil.copy(HOT_JS, tmp_path / "tmp")
     pid = contain("env", "--chdir=/tmp", "node", *NODE_FLAGS, "hot.js", tmp=tmp_path / "tmp")
     assert (tmp_path / "tmp/perf-1.map").exists()
@@ -72,7 +73,7 @@ def is_unnamed(daemon, **params):
 def test_a_later_entry_replaces_an_earlier_one(watch, contain, tmp_path):
     """The stack stays the very same throughout."""
     daemon = watch(FAST)
-    contain(WORKLOADS / "jit")
+    contain(WORKLOADS / "jit", tmp=tmp_path / "tmp")
     with open(tmp_path / "tmp/perf-1.map", "w", buffering=1) as file:
         file.write("not an entry\n" + entry("older") + entry("first"))
         await_stack(daemon, "main", "first")
@@ -87,13 +88,13 @@ def test_a_later_entry_replaces_an_earlier_one(watch, contain, tmp_path):
 def test_a_map_that_is_not_the_process_s_own_is_not_read(cgroup, watch, contain, tmp_path):
     daemon = watch(FAST)
     path, elsewhere = tmp_path / "tmp/perf-1.map", tmp_path / "elsewhere"
-    contain(WORKLOADS / "jit")
+    contain(WORKLOADS / "jit", tmp=tmp_path / "tmp")
     path.write_text(entry("predecessor"))
     await_stack(daemon, "main", "predecessor")
     cgroup.kill()
     wait_for(lambda: time.time() > path.stat().st_mtime + 0.1, "the file to age")
 
-    pid = contain(WORKLOADS / "jit")
+    pid = contain(WORKLOADS / "jit", tmp=tmp_path / "tmp")
     assert is_unnamed(daemon, pid=pid), "the last process with this pid wrote it"
 
     shutil.chown(path, "nobody")

@@ -46,7 +46,8 @@ static int java_describe_process(int process_fd, struct jit_layout *ret, struct 
 	if (fd < 0)
 		return error_set(err, -errno, "cannot read the JVM's memory: %m");
 
-	int r = java_describe(&(struct memory){ read_memory, &fd }, base, layout, err);
+	int r = java_describe(&(struct memory){ read_memory, &fd }, base, layout, &ret->pauses,
+			      err);
 
 	layout->salt = (uint64_t)g_random_int() << 32 | g_random_int();
 	return r ?: 1;

@@ -2,7 +2,10 @@
 
 #include <errno.h>
 
+#include "exporter/runtimes/java/perf_data.h"
+
 #define FIRST_WITHOUT_ZERO_BYTES 20
+#define FIRST_TIMING_ARRIVAL_APART 13
 
 struct description {
 	const struct memory *memory;
@@ -159,7 +162,7 @@ static bool has_started(struct description *jvm)
 }
 
 int java_describe(const struct memory *memory, uint64_t base, struct java_layout *ret,
-		  struct error *err)
+		  struct pause_clock *ret_pauses, struct error *err)
 {
 	AUTO(vm_structs_free) struct vm_structs *structs = vm_structs_read(memory, base);
 	struct description jvm = { memory, .structs = structs };
@@ -170,6 +173,8 @@ int java_describe(const struct memory *memory, uint64_t base, struct java_layout
 	describe_blobs(&jvm, ret);
 	describe_methods(&jvm, ret);
 	describe_code(&jvm, ret);
+	perf_data_find_pauses(memory, read_field(&jvm, 0, "PerfMemory::_prologue"), ret_pauses);
+	ret_pauses->total_lacks_arrival = version >= FIRST_TIMING_ARRIVAL_APART;
 	if (jvm.missing)
 		return error_set(err, -ENOTSUP,
 				 "this JVM's tables lack %s, which OpenJDK 11, 17, 21 and 25 have",

@@ -11,4 +11,4 @@
  * if its tables lack something. It leaves `salt` 0.
  */
 int java_describe(const struct memory *memory, uint64_t base, struct java_layout *ret,
-		  struct error *err);
+		  struct pause_clock *ret_pauses, struct error *err);

@@ -2,6 +2,8 @@
 #include "exporter/runtimes/java/java_waits.h"
 
 #define CONCURRENT "java.util.concurrent."
+#define BACKGROUND ROLE_IDLE, .is_background = true, .caller = "libjvm.so"
+#define COLLECTOR BACKGROUND, .collects = true
 #define LOCKS CONCURRENT "locks."
 
 /* clang-format off */
@@ -11,7 +13,24 @@ static const struct wait_rule rules[] = {
 	{ CONCURRENT "ForkJoinPool.awaitWork", .role = ROLE_IDLE },
 	{ "java.lang.ref.Reference.waitForReferencePendingList", .role = ROLE_IDLE },
 	{ "jni_DestroyJavaVM", .role = ROLE_IDLE },
-	{ "CompileQueue::get*", .role = ROLE_IDLE },
+
+	{ "VMThread::run", COLLECTOR },
+	{ "WorkerThread::run", COLLECTOR },
+	{ "*GangWorker::loop", COLLECTOR },
+	{ "*GangWorker::run", COLLECTOR },
+	{ "GCTaskThread::run", COLLECTOR },
+	{ "ConcurrentGCThread::run", BACKGROUND },
+	{ "CompileBroker::compiler_thread_loop", BACKGROUND },
+	{ "WatcherThread::run", BACKGROUND },
+	{ "ServiceThread::service_thread_entry", BACKGROUND },
+	{ "MonitorDeflationThread::monitor_deflation_thread_entry", BACKGROUND },
+
+	{ "ZPageAllocator::alloc_page_stall", ROLE_GC, .detail = "allocation stall" },
+	{ "ZPageAllocator::alloc_page_blocking", ROLE_GC, .detail = "allocation stall" },
+	{ "VMThread::execute", ROLE_GC, .is_in_pause = true, .asks_for_pause = true },
+	{ "SafepointSynchronize::block", ROLE_GC, .is_in_pause = true },
+	/* These wait for the heap's lock, which whoever asked for the pause holds. */
+	{ "MemAllocator::allocate", ROLE_GC, .is_in_pause = true },
 
 	/* These give their lock up, and take it again at the end. */
 	{ "java.lang.Object.wait*", .role = ROLE_NOT_LOCK },

@@ -260,7 +260,7 @@ static const struct collector_flag offcpu_flags[] = {
 	{
 		.name = "histogram-reasons",
 		.placeholder = "REASONS",
-		.default_value = "runqueue,throttled,lock,disk",
+		.default_value = "runqueue,throttled,lock,disk,gc",
 		.help = "The reasons for waiting that get a histogram, with commas between, or all.",
 	},
 	{

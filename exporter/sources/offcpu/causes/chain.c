@@ -100,7 +100,7 @@ static enum wait_reason describe(const struct trail *trail, const struct hop *ho
 	}
 
 	struct stack_meaning meaning = spell_meaning(trail, origin, wait, &cause->stack);
-	enum wait_reason reason = spell_final_reason(wait, meaning.rule);
+	enum wait_reason reason = rule_reason(meaning.rule, wait->reason);
 	g_autofree char *function = g_strdup(meaning.function);
 
 	if (wait->kind == ENDER_CPU && hop->ticks->len) {
@@ -239,7 +239,10 @@ static void follow(struct trail *trail, const struct link *link)
 	if (trail->causes->len >= MAX_CAUSES || !link->stretch.weight_ns ||
 	    link->spell.flags & SPELL_TIMED_OUT)
 		return;
-	if (link->spell.kind == ENDER_THREAD) {
+	if (link->reason == REASON_GC) {
+		rivals_add_collector(trail->inquiry, link->waiter->pid, link->stretch,
+				     trail->causes);
+	} else if (link->spell.kind == ENDER_THREAD) {
 		follow_thread(trail, link);
 	} else if (link->spell.kind == ENDER_CPU) {
 		follow_contest(trail, link);
