@@ -17,9 +17,9 @@ bool jit_layouts_free(struct jit_layouts *layouts);
 
 /* Returns NULL if the process has none so far, and starts to examine it if that is due. */
 const struct jit_layout *jit_layouts_find(struct jit_layouts *layouts,
-					  const struct process_ref *process);
+					  const struct process_ref *ref);
 /* Whether its first examination is under way. */
-bool jit_layouts_expects(struct jit_layouts *layouts, const struct process_ref *process);
+bool jit_layouts_expects(struct jit_layouts *layouts, const struct process_ref *ref);
 
 /* Returns whether any examination has ended since the last call. */
 bool jit_layouts_progress(struct jit_layouts *layouts);

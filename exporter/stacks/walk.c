@@ -204,7 +204,7 @@ static bool knows_frame(void *attempt, __u64 frame)
 }
 
 /* A copy has only the stack, and a runtime needs its own structures too. */
-static int unwind_jit_frame(struct unwind_walk *state, void *env)
+static int unwind_jit_frame(struct unwind_walk *walk, void *env)
 {
 	struct attempt *attempt = env;
 	const struct walk_ops *ops = attempt->ops;
@@ -218,7 +218,7 @@ static int unwind_jit_frame(struct unwind_walk *state, void *env)
 		return UNWIND_JIT_UNKNOWN;
 	return runtimes_unwind_frame(&attempt->jit_state,
 				     &(struct jit_walk){ ops->seed, (uintptr_t)&reader, *layout },
-				     state);
+				     walk);
 }
 
 static void walk_interpreter(struct attempt *attempt)

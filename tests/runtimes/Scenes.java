@@ -194,6 +194,35 @@ public class Scenes {
         }
     }
 
+    static long descend(int depth, Runnable atBottom) {
+        if (depth > 1) {
+            return descend(depth - 1, atBottom) + 1;
+        }
+        atBottom.run();
+        return 0;
+    }
+
+    /** Spins that many calls deep. Each time that it sleeps, a virtual thread leaves its carrier. */
+    static void deep(int depth, boolean sleeps) {
+        while (true) {
+            descend(depth, () -> {
+                for (int i = 0; i < 100; i++) {
+                    sink += spin(20_000);
+                }
+                if (sleeps) {
+                    doze(1);
+                    sink += spin(2_000_000);
+                }
+            });
+        }
+    }
+
+    static void virtual() throws Exception {
+        Runnable task = () -> deep(20, true);
+        Thread.class.getMethod("startVirtualThread", Runnable.class).invoke(null, task);
+        doze(Long.MAX_VALUE);
+    }
+
     static void idle() throws Exception {
         Executors.newFixedThreadPool(2).submit(() -> {}).get();
     }
@@ -209,6 +238,12 @@ public class Scenes {
                 break;
             case "collecting":
                 collecting();
+                break;
+            case "deep":
+                deep(Integer.parseInt(arguments[1]), false);
+                break;
+            case "virtual":
+                virtual();
                 break;
             case "late":
                 late();

@@ -74,6 +74,19 @@ def test_a_class_never_has_the_name_of_one_that_was_unloaded(cgroup, watch, java
         assert profile.under(f"Scenes.run{own}", f"Scenes$Guest{other}.run") == 0, profile
 
 
+@pytest.mark.parametrize("java", ["25"], indirect=True)
+def test_a_running_virtual_thread_has_its_own_frames(cgroup, watch, java):
+    """Once it has slept, its callers stay on the heap until it returns to them."""
+    daemon = watch(FAST)
+    start(cgroup, *java, "Scenes", "virtual")
+
+    profile = steady(daemon, 1000, "Scenes.deep", "Scenes.spin", function="Scenes.spin")
+    assert_nearly_all(
+        profile, lambda s: holds(s, "jdk.internal.vm.Continuation.run", "Scenes.spin")
+    )
+    assert profile.share_under("Scenes.deep", "Scenes.descend", "Scenes.spin") > 0.1, profile
+
+
 def test_threads_that_never_wake_have_their_frames_and_no_stalls(cgroup, watch, java):
     start(cgroup, *java, "Scenes", "idle")
     daemon = watch()

@@ -6,4 +6,4 @@
 
 #define JAVA_KIND "java"
 
-struct frame *java_symbolize_frame(const struct record_interpreted *record);
+struct frame *java_symbolize_frame(const struct record_interpreted *head);
