@@ -34,6 +34,22 @@ struct java_heap {
 	__u64 segment_map;
 };
 
+/* For the daemon alone. An offset that a version lacks is 0, and so is `list` if it is unknown. */
+struct java_threads_layout {
+	__u64 list; /* the variable that has the list of threads, or else the first of them */
+	__u16 list_length, list_items, next;
+	__u16 object, os_thread, tid, stack_end, stack_bytes;
+	__u16 pending_monitor, owner_id, lock_stack, lock_stack_top;
+	__u16 monitor_owner, monitor_object;
+
+	/* The heap, and the fields of its objects. */
+	__u64 narrow_base;
+	__u8 narrow_shift;
+	bool has_narrow_references, has_shifted_references, has_handles;
+	__u16 header_bytes, array_items;
+	__u16 name, park_blocker, string_bytes, string_coder;
+};
+
 /* What Java keeps in the `data` of a struct jit_layout. */
 struct __attribute__((may_alias)) java_layout {
 	__u64 salt; /* tells its frames from those at the same addresses in other processes */
@@ -55,6 +71,8 @@ struct __attribute__((may_alias)) java_layout {
 	__u16 class_name, class_source;
 	__u16 symbol_length, symbol_text;
 	__u16 excluded_bytes; /* from 20 on, its compressed numbers avoid the byte 0 */
+
+	struct java_threads_layout threads;
 };
 
 _Static_assert(sizeof(struct java_layout) <= sizeof(((struct jit_layout *)0)->data), "too large");

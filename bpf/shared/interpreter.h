@@ -63,6 +63,6 @@ struct pause_clock {
 struct jit_layout {
 	__u64 start_stack; /* as in `struct process_ref`, since its pid can be reused */
 	__u32 runtime_id;
-	__u64 data[40]; /* the runtime's own */
+	__u64 data[44]; /* the runtime's own */
 	struct pause_clock pauses;
 };

@@ -40,6 +40,14 @@ static const struct runtime *runtime_of(uint32_t id)
 	return &none;
 }
 
+void runtimes_list_threads(int process_fd, const struct jit_layout *layout, GArray *ret)
+{
+	const struct runtime *runtime = runtime_of(layout->runtime_id);
+
+	if (runtime->list_threads)
+		runtime->list_threads(process_fd, layout, ret);
+}
+
 int runtimes_unwind_frame(void **state, struct jit_walk *jit, struct unwind_walk *walk)
 {
 	const struct runtime *runtime = runtime_of(jit->layout.runtime_id);

@@ -40,6 +40,15 @@ struct surveyed_process {
 	bool has_jit_names;	    /* some runtime's has_jit_names() is true of it */
 };
 
+#define RUNTIME_MAX_THREADS 8192
+
+/* A thread as its runtime knows it. The ids are those in its own pid namespace. */
+struct runtime_thread {
+	uint32_t tid;
+	uint32_t lock_owner_tid; /* who holds the runtime's lock that it waits for, or 0 */
+	char name[128];		 /* in UTF-8, or empty */
+};
+
 struct runtime {
 	const char *name;
 	const char *frame_kind; /* of the frames that it symbolizes */
@@ -63,6 +72,8 @@ struct runtime {
 	 */
 	int (*describe_process)(int process_fd, struct jit_layout *ret, struct error *err);
 	int (*unwind_frame)(void *state, struct jit_walk *jit, struct unwind_walk *walk);
+	/* Optional. Appends each `struct runtime_thread` of such a process. It may block. */
+	void (*list_threads)(int process_fd, const struct jit_layout *layout, GArray *ret);
 
 	/* Takes a record from either walk. Its content comes from the process, so do not trust it.
 	 */
@@ -100,6 +111,7 @@ int runtimes_find_interpreter(const struct elf_file *file, struct interpreter *r
 
 /* The same for a process, by its directory in procfs. It leaves `start_stack` 0. */
 int runtimes_describe_process(int process_fd, struct jit_layout *ret, struct error *err);
+void runtimes_list_threads(int process_fd, const struct jit_layout *layout, GArray *ret);
 /* Returns an `enum unwind_jit`. `*state` starts as NULL, and the caller frees it after the walk. */
 int runtimes_unwind_frame(void **state, struct jit_walk *jit, struct unwind_walk *walk);
 

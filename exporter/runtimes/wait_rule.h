@@ -27,6 +27,7 @@ struct wait_rule {
 	bool may_guard_queue;
 	/* Its memory has the id of the thread that holds it: see bpf/offcpu/wait_owners.bpf.h. */
 	bool records_owner;
+	bool runtime_knows_owner; /* or else its runtime's list_threads() gives that thread */
 	/* A thread that runs code in the file which takes this lock must be holding it. */
 	bool guards_its_file;
 	/* With ROLE_GC: it waits for a stop of the world, which is one stall for all threads. */

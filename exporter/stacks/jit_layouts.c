@@ -34,6 +34,7 @@ struct jit_layouts {
 	int procfs_fd;
 	struct work_queue *queue;
 	GHashTable *processes; /* by `ref` */
+	GHashTable *described; /* some of those, by pid */
 	bool has_news;
 };
 
@@ -53,8 +54,11 @@ struct jit_layouts *jit_layouts_new(struct probes *probes, int procfs_fd,
 	struct jit_layouts *layouts = g_new(struct jit_layouts, 1);
 
 	*layouts = (struct jit_layouts){
-		probes, procfs_fd, work_queue_new("jit-layouts", NULL, queues),
-		.processes = g_hash_table_new_full(ref_hash, ref_equal, NULL, g_free)
+		probes,
+		procfs_fd,
+		work_queue_new("jit-layouts", NULL, queues),
+		.processes = g_hash_table_new_full(ref_hash, ref_equal, NULL, g_free),
+		.described = g_hash_table_new(NULL, NULL),
 	};
 	return layouts;
 }
@@ -63,6 +67,7 @@ bool jit_layouts_free(struct jit_layouts *layouts)
 {
 	if (!work_queue_free(layouts->queue))
 		return false;
+	g_hash_table_unref(layouts->described);
 	g_hash_table_unref(layouts->processes);
 	g_free(layouts);
 	return true;
@@ -91,6 +96,8 @@ static void job_finish(struct job *job)
 	if (process->result > 0) {
 		process->layout = process->found;
 		process->layout.start_stack = process->ref.start_stack;
+		g_hash_table_insert(layouts->described, GUINT_TO_POINTER(process->ref.pid),
+				    process);
 		bpf_map_update_elem(probes_map_fd(layouts->probes, "jit_layouts"),
 				    &(__u32){ process->ref.pid }, &process->layout, 0);
 	} else if (process->result == -ENOTSUP) {
@@ -130,6 +137,17 @@ const struct jit_layout *jit_layouts_find(struct jit_layouts *layouts,
 	return process->layout.runtime_id ? &process->layout : NULL;
 }
 
+const struct jit_layout *jit_layouts_of_pid(const struct jit_layouts *layouts, uint32_t pid,
+					    struct process_ref *ret_ref)
+{
+	const struct process *process =
+		g_hash_table_lookup(layouts->described, GUINT_TO_POINTER(pid));
+
+	if (process)
+		*ret_ref = process->ref;
+	return process ? &process->layout : NULL;
+}
+
 bool jit_layouts_expects(struct jit_layouts *layouts, const struct process_ref *ref)
 {
 	const struct process *process = g_hash_table_lookup(layouts->processes, ref);
@@ -152,6 +170,8 @@ static void withdraw(const struct process *process)
 	__u32 pid = process->ref.pid;
 	struct jit_layout entry;
 
+	if (g_hash_table_lookup(process->layouts->described, GUINT_TO_POINTER(pid)) == process)
+		g_hash_table_remove(process->layouts->described, GUINT_TO_POINTER(pid));
 	if (bpf_map_lookup_elem(fd, &pid, &entry) == 0 &&
 	    entry.start_stack == process->ref.start_stack)
 		bpf_map_delete_elem(fd, &pid);

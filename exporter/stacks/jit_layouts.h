@@ -18,6 +18,9 @@ bool jit_layouts_free(struct jit_layouts *layouts);
 /* Returns NULL if the process has none so far, and starts to examine it if that is due. */
 const struct jit_layout *jit_layouts_find(struct jit_layouts *layouts,
 					  const struct process_ref *ref);
+/* The latest process with that pid that has a layout, or NULL. It may have exited. */
+const struct jit_layout *jit_layouts_of_pid(const struct jit_layouts *layouts, uint32_t pid,
+					    struct process_ref *ret_ref);
 /* Whether its first examination is under way. */
 bool jit_layouts_expects(struct jit_layouts *layouts, const struct process_ref *ref);
 

@@ -40,6 +40,7 @@ struct stacks {
 	struct file_symbols *symbols;
 	struct jit_names *jit;
 	struct jit_layouts *layouts;
+	struct runtime_threads *threads;
 	struct symbolizer *symbolizer;
 	struct trace_cache *traces;
 	struct stack_copies *copies;
@@ -225,7 +226,8 @@ static void assemble(struct stacks *stacks, const struct collector_host *host, i
 		walks_new(&(struct walk_tools){ stacks->probes, stacks->files, stacks->symbolizer,
 						stacks->reader, stacks->layouts });
 	stacks->offcpu_threads = offcpu_threads_new(stacks->walks);
-	stacks->samples = raw_samples_new(stacks->probes, stacks->cgroups);
+	stacks->threads = runtime_threads_new(stacks->layouts, stacks->reader);
+	stacks->samples = raw_samples_new(stacks->probes, stacks->cgroups, stacks->threads);
 }
 
 static void warn_of(const char *problem)
@@ -269,6 +271,7 @@ void stacks_free(struct stacks *stacks)
 
 	bool ended = jit_names_free(stacks->jit);
 
+	runtime_threads_free(stacks->threads);
 	ended &= jit_layouts_free(stacks->layouts);
 	ended &= file_cache_stop(stacks->files);
 	symbolizer_free(stacks->symbolizer);
@@ -344,6 +347,7 @@ void stacks_progress(struct stacks *stacks)
 		stacks->tick_due_ns = stacks->now_ns + TICK_NS;
 		file_cache_tick(stacks->files, stacks->now_ns);
 		jit_layouts_tick(stacks->layouts);
+		runtime_threads_tick(stacks->threads);
 	}
 	finish_loads(stacks);
 	if (ticks || symbolizer_is_full(stacks->symbolizer)) {
@@ -434,6 +438,11 @@ bool stacks_read_word(struct stacks *stacks, const struct origin *thread, uint64
 		return false;
 	memcpy(ret, g_array_index(pages, struct record_copy_page, 0).bytes + offset, sizeof(*ret));
 	return true;
+}
+
+uint32_t stacks_lock_owner(struct stacks *stacks, const struct origin *thread)
+{
+	return runtime_threads_lock_owner(stacks->threads, thread);
 }
 
 struct file_cache_usage stacks_files_usage(const struct stacks *stacks)

@@ -63,5 +63,7 @@ struct labels *stacks_labels(struct stacks *stacks, const struct origin *origin)
 /* Reads an aligned word of a thread's memory, as process_reader.h does. */
 bool stacks_read_word(struct stacks *stacks, const struct origin *thread, uint64_t address,
 		      uint32_t *ret);
+/* See runtime_threads_lock_owner(). */
+uint32_t stacks_lock_owner(struct stacks *stacks, const struct origin *thread);
 
 struct file_cache_usage stacks_files_usage(const struct stacks *stacks);

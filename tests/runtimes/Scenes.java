@@ -223,6 +223,28 @@ public class Scenes {
         doze(Long.MAX_VALUE);
     }
 
+    static void cross(String name, Guard first, Guard second) {
+        new Thread(() -> first.around(() -> {
+            doze(500);
+            checkout(second);
+        }), name).start();
+    }
+
+    /** Each holds a monitor or a lock, and wants the other's. */
+    static void deadlock() {
+        Object monitor = new Object();
+        Guard synchronizing = section -> {
+            synchronized (monitor) {
+                section.run();
+            }
+        };
+        Guard locking = guardBy(new ReentrantLock());
+
+        cross("holder of the monitor", synchronizing, locking);
+        cross("holder of the lock \u2116 1", locking, synchronizing);
+        doze(Long.MAX_VALUE);
+    }
+
     static void idle() throws Exception {
         Executors.newFixedThreadPool(2).submit(() -> {}).get();
     }
@@ -244,6 +266,9 @@ public class Scenes {
                 break;
             case "virtual":
                 virtual();
+                break;
+            case "deadlock":
+                deadlock();
                 break;
             case "late":
                 late();

@@ -112,3 +112,22 @@ def test_each_lock_is_a_stall_whose_cause_is_its_holder(cgroup, watch, java):
         return {stall.get("detail") for stall in stalls if is_explained(stall)}
 
     wait_for(lambda: explained() == LOCKS, "a stall for each lock", interval=1)
+
+
+@pytest.mark.parametrize("collector", ["G1", "Z"])
+def test_a_deadlock_is_a_cycle_of_threads_with_their_whole_names(watch, java, contain, collector):
+    daemon = watch()
+    flags = ("-XX:+UnlockExperimentalVMOptions", f"-XX:+Use{collector}GC")
+    contain(*java, *flags, "Scenes", "deadlock")
+    one, other = "holder of the monitor", "holder of the lock \N{NUMERO SIGN} 1"
+
+    def cycles():
+        stalls = daemon.get("/api/v1/stalls", reason="lock").ok().json()["stalls"]
+        return {
+            (stall["thread"], stall["detail"], *(cause["thread"] for cause in stall["cause"]))
+            for stall in stalls
+            if stall.get("deadlock")
+        }
+
+    expected = {(one, "ReentrantLock", other, one), (other, "monitor", one, other)}
+    wait_for(lambda: cycles() >= expected, "both sides of the cycle", interval=0.5, timeout=15)

@@ -8,6 +8,7 @@
 #include "bpf/runtimes/java.h"
 #include "exporter/runtimes/java/java_describe.h"
 #include "exporter/runtimes/java/java_frames.h"
+#include "exporter/runtimes/java/java_threads.h"
 #include "exporter/runtimes/java/java_waits.h"
 #include "exporter/runtimes/procfs.h"
 #include "exporter/runtimes/runtime.h"
@@ -53,6 +54,14 @@ static int java_describe_process(int process_fd, struct jit_layout *ret, struct 
 	return r ?: 1;
 }
 
+static void java_list_threads(int process_fd, const struct jit_layout *layout, GArray *ret)
+{
+	AUTO_CLOSE int fd = openat(process_fd, "mem", O_RDONLY | O_CLOEXEC);
+
+	java_threads_list(&(struct memory){ read_memory, &fd },
+			  &((const struct java_layout *)layout->data)->threads, ret);
+}
+
 static int java_unwind_frame(void *state, struct jit_walk *jit, struct unwind_walk *walk)
 {
 	return java_unwind(state, jit, walk);
@@ -96,6 +105,7 @@ const struct runtime java_runtime = {
 	.name = "Java",
 	.frame_kind = JAVA_KIND,
 	.describe_process = java_describe_process,
+	.list_threads = java_list_threads,
 	.state_bytes = sizeof(struct java_state),
 	.unwind_frame = java_unwind_frame,
 	.symbolize_frame = java_symbolize_frame,

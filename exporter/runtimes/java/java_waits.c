@@ -4,6 +4,7 @@
 #define CONCURRENT "java.util.concurrent."
 #define BACKGROUND ROLE_IDLE, .is_background = true, .caller = "libjvm.so"
 #define COLLECTOR BACKGROUND, .collects = true
+#define OWNED_LOCK ROLE_LOCK, .runtime_knows_owner = true
 #define LOCKS CONCURRENT "locks."
 
 /* clang-format off */
@@ -36,10 +37,10 @@ static const struct wait_rule rules[] = {
 	{ "java.lang.Object.wait*", .role = ROLE_NOT_LOCK },
 	{ LOCKS "*ConditionObject.await*", .role = ROLE_NOT_LOCK },
 
-	{ "ObjectMonitor::enter*", ROLE_LOCK, .detail = "monitor" },
-	{ "ObjectMonitor::EnterI*", ROLE_LOCK, .detail = "monitor" },
-	{ LOCKS "ReentrantLock.*ock*", ROLE_LOCK, .detail = "ReentrantLock" },
-	{ LOCKS "ReentrantReadWriteLock$*Lock.*ock*", ROLE_LOCK, .detail = "ReentrantReadWriteLock" },
+	{ "ObjectMonitor::enter*", OWNED_LOCK, .detail = "monitor" },
+	{ "ObjectMonitor::EnterI*", OWNED_LOCK, .detail = "monitor" },
+	{ LOCKS "ReentrantLock.*ock*", OWNED_LOCK, .detail = "ReentrantLock" },
+	{ LOCKS "ReentrantReadWriteLock$*Lock.*ock*", OWNED_LOCK, .detail = "ReentrantReadWriteLock" },
 	{ LOCKS "StampedLock.acquire*", ROLE_LOCK, .detail = "StampedLock" },
 	{},
 };

@@ -52,8 +52,13 @@ static struct spell open_spell(const struct trail *trail, const struct open_thre
 	struct spell spell = thread->seen.wait;
 	AUTO(stack_unref) struct stack *stack = NULL;
 
-	if (thread->owner_tid &&
-	    spell_meaning(trail, &thread->seen.past.origin, &spell, &stack).rule->records_owner) {
+	if (!thread->owner_tid)
+		return spell;
+
+	const struct wait_rule *rule =
+		spell_meaning(trail, &thread->seen.past.origin, &spell, &stack).rule;
+
+	if (thread->runtime_knows_owner ? rule->runtime_knows_owner : rule->records_owner) {
 		spell.kind = ENDER_THREAD;
 		spell.by.thread = (struct waker){ .tid = thread->owner_tid };
 	}
