@@ -93,9 +93,10 @@ __noinline int pause_look(struct task_wait *wait, __u64 now_ns)
 		.count.longest = { .length_ns = length_ns, .end_ns = now_ns },
 	};
 
-	/* The first may have been under way when its kind would have shown. */
-	if (!clock->ended_ns && !record.count.woken)
+	/* Its kind may have shown before the first reading, or been taken for the last pause's. */
+	if ((!clock->ended_ns || clock->has_merged) && !record.count.woken)
 		record.count.woken = PAUSE_KIND_UNKNOWN;
+	clock->has_merged = growth[PAUSE_BEGUN] > 1;
 	clock->arrival_ns = clock->arrival_ns ? growth[PAUSE_ARRIVAL_NS] : 0;
 	clock->ended_ns = now_ns;
 	pause_count(wait->series, length_ns);

@@ -45,7 +45,7 @@ struct java_threads_layout {
 	/* The heap, and the fields of its objects. */
 	__u64 narrow_base;
 	__u8 narrow_shift;
-	bool has_narrow_references, has_shifted_references, has_handles;
+	__u8 has_narrow_references, has_shifted_references, has_handles;
 	__u16 header_bytes, array_items;
 	__u16 name, park_blocker, string_bytes, string_coder;
 };

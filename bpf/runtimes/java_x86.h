@@ -63,6 +63,8 @@ UNWIND_NOINLINE int java_set_entry_rule(const struct jit_walk *jit, struct unwin
 
 UNWIND_INLINE __u32 java_code_word(const struct java_state *state, __u64 at)
 {
+	UNWIND_BARRIER_VAR(at);
+
 	const __u8 *code = &state->code[at % JAVA_PROLOGUE_BYTES];
 
 	return code[0] | code[1] << 8 | code[2] << 16;

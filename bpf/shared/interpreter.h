@@ -53,6 +53,7 @@ struct pause_clock {
 	__u64 arrival_ns;		 /* of the pause in progress */
 	__u32 kinds;			 /* the same, one bit each */
 	__u8 is_running;		 /* the probes have read it */
+	__u8 has_merged; /* several had begun since the reading before the last pause's end */
 	__u8 total_lacks_arrival;
 };
 

@@ -115,7 +115,7 @@ static struct event *series_find_like(struct series_events *series, const struct
 	/* A pause already stands for all of its threads, so each is kept while there is room. */
 	if (labels_get(event->labels, LABEL_THREADS)[0] && series->n < room)
 		return NULL;
-	for (struct event *kept = series->longest; kept < series->longest + series->n; kept++)
+	for (struct event *kept = series->longest + series->n; kept-- > series->longest;)
 		if (have_same_label(kept, event, LABEL_COMM) &&
 		    have_same_label(kept, event, LABEL_DETAIL) &&
 		    have_same_label(kept, event, LABEL_ONGOING) &&

@@ -19,6 +19,7 @@ struct process {
 	struct process_ref ref;
 	struct jit_layout layout; /* has a `runtime_id` once it is known */
 	int64_t examined_ns;	  /* when the last job began */
+	int64_t retry_ns; /* how long after that it may be tried again, if it was starting */
 	bool is_running;
 
 	/* The job owns these while it runs. */
@@ -100,6 +101,11 @@ static void job_finish(struct job *job)
 				    process);
 		bpf_map_update_elem(probes_map_fd(layouts->probes, "jit_layouts"),
 				    &(__u32){ process->ref.pid }, &process->layout, 0);
+	} else if (process->result == -EAGAIN) {
+		/* It may only pretend to be starting, so the tries thin out. */
+		process->retry_ns =
+			2 * MAX(process->retry_ns, clock_monotonic_ns() - process->examined_ns) +
+			STARTING_RETRY_NS;
 	} else if (process->result == -ENOTSUP) {
 		log_debug("process %llu: %s", process->ref.pid, process->err.message);
 	}
@@ -131,7 +137,7 @@ const struct jit_layout *jit_layouts_find(struct jit_layouts *layouts,
 		g_hash_table_insert(layouts->processes, &process->ref, process);
 		examine(process);
 	} else if (!process->is_running && process->result == -EAGAIN &&
-		   clock_monotonic_ns() - process->examined_ns >= STARTING_RETRY_NS) {
+		   clock_monotonic_ns() - process->examined_ns >= process->retry_ns) {
 		examine(process);
 	}
 	return process->layout.runtime_id ? &process->layout : NULL;

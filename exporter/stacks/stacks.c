@@ -440,6 +440,14 @@ bool stacks_read_word(struct stacks *stacks, const struct origin *thread, uint64
 	return true;
 }
 
+bool stacks_times_pauses(const struct stacks *stacks, uint32_t pid)
+{
+	const struct jit_layout *layout =
+		jit_layouts_of_pid(stacks->layouts, pid, &(struct process_ref){});
+
+	return layout && layout->pauses.addresses[PAUSE_TOTAL_NS];
+}
+
 uint32_t stacks_lock_owner(struct stacks *stacks, const struct origin *thread)
 {
 	return runtime_threads_lock_owner(stacks->threads, thread);

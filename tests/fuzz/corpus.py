@@ -122,6 +122,13 @@ def java_counters():
     return [b"\0" + prologue + entry]
 
 
+def java_threads():
+    """A layout, and one thread whose object, name and array of bytes are all at 0x100."""
+    offsets = (0, 0, 0x30, 8, 8, 16, 0, 0, 0x38, 0, 0, 0, 0, 0)
+    layout = struct.pack("<Q14H4xQ4B6H", 0x108, *offsets, 0, 0, 0, 0, 0, 16, 24, 8, 0x38, 8, 0x38)
+    return [layout.ljust(0x100, b"\0") + struct.pack("<3Q40s", 0, 0x100, 4, b"main")]
+
+
 def java_frame():
     """Small numbers everywhere, with the address in the interpreter or in a heap of code."""
     seeds = []
@@ -162,7 +169,7 @@ def replies():
 
 MADE = {
     make.__name__: make for make in (cfi, pclntab, inference, walk, names, interpreter, replies)
-} | {make.__name__: make for make in (java_tables, java_counters, java_frame)}
+} | {make.__name__: make for make in (java_tables, java_counters, java_threads, java_frame)}
 
 
 def seeds(target):

@@ -1,6 +1,7 @@
 /* The parsers of what a process says about its own functions, in a file or in its memory. */
 #include "bpf/runtimes/list.h"
 #include "exporter/runtimes/java/java_describe.h"
+#include "exporter/runtimes/java/java_threads.h"
 #include "exporter/runtimes/java/perf_data.h"
 #include "exporter/runtimes/perf_map/jit_map.h"
 #include "exporter/runtimes/runtime.h"
@@ -95,6 +96,21 @@ FUZZ(java_counters)
 	perf_data_find_pauses(&(struct memory){ read_once, &input }, 1, &clock);
 	for (int counter = 0; counter < PAUSE_COUNTERS; counter++)
 		g_assert_true(clock.addresses[counter] || !clock.readings[counter]);
+}
+
+/* The input begins with the layout. All addresses lead back into it. */
+FUZZ(java_threads)
+{
+	struct java_threads_layout layout;
+	g_autoptr(GArray) threads = g_array_new(false, false, sizeof(struct runtime_thread));
+
+	if (read_once(&input, 0, &layout, sizeof(layout)) < sizeof(layout))
+		return;
+	layout.narrow_shift %= 32;
+	java_threads_list(&(struct memory){ read_once, &input }, &layout, threads);
+	for (guint i = 0; i < threads->len; i++)
+		g_assert_true(g_utf8_validate(g_array_index(threads, struct runtime_thread, i).name,
+					      -1, NULL));
 }
 
 static bool read_java(void *input, __u64 address, void *ret, __u32 size_bytes)

@@ -130,4 +130,4 @@ def test_a_deadlock_is_a_cycle_of_threads_with_their_whole_names(watch, java, co
         }
 
     expected = {(one, "ReentrantLock", other, one), (other, "monitor", one, other)}
-    wait_for(lambda: cycles() >= expected, "both sides of the cycle", interval=0.5, timeout=15)
+    wait_for(lambda: cycles() >= expected, "both sides of the cycle", interval=0.5)

@@ -107,3 +107,14 @@ def test_a_slow_arrival_names_the_thread_that_was_late(cgroup, watch, java):
     causes = wait_for(late, "three slow arrivals", interval=0.5)
     assert {cause["thread"] for cause in causes} == {"latecomer"}
     assert "Scenes.dawdle" in {cause.get("function") for cause in causes}
+
+
+def test_without_counters_a_pause_is_the_wait_of_the_thread_that_asked(cgroup, watch, java):
+    daemon = watch()
+    start(cgroup, *java, "-XX:-UsePerfData", "Scenes", "collecting")
+
+    def asked():
+        return [s for s in stalls(daemon, reason="gc") if s.get("function") == "Scenes.collect"]
+
+    assert "threads" not in wait_for(asked, "a pause", interval=0.5)[0]
+    assert daemon.metrics().total(f"{HISTOGRAM}_count", reason="gc") > 0

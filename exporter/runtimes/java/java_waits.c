@@ -28,6 +28,9 @@ static const struct wait_rule rules[] = {
 
 	{ "ZPageAllocator::alloc_page_stall", ROLE_GC, .detail = "allocation stall" },
 	{ "ZPageAllocator::alloc_page_blocking", ROLE_GC, .detail = "allocation stall" },
+	{ "Shenandoah*::handle_alloc_failure", ROLE_GC, .detail = "allocation stall" },
+	{ "ShenandoahPacer::pace_for_alloc", ROLE_GC, .detail = "allocation stall" },
+	{ "GCLocker::stall_until_clear", ROLE_GC, .detail = "allocation stall" },
 	{ "VMThread::execute", ROLE_GC, .is_in_pause = true, .asks_for_pause = true },
 	{ "SafepointSynchronize::block", ROLE_GC, .is_in_pause = true },
 	/* These wait for the heap's lock, which whoever asked for the pause holds. */

@@ -21,7 +21,7 @@ struct entry {
 	uint32_t data;
 };
 
-/* Every collector numbers its kinds of pause alike. */
+/* The collectors number their kinds of pause alike, but for Shenandoah. */
 static const char *const names[PAUSE_COUNTERS] = {
 	[PAUSE_YOUNG] = "sun.gc.collector.0.invocations",
 	[PAUSE_FULL] = "sun.gc.collector.1.invocations",
@@ -37,10 +37,19 @@ static bool read_all(const struct memory *memory, uint64_t address, void *ret, s
 	return memory->read(memory->context, address, ret, size_bytes) == size_bytes;
 }
 
+static bool begins_with(const struct memory *memory, uint64_t address, const char *prefix)
+{
+	char text[MAX_NAME_BYTES + 1] = "";
+
+	memory->read(memory->context, address, text, MAX_NAME_BYTES);
+	return g_str_has_prefix(text, prefix);
+}
+
 void perf_data_find_pauses(const struct memory *memory, uint64_t address, struct pause_clock *ret)
 {
 	struct prologue prologue;
 	struct entry entry;
+	bool has_other_kinds = false;
 
 	*ret = (struct pause_clock){};
 	if (!address || !read_all(memory, address, &prologue, sizeof(prologue)) ||
@@ -56,7 +65,11 @@ void perf_data_find_pauses(const struct memory *memory, uint64_t address, struct
 		for (int counter = 0; counter < PAUSE_COUNTERS; counter++)
 			if (g_str_equal(name, names[counter]))
 				ret->addresses[counter] = address + entry.data;
+		if (g_str_equal(name, "sun.gc.collector.1.name"))
+			has_other_kinds = begins_with(memory, address + entry.data, "Shenandoah");
 	}
+	if (has_other_kinds)
+		memset(ret->addresses, 0, PAUSE_KINDS * sizeof(ret->addresses[0]));
 	for (int counter = 0; counter < PAUSE_COUNTERS; counter++)
 		if (ret->addresses[counter])
 			ret->readings[counter] =

@@ -13,8 +13,7 @@ struct stall_detector {
 	struct rules *rules;
 	struct corrections *corrections;
 	struct tracer *tracer;
-	verdict_callback *set_verdict;
-	void *context;
+	struct detector_probes probes;
 	struct behaviour *behaviour;
 	struct stack *unsampled;
 	GHashTable *site_times; /* the nanoseconds at each site, in this slice */
@@ -31,16 +30,14 @@ struct wait {
 };
 
 struct stall_detector *stall_detector_new(struct rules *rules, struct corrections *corrections,
-					  struct tracer *tracer, verdict_callback *set_verdict,
-					  void *context)
+					  struct tracer *tracer, struct detector_probes probes)
 {
 	struct stall_detector *detector = g_new(struct stall_detector, 1);
 
 	*detector = (struct stall_detector){ rules,
 					     corrections,
 					     tracer,
-					     set_verdict,
-					     context,
+					     probes,
 					     behaviour_new(),
 					     unsampled_stack_new(),
 					     g_hash_table_new(NULL, NULL) };
@@ -156,6 +153,17 @@ static void decide_by_behaviour(struct stall_detector *detector, struct wait *wa
 			(struct wait_verdict){ REASON_PARK, true, .rule = wait->verdict.rule };
 }
 
+/* Whether the pause stands for this wait. One that has no count has only the thread that asked. */
+static bool is_covered_by_pause(const struct stall_detector *detector, const struct wait *wait)
+{
+	const struct wait_rule *rule = wait->verdict.rule;
+
+	if (!rule->asks_for_pause)
+		return rule->is_in_pause;
+	return !raw_is_ongoing(wait->raw) &&
+	       detector->probes.times_pauses(detector->probes.context, wait->place.pid);
+}
+
 /* Tells the counters and the probes, so that they agree with the profile. */
 static void publish(struct stall_detector *detector, const struct cut *cut, const struct wait *wait)
 {
@@ -169,12 +177,13 @@ static void publish(struct stall_detector *detector, const struct cut *cut, cons
 				       raw->count.value);
 	if (reason != wait->place.reason)
 		corrections_move(detector->corrections, raw->origin.cgroup_id, wait->place.reason,
-				 reason, wait->verdict.rule->is_in_pause ? &only_time : &raw->count,
+				 reason,
+				 is_covered_by_pause(detector, wait) ? &only_time : &raw->count,
 				 cut_start_ns(cut));
 	/* A verdict without a stack would stop the probes from taking one. */
 	if (rules_apply(reason) && wait->stack != detector->unsampled)
-		detector->set_verdict(
-			detector->context, wait->place.site,
+		detector->probes.set_verdict(
+			detector->probes.context, wait->place.site,
 			behaviour_add_verdict(detector->behaviour, &wait->place, &wait->verdict));
 }
 
@@ -225,7 +234,7 @@ static bool is_stall(struct stall_detector *detector, const struct cut *cut,
 	const struct count *count = &wait->raw->count;
 	int64_t length_ns = count->longest.length_ns;
 
-	if (wait->verdict.is_idle || wait->verdict.rule->is_in_pause ||
+	if (wait->verdict.is_idle || is_covered_by_pause(detector, wait) ||
 	    length_ns < (raw_is_ongoing(wait->raw) ? ONGOING_MIN_NS : CAUSE_MIN_NS))
 		return false;
 	if (length_ns >= STALL_MIN_NS)

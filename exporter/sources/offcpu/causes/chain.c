@@ -245,7 +245,7 @@ static void follow(struct trail *trail, const struct link *link)
 	    link->spell.flags & SPELL_TIMED_OUT)
 		return;
 	if (link->reason == REASON_GC) {
-		rivals_add_collector(trail->inquiry, link->waiter->pid, link->stretch,
+		rivals_add_collector(trail->inquiry, link->waiter->pid, false, link->stretch,
 				     trail->causes);
 	} else if (link->spell.kind == ENDER_THREAD) {
 		follow_thread(trail, link);

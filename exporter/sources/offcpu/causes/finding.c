@@ -50,7 +50,7 @@ static void find_for_collection(struct inquiry *inquiry, const struct raw_sample
 				     causes);
 	/* What else ran around a pause that collected nothing says nothing about it. */
 	else if (!raw_is_pause(raw) || raw->count.woken)
-		rivals_add_collector(inquiry, raw->origin.pid,
+		rivals_add_collector(inquiry, raw->origin.pid, raw_is_pause(raw),
 				     (struct stretch){ stopped_ns, stretch.to_ns,
 						       stretch.weight_ns - arrival_ns },
 				     causes);

@@ -196,11 +196,11 @@ static bool collects(const struct inquiry *inquiry, struct stack *stack)
 	return rules_match(inquiry->rules, stack).rule->collects;
 }
 
-void rivals_add_collector(const struct inquiry *inquiry, uint32_t pid, struct stretch stretch,
-			  GArray *causes)
+void rivals_add_collector(const struct inquiry *inquiry, uint32_t pid, bool surely_ran,
+			  struct stretch stretch, GArray *causes)
 {
 	struct search search = { .pid = pid, .cpu = -1, .wants_stack = collects };
-	g_autoptr(GPtrArray) found = search_run(inquiry, &search, stretch, 1);
+	g_autoptr(GPtrArray) found = search_run(inquiry, &search, stretch, surely_ran);
 
 	if (found->len)
 		add_users(inquiry, found, RELATION_COLLECTED, stretch, causes);
