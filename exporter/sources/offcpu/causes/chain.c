@@ -201,6 +201,35 @@ static void add_named(struct trail *trail, const struct link *link, const struct
 	g_array_append_val(trail->causes, cause);
 }
 
+/* The wait for a runtime's lock that the waker had only just left, to hand that lock on; or NULL.
+ */
+static const struct spell *find_handover(const struct trail *trail, const struct hop *hop,
+					 const struct link *link)
+{
+	for (unsigned int i = 0; link->reason == REASON_LOCK && i < hop->n_spells; i++) {
+		const struct spell *spell = &hop->spells[i];
+		AUTO(stack_unref) struct stack *stack = NULL;
+
+		if (!((spell->flags | link->spell.flags) & (SPELL_ONGOING | SPELL_MERGED)) &&
+		    spell_hands_over(spell, &link->spell) &&
+		    spell->end_ns < spell_woken_ns(&link->spell) &&
+		    spell_meaning(trail, &hop->past->origin, spell, &stack)
+			    .rule->runtime_knows_owner)
+			return spell;
+	}
+	return NULL;
+}
+
+/* The one ahead in the queue is only another victim, so its cause is this wait's too. */
+static void follow_handover(struct trail *trail, const struct spell *ahead, const struct link *link)
+{
+	struct link next = { *ahead, link->waiter, link->reason, link->stretch };
+
+	next.stretch.to_ns = MIN(next.stretch.to_ns, spell_woken_ns(ahead));
+	next.stretch.weight_ns = MIN(next.stretch.weight_ns, stretch_ns(next.stretch));
+	follow(trail, &next);
+}
+
 static void follow_thread(struct trail *trail, const struct link *link)
 {
 	g_autoptr(GArray) ticks = samples_new();
@@ -218,6 +247,13 @@ static void follow_thread(struct trail *trail, const struct link *link)
 			inquiry_thread_labels(trail->inquiry, &hop.past->origin, false);
 
 		add_named(trail, link, process);
+		return;
+	}
+
+	const struct spell *ahead = find_handover(trail, &hop, link);
+
+	if (ahead) {
+		follow_handover(trail, ahead, link);
 		return;
 	}
 	trail->is_cycle = has_met(trail, tid);
