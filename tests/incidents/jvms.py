@@ -9,7 +9,9 @@ from incidents.parts import PROGRAMS, Incident, LineService, behind, slow
 
 
 class Warehouse(LineService):
-    idle = r"getTask|nextRequest|ServerSocket\.accept|Reference|Cleaner|CompileBroker|VMThread::run"
+    # A thread that has been given work, and is then stopped by a pause, is no longer idle.
+    idle = r"^(?!.*SafepointSynchronize::block).*"
+    idle += r"(getTask|nextRequest|\.accept|Reference|Cleaner|CompileBroker|VMThread::run)"
     flags, pause_ms = (), 0
 
     def start(self):
