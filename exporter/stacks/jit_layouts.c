@@ -190,6 +190,10 @@ static gboolean is_forgotten(gpointer ref G_GNUC_UNUSED, gpointer value, gpointe
 
 	if (process->is_running)
 		return false;
+	/* A process that was starting may show no new stack, which would have it tried again. */
+	if (process->result == -EAGAIN && !is_due &&
+	    *(int64_t *)now_ns - process->examined_ns >= process->retry_ns)
+		examine(process);
 	if (!process->layout.runtime_id)
 		return is_due;
 	if (process->result == -ESRCH)
