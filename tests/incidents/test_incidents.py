@@ -71,10 +71,9 @@ def test_the_host_did_what_the_suite_says(run):
 
 
 def test_no_idle_wait_is_among_the_first_twenty_stalls(run):
-    first = int(run.started) // WINDOW * WINDOW - WINDOW
-    spans = [run.span(start, start + WINDOW) for start in range(first, run.windows.stop, WINDOW)]
-    # The daemon may have begun in either of the first two windows.
-    spans[:2] = [run.span(first, first + 2 * WINDOW)]
+    # The daemon began in one of the windows before the first with incidents.
+    spans = [run.span(run.windows.start - 3 * WINDOW, run.windows.start)]
+    spans += [run.span(start, start + WINDOW) for start in run.windows]
     listed = {stall["id"]: stall for span in [{}, *spans] for stall in run.stalls(limit=20, **span)}
     assert listed
     fail_with([f"{describe(s)}: {why}" for s in listed.values() if (why := why_idle(run, s))])
