@@ -14,7 +14,7 @@ import {
 
 const BUSY = 'mode!~"idle|iowait|steal"';
 // The histogram cannot tell idle waits from others, and these reasons are rarely idleness.
-const STALLS = 'reason=~"runqueue|throttled|lock|disk|memory"';
+const STALLS = 'reason=~"runqueue|throttled|lock|disk|memory|gc"';
 const NO_SLICES = 'cgroup!~"/|.*[.]slice"';
 
 export const NO_SCRAPE = "No data: Prometheus has no scrape of cpulens in this time range.";

@@ -8,11 +8,13 @@
 
 #define UNWIND_IMPLEMENTATION
 #define UNWIND_CACHES_RULES
+#define UNWIND_ASKS_RUNTIMES
 
 #include "bpf/capture/copy.bpf.h"
 #include "bpf/capture/file_users.bpf.h"
 #include "bpf/capture/rule_cache.bpf.h"
 #include "bpf/capture/thread_state.bpf.h"
+#include "bpf/runtimes/jit.bpf.h"
 
 /* Stacks go back and forth between a few files, so a walk caches the mappings that it meets. */
 #define CACHED_MAPPINGS 4
@@ -27,8 +29,9 @@ struct capture {
 	__u64 mm;
 	struct unwind_code mappings[CACHED_MAPPINGS];
 	__u32 n_mappings;
-	bool met_jit_code;
-	bool is_in_entry; /* the kernel is still saving the thread's registers */
+	bool asked_runtime;
+	bool met_jit_code; /* that its runtime did not name */
+	bool is_in_entry;  /* the kernel is still saving the thread's registers */
 };
 
 struct {
@@ -62,7 +65,6 @@ __noinline int capture_find_code(__u64 address, struct unwind_code *ret)
 	if (ret->landmark != UNWIND_PLACED)
 		remapped_place(ret);
 	capture->mappings[capture->n_mappings++ % CACHED_MAPPINGS] = *ret;
-	capture->met_jit_code |= !ret->key;
 	runtimes_note_mapping(&capture->copy.runtime, ret);
 	file_user_report(ret);
 	return true;
@@ -81,6 +83,16 @@ static __always_inline void *unwind_find_table(void *env, __u64 key)
 static __always_inline const union unwind_block *unwind_table_block(void *table, __u32 index)
 {
 	return map_element(table, index);
+}
+
+static __always_inline int unwind_jit_frame(struct unwind_walk *walk, void *env)
+{
+	struct capture *capture = container_of(walk, struct capture, walk);
+	int verdict = jit_unwind(walk, !capture->asked_runtime);
+
+	capture->asked_runtime = true;
+	capture->met_jit_code |= verdict == UNWIND_JIT_UNKNOWN;
+	return verdict;
 }
 
 /* This is global, so that the verifier checks one step once, and not on every path to it. */
@@ -106,7 +118,7 @@ static __always_inline void capture_walk(struct capture *capture)
 	struct unwind_walk *walk = &capture->walk;
 
 	runtimes_reset(&capture->copy.runtime);
-	capture->met_jit_code = false;
+	capture->asked_runtime = capture->met_jit_code = false;
 	if (thread->pc == PC_NO_STACK || thread->pc == PC_UNREADABLE) {
 		walk->status = thread->pc == PC_NO_STACK ? UNWIND_COMPLETE : UNWIND_BROKEN;
 		walk->n_frames = 0;

@@ -127,6 +127,16 @@ CAUSES_INLINE bool spells_share_queue(const struct spell *a, const struct spell 
 	       (a->site == b->site && !(a->flags & SPELL_ON_MUTEX));
 }
 
+#define HANDOVER_NS 5000000
+
+/* Whether the thread left the futex wait `spell` only just before it ended the futex wait `next`.
+ */
+CAUSES_INLINE bool spell_hands_over(const struct spell *spell, const struct spell *next)
+{
+	return spell->kind == ENDER_THREAD && spell->object && next->object &&
+	       spell_woken_ns(next) - spell->end_ns < spell->queued_us * 1000ULL + HANDOVER_NS;
+}
+
 struct thread_past {
 	struct origin origin;
 	bool is_target; /* if not, only its process and cgroup may be named */

@@ -7,6 +7,7 @@
  * way, so rare branches are functions of their own.
  */
 #include "bpf/capture/capture.bpf.h"
+#include "bpf/offcpu/wait_pauses.bpf.h"
 #include "bpf/offcpu/wait_stack.bpf.h"
 #include "bpf/offcpu/wait_sweep.bpf.h"
 
@@ -62,6 +63,10 @@ __noinline int wait_locate_current(struct task_wait *wait, __u64 now_ns)
 	site_locate(wait, task);
 	if (wait->retry.site)
 		retry_follow(wait, task, now_ns);
+	if (may_lead_pauses(task)) {
+		pause_look(wait, now_ns);
+		wait->place = 0; /* so its next wait comes here too */
+	}
 	return 0;
 }
 

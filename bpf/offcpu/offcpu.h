@@ -97,6 +97,13 @@ struct open_wait {
 /* In place of a reason, in the count of a slow turn. Its site is the home where the turn ended. */
 #define REASON_SLOW_TURN REASON_COUNT
 
+/*
+ * The count of a pause has the reason REASON_GC. Its `visits` are the threads that it stopped, its
+ * `objects` the nanoseconds until the last had stopped, and its `woken` has a bit for each of the
+ * PAUSE_KINDS, or this one.
+ */
+#define PAUSE_KIND_UNKNOWN (1 << 7)
+
 /* Sites: see wait_sites.bpf.h. These are bits of a fingerprint. */
 #define SITE_AWAITS_REPLY 1U /* the thread was a client, waiting for the reply to its request */
 #define SITE_NOT_ZERO (1U << 31)

@@ -210,6 +210,28 @@ __noinline int chain_step(struct thread_past *past, struct spell *link, __u64 fr
 	return CHAIN_GOES_ON;
 }
 
+/*
+ * Where each waiter has a futex of its own, only the stacks show that the waker was just the one
+ * ahead in the queue. So this also reads whoever woke that thread, if it is the spell at `index`.
+ */
+__noinline int chain_add_handover(struct note_chain *chain, __u64 index)
+{
+	barrier_var(index);
+	if (!chain || index >= PAST_SPELLS)
+		return false;
+
+	const struct spell *spell = &chain->threads[0].spells[index];
+	__u64 n_threads = chain->n_threads;
+
+	barrier_var(n_threads);
+	if (!n_threads || n_threads >= CHAIN_THREADS || !chain->threads[0].is_target ||
+	    spell->object == chain->wait.object || !spell_hands_over(spell, &chain->wait) ||
+	    !past_read(spell->by.thread.state, spell->by.thread.tid, &chain->threads[n_threads]))
+		return false;
+	chain->n_threads++;
+	return true;
+}
+
 /* Tells the daemon what ended the wait `spell`, which this changes. */
 __noinline int chain_send(struct spell *spell, __u32 tid, __u64 weight_ns)
 {
@@ -231,6 +253,8 @@ __noinline int chain_send(struct spell *spell, __u32 tid, __u64 weight_ns)
 		step = chain_step(&chain->threads[i], spell, chain->wait.start_ns);
 		chain->n_threads += step != CHAIN_BROKEN;
 	}
+	for (int i = 0; i < PAST_SPELLS; i++)
+		chain_add_handover(chain, i);
 
 	__u64 size_bytes = __builtin_offsetof(struct note_chain, threads) +
 			   chain->n_threads * sizeof(struct thread_past);

@@ -96,7 +96,9 @@ static __always_inline void observe_blocked(struct observation *seen, const stru
 
 	/* A sleep is meant to time out. A signal may interrupt a lock that passes for a home so
 	 * far. */
-	bool is_home = seen->verdict & SITE_HOME && (seen->verdict & SITE_KNOWN || seen->timed_out);
+	bool is_home = seen->verdict & SITE_HOME &&
+		       (seen->verdict & SITE_KNOWN || seen->timed_out) &&
+		       (seen->verdict & (SITE_MIXED | SITE_SHARED)) != SITE_MIXED;
 	bool is_cut_short = !is_home && (length_ns >= REVIEW_NS || wait->retry.site) &&
 			    (seen->timed_out ? wait->reason != REASON_SLEEP :
 					       wait_was_signalled(address_of(task)));

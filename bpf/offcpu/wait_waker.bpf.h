@@ -127,6 +127,9 @@ __noinline int waker_pass_on(struct spell *spell, const struct spell *own)
 {
 	if (!spell || !own || !spells_share_queue(spell, own))
 		return false;
+	/* An idle wait can have a lock's site by chance. */
+	if (own->flags & SPELL_AT_HOME && own->object && own->object != spell->object)
+		return false;
 
 	__u64 woken_ns = own->kind == ENDER_THREAD ? spell_woken_ns(own) : own->end_ns;
 	__u64 held_ns = own->kind == ENDER_THREAD && spell_has_hold(own) ? spell_asked_ns(own) : 0;

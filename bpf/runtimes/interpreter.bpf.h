@@ -13,7 +13,7 @@ struct runtime_scratch {
 	struct runtime_walk walk;
 	/* A walk follows one interpreter, and its frames are merged only after it has ended. */
 	union {
-		RUNTIMES(RUNTIME_STATE, RUNTIME_SKIP)
+		RUNTIMES(RUNTIME_STATE, RUNTIME_SKIP, RUNTIME_SKIP)
 		struct interleaving interleaving;
 	};
 };
@@ -61,7 +61,7 @@ static __always_inline void runtimes_note_mapping(struct runtime_scratch *scratc
 		bpf_loop(RUNTIME_MAX_STEPS, runtime_callback_##name, &scratch, 0);       \
 	}
 
-RUNTIMES(RUNTIME_FUNCTIONS, RUNTIME_SKIP)
+RUNTIMES(RUNTIME_FUNCTIONS, RUNTIME_SKIP, RUNTIME_SKIP)
 
 #define RUNTIME_CASE(name)                    \
 	case RUNTIME_ID_##name:               \
@@ -85,7 +85,7 @@ __noinline int runtimes_walk(struct runtime_scratch *scratch, __u64 thread_point
 	scratch->walk.seed = (struct stack_id){ { settings.seed[0], settings.seed[1] } };
 	scratch->walk.thread_pointer = thread_pointer;
 	switch (scratch->walk.interpreter.runtime_id) {
-		RUNTIMES(RUNTIME_CASE, RUNTIME_SKIP)
+		RUNTIMES(RUNTIME_CASE, RUNTIME_SKIP, RUNTIME_SKIP)
 	default:
 		break;
 	}

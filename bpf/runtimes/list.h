@@ -1,18 +1,19 @@
 /*
  * The one list of runtimes, from which the probes and the daemon both make their tables. Each NAME
- * has a `struct runtime NAME_runtime` in exporter/runtimes/NAME/. One that is listed WITH_STEP also
- * has a header here, as step.h describes.
+ * has a `struct runtime NAME_runtime` in exporter/runtimes/NAME/. One that is listed WITH_STEP or
+ * WITH_JIT also has a header here, as step.h describes.
  *
  * The daemon asks them in this order, so perf maps only symbolize what no other runtime could.
  */
 #pragma once
 
+#include "bpf/runtimes/java.h"
 #include "bpf/runtimes/python.h"
 
 /* clang-format off */
-#define RUNTIMES(WITH_STEP, WITHOUT_STEP) \
+#define RUNTIMES(WITH_STEP, WITH_JIT, WITHOUT_STEP) \
 	WITH_STEP(python) \
-	WITHOUT_STEP(java) \
+	WITH_JIT(java) \
 	WITHOUT_STEP(node) \
 	WITHOUT_STEP(go) \
 	WITHOUT_STEP(perf_map)
@@ -24,5 +25,5 @@
 /* A runtime's id is its position in the list, from 1. Ids are never stored. */
 enum {
 	RUNTIME_ID_NONE,
-	RUNTIMES(RUNTIME_ID, RUNTIME_ID)
+	RUNTIMES(RUNTIME_ID, RUNTIME_ID, RUNTIME_ID)
 };

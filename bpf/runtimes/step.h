@@ -9,6 +9,12 @@
  *   __u32 NAME_step(void *state, struct runtime_walk *walk, void *env)
  *	Does a bounded amount of work, and returns UNWIND_GOING or how the stack ended.
  *
+ * A runtime that compiles to machine code instead takes part in the native walk. It defines:
+ *
+ *   struct NAME_state
+ *   int NAME_unwind(struct NAME_state *state, struct jit_walk *jit, struct unwind_walk *walk)
+ *	For the walk's frame, which is in no file. Returns an `enum unwind_jit`.
+ *
  * They read the process only with runtime_read(), whose buffer is undefined if it fails, and they
  * report what they find with runtime_add_frame() and runtime_end_group(). They just pass `env` on.
  */
@@ -31,6 +37,13 @@ struct runtime_walk {
 	struct record_copy_end result; /* a record already, so that a stack copy can send it */
 };
 
+/* The same for a walk through JIT code. */
+struct jit_walk {
+	struct stack_id seed;
+	__u64 env;
+	struct jit_layout layout; /* has no `runtime_id` if the process has none */
+};
+
 #ifdef __bpf__
 
 #include "bpf/shared/maps.bpf.h"
@@ -38,6 +51,14 @@ struct runtime_walk {
 UNWIND_INLINE bool runtime_read(void *env, __u64 address, void *ret, __u32 size_bytes)
 {
 	return user_read(ret, size_bytes, address);
+}
+
+/* Whether the daemon has that frame's name. */
+UNWIND_INLINE bool runtime_knows(void *env, __u64 frame)
+{
+	struct control *shared = map_element(&control, 0);
+
+	return shared && shared->sent_frames[frame % SENT_FRAMES] == frame;
 }
 
 /* Sends the record unless the daemon has it. The verifier needs the constant `max_bytes`. */
@@ -62,7 +83,15 @@ struct runtime_env {
 	bool (*read)(void *context, __u64 address, void *ret, __u32 size_bytes);
 	void (*send)(void *context, const struct record_interpreted *record);
 	void *context;
+	bool (*knows)(void *context, __u64 frame); /* only for JIT code */
 };
+
+UNWIND_INLINE bool runtime_knows(void *env, __u64 frame)
+{
+	const struct runtime_env *daemon = env;
+
+	return daemon->knows(daemon->context, frame);
+}
 
 UNWIND_INLINE bool runtime_read(void *env, __u64 address, void *ret, __u32 size_bytes)
 {
@@ -91,6 +120,12 @@ UNWIND_INLINE __u32 interpreted_stack_add(struct interpreted_stack *stack, __u64
 	return UNWIND_GOING;
 }
 
+/* Two runtimes can hash the same bytes, and must not share a frame. */
+UNWIND_INLINE __u64 runtime_frame(struct stack_id hash, __u32 runtime_id)
+{
+	return FRAME_INTERPRETED | ((hash.half[0] ^ hash.half[1]) >> 3 ^ runtime_id);
+}
+
 /*
  * Appends a frame, and returns UNWIND_GOING or UNWIND_TRUNCATED. `record` heads the runtime's own
  * record, of which `size_bytes` out of `max_bytes` are in use. The daemon symbolizes that once for
@@ -101,9 +136,7 @@ UNWIND_INLINE __u32 runtime_add_frame(struct runtime_walk *walk, struct stack_id
 				      __u64 max_bytes, void *env)
 {
 	record->runtime_id = walk->interpreter.runtime_id;
-	/* Two runtimes can hash the same bytes, and must not share a frame. */
-	record->frame =
-		FRAME_INTERPRETED | ((hash.half[0] ^ hash.half[1]) >> 3 ^ record->runtime_id);
+	record->frame = runtime_frame(hash, record->runtime_id);
 	runtime_send(env, record, size_bytes, max_bytes);
 	return interpreted_stack_add(&walk->result.stack, record->frame);
 }

@@ -31,3 +31,39 @@ struct interpreted_stack {
 	__u32 n_words, n_groups;
 	__u64 words[UNWIND_MAX_FRAMES]; /* frames, the leaf first, and GROUP_END after each group */
 };
+
+/* The 64-bit counters that a runtime keeps of its stops of the world. */
+enum pause_counter {
+	PAUSE_YOUNG, /* how many of each kind of collection have begun */
+	PAUSE_FULL,
+	PAUSE_CONCURRENT,
+	PAUSE_BEGUN,	  /* of any kind */
+	PAUSE_TOTAL_NS,	  /* grows as each ends */
+	PAUSE_ARRIVAL_NS, /* the time until the last thread had stopped */
+	PAUSE_THREADS,	  /* how many threads a pause would stop now */
+	PAUSE_COUNTERS,
+};
+
+#define PAUSE_KINDS PAUSE_BEGUN
+
+struct pause_clock {
+	__u64 addresses[PAUSE_COUNTERS]; /* 0 for those that it lacks */
+	__u64 readings[PAUSE_COUNTERS];	 /* the daemon takes the first, and the probes the rest */
+	__u64 ended_ns;			 /* when the probes last found that a pause had ended */
+	__u64 arrival_ns;		 /* of the pause in progress */
+	__u32 kinds;			 /* the same, one bit each */
+	__u8 is_running;		 /* the probes have read it */
+	__u8 has_merged; /* several had begun since the reading before the last pause's end */
+	__u8 total_lacks_arrival;
+};
+
+/*
+ * Describes a process whose runtime can unwind and name its own JIT code. The daemon reads it from
+ * that process, so it can be wrong in any way.
+ */
+struct jit_layout {
+	__u64 start_stack; /* as in `struct process_ref`, since its pid can be reused */
+	__u32 runtime_id;
+	__u64 data[44]; /* the runtime's own */
+	struct pause_clock pauses;
+};

@@ -47,6 +47,14 @@ enum unwind_status {
 	UNWIND_NEEDS_TABLE, /* the walk can be done again once `code.key` has its table */
 };
 
+/* What a runtime makes of a frame in code that has no file. */
+enum unwind_jit {
+	UNWIND_JIT_UNKNOWN,
+	UNWIND_JIT_RULE,   /* it has set the walk's `word` to the frame, and its `rule` */
+	UNWIND_JIT_NAMED,  /* it has set only `word` */
+	UNWIND_JIT_BROKEN, /* the code is its own, but the registers are not those of a frame */
+};
+
 /* For code that was copied from a file to anonymous memory: what its `offset` means. */
 enum unwind_landmark {
 	UNWIND_PLACED,	   /* `offset` is the file offset, as for any other mapping */
@@ -135,6 +143,13 @@ struct unwind_cached_rule {
 
 #define UNWIND_INLINE static inline __attribute__((always_inline))
 
+/* In BPF this makes a global function, which the verifier checks only once. */
+#ifdef __bpf__
+#define UNWIND_NOINLINE __attribute__((noinline))
+#else
+#define UNWIND_NOINLINE static __attribute__((unused))
+#endif
+
 /*
  * Keeps the compiler from carrying the walk's fields in registers, where the verifier tracks them.
  */
@@ -168,13 +183,6 @@ UNWIND_INLINE void unwind_place_copy(struct unwind_code *code, const union unwin
 
 #ifdef UNWIND_IMPLEMENTATION
 
-/* In BPF this makes a global function, which the verifier checks only once. */
-#ifdef __bpf__
-#define UNWIND_NOINLINE __attribute__((noinline))
-#else
-#define UNWIND_NOINLINE static
-#endif
-
 static bool unwind_read(void *env, __u64 address, void *ret, __u32 size_bytes);
 /*
  * False if nothing executable is mapped at `address`. Remapped code gets its file offset here, if
@@ -191,6 +199,13 @@ static const union unwind_block *unwind_table_block(void *table, __u32 index);
 static struct unwind_cached_rule *unwind_rule_cache_slot(__u64 frame);
 #else
 #define unwind_rule_cache_slot(frame) ((void *)0)
+#endif
+
+#ifdef UNWIND_ASKS_RUNTIMES
+/* Returns an `enum unwind_jit`. */
+static int unwind_jit_frame(struct unwind_walk *walk, void *env);
+#else
+#define unwind_jit_frame(walk, env) UNWIND_JIT_UNKNOWN
 #endif
 
 #include "bpf/unwind/unwind_caller.h"
@@ -353,8 +368,13 @@ UNWIND_INLINE __u32 unwind_frame(struct unwind_walk *walk, void *env)
 		if (!unwind_find_rule_cached(walk, env, walk->frames[n]))
 			return UNWIND_NEEDS_TABLE;
 	} else {
-		walk->frames[n] = FRAME_ANONYMOUS | pc;
-		walk->rule.kind = UNWIND_NO_RULE;
+		int verdict = unwind_jit_frame(walk, env);
+
+		if (verdict == UNWIND_JIT_BROKEN)
+			return UNWIND_BROKEN;
+		walk->frames[n] = verdict == UNWIND_JIT_UNKNOWN ? FRAME_ANONYMOUS | pc : walk->word;
+		if (verdict != UNWIND_JIT_RULE)
+			walk->rule.kind = UNWIND_NO_RULE;
 	}
 	UNWIND_BARRIER();
 	walk->n_frames++;

@@ -82,6 +82,7 @@ cJSON *stall_json(const struct event *stall, const char *external_url)
 	add_if_known(object, stall->labels, LABEL_FUNCTION);
 	add_if_known(object, stall->labels, LABEL_DEVICE);
 	add_if_known(object, stall->labels, LABEL_PEER);
+	add_number_if_known(object, stall->labels, LABEL_THREADS);
 	add_flag(object, stall, LABEL_ONGOING);
 	add_flag(object, stall, LABEL_DEADLOCK);
 	if (stall->count)

@@ -26,6 +26,8 @@ static const struct wording relations[] = {
 	{ RELATION_HELD_CPU, "for a CPU held by" },
 	{ RELATION_USED_QUOTA, "for a CPU quota used up by" },
 	{ RELATION_FAULTED, "for memory during the page faults of" },
+	{ RELATION_COLLECTED, "for a garbage collection by" },
+	{ RELATION_WAS_LATE, "for a pause to stop" },
 	{ NULL, "for" },
 };
 
@@ -38,6 +40,7 @@ static const struct wording reasons[] = {
 	{ "disk", "waiting for the disk" },
 	{ "io", "waiting on a socket or a pipe" },
 	{ "memory", "waiting for memory" },
+	{ "gc", "stopped by the collector" },
 	{ "poll", "waiting for events" },
 	{ "sleep", "asleep" },
 	{ NULL, "waiting" },
@@ -127,6 +130,9 @@ static void tell_stall(GStrvBuilder *notes, const struct event *stall)
 		 is_ongoing ? "and was still waiting at" : "until", end, reason->str);
 	if (event_has(stall, LABEL_FUNCTION))
 		add_note(notes, "Function: %s.", label(stall, LABEL_FUNCTION));
+	if (event_has(stall, LABEL_THREADS))
+		add_note(notes, "The pause stopped all %s threads of the program.",
+			 label(stall, LABEL_THREADS));
 	if (stall->count > 1)
 		add_note(notes, "It is one of %u like %s in its window.", stall->count,
 			 is_busy ? "turns" : "waits");

@@ -16,14 +16,17 @@
 #define RELATION_HELD_CPU "held_cpu"
 #define RELATION_USED_QUOTA "used_quota"
 #define RELATION_FAULTED "faulted"
+#define RELATION_COLLECTED "collected"
+#define RELATION_WAS_LATE "was_late" /* in stopping for a pause */
 /* These are cgroups, and no chain: each bears on the stall itself. The largest comes first. */
 #define RELATION_WROTE_TO_DISK "wrote_to_disk"
 
 #define LABEL_ONGOING "ongoing"	  /* LABEL_TRUE on a stall that had not ended by its `end_ns` */
 #define LABEL_DEADLOCK "deadlock" /* LABEL_TRUE if its last cause is a thread that came before */
 #define LABEL_DEVICE "device"	  /* the disk that a thread waited for, or a cgroup wrote to */
-#define LABEL_PEER "peer"   /* ADDRESS:PORT: of a socket whose other end was no known thread */
-#define LABEL_BYTES "bytes" /* what a cgroup wrote */
+#define LABEL_PEER "peer"	/* ADDRESS:PORT: of a socket whose other end was no known thread */
+#define LABEL_THREADS "threads" /* how many a pause stopped */
+#define LABEL_BYTES "bytes"	/* what a cgroup wrote */
 
 /*
  * A cause covers the part of the stall that it accounts for. Its `reason`, `detail` and `function`

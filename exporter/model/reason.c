@@ -4,10 +4,17 @@
 #include <glib.h>
 
 const char *const reason_names[REASON_COUNT + 1] = {
-	[REASON_RUNQUEUE] = "runqueue", [REASON_THROTTLED] = "throttled", [REASON_LOCK] = "lock",
-	[REASON_PARK] = "park",		[REASON_DISK] = "disk",		  [REASON_IO] = "io",
-	[REASON_MEMORY] = "memory",	[REASON_POLL] = "poll",		  [REASON_SLEEP] = "sleep",
+	[REASON_RUNQUEUE] = "runqueue",
+	[REASON_THROTTLED] = "throttled",
+	[REASON_LOCK] = "lock",
+	[REASON_PARK] = "park",
+	[REASON_DISK] = "disk",
+	[REASON_IO] = "io",
+	[REASON_MEMORY] = "memory",
+	[REASON_POLL] = "poll",
+	[REASON_SLEEP] = "sleep",
 	[REASON_OTHER] = "other",
+	[REASON_GC] = "gc",
 };
 
 const char *reason_name(enum wait_reason reason)

@@ -26,10 +26,10 @@ struct probes {
 	const struct profile_type *types[SAMPLE_TYPES];
 };
 
-static const char *const shared_maps[] = { "control",	    "records",	    "target_cgroups",
-					   "target_comms",  "cgroups",	    "tables",
-					   "counts",	    "interpreters", "wanted_files",
-					   "recent_samples" };
+static const char *const shared_maps[] = { "control",	     "records",	     "target_cgroups",
+					   "target_comms",   "cgroups",	     "tables",
+					   "counts",	     "interpreters", "wanted_files",
+					   "recent_samples", "jit_layouts" };
 
 /*
  * libbpf prints hundreds of lines for one refusal, so they are debug output. probes_explain() sums

@@ -109,7 +109,13 @@ static bool have_same_label(const struct event *a, const struct event *b, const 
 
 static struct event *series_find_like(struct series_events *series, const struct event *event)
 {
-	for (struct event *kept = series->longest; kept < series->longest + series->n; kept++)
+	unsigned int room =
+		event->duration_ns >= LONG_EVENT_NS ? EVENTS_PER_SERIES : SHORT_EVENTS_PER_SERIES;
+
+	/* A pause already stands for all of its threads, so each is kept while there is room. */
+	if (labels_get(event->labels, LABEL_THREADS)[0] && series->n < room)
+		return NULL;
+	for (struct event *kept = series->longest + series->n; kept-- > series->longest;)
 		if (have_same_label(kept, event, LABEL_COMM) &&
 		    have_same_label(kept, event, LABEL_DETAIL) &&
 		    have_same_label(kept, event, LABEL_ONGOING) &&

@@ -1,5 +1,6 @@
 #include "exporter/runtimes/procfs.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 
 #include "exporter/base/cleanup.h"
@@ -63,4 +64,30 @@ int procfs_open_process(int procfs_fd, const struct process_ref *process)
 	    procfs_start_stack(fd) != process->start_stack)
 		return -1;
 	return g_steal_fd(&fd);
+}
+
+GHashTable *procfs_outer_tids(int process_fd)
+{
+	GHashTable *tids = g_hash_table_new(NULL, NULL);
+	struct dirent **tasks;
+	int n_tasks = scandirat(process_fd, "task", &tasks, NULL, NULL);
+
+	for (int i = 0; i < n_tasks; i++) {
+		g_autofree struct dirent *task = tasks[i];
+		g_autofree char *path = g_strdup_printf("task/%s/status", task->d_name);
+		g_autoptr(GString) status = procfs_read(process_fd, path);
+		const char *line = strstr(status->str, "\nNSpid:");
+		const char *end = line ? strchr(line + 1, '\n') : NULL;
+
+		/* The innermost namespace is the last on that line. */
+		if (end && g_ascii_isdigit(task->d_name[0]))
+			g_hash_table_insert(
+				tids,
+				GUINT_TO_POINTER(g_ascii_strtoull(
+					g_strrstr_len(line, end - line, "\t") ?: end, NULL, 10)),
+				GUINT_TO_POINTER(g_ascii_strtoull(task->d_name, NULL, 10)));
+	}
+	if (n_tasks >= 0)
+		free(tasks);
+	return tids;
 }

@@ -14,6 +14,9 @@ int procfs_open_process(int procfs_fd, const struct process_ref *process);
 /* Returns the first 8 MB of a file in the directory, or an empty string if it cannot be read. */
 GString *procfs_read(int process_fd, const char *name);
 
+/* Maps the ids of its threads in its own pid namespace to ours. */
+GHashTable *procfs_outer_tids(int process_fd);
+
 /* When the process started, since boot and rounded down to a clock tick. */
 int64_t procfs_start_ns(int process_fd);
 /* Returns 0 if the process has exited, even while it is a zombie. */

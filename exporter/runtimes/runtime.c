@@ -15,23 +15,57 @@ int runtimes_find_interpreter(const struct elf_file *file, struct interpreter *r
 	return r;
 }
 
-/* Returns NULL unless that runtime has a step. Ids come from workers, so they can be wrong. */
-static const struct runtime *interpreter_runtime(uint32_t id)
+int runtimes_describe_process(int process_fd, struct jit_layout *ret, struct error *err)
 {
+	int r = 0;
+
+	*ret = (struct jit_layout){};
+	for (const struct runtime *const *runtime = runtimes; *runtime && r == 0; runtime++) {
+		if ((*runtime)->describe_process)
+			r = (*runtime)->describe_process(process_fd, ret, err);
+		if (r > 0)
+			ret->runtime_id = runtime - runtimes + 1;
+	}
+	return r;
+}
+
+/* Ids come from workers, so they can be wrong. Such an id gets a runtime that can do nothing. */
+static const struct runtime *runtime_of(uint32_t id)
+{
+	static const struct runtime none;
+
 	for (uint32_t i = 0; runtimes[i]; i++)
-		if (i + 1 == id && runtimes[i]->step)
+		if (i + 1 == id)
 			return runtimes[i];
-	return NULL;
+	return &none;
+}
+
+void runtimes_list_threads(int process_fd, const struct jit_layout *layout, GArray *ret)
+{
+	const struct runtime *runtime = runtime_of(layout->runtime_id);
+
+	if (runtime->list_threads)
+		runtime->list_threads(process_fd, layout, ret);
+}
+
+int runtimes_unwind_frame(void **state, struct jit_walk *jit, struct unwind_walk *walk)
+{
+	const struct runtime *runtime = runtime_of(jit->layout.runtime_id);
+
+	if (!runtime->unwind_frame)
+		return UNWIND_JIT_UNKNOWN;
+	*state = *state ?: g_malloc0(runtime->state_bytes);
+	return runtime->unwind_frame(*state, jit, walk);
 }
 
 void runtimes_walk(struct runtime_walk *walk, struct runtime_env *env)
 {
-	const struct runtime *runtime = interpreter_runtime(walk->interpreter.runtime_id);
+	const struct runtime *runtime = runtime_of(walk->interpreter.runtime_id);
 	struct interpreted_stack *stack = &walk->result.stack;
 
 	stack->n_words = stack->n_groups = 0;
 	stack->status = UNWIND_GOING;
-	if (runtime) {
+	if (runtime->step) {
 		g_autofree void *state = g_malloc0(runtime->state_bytes);
 
 		runtime->begin(state, walk, env);
@@ -44,9 +78,9 @@ void runtimes_walk(struct runtime_walk *walk, struct runtime_env *env)
 
 struct frame *runtimes_symbolize_frame(const struct record_interpreted *record)
 {
-	const struct runtime *runtime = interpreter_runtime(record->runtime_id);
+	const struct runtime *runtime = runtime_of(record->runtime_id);
 
-	return runtime ? runtime->symbolize_frame(record) : NULL;
+	return runtime->symbolize_frame ? runtime->symbolize_frame(record) : NULL;
 }
 
 struct frame_line runtimes_parse_symbol(char *symbol)

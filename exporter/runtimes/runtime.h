@@ -40,6 +40,15 @@ struct surveyed_process {
 	bool has_jit_names;	    /* some runtime's has_jit_names() is true of it */
 };
 
+#define RUNTIME_MAX_THREADS 8192
+
+/* A thread as its runtime knows it. The ids are those in its own pid namespace. */
+struct runtime_thread {
+	uint32_t tid;
+	uint32_t lock_owner_tid; /* who holds the runtime's lock that it waits for, or 0 */
+	char name[128];		 /* in UTF-8, or empty */
+};
+
 struct runtime {
 	const char *name;
 	const char *frame_kind; /* of the frames that it symbolizes */
@@ -55,7 +64,19 @@ struct runtime {
 	size_t state_bytes;
 	void (*begin)(void *state, struct runtime_walk *walk, void *env);
 	__u32 (*step)(void *state, struct runtime_walk *walk, void *env);
-	/* Takes a record from `step`. Its content comes from the process, so do not trust it. */
+
+	/*
+	 * For JIT code that bpf/runtimes/NAME.h unwinds, which also has `state_bytes`. The first
+	 * fills in `data` and returns as find_interpreter() does, or -EAGAIN if it is too early. It
+	 * may block.
+	 */
+	int (*describe_process)(int process_fd, struct jit_layout *ret, struct error *err);
+	int (*unwind_frame)(void *state, struct jit_walk *jit, struct unwind_walk *walk);
+	/* Optional. Appends each `struct runtime_thread` of such a process. It may block. */
+	void (*list_threads)(int process_fd, const struct jit_layout *layout, GArray *ret);
+
+	/* Takes a record from either walk. Its content comes from the process, so do not trust it.
+	 */
 	struct frame *(*symbolize_frame)(const struct record_interpreted *record);
 
 	/*
@@ -77,7 +98,7 @@ struct runtime {
 	const char *const *option_variables; /* environment variables that hold more options */
 	/* Whether symbolize_jit_code() would have names for the process with that directory. */
 	bool (*has_jit_names)(int process_fd);
-	/* Returns what the process lacks and how to fix that, for the caller to free, or NULL. */
+	/* For a process with no layout: what it lacks and how to fix that, to be freed, or NULL. */
 	char *(*advise)(const struct surveyed_process *process);
 };
 
@@ -87,6 +108,12 @@ extern const struct runtime *const runtimes[];
 /* Asks each runtime in turn. Returns what find_interpreter() does, and sets `runtime_id`. */
 int runtimes_find_interpreter(const struct elf_file *file, struct interpreter *ret,
 			      struct error *err);
+
+/* The same for a process, by its directory in procfs. It leaves `start_stack` 0. */
+int runtimes_describe_process(int process_fd, struct jit_layout *ret, struct error *err);
+void runtimes_list_threads(int process_fd, const struct jit_layout *layout, GArray *ret);
+/* Returns an `enum unwind_jit`. `*state` starts as NULL, and the caller frees it after the walk. */
+int runtimes_unwind_frame(void **state, struct jit_walk *jit, struct unwind_walk *walk);
 
 /* Puts a thread's interpreted frames in `walk->result`, as the probes would. */
 void runtimes_walk(struct runtime_walk *walk, struct runtime_env *env);

@@ -65,13 +65,23 @@ static void examine(const struct runtime *runtime, int process_fd, uint32_t pid,
 {
 	g_auto(GStrv) options = read_options(process_fd, runtime->option_variables);
 	g_autofree char *name = g_strdup_printf("%s process %u", runtime->name, pid);
+	struct error err;
+	int r = runtimes_describe_process(process_fd, &(struct jit_layout){}, &err);
+
+	if (r > 0 || r == -EAGAIN) {
+		callback(name, NULL);
+		return;
+	}
+
 	g_autofree char *problem = runtime->advise(&(struct surveyed_process){
 		.pid = pid,
 		.options = (const char *const *)options,
 		.has_jit_names = has_jit_names(process_fd),
 	});
+	g_autofree char *with_cause =
+		problem && r < 0 ? g_strdup_printf("%s, so %s", err.message, problem) : NULL;
 
-	callback(name, problem);
+	callback(name, with_cause ?: problem);
 }
 
 void runtimes_survey(const struct collector_host *host, survey_callback *callback)

@@ -5,6 +5,6 @@
 #define DECLARATION(name) extern const struct runtime name##_runtime;
 #define ENTRY(name) &name##_runtime,
 
-RUNTIMES(DECLARATION, DECLARATION)
+RUNTIMES(DECLARATION, DECLARATION, DECLARATION)
 
-const struct runtime *const runtimes[] = { RUNTIMES(ENTRY, ENTRY) NULL };
+const struct runtime *const runtimes[] = { RUNTIMES(ENTRY, ENTRY, ENTRY) NULL };

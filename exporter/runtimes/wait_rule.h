@@ -12,6 +12,7 @@ enum wait_role {
 	ROLE_LOCK,
 	ROLE_IDLE, /* the thread has nothing to do */
 	ROLE_WORK, /* it is in the middle of a request */
+	ROLE_GC,   /* the runtime's collector holds it up */
 	/* It is no lock. Whether it is idle depends on how the thread behaves. */
 	ROLE_NOT_LOCK,
 };
@@ -26,8 +27,15 @@ struct wait_rule {
 	bool may_guard_queue;
 	/* Its memory has the id of the thread that holds it: see bpf/offcpu/wait_owners.bpf.h. */
 	bool records_owner;
+	bool runtime_knows_owner; /* or else its runtime's list_threads() gives that thread */
 	/* A thread that runs code in the file which takes this lock must be holding it. */
 	bool guards_its_file;
+	/* With ROLE_GC: it waits for a stop of the world, which is one stall for all threads. */
+	bool is_in_pause;
+	bool asks_for_pause; /* and it is the thread that needed one */
+	/* With ROLE_IDLE: the thread is the runtime's own, so its slow turns delay no request. */
+	bool is_background;
+	bool collects;	    /* and it is the collector's */
 	const char *detail; /* optional; becomes the label `detail` */
 
 	const char *file;   /* optional: the function's source file */

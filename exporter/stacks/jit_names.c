@@ -4,7 +4,6 @@
 #include "exporter/base/descriptors.h"
 #include "exporter/runtimes/jit_process.h"
 
-#define MAX_PROCESSES 4096
 /* A process that has had no JIT sample for this long is forgotten. */
 #define IDLE_NS (60 * NS_PER_SECOND)
 /* The least time between two lookups for one process, unless a trace is asked for again. */
@@ -73,8 +72,9 @@ struct jit_names *jit_names_new(struct control *control, int procfs_fd,
 		.queue = work_queue_new("jit", options, queues),
 		.processes = g_hash_table_new_full(ref_hash, ref_equal, NULL, process_free),
 		.due = g_hash_table_new(NULL, NULL),
-		.max_keeping = descriptors_allowed(DESCRIPTORS_JIT_FILES, n_files * MAX_PROCESSES) /
-			       n_files,
+		.max_keeping =
+			descriptors_allowed(DESCRIPTORS_JIT_FILES, n_files * MAX_JIT_PROCESSES) /
+			n_files,
 	};
 	return names;
 }
@@ -147,7 +147,7 @@ static struct process *find_process(struct jit_names *names, const struct proces
 
 	if (process)
 		return process;
-	if (g_hash_table_size(names->processes) >= MAX_PROCESSES) {
+	if (g_hash_table_size(names->processes) >= MAX_JIT_PROCESSES) {
 		count_limit(names, LIMIT_JIT_PROCESSES);
 		return NULL;
 	}

@@ -2,6 +2,9 @@
 
 #include <fcntl.h>
 
+#include "exporter/runtimes/procfs.h"
+#include "exporter/runtimes/runtime.h"
+
 struct process_reader {
 	int procfs_fd;
 	struct work_queue *queue;
@@ -58,6 +61,63 @@ bool process_reader_pin_file(struct process_reader *reader, uint64_t cgroup_id,
 	*mapped = pinning->mapped;
 	g_free(pinning);
 	return true;
+}
+
+struct listing {
+	struct job job;
+	int procfs_fd;
+	struct process_ref ref;
+	struct jit_layout layout;
+	GHashTable *threads;
+};
+
+static void listing_run(struct job *job, struct worker *worker G_GNUC_UNUSED)
+{
+	struct listing *listing = (struct listing *)job;
+	AUTO_CLOSE int fd = procfs_open_process(listing->procfs_fd, &listing->ref);
+	g_autoptr(GArray) found = g_array_new(false, false, sizeof(struct runtime_thread));
+
+	if (fd < 0)
+		return;
+	runtimes_list_threads(fd, &listing->layout, found);
+
+	g_autoptr(GHashTable) outer =
+		listing->ref.inner_pid == listing->ref.pid ? NULL : procfs_outer_tids(fd);
+
+	for (guint i = 0; i < found->len; i++) {
+		const struct runtime_thread *thread =
+			&g_array_index(found, struct runtime_thread, i);
+		gpointer tid = GUINT_TO_POINTER(thread->tid);
+
+		g_hash_table_insert(listing->threads, outer ? g_hash_table_lookup(outer, tid) : tid,
+				    g_memdup2(thread, sizeof(*thread)));
+	}
+}
+
+static void listing_finish(struct job *job)
+{
+	g_hash_table_unref(((struct listing *)job)->threads);
+	g_free(job);
+}
+
+GHashTable *process_reader_list_threads(struct process_reader *reader,
+					const struct process_ref *ref,
+					const struct jit_layout *layout)
+{
+	struct listing *listing = g_new(struct listing, 1);
+
+	*listing = (struct listing){ { listing_run, listing_finish, .cgroup_id = ref->cgroup_id },
+				     reader->procfs_fd,
+				     *ref,
+				     *layout,
+				     g_hash_table_new_full(NULL, NULL, NULL, g_free) };
+	if (!call(reader, &listing->job))
+		return NULL;
+
+	GHashTable *threads = listing->threads;
+
+	g_free(listing);
+	return threads;
 }
 
 struct reading {

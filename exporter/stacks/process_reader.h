@@ -7,6 +7,7 @@
 
 #include <glib.h>
 
+#include "bpf/shared/interpreter.h"
 #include "exporter/stacks/mapped_file.h"
 #include "exporter/worker/work_queue.h"
 
@@ -19,6 +20,11 @@ bool process_reader_free(struct process_reader *reader);
 /* Calls mapped_file_pin(). Returns false if that took too long, or the cgroup is held up. */
 bool process_reader_pin_file(struct process_reader *reader, uint64_t cgroup_id,
 			     struct mapped_file *mapped);
+
+/* Maps our ids of the threads that its runtime lists to each `struct runtime_thread`; or NULL. */
+GHashTable *process_reader_list_threads(struct process_reader *reader,
+					const struct process_ref *ref,
+					const struct jit_layout *layout);
 
 /* Appends to `pages` up to `count` of `struct record_copy_page`, and returns how many. */
 size_t process_reader_read_pages(struct process_reader *reader, const struct thread_state *thread,

@@ -11,6 +11,7 @@
 struct raw_samples {
 	struct probes *probes;
 	struct cgroup_paths *cgroups;
+	struct runtime_threads *threads;
 	GArray *added;
 	GHashTable *labels; /* a cache of their labels, by struct origin */
 
@@ -63,12 +64,14 @@ GArray *raw_samples_take(struct raw_samples *samples)
 	return added;
 }
 
-struct raw_samples *raw_samples_new(struct probes *probes, struct cgroup_paths *cgroups)
+struct raw_samples *raw_samples_new(struct probes *probes, struct cgroup_paths *cgroups,
+				    struct runtime_threads *threads)
 {
 	struct raw_samples *samples = g_new0(struct raw_samples, 1);
 
 	samples->probes = probes;
 	samples->cgroups = cgroups;
+	samples->threads = threads;
 	samples->labels = g_hash_table_new_full(origin_hash, origin_equal, g_free,
 						(GDestroyNotify)labels_unref);
 	samples->timeline = timeline_new();
@@ -97,7 +100,8 @@ static struct labels *make_labels(struct raw_samples *samples, const struct orig
 		is_holder ? NULL : probes_type(samples->probes, origin->type)->reasons;
 
 	return LABELS_NEW({ LABEL_CGROUP, cgroup_paths_get(samples->cgroups, origin->cgroup_id) },
-			  { LABEL_COMM, origin->comm }, { LABEL_THREAD, origin->thread },
+			  { LABEL_COMM, origin->comm },
+			  { LABEL_THREAD, runtime_threads_name(samples->threads, origin) },
 			  { LABEL_REASON, reasons ? reasons[origin->reason] : NULL },
 			  { LABEL_PID, pid.text }, { LABEL_TID, tid.text },
 			  { LABEL_RELATION, is_holder ? RELATION_HELD_CPU : NULL });

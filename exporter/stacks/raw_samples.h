@@ -6,6 +6,7 @@
 
 #include "exporter/model/event.h"
 #include "exporter/probes/cgroup_paths.h"
+#include "exporter/stacks/runtime_threads.h"
 #include "exporter/stacks/timeline.h"
 #include "exporter/stacks/trace_cache.h"
 
@@ -23,7 +24,8 @@ struct raw_sample {
 
 struct raw_samples;
 
-struct raw_samples *raw_samples_new(struct probes *probes, struct cgroup_paths *cgroups);
+struct raw_samples *raw_samples_new(struct probes *probes, struct cgroup_paths *cgroups,
+				    struct runtime_threads *threads);
 void raw_samples_free(struct raw_samples *samples);
 
 /* Takes a reference to the trace, if any. Beyond the limit, the sample is counted as lost. */

@@ -39,6 +39,8 @@ struct stacks {
 	struct file_cache *files;
 	struct file_symbols *symbols;
 	struct jit_names *jit;
+	struct jit_layouts *layouts;
+	struct runtime_threads *threads;
 	struct symbolizer *symbolizer;
 	struct trace_cache *traces;
 	struct stack_copies *copies;
@@ -133,6 +135,8 @@ static int take_record(void *context, void *data, size_t size_bytes)
 	switch (record->kind) {
 	case RECORD_STACK:
 		trace = trace_cache_add(stacks->traces, data, stacks->now_ns);
+		if (trace && trace->jit_state != JIT_DONE)
+			jit_layouts_find(stacks->layouts, &trace->process);
 		if (trace)
 			symbolizer_prepare(stacks->symbolizer, trace);
 		break;
@@ -215,12 +219,15 @@ static void assemble(struct stacks *stacks, const struct collector_host *host, i
 		.is_in_scheduler = is_in_scheduler,
 		.types = stacks->probes,
 	});
+	stacks->layouts = jit_layouts_new(stacks->probes, stacks->procfs_fd, &queues);
 	stacks->traces = trace_cache_new(probes_control(stacks->probes));
 	stacks->copies = stack_copies_new();
-	stacks->walks = walks_new(&(struct walk_tools){ stacks->probes, stacks->files,
-							stacks->symbolizer, stacks->reader });
+	stacks->walks =
+		walks_new(&(struct walk_tools){ stacks->probes, stacks->files, stacks->symbolizer,
+						stacks->reader, stacks->layouts });
 	stacks->offcpu_threads = offcpu_threads_new(stacks->walks);
-	stacks->samples = raw_samples_new(stacks->probes, stacks->cgroups);
+	stacks->threads = runtime_threads_new(stacks->layouts, stacks->reader);
+	stacks->samples = raw_samples_new(stacks->probes, stacks->cgroups, stacks->threads);
 }
 
 static void warn_of(const char *problem)
@@ -264,6 +271,8 @@ void stacks_free(struct stacks *stacks)
 
 	bool ended = jit_names_free(stacks->jit);
 
+	runtime_threads_free(stacks->threads);
+	ended &= jit_layouts_free(stacks->layouts);
 	ended &= file_cache_stop(stacks->files);
 	symbolizer_free(stacks->symbolizer);
 	file_symbols_free(stacks->symbols);
@@ -310,7 +319,9 @@ int64_t stacks_deadline(const struct stacks *stacks)
 
 static void finish_loads(struct stacks *stacks)
 {
-	if (file_cache_progress(stacks->files))
+	bool has_layouts = jit_layouts_progress(stacks->layouts);
+
+	if (file_cache_progress(stacks->files) || has_layouts)
 		stacks->resume_due_ns =
 			MIN(stacks->resume_due_ns, stacks->now_ns + RESUME_PAUSE_NS);
 	table_uploader_progress(stacks->uploader);
@@ -335,6 +346,8 @@ void stacks_progress(struct stacks *stacks)
 	if (ticks) {
 		stacks->tick_due_ns = stacks->now_ns + TICK_NS;
 		file_cache_tick(stacks->files, stacks->now_ns);
+		jit_layouts_tick(stacks->layouts);
+		runtime_threads_tick(stacks->threads);
 	}
 	finish_loads(stacks);
 	if (ticks || symbolizer_is_full(stacks->symbolizer)) {
@@ -425,6 +438,19 @@ bool stacks_read_word(struct stacks *stacks, const struct origin *thread, uint64
 		return false;
 	memcpy(ret, g_array_index(pages, struct record_copy_page, 0).bytes + offset, sizeof(*ret));
 	return true;
+}
+
+bool stacks_times_pauses(const struct stacks *stacks, uint32_t pid)
+{
+	const struct jit_layout *layout =
+		jit_layouts_of_pid(stacks->layouts, pid, &(struct process_ref){});
+
+	return layout && layout->pauses.addresses[PAUSE_TOTAL_NS];
+}
+
+uint32_t stacks_lock_owner(struct stacks *stacks, const struct origin *thread)
+{
+	return runtime_threads_lock_owner(stacks->threads, thread);
 }
 
 struct file_cache_usage stacks_files_usage(const struct stacks *stacks)

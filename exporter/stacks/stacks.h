@@ -63,5 +63,9 @@ struct labels *stacks_labels(struct stacks *stacks, const struct origin *origin)
 /* Reads an aligned word of a thread's memory, as process_reader.h does. */
 bool stacks_read_word(struct stacks *stacks, const struct origin *thread, uint64_t address,
 		      uint32_t *ret);
+/* Whether the probes can read that process's counters of its pauses. */
+bool stacks_times_pauses(const struct stacks *stacks, uint32_t pid);
+/* See runtime_threads_lock_owner(). */
+uint32_t stacks_lock_owner(struct stacks *stacks, const struct origin *thread);
 
 struct file_cache_usage stacks_files_usage(const struct stacks *stacks);

@@ -64,6 +64,11 @@ void symbolizer_receive(struct symbolizer *symbolizer, int64_t now_ns)
 	jit_names_receive(symbolizer->tools.jit);
 }
 
+bool symbolizer_knows(struct symbolizer *symbolizer, uint64_t raw)
+{
+	return generations_find(&symbolizer->cache, raw);
+}
+
 void symbolizer_add_interpreted(struct symbolizer *symbolizer,
 				const struct record_interpreted *record)
 {

@@ -29,6 +29,8 @@ struct symbolizer;
 struct symbolizer *symbolizer_new(const struct symbolizer_tools *tools);
 void symbolizer_free(struct symbolizer *symbolizer);
 
+/* Whether it has the name of that raw frame. */
+bool symbolizer_knows(struct symbolizer *symbolizer, uint64_t raw);
 /* Symbolizes an interpreted frame. Its record must come before any trace that has the frame. */
 void symbolizer_add_interpreted(struct symbolizer *symbolizer,
 				const struct record_interpreted *record);

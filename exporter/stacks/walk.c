@@ -1,4 +1,5 @@
 #define UNWIND_IMPLEMENTATION
+#define UNWIND_ASKS_RUNTIMES
 #include "exporter/stacks/walk.h"
 
 #include "bpf/runtimes/interleave.h"
@@ -15,6 +16,8 @@ struct attempt {
 	struct mapping mapping; /* the last one that was found */
 	struct walk_file file;	/* the same */
 	struct runtime_walk runtime;
+	void *jit_state;
+	bool lacks_layout;
 };
 
 struct walk *walk_new(const struct thread_state *thread, unsigned int type)
@@ -193,12 +196,37 @@ static void send_interpreted(void *attempt, const struct record_interpreted *rec
 	ops->add_interpreted(ops->context, record);
 }
 
+static bool knows_frame(void *attempt, __u64 frame)
+{
+	const struct walk_ops *ops = ((struct attempt *)attempt)->ops;
+
+	return ops->knows_frame(ops->context, frame);
+}
+
+/* A copy has only the stack, and a runtime needs its own structures too. */
+static int unwind_jit_frame(struct unwind_walk *walk, void *env)
+{
+	struct attempt *attempt = env;
+	const struct walk_ops *ops = attempt->ops;
+	const struct jit_layout *layout =
+		ops->find_layout ? ops->find_layout(ops->context, &attempt->walk->thread.process) :
+				   NULL;
+	struct runtime_env reader = { unwind_read, send_interpreted, attempt, knows_frame };
+
+	attempt->lacks_layout = ops->find_layout && !layout;
+	if (!layout || !attempt->walk->in_place)
+		return UNWIND_JIT_UNKNOWN;
+	return runtimes_unwind_frame(&attempt->jit_state,
+				     &(struct jit_walk){ ops->seed, (uintptr_t)&reader, *layout },
+				     walk);
+}
+
 static void walk_interpreter(struct attempt *attempt)
 {
 	attempt->runtime.seed = attempt->ops->seed;
 	attempt->runtime.thread_pointer = attempt->walk->thread.thread_pointer;
 	runtimes_walk(&attempt->runtime,
-		      &(struct runtime_env){ unwind_read, send_interpreted, attempt });
+		      &(struct runtime_env){ unwind_read, send_interpreted, .context = attempt });
 }
 
 static void interleave(const struct attempt *attempt, struct unwind_walk *state)
@@ -219,6 +247,7 @@ static void unwind_in_place(struct attempt *attempt, struct unwind_walk *state)
 	struct walk *walk = attempt->walk;
 
 	unwind(attempt, state);
+	g_clear_pointer(&attempt->jit_state, g_free);
 	if (attempt->runtime.eval_address)
 		walk_interpreter(attempt);
 
@@ -261,6 +290,11 @@ bool walk_attempt(struct walk *walk, const struct walk_ops *ops, bool may_wait, 
 		unwind(&attempt, &state);
 	if (state.status == UNWIND_NEEDS_TABLE && await_file(&attempt, &state.code) && may_wait)
 		return false;
+	if (attempt.lacks_layout && walk->in_place && may_wait && !walk->awaits_layout &&
+	    ops->layout_is_expected(ops->context, &walk->thread.process)) {
+		walk->awaits_layout = true;
+		return false;
+	}
 
 	if (walk->interpreted)
 		memcpy(&attempt.runtime.result.stack, walk->interpreted,

@@ -18,6 +18,7 @@ struct walk {
 	uint64_t switches;
 
 	uint64_t awaited_key; /* the file whose table the last attempt lacked */
+	bool awaits_layout;   /* it has lacked its process's */
 };
 
 /* A file whose unwind table is loaded. The pointers need only last for one attempt. */
@@ -48,6 +49,11 @@ struct walk_ops {
 	/* Takes each interpreted frame that is found in place, whose hash starts from `seed`. */
 	void (*add_interpreted)(void *context, const struct record_interpreted *record);
 	struct stack_id seed;
+
+	/* For JIT code in a walk in place. Without the first, no runtime is asked about it. */
+	const struct jit_layout *(*find_layout)(void *context, const struct process_ref *process);
+	bool (*layout_is_expected)(void *context, const struct process_ref *process);
+	bool (*knows_frame)(void *context, uint64_t frame);
 };
 
 struct walk *walk_new(const struct thread_state *thread, unsigned int type);
@@ -65,8 +71,8 @@ void walk_set_interpreted(struct walk *walk, const struct interpreted_stack *sta
 void walk_request_files(const struct walk *walk, const struct walk_ops *ops);
 
 /*
- * Fills `trace` and returns true. If `may_wait` is set and the walk needs a file that is still
- * loading, it returns false instead, and can be attempted again.
+ * Fills `trace` and returns true. If `may_wait` is set and the walk needs a file or a layout that
+ * is still loading, it returns false instead, and can be attempted again.
  */
 bool walk_attempt(struct walk *walk, const struct walk_ops *ops, bool may_wait,
 		  struct trace *trace);

@@ -60,6 +60,21 @@ static void add_interpreted(void *context, const struct record_interpreted *reco
 	symbolizer_add_interpreted(((struct walk_tools *)context)->symbolizer, record);
 }
 
+static bool knows_frame(void *context, uint64_t frame)
+{
+	return symbolizer_knows(((struct walk_tools *)context)->symbolizer, frame);
+}
+
+static const struct jit_layout *find_layout(void *context, const struct process_ref *process)
+{
+	return jit_layouts_find(((struct walk_tools *)context)->layouts, process);
+}
+
+static bool layout_is_expected(void *context, const struct process_ref *process)
+{
+	return jit_layouts_expects(((struct walk_tools *)context)->layouts, process);
+}
+
 struct walks *walks_new(const struct walk_tools *tools)
 {
 	struct walks *walks = g_new0(struct walks, 1);
@@ -74,6 +89,9 @@ struct walks *walks_new(const struct walk_tools *tools)
 		.read_pages = read_pages,
 		.task_is_still = task_is_still,
 		.add_interpreted = add_interpreted,
+		.knows_frame = knows_frame,
+		.find_layout = find_layout,
+		.layout_is_expected = layout_is_expected,
 	};
 	if (getentropy(&walks->ops.seed, sizeof(walks->ops.seed)) < 0)
 		g_error("getentropy: %s", g_strerror(errno));
@@ -91,7 +109,8 @@ void walks_free(struct walks *walks)
 
 static bool is_waiting(struct walks *walks, const struct walk *walk)
 {
-	return file_is_loading(&walks->tools, walk->awaited_key);
+	return file_is_loading(&walks->tools, walk->awaited_key) ||
+	       (walk->awaits_layout && layout_is_expected(&walks->tools, &walk->thread.process));
 }
 
 /* Returns whether the walk has ended. */

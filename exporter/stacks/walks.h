@@ -3,6 +3,7 @@
 
 #include "exporter/probes/probes.h"
 #include "exporter/stacks/file_cache.h"
+#include "exporter/stacks/jit_layouts.h"
 #include "exporter/stacks/symbolizer.h"
 #include "exporter/stacks/walk.h"
 
@@ -11,6 +12,7 @@ struct walk_tools {
 	struct file_cache *files;
 	struct symbolizer *symbolizer;
 	struct process_reader *reader;
+	struct jit_layouts *layouts;
 };
 
 struct walks;

@@ -1,6 +1,7 @@
 """The inputs from which each target starts: those in seeds/NAME.txt, and those made here."""
 
 import ctypes
+import random
 import re
 import struct
 import subprocess
@@ -91,6 +92,57 @@ def interpreter():
     return [built(f"{to}gcc SMALL -s -o out tests/fuzz/seeds/cpython.S") for to in ("", ARM64)]
 
 
+def java_tables():
+    """A library that is mapped at 0, and whose three tables are one: an entry, and then the end."""
+    members = {"TypeName": 0, "Name": 0, "FieldName": 8, "TypeString": 0, "Size": 16, "Offset": 16}
+    exports = {table: 0x40 + 56 + 48 for table in ("Structs", "Types", "IntConstants")}
+    for entry in ("Struct", "Type", "IntConstant"):
+        exports[f"{entry}EntryArrayStride"] = 24
+        exports |= {f"{entry}Entry{name}Offset": offset for name, offset in members.items()}
+    texts_at = exports["Types"] + 48
+    texts = b"Method\0_constMethod\0".ljust(24, b"\0")
+    values_at = texts_at + len(texts)
+    symbols_at = values_at + 8 * len(exports)
+    symbols, names = b"", b""
+    for number, name in enumerate(exports):
+        symbols += struct.pack("<IBxHQQ", len(names), 0x11, 1, values_at + 8 * number, 8)
+        names += f"gHotSpotVM{name}\0".encode()
+    header = b"\x7fELF" + struct.pack("<28xQ16xH6x", 0x40, 1)
+    segment = struct.pack("<I12xQ32x", 2, 0x40 + 56)
+    dynamic = struct.pack("<4Q16x", 6, symbols_at, 5, symbols_at + len(symbols))
+    table = struct.pack("<3Q24x", texts_at, texts_at + 7, 8)
+    values = struct.pack(f"<{len(exports)}Q", *exports.values())
+    return [header + segment + dynamic + table + texts + values + symbols + names]
+
+
+def java_counters():
+    """A block of counters at address 1, which has one."""
+    prologue = struct.pack("<4s4BIIQII", b"\xca\xfe\xc0\xc0", 1, 2, 0, 1, 0, 0, 0, 32, 1)
+    entry = struct.pack("<3I4BI28sQ", 56, 20, 0, ord("J"), 1, 4, 2, 48, b"sun.rt.safepoints", 7)
+    return [b"\0" + prologue + entry]
+
+
+def java_threads():
+    """A layout, and one thread whose object, name and array of bytes are all at 0x100."""
+    offsets = (0, 0, 0x30, 8, 8, 16, 0, 0, 0x38, 0, 0, 0, 0, 0)
+    layout = struct.pack("<Q14H4xQ4B6H", 0x108, *offsets, 0, 0, 0, 0, 0, 16, 24, 8, 0x38, 8, 0x38)
+    return [layout.ljust(0x100, b"\0") + struct.pack("<3Q40s", 0, 0x100, 4, b"main")]
+
+
+def java_frame():
+    """Small numbers everywhere, with the address in the interpreter or in a heap of code."""
+    seeds = []
+    for seed in range(24):
+        chance = random.Random(seed)
+        image = bytearray(chance.choice([0, 0, 0, chance.randrange(16)]) for _ in range(1024))
+        heap, interpreter = (0, 4096, 700), (0, 4096 * (seed % 2))
+        struct.pack_into("<3Q", image, 8, *heap)
+        struct.pack_into("<2Q", image, 104, *interpreter)
+        struct.pack_into("<9Q", image, 320, 64, *[800] * 6, 900, 800)
+        seeds.append(bytes(image))
+    return seeds
+
+
 def message(kind, body_type, body):
     """As a worker sends it. `body` is in GVariant's text form."""
     glib = ctypes.CDLL("libglib-2.0.so.0")
@@ -117,7 +169,7 @@ def replies():
 
 MADE = {
     make.__name__: make for make in (cfi, pclntab, inference, walk, names, interpreter, replies)
-}
+} | {make.__name__: make for make in (java_tables, java_counters, java_threads, java_frame)}
 
 
 def seeds(target):

@@ -14,6 +14,7 @@ from harness.daemon import Daemon
 from incidents import contention
 from incidents.applications import Basket, Catalog, Feed, Orders, Prices, Storefront, Upstream
 from incidents.idlers import NativeIdlers, PythonIdlers
+from incidents.jvms import FullWarehouse, LockingWarehouse
 from incidents.parts import Service, python
 from incidents.servers import Billing, Nginx, Postgres, Redis, Sessions
 
@@ -36,6 +37,7 @@ SERVICES = (
     *(Redis, Postgres, Billing),
     *(Sessions, Basket, Nginx, Storefront),
     *(Upstream, Prices, Catalog, Orders, Feed),
+    *(LockingWarehouse, FullWarehouse),
     *(contention.ComputingLedger, contention.SleepingLedger, contention.FlushingLedger),
     *(contention.Convoy, contention.Pools, contention.Batch, contention.Market, contention.Limited),
 )

@@ -1,5 +1,5 @@
 INCIDENT_ROUNDS ?= 20
-INCIDENT_PROGRAMS := $(addprefix $(WORKLOADS)/incidents/,prices catalog idlers ledger)
+INCIDENT_PROGRAMS := $(addprefix $(WORKLOADS)/incidents/,prices catalog idlers ledger Warehouse.class)
 TEST_PROGRAMS += $(INCIDENT_PROGRAMS)
 
 .PHONY: incidents incidents-host
@@ -20,6 +20,10 @@ $(WORKLOADS)/incidents/%: tests/incidents/services/%.c tests/incidents/services/
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(CC) $(WORKLOAD_FLAGS) -o $@ $< -lm
+
+$(WORKLOADS)/incidents/%.class: tests/incidents/services/%.java
+	@echo "JAVAC $<"
+	@javac -d $(@D) $<
 
 $(WORKLOADS)/incidents/%: tests/incidents/services/%.rs
 	@mkdir -p $(@D)

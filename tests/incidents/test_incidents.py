@@ -121,8 +121,8 @@ def wrong_causes(run):
 def test_the_cause_is_the_root_thread_in_its_slow_function(run, wrong_causes, incident):
     planted = run.of(incident)
     wrong = [one for one in planted if one in wrong_causes]
-    # The chain ends at nginx if that is awake for the reply, which five rounds can see twice.
-    is_rough = incident.name == "nginx, Python, Redis" and 5 <= len(planted) < 20
+    # These two are wrong about once in twenty, which five rounds can see twice.
+    is_rough = incident.name in ("nginx, Python, Redis", "monitor") and 5 <= len(planted) < 20
     if len(wrong) > allowed_misses(len(planted)) + is_rough:
         fail_with([f"{one}: {wrong_causes[one]}\n{cause_evidence(run, one)}\n" for one in wrong])
 

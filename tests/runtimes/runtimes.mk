@@ -1,5 +1,9 @@
 PYTHON_VERSIONS := 3.9 3.10 3.11 3.12 3.13
 
+.PHONY: test-javas
+test-javas: ## the tests of Java on OpenJDK 11, 17, 21 and 25, with each collector
+	JAVAS="11 17 21 25" JAVA_COLLECTORS="G1 Parallel Z" $(SUBMAKE) test TESTS='$(wildcard tests/runtimes/test_java*.py)'
+
 .PHONY: python-layouts
 python-layouts: ## write the table of CPython's offsets again, from conda-forge's headers
 	tests/runtimes/fetch_python.sh $(PYTHON_VERSIONS)
@@ -7,14 +11,14 @@ python-layouts: ## write the table of CPython's offsets again, from conda-forge'
 		$(foreach v,$(PYTHON_VERSIONS),build/pythons/$(v)/include/python$(v)) >build/python_layouts.h
 	mv build/python_layouts.h exporter/runtimes/python/
 
-TEST_PROGRAMS += $(WORKLOADS)/Hot.class $(BUILD)/tests/runtimes/lines
+TEST_PROGRAMS += $(WORKLOADS)/Scenes.class $(WORKLOADS)/Compile.class $(BUILD)/tests/runtimes/lines
 
 $(BUILD)/tests/runtimes/lines: $(BUILD)/tests/runtimes/lines.o $(LIBRARY)
 	@$(LINK) -o $@ $^ $(LIBS)
 
-$(WORKLOADS)/Hot.class: tests/runtimes/Hot.java
+$(WORKLOADS)/%.class: tests/runtimes/%.java
 	@echo "JAVAC $<"
-	@javac -d $(@D) $<
+	@javac --release 11 -d $(@D) $<
 
 # CPython inside a program that exports nothing. The second's linker also drops what is unused.
 STATIC_PYTHONS := $(addprefix $(WORKLOADS)/static_python,-whole -trimmed)

@@ -2,6 +2,8 @@
 
 import subprocess
 
+from harness.command import cpulens
+
 FAST = "--profile.frequency=997"
 
 
@@ -11,3 +13,9 @@ def start(cgroup, *command, **popen):
     with process.stdout:
         assert process.stdout.readline() == b"ready\n"
     return process
+
+
+def advice(cgroup):
+    flags = ("--collector.disable-defaults", "--collector.profiler", "--storage.path=")
+    report = cpulens("doctor", f"--target.cgroup={cgroup.path}", *flags).stdout
+    return [line for line in report.splitlines() if " process " in line]

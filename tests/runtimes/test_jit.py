@@ -3,69 +3,28 @@
 import os
 import re
 import shutil
-import subprocess
 import time
 from pathlib import Path
 
 import pytest
-from scenes import FAST, start
+from scenes import FAST, advice, start
 
-from harness.command import cpulens
-from harness.paths import ROOT, WORKLOADS
+from harness.paths import WORKLOADS
 from harness.pprof import pprof
 from harness.sampling import afterwards, await_stack, holds, steady
 from harness.waiting import wait_for
 
 HOT_JS = Path(__file__).with_name("hot.js")
-JAVA = ("java", "-Xbatch", "-XX:+UseSerialGC", "-XX:CompileCommand=quiet", "-cp", WORKLOADS)
-# So that the test knows which methods are on the stack.
-NO_INLINING = "-XX:CompileCommand=dontinline,Hot::*"
 NODE_FLAGS = ("--perf-basic-prof", "--interpreted-frames-native-stack")
 ADDRESS = 0x10000000
-
-
-@pytest.fixture
-def contain(cgroup, tmp_path):
-    """Starts a command as pid 1, with `tmp_path / "tmp"` as its /tmp. Returns its pid outside."""
-    (tmp_path / "tmp").mkdir()
-    script = 'mount --bind "$0" /tmp && exec "$@"'
-
-    def run(*command):
-        # Relative paths stay in reach, should the project be under /tmp itself.
-        command = [os.path.relpath(w, ROOT) if isinstance(w, Path) else w for w in command]
-        namespaces = ("unshare", "--pid", "--fork", "--mount-proc")
-        outer = start(cgroup, *namespaces, "sh", "-c", script, tmp_path / "tmp", *command, cwd=ROOT)
-        return int(Path(f"/proc/{outer.pid}/task/{outer.pid}/children").read_text())
-
-    return run
-
-
-def advice(cgroup):
-    flags = ("--collector.disable-defaults", "--collector.profiler", "--storage.path=")
-    report = cpulens("doctor", f"--target.cgroup={cgroup.path}", *flags).stdout
-    return [line for line in report.splitlines() if " process " in line]
-
-
-def test_java(cgroup, watch, request):
-    daemon = watch(FAST)
-    pid = start(cgroup, *JAVA, NO_INLINING, "-XX:+PreserveFramePointer", "Hot").pid
-    request.addfinalizer(lambda: Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True))
-    (line,) = advice(cgroup)
-    assert f"`jcmd {pid} Compiler.perfmap`" in line and "PreserveFramePointer" not in line
-
-    subprocess.run(["jcmd", str(pid), "Compiler.perfmap"], check=True, capture_output=True)
-    assert advice(cgroup) == [f"working      Java process {pid}"]
-    profile = steady(daemon, 500, "JavaMain", "Hot.spin")
-    assert profile.share(lambda stack: holds(stack, "JavaMain", "Hot.spin")) >= 0.95, profile
-    assert profile.whole_share() >= 0.95, profile
-    await_stack(daemon, "Hot.doze", "JVM_Sleep", type="offcpu", reason="park")
 
 
 @pytest.mark.long
 def test_node_in_namespaces_of_its_own(cgroup, watch, contain, tmp_path):
     daemon = watch(FAST)
+    (tmp_path / "tmp").mkdir()
     shutil.copy(HOT_JS, tmp_path / "tmp")
-    pid = contain("env", "--chdir=/tmp", "node", *NODE_FLAGS, "hot.js")
+    pid = contain("env", "--chdir=/tmp", "node", *NODE_FLAGS, "hot.js", tmp=tmp_path / "tmp")
     assert (tmp_path / "tmp/perf-1.map").exists()
     assert advice(cgroup) == [f"working      Node.js process {pid}"]
 
@@ -87,16 +46,11 @@ def test_a_jitdump(cgroup, watch, tmp_path):
     assert profile.share_under("spin") >= 0.95, profile
 
 
-def test_doctor_prints_the_flags(cgroup, tmp_path):
-    java = start(cgroup, *JAVA, "Hot").pid
+def test_doctor_prints_the_flags(cgroup):
     node = start(cgroup, "node", HOT_JS).pid
-    options = {**os.environ, "JAVA_TOOL_OPTIONS": "-Xss1m -XX:+PreserveFramePointer"}
-    flagged = start(cgroup, *JAVA, "Hot", env=options, stderr=subprocess.DEVNULL).pid
-    lines = {int(re.search(r"process (\d+)", line)[1]): line for line in advice(cgroup)}
-    assert lines.keys() == {java, node, flagged}
-    assert lines[java].startswith("not working") and "-XX:+PreserveFramePointer" in lines[java]
-    assert "-XX:+PreserveFramePointer" not in lines[flagged]
-    assert " ".join(NODE_FLAGS) in lines[node]
+    (line,) = advice(cgroup)
+    assert line.startswith("not working") and f"process {node}" in line
+    assert " ".join(NODE_FLAGS) in line
 
 
 def entry(name, start=ADDRESS, size=0x100):
@@ -119,7 +73,7 @@ def is_unnamed(daemon, **params):
 def test_a_later_entry_replaces_an_earlier_one(watch, contain, tmp_path):
     """The stack stays the very same throughout."""
     daemon = watch(FAST)
-    contain(WORKLOADS / "jit")
+    contain(WORKLOADS / "jit", tmp=tmp_path / "tmp")
     with open(tmp_path / "tmp/perf-1.map", "w", buffering=1) as file:
         file.write("not an entry\n" + entry("older") + entry("first"))
         await_stack(daemon, "main", "first")
@@ -134,13 +88,13 @@ def test_a_later_entry_replaces_an_earlier_one(watch, contain, tmp_path):
 def test_a_map_that_is_not_the_process_s_own_is_not_read(cgroup, watch, contain, tmp_path):
     daemon = watch(FAST)
     path, elsewhere = tmp_path / "tmp/perf-1.map", tmp_path / "elsewhere"
-    contain(WORKLOADS / "jit")
+    contain(WORKLOADS / "jit", tmp=tmp_path / "tmp")
     path.write_text(entry("predecessor"))
     await_stack(daemon, "main", "predecessor")
     cgroup.kill()
     wait_for(lambda: time.time() > path.stat().st_mtime + 0.1, "the file to age")
 
-    pid = contain(WORKLOADS / "jit")
+    pid = contain(WORKLOADS / "jit", tmp=tmp_path / "tmp")
     assert is_unnamed(daemon, pid=pid), "the last process with this pid wrote it"
 
     shutil.chown(path, "nobody")

@@ -56,8 +56,8 @@ static void use_frames(struct user_frames frames)
 	rules_free(world.rules);
 	assert_int_equal(rules_new(&frames, &world.rules, &err), 0);
 	world.tracer = tracer_new(&world.tools, world.rules, "blame", world.counter);
-	world.detector =
-		stall_detector_new(world.rules, world.corrections, world.tracer, set_verdict, NULL);
+	world.detector = stall_detector_new(world.rules, world.corrections, world.tracer,
+					    (struct detector_probes){ .set_verdict = set_verdict });
 }
 
 static int set_up(void **state G_GNUC_UNUSED)

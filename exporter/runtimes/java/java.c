@@ -1,5 +1,71 @@
-/* HotSpot, whose compiled methods are walked by frame pointers and named from a perf map. */
+/*
+ * HotSpot. The probes walk and name its frames (bpf/runtimes/java.h), by a layout that this reads
+ * from the process. A JVM whose layout is not known needs frame pointers and a perf map.
+ */
+#include <errno.h>
+#include <fcntl.h>
+
+#include "bpf/runtimes/java.h"
+#include "exporter/runtimes/java/java_describe.h"
+#include "exporter/runtimes/java/java_frames.h"
+#include "exporter/runtimes/java/java_threads.h"
+#include "exporter/runtimes/java/java_waits.h"
+#include "exporter/runtimes/procfs.h"
 #include "exporter/runtimes/runtime.h"
+
+/* The start of libjvm.so's first mapping, or 0. It may have been replaced on disk since. */
+static uint64_t find_libjvm(int process_fd)
+{
+	g_autoptr(GString) maps = procfs_read(process_fd, "maps");
+	const char *line = strstr(maps->str, "/libjvm.so");
+
+	while (line && line > maps->str && line[-1] != '\n')
+		line--;
+	return line ? g_ascii_strtoull(line, NULL, 16) : 0;
+}
+
+static size_t read_memory(void *fd, uint64_t address, void *ret, size_t size_bytes)
+{
+	ssize_t n = pread(*(int *)fd, ret, size_bytes, address);
+
+	return MAX(n, 0);
+}
+
+static int java_describe_process(int process_fd, struct jit_layout *ret, struct error *err)
+{
+	struct java_layout *layout = (struct java_layout *)ret->data;
+	uint64_t base = find_libjvm(process_fd);
+
+	if (!base)
+		return 0;
+#ifndef __x86_64__
+	return error_set(err, -ENOTSUP, "a JVM's own frames are known only on x86-64");
+#endif
+
+	AUTO_CLOSE int fd = openat(process_fd, "mem", O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return error_set(err, -errno, "cannot read the JVM's memory: %m");
+
+	int r = java_describe(&(struct memory){ read_memory, &fd }, base, layout, &ret->pauses,
+			      err);
+
+	layout->salt = (uint64_t)g_random_int() << 32 | g_random_int();
+	return r ?: 1;
+}
+
+static void java_list_threads(int process_fd, const struct jit_layout *layout, GArray *ret)
+{
+	AUTO_CLOSE int fd = openat(process_fd, "mem", O_RDONLY | O_CLOEXEC);
+
+	java_threads_list(&(struct memory){ read_memory, &fd },
+			  &((const struct java_layout *)layout->data)->threads, ret);
+}
+
+static int java_unwind_frame(void *state, struct jit_walk *jit, struct unwind_walk *walk)
+{
+	return java_unwind(state, jit, walk);
+}
 
 /* `long shop.Cart.total(int)` is `shop.Cart.total`: overloads share a name, as in C++. */
 static bool java_parse_symbol(char *symbol, struct frame_line *ret)
@@ -37,6 +103,13 @@ static char *java_advise(const struct surveyed_process *process)
 
 const struct runtime java_runtime = {
 	.name = "Java",
+	.frame_kind = JAVA_KIND,
+	.describe_process = java_describe_process,
+	.list_threads = java_list_threads,
+	.state_bytes = sizeof(struct java_state),
+	.unwind_frame = java_unwind_frame,
+	.symbolize_frame = java_symbolize_frame,
+	.waits = &java_waits,
 	.parse_symbol = java_parse_symbol,
 	.programs = (const char *const[]){ "java", NULL },
 	.option_variables = (const char *const[]){ "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS",

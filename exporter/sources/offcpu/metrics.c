@@ -143,7 +143,8 @@ static void take_ended(void *context, uint64_t key, const struct cgroup_waits *w
 		update_histogram(&counts->ended.reasons[reason], &waits->reasons[reason],
 				 correction->waits ? &correction->waits[reason] : &no_waits);
 		counts->read_ns[reason] = correction->moved_ns[reason];
-		add_time(counts, reason, waits->reasons[reason].total_ns);
+		/* The probes time pauses, and the stacks tell which threads lost that time. */
+		add_time(counts, reason, reason == REASON_GC ? 0 : waits->reasons[reason].total_ns);
 	}
 }
 
@@ -171,6 +172,9 @@ static void add_reason(const struct scrape *scrape, const char *cgroup, bool own
 	/* Where a wait may be idle, the counter of active time gets the exemplars. */
 	bool may_be_idle = !(STALL_REASONS >> reason & 1);
 
+	/* Most programs have no collector, or none that we can see. */
+	if (reason == REASON_GC && !ended->total_ns && !counts->shown_ns[reason])
+		return;
 	metric_add_linked(scrape->sink, TOTAL, labels,
 			  (double)counts->shown_ns[reason] / NS_PER_SECOND,
 			  own && !may_be_idle ? &link : NULL);

@@ -127,9 +127,14 @@ static void offcpu_close(void *state)
 	g_free(offcpu);
 }
 
-static void set_verdict(void *probes, uint32_t site, unsigned int flags)
+static void set_verdict(void *state, uint32_t site, unsigned int flags)
 {
-	scheduler_probes_set_verdict(probes, site, flags);
+	scheduler_probes_set_verdict(((struct offcpu *)state)->probes, site, flags);
+}
+
+static bool times_pauses(void *state, uint32_t pid)
+{
+	return stacks_times_pauses(((struct offcpu *)state)->stacks, pid);
 }
 
 static void take_note(void *state, const void *note)
@@ -200,8 +205,9 @@ static int offcpu_open(struct source_context *context, void **ret_state, struct 
 	start_tracer(offcpu, context);
 	offcpu->metrics = offcpu_metrics_new(context, histogram_reasons, offcpu->blame_counter);
 	offcpu->corrections = corrections_new();
-	offcpu->detector = stall_detector_new(offcpu->rules, offcpu->corrections, offcpu->tracer,
-					      set_verdict, offcpu->probes);
+	offcpu->detector =
+		stall_detector_new(offcpu->rules, offcpu->corrections, offcpu->tracer,
+				   (struct detector_probes){ set_verdict, times_pauses, offcpu });
 	if (scheduler_probes_stack_problem(offcpu->probes))
 		source_drop_types(context);
 	*ret_state = offcpu;
@@ -260,7 +266,7 @@ static const struct collector_flag offcpu_flags[] = {
 	{
 		.name = "histogram-reasons",
 		.placeholder = "REASONS",
-		.default_value = "runqueue,throttled,lock,disk",
+		.default_value = "runqueue,throttled,lock,disk,gc",
 		.help = "The reasons for waiting that get a histogram, with commas between, or all.",
 	},
 	{

@@ -3,6 +3,7 @@
 #include "exporter/base/clock.h"
 #include "exporter/model/reason.h"
 #include "exporter/sources/offcpu/verdicts/behaviour.h"
+#include "exporter/sources/offcpu/verdicts/pause.h"
 #include "exporter/sources/offcpu/verdicts/turn_profile.h"
 
 /* A wait under STALL_MIN_NS counts if waits like it took much time, as between busy threads. */
@@ -12,8 +13,7 @@ struct stall_detector {
 	struct rules *rules;
 	struct corrections *corrections;
 	struct tracer *tracer;
-	verdict_callback *set_verdict;
-	void *context;
+	struct detector_probes probes;
 	struct behaviour *behaviour;
 	struct stack *unsampled;
 	GHashTable *site_times; /* the nanoseconds at each site, in this slice */
@@ -30,16 +30,14 @@ struct wait {
 };
 
 struct stall_detector *stall_detector_new(struct rules *rules, struct corrections *corrections,
-					  struct tracer *tracer, verdict_callback *set_verdict,
-					  void *context)
+					  struct tracer *tracer, struct detector_probes probes)
 {
 	struct stall_detector *detector = g_new(struct stall_detector, 1);
 
 	*detector = (struct stall_detector){ rules,
 					     corrections,
 					     tracer,
-					     set_verdict,
-					     context,
+					     probes,
 					     behaviour_new(),
 					     unsampled_stack_new(),
 					     g_hash_table_new(NULL, NULL) };
@@ -130,9 +128,8 @@ static void decide_by_stack(struct stall_detector *detector, struct wait *wait)
 					       (struct stack_meaning){ .rule = &none };
 	const struct wait_rule *rule = meaning.rule;
 
-	if (rule->role == ROLE_LOCK)
-		reason = REASON_LOCK;
-	else if (reason == REASON_LOCK && (rule->role == ROLE_IDLE || rule->role == ROLE_NOT_LOCK))
+	reason = rule_reason(rule, reason);
+	if (reason == REASON_LOCK && (rule->role == ROLE_IDLE || rule->role == ROLE_NOT_LOCK))
 		reason = REASON_PARK;
 	wait->verdict =
 		(struct wait_verdict){ reason, rule->role == ROLE_IDLE, rule,
@@ -156,22 +153,37 @@ static void decide_by_behaviour(struct stall_detector *detector, struct wait *wa
 			(struct wait_verdict){ REASON_PARK, true, .rule = wait->verdict.rule };
 }
 
+/* Whether the pause stands for this wait. One that has no count has only the thread that asked. */
+static bool is_covered_by_pause(const struct stall_detector *detector, const struct wait *wait)
+{
+	const struct wait_rule *rule = wait->verdict.rule;
+
+	if (!rule->asks_for_pause)
+		return rule->is_in_pause;
+	return !raw_is_ongoing(wait->raw) &&
+	       detector->probes.times_pauses(detector->probes.context, wait->place.pid);
+}
+
 /* Tells the counters and the probes, so that they agree with the profile. */
 static void publish(struct stall_detector *detector, const struct cut *cut, const struct wait *wait)
 {
 	const struct raw_sample *raw = wait->raw;
 	enum wait_reason reason = wait->verdict.reason;
+	/* The probes have put the pause itself in the histogram. */
+	struct count only_time = { .value = raw->count.value };
 
 	if (!wait->verdict.is_idle && raw->count.value)
 		corrections_add_active(detector->corrections, raw->origin.cgroup_id, reason,
 				       raw->count.value);
 	if (reason != wait->place.reason)
 		corrections_move(detector->corrections, raw->origin.cgroup_id, wait->place.reason,
-				 reason, &raw->count, cut_start_ns(cut));
+				 reason,
+				 is_covered_by_pause(detector, wait) ? &only_time : &raw->count,
+				 cut_start_ns(cut));
 	/* A verdict without a stack would stop the probes from taking one. */
 	if (rules_apply(reason) && wait->stack != detector->unsampled)
-		detector->set_verdict(
-			detector->context, wait->place.site,
+		detector->probes.set_verdict(
+			detector->probes.context, wait->place.site,
 			behaviour_add_verdict(detector->behaviour, &wait->place, &wait->verdict));
 }
 
@@ -222,7 +234,7 @@ static bool is_stall(struct stall_detector *detector, const struct cut *cut,
 	const struct count *count = &wait->raw->count;
 	int64_t length_ns = count->longest.length_ns;
 
-	if (wait->verdict.is_idle ||
+	if (wait->verdict.is_idle || is_covered_by_pause(detector, wait) ||
 	    length_ns < (raw_is_ongoing(wait->raw) ? ONGOING_MIN_NS : CAUSE_MIN_NS))
 		return false;
 	if (length_ns >= STALL_MIN_NS)
@@ -265,11 +277,32 @@ static void add_stall(struct stall_detector *detector, const struct digest *dige
 static void add_slow_turn(struct stall_detector *detector, const struct digest *digest,
 			  struct wait *turn)
 {
+	struct stack *home = behaviour_stack(detector->behaviour, &turn->place);
+
 	if (!behaviour_is_unusual_turn(detector->behaviour, &turn->place,
-				       turn->raw->count.longest.length_ns))
+				       turn->raw->count.longest.length_ns) ||
+	    (home && rules_match(detector->rules, home).rule->is_background))
 		return;
 	turn->stack = turn_common_stack(turn->during);
-	add_stall(detector, digest, turn);
+	if (!rules_match(detector->rules, turn->stack).rule->is_background)
+		add_stall(detector, digest, turn);
+}
+
+/* Shows it in the thread that asked for it or one that it stopped, if such a stack was taken. */
+static void add_pause(struct stall_detector *detector, const struct digest *digest,
+		      const struct raw_sample *raw)
+{
+	const struct digest_input *witness =
+		pause_find_witness(detector->rules, digest->inputs, raw);
+	AUTO(labels_unref) struct labels *labels = pause_labels(raw, witness ? witness->raw : raw);
+	struct raw_sample shown = *raw;
+	struct wait_rule rule = { .detail = pause_kind(raw) };
+
+	shown.labels = labels;
+	shown.origin.tid = (witness ? witness->raw : raw)->origin.tid;
+	add_stall(detector, digest,
+		  &(struct wait){ &shown, .stack = witness ? witness->stack : detector->unsampled,
+				  .verdict = { REASON_GC, .rule = &rule } });
 }
 
 static void finish(struct stall_detector *detector, const struct digest *digest, struct wait *wait)
@@ -297,18 +330,24 @@ static void finish(struct stall_detector *detector, const struct digest *digest,
 /* Each pass needs what the one before has found out about all of a thread's waits. */
 void stall_detector_digest(struct stall_detector *detector, const struct digest *digest)
 {
-	guint n_waits = digest->inputs->len;
-	g_autofree struct wait *waits = g_new(struct wait, n_waits);
+	g_autofree struct wait *waits = g_new(struct wait, digest->inputs->len);
+	g_autoptr(GPtrArray) pauses = g_ptr_array_new();
+	guint n_waits = 0;
 
 	behaviour_advance(detector->behaviour, digest->cut->monotonic_ns);
-	for (guint i = 0; i < n_waits; i++) {
+	for (guint i = 0; i < digest->inputs->len; i++) {
 		const struct digest_input *input =
 			&g_array_index(digest->inputs, struct digest_input, i);
 
-		waits[i] = (struct wait){ input->raw, place_of(input->raw),
-					  .stack = input->stack ? stack_ref(input->stack) : NULL,
-					  .during = input->during };
-		learn(detector, &waits[i], digest->is_final);
+		if (raw_is_pause(input->raw)) {
+			g_ptr_array_add(pauses, (gpointer)input->raw);
+			continue;
+		}
+		waits[n_waits] =
+			(struct wait){ input->raw, place_of(input->raw),
+				       .stack = input->stack ? stack_ref(input->stack) : NULL,
+				       .during = input->during };
+		learn(detector, &waits[n_waits++], digest->is_final);
 	}
 	for (guint i = 0; i < n_waits; i++) {
 		if (is_slow_turn(waits[i].raw))
@@ -322,6 +361,8 @@ void stall_detector_digest(struct stall_detector *detector, const struct digest 
 		finish(detector, digest, &waits[i]);
 		stack_unref(waits[i].stack);
 	}
+	for (guint i = 0; i < pauses->len; i++)
+		add_pause(detector, digest, pauses->pdata[i]);
 	tracer_end(detector->tracer);
 	g_hash_table_remove_all(detector->site_times);
 }

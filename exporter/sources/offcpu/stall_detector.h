@@ -10,15 +10,18 @@
 #include "exporter/sources/offcpu/verdicts/rules.h"
 #include "exporter/sources/source.h"
 
-/* Gives the probes a site's SITE_ flags. */
-typedef void verdict_callback(void *context, uint32_t site, unsigned int flags);
+/* What it needs of the probes. */
+struct detector_probes {
+	void (*set_verdict)(void *context, uint32_t site, unsigned int flags); /* SITE_ flags */
+	bool (*times_pauses)(void *context, uint32_t pid);
+	void *context;
+};
 
 struct stall_detector;
 
 /* Its arguments must outlive it. */
 struct stall_detector *stall_detector_new(struct rules *rules, struct corrections *corrections,
-					  struct tracer *tracer, verdict_callback *set_verdict,
-					  void *context);
+					  struct tracer *tracer, struct detector_probes probes);
 void stall_detector_free(struct stall_detector *detector);
 DEFINE_AUTO(struct stall_detector, stall_detector_free)
 

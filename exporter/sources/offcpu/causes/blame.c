@@ -89,7 +89,8 @@ void blame_free(struct blame *blame)
 /* Nobody ends these waits, and each has its own rivals. */
 static bool is_crowding(enum wait_reason reason)
 {
-	return reason == REASON_RUNQUEUE || reason == REASON_THROTTLED || reason == REASON_MEMORY;
+	return reason == REASON_RUNQUEUE || reason == REASON_THROTTLED || reason == REASON_MEMORY ||
+	       reason == REASON_GC;
 }
 
 static const struct finding *part_finding(struct inquiry *inquiry, struct part *part)

@@ -52,8 +52,13 @@ static struct spell open_spell(const struct trail *trail, const struct open_thre
 	struct spell spell = thread->seen.wait;
 	AUTO(stack_unref) struct stack *stack = NULL;
 
-	if (thread->owner_tid &&
-	    spell_meaning(trail, &thread->seen.past.origin, &spell, &stack).rule->records_owner) {
+	if (!thread->owner_tid)
+		return spell;
+
+	const struct wait_rule *rule =
+		spell_meaning(trail, &thread->seen.past.origin, &spell, &stack).rule;
+
+	if (thread->runtime_knows_owner ? rule->runtime_knows_owner : rule->records_owner) {
 		spell.kind = ENDER_THREAD;
 		spell.by.thread = (struct waker){ .tid = thread->owner_tid };
 	}
@@ -100,7 +105,7 @@ static enum wait_reason describe(const struct trail *trail, const struct hop *ho
 	}
 
 	struct stack_meaning meaning = spell_meaning(trail, origin, wait, &cause->stack);
-	enum wait_reason reason = spell_final_reason(wait, meaning.rule);
+	enum wait_reason reason = rule_reason(meaning.rule, wait->reason);
 	g_autofree char *function = g_strdup(meaning.function);
 
 	if (wait->kind == ENDER_CPU && hop->ticks->len) {
@@ -196,6 +201,35 @@ static void add_named(struct trail *trail, const struct link *link, const struct
 	g_array_append_val(trail->causes, cause);
 }
 
+/* The wait for a runtime's lock that the waker had only just left, to hand that lock on; or NULL.
+ */
+static const struct spell *find_handover(const struct trail *trail, const struct hop *hop,
+					 const struct link *link)
+{
+	for (unsigned int i = 0; link->reason == REASON_LOCK && i < hop->n_spells; i++) {
+		const struct spell *spell = &hop->spells[i];
+		AUTO(stack_unref) struct stack *stack = NULL;
+
+		if (!((spell->flags | link->spell.flags) & (SPELL_ONGOING | SPELL_MERGED)) &&
+		    spell_hands_over(spell, &link->spell) &&
+		    spell->end_ns < spell_woken_ns(&link->spell) &&
+		    spell_meaning(trail, &hop->past->origin, spell, &stack)
+			    .rule->runtime_knows_owner)
+			return spell;
+	}
+	return NULL;
+}
+
+/* The one ahead in the queue is only another victim, so its cause is this wait's too. */
+static void follow_handover(struct trail *trail, const struct spell *ahead, const struct link *link)
+{
+	struct link next = { *ahead, link->waiter, link->reason, link->stretch };
+
+	next.stretch.to_ns = MIN(next.stretch.to_ns, spell_woken_ns(ahead));
+	next.stretch.weight_ns = MIN(next.stretch.weight_ns, stretch_ns(next.stretch));
+	follow(trail, &next);
+}
+
 static void follow_thread(struct trail *trail, const struct link *link)
 {
 	g_autoptr(GArray) ticks = samples_new();
@@ -213,6 +247,13 @@ static void follow_thread(struct trail *trail, const struct link *link)
 			inquiry_thread_labels(trail->inquiry, &hop.past->origin, false);
 
 		add_named(trail, link, process);
+		return;
+	}
+
+	const struct spell *ahead = find_handover(trail, &hop, link);
+
+	if (ahead) {
+		follow_handover(trail, ahead, link);
 		return;
 	}
 	trail->is_cycle = has_met(trail, tid);
@@ -239,7 +280,10 @@ static void follow(struct trail *trail, const struct link *link)
 	if (trail->causes->len >= MAX_CAUSES || !link->stretch.weight_ns ||
 	    link->spell.flags & SPELL_TIMED_OUT)
 		return;
-	if (link->spell.kind == ENDER_THREAD) {
+	if (link->reason == REASON_GC) {
+		rivals_add_collector(trail->inquiry, link->waiter->pid, false, link->stretch,
+				     trail->causes);
+	} else if (link->spell.kind == ENDER_THREAD) {
 		follow_thread(trail, link);
 	} else if (link->spell.kind == ENDER_CPU) {
 		follow_contest(trail, link);

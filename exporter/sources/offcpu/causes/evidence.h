@@ -27,7 +27,8 @@ const GArray *evidence_credits(const struct evidence *evidence, uint32_t site);
 /* A thread with a wait in progress, or the owner of a lock that one waits for. */
 struct open_thread {
 	struct open_past seen;
-	uint32_t owner_tid; /* or 0 */
+	uint32_t owner_tid;	  /* or 0 */
+	bool runtime_knows_owner; /* it was not read from the lock's word */
 };
 
 /* Takes over a table of them by tid, in place of the last sweep's. */

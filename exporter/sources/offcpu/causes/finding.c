@@ -37,6 +37,25 @@ static void find_for_ended(struct inquiry *inquiry, const struct raw_sample *raw
 	chain_follow_ended(inquiry, note, reason, finding->causes);
 }
 
+/* A pause first waits for all threads to stop, and then collects. The longer part is its cause. */
+static void find_for_collection(struct inquiry *inquiry, const struct raw_sample *raw,
+				struct stretch stretch, GArray *causes)
+{
+	uint64_t arrival_ns = raw_is_pause(raw) ? MIN(raw->count.objects, stretch.weight_ns) : 0;
+	uint64_t stopped_ns = stretch.from_ns + arrival_ns;
+
+	if (arrival_ns * 2 > stretch.weight_ns)
+		rivals_add_latecomer(inquiry, raw->origin.pid,
+				     (struct stretch){ stretch.from_ns, stopped_ns, arrival_ns },
+				     causes);
+	/* What else ran around a pause that collected nothing says nothing about it. */
+	else if (!raw_is_pause(raw) || raw->count.woken)
+		rivals_add_collector(inquiry, raw->origin.pid, raw_is_pause(raw),
+				     (struct stretch){ stopped_ns, stretch.to_ns,
+						       stretch.weight_ns - arrival_ns },
+				     causes);
+}
+
 struct finding finding_make(struct inquiry *inquiry, const struct raw_sample *raw,
 			    enum wait_reason reason)
 {
@@ -58,6 +77,8 @@ struct finding finding_make(struct inquiry *inquiry, const struct raw_sample *ra
 		rivals_add_quota(inquiry, cgroup, contest, stretch, finding.causes);
 	else if (reason == REASON_MEMORY)
 		rivals_add_memory(inquiry, cgroup, stretch, finding.causes);
+	else if (reason == REASON_GC)
+		find_for_collection(inquiry, raw, stretch, finding.causes);
 	else if (raw_is_ongoing(raw))
 		find_for_ongoing(inquiry, raw, reason, &finding);
 	else

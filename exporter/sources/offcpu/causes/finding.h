@@ -16,6 +16,12 @@ struct finding finding_make(struct inquiry *inquiry, const struct raw_sample *ra
 			    enum wait_reason reason);
 void finding_clear(struct finding *finding);
 
+/* See PAUSE_KIND_UNKNOWN for what its count holds. */
+static inline bool raw_is_pause(const struct raw_sample *raw)
+{
+	return raw->origin.reason == REASON_GC;
+}
+
 static inline bool raw_is_ongoing(const struct raw_sample *raw)
 {
 	return raw->count.longest.length_ns && !raw->count.longest.end_ns;

@@ -212,11 +212,6 @@ struct lead hop_find_main_wait(const struct hop *hop)
 	return longest;
 }
 
-enum wait_reason spell_final_reason(const struct spell *spell, const struct wait_rule *rule)
-{
-	return rule->role == ROLE_LOCK && rules_apply(spell->reason) ? REASON_LOCK : spell->reason;
-}
-
 /* A thread that wanted a CPU was in the middle of what it ran before and after. */
 static void add_runnable_samples(GArray *samples, const struct inquiry *inquiry,
 				 const struct hop *hop, unsigned int index, uint64_t time_ns)
@@ -246,7 +241,7 @@ static void add_wait_sample(GArray *samples, const struct inquiry *inquiry, cons
 	bool is_stand_in;
 	struct stack *stack = inquiry_spell_stack(inquiry, &hop->past->origin, spell, &is_stand_in);
 	enum wait_reason reason =
-		spell_final_reason(spell, rules_match(inquiry->rules, stack).rule);
+		rule_reason(rules_match(inquiry->rules, stack).rule, spell->reason);
 	struct sample sample = {
 		.type = inquiry->tools->offcpu_type,
 		.labels = LABELS_WITH(thread, { LABEL_REASON, reason_name(reason) }),

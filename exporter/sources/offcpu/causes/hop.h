@@ -42,6 +42,3 @@ struct lead hop_find_main_wait(const struct hop *hop);
  */
 GArray *hop_samples(const struct inquiry *inquiry, const struct hop *hop, const struct lead *lead,
 		    uint64_t passed_on_ns);
-
-/* `rule` is what matched its stack. */
-enum wait_reason spell_final_reason(const struct spell *spell, const struct wait_rule *rule);

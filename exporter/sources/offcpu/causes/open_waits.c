@@ -14,6 +14,7 @@ struct lock {
 	bool owner_is_sibling;
 	struct inner_id owner;
 	uint32_t owner_tid;
+	uint32_t asked_owner; /* what the runtime said, in place of `owner_address`; or 0 */
 };
 
 static GArray *list_pasts(const struct owner_probes *probes, bool lists_owners,
@@ -35,39 +36,45 @@ static GArray *list_pasts(const struct owner_probes *probes, bool lists_owners,
 	return pasts;
 }
 
-static struct lock *find_lock(GArray *locks, const struct open_past *waiter)
+static struct lock *find_lock(GArray *locks, const struct open_past *waiter, uint32_t asked_owner)
 {
 	for (guint i = 0; i < locks->len; i++) {
 		struct lock *lock = &g_array_index(locks, struct lock, i);
 
-		if (lock->pid == waiter->past.origin.pid &&
-		    lock->owner_address == waiter->owner_address)
+		if (lock->pid == waiter->past.origin.pid && lock->asked_owner == asked_owner &&
+		    (asked_owner || lock->owner_address == waiter->owner_address))
 			return lock;
 	}
 	return NULL;
 }
 
-static void read_lock(GArray *locks, const struct open_past *waiter, struct stacks *stacks)
+static void read_lock(GArray *locks, const struct open_past *waiter, uint32_t asked_owner,
+		      struct stacks *stacks)
 {
-	struct lock lock = { waiter->past.origin.pid, waiter->owner_address,
-			     waiter->owner_is_sibling,
-			     .owner.pid_namespace = waiter->id.pid_namespace };
+	struct lock lock = { waiter->past.origin.pid,
+			     waiter->owner_address,
+			     waiter->owner_is_sibling || asked_owner,
+			     { waiter->id.pid_namespace, asked_owner },
+			     .asked_owner = asked_owner };
 	uint32_t word;
 
-	if (!waiter->owner_address || !waiter->past.is_target || find_lock(locks, waiter))
+	if ((!waiter->owner_address && !asked_owner) || !waiter->past.is_target ||
+	    find_lock(locks, waiter, asked_owner))
 		return;
 	if (locks->len == MAX_OWNERS) {
 		probes_count_limit(stacks_probes(stacks), LIMIT_CAUSES);
 		return;
 	}
-	if (stacks_read_word(stacks, &waiter->past.origin, waiter->owner_address, &word))
+	if (!asked_owner &&
+	    stacks_read_word(stacks, &waiter->past.origin, waiter->owner_address, &word))
 		lock.owner.tid = word & FUTEX_TID_MASK;
 	g_array_append_val(locks, lock);
 }
 
-static void add_thread(GHashTable *threads, const struct open_past *seen, uint32_t owner_tid)
+static void add_thread(GHashTable *threads, const struct open_past *seen, const struct lock *lock)
 {
-	struct open_thread thread = { *seen, owner_tid };
+	struct open_thread thread = { *seen, lock ? lock->owner_tid : 0,
+				      lock && lock->asked_owner };
 
 	g_hash_table_insert(threads, GUINT_TO_POINTER(seen->past.origin.tid),
 			    g_memdup2(&thread, sizeof(thread)));
@@ -99,7 +106,7 @@ static void find_owners(const struct owner_probes *probes, struct stacks *stacks
 		bpf_map_delete_elem(fd, &lock->owner);
 	for (guint i = 0; i < owners->len; i++) {
 		match_owner(locks, &g_array_index(owners, struct open_past, i));
-		add_thread(threads, &g_array_index(owners, struct open_past, i), 0);
+		add_thread(threads, &g_array_index(owners, struct open_past, i), NULL);
 	}
 }
 
@@ -107,15 +114,20 @@ void open_waits_read(const struct owner_probes *probes, struct stacks *stacks, G
 {
 	g_autoptr(GArray) waiters = list_pasts(probes, false, stacks_probes(stacks));
 	g_autoptr(GArray) locks = g_array_new(false, false, sizeof(struct lock));
+	g_autofree uint32_t *asked_owners = g_new(uint32_t, waiters->len);
 
-	for (guint i = 0; i < waiters->len; i++)
-		read_lock(locks, &g_array_index(waiters, struct open_past, i), stacks);
+	for (guint i = 0; i < waiters->len; i++) {
+		const struct open_past *waiter = &g_array_index(waiters, struct open_past, i);
+
+		asked_owners[i] =
+			waiter->wait.object ? stacks_lock_owner(stacks, &waiter->past.origin) : 0;
+		read_lock(locks, waiter, asked_owners[i], stacks);
+	}
 	if (locks->len)
 		find_owners(probes, stacks, locks, threads);
 	for (guint i = 0; i < waiters->len; i++) {
 		const struct open_past *waiter = &g_array_index(waiters, struct open_past, i);
-		const struct lock *lock = find_lock(locks, waiter);
 
-		add_thread(threads, waiter, lock ? lock->owner_tid : 0);
+		add_thread(threads, waiter, find_lock(locks, waiter, asked_owners[i]));
 	}
 }

@@ -31,9 +31,10 @@ struct search {
 	uint32_t pid, tid, except_tid; /* or 0 */
 	int cpu;		       /* or -1 */
 	const char *cgroup;	       /* with its descendants; or NULL */
+	bool (*wants_stack)(const struct inquiry *inquiry, struct stack *stack); /* or NULL */
 };
 
-static bool search_passes(const struct search *search, const struct timed_sample *sample)
+static bool passes_but_for_stack(const struct search *search, const struct timed_sample *sample)
 {
 	return sample->is_tick != search->wants_faults && sample->tid &&
 	       sample->tid != search->except_tid && (!search->tid || sample->tid == search->tid) &&
@@ -41,6 +42,20 @@ static bool search_passes(const struct search *search, const struct timed_sample
 	       (search->cpu < 0 || sample->cpu == (uint32_t)search->cpu) &&
 	       (!search->cgroup ||
 		cgroup_path_within(labels_get(sample->labels, LABEL_CGROUP), search->cgroup));
+}
+
+static bool search_passes(const struct inquiry *inquiry, const struct search *search,
+			  const struct timed_sample *sample)
+{
+	if (!passes_but_for_stack(search, sample))
+		return false;
+	if (!search->wants_stack)
+		return true;
+
+	AUTO(stack_unref)
+	struct stack *stack = inquiry->tools->symbolize(inquiry->tools->context, sample->trace);
+
+	return search->wants_stack(inquiry, stack);
 }
 
 /* Looks around `stretch` until it has `enough`, which may be 0 for the stretch alone. */
@@ -56,7 +71,7 @@ static GPtrArray *search_run(const struct inquiry *inquiry, const struct search 
 
 		g_ptr_array_set_size(found, 0);
 		for (const struct timed_sample *sample = range.first; sample < range.end; sample++)
-			if (search_passes(search, sample))
+			if (search_passes(inquiry, search, sample))
 				g_ptr_array_add(found, (gpointer)sample);
 		if (found->len >= enough || margin_ns >= MAX_MARGIN_NS)
 			return found;
@@ -174,6 +189,42 @@ void rivals_add_memory(const struct inquiry *inquiry, const char *cgroup, struct
 
 	if (found->len)
 		add_users(inquiry, found, RELATION_FAULTED, stretch, causes);
+}
+
+static bool collects(const struct inquiry *inquiry, struct stack *stack)
+{
+	return rules_match(inquiry->rules, stack).rule->collects;
+}
+
+void rivals_add_collector(const struct inquiry *inquiry, uint32_t pid, bool surely_ran,
+			  struct stretch stretch, GArray *causes)
+{
+	struct search search = { .pid = pid, .cpu = -1, .wants_stack = collects };
+	g_autoptr(GPtrArray) found = search_run(inquiry, &search, stretch, surely_ran);
+
+	if (found->len)
+		add_users(inquiry, found, RELATION_COLLECTED, stretch, causes);
+}
+
+/* A pause need not wait for a thread in native code. */
+static bool must_stop(const struct inquiry *inquiry G_GNUC_UNUSED, struct stack *stack)
+{
+	static const char *const others[] = { FRAME_KIND_NATIVE, FRAME_KIND_KERNEL,
+					      FRAME_KIND_MARKER, NULL };
+
+	return !g_strv_contains(others, stack->frames[0]->kind);
+}
+
+void rivals_add_latecomer(const struct inquiry *inquiry, uint32_t pid, struct stretch stretch,
+			  GArray *causes)
+{
+	struct search search = { .pid = pid, .cpu = -1, .wants_stack = must_stop };
+	/* At first, punctual threads may be running too. */
+	struct stretch late = { stretch.from_ns + stretch_ns(stretch) / 4, stretch.to_ns, 0 };
+	g_autoptr(GPtrArray) found = search_run(inquiry, &search, late, 0);
+
+	if (found->len)
+		add_users(inquiry, found, RELATION_WAS_LATE, stretch, causes);
 }
 
 /* The file of the innermost frame that called into the C library, where the stack's leaf is. */

@@ -21,5 +21,11 @@ void rivals_add_memory(const struct inquiry *inquiry, const char *cgroup, struct
  */
 void rivals_add_interpreter(const struct inquiry *inquiry, const struct origin *waiter,
 			    struct stack *stack, struct stretch stretch, GArray *causes);
+/* The collector's threads in that process. Only if it surely ran may nearby samples stand in. */
+void rivals_add_collector(const struct inquiry *inquiry, uint32_t pid, bool surely_ran,
+			  struct stretch stretch, GArray *causes);
+/* The thread that still ran the program's code, while a pause waited for all of them to stop. */
+void rivals_add_latecomer(const struct inquiry *inquiry, uint32_t pid, struct stretch stretch,
+			  GArray *causes);
 void rivals_add_writers(struct inquiry *inquiry, const struct disk *disk, struct stretch stretch,
 			GArray *causes);

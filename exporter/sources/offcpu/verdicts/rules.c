@@ -293,6 +293,13 @@ struct stack_meaning rules_match(struct rules *rules, struct stack *stack)
 	return stack_equal(match->stack, stack) ? match->meaning : find_meaning(rules, stack);
 }
 
+enum wait_reason rule_reason(const struct wait_rule *rule, enum wait_reason reason)
+{
+	if (!rules_apply(reason))
+		return reason;
+	return rule->role == ROLE_LOCK ? REASON_LOCK : rule->role == ROLE_GC ? REASON_GC : reason;
+}
+
 const char *wait_detail(enum wait_reason reason, const struct wait_rule *rule,
 			const struct stack *stack)
 {

@@ -32,8 +32,11 @@ struct stack_meaning rules_match(struct rules *rules, struct stack *stack);
 /* Rules say nothing of a thread that wants a CPU, a page or a disk, whatever it was doing. */
 static inline bool rules_apply(enum wait_reason reason)
 {
-	return reason == REASON_LOCK || !(STALL_REASONS >> reason & 1);
+	return reason == REASON_LOCK || reason == REASON_GC || !(STALL_REASONS >> reason & 1);
 }
+
+/* What becomes of the reason that the probes gave a wait, if `rule` matched its stack. */
+enum wait_reason rule_reason(const struct wait_rule *rule, enum wait_reason reason);
 
 /* The label `detail` of a wait in `stack`, or NULL. `rule` is what matched that stack. */
 const char *wait_detail(enum wait_reason reason, const struct wait_rule *rule,

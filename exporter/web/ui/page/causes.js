@@ -23,6 +23,8 @@ const RELATIONS = {
   held_cpu: "held the CPU",
   used_quota: "used the quota",
   faulted: "was faulting",
+  collected: "collected garbage",
+  was_late: "was slow to stop",
   [WRITER]: "wrote to the disk",
 };
 
@@ -36,6 +38,7 @@ const ACTIVITIES = {
   disk: "waiting for the disk",
   io: "waiting on a socket or a pipe",
   memory: "waiting for memory",
+  gc: "stopped by the collector",
   poll: "waiting for events",
   sleep: "asleep",
 };

@@ -14,6 +14,7 @@ export const REASONS = {
   lock: "for a lock",
   disk: "for a disk",
   memory: "for memory, in a page fault, reclaim or swap",
+  gc: "for the garbage collector, or another stop of the world",
   io: "on a socket, a pipe or a terminal",
   park: "parked, as on a condition variable or a semaphore",
   poll: "for events, in epoll, poll, select or accept",

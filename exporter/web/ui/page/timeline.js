@@ -16,7 +16,7 @@ const LANES = [
     unit: "threads",
     y: 46,
     height: 38,
-    reasons: ["runqueue", "throttled", "lock", "disk", "memory"],
+    reasons: ["runqueue", "throttled", "lock", "disk", "memory", "gc"],
   },
   {
     name: "Other waits",

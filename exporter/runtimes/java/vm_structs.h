@@ -1,0 +1,36 @@
+/*
+ * HotSpot describes its own structures for debuggers, in tables that libjvm.so exports. This reads
+ * them from a process, whose memory is hostile, so everything has a limit.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "exporter/base/cleanup.h"
+
+struct memory {
+	/* Returns how many bytes it has read, which can be fewer at the end of a mapping. */
+	size_t (*read)(void *context, uint64_t address, void *ret, size_t size_bytes);
+	void *context;
+};
+
+/* An unsigned number of up to 8 bytes, or 0 if it cannot be read. */
+uint64_t memory_number(const struct memory *memory, uint64_t address, size_t size_bytes);
+
+struct vm_structs;
+
+/* `base` is where the library's first mapping begins. The tables may turn out empty. */
+struct vm_structs *vm_structs_read(const struct memory *memory, uint64_t base);
+void vm_structs_free(struct vm_structs *structs);
+DEFINE_AUTO(struct vm_structs, vm_structs_free)
+
+struct vm_entry {
+	uint64_t value;	    /* a field's offset or static address, a type's size, or a constant */
+	unsigned int width; /* of a field that is a number or a pointer */
+};
+
+/* A field is TYPE::FIELD, a type is its name, and so is a constant. Returns NULL if it is absent.
+ */
+const struct vm_entry *vm_structs_find(const struct vm_structs *structs, const char *name);
