@@ -2,7 +2,7 @@
 # comes from the ordinary library. It has sanitizers of its own, so SANITIZE leaves it out.
 
 FUZZER := build/fuzz/fuzzer
-FUZZED := $(wildcard tests/fuzz/*.c exporter/unwind/*.c exporter/cgroups/*.c exporter/runtimes/java/*.c) \
+FUZZED := $(wildcard tests/fuzz/*.c exporter/unwind/*.c exporter/cgroups/*.c exporter/runtimes/*/*.c) \
 	exporter/base/elf_file.c exporter/base/instant.c exporter/base/units.c collectors/cgroup.c collectors/cpu.c \
 	$(addprefix exporter/config/,arguments.c flags.c json.c layer.c) exporter/daemon/refine.c \
 	exporter/model/function_filter.c exporter/model/id.c \
@@ -13,8 +13,7 @@ FUZZED := $(wildcard tests/fuzz/*.c exporter/unwind/*.c exporter/cgroups/*.c exp
 	$(addprefix exporter/worker/,message.c worker.c) \
 	$(addprefix exporter/symbolize/,binary.c debug_files.c demangle.c dwarf_index.c \
 		functions_method.c kallsyms.c loaded_code.c plt.c symbolize.c symbols.c) \
-	$(addprefix exporter/runtimes/,eval_loop.c node/node.c perf_map/jit_map.c \
-		interpreter_method.c perf_map/jit_maps.c python/python.c python/python_lines.c) \
+	$(addprefix exporter/runtimes/,eval_loop.c interpreter_method.c) \
 	$(addprefix exporter/sinks/store/,alerts.c block_reader.c dictionary.c directory.c \
 		events.c merger.c samples.c table.c)
 # Calls of these go to the targets' own __wrap_ functions.

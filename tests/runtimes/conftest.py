@@ -1,12 +1,11 @@
 import os
-import subprocess
 from pathlib import Path
 
 import pytest
 from scenes import start
 
+from harness.conda import install
 from harness.paths import ROOT, WORKLOADS
-from harness.skips import need_micromamba
 
 
 @pytest.fixture
@@ -30,7 +29,6 @@ def java(request):
     """The start of a command. 17 is Debian's, and the others are conda-forge's."""
     program = "java"
     if request.param != "17":
-        need_micromamba()
-        subprocess.run([Path(__file__).with_name("fetch_java.sh"), request.param], check=True)
-        program = ROOT / "build/javas" / request.param / "lib/jvm/bin/java"
+        # A JVM that draws nothing needs none of its package's dependencies.
+        program = install(f"openjdk={request.param}", dependencies=False) / "lib/jvm/bin/java"
     return (program, "-Xmx256m", "-XX:+PerfDisableSharedMem", "-cp", WORKLOADS)
