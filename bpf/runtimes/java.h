@@ -2,8 +2,7 @@
  * Unwinds HotSpot's frames, as step.h describes, with no help from frame pointers.
  *
  * A code heap's segment map leads from an address to its blob, whose header has the size of its
- * frames. The interpreter has one layout for all frames, with the method in a fixed slot. Only
- * x86-64 is known here.
+ * frames. The interpreter has one layout for all frames, with the method in a fixed slot.
  */
 #pragma once
 
@@ -39,12 +38,14 @@ UNWIND_NOINLINE int java_find_place(struct java_state *state, const struct jit_w
 }
 
 /* Each byte of a segment map says how many segments to go back, or 0 at the start of a block. */
-UNWIND_NOINLINE __u64 java_find_block(const struct jit_walk *jit, const struct java_heap *heap,
-				      __u64 pc)
+UNWIND_NOINLINE __u64 java_find_block(const struct jit_walk *jit, __u64 pc)
 {
-	if (!jit || !heap)
+	__u64 index = jit ? java_heap_of(java_layout_of(jit), pc) : JAVA_HEAPS;
+
+	if (index >= JAVA_HEAPS)
 		return 0;
 
+	const struct java_heap *heap = &java_layout_of(jit)->heaps[index];
 	__u32 shift = java_layout_of(jit)->segment_shift % 32;
 	__u64 segment = (pc - heap->start) >> shift;
 
@@ -61,27 +62,58 @@ UNWIND_NOINLINE __u64 java_find_block(const struct jit_walk *jit, const struct j
 	return 0;
 }
 
-/* Sets `blob` and `header`. Returns an `enum unwind_jit`, of which UNWIND_JIT_NAMED is success. */
-UNWIND_NOINLINE int java_find_blob(struct java_state *state, const struct jit_walk *jit, __u64 pc)
+/* Sets `blob` and `header`. Returns false unless that is a block in use. */
+UNWIND_NOINLINE int java_read_block(struct java_state *state, const struct jit_walk *jit,
+				    __u64 block)
 {
 	if (!state || !jit)
-		return UNWIND_JIT_BROKEN;
+		return false;
 
 	const struct java_layout *layout = java_layout_of(jit);
-	__u64 index = java_heap_of(layout, pc);
-
-	if (index >= JAVA_HEAPS)
-		return UNWIND_JIT_UNKNOWN;
-
-	__u64 block = java_find_block(jit, &layout->heaps[index], pc),
-	      size_bytes = layout->nmethod_bytes;
+	__u64 size_bytes = layout->block_bytes + layout->nmethod_bytes;
 
 	state->blob = block + layout->block_bytes;
 	UNWIND_BARRIER_VAR(size_bytes);
 	return block && size_bytes <= JAVA_HEADER_BYTES &&
-			       java_read(jit, state->blob, state->header, size_bytes) ?
-		       UNWIND_JIT_NAMED :
-		       UNWIND_JIT_BROKEN;
+	       java_read(jit, block, state->header, size_bytes) &&
+	       java_field(state, layout->is_used) == 1;
+}
+
+/*
+ * No two compilations have one id, whatever memory they reuse. `place` is a return address, or the
+ * offset of a list of scopes.
+ */
+UNWIND_INLINE struct stack_id java_compiled_hash(const struct java_state *state,
+						 const struct jit_walk *jit, __u64 place)
+{
+	struct stack_id hash = jit->seed;
+
+	stack_id_add(&hash, java_field(state, java_layout_of(jit)->compile_id));
+	stack_id_add(&hash, state->blob);
+	stack_id_add(&hash, place);
+	return hash;
+}
+
+UNWIND_INLINE __u16 *java_hint(struct java_state *state, __u64 pc)
+{
+	return &state->hints[(pc * 0x9e3779b97f4a7c15 >> 32) % JAVA_HINTS];
+}
+
+/*
+ * Most frames are callers that have been seen before, and this finds those with one read. The hint
+ * can be anything. But if the frame has been named, then its compilation does hold this address.
+ */
+UNWIND_NOINLINE int java_unwind_known(struct java_state *state, const struct jit_walk *jit,
+				      struct unwind_walk *walk)
+{
+	if (!state || !jit || !walk ||
+	    !java_read_block(state, jit, (walk->pc / 8 - *java_hint(state, walk->pc)) * 8) ||
+	    !java_is_named(jit, walk, java_compiled_hash(state, jit, walk->pc)))
+		return false;
+	java_set_frame_rule(walk, JAVA_WHOLE_FRAME,
+			    java_field(state, java_layout_of(jit)->frame_words) +
+				    java_call_words(jit, walk));
+	return true;
 }
 
 UNWIND_NOINLINE int java_name_compiled(struct java_state *state, const struct jit_walk *jit,
@@ -94,13 +126,9 @@ UNWIND_NOINLINE int java_name_compiled(struct java_state *state, const struct ji
 	__u64 offset = pc - state->places[JAVA_CODE];
 	/* All the instructions up to one PcDesc are one frame. */
 	__u64 scopes = walk->interrupted ? java_find_scopes(state, jit, offset + 1) : 0;
-	struct stack_id hash = jit->seed;
 
-	/* No two compilations have one id, whatever memory they reuse. */
-	stack_id_add(&hash, (__u64)java_field(state, layout->compile_id) << 1 | walk->interrupted);
-	stack_id_add(&hash, state->blob);
-	stack_id_add(&hash, walk->interrupted ? scopes : offset);
-	if (!java_begin_record(state, jit, walk, hash))
+	if (!java_begin_record(state, jit, walk,
+			       java_compiled_hash(state, jit, walk->interrupted ? scopes : pc)))
 		return true;
 	if (!walk->interrupted)
 		scopes = java_find_scopes(state, jit, offset);
@@ -149,11 +177,9 @@ UNWIND_INLINE int java_unwind_compiled(struct java_state *state, const struct ji
 		  walk->interrupted ? java_compiled_state(state, jit, pc) :
 				      JAVA_WHOLE_FRAME;
 
-	java_set_rule(walk, UNWIND_SP,
-		      has == JAVA_NO_FRAME ? 8 :
-		      has == JAVA_PUSHED   ? 16 :
-					     8 * words,
-		      has == JAVA_PUSHED || has == JAVA_WHOLE_FRAME);
+	java_set_frame_rule(walk, has, words + java_call_words(jit, walk));
+	if (!walk->interrupted)
+		*java_hint(state, pc) = pc / 8 - (state->blob - layout->block_bytes) / 8;
 	return UNWIND_JIT_RULE;
 }
 
@@ -199,12 +225,12 @@ UNWIND_NOINLINE int java_unwind_stub(struct java_state *state, const struct jit_
 		return java_set_entry_rule(jit, walk) ? UNWIND_JIT_RULE : UNWIND_JIT_BROKEN;
 	else if (start == JAVA_VTABLE_CHUNKS || start == JAVA_INLINE_CACHES ||
 		 start == JAVA_METHOD_HANDLES)
-		java_set_rule(walk, UNWIND_SP, 8, false);
+		java_set_frame_rule(walk, JAVA_NO_FRAME, 0);
 	else if (words > 1 && words <= JAVA_MAX_FRAME_WORDS &&
 		 (!walk->interrupted ||
 		  (complete >= 0 && walk->pc >= state->places[JAVA_CODE] + complete &&
 		   java_epilogue_state(state, jit, walk->pc) == JAVA_WHOLE_FRAME)))
-		java_set_rule(walk, UNWIND_SP, 8 * words, true);
+		java_set_frame_rule(walk, JAVA_WHOLE_FRAME, words + java_call_words(jit, walk));
 	else if (java_pointer(jit, java_frame_pointer(jit, walk) + 8) == JAVA_BARRIER_COOKIE)
 		java_set_barrier_rule(walk);
 	else
@@ -218,13 +244,16 @@ UNWIND_INLINE int java_unwind(struct java_state *state, const struct jit_walk *j
 	const struct java_layout *layout = java_layout_of(jit);
 	__u64 pc = walk->pc - !walk->interrupted;
 
+	if (!java_is_code(jit, pc))
+		return UNWIND_JIT_UNKNOWN;
+	/* A stub's frame record is at the top of its frame, so a step by it left the true value. */
+	walk->knowledge[UNWIND_SP] = UNWIND_HAS_VALUE;
 	if (pc >= layout->interpreter_start && pc < layout->interpreter_end)
 		return java_unwind_interpreted(state, jit, walk);
-
-	int found = java_find_blob(state, jit, pc);
-
-	if (found != UNWIND_JIT_NAMED)
-		return found;
+	if (!walk->interrupted && java_unwind_known(state, jit, walk))
+		return UNWIND_JIT_RULE;
+	if (!java_read_block(state, jit, java_find_block(jit, pc)))
+		return UNWIND_JIT_BROKEN;
 	if (java_field(state, layout->header_bytes) == layout->nmethod_bytes)
 		return java_unwind_compiled(state, jit, walk);
 	return java_unwind_stub(state, jit, walk);

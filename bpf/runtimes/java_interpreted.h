@@ -2,12 +2,12 @@
 #pragma once
 
 #include "bpf/runtimes/java_names.h"
-#include "bpf/runtimes/java_x86.h"
 
-/* The words of a frame, from the lowest up to the one below its frame pointer. */
-struct java_interpreted {
-	__u64 bytecode, locals, cache, profile, mirror, method, last_sp, sender_sp;
-};
+#ifdef UNWIND_ARM64
+#include "bpf/runtimes/java_arm64.h"
+#else
+#include "bpf/runtimes/java_x86.h"
+#endif
 
 #define JAVA_AT_ENTRY 0
 
@@ -21,7 +21,9 @@ UNWIND_NOINLINE int java_name_interpreted(struct java_state *state, const struct
 
 	const struct java_layout *layout = java_layout_of(jit);
 	__u64 code = state->const_method + layout->const_bytes;
-	__u64 code_bytes = java_short(jit, state->const_method + layout->const_code_bytes);
+	/* The numbers of its name and its signature follow the size of its code. */
+	__u64 identity = java_pointer(jit, state->const_method + layout->const_code_bytes);
+	__u64 code_bytes = (__u16)identity;
 	__u64 name = java_pointer(jit, state->klass + layout->class_name);
 	struct stack_id hash = jit->seed;
 
@@ -37,6 +39,7 @@ UNWIND_NOINLINE int java_name_interpreted(struct java_state *state, const struct
 	/* Another class can be loaded at these addresses, but a Symbol begins with a random hash.
 	 */
 	stack_id_add(&hash, method);
+	stack_id_add(&hash, identity);
 	stack_id_add(&hash, java_pointer(jit, name));
 	stack_id_add(&hash, name ^ bci << 48);
 	if (!java_begin_record(state, jit, walk, hash))
@@ -54,13 +57,18 @@ UNWIND_INLINE __u64 java_frame_pointer(const struct jit_walk *jit, const struct 
 	return walk->knowledge[UNWIND_FP] == UNWIND_HAS_VALUE ? walk->registers[UNWIND_FP] : 0;
 }
 
-/* The space of its arguments has been extended, so a frame keeps its caller's stack pointer. */
-UNWIND_INLINE int java_set_interpreted_rule(struct unwind_walk *walk, bool has_sender)
+/*
+ * The space of its arguments has been extended, so a frame keeps its caller's stack pointer. Only
+ * an interpreted caller can have it lower, and that goes by its frame pointer.
+ */
+UNWIND_INLINE int java_set_interpreted_rule(struct unwind_walk *walk, __u64 fp, __u64 sender_sp)
 {
+	walk->registers[UNWIND_FP] = fp;
+	walk->knowledge[UNWIND_FP] = UNWIND_HAS_VALUE;
 	walk->rule = (struct unwind_rule){
-		.kind = has_sender ? UNWIND_DEREF : UNWIND_REGISTER,
-		.cfa_register = has_sender ? UNWIND_FP : JAVA_POSITION,
-		.cfa_offset = has_sender ? -8 : 0,
+		.kind = UNWIND_REGISTER,
+		.cfa_register = UNWIND_FP,
+		.cfa_offset = sender_sp > fp ? sender_sp - fp : 16,
 		.place = { UNWIND_AT_REGISTER, UNWIND_AT_REGISTER, UNWIND_LOST, UNWIND_LOST },
 		.base = { UNWIND_FP, UNWIND_FP },
 		.offset = { 8, 0 },
@@ -78,8 +86,7 @@ UNWIND_INLINE bool java_is_innermost(const struct java_interpreted *frame,
 	/* From 22 on it counts words from the frame pointer. */
 	__u64 last_sp = (__s64)frame->last_sp < 0 ? fp + 8 * frame->last_sp : frame->last_sp;
 
-	return !last_sp || walk->registers[JAVA_POSITION] == last_sp ||
-	       walk->registers[UNWIND_SP] + 16 >= last_sp;
+	return !last_sp || java_is_calling(walk, last_sp);
 }
 
 UNWIND_NOINLINE int java_unwind_interpreted(struct java_state *state, const struct jit_walk *jit,
@@ -90,19 +97,21 @@ UNWIND_NOINLINE int java_unwind_interpreted(struct java_state *state, const stru
 
 	const struct java_interpreted *frame = (const void *)state->header;
 	__u64 fp = java_frame_pointer(jit, walk), depth = fp - walk->registers[UNWIND_SP];
-	bool is_unfinished = walk->interrupted && depth < sizeof(*frame);
+	bool is_unfinished = walk->interrupted && java_is_unfinished(depth);
 
 	if ((__s64)depth >= 0 && !is_unfinished &&
 	    java_read(jit, fp - sizeof(*frame), state->header, sizeof(*frame)) &&
-	    frame->sender_sp > fp && (!walk->interrupted || java_is_innermost(frame, walk, fp)) &&
+	    java_is_sender(frame->sender_sp, fp) &&
+	    (!walk->interrupted || java_is_innermost(frame, walk, fp)) &&
 	    java_name_interpreted(state, jit, walk, frame->method, frame->bytecode))
-		return java_set_interpreted_rule(walk, true);
+		return java_set_interpreted_rule(walk, fp, frame->sender_sp);
 	/* All through a method's entry, a register has the method. */
 	if (!walk->interrupted ||
 	    !java_name_interpreted(state, jit, walk, walk->registers[JAVA_METHOD_REGISTER],
 				   JAVA_AT_ENTRY))
 		return UNWIND_JIT_BROKEN;
 	if (is_unfinished)
-		return java_set_interpreted_rule(walk, depth > 0);
+		return java_set_interpreted_rule(
+			walk, fp, depth ? java_pointer(jit, fp - 8) : java_sender(jit, walk));
 	return java_set_entry_rule(jit, walk) ? UNWIND_JIT_RULE : UNWIND_JIT_BROKEN;
 }

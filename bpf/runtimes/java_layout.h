@@ -4,9 +4,10 @@
 #include "bpf/runtimes/step.h"
 
 #define JAVA_HEAPS 4
-#define JAVA_HEADER_BYTES 512 /* an nmethod's is smaller */
+#define JAVA_HEADER_BYTES 512 /* a block's and its nmethod's together are smaller */
 
-/* In the header of a blob of code. It is signed, and 0 if its width is. */
+/* In a block of a code heap, which begins with its own header and then its blob's. It is signed,
+ * and 0 if its width is. */
 struct java_field {
 	__u16 offset : 12;
 	__u16 width : 4;
@@ -57,9 +58,10 @@ struct __attribute__((may_alias)) java_layout {
 	__u64 interpreter_start, interpreter_end;
 	__u64 call_stub_return;
 
+	__u16 version;
 	__u16 segment_shift, block_bytes;
 	__u16 nmethod_bytes;
-	struct java_field name, header_bytes, frame_words, frame_complete;
+	struct java_field is_used, name, header_bytes, frame_words, frame_complete;
 	struct java_field method, compile_id, original_pc;
 	struct java_place places[JAVA_PLACES];
 	__u16 pc_bytes, pc_offset, pc_scope;
@@ -70,7 +72,6 @@ struct __attribute__((may_alias)) java_layout {
 	__u16 pool_class, pool_bytes, pool_source; /* the last is 0 where the class has it */
 	__u16 class_name, class_source;
 	__u16 symbol_length, symbol_text;
-	__u16 excluded_bytes; /* from 20 on, its compressed numbers avoid the byte 0 */
 
 	struct java_threads_layout threads;
 };
@@ -80,6 +81,12 @@ _Static_assert(sizeof(struct java_layout) <= sizeof(((struct jit_layout *)0)->da
 UNWIND_INLINE const struct java_layout *java_layout_of(const struct jit_walk *jit)
 {
 	return (const void *)jit->layout.data;
+}
+
+/* From 20 on, its compressed numbers avoid the byte 0. */
+UNWIND_INLINE __u32 java_excluded_bytes(const struct java_layout *layout)
+{
+	return layout->version >= 20;
 }
 
 /* Returns JAVA_HEAPS for an address that is in none. */
@@ -120,12 +127,15 @@ struct java_record {
 };
 
 #define JAVA_LINES_BYTES 2048
+#define JAVA_HINTS 2048
 
 struct java_state {
 	__u8 header[JAVA_HEADER_BYTES + 8] __attribute__((aligned(8)));
 	__u64 blob;
 	__u64 places[JAVA_PLACES];
 	__u8 code[72];
+	/* By a return address's hash: how many words before it its block began, when last seen. */
+	__u16 hints[JAVA_HINTS];
 
 	/* The rest is for naming a frame. */
 	__u64 const_method, pool, klass;
@@ -160,4 +170,35 @@ UNWIND_INLINE __u16 java_short(const struct jit_walk *jit, __u64 address)
 	__u16 value;
 
 	return java_read(jit, address, &value, sizeof(value)) ? value : 0;
+}
+
+#define JAVA_UNUSED __attribute__((unused))
+
+#define JAVA_PROLOGUE_BYTES 64
+#define JAVA_MAX_ENTRY_BYTES 4096 /* of arguments and locals */
+
+/* How much of its frame a compiled method has, where a sample interrupts it. */
+enum java_frame_state {
+	JAVA_NO_FRAME, /* the return address is where the call left it */
+	JAVA_PUSHED,   /* only it and the frame pointer are on the stack */
+	JAVA_UNSAVED,  /* the frame has its size, but the frame pointer is not in it yet */
+	JAVA_WHOLE_FRAME,
+};
+
+UNWIND_INLINE void java_set_rule(struct unwind_walk *walk, __u32 base, __s32 cfa_offset,
+				 bool has_saved_fp)
+{
+	walk->rule = (struct unwind_rule){
+		.kind = UNWIND_REGISTER,
+		.cfa_register = base,
+		.cfa_offset = cfa_offset,
+		.place = { UNWIND_AT_CFA, has_saved_fp ? UNWIND_AT_CFA : UNWIND_SAME, UNWIND_LOST,
+			   UNWIND_LOST },
+		.offset = { -8, -16 },
+	};
+}
+
+UNWIND_NOINLINE int java_is_code(const struct jit_walk *jit, __u64 address)
+{
+	return jit && java_heap_of(java_layout_of(jit), address) < JAVA_HEAPS;
 }

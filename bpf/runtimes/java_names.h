@@ -89,7 +89,7 @@ UNWIND_INLINE void java_find_line(struct java_state *state, const struct jit_wal
 	/* A method's entry, before it has taken its monitor, is on its first line. */
 	state->wanted_bci = bci < 0 ? 0 : bci;
 	for (int i = 0; i < JAVA_MAX_LINES; i++)
-		if (!java_next_line(state, layout->excluded_bytes))
+		if (!java_next_line(state, java_excluded_bytes(layout)))
 			break;
 }
 
@@ -241,7 +241,7 @@ UNWIND_NOINLINE int java_read_scope(struct java_state *state, const struct jit_w
 	    !java_read(jit, state->places[JAVA_SCOPES] + offset, state->stream, 15))
 		return false;
 
-	__u32 excluded = java_layout_of(jit)->excluded_bytes;
+	__u32 excluded = java_excluded_bytes(java_layout_of(jit));
 
 	state->at = 0;
 	state->inlined.caller = java_next_number(state, excluded);
@@ -267,15 +267,25 @@ UNWIND_NOINLINE int java_add_inlined(struct java_state *state, const struct jit_
 	return java_add_scope(state, jit, state->inlined.method, state->inlined.bci);
 }
 
+/* Sets the walk's frame, and returns whether the daemon has its name. */
+UNWIND_INLINE bool java_is_named(const struct jit_walk *jit, struct unwind_walk *walk,
+				 struct stack_id hash)
+{
+	stack_id_add(&hash, java_layout_of(jit)->salt);
+	walk->word = runtime_frame(hash, jit->layout.runtime_id);
+	return runtime_knows((void *)jit->env, walk->word);
+}
+
 /* Begins the record of a frame, and returns whether it is needed. */
 UNWIND_INLINE bool java_begin_record(struct java_state *state, const struct jit_walk *jit,
 				     struct unwind_walk *walk, struct stack_id hash)
 {
-	stack_id_add(&hash, java_layout_of(jit)->salt);
-	walk->word = state->record.head.frame = runtime_frame(hash, jit->layout.runtime_id);
+	if (java_is_named(jit, walk, hash))
+		return false;
+	state->record.head.frame = walk->word;
 	state->record.head.runtime_id = jit->layout.runtime_id;
 	state->record.n_scopes = state->record.n_bytes = 0;
-	return !runtime_knows((void *)jit->env, walk->word);
+	return true;
 }
 
 UNWIND_INLINE void java_send_record(struct java_state *state, const struct jit_walk *jit)

@@ -1,44 +1,61 @@
 /*
- * How much of its frame a method has, where a sample interrupts its entry or its return. HotSpot's
- * compilers emit only a few sequences there.
+ * HotSpot's frames and calling sequences on x86-64. Its compilers emit only a few sequences at a
+ * method's entry and return, so the code shows how much of its frame a method has.
  */
 #pragma once
 
 #include "bpf/runtimes/java_layout.h"
 
-#define JAVA_PROLOGUE_BYTES 64
 #define PUSH_RBP 0x55
 
-/* The interpreter keeps its position in r13. At a method's entry that has the caller's stack
- * pointer. */
 #define JAVA_RAX 0
 #define JAVA_METHOD_REGISTER 3
-#define JAVA_POSITION 13
-#define JAVA_MAX_ENTRY_BYTES 4096 /* of arguments and locals */
+#define JAVA_POSITION 13 /* the interpreter's, in the method's bytecodes */
 
-enum java_frame_state {
-	JAVA_NO_FRAME, /* the return address is at the stack pointer */
-	JAVA_PUSHED,   /* and rbp is below it */
-	JAVA_UNSAVED,  /* the frame has its size, but rbp is not in it yet */
-	JAVA_WHOLE_FRAME,
+/* The words of an interpreted frame, from the lowest up to the one below its frame pointer. */
+struct java_interpreted {
+	__u64 bytecode, locals, cache, profile, mirror, method, last_sp, sender_sp;
 };
 
-UNWIND_INLINE void java_set_rule(struct unwind_walk *walk, __u32 base, __s32 cfa_offset,
-				 bool has_saved_fp)
+UNWIND_INLINE void java_set_frame_rule(struct unwind_walk *walk, int has, __u64 words)
 {
-	walk->rule = (struct unwind_rule){
-		.kind = UNWIND_REGISTER,
-		.cfa_register = base,
-		.cfa_offset = cfa_offset,
-		.place = { UNWIND_AT_CFA, has_saved_fp ? UNWIND_AT_CFA : UNWIND_SAME, UNWIND_LOST,
-			   UNWIND_LOST },
-		.offset = { -8, -16 },
-	};
+	java_set_rule(walk, UNWIND_SP,
+		      has == JAVA_NO_FRAME ? 8 :
+		      has == JAVA_PUSHED   ? 16 :
+					     8 * words,
+		      has == JAVA_PUSHED || has == JAVA_WHOLE_FRAME);
 }
 
-UNWIND_NOINLINE int java_is_code(const struct jit_walk *jit, __u64 address)
+/* At a method's entry, this has the caller's stack pointer. */
+UNWIND_INLINE __u64 java_sender(const struct jit_walk *jit JAVA_UNUSED,
+				const struct unwind_walk *walk)
 {
-	return jit && java_heap_of(java_layout_of(jit), address) < JAVA_HEAPS;
+	return walk->registers[JAVA_POSITION];
+}
+
+/* Whether a frame with that `last_sp` is just beginning or ending a call. */
+UNWIND_INLINE bool java_is_calling(const struct unwind_walk *walk, __u64 last_sp)
+{
+	return walk->registers[JAVA_POSITION] == last_sp ||
+	       walk->registers[UNWIND_SP] + 16 >= last_sp;
+}
+
+/* An interpreted frame is pushed word by word. `depth` is how much of it is there. */
+UNWIND_INLINE bool java_is_unfinished(__u64 depth)
+{
+	return depth < sizeof(struct java_interpreted);
+}
+
+UNWIND_INLINE bool java_is_sender(__u64 sender_sp, __u64 fp)
+{
+	return sender_sp > fp;
+}
+
+/* How many words a caller has below its frame. */
+UNWIND_INLINE __u64 java_call_words(const struct jit_walk *jit JAVA_UNUSED,
+				    const struct unwind_walk *walk JAVA_UNUSED)
+{
+	return 0;
 }
 
 /*
@@ -50,7 +67,7 @@ UNWIND_NOINLINE int java_set_entry_rule(const struct jit_walk *jit, struct unwin
 	if (!jit || !walk)
 		return false;
 
-	__u64 sp = walk->registers[UNWIND_SP], room = walk->registers[JAVA_POSITION] - sp;
+	__u64 sp = walk->registers[UNWIND_SP], room = java_sender(jit, walk) - sp;
 	bool has_sender = room <= JAVA_MAX_ENTRY_BYTES;
 	bool is_in_rax = has_sender && java_is_code(jit, walk->registers[JAVA_RAX]);
 

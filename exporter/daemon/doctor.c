@@ -139,9 +139,9 @@ static void examine_access(const struct config *config)
 	print_line("working", feature, readers);
 }
 
-static void print_process(const char *process, const char *problem)
+static void print_process(const char *process, bool works, const char *detail)
 {
-	print_line(problem ? "not working" : "working", process, problem ?: "");
+	print_line(works ? "working" : "not working", process, detail);
 }
 
 static bool takes_stacks(const GArray *catalog)

@@ -98,6 +98,8 @@ struct runtime {
 	const char *const *option_variables; /* environment variables that hold more options */
 	/* Whether symbolize_jit_code() would have names for the process with that directory. */
 	bool (*has_jit_names)(int process_fd);
+	/* Optional. For a process with a layout: what it gives, to be freed. */
+	char *(*summarize)(const struct jit_layout *layout);
 	/* For a process with no layout: what it lacks and how to fix that, to be freed, or NULL. */
 	char *(*advise)(const struct surveyed_process *process);
 };

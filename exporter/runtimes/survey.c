@@ -65,11 +65,16 @@ static void examine(const struct runtime *runtime, int process_fd, uint32_t pid,
 {
 	g_auto(GStrv) options = read_options(process_fd, runtime->option_variables);
 	g_autofree char *name = g_strdup_printf("%s process %u", runtime->name, pid);
+	struct jit_layout layout;
 	struct error err;
-	int r = runtimes_describe_process(process_fd, &(struct jit_layout){}, &err);
+	int r = runtimes_describe_process(process_fd, &layout, &err);
 
 	if (r > 0 || r == -EAGAIN) {
-		callback(name, NULL);
+		bool is_its_own = r > 0 && runtimes[layout.runtime_id - 1] == runtime;
+		g_autofree char *summary =
+			is_its_own && runtime->summarize ? runtime->summarize(&layout) : NULL;
+
+		callback(name, true, summary ?: "");
 		return;
 	}
 
@@ -81,7 +86,7 @@ static void examine(const struct runtime *runtime, int process_fd, uint32_t pid,
 	g_autofree char *with_cause =
 		problem && r < 0 ? g_strdup_printf("%s, so %s", err.message, problem) : NULL;
 
-	callback(name, with_cause ?: problem);
+	callback(name, !problem, with_cause ?: problem ?: "");
 }
 
 void runtimes_survey(const struct collector_host *host, survey_callback *callback)

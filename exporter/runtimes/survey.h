@@ -3,8 +3,8 @@
 
 #include <cpulens/collector.h>
 
-/* `problem` holds the cause and the remedy, and is NULL if the process needs nothing. */
-typedef void survey_callback(const char *process, const char *problem);
+/* `detail` says what the process gives, or else the cause and the remedy. It may be empty. */
+typedef void survey_callback(const char *process, bool works, const char *detail);
 
 /* Calls back for each process in the targeted cgroups whose runtime has advice to give. */
 void runtimes_survey(const struct collector_host *host, survey_callback *callback);

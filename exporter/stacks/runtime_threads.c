@@ -89,12 +89,17 @@ static const struct process *refresh(struct runtime_threads *threads, const stru
 
 const char *runtime_threads_name(struct runtime_threads *threads, const struct origin *thread)
 {
-	if (strlen(thread->thread) < COMM_BYTES - 1)
+	/* A runtime need not tell the kernel the name of a thread that it did not start. */
+	bool is_unnamed = thread->tid != thread->pid && g_str_equal(thread->thread, thread->comm);
+
+	if (!is_unnamed && strlen(thread->thread) < COMM_BYTES - 1)
 		return thread->thread;
 
 	const struct process *process = refresh(threads, thread, NAMES_MAX_AGE_NS);
 	const struct runtime_thread *known = process ? listed(process, thread->tid) : NULL;
 
+	if (known && is_unnamed && known->name[0])
+		return known->name;
 	/* The kernel's name shows whether the thread has been renamed since, or the read was torn.
 	 */
 	return known && g_str_has_prefix(known->name, thread->thread) ? known->name :

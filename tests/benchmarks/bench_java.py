@@ -85,7 +85,7 @@ def bench_agreement_with_jfr(target, metered, tmp_path):
 
     theirs, first, last = hottest_by_jfr(recording)
     ours = Counter()
-    for stack, samples in daemon.folded(thread="java", from_=first, to=last).stacks.items():
+    for stack, samples in daemon.folded(thread="main", from_=first, to=last).stacks.items():
         if re.fullmatch(r"(java|com|jdk|sun)\.[\w.$<>]+", stack[-1]):
             ours[stack[-1]] += samples
 

@@ -32,7 +32,7 @@ update_lists() {
 # The libraries to build against, and what the tests run on.
 root_packages() {
 	sed -n '/^\[build\]/,/^$/{/-dev$/p}' packaging/dependencies.txt
-	printf '%s\n' busybox-static dash python3-pytest
+	printf '%s\n' busybox-static dash openjdk-17-jre-headless python3-pytest
 }
 
 fetch_root() {

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from scenes import FAST, advice, start
 
+from harness.paths import ROOT
 from harness.pprof import pprof
 from harness.sampling import await_stack, holds, share_error, steady
 from harness.waiting import wait_for
@@ -17,6 +18,7 @@ NESTED = (
     *("Scenes$$Lambda.applyAsLong", "Scenes.lambda$nested$0", "Scenes.spin"),
 )
 LOCKS = {"monitor", "ReentrantLock", "ReentrantReadWriteLock", "StampedLock"}
+GIVES = "frames; threads' names and locks' owners; pauses"
 
 pytestmark = pytest.mark.long
 
@@ -31,7 +33,7 @@ def test_interpreted_compiled_and_inlined_methods(cgroup, watch, java, mode, tmp
     start(cgroup, *java, mode, "Scenes", "nested")
 
     # A leaf in inlined code has the methods of the next place that the JVM has described.
-    profile = steady(daemon, 1000, *NESTED, thread="java")
+    profile = steady(daemon, 1000, *NESTED, thread="main")
     assert_nearly_all(profile, lambda stack: holds(stack, *NESTED[:4]))
     assert profile.share(lambda stack: holds(stack, *NESTED)) > 0.8, profile
 
@@ -41,14 +43,37 @@ def test_interpreted_compiled_and_inlined_methods(cgroup, watch, java, mode, tmp
     assert re.search(rf"Scenes\.middle Scenes\.java:{line}\b", pprof("-raw", tmp_path / "profile"))
 
 
-def test_native_code_in_both_directions_in_a_container(cgroup, watch, java, contain):
-    pid = contain(*java, "Scenes", "native")
+@pytest.mark.guest_only("arm64")
+@pytest.mark.parametrize("mode", ["-Xint", "-XX:-TieredCompilation"])
+def test_on_arm64(cgroup, watch, mode):
+    daemon = watch(FAST)
+    java = "/usr/lib/jvm/java-17-openjdk-arm64/bin/java"
+    start(
+        cgroup,
+        java,
+        "-Xmx64m",
+        "-Xbatch",
+        mode,
+        "-cp",
+        ROOT / "build/workloads",
+        "Scenes",
+        "deep",
+        20,
+    )
+    chain = ("call_stub", "Scenes.main", "Scenes.deep", *["Scenes.descend"] * 20)
+
+    profile = steady(daemon, 500, *chain, "Scenes.spin", thread="main")
+    assert_nearly_all(profile, lambda stack: holds(stack, *chain) and "[broken]" not in stack)
+
+
+def test_native_code_in_both_directions_in_a_container(cgroup, watch, java, contain, request):
+    pid, version = contain(*java, "Scenes", "native"), request.node.callspec.params["java"]
     daemon = watch(FAST)
     chain = ("Scenes.main", "java.lang.Class.forName0", "call_stub", "Scenes$Packer.<clinit>")
     chain += ("java.util.zip.Deflater.deflate", "deflate")
 
-    assert_nearly_all(steady(daemon, 500, *chain, thread="java"), lambda s: holds(s, *chain[:4]))
-    assert advice(cgroup) == [f"working      Java process {pid}"]
+    assert_nearly_all(steady(daemon, 500, *chain, thread="main"), lambda s: holds(s, *chain[:4]))
+    assert advice(cgroup) == [f"working      Java process {pid}: OpenJDK {version}, with {GIVES}"]
 
 
 @pytest.mark.parametrize("collector", os.environ.get("JAVA_COLLECTORS", "G1").split())
@@ -58,7 +83,7 @@ def test_the_jdks_compiler_has_whole_stacks(cgroup, watch, java, collector, tmp_
     start(cgroup, *java, *flags, "Compile", tmp_path)
 
     landmark = "com.sun.tools.javac.main.JavaCompiler.compile"
-    profile = steady(daemon, 2000, "Compile.main", landmark, thread="java")
+    profile = steady(daemon, 2000, "Compile.main", landmark, thread="main")
     print(f"{profile.whole_share():.2%} of {profile.total} samples are whole")
     assert_nearly_all(profile, lambda stack: holds(stack, "JavaMain", "Compile.main"))
 
@@ -68,7 +93,7 @@ def test_a_class_never_has_the_name_of_one_that_was_unloaded(cgroup, watch, java
     daemon = watch(FAST)
     start(cgroup, *java, mode, "-XX:+UseSerialGC", "Scenes", "unloading")
 
-    profile = steady(daemon, 1500, "Scenes.runB", "Scenes$GuestB.run", thread="java")
+    profile = steady(daemon, 1500, "Scenes.runB", "Scenes$GuestB.run", thread="main")
     for own, other in ("AB", "BA"):
         assert profile.under(f"Scenes.run{own}", f"Scenes$Guest{own}.run") > 200, profile
         assert profile.under(f"Scenes.run{own}", f"Scenes$Guest{other}.run") == 0, profile

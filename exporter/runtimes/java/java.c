@@ -38,9 +38,6 @@ static int java_describe_process(int process_fd, struct jit_layout *ret, struct 
 
 	if (!base)
 		return 0;
-#ifndef __x86_64__
-	return error_set(err, -ENOTSUP, "a JVM's own frames are known only on x86-64");
-#endif
 
 	AUTO_CLOSE int fd = openat(process_fd, "mem", O_RDONLY | O_CLOEXEC);
 
@@ -60,6 +57,18 @@ static void java_list_threads(int process_fd, const struct jit_layout *layout, G
 
 	java_threads_list(&(struct memory){ read_memory, &fd },
 			  &((const struct java_layout *)layout->data)->threads, ret);
+}
+
+static char *java_summarize(const struct jit_layout *layout)
+{
+	const struct java_layout *java = (const struct java_layout *)layout->data;
+
+	return g_strdup_printf("OpenJDK %u, with frames; %s; %s", java->version,
+			       java->threads.list ? "threads' names and locks' owners" :
+						    "its list of threads is not understood",
+			       layout->pauses.addresses[PAUSE_TOTAL_NS] ?
+				       "pauses" :
+				       "whole pauses need its counters: remove -XX:-UsePerfData");
 }
 
 static int java_unwind_frame(void *state, struct jit_walk *jit, struct unwind_walk *walk)
@@ -114,5 +123,6 @@ const struct runtime java_runtime = {
 	.programs = (const char *const[]){ "java", NULL },
 	.option_variables = (const char *const[]){ "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS",
 						   "_JAVA_OPTIONS", NULL },
+	.summarize = java_summarize,
 	.advise = java_advise,
 };

@@ -5,16 +5,22 @@
 #include "exporter/runtimes/java/java_threads.h"
 #include "exporter/runtimes/java/perf_data.h"
 
-#define FIRST_WITHOUT_ZERO_BYTES 20
 #define FIRST_TIMING_ARRIVAL_APART 13
 
-static struct java_field field(struct jvm *jvm, const char *name)
+/* `start` is where the field's structure is in its block. */
+static struct java_field field_at(struct jvm *jvm, uint64_t start, const char *name)
 {
 	struct vm_entry entry = name ? jvm_need(jvm, name) : (struct vm_entry){};
 
+	entry.value += start;
 	if (name && (entry.value >= JAVA_HEADER_BYTES || !entry.width || entry.width > 8))
 		jvm->missing = jvm->missing ?: name;
 	return (struct java_field){ entry.value % JAVA_HEADER_BYTES, entry.width % 16 };
+}
+
+static struct java_field field(struct jvm *jvm, const char *name)
+{
+	return field_at(jvm, jvm_value(jvm, "HeapBlock"), name);
 }
 
 /* The names of each place's three fields. */
@@ -52,6 +58,7 @@ static void describe_blobs(struct jvm *jvm, struct java_layout *layout)
 							     field(jvm, (*names)[place][2]) };
 	layout->block_bytes = jvm_value(jvm, "HeapBlock");
 	layout->nmethod_bytes = jvm_value(jvm, "nmethod");
+	layout->is_used = field_at(jvm, 0, "HeapBlock::Header::_used");
 	layout->name = field(jvm, "CodeBlob::_name");
 	layout->header_bytes = field(jvm, "CodeBlob::_header_size");
 	layout->frame_words = field(jvm, "CodeBlob::_frame_size");
@@ -116,14 +123,10 @@ static void describe_code(struct jvm *jvm, struct java_layout *layout)
 	}
 }
 
-/* The JVM trims the interpreter's buffer once it has generated it, before it loads any class. */
+/* Java code starts the second thread, so by then the interpreter is in its place. */
 static bool has_started(struct jvm *jvm)
 {
-	return jvm_read(
-		jvm, 0,
-		jvm_either(
-			jvm, "vmClasses::_klasses[static_cast<int>(vmClassID::Thread_klass_knum)]",
-			"SystemDictionary::_well_known_klasses[SystemDictionary::Thread_klass_knum]"));
+	return jvm_read(jvm, 0, "Threads::_number_of_threads") > 1;
 }
 
 int java_describe(const struct memory *memory, uint64_t base, struct java_layout *ret,
@@ -134,7 +137,7 @@ int java_describe(const struct memory *memory, uint64_t base, struct java_layout
 	uint64_t version = jvm_read(&jvm, 0, "Abstract_VM_Version::_vm_major_version");
 	bool is_started = has_started(&jvm);
 
-	*ret = (struct java_layout){ .excluded_bytes = version >= FIRST_WITHOUT_ZERO_BYTES };
+	*ret = (struct java_layout){ .version = version };
 	describe_blobs(&jvm, ret);
 	describe_methods(&jvm, ret);
 	describe_code(&jvm, ret);
