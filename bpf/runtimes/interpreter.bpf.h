@@ -11,6 +11,7 @@
 
 struct runtime_scratch {
 	struct runtime_walk walk;
+	struct label_source labels;
 	/* A walk follows one interpreter, and its frames are merged only after it has ended. */
 	union {
 		RUNTIMES(RUNTIME_STATE, RUNTIME_SKIP, RUNTIME_SKIP)
@@ -21,7 +22,7 @@ struct runtime_scratch {
 /* Call this before each native walk. */
 static __always_inline void runtimes_reset(struct runtime_scratch *scratch)
 {
-	scratch->walk.eval_address = 0;
+	scratch->walk.eval_address = scratch->labels.runtime_id = 0;
 }
 
 /* Call this for each mapping that the native walk meets. The first interpreter wins. */
@@ -32,7 +33,9 @@ static __always_inline void runtimes_note_mapping(struct runtime_scratch *scratc
 	const struct interpreter *interpreter =
 		scratch->walk.eval_address ? NULL : bpf_map_lookup_elem(&interpreters, &key);
 
-	if (interpreter && code->landmark == UNWIND_PLACED)
+	if (interpreter && !scratch->labels.runtime_id)
+		scratch->labels = interpreter->labels;
+	if (interpreter && interpreter->runtime_id && code->landmark == UNWIND_PLACED)
 		runtime_walk_locate(&scratch->walk, interpreter, code);
 }
 

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "bpf/runtimes/go_labels.h"
 #include "bpf/runtimes/java.h"
 #include "bpf/runtimes/python.h"
 
@@ -18,6 +19,9 @@
 	WITHOUT_STEP(go) \
 	WITHOUT_STEP(perf_map)
 /* clang-format on */
+
+/* Those that read a program's own labels, as labels.h describes. */
+#define RUNTIMES_WITH_LABELS(EACH) EACH(go)
 
 #define RUNTIME_ID(name) RUNTIME_ID_##name,
 #define RUNTIME_SKIP(name)

@@ -14,6 +14,12 @@
 /* A compiler can split the cold parts of the eval loop off into other address ranges. */
 #define EVAL_LOOP_PARTS 3
 
+/* How to read the labels that a program sets on its threads: see bpf/runtimes/labels.h. */
+struct label_source {
+	__u64 runtime_id; /* 0 if the file sets none */
+	__u64 data;	  /* the runtime's own */
+};
+
 /* Describes a file that contains an interpreter. It is valid in every process that maps it. */
 struct interpreter {
 	__u32 runtime_id; /* see bpf/runtimes/list.h; 0 if the file has no interpreter */
@@ -22,6 +28,7 @@ struct interpreter {
 		__u32 offset, size_bytes;
 	} eval_loop[EVAL_LOOP_PARTS]; /* the first part has the function's entry point */
 	__u64 data[12];		      /* the runtime's own, such as its structures' offsets */
+	struct label_source labels;   /* a file can have this with no interpreter */
 };
 
 #define GROUP_END 0

@@ -48,6 +48,7 @@ enum limit {
 	LIMIT_DESCRIPTORS,  /* for mapped files and perf maps */
 	LIMIT_STACK_COPIES, /* in the ring buffer, or waiting for tables */
 	LIMIT_JIT_PROCESSES,
+	LIMIT_PROGRAM_LABELS,
 	LIMIT_CAUSES, /* here a stall or a sample is kept, but can lose its cause */
 	LIMITS,
 };
@@ -55,6 +56,7 @@ enum limit {
 #define SENT_STACKS 32768
 #define SENT_JIT_STACKS 2048
 #define SENT_FRAMES 16384
+#define SENT_LABELS 1024
 #define JIT_SLOTS 256
 
 /* For the processes that have code in no file, by their pids' low bits. */
@@ -76,6 +78,7 @@ struct control {
 	__u64 sent_stacks[SENT_STACKS + SENT_JIT_STACKS];
 	/* Interpreted frames whose names the daemon has, by their low bits. It may clear any. */
 	__u64 sent_frames[SENT_FRAMES];
+	__u64 sent_labels[SENT_LABELS]; /* the same for sets of a program's own labels */
 	struct jit_slot jit[JIT_SLOTS];
 };
 
@@ -133,6 +136,7 @@ UNWIND_INLINE __u64 *sent_place(struct control *shared, const struct stack_id *i
 /* The thread that a sample belongs to, and its type. */
 struct origin {
 	__u64 cgroup_id;
+	__u64 labels_id; /* of those that its program has set, or 0 */
 	__u32 pid, tid;
 	__u32 site; /* where it waited (see bpf/offcpu/wait_sites.bpf.h), or 0 */
 	__u16 cpu;
@@ -255,6 +259,7 @@ enum record_kind {
 	RECORD_STACK,
 	RECORD_COUNT,
 	RECORD_INTERPRETED,
+	RECORD_LABELS,
 	RECORD_FILE_USER,
 	RECORD_NOTE, /* for the source of its type, which alone knows what follows */
 	/* A sample that the daemon must finish: its start, mappings and pages, then its end. */
@@ -293,6 +298,26 @@ struct record_interpreted {
 	__u64 frame;
 	__u32 runtime_id;
 };
+
+#define MAX_PROGRAM_LABELS 8
+
+/* Each text ends with a zero only if there is room. */
+struct program_label {
+	char key[32], value[96];
+};
+
+/* Sent before a sample that has a new set of labels. Only those in use are sent. */
+struct record_labels {
+	struct record header;
+	struct stack_id hash;
+	__u64 n_labels;
+	struct program_label labels[MAX_PROGRAM_LABELS];
+};
+
+UNWIND_INLINE __u64 record_labels_id(const struct record_labels *record)
+{
+	return record->hash.half[0] ^ record->hash.half[1];
+}
 
 /* In place of a `pc`: the thread has no user stack, or one that cannot be walked. */
 #define PC_NO_STACK 0

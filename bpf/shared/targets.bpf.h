@@ -147,6 +147,7 @@ static __always_inline bool task_is_target(struct task_struct *task, enum contex
 static __always_inline void origin_fill(struct origin *origin, struct task_struct *task, __u32 type)
 {
 	origin->cgroup_id = task_cgroup(task)->kn->id;
+	origin->labels_id = 0;
 	origin->pid = task->tgid;
 	origin->tid = task->pid;
 	origin->site = 0;

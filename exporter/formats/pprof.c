@@ -213,6 +213,17 @@ static void put_label(struct writer *writer, GString *out, const char *key, cons
 	protobuf_end(out, start);
 }
 
+/* A program's key is spelled as in its own profiles, unless it could pass for one of ours. */
+static const char *pprof_key(const char *key)
+{
+	const char *own = label_own_key(key);
+
+	if (!own || label_key_find(own) || label_own_key(own) || g_str_has_prefix(own, "holder_") ||
+	    g_str_has_prefix(own, "pprof::"))
+		return key;
+	return own;
+}
+
 static void put_labels(struct writer *writer, const struct side *side, const struct labels *labels)
 {
 	const struct labels *holder = side->holder;
@@ -226,7 +237,7 @@ static void put_labels(struct writer *writer, const struct side *side, const str
 			put_label(writer, out, label->key, "",
 				  labels_get_number(labels, label->key));
 		else
-			put_label(writer, out, label->key, label->value, 0);
+			put_label(writer, out, pprof_key(label->key), label->value, 0);
 	}
 	if (holder) {
 		put_label(writer, out, "holder_cgroup", labels_get(holder, LABEL_CGROUP), 0);

@@ -107,6 +107,15 @@ static struct labels *series_labels(const struct labels *labels, bool kept,
 	return labels_new(items, labels->count);
 }
 
+/* A server refuses a whole profile for one odd key, and gives some keys a meaning of its own. */
+static bool has_odd_key(const struct label *label)
+{
+	const char *key = label_own_key(label->key);
+
+	return key && (!g_ascii_isalpha(key[0]) || g_str_equal(key, "service_name") ||
+		       key[strspn(key, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_.")]);
+}
+
 static bool has_acceptable_labels(const struct profile *profile)
 {
 	g_autoptr(GHashTable) sets = g_hash_table_new_full(labels_hash, labels_equal,
@@ -116,7 +125,7 @@ static bool has_acceptable_labels(const struct profile *profile)
 		const struct labels *labels = profile_sample(profile, number).labels;
 
 		for (uint32_t i = 0; i < labels->count; i++)
-			if (is_too_long(&labels->items[i]))
+			if (is_too_long(&labels->items[i]) || has_odd_key(&labels->items[i]))
 				return false;
 		g_hash_table_add(sets, series_labels(labels, true, NULL));
 		if (g_hash_table_size(sets) > PULL_MAX_LABEL_SETS)

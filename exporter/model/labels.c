@@ -34,6 +34,13 @@ const struct label_key *label_key_find(const char *name)
 	return key->name ? key : NULL;
 }
 
+const char *label_own_key(const char *name)
+{
+	const size_t length = strlen(LABEL_OWN_PREFIX);
+
+	return g_str_has_prefix(name, LABEL_OWN_PREFIX) && name[length] ? name + length : NULL;
+}
+
 static ptrdiff_t compare_keys(const char *a, const char *b)
 {
 	return key_entry(a) - key_entry(b) ?: strcmp(a, b);

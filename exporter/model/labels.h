@@ -23,6 +23,8 @@
 /* Of a sample of blame: whose stack it is. Its other labels are those of the thread that waited. */
 #define LABEL_CAUSE_CGROUP "cause_cgroup"
 #define LABEL_CAUSE_COMM "cause_comm"
+/* Begins the key of each label that a program has set itself. */
+#define LABEL_OWN_PREFIX "label."
 
 #define LABEL_TRUE "true"
 
@@ -42,6 +44,9 @@ extern const struct label_key label_keys[];
 
 /* NULL for any other key. */
 const struct label_key *label_key_find(const char *name);
+
+/* The key as its program spells it, or NULL unless it is one of those. */
+const char *label_own_key(const char *name);
 
 struct label {
 	const char *key, *value;

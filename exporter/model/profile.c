@@ -460,6 +460,8 @@ const char *profile_group(const struct profile *profile, uint32_t number, unsign
 
 	const struct label_key *known = label_key_find(key);
 
+	if (label_own_key(key) && number != OMITTED)
+		return "[none]";
 	return known && known->when_absent && number != OMITTED ? known->when_absent : "[unknown]";
 }
 

@@ -5,7 +5,7 @@
 #include "exporter/model/function_filter.h"
 #include "exporter/model/type.h"
 
-#define SELECTION_MAX_FILTERS 16
+#define SELECTION_MAX_FILTERS 24
 
 /* A test of one label. A set that lacks the label has the value "". */
 struct label_filter {

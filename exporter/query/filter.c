@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <string.h>
 
+#include "bpf/shared/shared.h"
 #include "exporter/cgroups/identity.h"
 #include "exporter/model/reason.h"
 #include "exporter/sources/types.h"
@@ -11,7 +12,6 @@
 #define HEX_DIGITS "0123456789abcdef"
 #define CONTAINER_ID_DIGITS 64
 #define POD_UID_DIGITS 32
-#define COMM_BYTES 15
 
 #define refuse(err, ...) (error_set((err), -EINVAL, __VA_ARGS__), NULL)
 
@@ -208,12 +208,12 @@ static char *clean_comm(const char *value, struct error *err G_GNUC_UNUSED)
 	bool bracketed = is_enclosed(value, '[', ']');
 	const char *name = value[0] == '/' ? strrchr(value, '/') + 1 : value + bracketed;
 
-	return g_utf8_make_valid(name, MIN(strlen(name) - bracketed, COMM_BYTES));
+	return g_utf8_make_valid(name, MIN(strlen(name) - bracketed, COMM_BYTES - 1));
 }
 
 static char *clean_thread(const char *value, struct error *err G_GNUC_UNUSED)
 {
-	return g_utf8_make_valid(value, MIN(strlen(value), COMM_BYTES));
+	return g_utf8_make_valid(value, MIN(strlen(value), COMM_BYTES - 1));
 }
 
 /* A URL turns each + into a space, as in g++. */
@@ -298,7 +298,19 @@ const struct filter filters[] = {
 };
 /* clang-format on */
 
-G_STATIC_ASSERT(G_N_ELEMENTS(filters) <= SELECTION_MAX_FILTERS);
+G_STATIC_ASSERT(G_N_ELEMENTS(filters) + FILTER_MAX_OWN_LABELS <= SELECTION_MAX_FILTERS);
+
+static char *clean_own_value(const char *value, struct error *err G_GNUC_UNUSED)
+{
+	return g_utf8_make_valid(value,
+				 MIN(strlen(value), sizeof(((struct program_label *)0)->value)));
+}
+
+struct filter filter_for_own_label(const char *name)
+{
+	return (struct filter){ name, name, clean_own_value, equal_but_for_plus,
+				.tries_given = true };
+}
 
 const struct filter *filter_find(const char *name)
 {

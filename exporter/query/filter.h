@@ -38,6 +38,10 @@ extern const struct filter filters[];
 /* NULL if there is none. */
 const struct filter *filter_find(const char *name);
 
+/* For label.KEY=, of which a request may have so many. It borrows the name. */
+#define FILTER_MAX_OWN_LABELS 8
+struct filter filter_for_own_label(const char *name);
+
 /* The `clean` of build_id=, which tests frames and not a label. */
 char *filter_clean_build_id(const char *value, struct error *err);
 

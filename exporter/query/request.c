@@ -138,20 +138,23 @@ static int refuse_group_by(struct error *err)
 
 	for (const struct label_key *key = label_keys; key->name; key++)
 		g_string_append_printf(names, "%s%s", names->len ? ", " : "", key->name);
-	return error_set(err, -EINVAL, "one of %s, or several different ones with commas",
+	return error_set(err, -EINVAL,
+			 "one of %s, " LABEL_OWN_PREFIX
+			 "KEY, or several different ones with commas",
 			 names->str);
 }
 
-static int read_group_by(const char *value, const char **ret_keys, struct error *err)
+static int read_group_by(struct profile_request *request, const char *value, struct error *err)
 {
 	g_auto(GStrv) names = g_strsplit(value, ",", PROFILE_MAX_GROUPS);
 
 	for (size_t i = 0; names[i]; i++) {
-		const struct label_key *key = label_key_find(g_strstrip(names[i]));
+		const char *key = g_strstrip(names[i]);
 
-		if (!key || g_strv_contains(ret_keys, key->name))
+		if ((!label_key_find(key) && !label_own_key(key)) || strchr(key, ',') ||
+		    g_strv_contains(request->group_by, key))
 			return refuse_group_by(err);
-		ret_keys[i] = key->name;
+		request->group_by[i] = keep(request, g_utf8_make_valid(key, -1));
 	}
 	return 0;
 }
@@ -177,7 +180,7 @@ static int read_value(struct profile_request *request, enum parameter parameter,
 		request->views_causes = g_str_equal(value, "cause");
 		return request->views_causes ? 0 : error_set(err, -EINVAL, "cause");
 	case P_GROUP_BY:
-		return read_group_by(value, request->group_by, err);
+		return read_group_by(request, value, err);
 	case P_FORMAT:
 		request->format = value;
 		return 0;
@@ -215,13 +218,16 @@ static int find_parameter(enum request_kind kind, const char *name, struct error
 	}
 	for (const struct filter *filter = filters; filter->name; filter++)
 		g_string_append_printf(names, ", %s", filter->name);
-	return error_set(err, -EINVAL, "unknown parameter \"%.80s\": use %s", name, names->str);
+	return error_set(err, -EINVAL,
+			 "unknown parameter \"%.80s\": use %s, " LABEL_OWN_PREFIX "KEY", name,
+			 names->str);
 }
 
 int profile_request_set(struct profile_request *request, const char *name, const char *value,
 			struct error *err)
 {
-	const struct filter *filter = filter_find(name);
+	struct filter own = filter_for_own_label(keep(request, g_strdup(name)));
+	const struct filter *filter = label_own_key(name) ? &own : filter_find(name);
 	int parameter = filter ? 0 : find_parameter(request->kind, name, err);
 	struct error expected;
 
@@ -230,6 +236,11 @@ int profile_request_set(struct profile_request *request, const char *name, const
 	if (filter ? selection_wanted(&request->selection, name) != NULL :
 		     request->given & BIT(parameter))
 		return error_set(err, -EINVAL, "%s= is given twice", name);
+
+	if (filter == &own && ++request->n_own_filters > FILTER_MAX_OWN_LABELS)
+		return error_set(err, -EINVAL,
+				 "at most %d parameters may be " LABEL_OWN_PREFIX "KEY=",
+				 FILTER_MAX_OWN_LABELS);
 
 	const char *trimmed = keep(request, filter_trim(value));
 

@@ -34,6 +34,7 @@ struct profile_request {
 
 	struct selection selection; /* the request owns its `function` */
 	bool has_filter;	    /* a parameter has given one, and not only the id */
+	unsigned int n_own_filters; /* how many are on a program's own labels */
 	const char *group_by[PROFILE_MAX_GROUPS + 1]; /* keys of labels, and then NULL */
 	const char *format;			      /* its name, or NULL */
 

@@ -26,6 +26,10 @@ static const struct {
 		"jit_processes",
 		"processes with JIT code have reached the limit on their number, so further ones have no names for it: " FEWER_TARGETS,
 	},
+	[LIMIT_PROGRAM_LABELS] = {
+		"program_labels",
+		NULL, /* a label for each request is common, and harmless */
+	},
 	[LIMIT_CAUSES] = {
 		"causes",
 		"waits came faster than their causes could be kept, so some stalls have none: " FEWER_TARGETS,

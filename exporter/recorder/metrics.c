@@ -31,7 +31,7 @@ static const struct metric_family families[] = {
 	[LIMITS_REACHED] = {
 		.name = "cpulens_profile_limit_reached_total",
 		.type = METRIC_COUNTER,
-		.help = "Times that a limit was met at which samples are kept, but can lose callers, names or causes.",
+		.help = "Times that a limit was met at which samples are kept, but can lose callers, names, labels or causes.",
 		.labels = { "limit" },
 	},
 	[FILES] = {

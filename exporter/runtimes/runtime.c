@@ -1,5 +1,15 @@
 #include "exporter/runtimes/runtime.h"
 
+static struct label_source find_labels(const struct elf_file *file)
+{
+	uint64_t data = 0;
+
+	for (const struct runtime *const *runtime = runtimes; *runtime; runtime++)
+		if ((*runtime)->find_labels && (*runtime)->find_labels(file, &data))
+			return (struct label_source){ runtime - runtimes + 1, data };
+	return (struct label_source){};
+}
+
 int runtimes_find_interpreter(const struct elf_file *file, struct interpreter *ret,
 			      struct error *err)
 {
@@ -12,6 +22,7 @@ int runtimes_find_interpreter(const struct elf_file *file, struct interpreter *r
 		if (r > 0)
 			ret->runtime_id = runtime - runtimes + 1;
 	}
+	ret->labels = find_labels(file);
 	return r;
 }
 

@@ -60,6 +60,9 @@ struct runtime {
 	int (*find_interpreter)(const struct elf_file *file, struct interpreter *ret,
 				struct error *err);
 
+	/* Likewise, for bpf/runtimes/NAME_labels.h. Returns whether it has set the `data`. */
+	bool (*find_labels)(const struct elf_file *file, uint64_t *ret_data);
+
 	/* The walk in bpf/runtimes/NAME.h, which the daemon runs too, for a blocked thread. */
 	size_t state_bytes;
 	void (*begin)(void *state, struct runtime_walk *walk, void *env);

@@ -2,6 +2,8 @@
 
 #include <bpf/libbpf.h>
 
+#include "exporter/stacks/program_labels.h"
+
 #define MAX_RAW_SAMPLES (1 << 18)
 #define TIMELINE_SAMPLES_PER_CPU 4096
 
@@ -12,6 +14,7 @@ struct raw_samples {
 	struct probes *probes;
 	struct cgroup_paths *cgroups;
 	struct runtime_threads *threads;
+	struct program_labels *own_labels;
 	GArray *added;
 	GHashTable *labels; /* a cache of their labels, by struct origin */
 
@@ -72,6 +75,8 @@ struct raw_samples *raw_samples_new(struct probes *probes, struct cgroup_paths *
 	samples->probes = probes;
 	samples->cgroups = cgroups;
 	samples->threads = threads;
+	samples->own_labels =
+		program_labels_new(&probes_control(probes)->limits_reached[LIMIT_PROGRAM_LABELS]);
 	samples->labels = g_hash_table_new_full(origin_hash, origin_equal, g_free,
 						(GDestroyNotify)labels_unref);
 	samples->timeline = timeline_new();
@@ -85,6 +90,7 @@ void raw_samples_free(struct raw_samples *samples)
 {
 	if (!samples)
 		return;
+	program_labels_free(samples->own_labels);
 	g_array_unref(samples->added);
 	g_hash_table_unref(samples->labels);
 	g_array_unref(samples->timeline);
@@ -99,12 +105,21 @@ static struct labels *make_labels(struct raw_samples *samples, const struct orig
 	const char *const *reasons =
 		is_holder ? NULL : probes_type(samples->probes, origin->type)->reasons;
 
-	return LABELS_NEW({ LABEL_CGROUP, cgroup_paths_get(samples->cgroups, origin->cgroup_id) },
-			  { LABEL_COMM, origin->comm },
-			  { LABEL_THREAD, runtime_threads_name(samples->threads, origin) },
-			  { LABEL_REASON, reasons ? reasons[origin->reason] : NULL },
-			  { LABEL_PID, pid.text }, { LABEL_TID, tid.text },
-			  { LABEL_RELATION, is_holder ? RELATION_HELD_CPU : NULL });
+	AUTO(labels_unref)
+	struct labels *labels = LABELS_NEW(
+		{ LABEL_CGROUP, cgroup_paths_get(samples->cgroups, origin->cgroup_id) },
+		{ LABEL_COMM, origin->comm },
+		{ LABEL_THREAD, runtime_threads_name(samples->threads, origin) },
+		{ LABEL_REASON, reasons ? reasons[origin->reason] : NULL }, { LABEL_PID, pid.text },
+		{ LABEL_TID, tid.text }, { LABEL_RELATION, is_holder ? RELATION_HELD_CPU : NULL });
+
+	return origin->labels_id ? program_labels_join(samples->own_labels, origin, labels) :
+				   labels_ref(labels);
+}
+
+struct program_labels *raw_samples_own_labels(struct raw_samples *samples)
+{
+	return samples->own_labels;
 }
 
 struct labels *raw_samples_labels(struct raw_samples *samples, struct origin origin)

@@ -28,6 +28,9 @@ struct raw_samples *raw_samples_new(struct probes *probes, struct cgroup_paths *
 				    struct runtime_threads *threads);
 void raw_samples_free(struct raw_samples *samples);
 
+/* Where the labels that programs set are looked up. */
+struct program_labels *raw_samples_own_labels(struct raw_samples *samples);
+
 /* Takes a reference to the trace, if any. Beyond the limit, the sample is counted as lost. */
 void raw_samples_add(struct raw_samples *samples, const struct origin *origin, struct trace *trace,
 		     const struct count *count);

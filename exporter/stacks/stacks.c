@@ -10,6 +10,7 @@
 #include "exporter/stacks/file_maps.h"
 #include "exporter/stacks/file_symbols.h"
 #include "exporter/stacks/offcpu_threads.h"
+#include "exporter/stacks/program_labels.h"
 #include "exporter/stacks/queue_options.h"
 #include "exporter/stacks/stack_copies.h"
 #include "exporter/stacks/trace_cache.h"
@@ -142,6 +143,9 @@ static int take_record(void *context, void *data, size_t size_bytes)
 		break;
 	case RECORD_INTERPRETED:
 		symbolizer_add_interpreted(stacks->symbolizer, data);
+		break;
+	case RECORD_LABELS:
+		program_labels_add(raw_samples_own_labels(stacks->samples), data);
 		break;
 	case RECORD_FILE_USER:
 		file_cache_take_user(stacks->files, data);
@@ -371,6 +375,7 @@ static void sweep(struct stacks *stacks, int64_t swapped_ns)
 	trace_cache_sweep(stacks->traces, swapped_ns, stacks->now_ns);
 	file_cache_sweep(stacks->files, stacks->now_ns);
 	cgroup_paths_sweep(stacks->cgroups);
+	program_labels_end_window(raw_samples_own_labels(stacks->samples), stacks->now_ns);
 	probes_control(stacks->probes)->window++;
 }
 

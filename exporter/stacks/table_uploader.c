@@ -122,7 +122,7 @@ static void add_all(struct batch *batch)
 	for (uint32_t i = 0; i < batch->n_added; i++) {
 		const struct file *file = batch->added[i];
 
-		if (file->interpreter.runtime_id)
+		if (file->interpreter.runtime_id || file->interpreter.labels.runtime_id)
 			batch->failure = add_interpreter(batch, file) ?: batch->failure;
 		keys[n] = file->key;
 		fds[n] = upload(file, &batch->mappings[i]);

@@ -1,6 +1,7 @@
 /* Go has no interpreter. This only warns about a program whose tables we cannot read. */
 #include <errno.h>
 
+#include "exporter/runtimes/go/go_labels.h"
 #include "exporter/runtimes/runtime.h"
 #include "exporter/unwind/pclntab.h"
 
@@ -25,5 +26,6 @@ static int go_check_tables(const struct elf_file *file, struct interpreter *ret 
 
 const struct runtime go_runtime = {
 	.name = "Go",
+	.find_labels = go_find_labels,
 	.find_interpreter = go_check_tables,
 };

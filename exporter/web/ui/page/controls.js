@@ -2,7 +2,7 @@
 
 import { element, find, refill } from "./dom.js";
 import { REASONS } from "./stalls.js";
-import { OTHER_FILTERS, PICKED, TYPED, change, current, idleOf } from "./state.js";
+import { PICKED, TYPED, change, current, idleOf, otherFilters } from "./state.js";
 import { dateTimeText, shareText } from "./text.js";
 
 /** @typedef {import("./state.js").Parameters} Parameters */
@@ -149,13 +149,15 @@ export class Controls {
     for (const option of find("#reason", HTMLSelectElement).options)
       if (Object.hasOwn(REASONS, option.value)) option.title = `Waiting ${REASONS[option.value]}`;
 
-    const chips = OTHER_FILTERS.filter((name) => state[name]).map((name) =>
-      element(
-        "button",
-        { title: "Drop this filter", onclick: () => this.filter({ [name]: undefined }) },
-        `${name} ${state[name]} ×`,
-      ),
-    );
+    const chips = otherFilters(state)
+      .filter((name) => state[name])
+      .map((name) =>
+        element(
+          "button",
+          { title: "Drop this filter", onclick: () => this.filter({ [name]: undefined }) },
+          `${name} ${state[name]} ×`,
+        ),
+      );
     refill(find("#filters"), chips);
   }
 

@@ -8,7 +8,6 @@ import { find } from "./dom.js";
 import { ProfilePane } from "./profile.js";
 import { showStalls, showStory } from "./stalls.js";
 import {
-  OTHER_FILTERS,
   OWN,
   PICKED,
   TIME,
@@ -20,6 +19,7 @@ import {
   idleOf,
   linkTo,
   only,
+  otherFilters,
   rangeOf,
   rangeParameters,
   unset,
@@ -31,7 +31,6 @@ import { Timeline } from "./timeline.js";
 /** @typedef {import("./state.js").Range} Range */
 /** @typedef {import("./api.js").Graph} Graph */
 
-const FILTERS = [...PICKED, ...TYPED, ...OTHER_FILTERS];
 const BASE = ["base_from", "base_to"];
 const VIEW = ["timeline_from", "timeline_to"];
 const MAX_STALLS = "50";
@@ -201,7 +200,7 @@ function wantContext(state, graph) {
   const view = state.timeline_from
     ? { from: state.timeline_from, to: state.timeline_to }
     : usualView(graph);
-  const filters = graph ? only(state, FILTERS) : {};
+  const filters = graph ? only(state, [...PICKED, ...TYPED, ...otherFilters(state)]) : {};
   // These two test the stacks of causes, which are not those of the threads that waited.
   if (state.type === "blame") Object.assign(filters, unset(["function", "build_id"]));
   const idle = idleOf(state);
@@ -219,7 +218,7 @@ function wantContext(state, graph) {
   const reason = type === "lock" ? "lock" : anyReason ? undefined : state.reason;
   if (type !== "alloc")
     sources.labels.want(
-      { ...range, type, idle, ...only(state, [...TYPED, ...OTHER_FILTERS]) },
+      { ...range, type, idle, ...only(state, [...TYPED, ...otherFilters(state)]) },
       render,
     );
   // The list goes on showing the neighbours of a stall, whatever their thread.

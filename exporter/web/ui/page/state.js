@@ -8,9 +8,18 @@ import { instantText } from "./text.js";
 export const TIME = ["id", "at", "seconds", "hz", "from", "to"];
 export const PICKED = ["cgroup", "comm", "reason"];
 export const TYPED = ["thread", "function"];
-export const OTHER_FILTERS = ["unit", "pod_uid", "container_id", "pid", "tid", "cpu", "build_id"];
+const OTHER_FILTERS = ["unit", "pod_uid", "container_id", "pid", "tid", "cpu", "build_id"];
 /** The page's own. Every other parameter goes to the daemon, which refuses those it does not know. */
 export const OWN = ["view", "callee", "zoom", "search", "sort", "timeline_from", "timeline_to"];
+
+/**
+ * The names of the filters that have no control of their own.
+ * @param {Parameters} state
+ */
+export const otherFilters = (state) => [
+  ...OTHER_FILTERS,
+  ...Object.keys(state).filter((name) => name.startsWith("label.")),
+];
 
 /**
  * In a state, `function` is the filter and `callee` the function whose callers are shown. The
