@@ -14,10 +14,13 @@ struct interleaving {
 	__u32 n_scanned;    /* native frames that the first pass has seen */
 	__u32 calls_left;   /* of the eval loop, on the native stack */
 	__u32 native, word; /* the next index in each stack */
+	__u32 anchor;	    /* the first pass's index in the interpreted stack */
+	bool is_anchored;   /* it has met a GROUP_ANCHOR */
 	bool has_group;	    /* the next call of the eval loop needs no more frames */
+	__u64 calls[UNWIND_MAX_FRAMES / 64]; /* a bit for each native frame that is such a call */
 };
 
-#define INTERLEAVE_MAX_STEPS (4 * UNWIND_MAX_FRAMES)
+#define INTERLEAVE_MAX_STEPS (5 * UNWIND_MAX_FRAMES)
 
 UNWIND_INLINE bool is_in_eval_loop(const struct interpreter *interpreter, __u64 frame)
 {
@@ -36,24 +39,28 @@ UNWIND_INLINE __u32 interleave_add(struct interleaving *state, __u64 frame, __u6
 	return UNWIND_GOING;
 }
 
+UNWIND_INLINE __u64 *interleave_calls(struct interleaving *state, __u32 index)
+{
+	return &state->calls[index % UNWIND_MAX_FRAMES / 64];
+}
+
 /*
  * Starting at the leaf, this matches each group of interpreted frames to one native call of the
  * eval loop. If the native stack is complete, its outermost call takes all the groups that are
  * left. If it is broken, they go after it, so that the interpreted callers are not lost.
  */
 UNWIND_INLINE __u32 interleave_next(struct interleaving *state, const struct unwind_walk *native,
-				    const struct interpreter *interpreter,
 				    const struct interpreted_stack *stack, __u64 *ret_frames)
 {
 	bool complete = native->status == UNWIND_COMPLETE;
 	bool ended = state->native >= native->n_frames;
 	__u64 frame = native->frames[state->native % UNWIND_MAX_FRAMES];
-	bool in_loop = !ended && is_in_eval_loop(interpreter, frame);
+	bool in_loop = !ended && *interleave_calls(state, state->native) >> state->native % 64 & 1;
 
 	if (state->word < stack->n_words && (ended ? !complete : in_loop && !state->has_group)) {
 		__u64 word = stack->words[state->word++ % UNWIND_MAX_FRAMES];
 
-		if (word != GROUP_END)
+		if (word != GROUP_END && !(word & GROUP_ANCHOR))
 			return interleave_add(state, word, ret_frames);
 		state->has_group = !complete || state->calls_left > 1;
 		return UNWIND_GOING;
@@ -68,24 +75,54 @@ UNWIND_INLINE __u32 interleave_next(struct interleaving *state, const struct unw
 	return interleave_add(state, frame, ret_frames);
 }
 
+/* Whether the anchor lies below the stack pointer of that frame's caller. */
+UNWIND_INLINE bool is_anchored_in(const struct unwind_walk *native, __u32 index, __u64 anchor)
+{
+	return index + 1 < native->n_frames &&
+	       (__s32)(native->stack_pointers[(index + 1) % UNWIND_MAX_FRAMES] - (__u32)anchor) > 0;
+}
+
+/* Passes over a word or a native frame. Without anchors, a call is known by its instruction. */
+UNWIND_INLINE void interleave_scan(struct interleaving *state, const struct unwind_walk *native,
+				   const struct interpreter *interpreter,
+				   const struct interpreted_stack *stack)
+{
+	__u64 word = stack->words[state->anchor % UNWIND_MAX_FRAMES], is_call;
+	__u32 index = state->n_scanned;
+
+	if (state->anchor >= stack->n_words) {
+		is_call = is_in_eval_loop(interpreter, native->frames[index % UNWIND_MAX_FRAMES]);
+	} else if (word & GROUP_ANCHOR) {
+		is_call = is_anchored_in(native, index, word);
+		state->anchor += is_call;
+		state->is_anchored = true;
+	} else {
+		state->anchor = word == GROUP_END ? stack->n_words : state->anchor + 1;
+		return;
+	}
+	*interleave_calls(state, index) |= is_call << index % 64;
+	state->calls_left += is_call;
+	state->n_scanned++;
+	UNWIND_BARRIER();
+	/*
+	 * If there is one more call than there are groups, the innermost call has no group: it has
+	 * not linked in its first frame yet, or it is returning.
+	 */
+	state->has_group = !state->is_anchored && native->status == UNWIND_COMPLETE &&
+			   stack->status == UNWIND_COMPLETE &&
+			   state->calls_left == stack->n_groups + 1;
+}
+
 /*
- * A first pass counts the calls of the eval loop, and a second one merges. `state` must start
+ * A first pass finds the calls of the eval loop, and a second one merges. `state` must start
  * zeroed, and `ret_frames` must have room for UNWIND_MAX_FRAMES.
  */
 UNWIND_INLINE void interleave_step(struct interleaving *state, const struct unwind_walk *native,
 				   const struct interpreter *interpreter,
 				   const struct interpreted_stack *stack, __u64 *ret_frames)
 {
-	if (state->n_scanned >= native->n_frames) {
-		state->status = interleave_next(state, native, interpreter, stack, ret_frames);
-		return;
-	}
-	state->calls_left += is_in_eval_loop(
-		interpreter, native->frames[state->n_scanned++ % UNWIND_MAX_FRAMES]);
-	/*
-	 * If there is one more call than there are groups, the innermost call has no group: it has
-	 * not linked in its first frame yet, or it is returning.
-	 */
-	state->has_group = native->status == UNWIND_COMPLETE && stack->status == UNWIND_COMPLETE &&
-			   state->calls_left == stack->n_groups + 1;
+	if (state->n_scanned < native->n_frames)
+		interleave_scan(state, native, interpreter, stack);
+	else
+		state->status = interleave_next(state, native, stack, ret_frames);
 }

@@ -147,6 +147,15 @@ UNWIND_INLINE __u32 runtime_end_group(struct runtime_walk *walk)
 	return interpreted_stack_add(&walk->result.stack, GROUP_END);
 }
 
+/*
+ * The same, where that call keeps something at a known address on the machine's stack. The frames
+ * then find their place even if the eval loop has been inlined. Use one of the two for all groups.
+ */
+UNWIND_INLINE __u32 runtime_end_group_at(struct runtime_walk *walk, __u64 stack_address)
+{
+	return interpreted_stack_add(&walk->result.stack, GROUP_ANCHOR | (__u32)stack_address);
+}
+
 /* The native walk calls this for a mapping of an interpreter's file, to find the eval loop. */
 UNWIND_INLINE void runtime_walk_locate(struct runtime_walk *walk,
 				       const struct interpreter *interpreter,

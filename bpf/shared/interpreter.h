@@ -32,6 +32,8 @@ struct interpreter {
 };
 
 #define GROUP_END 0
+/* Also ends a group. Its low 32 bits are those of an address in the native frame that runs it. */
+#define GROUP_ANCHOR (1ULL << 63)
 
 struct interpreted_stack {
 	__u32 status; /* enum unwind_status */

@@ -132,7 +132,8 @@ struct unwind_walk {
 	__u32 n_scanned;
 	struct unwind_scan scan;
 
-	__u64 frames[UNWIND_MAX_FRAMES]; /* the leaf first */
+	__u64 frames[UNWIND_MAX_FRAMES];	 /* the leaf first */
+	__u32 stack_pointers[UNWIND_MAX_FRAMES]; /* the low half of each frame's */
 };
 
 /* A frame always means the same instruction of the same table, so its rule can be cached. */
@@ -359,6 +360,7 @@ UNWIND_INLINE __u32 unwind_frame(struct unwind_walk *walk, void *env)
 	n = walk->n_frames;
 	if (n >= UNWIND_MAX_FRAMES)
 		return UNWIND_TRUNCATED;
+	walk->stack_pointers[n] = walk->registers[UNWIND_SP];
 	if (walk->code.key) {
 		if (!unwind_find_file(walk, env))
 			return UNWIND_NEEDS_TABLE;

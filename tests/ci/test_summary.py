@@ -82,12 +82,10 @@ def test_a_missing_empty_or_cut_report_fails(report, tmp_path):
 
 
 def test_a_missing_micromamba_skips_and_a_failed_download_fails(report, tmp_path):
-    for tool in ("dirname", "rm"):
-        (tmp_path / tool).symlink_to(f"/usr/bin/{tool}")
-    fetch = "import test_python; test_python.conda('0.0')"
+    fetch = "from harness.conda import install; install('python=0.0')"
     last_line, output = summarize(report(fetch))
     assert last_line == "0 passed, 1 failed, 0 skipped"
     assert "unexpected skip: conda-forge's programs are installed with micromamba" in output
 
     (tmp_path / "micromamba").symlink_to("/bin/false")
-    assert 'failure message="AssertionError: no Python 0.0' in report(fetch).read_text()
+    assert 'failure message="subprocess.CalledProcessError' in report(fetch).read_text()

@@ -86,7 +86,20 @@ UNIT_TEST(symbols_are_tidied_by_their_runtime)
 	}
 }
 
-/* Frames are letters, the leaf first. L is the eval loop, and a slash ends a group. */
+/* So that the low half of the stack pointer wraps around after the second frame. */
+#define FIRST_SP (0x200000000 - 128)
+
+static __u64 word_of(char letter)
+{
+	if (g_ascii_isdigit(letter))
+		return GROUP_ANCHOR | (__u32)(FIRST_SP + 64L * (letter - '0'));
+	return letter == '/' ? GROUP_END : letter;
+}
+
+/*
+ * Frames are letters, the leaf first. L is the eval loop, and a slash ends a group. So does a
+ * digit, which anchors it in the native frame with that index.
+ */
 static void assert_interleaved(const char *native, enum unwind_status status,
 			       const char *interpreted, const char *expected)
 {
@@ -97,10 +110,12 @@ static void assert_interleaved(const char *native, enum unwind_status status,
 	__u64 frames[UNWIND_MAX_FRAMES];
 	char letters[32] = "";
 
-	for (; *native; native++)
+	for (; *native; native++) {
+		walk.stack_pointers[walk.n_frames] = FIRST_SP + 64L * walk.n_frames;
 		walk.frames[walk.n_frames++] = (unsigned char)*native;
+	}
 	for (; *interpreted; interpreted++)
-		interpreted_stack_add(&stack, *interpreted == '/' ? GROUP_END : *interpreted);
+		interpreted_stack_add(&stack, word_of(*interpreted));
 	while (whole.status == UNWIND_GOING)
 		interleave_step(&whole, &walk, &interpreter, &stack, frames);
 	for (size_t i = 0; i < whole.n_frames; i++)
@@ -119,6 +134,15 @@ UNIT_TEST(each_group_goes_before_its_call_of_the_eval_loop)
 	assert_interleaved("XLY", UNWIND_BROKEN, "a/b/c/", "XaLYbc");
 }
 
+UNIT_TEST(an_anchored_group_goes_before_the_frame_that_holds_its_anchor)
+{
+	assert_interleaved("WXYZR", UNWIND_COMPLETE, "ab1c3", "WabXYcZR");
+	assert_interleaved("LYLZ", UNWIND_COMPLETE, "c2", "LYcLZ");
+	assert_interleaved("LYLZ", UNWIND_COMPLETE, "c0", "cLYLZ");
+	assert_interleaved("LYLZ", UNWIND_COMPLETE, "a0b", "aLYbLZ");
+	assert_interleaved("WXY", UNWIND_BROKEN, "a1b4c6", "WaXYbc");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -127,6 +151,7 @@ int main(void)
 		cmocka_unit_test(a_jitdump_loads_and_moves_code),
 		cmocka_unit_test(symbols_are_tidied_by_their_runtime),
 		cmocka_unit_test(each_group_goes_before_its_call_of_the_eval_loop),
+		cmocka_unit_test(an_anchored_group_goes_before_the_frame_that_holds_its_anchor),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
