@@ -27,8 +27,15 @@ struct interpreter {
 	struct {
 		__u32 offset, size_bytes;
 	} eval_loop[EVAL_LOOP_PARTS]; /* the first part has the function's entry point */
-	__u64 data[12];		      /* the runtime's own, such as its structures' offsets */
-	struct label_source labels;   /* a file can have this with no interpreter */
+	/*
+	 * Optional: the function that is called once for each group, if that is not the eval loop.
+	 * It runs the group in the eval loop, in JIT code, or in each by turns.
+	 */
+	struct {
+		__u32 offset, size_bytes;
+	} entry;
+	__u64 data[12];		    /* the runtime's own, such as its structures' offsets */
+	struct label_source labels; /* a file can have this with no interpreter */
 };
 
 #define GROUP_END 0

@@ -42,6 +42,7 @@ struct wait_rule {
 	const char *caller; /* optional: the calling frame's function, or the name of its mapping */
 	/* Optional: the stack must have a frame of this kind, which earlier rules depend on. */
 	const char *needs_kind;
+	bool is_innermost; /* and only the innermost frame of that kind can match */
 };
 
 /* Frames that are not the program's own, which a list of stalls skips to find its `function`. */

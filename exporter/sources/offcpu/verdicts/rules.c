@@ -202,6 +202,11 @@ static bool matches_stack(const struct matcher *matcher, const struct stack *sta
 		const struct frame *frame = stack->frames[i];
 		const struct frame *caller = i + 1 < stack->n_frames ? stack->frames[i + 1] : NULL;
 
+		if (matcher->rule.is_innermost) {
+			if (g_str_equal(frame->kind, matcher->rule.needs_kind))
+				return matches(matcher, frame, &frame->lines[0], caller);
+			continue;
+		}
 		for (uint32_t j = 0; j < frame->n_lines; j++)
 			if (matches(matcher, frame, &frame->lines[j], caller))
 				return true;
