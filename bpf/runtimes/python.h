@@ -20,18 +20,24 @@
 /* A thread's id is the address of its struct pthread, at most this far below its TLS. */
 #define PYTHON_PTHREAD_BYTES 4096
 
+/* From 3.14 a frame's references have flags in these bits. */
+#define PYTHON_TAG_BITS 3ULL
+
 /*
  * The offsets of fields in one version's structures, or 0 where it has no such field. Reads rely
  * on which offset is the highest: in a frame `frame_entry`, or else `frame_instruction`; in a code
- * object `code_lines`; and in a string `text_state`.
+ * object `code_copies`, or else `code_lines`; and in a string `text_state`.
  */
 struct python_layout {
 	__u16 minor;
 	__u16 runtime_interpreters, interpreter_next, interpreter_threads;
 	__u16 thread_next, thread_id, thread_frame, cframe_frame;
 	__u16 frame_previous, frame_code, frame_instruction;
-	__u16 frame_entry,
-		entry_value; /* a byte, and its value in the outermost frame of a group */
+	/* A byte, and its least value in the outermost frame of a group. */
+	__u16 frame_entry, entry_value;
+	__u16 thread_base_frame; /* from 3.15, a mark that ends each thread's frames */
+	/* With free threading, from 3.14, each thread has its own copy of the bytecode. */
+	__u16 frame_copy, code_copies, copies_entries;
 	__u16 code_name, code_file, code_first_line, code_lines, code_instructions;
 	__u16 object_type, bytes_size, bytes_data;
 	__u16 text_length, text_state, text_ascii_data, text_wide_data;
@@ -81,10 +87,11 @@ struct python_state {
 	__u32 phase;
 	__u32 n_bytes, hashed_bytes; /* of `record.code` */
 	__u8 entry;
-	__u64 interpreter, thread, frame, code;
+	__u32 copy; /* which copy of the bytecode the frame runs */
+	__u64 interpreter, thread, frame, base_frame, code;
 	struct stack_id hash;
-	__u64 head[PYTHON_HEAD_WORDS]; /* of the object that was fetched last */
-	__u64 name, file, lines;       /* the objects that `code` refers to */
+	__u64 head[PYTHON_HEAD_WORDS];	 /* of the object that was fetched last */
+	__u64 name, file, lines, copies; /* the objects that `code` refers to */
 	struct record_python record;
 };
 
@@ -123,7 +130,7 @@ UNWIND_INLINE void python_begin(void *scratch, struct runtime_walk *walk, void *
 	struct python_state *state = scratch;
 
 	state->phase = PYTHON_FINDING_THREAD;
-	state->thread = state->code = 0;
+	state->thread = state->base_frame = state->code = 0;
 	/* These are hashed, and only the name and the file will set theirs. */
 	__builtin_memset(state->record.code.width_bytes, 0, sizeof(state->record.code.width_bytes));
 	state->interpreter = python_read(
@@ -155,7 +162,10 @@ UNWIND_INLINE __u32 python_find_thread(struct python_state *state, const struct 
 		state->frame = python_read(env, state->thread + layout->thread_frame, 8);
 		if (layout->minor == 11 || layout->minor == 12)
 			state->frame = python_read(env, state->frame + layout->cframe_frame, 8);
-		if (state->frame)
+		if (layout->thread_base_frame)
+			state->base_frame =
+				python_read(env, state->thread + layout->thread_base_frame, 8);
+		if (state->frame && state->frame != state->base_frame)
 			state->phase = PYTHON_READING_FRAME;
 	}
 	state->thread = python_read(env, state->thread + layout->thread_next, 8);
@@ -186,7 +196,7 @@ UNWIND_INLINE void python_append_text(struct python_state *state,
 	bool found = python_fetch(state, text, layout->text_state, env);
 	__u64 length = python_field(state, layout->text_length);
 	__u64 flags = found ? python_field(state, layout->text_state) : 0;
-	__u64 width_bytes = flags >> (layout->state_width_shift & 7) & 7;
+	__u64 width_bytes = flags >> (layout->state_width_shift & 15) & 7;
 
 	state->record.code.width_bytes[part] = width_bytes;
 	text += flags & layout->state_ascii ? layout->text_ascii_data : layout->text_wide_data;
@@ -208,6 +218,7 @@ UNWIND_INLINE void python_read_code(struct python_state *state, const struct pyt
 	state->name = python_field(state, layout->code_name);
 	state->file = python_field(state, layout->code_file);
 	state->lines = python_field(state, layout->code_lines);
+	state->copies = python_field(state, layout->code_copies);
 	UNWIND_BARRIER();
 	python_append_text(state, layout, PYTHON_NAME, state->name, PYTHON_NAME_BYTES, env);
 	python_append_text(state, layout, PYTHON_FILE, state->file, PYTHON_FILE_BYTES, env);
@@ -223,43 +234,39 @@ UNWIND_INLINE void python_read_code(struct python_state *state, const struct pyt
 	state->n_bytes += PYTHON_OFFSET(python_code, bytes);
 }
 
-UNWIND_INLINE __u32 python_read_frame(struct python_state *state, struct runtime_walk *walk,
-				      void *env)
+/* Turns the frame's instruction pointer into an offset in its bytecode. */
+UNWIND_INLINE void python_place_instruction(struct python_state *state,
+					    const struct python_layout *layout, void *env)
 {
-	const struct python_file_data *data = python_file_data(walk);
-	const struct python_layout *layout = &data->layout;
-	__u64 code;
+	__u64 first = state->code + layout->code_instructions;
 
-	if (!state->frame)
-		return UNWIND_COMPLETE;
-	if (!python_fetch(state, state->frame, layout->frame_entry ?: layout->frame_instruction,
-			  env))
-		return UNWIND_BROKEN;
-	state->frame = python_field(state, layout->frame_previous);
-
-	/* Before 3.11 each frame is a group. From 3.12 an entry frame with no code ends each. */
-	state->entry = layout->minor < 11 ||
-		       (__u8)python_field(state, layout->frame_entry) == layout->entry_value;
-	if (state->entry && layout->minor >= 12)
-		return runtime_end_group(walk);
-
-	UNWIND_BARRIER();
-	code = python_field(state, layout->frame_code);
-	state->record.instruction = python_field(state, layout->frame_instruction);
+	if (layout->code_copies && state->copy)
+		first = python_read(env,
+				    state->copies + layout->copies_entries + 8ULL * state->copy, 8);
 	if (layout->minor < 11)
 		state->record.instruction = (__s32)state->record.instruction;
 	else
-		state->record.instruction =
-			(__u64)state->record.instruction - code - layout->code_instructions;
+		state->record.instruction = (__u64)state->record.instruction - first;
+}
+
+/* Goes on with the frame that has just been fetched. */
+UNWIND_INLINE __u32 python_find_code(struct python_state *state, struct runtime_walk *walk,
+				     void *env)
+{
+	const struct python_file_data *data = python_file_data(walk);
+	const struct python_layout *layout = &data->layout;
+	__u64 code = python_field(state, layout->frame_code) & ~PYTHON_TAG_BITS;
+
+	state->record.instruction = python_field(state, layout->frame_instruction);
+	state->copy = python_field(state, layout->frame_copy);
 
 	/* In a recursion the record still holds this code, which its frames keep alive. */
 	if (!code || code != state->code) {
-		if (!python_fetch(state, code, layout->code_lines, env) ||
+		if (!python_fetch(state, code, layout->code_copies ?: layout->code_lines, env) ||
 		    python_field(state, layout->object_type) !=
 			    walk->eval_address + data->code_type)
 			return UNWIND_BROKEN;
-		/* 3.13 returns from __init__ through a hidden frame, whose name is also its file.
-		 */
+		/* From 3.13 __init__ returns through a hidden frame, whose name is its file. */
 		if (layout->minor >= 13 && python_field(state, layout->code_name) ==
 						   python_field(state, layout->code_file))
 			return UNWIND_GOING;
@@ -268,8 +275,35 @@ UNWIND_INLINE __u32 python_read_frame(struct python_state *state, struct runtime
 		UNWIND_BARRIER();
 		python_read_code(state, layout, env);
 	}
+	UNWIND_BARRIER();
+	python_place_instruction(state, layout, env);
 	state->phase = PYTHON_HASHING_CODE;
 	return UNWIND_GOING;
+}
+
+UNWIND_INLINE __u32 python_read_frame(struct python_state *state, struct runtime_walk *walk,
+				      void *env)
+{
+	const struct python_layout *layout = &python_file_data(walk)->layout;
+	__u64 frame = state->frame;
+
+	if (!frame || frame == state->base_frame)
+		return UNWIND_COMPLETE;
+	if (!python_fetch(state, frame, layout->frame_entry ?: layout->frame_instruction, env))
+		return UNWIND_BROKEN;
+	state->frame = python_field(state, layout->frame_previous);
+
+	/*
+	 * Before 3.11 each frame is a group. From 3.12 an entry frame with no code ends each, and
+	 * is a local variable of the eval loop. The tail-calling interpreter has only that to go
+	 * by: its loop is so short that the compiler inlines it in its callers.
+	 */
+	state->entry = layout->minor < 11 ||
+		       (__u8)python_field(state, layout->frame_entry) >= layout->entry_value;
+	if (state->entry && layout->minor >= 12)
+		return runtime_end_group_at(walk, frame);
+	UNWIND_BARRIER();
+	return python_find_code(state, walk, env);
 }
 
 UNWIND_INLINE __u32 python_hash_code(struct python_state *state, struct runtime_walk *walk,

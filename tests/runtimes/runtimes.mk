@@ -1,14 +1,16 @@
-PYTHON_VERSIONS := 3.9 3.10 3.11 3.12 3.13
-
 .PHONY: test-javas
 test-javas: ## the tests of Java on OpenJDK 11, 17, 21 and 25, with each collector
 	JAVAS="11 17 21 25" JAVA_COLLECTORS="G1 Parallel Z" $(SUBMAKE) test TESTS='$(wildcard tests/runtimes/test_java*.py)'
 
+.PHONY: test-pythons
+test-pythons: ## the tests of Python on each version, with and without the GIL
+	PYTHONS="debian 3.9 3.10 3.12 3.13.0 3.13 3.13t 3.14.0 3.14 3.14t 3.15" \
+		$(SUBMAKE) test TESTS='$(wildcard tests/runtimes/test_python*.py)'
+
 .PHONY: python-layouts
 python-layouts: ## write the table of CPython's offsets again, from conda-forge's headers
-	tests/runtimes/fetch_python.sh $(PYTHON_VERSIONS)
-	exporter/runtimes/python/python_layouts.sh \
-		$(foreach v,$(PYTHON_VERSIONS),build/pythons/$(v)/include/python$(v)) >build/python_layouts.h
+	headers=$$(cd tests && $(PYTHON) -B -m runtimes.pythons) && \
+		exporter/runtimes/python/python_layouts.sh $$headers >build/python_layouts.h
 	mv build/python_layouts.h exporter/runtimes/python/
 
 TEST_PROGRAMS += $(WORKLOADS)/Scenes.class $(WORKLOADS)/Compile.class $(BUILD)/tests/runtimes/lines

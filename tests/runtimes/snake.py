@@ -33,6 +33,37 @@ def chain():
     Sorter()
 
 
+def compute():
+    spin(100_000)  # computes
+
+
+def doze():
+    time.sleep(0.005)  # dozes
+
+
+class Worker:
+    def __init__(self):
+        ready()
+        while True:
+            sorted([compute, doze] * 50, key=self.run)  # sorts
+
+    def run(self, task):
+        return task() or 0  # runs
+
+
+def serve():
+    while True:
+        Worker()  # serves
+
+
+def worker():
+    """With free threading, only the main thread runs the bytecode that is in the code object."""
+    import _thread
+
+    _thread.start_new_thread(serve, ())
+    time.sleep(3600)
+
+
 def tiny(item):
     return item
 

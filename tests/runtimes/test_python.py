@@ -5,43 +5,20 @@ import shutil
 import struct
 import subprocess
 import sys
-from glob import glob
 from pathlib import Path
 
 import pytest
+from pythons import DEBIAN, builds, command_of, conda, headers, library, minor_of
 from scenes import FAST, start
 
+from harness.folded import Folded
 from harness.paths import BUILD, ROOT, WORKLOADS
 from harness.pprof import pprof
-from harness.sampling import await_stack, holds, steady
-from harness.skips import need_micromamba
+from harness.sampling import await_stack, holds, share_error, steady
 from harness.waiting import wait_for
 
 SNAKE = Path(__file__).with_name("snake.py")
-DEBIAN = "/usr/bin/python3"
-VERSIONS = ["3.9", "3.10", "3.11", "3.12", "3.13"]
 LOOP = "_PyEval_EvalFrameDefault"
-
-
-def conda(version):
-    """The folder that holds that version."""
-    fetch = subprocess.run([SNAKE.with_name("fetch_python.sh"), version], capture_output=True)
-    if fetch.returncode:
-        need_micromamba()
-    assert not fetch.returncode, f"no Python {version} from conda-forge: {fetch.stderr.decode()}"
-    return ROOT / "build/pythons" / version
-
-
-def library(pattern):
-    return glob(f"/usr/lib/*-linux-gnu/{pattern}")[0]
-
-
-def command_of(build):
-    if build == "debian":
-        return [DEBIAN]
-    if build == "shared":
-        return [WORKLOADS / "embedded_python", library("libpython3.*.so.1.0")]
-    return [conda(build) / "bin/python3"]
 
 
 def play(cgroup, scene, python=(DEBIAN,)):
@@ -52,11 +29,11 @@ def line_of(text):
     return next(n for n, line in enumerate(SNAKE.read_text().split("\n"), 1) if text in line)
 
 
-@pytest.mark.parametrize("build", ["debian", "shared", "3.9", "3.10", "3.12", "3.13"])
+@pytest.mark.parametrize("build", builds("debian", "shared", "3.9", "3.10", "3.12", "3.13", "3.15"))
 @pytest.mark.long
 def test_each_build(cgroup, watch, tmp_path, build):
     python = command_of(build)
-    method = str if build in ("3.9", "3.10") else "Sorter.{}".format
+    method = str if minor_of(build) < 11 else "Sorter.{}".format
     daemon = watch(FAST)
 
     play(cgroup, "chain", python)
@@ -87,7 +64,52 @@ def test_each_build(cgroup, watch, tmp_path, build):
     assert profile.sum(lambda stack: sum(owner in stack for owner in owners) > 1) == 0
 
 
-@pytest.mark.parametrize("build", ["debian", "3.10", "3.13"])
+def with_lines(daemon, folder, **params):
+    """The next second's profile, with the Python frames as `function:line`."""
+    (folder / "profile").write_bytes(daemon.get("/profile", seconds=1, **params).ok().body)
+    flags = ("-traces", "-lines", "-sample_index=1", "-unit=ns")
+    folded = ""
+    for trace in re.split(r"-+\+-+\n", pprof(*flags, folder / "profile"))[1:-1]:
+        value, frames = re.search(r"^ *(\d+)ns +(.*)", trace, re.M | re.S).groups()
+        names = [re.sub(r" \S+\.py(?=:)| .*", "", line.strip()) for line in frames.splitlines()]
+        folded += f"{';'.join(reversed(names))} {value}\n"
+    return Folded(folded)
+
+
+@pytest.mark.parametrize("build", builds("3.13t", "3.14t", "3.15"))
+@pytest.mark.long
+def test_whole_stacks_with_their_lines_on_and_off_the_cpu(cgroup, watch, tmp_path, build):
+    method = str if minor_of(build) < 11 else "Worker.{}".format
+    callers = [("serve", "# serves"), (method("__init__"), "# sorts"), (method("run"), "# runs")]
+    callers = [f"{function}:{line_of(text)}" for function, text in callers]
+    spins = [f"spin:{line_of('def spin') + step}" for step in range(3)]
+    on_cpu = [[*callers, f"compute:{line_of('# computes')}", spin] for spin in spins]
+    asleep = [[*callers, f"doze:{line_of('# dozes')}"]]
+
+    def is_right(stack, expected):
+        python = [frame for frame in stack if ":" in frame]
+        in_order = holds(stack, "start_thread", LOOP, *callers[:2], LOOP, callers[2])
+        return python in expected and in_order and not stack[0].startswith("[")
+
+    def share(expected, **params):
+        profile = with_lines(daemon, tmp_path, tid=tid, **params)
+        return profile.share(lambda stack: is_right(stack, expected)), profile
+
+    daemon = watch(FAST)
+    pid = play(cgroup, "worker", command_of(build)).pid
+    [tid] = {int(task.name) for task in Path(f"/proc/{pid}/task").iterdir()} - {pid}
+    await_stack(daemon, "start_thread", "compute", "spin")
+    await_stack(daemon, "start_thread", "doze", type="offcpu", reason="sleep")
+
+    # The switches to and from its sleep take some CPU time too.
+    cpu, profile = share(on_cpu + asleep)
+    assert cpu >= 0.98 - share_error(0.98, profile.total / 1e6), profile
+    waits, profile = share(asleep, type="offcpu", reason="sleep")
+    assert waits >= 0.95, profile
+    print(f"{build}: {cpu:.1%} of CPU time, {waits:.1%} of waits")
+
+
+@pytest.mark.parametrize("build", builds("debian", "3.10", "3.13"))
 @pytest.mark.long
 def test_frames_keep_their_places_while_the_eval_loop_is_entered_and_left(cgroup, watch, build):
     python = command_of(build)
@@ -96,7 +118,7 @@ def test_frames_keep_their_places_while_the_eval_loop_is_entered_and_left(cgroup
     profile = steady(daemon, 500, LOOP, "tiny")
 
     def in_place(stack):
-        outer = 1 if build == "3.13" else 2
+        outer = 1 if minor_of(build) >= 13 else 2
         return "calls" in stack and stack[: stack.index("calls")].count(LOOP) == outer
 
     assert profile.share(in_place) >= 0.97, profile
@@ -121,7 +143,7 @@ def test_a_static_libpython_without_symbols_is_logged(cgroup, watch, tmp_path):
 @pytest.mark.long
 def test_c_inlined_in_the_eval_loop_is_a_callee_of_the_python_function(cgroup, watch):
     daemon = watch(FAST)
-    play(cgroup, "chain", [conda("3.12") / "bin/python-unstripped"])
+    play(cgroup, "chain", [conda("3.12") / "bin/python3"])
     profile = steady(daemon, 500, LOOP, "spin")
 
     def in_place(stack):
@@ -167,25 +189,74 @@ def test_brief_processes_and_unknown_libraries(cgroup, watch, tmp_path):
     assert in_order == profile.under("crc32_z") > 0, profile
 
 
-def test_an_unknown_version_has_native_frames_and_one_line(cgroup, watch, tmp_path):
-    program = Path(DEBIAN).read_bytes()
-    symbols = subprocess.check_output(["objdump", "-TF", "-h", DEBIAN], text=True)
-    address = int(re.search(r"^(\w+) .* Py_Version$", symbols, re.M)[1], 16)
-    section, offset = re.search(r" \.rodata +\w+ +(\w+) +\w+ +(\w+)", symbols).groups()
-    at = address - int(section, 16) + int(offset, 16)
-    future = tmp_path / "python3"
-    future.write_bytes(program[:at] + struct.pack("<I", 0x036300F0) + program[at + 4 :])
-    future.chmod(0o755)
+def file_offset(program, symbol):
+    listing = subprocess.check_output(["objdump", "-Th", program], text=True)
+    address, section = re.search(rf"^(\w+) .* (\.\w+)\s.* {symbol}$", listing, re.M).groups()
+    start, offset = re.search(rf" \{section} +\w+ +(\w+) +\w+ +(\w+)", listing).groups()
+    return int(address, 16) - int(start, 16) + int(offset, 16)
 
+
+def altered(program, folder, at, data):
+    """A copy of the interpreter with other bytes at that offset, which finds the same library."""
+    content = bytearray(Path(program).read_bytes())
+    content[at : at + len(data)] = data
+    (folder / "python3").write_bytes(content)
+    (folder / "python3").chmod(0o755)
+    return ["env", f"PYTHONHOME={Path(program).parents[1]}", folder / "python3"]
+
+
+def assert_native_only(cgroup, watch, python, reason):
     daemon = watch(FAST)
     for _ in range(2):
-        play(cgroup, "chain", [future])
+        start(cgroup, *python, "-BS", SNAKE, "chain")
     profile = steady(daemon, 100, "_start", LOOP)
     assert profile.whole_share() > 0.95 and not profile.under("spin"), profile
-    assert daemon.log.count("native frames only: it is not one of CPython 3.9 to 3.13") == 1
+    assert daemon.log.count(f"native frames only: {reason}") == 1
 
 
-@pytest.mark.parametrize("build", ["debian", "3.9", "3.10", "3.12", "3.13"])
+def test_an_unknown_version_has_native_frames_and_one_line(cgroup, watch, tmp_path):
+    at = file_offset(DEBIAN, "Py_Version")
+    future = altered(DEBIAN, tmp_path, at, struct.pack("<I", 0x036300F0))
+    assert_native_only(cgroup, watch, future, "it is not one of CPython 3.9 to 3.15")
+
+
+@pytest.mark.parametrize("change", ["later", "beta", "shifted"])
+@pytest.mark.long
+def test_debug_offsets_that_are_not_known_are_not_used(cgroup, watch, tmp_path, change):
+    [program] = command_of("3.15")
+    table = file_offset(program, "_PyRuntime")
+    at, data, reason = {
+        "later": (8, struct.pack("<I", 0x036300F0), "it is not one of CPython 3.9 to 3.15"),
+        "beta": (8, struct.pack("<I", 0x030F00B1), "it is an alpha or beta of CPython 3.15"),
+        # As if the offsets of a thread's state had one more field.
+        "shifted": (264, program.read_bytes()[table + 256 :][:640], "its _Py_DebugOffsets is not"),
+    }[change]
+    assert_native_only(cgroup, watch, altered(program, tmp_path, table + at, data), reason)
+
+
+@pytest.mark.long
+def test_frames_find_their_places_without_the_eval_loops_symbol(cgroup, watch, tmp_path):
+    """The tail-calling interpreter's loop is inlined, so no frame is in the function of that name.
+
+    conda-forge has no such build. Here the symbol leads to a function that is never called.
+    """
+    [program] = command_of("3.15")
+    listing = subprocess.check_output(["nm", "-DS", program], text=True)
+    loop, unused = (
+        struct.pack("<QQ", *(int(word, 16) for word in found.groups()))
+        for name in (LOOP, "PyEval_EvalFrameEx")
+        for found in [re.search(rf"^(\w+) (\w+) T {name}$", listing, re.M)]
+    )
+    python = altered(program, tmp_path, program.read_bytes().index(loop), unused)
+    daemon = watch(FAST)
+    start(cgroup, *python, "-BS", SNAKE, "chain")
+    chain = ("_start", "PyEval_EvalCode", "<module>", "Sorter.sort", "PyObject_CallOneArg")
+    chain += ("Sorter.key", "spin")
+    profile = steady(daemon, 200, *chain)
+    assert profile.share(lambda stack: holds(stack, *chain) and LOOP not in stack) >= 0.97, profile
+
+
+@pytest.mark.parametrize("build", builds("debian", "3.9", "3.10", "3.12", "3.15"))
 def test_every_instruction_has_the_line_that_cpython_gives_it(build):
     command = [*command_of(build), "-BIS", SNAKE.with_name("line_tables.py")]
     functions = subprocess.check_output(command, text=True).splitlines()
@@ -199,7 +270,6 @@ def test_every_instruction_has_the_line_that_cpython_gives_it(build):
 
 @pytest.mark.long
 def test_the_table_of_offsets_is_what_the_headers_give():
-    headers = [conda(version) / f"include/python{version}" for version in VERSIONS]
     folder = ROOT / "exporter/runtimes/python"
-    written = subprocess.check_output([folder / "python_layouts.sh", *headers], text=True)
+    written = subprocess.check_output([folder / "python_layouts.sh", *headers()], text=True)
     assert written == (folder / "python_layouts.h").read_text()

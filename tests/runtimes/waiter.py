@@ -1,6 +1,9 @@
-"""Waits of each kind, beside idle threads. Each line of input plants one and prints its length."""
+"""Waits of each kind, beside idle threads. Each line of input plants one, and prints its length
+and the id of the thread that caused it.
+"""
 
 import ctypes
+import gc
 import queue
 import sys
 import threading
@@ -9,6 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 DELAY = 0.4
 lock = threading.Lock()
+shared = [int(DELAY * 1e6)]
+sleep_with_the_gil = ctypes.PyDLL(None).usleep
 
 
 def hold_lock(started):
@@ -18,10 +23,44 @@ def hold_lock(started):
 
 
 def hold_gil(started):
-    sleep_with_the_gil = ctypes.PyDLL(None).usleep
     started.set()
     time.sleep(0.05)
     sleep_with_the_gil(int(DELAY * 1e6))
+
+
+def compute_with_gil(started):
+    started.set()
+    time.sleep(0.05)
+    sum(range(30_000_000))
+    time.sleep(1)  # The last waits of a thread that has exited are forgotten.
+
+
+def hold_list(started):
+    """With free threading, a list is locked while it is sorted."""
+    started.set()
+    shared.sort(key=sleep_with_the_gil)
+
+
+def take_list():
+    while len(shared):  # It looks empty during the sort, and len() takes no lock.
+        time.sleep(0.001)
+    shared.copy()
+
+
+def collect_garbage():
+    """With free threading this stops all threads, and waits for one that does not stop."""
+    time.sleep(0.1)
+    gc.collect()
+
+
+def hold_up_a_collection(started):
+    threading.Thread(target=collect_garbage).start()
+    started.set()
+    sleep_with_the_gil(int(2 * DELAY * 1e6))
+
+
+def resume_in_a_pause():
+    time.sleep(DELAY)
 
 
 def take_lock():
@@ -35,11 +74,12 @@ def take_gil_back():
 
 def plant(hold, take):
     started = threading.Event()
-    threading.Thread(target=hold, args=[started]).start()
+    holder = threading.Thread(target=hold, args=[started])
+    holder.start()
     started.wait()
     start = time.monotonic()
     take()
-    print(time.monotonic() - start, flush=True)
+    print(time.monotonic() - start, holder.native_id, flush=True)
 
 
 def look_for_work():
@@ -51,8 +91,15 @@ def look_for_work():
             pool.submit(int).result()
 
 
+PLANTS = {
+    "lock": (hold_lock, take_lock),
+    "gil": (hold_gil, take_gil_back),
+    "busy": (compute_with_gil, take_gil_back),
+    "object": (hold_list, take_list),
+    "gc": (hold_up_a_collection, resume_in_a_pause),
+}
 pool = ThreadPoolExecutor(1)
 threading.Thread(target=look_for_work, daemon=True).start()
 print("ready", flush=True)
 for line in sys.stdin:
-    plant(*{"lock": (hold_lock, take_lock), "gil": (hold_gil, take_gil_back)}[line.strip()])
+    plant(*PLANTS[line.strip()])

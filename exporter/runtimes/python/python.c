@@ -2,68 +2,12 @@
 #include <errno.h>
 
 #include "exporter/runtimes/eval_loop.h"
-#include "exporter/runtimes/python/python_layouts.h"
 #include "exporter/runtimes/python/python_lines.h"
+#include "exporter/runtimes/python/python_version.h"
 #include "exporter/runtimes/python/python_waits.h"
 #include "exporter/runtimes/runtime.h"
 
 #define PYTHON_MAPPING "[python]"
-
-static bool defines(const struct elf_file *file, const char *name)
-{
-	GElf_Sym symbol;
-
-	return defined_symbol(file, name, &symbol);
-}
-
-/* Looks for an object that each version added and uses itself. Returns 0 for one before 3.9. */
-static unsigned int infer_minor_version(const struct elf_file *file)
-{
-	static const char *const added[] = {
-		[9] = "Py_GenericAliasType",
-		[10] = "PyExc_EncodingWarning",
-		[11] = "PyExc_BaseExceptionGroup",
-		[12] = "_PyTypeAlias_Type",
-		[13] = "PyExc_PythonFinalizationError",
-		[14] = "_PyTemplate_Type",
-	};
-
-	for (unsigned int minor = G_N_ELEMENTS(added) - 1; added[minor]; minor--)
-		if (defines(file, added[minor]))
-			return minor;
-	return 0;
-}
-
-/* Py_Version came with 3.11, and a static link drops it if nothing uses it. */
-static unsigned int minor_version(const struct elf_file *file)
-{
-	GElf_Sym symbol;
-
-	if (!defined_symbol(file, "Py_Version", &symbol))
-		return infer_minor_version(file);
-
-	Elf_Data *version = elf_file_read(file, symbol.st_value, 4, ELF_T_BYTE);
-
-	return version ? ((const uint8_t *)version->d_buf)[2] : 0;
-}
-
-static int find_layout(const struct elf_file *file, struct python_layout *ret, struct error *err)
-{
-	unsigned int minor = minor_version(file);
-
-	/* Either of these changes the header of every object. */
-	if (defines(file, "_Py_DecRefShared") || defines(file, "_Py_ForgetReference"))
-		return error_set(
-			err, -ENOTSUP,
-			"it is a build of CPython that is free-threaded or traces references");
-	for (size_t i = 0; i < G_N_ELEMENTS(python_layouts); i++) {
-		*ret = python_layouts[i];
-		if (ret->minor == minor)
-			return 0;
-	}
-	return error_set(err, -ENOTSUP, "it is not one of CPython 3.%u to 3.%u",
-			 python_layouts[0].minor, ret->minor);
-}
 
 static int fail_for_hidden_symbols(struct error *err)
 {
@@ -82,12 +26,15 @@ static int python_find_interpreter(const struct elf_file *file, struct interpret
 	    !defined_symbol(file, "PyEval_EvalFrameEx", &loop))
 		return elf_file_section(file, ".PyRuntime") ? fail_for_hidden_symbols(err) : 0;
 
-	int r = find_layout(file, &data->layout, err);
+	bool has_symbols = defined_symbol(file, "_PyRuntime", &runtime) &&
+			   defined_symbol(file, "PyCode_Type", &code_type);
 
+	/* Python 2 has no _PyRuntime, and its version is the better reason to give. */
+	int r = python_find_layout(file, has_symbols ? runtime.st_value : 0,
+				   has_symbols ? code_type.st_value : 0, &data->layout, err);
 	if (r < 0)
 		return r;
-	if (!defined_symbol(file, "_PyRuntime", &runtime) ||
-	    !defined_symbol(file, "PyCode_Type", &code_type) || !eval_loop_locate(file, &loop, ret))
+	if (!has_symbols || !eval_loop_locate(file, &loop, ret))
 		return fail_for_hidden_symbols(err);
 	data->runtime = runtime.st_value - loop.st_value;
 	data->code_type = code_type.st_value - loop.st_value;
