@@ -61,6 +61,8 @@ __noinline int wait_locate_current(struct task_wait *wait, __u64 now_ns)
 	if (!wait)
 		return 0;
 	site_locate(wait, task);
+	if (wait->verdict & SITE_HOME && wait->reason == REASON_PARK)
+		site_tell_from_home(wait);
 	if (wait->retry.site)
 		retry_follow(wait, task, now_ns);
 	if (may_lead_pauses(task)) {

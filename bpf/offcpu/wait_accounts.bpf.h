@@ -8,6 +8,9 @@
 #include "bpf/capture/capture.bpf.h"
 #include "bpf/offcpu/wait_sites.bpf.h"
 
+/* Turns a site into an unrelated one, and leaves its flags alone. */
+#define SITE_TWIN 0x5a5a5a58
+
 /*
  * Counts a record outside `capture`, which a probe that was preempted may be using. The caller has
  * set its `count` and any stack. It is large for a BPF stack, so each caller is a leaf function.
@@ -95,10 +98,34 @@ account_open(struct task_wait *wait, struct task_struct *task, __u64 index, __u3
 		account_close(wait, task, account);
 		*account = (struct account){ .site = site,
 					     .reason = reason,
-					     .stack_epoch = stack_epoch };
+					     .stack_epoch = stack_epoch,
+					     .object = futex_object(task) >> 24 };
 	}
 	account->use = ++wait->uses;
 	return account;
+}
+
+/*
+ * A runtime parks its threads for many reasons through like calls, so a wait for a lock often has
+ * the very depth of the wait for work. But it is on another futex, and then gets a site of its own.
+ * A native program can wait for work on a new futex each time, so this is not for those.
+ */
+__noinline int site_tell_from_home(struct task_wait *wait)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u32 pid = task->tgid;
+
+	if (!wait)
+		return 0;
+
+	const struct account *home = account_at(wait, account_choose(wait, wait->site));
+
+	if (home->site != wait->site || home->object == futex_object(task) >> 24 ||
+	    !bpf_map_lookup_elem(&jit_layouts, &pid))
+		return 0;
+	wait->site ^= SITE_TWIN;
+	wait->verdict = site_verdict(wait->site);
+	return 0;
 }
 
 /* A thread's stack at a site is taken anew every nine minutes. Never 0. */

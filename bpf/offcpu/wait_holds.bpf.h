@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "bpf/offcpu/wait_reason.bpf.h"
+#include "bpf/offcpu/wait_sites.bpf.h"
 
 #define HOLDS 512
 
@@ -23,14 +23,6 @@ struct hold {
 };
 
 static struct hold holds[HOLDS];
-
-/* The two futexes of a condition variable, or of a read-write lock, are one object. */
-static __always_inline __u32 futex_object(struct task_struct *task)
-{
-	__u64 key = (FIRST_ARGUMENT(task_regs(task)) >> 3) + ((__u64)task->tgid << 40);
-
-	return key * 0x9e3779b97f4a7c15 >> 32 | 1;
-}
 
 static __always_inline struct hold *hold_of(__u32 object)
 {

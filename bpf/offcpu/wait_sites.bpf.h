@@ -58,6 +58,14 @@ static __always_inline __u64 tls_base(struct task_struct *task)
 #endif
 }
 
+/* The two futexes of a condition variable, or of a read-write lock, are one object. */
+static __always_inline __u32 futex_object(struct task_struct *task)
+{
+	__u64 key = (FIRST_ARGUMENT(task_regs(task)) >> 3) + ((__u64)task->tgid << 40);
+
+	return key * 0x9e3779b97f4a7c15 >> 32 | 1;
+}
+
 /* Tells cheaply that a thread waits where it did the last time. Never 0. */
 static __always_inline __u32 place_of(struct pt_regs *regs, __u32 reason)
 {

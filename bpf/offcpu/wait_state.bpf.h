@@ -27,6 +27,7 @@ struct account {
 	__u32 visits, woken;
 	__u8 reason;
 	__u8 stack_epoch; /* of the thread's last stack there, or 0 */
+	__u8 object;	  /* a hash of the futex on which it first waited there */
 	__u8 use;	  /* the thread's `uses` when it was last used */
 };
 

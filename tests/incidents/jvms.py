@@ -33,6 +33,10 @@ class LockingWarehouse(Warehouse):
         )
     )
 
+    def deadlock(self, seconds):
+        with self.send("pack", seconds) as packer, self.send("load") as loader:
+            return self.starter_in(packer), self.starter_in(loader)
+
 
 class FullWarehouse(Warehouse):
     """The serial collector, which a JVM takes in a small container, works in one known thread."""

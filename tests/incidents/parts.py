@@ -64,6 +64,9 @@ class Service:
         """Returns once the program serves, with its steady load started."""
         raise NotImplementedError
 
+    # Optional: deadlock(seconds) sets two threads waiting for each other, and gives their tids.
+    deadlock = None
+
     def is_idle_at(self, stack):
         return bool(re.search(self.idle, ";".join(stack)))
 

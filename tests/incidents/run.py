@@ -20,6 +20,8 @@ SHIFTS = 2
 # Seconds from a window's start to its first incident, between the starts of two services, and
 # between two incidents of one service.
 LEAD, STAGGER, PAUSE = 0.5, 0.3, 0.3
+# A deadlock is looked for as a window ends, so it lasts this long on either side of that.
+DEADLOCK_BEFORE, DEADLOCK_AFTER = 1.5, 0.3
 
 
 def sleep_until(instant):
@@ -62,6 +64,7 @@ class Run:
         first = (int(self.started) + 2) // WINDOW * WINDOW + WINDOW
         self.windows = range(first, first + rounds * SHIFTS * WINDOW, WINDOW)
         self.planted = []
+        self.deadlocks = []  # each has its window's start and its threads' tids
         # By a window's start: a scrape from its middle, and the threads that lived as it began.
         self.scrapes, self.threads = {}, {}
         self.cpu = threading.Lock()
@@ -75,6 +78,11 @@ class Run:
                 jobs = [
                     pool.submit(self.plant, service, number, window, place)
                     for place, service in enumerate(due)
+                ]
+                jobs += [
+                    pool.submit(self.plant_deadlock, service, window)
+                    for service in victims
+                    if service.deadlock and service not in due
                 ]
                 self.observe(window)
                 for job in jobs:
@@ -105,6 +113,10 @@ class Run:
             after = Scrape(self.daemon)
             self.planted.append(Planted(incident, service, window, truth, before, after))
             before = after
+
+    def plant_deadlock(self, service, window):
+        sleep_until(window + WINDOW - DEADLOCK_BEFORE)
+        self.deadlocks.append((window, service.deadlock(DEADLOCK_BEFORE + DEADLOCK_AFTER)))
 
     def of(self, incident):
         return [planted for planted in self.planted if planted.incident is incident]

@@ -132,6 +132,17 @@ def test_nineteen_in_twenty_have_their_cause(run, wrong_causes):
         pytest.fail(table(run, wrong_causes, "cause"), pytrace=False)
 
 
+def test_a_deadlock_is_listed_with_its_cycle(run):
+    def is_listed(window, tids):
+        stalls = run.stalls(reason="lock", **run.span(window, window + WINDOW))
+        cycles = [[c.get("tid") for c in stall["cause"]] for stall in stalls if "deadlock" in stall]
+        return sorted(cycles) == sorted([list(tids), list(reversed(tids))])
+
+    missed = [deadlock for deadlock in run.deadlocks if not is_listed(*deadlock)]
+    print(f"\n{len(run.deadlocks) - len(missed)} of {len(run.deadlocks)} deadlocks are listed")
+    assert len(missed) <= allowed_misses(len(run.deadlocks))
+
+
 @pytest.mark.parametrize("query", QUERIES)
 def test_wall_time_of_the_last_minute(run, query):
     start, end = run.windows[-60 // WINDOW :].start, run.windows.stop

@@ -13,9 +13,11 @@ import java.time.Instant;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
+import java.util.concurrent.CyclicBarrier;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Semaphore;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.ReadWriteLock;
 import java.util.concurrent.locks.ReentrantLock;
@@ -33,6 +35,9 @@ public class Warehouse {
     static final Lock ORDERS = new ReentrantLock();
     static final ReadWriteLock STOCK = new ReentrantReadWriteLock();
     static final ReadWriteLock ROUTES = new StampedLock().asReadWriteLock();
+    static final Object PALLETS = new Object();
+    static final Lock DOCK = new ReentrantLock();
+    static final CyclicBarrier BOTH_HOLD = new CyclicBarrier(2);
     static final Semaphore CONNECTIONS = new Semaphore(3);
     static final List<int[]> PARCELS = new ArrayList<>();
     static final ThreadLocal<Socket> UPSTREAM = new ThreadLocal<>();
@@ -82,6 +87,26 @@ public class Warehouse {
         return readerOf(UPSTREAM.get()).readLine();
     }
 
+    /** This and loadPallet take two locks in opposite orders, until this one gives up. */
+    static void packPallet(PrintStream client, int milliseconds) throws Exception {
+        synchronized (PALLETS) {
+            client.println("started " + ownTid());
+            BOTH_HOLD.await();
+            if (DOCK.tryLock(milliseconds, TimeUnit.MILLISECONDS)) {
+                DOCK.unlock();
+            }
+        }
+    }
+
+    static void loadPallet(PrintStream client) throws Exception {
+        DOCK.lock();
+        client.println("started " + ownTid());
+        BOTH_HOLD.await();
+        synchronized (PALLETS) {
+            DOCK.unlock();
+        }
+    }
+
     static void tidyHeap() {
         System.gc();
     }
@@ -109,6 +134,8 @@ public class Warehouse {
             case "stock" -> lookUp(STOCK.readLock());
             case "route" -> lookUp(ROUTES.readLock());
             case "query" -> runQuery();
+            case "pack" -> packPallet(client, milliseconds);
+            case "load" -> loadPallet(client);
             case "tidy" -> tidyHeap();
             default -> throw new IllegalArgumentException(command);
         }
