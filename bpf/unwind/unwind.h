@@ -47,12 +47,16 @@ enum unwind_status {
 	UNWIND_NEEDS_TABLE, /* the walk can be done again once `code.key` has its table */
 };
 
-/* What a runtime makes of a frame in code that has no file. */
+/*
+ * What a runtime makes of a frame in code that has no file, or whose rule is UNWIND_GENERATED. The
+ * walk's `word` starts as the frame that it would be without the runtime.
+ */
 enum unwind_jit {
 	UNWIND_JIT_UNKNOWN,
 	UNWIND_JIT_RULE,   /* it has set the walk's `word` to the frame, and its `rule` */
 	UNWIND_JIT_NAMED,  /* it has set only `word` */
 	UNWIND_JIT_BROKEN, /* the code is its own, but the registers are not those of a frame */
+	UNWIND_JIT_MOVED,  /* the code is a copy, and it has set `pc` to the original */
 };
 
 /* For code that was copied from a file to anonymous memory: what its `offset` means. */
@@ -345,6 +349,21 @@ UNWIND_INLINE void unwind_scan_for_rule(struct unwind_walk *walk, void *env)
 	unwind_scan(walk);
 }
 
+/* Lets the runtime replace the latest frame and its rule. Returns an `enum unwind_jit`. */
+UNWIND_INLINE int unwind_ask_runtime(struct unwind_walk *walk, void *env)
+{
+	walk->word = walk->frames[walk->n_frames % UNWIND_MAX_FRAMES];
+
+	int verdict = unwind_jit_frame(walk, env);
+
+	UNWIND_BARRIER();
+	if (verdict != UNWIND_JIT_UNKNOWN)
+		walk->frames[walk->n_frames % UNWIND_MAX_FRAMES] = walk->word;
+	if (verdict != UNWIND_JIT_RULE)
+		walk->rule.kind = UNWIND_NO_RULE;
+	return verdict;
+}
+
 UNWIND_INLINE __u32 unwind_frame(struct unwind_walk *walk, void *env)
 {
 	__u64 pc = walk->pc - !walk->interrupted, n;
@@ -370,13 +389,15 @@ UNWIND_INLINE __u32 unwind_frame(struct unwind_walk *walk, void *env)
 		if (!unwind_find_rule_cached(walk, env, walk->frames[n]))
 			return UNWIND_NEEDS_TABLE;
 	} else {
-		int verdict = unwind_jit_frame(walk, env);
+		walk->frames[n] = FRAME_ANONYMOUS | pc;
+		walk->rule.kind = UNWIND_GENERATED;
+	}
+	UNWIND_BARRIER();
+	if (walk->rule.kind == UNWIND_GENERATED) {
+		int verdict = unwind_ask_runtime(walk, env);
 
-		if (verdict == UNWIND_JIT_BROKEN)
-			return UNWIND_BROKEN;
-		walk->frames[n] = verdict == UNWIND_JIT_UNKNOWN ? FRAME_ANONYMOUS | pc : walk->word;
-		if (verdict != UNWIND_JIT_RULE)
-			walk->rule.kind = UNWIND_NO_RULE;
+		if (verdict == UNWIND_JIT_BROKEN || verdict == UNWIND_JIT_MOVED)
+			return verdict == UNWIND_JIT_MOVED ? UNWIND_GOING : UNWIND_BROKEN;
 	}
 	UNWIND_BARRIER();
 	walk->n_frames++;

@@ -1,6 +1,8 @@
 /* The common instructions of x86-64, from volume 2 of Intel's manual. A part of unwind_scan.h. */
 #pragma once
 
+#include "bpf/unwind/x86_call.h"
+
 /*
  * Register numbers in instructions. Of those that matter here, only these two differ from DWARF's.
  */
@@ -294,18 +296,6 @@ UNWIND_INLINE __u32 scan_instruction(struct unwind_walk *walk, void *env)
 	x86_read_immediate(scan);
 	scan->pc += scan->length;
 	return x86_execute(walk);
-}
-
-/* `before` is the eight bytes before an address. */
-UNWIND_INLINE bool x86_ends_in_call(__u64 before)
-{
-	const __u32 indirect_lengths = 1 << 2 | 1 << 3 | 1 << 4 | 1 << 6 | 1 << 7;
-
-	for (int length = 2; length < 8; length++)
-		if (indirect_lengths >> length & 1 &&
-		    (before >> (64 - 8 * length) & 0x38ff) == 0x10ff)
-			return true;
-	return (__u8)(before >> 24) == 0xe8;
 }
 
 /*

@@ -30,6 +30,9 @@ enum unwind_kind {
 	UNWIND_GO_INJECTED,  /* a faked call: no call precedes its return address */
 	/* The frame is on the system stack. The outer callback's address is `operand` bytes in. */
 	UNWIND_GO_CALLBACK,
+
+	/* A JIT compiler made this code when its runtime was built, so that runtime is asked. */
+	UNWIND_GENERATED,
 };
 
 /* The registers that the unwinder recovers for each caller, besides the stack pointer. */
