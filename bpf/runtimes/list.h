@@ -9,13 +9,14 @@
 
 #include "bpf/runtimes/go_labels.h"
 #include "bpf/runtimes/java.h"
+#include "bpf/runtimes/node.h"
 #include "bpf/runtimes/python.h"
 
 /* clang-format off */
 #define RUNTIMES(WITH_STEP, WITH_JIT, WITHOUT_STEP) \
 	WITH_STEP(python) \
 	WITH_JIT(java) \
-	WITHOUT_STEP(node) \
+	WITH_JIT(node) \
 	WITHOUT_STEP(go) \
 	WITHOUT_STEP(perf_map)
 /* clang-format on */

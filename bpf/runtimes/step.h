@@ -13,7 +13,7 @@
  *
  *   struct NAME_state
  *   int NAME_unwind(struct NAME_state *state, struct jit_walk *jit, struct unwind_walk *walk)
- *	For the walk's frame, which is in no file. Returns an `enum unwind_jit`.
+ *	For the walk's frame, which is in code that it generated. Returns an `enum unwind_jit`.
  *
  * They read the process only with runtime_read(), whose buffer is undefined if it fails, and they
  * report what they find with runtime_add_frame() and runtime_end_group(). They just pass `env` on.
@@ -41,6 +41,8 @@ struct runtime_walk {
 struct jit_walk {
 	struct stack_id seed;
 	__u64 env;
+	__u32 pid, tid;
+	__u32 n_steps;		  /* starts as 0, for a runtime that limits the work of one walk */
 	struct jit_layout layout; /* has no `runtime_id` if the process has none */
 };
 

@@ -59,6 +59,14 @@ void runtimes_list_threads(int process_fd, const struct jit_layout *layout, GArr
 		runtime->list_threads(process_fd, layout, ret);
 }
 
+GArray *runtimes_list_lines(int process_fd, const struct jit_layout *layout,
+			    const struct script_ref *script)
+{
+	const struct runtime *runtime = runtime_of(layout->runtime_id);
+
+	return runtime->list_lines ? runtime->list_lines(process_fd, layout, script) : NULL;
+}
+
 int runtimes_unwind_frame(void **state, struct jit_walk *jit, struct unwind_walk *walk)
 {
 	const struct runtime *runtime = runtime_of(jit->layout.runtime_id);
@@ -92,6 +100,15 @@ struct frame *runtimes_symbolize_frame(const struct record_interpreted *record)
 	const struct runtime *runtime = runtime_of(record->runtime_id);
 
 	return runtime->symbolize_frame ? runtime->symbolize_frame(record) : NULL;
+}
+
+struct frame *runtimes_symbolize_with_lines(const struct record_interpreted *record,
+					    const struct line_finder *lines)
+{
+	const struct runtime *runtime = runtime_of(record->runtime_id);
+
+	return runtime->symbolize_in_script ? runtime->symbolize_in_script(record, lines) :
+					      runtimes_symbolize_frame(record);
 }
 
 struct frame_line runtimes_parse_symbol(char *symbol)

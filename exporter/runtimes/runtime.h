@@ -49,6 +49,18 @@ struct runtime_thread {
 	char name[128];		 /* in UTF-8, or empty */
 };
 
+/* Source text that is in a process's memory. Its address and id are the runtime's own. */
+struct script_ref {
+	uint32_t pid, tid;
+	uint64_t address, id;
+};
+
+struct line_finder {
+	/* Returns the line, from 1, that has the character at `offset`; or 0. */
+	uint32_t (*find)(void *context, const struct script_ref *script, uint32_t offset);
+	void *context;
+};
+
 struct runtime {
 	const char *name;
 	const char *frame_kind; /* of the frames that it symbolizes */
@@ -81,6 +93,12 @@ struct runtime {
 	/* Takes a record from either walk. Its content comes from the process, so do not trust it.
 	 */
 	struct frame *(*symbolize_frame)(const struct record_interpreted *record);
+	/* In its place, for a runtime whose records have offsets in scripts, and no lines. */
+	struct frame *(*symbolize_in_script)(const struct record_interpreted *record,
+					     const struct line_finder *lines);
+	/* For that: the uint32_t offset at which each line begins, or NULL. It may block. */
+	GArray *(*list_lines)(int process_fd, const struct jit_layout *layout,
+			      const struct script_ref *script);
 
 	/*
 	 * Symbolizes code that is in no file. `frames` maps addresses to NULL, and this replaces
@@ -117,6 +135,8 @@ int runtimes_find_interpreter(const struct elf_file *file, struct interpreter *r
 /* The same for a process, by its directory in procfs. It leaves `start_stack` 0. */
 int runtimes_describe_process(int process_fd, struct jit_layout *ret, struct error *err);
 void runtimes_list_threads(int process_fd, const struct jit_layout *layout, GArray *ret);
+GArray *runtimes_list_lines(int process_fd, const struct jit_layout *layout,
+			    const struct script_ref *script);
 /* Returns an `enum unwind_jit`. `*state` starts as NULL, and the caller frees it after the walk. */
 int runtimes_unwind_frame(void **state, struct jit_walk *jit, struct unwind_walk *walk);
 
@@ -125,6 +145,9 @@ void runtimes_walk(struct runtime_walk *walk, struct runtime_env *env);
 
 /* Returns NULL if the record is of no known runtime. */
 struct frame *runtimes_symbolize_frame(const struct record_interpreted *record);
+/* The same, for every runtime, also one that needs its lines found. */
+struct frame *runtimes_symbolize_with_lines(const struct record_interpreted *record,
+					    const struct line_finder *lines);
 
 /* The result points into `symbol`. A symbol that no runtime recognises is kept whole. */
 struct frame_line runtimes_parse_symbol(char *symbol);

@@ -33,6 +33,9 @@ struct wait_rule {
 	/* With ROLE_GC: it waits for a stop of the world, which is one stall for all threads. */
 	bool is_in_pause;
 	bool asks_for_pause; /* and it is the thread that needed one */
+	/* With ROLE_GC: the thread itself collects, so a slow turn that is mostly here is a pause.
+	 */
+	bool is_pause_on_cpu;
 	/* With ROLE_IDLE: the thread is the runtime's own, so its slow turns delay no request. */
 	bool is_background;
 	bool collects;	    /* and it is the collector's */

@@ -11,6 +11,7 @@
 #define STARTING_RETRY_NS (250 * NS_PER_MS)
 /* After this a process with a layout is checked for life, and one without is forgotten. */
 #define RECHECK_NS (60 * NS_PER_SECOND)
+#define MAX_LOGGED_CAUSES 32
 #define MAX_EXPECTED_NS (5 * NS_PER_SECOND)
 
 struct process {
@@ -36,6 +37,7 @@ struct jit_layouts {
 	struct work_queue *queue;
 	GHashTable *processes; /* by `ref` */
 	GHashTable *described; /* some of those, by pid */
+	GHashTable *logged_causes;
 	bool has_news;
 };
 
@@ -60,6 +62,7 @@ struct jit_layouts *jit_layouts_new(struct probes *probes, int procfs_fd,
 		work_queue_new("jit-layouts", NULL, queues),
 		.processes = g_hash_table_new_full(ref_hash, ref_equal, NULL, g_free),
 		.described = g_hash_table_new(NULL, NULL),
+		.logged_causes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
 	};
 	return layouts;
 }
@@ -68,6 +71,7 @@ bool jit_layouts_free(struct jit_layouts *layouts)
 {
 	if (!work_queue_free(layouts->queue))
 		return false;
+	g_hash_table_unref(layouts->logged_causes);
 	g_hash_table_unref(layouts->described);
 	g_hash_table_unref(layouts->processes);
 	g_free(layouts);
@@ -83,6 +87,17 @@ static void job_run(struct job *job, struct worker *worker G_GNUC_UNUSED)
 		process->result = -ESRCH;
 	else if (process->wants_layout)
 		process->result = runtimes_describe_process(fd, &process->found, &process->err);
+}
+
+/* A host can run thousands of processes of one build, so each cause is logged once. */
+static void report_unknown(const struct process *process)
+{
+	GHashTable *causes = process->layouts->logged_causes;
+
+	if (g_hash_table_size(causes) < MAX_LOGGED_CAUSES &&
+	    g_hash_table_add(causes, g_strdup(process->err.message)))
+		log_warn("process %llu has only native frames and those of a perf map: %s",
+			 process->ref.pid, process->err.message);
 }
 
 static void job_finish(struct job *job)
@@ -107,7 +122,7 @@ static void job_finish(struct job *job)
 			2 * MAX(process->retry_ns, clock_monotonic_ns() - process->examined_ns) +
 			STARTING_RETRY_NS;
 	} else if (process->result == -ENOTSUP) {
-		log_debug("process %llu: %s", process->ref.pid, process->err.message);
+		report_unknown(process);
 	}
 }
 

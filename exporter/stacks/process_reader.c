@@ -120,6 +120,49 @@ GHashTable *process_reader_list_threads(struct process_reader *reader,
 	return threads;
 }
 
+struct line_listing {
+	struct job job;
+	int procfs_fd;
+	struct process_ref ref;
+	struct jit_layout layout;
+	struct script_ref script;
+	GArray *lines;
+};
+
+static void line_listing_run(struct job *job, struct worker *worker G_GNUC_UNUSED)
+{
+	struct line_listing *listing = (struct line_listing *)job;
+	AUTO_CLOSE int fd = procfs_open_process(listing->procfs_fd, &listing->ref);
+
+	if (fd >= 0)
+		listing->lines = runtimes_list_lines(fd, &listing->layout, &listing->script);
+}
+
+static void line_listing_finish(struct job *job)
+{
+	g_clear_pointer(&((struct line_listing *)job)->lines, g_array_unref);
+	g_free(job);
+}
+
+bool process_reader_list_lines(struct process_reader *reader, const struct process_ref *ref,
+			       const struct jit_layout *layout, const struct script_ref *script,
+			       GArray **ret)
+{
+	struct line_listing *listing = g_new(struct line_listing, 1);
+
+	*listing = (struct line_listing){ { line_listing_run, line_listing_finish,
+					    .cgroup_id = ref->cgroup_id },
+					  reader->procfs_fd,
+					  *ref,
+					  *layout,
+					  .script = *script };
+	if (!call(reader, &listing->job))
+		return false;
+	*ret = listing->lines;
+	g_free(listing);
+	return true;
+}
+
 struct reading {
 	struct job job;
 	int procfs_fd;

@@ -8,6 +8,7 @@
 #include <glib.h>
 
 #include "bpf/shared/interpreter.h"
+#include "exporter/runtimes/runtime.h"
 #include "exporter/stacks/mapped_file.h"
 #include "exporter/worker/work_queue.h"
 
@@ -25,6 +26,11 @@ bool process_reader_pin_file(struct process_reader *reader, uint64_t cgroup_id,
 GHashTable *process_reader_list_threads(struct process_reader *reader,
 					const struct process_ref *ref,
 					const struct jit_layout *layout);
+
+/* Calls runtimes_list_lines(). Returns false if that took too long, or the cgroup is held up. */
+bool process_reader_list_lines(struct process_reader *reader, const struct process_ref *ref,
+			       const struct jit_layout *layout, const struct script_ref *script,
+			       GArray **ret);
 
 /* Appends to `pages` up to `count` of `struct record_copy_page`, and returns how many. */
 size_t process_reader_read_pages(struct process_reader *reader, const struct thread_state *thread,

@@ -12,6 +12,7 @@
 #include "exporter/stacks/offcpu_threads.h"
 #include "exporter/stacks/program_labels.h"
 #include "exporter/stacks/queue_options.h"
+#include "exporter/stacks/script_lines.h"
 #include "exporter/stacks/stack_copies.h"
 #include "exporter/stacks/trace_cache.h"
 
@@ -42,6 +43,7 @@ struct stacks {
 	struct jit_names *jit;
 	struct jit_layouts *layouts;
 	struct runtime_threads *threads;
+	struct script_lines *lines;
 	struct symbolizer *symbolizer;
 	struct trace_cache *traces;
 	struct stack_copies *copies;
@@ -136,7 +138,7 @@ static int take_record(void *context, void *data, size_t size_bytes)
 	switch (record->kind) {
 	case RECORD_STACK:
 		trace = trace_cache_add(stacks->traces, data, stacks->now_ns);
-		if (trace && trace->jit_state != JIT_DONE)
+		if (trace && stack_id_has_jit_code(&((const struct record_stack *)data)->id))
 			jit_layouts_find(stacks->layouts, &trace->process);
 		if (trace)
 			symbolizer_prepare(stacks->symbolizer, trace);
@@ -215,15 +217,17 @@ static void assemble(struct stacks *stacks, const struct collector_host *host, i
 	stacks->symbols = file_symbols_new(stacks->files, debug_sources);
 	stacks->jit =
 		jit_names_new(probes_control(stacks->probes), stacks->procfs_fd, &options, &queues);
+	stacks->layouts = jit_layouts_new(stacks->probes, stacks->procfs_fd, &queues);
+	stacks->lines = script_lines_new(stacks->layouts, stacks->reader);
 	stacks->symbolizer = symbolizer_new(&(struct symbolizer_tools){
 		.control = probes_control(stacks->probes),
 		.files = file_symbols_source(stacks->symbols),
 		.kernel = stacks->kernel,
 		.jit = stacks->jit,
+		.lines = script_lines_finder(stacks->lines),
 		.is_in_scheduler = is_in_scheduler,
 		.types = stacks->probes,
 	});
-	stacks->layouts = jit_layouts_new(stacks->probes, stacks->procfs_fd, &queues);
 	stacks->traces = trace_cache_new(probes_control(stacks->probes));
 	stacks->copies = stack_copies_new();
 	stacks->walks =
@@ -276,6 +280,7 @@ void stacks_free(struct stacks *stacks)
 	bool ended = jit_names_free(stacks->jit);
 
 	runtime_threads_free(stacks->threads);
+	script_lines_free(stacks->lines);
 	ended &= jit_layouts_free(stacks->layouts);
 	ended &= file_cache_stop(stacks->files);
 	symbolizer_free(stacks->symbolizer);

@@ -74,7 +74,7 @@ void symbolizer_add_interpreted(struct symbolizer *symbolizer,
 {
 	if (!generations_find(&symbolizer->cache, record->frame))
 		generations_add(&symbolizer->cache, record->frame,
-				runtimes_symbolize_frame(record));
+				runtimes_symbolize_with_lines(record, &symbolizer->tools.lines));
 }
 
 bool symbolizer_prepare(struct symbolizer *symbolizer, struct trace *trace)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "exporter/runtimes/runtime.h"
 #include "exporter/stacks/jit_names.h"
 #include "exporter/stacks/symbol_source.h"
 #include "exporter/stacks/trace.h"
@@ -18,6 +19,7 @@ struct symbolizer_tools {
 	struct symbol_source files;
 	struct kernel_symbols *kernel;
 	struct jit_names *jit;
+	struct line_finder lines;
 
 	/* Whether the probe for that type of sample runs inside the scheduler. */
 	bool (*is_in_scheduler)(const void *types, unsigned int type);

@@ -88,9 +88,10 @@ static void check_table(Elf *elf)
 			check_search(&input, blocks[i].rows.base + near);
 	for (const struct unwind_rule *rule = rules; rule < rules + blocks->header.n_rules;
 	     rule++) {
-		g_assert_cmpuint(rule->kind, <=, UNWIND_GO_CALLBACK);
+		g_assert_cmpuint(rule->kind, <=, UNWIND_GENERATED);
 		g_assert_cmpuint(rule->cfa_register, <, UNWIND_REGISTERS);
 		g_assert_true(rule->kind < UNWIND_REGISTER || rule->kind == UNWIND_SIGNAL ||
+			      rule->kind == UNWIND_GENERATED ||
 			      rule->place[UNWIND_SLOT_RA] != UNWIND_SAME);
 		for (int slot = 0; slot < UNWIND_SLOTS; slot++) {
 			g_assert_cmpuint(rule->place[slot], <=, UNWIND_LOST);

@@ -24,13 +24,6 @@ static uint64_t find_libjvm(int process_fd)
 	return line ? g_ascii_strtoull(line, NULL, 16) : 0;
 }
 
-static size_t read_memory(void *fd, uint64_t address, void *ret, size_t size_bytes)
-{
-	ssize_t n = pread(*(int *)fd, ret, size_bytes, address);
-
-	return MAX(n, 0);
-}
-
 static int java_describe_process(int process_fd, struct jit_layout *ret, struct error *err)
 {
 	struct java_layout *layout = (struct java_layout *)ret->data;
@@ -44,7 +37,7 @@ static int java_describe_process(int process_fd, struct jit_layout *ret, struct 
 	if (fd < 0)
 		return error_set(err, -errno, "cannot read the JVM's memory: %m");
 
-	int r = java_describe(&(struct memory){ read_memory, &fd }, base, layout, &ret->pauses,
+	int r = java_describe(&(struct memory){ memory_read_file, &fd }, base, layout, &ret->pauses,
 			      err);
 
 	layout->salt = (uint64_t)g_random_int() << 32 | g_random_int();
@@ -55,7 +48,7 @@ static void java_list_threads(int process_fd, const struct jit_layout *layout, G
 {
 	AUTO_CLOSE int fd = openat(process_fd, "mem", O_RDONLY | O_CLOEXEC);
 
-	java_threads_list(&(struct memory){ read_memory, &fd },
+	java_threads_list(&(struct memory){ memory_read_file, &fd },
 			  &((const struct java_layout *)layout->data)->threads, ret);
 }
 

@@ -25,18 +25,6 @@ struct name {
 	char text[NAME_BYTES + 1];
 };
 
-uint64_t memory_number(const struct memory *memory, uint64_t address, size_t size_bytes)
-{
-	uint64_t value = 0;
-
-	return memory->read(memory->context, address, &value, size_bytes) == size_bytes ? value : 0;
-}
-
-static bool read_all(const struct memory *memory, uint64_t address, void *ret, size_t size_bytes)
-{
-	return memory->read(memory->context, address, ret, size_bytes) == size_bytes;
-}
-
 /* "" for NULL. */
 static struct name read_name(const struct memory *memory, uint64_t address)
 {
@@ -52,12 +40,12 @@ static uint64_t find_dynamic(const struct memory *memory, uint64_t base)
 	Elf64_Ehdr header;
 	Elf64_Phdr segment;
 
-	if (!read_all(memory, base, &header, sizeof(header)) ||
+	if (!memory_read_all(memory, base, &header, sizeof(header)) ||
 	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
 		return 0;
 	for (size_t i = 0; i < MIN(header.e_phnum, MAX_SEGMENTS); i++)
-		if (read_all(memory, base + header.e_phoff + i * sizeof(segment), &segment,
-			     sizeof(segment)) &&
+		if (memory_read_all(memory, base + header.e_phoff + i * sizeof(segment), &segment,
+				    sizeof(segment)) &&
 		    segment.p_type == PT_DYNAMIC)
 			return base + segment.p_vaddr;
 	return 0;
@@ -70,7 +58,7 @@ static uint64_t find_table(const struct memory *memory, uint64_t base, uint64_t 
 	Elf64_Dyn entry;
 
 	for (size_t i = 0; dynamic && i < MAX_DYNAMIC_ENTRIES; i++) {
-		if (!read_all(memory, dynamic + i * sizeof(entry), &entry, sizeof(entry)) ||
+		if (!memory_read_all(memory, dynamic + i * sizeof(entry), &entry, sizeof(entry)) ||
 		    entry.d_tag == DT_NULL)
 			break;
 		if (entry.d_tag == tag)
@@ -92,7 +80,7 @@ static void read_exports(struct reading *reading, uint64_t base)
 		uint64_t address = symbols + i * sizeof(symbol);
 
 		if ((strings > symbols && address >= strings) ||
-		    !read_all(memory, address, &symbol, sizeof(symbol)))
+		    !memory_read_all(memory, address, &symbol, sizeof(symbol)))
 			return;
 		if (ELF64_ST_TYPE(symbol.st_info) != STT_OBJECT ||
 		    symbol.st_size != sizeof(uint64_t))

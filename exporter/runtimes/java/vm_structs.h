@@ -9,15 +9,7 @@
 #include <stdint.h>
 
 #include "exporter/base/cleanup.h"
-
-struct memory {
-	/* Returns how many bytes it has read, which can be fewer at the end of a mapping. */
-	size_t (*read)(void *context, uint64_t address, void *ret, size_t size_bytes);
-	void *context;
-};
-
-/* An unsigned number of up to 8 bytes, or 0 if it cannot be read. */
-uint64_t memory_number(const struct memory *memory, uint64_t address, size_t size_bytes);
+#include "exporter/runtimes/memory.h"
 
 struct vm_structs;
 

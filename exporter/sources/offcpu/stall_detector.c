@@ -191,7 +191,7 @@ static struct labels *final_labels(const struct wait *wait)
 {
 	const struct wait_verdict *verdict = &wait->verdict;
 
-	if (is_slow_turn(wait->raw))
+	if (is_slow_turn(wait->raw) && verdict->reason != REASON_GC)
 		return LABELS_WITH(wait->raw->labels, { LABEL_REASON, REASON_NAME_BUSY });
 	return LABELS_WITH(
 		wait->raw->labels, { LABEL_REASON, reason_name(verdict->reason) },
@@ -284,7 +284,12 @@ static void add_slow_turn(struct stall_detector *detector, const struct digest *
 	    (home && rules_match(detector->rules, home).rule->is_background))
 		return;
 	turn->stack = turn_common_stack(turn->during);
-	if (!rules_match(detector->rules, turn->stack).rule->is_background)
+
+	const struct wait_rule *rule = rules_match(detector->rules, turn->stack).rule;
+
+	if (rule->is_pause_on_cpu)
+		turn->verdict = (struct wait_verdict){ REASON_GC, .rule = rule };
+	if (!rule->is_background)
 		add_stall(detector, digest, turn);
 }
 

@@ -34,17 +34,48 @@ static struct frame *candidate_at(const GPtrArray *stacks, uint32_t depth)
 	return candidate;
 }
 
-/* At the leaf, the samples agree on the function but not on what is inlined in it. */
-static struct frame *without_inlined_calls(const struct frame *frame)
+/* Counted from the real function. "" beyond the innermost that is inlined there. */
+static const char *inlined_at(const struct frame *frame, uint32_t level)
 {
+	return level < frame->n_lines ? frame->lines[frame->n_lines - 1 - level].function : "";
+}
+
+/* The same vote among the functions that are inlined at one level. It drops the other frames. */
+static void keep_inlined_candidate(GPtrArray *frames, uint32_t level)
+{
+	const char *candidate = "";
+	unsigned int lead = 0;
+
+	for (guint i = 0; i < frames->len; i++) {
+		const char *function = inlined_at(frames->pdata[i], level);
+
+		candidate = lead ? candidate : function;
+		lead += g_str_equal(candidate, function) ? 1 : -1;
+	}
+	for (guint i = frames->len; i > 0; i--)
+		if (!*candidate || !g_str_equal(candidate, inlined_at(frames->pdata[i - 1], level)))
+			g_ptr_array_remove_index_fast(frames, i - 1);
+}
+
+/* At the leaf, the samples agree on the function, but perhaps not on what is inlined in it. */
+static struct frame *with_common_inlined_calls(GPtrArray *frames, guint n_samples)
+{
+	const struct frame *frame;
+	uint32_t n_lines = 0;
+
+	do {
+		frame = frames->pdata[0];
+		keep_inlined_candidate(frames, ++n_lines);
+	} while (frames->len * 2 > n_samples);
 	return frame_new(frame->kind, frame->mapping, frame->build_id, frame->offset,
-			 &frame->lines[frame->n_lines - 1], 1);
+			 &frame->lines[frame->n_lines - n_lines], n_lines);
 }
 
 struct stack *turn_common_stack(const GArray *samples)
 {
 	g_autoptr(GPtrArray) stacks = g_ptr_array_new();
 	g_autoptr(GPtrArray) path = g_ptr_array_new();
+	g_autoptr(GPtrArray) leaves = g_ptr_array_new();
 	guint n_samples = samples ? samples->len : 0;
 
 	for (guint i = 0; i < n_samples; i++)
@@ -58,10 +89,13 @@ struct stack *turn_common_stack(const GArray *samples)
 		if (stacks->len * 2 <= n_samples)
 			break;
 		g_ptr_array_insert(path, 0, frame);
+		g_ptr_array_set_size(leaves, 0);
+		for (guint i = 0; i < stacks->len; i++)
+			g_ptr_array_add(leaves, frame_at(stacks->pdata[i], depth));
 	}
 	if (!path->len)
 		return unsampled_stack_new();
-	path->pdata[0] = without_inlined_calls(path->pdata[0]);
+	path->pdata[0] = with_common_inlined_calls(leaves, n_samples);
 	for (guint i = 1; i < path->len; i++)
 		frame_ref(path->pdata[i]);
 	return stack_new((struct frame **)path->pdata, path->len);
