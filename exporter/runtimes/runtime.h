@@ -113,6 +113,8 @@ struct runtime {
 	/* Which of its frames mean a lock or an idle thread, and which are not the program's own.
 	 */
 	const struct wait_knowledge *waits;
+	/* For a runtime whose own kind of thread waits without the kernel: see coroutines.h. */
+	const struct coroutine_runtime *coroutines;
 
 	/* For `cpulens doctor`. The lists end with NULL. */
 	const char *const *programs;	     /* the names of its executable */
