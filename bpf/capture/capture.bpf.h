@@ -155,8 +155,7 @@ static long capture_interleave_callback(__u32 i, struct capture **ctx)
 /* If the native walk met an interpreter, this merges the interpreted frames into it. */
 __noinline int capture_add_interpreted(struct capture *capture)
 {
-	if (!capture ||
-	    !runtimes_walk(&capture->copy.runtime, capture->copy.start.thread.thread_pointer))
+	if (!capture || !runtimes_walk(&capture->copy.runtime, &capture->copy.start.thread))
 		return 0;
 
 	struct interleaving *interleaving = &capture->copy.runtime.interleaving;

@@ -86,7 +86,7 @@ static __always_inline void copy_end(struct copy *copy)
 {
 	struct record_copy_end *end = &copy->runtime.walk.result;
 
-	runtimes_walk(&copy->runtime, copy->start.thread.thread_pointer);
+	runtimes_walk(&copy->runtime, &copy->start.thread);
 
 	__u64 size_bytes =
 		__builtin_offsetof(struct record_copy_end, stack.words) + end->stack.n_words * 8ULL;

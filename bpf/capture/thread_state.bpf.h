@@ -101,6 +101,11 @@ static __always_inline void thread_state_identify(struct thread_state *ret,
 static __always_inline void thread_state_fill(struct thread_state *ret, struct task_struct *task)
 {
 	ret->thread_pointer = thread_pointer(task);
+#ifdef __TARGET_ARCH_arm64
+	ret->tls = ret->thread_pointer;
+#else
+	ret->tls = task->thread.fsbase;
+#endif
 
 	/* During exec the old stack has gone, and the new program has no code until the end. */
 	if (task->flags & PF_KTHREAD || !task->mm || !task->mm->start_code)

@@ -72,9 +72,9 @@ RUNTIMES(RUNTIME_FUNCTIONS, RUNTIME_SKIP, RUNTIME_SKIP)
 		break;
 
 /* Puts the current thread's interpreted frames in `walk.result`. Returns whether it has any. */
-__noinline int runtimes_walk(struct runtime_scratch *scratch, __u64 thread_pointer)
+__noinline int runtimes_walk(struct runtime_scratch *scratch, const struct thread_state *thread)
 {
-	if (!scratch)
+	if (!scratch || !thread)
 		return false;
 
 	struct interpreted_stack *stack = &scratch->walk.result.stack;
@@ -86,7 +86,7 @@ __noinline int runtimes_walk(struct runtime_scratch *scratch, __u64 thread_point
 	stack->n_groups = 0;
 	stack->status = UNWIND_GOING;
 	scratch->walk.seed = (struct stack_id){ { settings.seed[0], settings.seed[1] } };
-	scratch->walk.thread_pointer = thread_pointer;
+	runtime_walk_set_thread(&scratch->walk, thread);
 	switch (scratch->walk.interpreter.runtime_id) {
 		RUNTIMES(RUNTIME_CASE, RUNTIME_SKIP, RUNTIME_SKIP)
 	default:

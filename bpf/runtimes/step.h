@@ -25,10 +25,19 @@
 /* A walk that has not ended after this many steps is truncated. */
 #define RUNTIME_MAX_STEPS 8192
 
+#ifdef UNWIND_ARM64
+#define RUNTIME_PINNED_REGISTER 28
+#else
+#define RUNTIME_PINNED_REGISTER 15
+#endif
+
 /* The part of a walk that is the same for every runtime. */
 struct runtime_walk {
 	struct stack_id seed; /* every frame's hash starts from this secret */
 	__u64 thread_pointer; /* to the thread's TLS, or 0 if it is the process's only thread */
+	__u64 tls;	      /* the same, but on x86-64 also for an only thread */
+	/* As the thread left them. The second is r15 or x28, where a VM may keep its state. */
+	__u64 stack_pointer, pinned_register;
 
 	/* Where this process has the eval loop, or 0 if the walk has met no interpreter. */
 	__u64 eval_address;
@@ -156,6 +165,15 @@ UNWIND_INLINE __u32 runtime_end_group(struct runtime_walk *walk)
 UNWIND_INLINE __u32 runtime_end_group_at(struct runtime_walk *walk, __u64 stack_address)
 {
 	return interpreted_stack_add(&walk->result.stack, GROUP_ANCHOR | (__u32)stack_address);
+}
+
+UNWIND_INLINE void runtime_walk_set_thread(struct runtime_walk *walk,
+					   const struct thread_state *thread)
+{
+	walk->thread_pointer = thread->thread_pointer;
+	walk->tls = thread->tls;
+	walk->stack_pointer = thread->registers[UNWIND_SP];
+	walk->pinned_register = thread->registers[RUNTIME_PINNED_REGISTER];
 }
 
 /* The native walk calls this for a mapping of an interpreter's file, to find the eval loop. */

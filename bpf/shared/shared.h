@@ -332,6 +332,7 @@ struct thread_state {
 	__u32 n_kernel_frames;
 	__u64 pc;
 	__u64 thread_pointer; /* to its TLS, or 0 if the process has no other thread */
+	__u64 tls;	      /* the same, but on x86-64 also for an only thread */
 	__u64 registers[UNWIND_REGISTERS];
 	__u64 kernel_frames[MAX_KERNEL_FRAMES];
 };

@@ -53,6 +53,7 @@ struct library_pattern {
 	/* A frame must match each that is set. */
 	const char *function, *file, *mapping;
 	const char *unless_file;
+	const char *calls_from; /* only native frames match, in a stack with frames of this kind */
 };
 
 /* The last of each list is empty. Either may be NULL. */

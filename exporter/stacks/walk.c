@@ -224,7 +224,7 @@ static int unwind_jit_frame(struct unwind_walk *walk, void *env)
 static void walk_interpreter(struct attempt *attempt)
 {
 	attempt->runtime.seed = attempt->ops->seed;
-	attempt->runtime.thread_pointer = attempt->walk->thread.thread_pointer;
+	runtime_walk_set_thread(&attempt->runtime, &attempt->walk->thread);
 	runtimes_walk(&attempt->runtime,
 		      &(struct runtime_env){ unwind_read, send_interpreted, .context = attempt });
 }

@@ -13,6 +13,7 @@
 /* A rule or a library's pattern, compiled. A missing part is NULL. */
 struct matcher {
 	GPatternSpec *function, *file, *caller, *mapping, *unless_file;
+	const char *calls_from;
 	struct wait_rule rule;
 };
 
@@ -66,11 +67,14 @@ static void add_knowledge(struct rules *rules, const struct wait_knowledge *know
 	for (const struct wait_rule *rule = knowledge->rules; rule && rule->function; rule++)
 		add_rule(rules, rule);
 	for (const struct library_pattern *library = knowledge->libraries;
-	     library && (library->function || library->file || library->mapping); library++) {
+	     library &&
+	     (library->function || library->file || library->mapping || library->calls_from);
+	     library++) {
 		struct matcher matcher = { .function = compile(library->function),
 					   .file = compile(library->file),
 					   .mapping = compile(library->mapping),
-					   .unless_file = compile(library->unless_file) };
+					   .unless_file = compile(library->unless_file),
+					   .calls_from = library->calls_from };
 
 		g_array_append_val(rules->libraries, matcher);
 	}
@@ -242,12 +246,18 @@ static const struct wait_rule *find_rule(const struct rules *rules, const struct
 	return work ?: not_lock ?: &none;
 }
 
-static bool is_library(const struct rules *rules, const struct frame *frame,
-		       const struct frame_line *line)
+static bool is_library(const struct rules *rules, const struct stack *stack,
+		       const struct frame *frame, const struct frame_line *line)
 {
-	for (guint i = 0; i < rules->libraries->len; i++)
-		if (matches(&g_array_index(rules->libraries, struct matcher, i), frame, line, NULL))
+	for (guint i = 0; i < rules->libraries->len; i++) {
+		const struct matcher *matcher = &g_array_index(rules->libraries, struct matcher, i);
+
+		if (matcher->calls_from && !(g_str_equal(frame->kind, FRAME_KIND_NATIVE) &&
+					     has_kind(stack, matcher->calls_from)))
+			continue;
+		if (matches(matcher, frame, line, NULL))
 			return true;
+	}
 	return false;
 }
 
@@ -269,7 +279,7 @@ static const char *find_own_function(const struct rules *rules, const struct sta
 
 			if (!has_symbol(line))
 				continue;
-			if (!is_library(rules, frame, line))
+			if (!is_library(rules, stack, frame, line))
 				return line->function;
 			/* A script may be all standard library, as `python -m http.server` is. */
 			if (!in_library && !g_str_equal(frame->kind, FRAME_KIND_NATIVE))
