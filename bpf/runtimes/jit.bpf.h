@@ -30,6 +30,9 @@ __noinline int jit_begin(struct jit_walk *walk)
 	if (!layout || layout->start_stack != task->mm->start_stack)
 		return 0;
 	walk->seed = (struct stack_id){ { settings.seed[0], settings.seed[1] } };
+	walk->pid = pid;
+	walk->tid = task->pid;
+	walk->n_steps = 0;
 	return bpf_probe_read_kernel(&walk->layout, sizeof(walk->layout), layout);
 }
 

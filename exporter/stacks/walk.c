@@ -16,6 +16,7 @@ struct attempt {
 	struct mapping mapping; /* the last one that was found */
 	struct walk_file file;	/* the same */
 	struct runtime_walk runtime;
+	struct jit_walk jit;
 	void *jit_state;
 	bool lacks_layout;
 };
@@ -216,9 +217,17 @@ static int unwind_jit_frame(struct unwind_walk *walk, void *env)
 	attempt->lacks_layout = ops->find_layout && !layout;
 	if (!layout || !attempt->walk->in_place)
 		return UNWIND_JIT_UNKNOWN;
-	return runtimes_unwind_frame(&attempt->jit_state,
-				     &(struct jit_walk){ ops->seed, (uintptr_t)&reader, *layout },
-				     walk);
+
+	attempt->jit.seed = ops->seed;
+	attempt->jit.env = (uintptr_t)&reader;
+	attempt->jit.pid = attempt->walk->thread.process.pid;
+	attempt->jit.tid = attempt->walk->thread.task.tid;
+	attempt->jit.layout = *layout;
+
+	int verdict = runtimes_unwind_frame(&attempt->jit_state, &attempt->jit, walk);
+
+	attempt->jit.env = 0;
+	return verdict;
 }
 
 static void walk_interpreter(struct attempt *attempt)
