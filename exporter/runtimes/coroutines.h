@@ -11,7 +11,7 @@
 #include "exporter/runtimes/wait_log.h"
 
 /* Looks are this far apart on average, so a wait of 300 ms is seen twice. */
-#define LOOK_INTERVAL_NS (135 * NS_PER_MS)
+#define LOOK_INTERVAL_NS (140 * NS_PER_MS)
 
 /* One look at a process. Its cost is counted in the pages that it reads. */
 struct look {

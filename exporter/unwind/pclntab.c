@@ -9,6 +9,10 @@
 #define MODULE_NAMES 1
 #define MODULE_FIRST_PC 20
 #define MODULE_TEXT 22
+#define MODULE_VARIABLES_START 24
+#define MODULE_VARIABLES_END 31
+#define MODULE_TYPES_1_18 35
+#define MODULE_TYPES 37
 #define MODULE_MIN_WORDS 41
 #define MODULE_MAX_WORDS 64
 
@@ -48,6 +52,9 @@ static bool read_module(struct pclntab *table, const struct image *image, const 
 
 	table->n_functions = n_functions;
 	table->text = module[MODULE_TEXT];
+	table->types = module[table->is_1_18 ? MODULE_TYPES_1_18 : MODULE_TYPES];
+	table->variables_start = module[MODULE_VARIABLES_START];
+	table->variables_end = module[MODULE_VARIABLES_END];
 	return pclntab_function_start(table, 0) == module[MODULE_FIRST_PC];
 }
 
@@ -105,6 +112,17 @@ static void relocate(const struct image *image, uint64_t address, uint64_t *word
 		if (type == relative && index < n_words)
 			words[index] = addend;
 	}
+}
+
+bool pclntab_read_pointers(const struct image *image, uint64_t address, uint64_t *ret, size_t count)
+{
+	struct reader bytes = image_at(image, address);
+
+	for (size_t i = 0; i < count; i++)
+		ret[i] = reader_unsigned(&bytes, 8);
+	if (count && !ret[0])
+		relocate(image, address, ret, count);
+	return !bytes.failed;
 }
 
 /* No symbol names moduledata, but it begins with pointers to the table and just into it. */

@@ -10,6 +10,8 @@ struct pclntab {
 	bool is_1_18;
 	struct reader names, units, files, values, functions;
 	struct reader function_data; /* failed if it was not found */
+	uint64_t types;		     /* the offsets in type descriptors count from here */
+	uint64_t variables_start, variables_end;
 };
 
 struct go_function {
@@ -44,6 +46,10 @@ bool pclntab_is_expected(const struct image *image);
 
 /* False, with no functions, unless the image is a Go program with such a table. */
 bool pclntab_init(struct pclntab *table, const struct image *image);
+
+/* Reads pointers as they are in a program that is loaded at its linked address. */
+bool pclntab_read_pointers(const struct image *image, uint64_t address, uint64_t *ret,
+			   size_t count);
 
 uint64_t pclntab_function_start(const struct pclntab *table, uint32_t index);
 bool pclntab_function(const struct pclntab *table, uint32_t index, struct go_function *ret);

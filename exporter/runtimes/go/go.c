@@ -1,7 +1,9 @@
-/* Go has no interpreter. This only warns about a program whose tables we cannot read. */
+/* Go has no interpreter, so for its stacks this only warns about tables that we cannot read. */
 #include <errno.h>
 
 #include "exporter/runtimes/go/go_labels.h"
+#include "exporter/runtimes/go/go_process.h"
+#include "exporter/runtimes/go/go_waits.h"
 #include "exporter/runtimes/runtime.h"
 #include "exporter/unwind/pclntab.h"
 
@@ -28,4 +30,6 @@ const struct runtime go_runtime = {
 	.name = "Go",
 	.find_labels = go_find_labels,
 	.find_interpreter = go_check_tables,
+	.waits = &go_waits,
+	.coroutines = &goroutines,
 };
