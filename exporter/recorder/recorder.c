@@ -229,6 +229,7 @@ static int64_t step(struct recorder *recorder)
 {
 	struct moment now = moment_now();
 
+	source_set_progress(recorder->options.sources, now.monotonic_ns);
 	/* A cut takes a while, so read the clock again before cutting for the requests. */
 	while (cut_for_window(recorder, now))
 		now = moment_now();

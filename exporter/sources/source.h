@@ -84,12 +84,14 @@ struct source {
 	void (*close)(void *state);
 
 	/*
-	 * These four are optional, and are called only if the source records some type. They run on
+	 * These five are optional, and are called only if the source records some type. They run on
 	 * the recorder's thread, and never once the source has begun to close.
 	 */
 
 	/* Also called as each window begins. Sampling must not start before the first call. */
 	void (*set_frequency)(void *state, unsigned int hz);
+	/* Called whenever the recorder has woken, which is at least once a second. */
+	void (*progress)(void *state, int64_t monotonic_ns);
 	/* The last chance to add samples to those that the cut will take. */
 	void (*before_cut)(void *state, const struct cut *cut);
 	/* Makes final samples and events of raw samples. By default each becomes one sample. */

@@ -135,6 +135,13 @@ void source_set_set_frequency(struct source_set *set, unsigned int hz)
 			each->source->set_frequency(each->state, hz);
 }
 
+void source_set_progress(struct source_set *set, int64_t monotonic_ns)
+{
+	for (struct source_context *each = set->contexts; each->source; each++)
+		if (is_recording(each) && each->source->progress)
+			each->source->progress(each->state, monotonic_ns);
+}
+
 void source_set_before_cut(struct source_set *set, const struct cut *cut)
 {
 	for (struct source_context *each = set->contexts; each->source; each++)

@@ -40,6 +40,7 @@ const struct recorded_type *source_set_type(const struct source_set *set, unsign
 
 /* Each calls the hook of that name on every source that has it. */
 void source_set_set_frequency(struct source_set *set, unsigned int hz);
+void source_set_progress(struct source_set *set, int64_t monotonic_ns);
 void source_set_before_cut(struct source_set *set, const struct cut *cut);
 void source_set_end_window(struct source_set *set, const struct window *window);
 

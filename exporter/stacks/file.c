@@ -28,6 +28,7 @@ static void file_clear(gpointer data)
 
 	free_table(file);
 	file_pin_free(file->pin);
+	coroutine_file_clear(&file->coroutines);
 	g_free(file->path);
 }
 

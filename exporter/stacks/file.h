@@ -1,6 +1,7 @@
 /* An entry of the file cache: a program or a library that sampled stacks run through. */
 #pragma once
 
+#include "exporter/runtimes/coroutines.h"
 #include "exporter/stacks/file_pins.h"
 
 enum file_state {
@@ -38,7 +39,8 @@ struct file {
 	uint32_t offered_tid;	  /* the thread that was last tried as its user */
 
 	/* These do not change once the file is ready, but the table can move. */
-	struct interpreter interpreter; /* zeroed in most files */
+	struct interpreter interpreter;	  /* zeroed in most files */
+	struct coroutine_file coroutines; /* the same */
 	const union unwind_block *table;
 	size_t table_bytes;
 	bool table_is_mapped;

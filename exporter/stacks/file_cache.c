@@ -30,11 +30,11 @@ struct file_cache {
 	GQueue evicted;	      /* the oldest first */
 	GHashTable *failures; /* by key: how often an evicted file has failed to load */
 	uint32_t last_id;
-	unsigned int n_loading;
+	unsigned int n_loading, n_with_coroutines;
 	size_t table_bytes; /* in the kernel */
 	int64_t swept_ns;
 	bool stopping, warned_of_failure;
-	GHashTable *warned_of_interpreters; /* the keys of those that cannot be walked */
+	GHashTable *warned_of_runtimes; /* the keys of the files whose runtime we cannot read */
 };
 
 /* A BPF array that can be mapped takes whole pages, and one more for its own header. */
@@ -68,11 +68,18 @@ static void load_run(struct job *job, struct worker *worker)
 	file_access_close(&load->access);
 }
 
-static void warn_of_interpreter(struct file_cache *cache, const struct file *file, const char *why)
+static void warn_of_runtime(struct file_cache *cache, const struct file *file,
+			    const struct file_load *loaded)
 {
-	if (g_hash_table_size(cache->warned_of_interpreters) < MAX_INTERPRETERS &&
-	    g_hash_table_add(cache->warned_of_interpreters, GSIZE_TO_POINTER(file->key)))
-		log_warn("stacks through %s will have native frames only: %s", file->path, why);
+	if (g_hash_table_size(cache->warned_of_runtimes) >= MAX_INTERPRETERS ||
+	    !g_hash_table_add(cache->warned_of_runtimes, GSIZE_TO_POINTER(file->key)))
+		return;
+	if (*loaded->unwalkable.message)
+		log_warn("stacks through %s will have native frames only: %s", file->path,
+			 loaded->unwalkable.message);
+	else
+		log_info("the waits of %ss in %s will not be seen: %s",
+			 loaded->coroutines.runtime->name, file->path, loaded->coroutines.problem);
 }
 
 static void note_failure(struct file_cache *cache, struct file *file,
@@ -92,13 +99,16 @@ static void note_failure(struct file_cache *cache, struct file *file,
 
 static void make_ready(struct file_cache *cache, struct file *file, struct file_load *loaded)
 {
-	if (*loaded->unwalkable.message)
-		warn_of_interpreter(cache, file, loaded->unwalkable.message);
+	if (*loaded->unwalkable.message || loaded->coroutines.problem)
+		warn_of_runtime(cache, file, loaded);
 	if (loaded->result < 0)
 		note_failure(cache, file, loaded);
 	file->state = FILE_READY;
 	file->interpreter = loaded->interpreter;
 	file->interpreter.file_id = file->id;
+	file->coroutines = loaded->coroutines;
+	loaded->coroutines = (struct coroutine_file){};
+	cache->n_with_coroutines += !!file->coroutines.description;
 	file_set_table(file, g_steal_pointer(&loaded->table) ?: unwind_table_empty());
 	cache->table_bytes += kernel_bytes(file);
 	cache->probes->add_table(cache->probes, file);
@@ -123,6 +133,7 @@ static void load_finish(struct job *job)
 	else if (has_other_user)
 		start_loading(cache, file);
 
+	coroutine_file_clear(&load->loaded.coroutines);
 	file_access_end(&load->access);
 	file_unref(file);
 	g_free(load);
@@ -204,7 +215,7 @@ struct file_cache *file_cache_new(const struct file_cache_options *options)
 		.by_id = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)file_unref),
 		.by_key = g_hash_table_new(g_int64_hash, g_int64_equal),
 		.failures = g_hash_table_new(NULL, NULL),
-		.warned_of_interpreters = g_hash_table_new(NULL, NULL),
+		.warned_of_runtimes = g_hash_table_new(NULL, NULL),
 	};
 	return cache;
 }
@@ -221,7 +232,7 @@ bool file_cache_stop(struct file_cache *cache)
 void file_cache_free(struct file_cache *cache)
 {
 	g_queue_clear(&cache->evicted);
-	g_hash_table_unref(cache->warned_of_interpreters);
+	g_hash_table_unref(cache->warned_of_runtimes);
 	g_hash_table_unref(cache->failures);
 	g_hash_table_unref(cache->by_key);
 	g_hash_table_unref(cache->by_id);
@@ -272,6 +283,11 @@ bool file_cache_progress(struct file_cache *cache)
 	return loaded;
 }
 
+bool file_cache_has_coroutines(const struct file_cache *cache)
+{
+	return cache->n_with_coroutines;
+}
+
 bool file_cache_is_loading(const struct file_cache *cache)
 {
 	return cache->n_loading;
@@ -281,6 +297,7 @@ static void evict(struct file_cache *cache, struct file *file, int64_t now_ns)
 {
 	if (file->state == FILE_READY) {
 		cache->table_bytes -= kernel_bytes(file);
+		cache->n_with_coroutines -= !!file->coroutines.description;
 		cache->probes->remove_table(cache->probes, file->key);
 	}
 	if (file->table_backoff.until_ns) {

@@ -34,6 +34,9 @@ struct work_queue *file_cache_symbol_queue(const struct file_cache *cache);
 struct file *file_cache_by_key(const struct file_cache *cache, uint64_t key);
 struct file *file_cache_by_id(const struct file_cache *cache, uint32_t id);
 
+/* Whether any file has coroutines that we can read. */
+bool file_cache_has_coroutines(const struct file_cache *cache);
+
 /* Whether the file is worth waiting for: it is loading, and has not taken too long. */
 bool file_cache_expects(const struct file_cache *cache, uint64_t key);
 

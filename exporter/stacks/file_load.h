@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/shared/interpreter.h"
+#include "exporter/runtimes/coroutines.h"
 #include "exporter/worker/worker.h"
 
 struct file_load {
@@ -10,6 +11,7 @@ struct file_load {
 	GBytes *table; /* NULL on failure */
 	struct interpreter interpreter;
 	struct error unwalkable; /* why, if it holds an interpreter that cannot be walked */
+	struct coroutine_file coroutines;
 };
 
 /* Runs on a job's thread, once the file is open. It fills `ret`, but for `opened`. */

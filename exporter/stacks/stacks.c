@@ -50,6 +50,7 @@ struct stacks {
 	struct walks *walks;
 	struct offcpu_threads *offcpu_threads;
 	struct raw_samples *samples;
+	GPtrArray *awaited; /* traces */
 	struct note_reader note_readers[SAMPLE_TYPES];
 
 	int64_t tick_due_ns;
@@ -236,6 +237,7 @@ static void assemble(struct stacks *stacks, const struct collector_host *host, i
 	stacks->offcpu_threads = offcpu_threads_new(stacks->walks);
 	stacks->threads = runtime_threads_new(stacks->layouts, stacks->reader);
 	stacks->samples = raw_samples_new(stacks->probes, stacks->cgroups, stacks->threads);
+	stacks->awaited = g_ptr_array_new_with_free_func((GDestroyNotify)trace_unref);
 }
 
 static void warn_of(const char *problem)
@@ -271,6 +273,7 @@ void stacks_free(struct stacks *stacks)
 {
 	if (!stacks)
 		return;
+	g_ptr_array_unref(stacks->awaited);
 	raw_samples_free(stacks->samples);
 	offcpu_threads_free(stacks->offcpu_threads);
 	walks_free(stacks->walks);
@@ -398,7 +401,18 @@ GArray *stacks_cut(struct stacks *stacks, bool ends_window)
 			 g_strerror(-r));
 	else if (ends_window)
 		sweep(stacks, swapped_ns);
-	return raw_samples_take(stacks->samples);
+
+	GArray *samples = raw_samples_take(stacks->samples);
+
+	/* These are of no type, so no digest gets them. */
+	for (guint i = 0; i < stacks->awaited->len; i++)
+		g_array_append_vals(
+			samples,
+			&(struct raw_sample){ .origin.type = SAMPLE_TYPES,
+					      .trace = trace_ref(stacks->awaited->pdata[i]) },
+			1);
+	g_ptr_array_set_size(stacks->awaited, 0);
+	return samples;
 }
 
 bool stacks_is_ready(struct stacks *stacks, struct trace *trace)
@@ -418,6 +432,53 @@ struct stack *stacks_symbolize(struct stacks *stacks, struct trace *trace)
 		trace->status == UNWIND_GOING ? walks_preview(stacks->walks, trace) : NULL;
 
 	return symbolizer_stack(stacks->symbolizer, so_far ?: trace);
+}
+
+bool stacks_have_coroutines(const struct stacks *stacks)
+{
+	return file_cache_has_coroutines(stacks->files);
+}
+
+const struct file *stacks_find_coroutines(const struct stacks *stacks, const struct trace *trace)
+{
+	for (uint32_t i = 0; i < trace->n_file_ids; i++) {
+		const struct file *file = file_cache_by_id(stacks->files, trace->file_ids[i]);
+
+		if (file && file->coroutines.description)
+			return file;
+	}
+	return NULL;
+}
+
+void stacks_keep_file(struct stacks *stacks, uint64_t key)
+{
+	struct file *file = file_cache_by_key(stacks->files, key);
+
+	if (file)
+		file->used_ns = stacks->now_ns;
+}
+
+struct trace *stacks_trace_in_file(struct stacks *stacks, unsigned int type_id, uint64_t key,
+				   const struct site_stack *stack)
+{
+	const struct file *file = file_cache_by_key(stacks->files, key);
+	uint64_t frames[SITE_MAX_FRAMES];
+
+	if (!file || file->state != FILE_READY)
+		return NULL;
+
+	struct trace *trace = trace_new(type_id);
+
+	for (uint32_t i = 0; i < stack->n_frames; i++)
+		frames[i] = FRAME_IN_FILE(file->id, stack->offsets[i]);
+	trace_fill(trace, frames, stack->n_frames, stack->status, &(struct process_ref){});
+	return trace;
+}
+
+void stacks_await(struct stacks *stacks, struct trace *trace)
+{
+	if (!trace->stack)
+		g_ptr_array_add(stacks->awaited, trace_ref(trace));
 }
 
 void stacks_set_note_reader(struct stacks *stacks, unsigned int type_id, struct note_reader reader)

@@ -47,6 +47,17 @@ bool stacks_is_ready(struct stacks *stacks, struct trace *trace);
 /* Returns a reference to the stack, as far as it is known by now. */
 struct stack *stacks_symbolize(struct stacks *stacks, struct trace *trace);
 
+/* Whether any file has coroutines that we can read, and the first such file in a trace or NULL. */
+bool stacks_have_coroutines(const struct stacks *stacks);
+const struct file *stacks_find_coroutines(const struct stacks *stacks, const struct trace *trace);
+/* Keeps a file from being evicted as idle. */
+void stacks_keep_file(struct stacks *stacks, uint64_t key);
+/* Makes a trace of a stack that lies in one file. Returns NULL unless that file is loaded. */
+struct trace *stacks_trace_in_file(struct stacks *stacks, unsigned int type_id, uint64_t key,
+				   const struct site_stack *stack);
+/* Has the slice of the next cut wait for the trace's symbols, though no sample has it. */
+void stacks_await(struct stacks *stacks, struct trace *trace);
+
 /* Gets each RECORD_NOTE of one type, before the cut that takes the samples which followed it. */
 struct note_reader {
 	void (*take)(void *context, const void *note);

@@ -113,6 +113,22 @@ void corrections_move(struct corrections *corrections, uint64_t cgroup_id, enum 
 	add_waits(waits_of(correction, from), MIN(mean_ns, longest_ns), -n_others);
 }
 
+void corrections_add_time(struct corrections *corrections, uint64_t cgroup_id,
+			  enum wait_reason reason, uint64_t time_ns)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&corrections->lock);
+
+	correction_of(corrections->by_cgroup, cgroup_id)->moved_ns[reason] += time_ns;
+}
+
+void corrections_add_wait(struct corrections *corrections, uint64_t cgroup_id,
+			  enum wait_reason reason, uint64_t length_ns)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&corrections->lock);
+
+	add_waits(waits_of(correction_of(corrections->by_cgroup, cgroup_id), reason), length_ns, 1);
+}
+
 void corrections_take(struct corrections *corrections, GHashTable *sums)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&corrections->lock);

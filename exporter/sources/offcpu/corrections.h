@@ -1,7 +1,7 @@
 /*
  * What the stacks add to the kernel's counts: which time was spent in the middle of work, and which
- * belongs under another reason than the system call suggested. The recorder's thread writes them,
- * and the collector's thread takes them.
+ * belongs under another reason than the system call suggested. They also hold the waits of
+ * coroutines. The recorder's thread writes them, and the collector's thread takes them.
  */
 #pragma once
 
@@ -37,6 +37,12 @@ void corrections_add_active(struct corrections *corrections, uint64_t cgroup_id,
  */
 void corrections_move(struct corrections *corrections, uint64_t cgroup_id, enum wait_reason from,
 		      enum wait_reason to, const struct count *count, int64_t since_ns);
+
+/* These two are for waits that the kernel has not counted: their time, and one that has ended. */
+void corrections_add_time(struct corrections *corrections, uint64_t cgroup_id,
+			  enum wait_reason reason, uint64_t time_ns);
+void corrections_add_wait(struct corrections *corrections, uint64_t cgroup_id,
+			  enum wait_reason reason, uint64_t length_ns);
 
 /* Adds those made since the last call to a table. */
 void corrections_take(struct corrections *corrections, GHashTable *sums);

@@ -1,10 +1,12 @@
 /*
  * Off-CPU time: how long each thread waited, why, and in which stacks. The kernel does the counting
- * (scheduler.h). The stall detector judges the waits, and metrics.c shows the counts.
+ * (scheduler.h). The stall detector judges the waits, and metrics.c shows the counts. Waits
+ * that the kernel cannot see come from coroutines/.
  */
 #include <errno.h>
 
 #include "exporter/model/reason.h"
+#include "exporter/sources/offcpu/coroutines/coroutine_waits.h"
 #include "exporter/sources/offcpu/metrics.h"
 #include "exporter/sources/offcpu/stall_detector.h"
 #include "exporter/sources/types.h"
@@ -49,6 +51,7 @@ struct offcpu {
 	struct evidence *evidence;
 	struct tracer *tracer;
 	struct stall_detector *detector;
+	struct coroutine_waits *coroutines;
 	uint64_t n_stacks; /* of the waits that have ended in this window */
 };
 
@@ -116,6 +119,7 @@ static void offcpu_close(void *state)
 {
 	struct offcpu *offcpu = state;
 
+	coroutine_waits_free(offcpu->coroutines);
 	scheduler_probes_free(offcpu->probes);
 	offcpu_metrics_free(offcpu->metrics);
 	stall_detector_free(offcpu->detector);
@@ -186,6 +190,30 @@ static void start_tracer(struct offcpu *offcpu, struct source_context *context)
 			       (struct note_reader){ take_note, offcpu });
 }
 
+static void count_coroutines(void *corrections, uint64_t cgroup_id, enum wait_reason reason,
+			     uint64_t time_ns, const GArray *lengths_ns)
+{
+	corrections_add_time(corrections, cgroup_id, reason, time_ns);
+	corrections_add_active(corrections, cgroup_id, reason, time_ns);
+	for (guint i = 0; lengths_ns && i < lengths_ns->len; i++)
+		corrections_add_wait(corrections, cgroup_id, reason,
+				     g_array_index(lengths_ns, int64_t, i));
+}
+
+static void start_coroutines(struct offcpu *offcpu, const struct collector_host *host)
+{
+	offcpu->coroutines = coroutine_waits_new(&(struct coroutine_tools){
+		.stacks = offcpu->stacks,
+		.rules = offcpu->rules,
+		.blame_counter = offcpu->blame_counter,
+		.type_id = offcpu->type_id,
+		.blame_type = g_intern_string(blame_type.name),
+		.procfs = collector_flag(host, "path.procfs"),
+		.count = count_coroutines,
+		.context = offcpu->corrections,
+	});
+}
+
 static int offcpu_open(struct source_context *context, void **ret_state, struct error *err)
 {
 	struct offcpu *offcpu = g_new0(struct offcpu, 1);
@@ -208,6 +236,7 @@ static int offcpu_open(struct source_context *context, void **ret_state, struct 
 	offcpu->detector =
 		stall_detector_new(offcpu->rules, offcpu->corrections, offcpu->tracer,
 				   (struct detector_probes){ set_verdict, times_pauses, offcpu });
+	start_coroutines(offcpu, host);
 	if (scheduler_probes_stack_problem(offcpu->probes))
 		source_drop_types(context);
 	*ret_state = offcpu;
@@ -220,6 +249,11 @@ static void offcpu_set_frequency(void *state, unsigned int hz G_GNUC_UNUSED)
 	scheduler_probes_take_stacks(((struct offcpu *)state)->probes);
 }
 
+static void offcpu_progress(void *state, int64_t monotonic_ns)
+{
+	coroutine_waits_progress(((struct offcpu *)state)->coroutines, monotonic_ns);
+}
+
 /* If the sweep came after the cut, a long wait that ended between the two would miss this slice. */
 static void offcpu_before_cut(void *state, const struct cut *cut)
 {
@@ -228,6 +262,7 @@ static void offcpu_before_cut(void *state, const struct cut *cut)
 	scheduler_probes_sweep(offcpu->probes, cut);
 	evidence_set_open_threads(offcpu->evidence,
 				  scheduler_probes_read_open_threads(offcpu->probes));
+	coroutine_waits_cut(offcpu->coroutines, cut);
 }
 
 static void offcpu_digest(void *state, const struct digest *digest)
@@ -236,6 +271,7 @@ static void offcpu_digest(void *state, const struct digest *digest)
 
 	if (g_str_equal(digest->type, blame_type.name)) {
 		tracer_take_blame(offcpu->tracer, digest->result->samples);
+		coroutine_waits_take_blame(offcpu->coroutines, digest->result->samples);
 		return;
 	}
 	for (guint i = 0; digest->is_final && i < digest->inputs->len; i++) {
@@ -247,6 +283,7 @@ static void offcpu_digest(void *state, const struct digest *digest)
 			offcpu->n_stacks += count->samples;
 	}
 	stall_detector_digest(offcpu->detector, digest);
+	coroutine_waits_digest(offcpu->coroutines, digest);
 }
 
 static void offcpu_end_window(void *state, const struct window *window)
@@ -308,6 +345,7 @@ const struct source offcpu_source = {
 	.collector = &offcpu_collector,
 	.open = offcpu_open,
 	.set_frequency = offcpu_set_frequency,
+	.progress = offcpu_progress,
 	.before_cut = offcpu_before_cut,
 	.digest = offcpu_digest,
 	.end_window = offcpu_end_window,
