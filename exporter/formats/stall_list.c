@@ -89,8 +89,10 @@ cJSON *stall_json(const struct event *stall, const char *external_url)
 		cJSON_AddNumberToObject(object, "count", stall->count);
 	add_task(object, stall->labels);
 	cJSON_AddStringToObject(object, "thread", labels_get(stall->labels, LABEL_THREAD));
-	cJSON_AddNumberToObject(object, "tid", stall->tid);
-	cJSON_AddNumberToObject(object, "cpu", stall->cpu);
+	if (stall->tid) {
+		cJSON_AddNumberToObject(object, "tid", stall->tid);
+		cJSON_AddNumberToObject(object, "cpu", stall->cpu);
+	}
 	if (holder)
 		add_task(cJSON_AddObjectToObject(object, "holder"), holder);
 	add_profile_link(object, id, external_url);

@@ -106,6 +106,8 @@ char *story_name(const struct event *event)
 	}
 	if (event->tid && !is_main_thread(event))
 		g_string_append_printf(name, "thread %s (%u) of ", short_name(event), event->tid);
+	else if (!event->tid)
+		append_known(name, "a %s of ", event, LABEL_THREAD);
 	g_string_append(name,
 			event_has(event, LABEL_COMM) ? label(event, LABEL_COMM) : "a process");
 	append_known(name, " (pid %s)", event, LABEL_PID);
@@ -119,14 +121,18 @@ static void tell_stall(GStrvBuilder *notes, const struct event *stall)
 	g_autofree char *length = nanoseconds_text(stall->duration_ns);
 	g_autofree char *end = clock_format(stall->end_ns);
 	g_autoptr(GString) reason = g_string_new(label(stall, LABEL_REASON));
+	/* A coroutine has a name, but no thread. */
+	g_autofree char *who =
+		stall->tid ?
+			g_strdup_printf("Thread %s (%u)", label(stall, LABEL_THREAD), stall->tid) :
+			g_strdup_printf("A %s", label(stall, LABEL_THREAD));
 
 	append_known(reason, " (%s)", stall, LABEL_DETAIL);
 	append_known(reason, ", on %s", stall, LABEL_DEVICE);
 	append_known(reason, ", with the peer %s", stall, LABEL_PEER);
-	add_note(notes, "Thread %s (%u) of %s (pid %u) in %s %s %s, %s %s. Reason: %s.",
-		 label(stall, LABEL_THREAD), stall->tid, label(stall, LABEL_COMM),
-		 labels_get_number(stall->labels, LABEL_PID), label(stall, LABEL_CGROUP),
-		 is_busy ? "ran one turn for" : "waited", length,
+	add_note(notes, "%s of %s (pid %u) in %s %s %s, %s %s. Reason: %s.", who,
+		 label(stall, LABEL_COMM), labels_get_number(stall->labels, LABEL_PID),
+		 label(stall, LABEL_CGROUP), is_busy ? "ran one turn for" : "waited", length,
 		 is_ongoing ? "and was still waiting at" : "until", end, reason->str);
 	if (event_has(stall, LABEL_FUNCTION))
 		add_note(notes, "Function: %s.", label(stall, LABEL_FUNCTION));
@@ -145,7 +151,7 @@ static void append_activity(GString *out, const struct event *cause)
 	/* The first release kept only the name of who had the CPU. */
 	if (!cause->duration_ns && event_has_relation(cause, RELATION_HELD_CPU))
 		return;
-	if (!cause->tid) {
+	if (!cause->tid && !event_has(cause, LABEL_THREAD)) {
 		if (cause->duration_ns)
 			g_string_append_printf(out, ", for %s", length);
 		if (event_has(cause, LABEL_PID))

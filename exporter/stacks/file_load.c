@@ -16,7 +16,7 @@ static int read_file(const struct worker_file *file, struct worker *worker, stru
 		return r;
 
 	/* If this fails, the load must fail too, or an interpreter would never get its frames. */
-	r = interpreter_request(worker, file, &ret->interpreter, err);
+	r = interpreter_request(worker, file, &ret->interpreter, &ret->coroutines, err);
 	if (r == -ENOTSUP)
 		ret->unwalkable = *err;
 	else if (r < 0)

@@ -162,7 +162,7 @@ def replies():
     table = message("REPLY", b"ay", str(list(walk()[0][:192])))
     functions = message("REPLY", b"a(tt)", "[(16, 8)]")
     jit = message("REPLY", b"a(ayayu)", "[(b'total', b'a.js', 1)]")
-    found = message("REPLY", b"(ayay)", f"({[1] * 128}, b'')")
+    found = message("REPLY", b"(ayay(uayay))", f"({[1] * 128}, b'', (4, [1], b''))")
     failed = message("FAILED", b"ay", "b'why'")
     return [named, query + named, table, functions, jit, found, failed]
 
@@ -170,6 +170,7 @@ def replies():
 MADE = {
     make.__name__: make for make in (cfi, pclntab, inference, walk, names, interpreter, replies)
 } | {make.__name__: make for make in (java_tables, java_counters, java_threads, java_frame)}
+MADE["go_layout"] = pclntab
 
 
 def seeds(target):

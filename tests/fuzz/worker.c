@@ -163,9 +163,11 @@ static void ask_about_runtimes(struct worker *worker, const struct worker_file *
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)frame_unref);
 	void *address = GSIZE_TO_POINTER(16);
 	struct interpreter found;
+	struct coroutine_file coroutines = {};
 	struct error err = {};
 
-	refused(interpreter_request(worker, file, &found, &err), &err);
+	refused(interpreter_request(worker, file, &found, &coroutines, &err), &err);
+	coroutine_file_clear(&coroutines);
 	g_hash_table_insert(frames, address, NULL);
 	refused(jit_maps_request(worker, file, false, frames, &err), &err);
 	if (g_hash_table_lookup(frames, address))

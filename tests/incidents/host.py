@@ -13,6 +13,7 @@ from harness.cgroup import Cgroup
 from harness.daemon import Daemon
 from incidents import contention
 from incidents.applications import Basket, Catalog, Feed, Orders, Prices, Storefront, Upstream
+from incidents.gophers import Dispatch
 from incidents.idlers import NativeIdlers, PythonIdlers
 from incidents.jvms import FullWarehouse, LockingWarehouse
 from incidents.parts import Service, python
@@ -38,6 +39,7 @@ SERVICES = (
     *(Sessions, Basket, Nginx, Storefront),
     *(Upstream, Prices, Catalog, Orders, Feed),
     *(LockingWarehouse, FullWarehouse),
+    Dispatch,
     *(contention.ComputingLedger, contention.SleepingLedger, contention.FlushingLedger),
     *(contention.Convoy, contention.Pools, contention.Batch, contention.Market, contention.Limited),
 )

@@ -1,5 +1,6 @@
 INCIDENT_ROUNDS ?= 20
 INCIDENT_PROGRAMS := $(addprefix $(WORKLOADS)/incidents/,prices catalog idlers ledger Warehouse.class)
+INCIDENT_PROGRAMS += $(WORKLOADS)/incidents/dispatch
 TEST_PROGRAMS += $(INCIDENT_PROGRAMS)
 
 .PHONY: incidents incidents-host
@@ -29,3 +30,8 @@ $(WORKLOADS)/incidents/%: tests/incidents/services/%.rs
 	@mkdir -p $(@D)
 	@echo "RUSTC $<"
 	@$(RUSTC) --edition 2021 -O -o $@ $<
+
+$(WORKLOADS)/incidents/%: tests/incidents/services/%.go
+	@mkdir -p $(@D)
+	@echo "GO $<"
+	@GOCACHE=$(abspath build/go-cache) GOROOT= CGO_ENABLED=0 $(DEBIAN_GO) build -ldflags='-s -w' -o $@ $<

@@ -41,6 +41,7 @@ class Incident:
     culprit: str | None = None  # the root's slow function, if it is not the victim's own doing
     lengths: tuple = (0.3, 0.55, 0.4, 0.8)  # one for each round, in turn
     burns_cpu: bool = False  # no two such incidents run at once
+    is_sampled: bool = False  # its wait is a goroutine's, so the probes neither time nor count it
 
 
 class Service:

@@ -221,7 +221,8 @@ def test_the_lock_histogram_has_the_wait(run, incident):
     planted = run.of(incident)
     fail_with([f"{one}: its bucket did not grow" for one in planted if not is_counted(one)])
     at_once = [one for one in planted if any(buckets_of(one, one.after).values())]
-    assert len(at_once) >= len(planted) // 3, "the probes did not learn that it is a lock"
+    if not incident.is_sampled:
+        assert len(at_once) >= len(planted) // 3, "the probes did not learn that it is a lock"
 
 
 def test_each_exemplar_of_a_lock_opens_a_lock_stall(run):

@@ -21,8 +21,8 @@ import { address } from "./state.js";
  */
 /** @typedef {{cgroup: string, comm: string, pid: number, thread: string}} Task */
 /**
- * @typedef {Task & {id: string, seconds: number, end: string, reason: string, tid: number,
- *   cpu: number, detail?: string, function?: string, count?: number,
+ * @typedef {Task & {id: string, seconds: number, end: string, reason: string, tid?: number,
+ *   cpu?: number, detail?: string, function?: string, count?: number,
  *   device?: string, peer?: string, ongoing?: boolean, deadlock?: boolean, cause?: Cause[]}} Stall
  */
 /**

@@ -69,12 +69,12 @@ export const hasCauseGraph = (stall) =>
  * @param {Partial<Cause>} cause
  */
 export function activityText(cause) {
-  const { relation, tid, reason = "running", device, detail, peer, bytes } = cause;
+  const { relation, tid, thread, reason = "running", device, detail, peer, bytes } = cause;
   if (relation === WRITER)
     return `wrote ${bytes ? amountText(bytes, "bytes") : "data"} to ${device ?? "the disk"}`;
   // The first release kept only the name of who had the CPU.
   if (relation === "held_cpu" && !cause.seconds) return "running";
-  if (!tid) return peer ? "a remote peer" : "outside the targets";
+  if (!tid && !thread) return peer ? "a remote peer" : "outside the targets";
   const on = device && (reason === "disk" ? device : `on ${device}`);
   return [ACTIVITIES[reason] ?? "waiting", on, detail && `(${detail})`].filter(Boolean).join(" ");
 }
@@ -104,7 +104,8 @@ export function verdict(stall) {
 
   const process = root.thread && root.thread !== root.comm ? [" of ", bold(root.comm ?? "")] : [];
   const words = ["The root cause is ", name, ...process, ` (pid ${root.pid})`];
-  if (!root.tid) return [...words, `, which ${RELATIONS[root.relation] ?? "ended the wait"}.`];
+  if (!root.tid && !root.thread)
+    return [...words, `, which ${RELATIONS[root.relation] ?? "ended the wait"}.`];
   words.push(`, which spent ${root.seconds ? durationText(root.seconds) : "that time"} `);
   words.push(
     bold(activityText(root)),
@@ -148,10 +149,11 @@ function axis(seconds) {
 function track(stall, event) {
   const seconds = event.seconds ?? stall.seconds;
   const before = (Date.parse(stall.end) - Date.parse(event.end)) / 1000;
-  const bar = element("span", { className: event.tid ? "" : "unseen" });
+  const isSeen = event.tid || event.thread;
+  const bar = element("span", { className: isSeen ? "" : "unseen" });
   bar.style.right = percent(Math.min(before, stall.seconds - seconds) / stall.seconds);
   bar.style.width = percent(seconds / stall.seconds);
-  if (event.tid) bar.style.background = `var(--${event.reason ?? "running"}, var(--other))`;
+  if (isSeen) bar.style.background = `var(--${event.reason ?? "running"}, var(--other))`;
   return element("span", { className: "track" }, bar);
 }
 
