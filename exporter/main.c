@@ -64,6 +64,11 @@ static const struct command commands[] = {
 		.run = query_main,
 	},
 	{
+		.name = "explain",
+		.help = "Say what changed, from the files of --storage.path.",
+		.run = explain_main,
+	},
+	{
 		.name = "events",
 		.help = "List the events that this host can count, for --collector.pmu.events.",
 		.run = run_events,

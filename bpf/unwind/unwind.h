@@ -210,7 +210,7 @@ static struct unwind_cached_rule *unwind_rule_cache_slot(__u64 frame);
 /* Returns an `enum unwind_jit`. */
 static int unwind_jit_frame(struct unwind_walk *walk, void *env);
 #else
-#define unwind_jit_frame(walk, env) UNWIND_JIT_UNKNOWN
+#define unwind_jit_frame(walk, env) ((void)(env), UNWIND_JIT_UNKNOWN)
 #endif
 
 #include "bpf/unwind/unwind_caller.h"

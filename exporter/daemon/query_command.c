@@ -7,16 +7,24 @@
 
 #include "exporter/daemon/flags.h"
 #include "exporter/daemon/setup.h"
+#include "exporter/formats/findings.h"
 #include "exporter/formats/format.h"
 #include "exporter/query/query.h"
 #include "exporter/sinks/store/history.h"
 
-static const char usage[] =
+static const char query_usage[] =
 	"usage: cpulens query [--storage.path=DIR | --config.file=FILE] [NAME=VALUE...]\n\n"
 	"Writes a profile to standard output, from a running daemon's store or from a copy of one.\n"
 	"It takes the parameters of /profile, one by one or joined as in a URL:\n\n"
 	"  cpulens query from=now-2h to=now-1h cgroup=/system.slice format=top\n"
 	"  cpulens query 'from=now-2h&type=offcpu' > waits.pb.gz";
+
+static const char explain_usage[] =
+	"usage: cpulens explain [--storage.path=DIR | --config.file=FILE] [NAME=VALUE...]\n\n"
+	"Says what changed, from a running daemon's store or from a copy of one. With no range, it finds\n"
+	"the last change. It takes the parameters of /api/v1/explain:\n\n"
+	"  cpulens explain\n"
+	"  cpulens explain from=now-2h to=now-1h cgroup=/system.slice format=json";
 
 /* Adds a name and a value to `parameters` for each that `query` holds. */
 static int split_query(const char *query, GPtrArray *parameters, struct error *err)
@@ -59,64 +67,93 @@ static int split_arguments(char **arguments, struct config **ret_config, GPtrArr
 		       0;
 }
 
-static int print_profile(const char *path, const struct profile_request *request,
-			 const struct profile_format *format, struct error *err)
+static int print(GBytes *bytes, struct error *err)
+{
+	size_t size = g_bytes_get_size(bytes);
+
+	if (fwrite(g_bytes_get_data(bytes, NULL) ?: "", 1, size, stdout) < size ||
+	    fflush(stdout) != 0)
+		return error_set(err, -EIO, "cannot write the answer: %s", g_strerror(errno));
+	return 0;
+}
+
+static int open_history(const char *path, struct history **ret, struct error *err)
+{
+	return history_new(&(struct history_options){ .path = path, .read_only = true }, ret, err);
+}
+
+static int print_profile(const char *path, struct profile_request *request, struct error *err)
 {
 	AUTO(history_free) struct history *history = NULL;
 	AUTO(profile_answer_free) struct profile_answer *answer = NULL;
+	const struct profile_format *format = NULL;
 	g_autoptr(GBytes) bytes = NULL;
-	int r = history_new(&(struct history_options){ .path = path, .read_only = true }, &history,
-			    err);
+	int r = profile_format_choose(request, &format, err) ?:
+							       profile_request_finish(request, err);
 
-	if (r == 0)
-		r = query_profile(&(struct query_sources){ .history = history }, request, &answer,
+	if (r == 0 && format == &pprof_format && isatty(STDOUT_FILENO))
+		return error_set(err, -EINVAL,
+				 "pprof's format is binary: add > FILE, or format=top");
+	r = r ?: open_history(path, &history, err);
+	r = r	  ?:
+		    query_profile(&(struct query_sources){ .history = history }, request, &answer,
 				  err);
-	if (r == 0)
-		r = profile_format_write(format, answer, &bytes, err);
+	r = r ?: profile_format_write(format, answer, &bytes, err);
 	if (r != 0)
 		return r;
 
 	g_auto(GStrv) notes = profile_answer_notes(answer);
-	size_t size = g_bytes_get_size(bytes);
 
 	/* There are no headers here to report the range and its gaps. */
 	for (char **note = notes; *note && format != &top_format; note++)
 		fprintf(stderr, "%s\n", *note);
-	if (fwrite(g_bytes_get_data(bytes, NULL) ?: "", 1, size, stdout) < size ||
-	    fflush(stdout) != 0)
-		return error_set(err, -EIO, "cannot write the profile: %s", g_strerror(errno));
-	return 0;
+	return print(bytes, err);
 }
 
-static int run_query(char **arguments, struct error *err)
+static int print_explanation(const char *path, struct profile_request *request, struct error *err)
+{
+	AUTO(history_free) struct history *history = NULL;
+	AUTO(explanation_free) struct explanation *explanation = NULL;
+	bool is_text;
+	int r = findings_choose_format(request, true, &is_text, err) ?:
+			profile_request_finish(request, err);
+
+	r = r ?: open_history(path, &history, err);
+	r = r ?: explain(&(struct query_sources){ .history = history }, request, &explanation, err);
+	if (r != 0)
+		return r;
+
+	g_autoptr(GBytes) bytes = (is_text ? findings_text : findings_json)(explanation, "");
+
+	return print(bytes, err);
+}
+
+struct command {
+	enum request_kind kind;
+	const char *usage;
+	int (*print)(const char *path, struct profile_request *request, struct error *err);
+};
+
+static int run(const struct command *command, char **arguments, struct error *err)
 {
 	g_autoptr(GPtrArray) parameters = g_ptr_array_new_with_free_func(g_free);
 	AUTO(config_free) struct config *config = NULL;
 	AUTO(profile_request_free)
-	struct profile_request *request = profile_request_new(REQUEST_PROFILE, clock_wall_ns());
-	const struct profile_format *format = NULL;
+	struct profile_request *request = profile_request_new(command->kind, clock_wall_ns());
 	int r = split_arguments(arguments, &config, parameters, err);
 
 	if (r == 0 && config_number(config, "help"))
-		return puts(usage);
+		return puts(command->usage);
 	for (guint i = 0; r == 0 && i < parameters->len; i += 2)
 		r = profile_request_set(request, parameters->pdata[i], parameters->pdata[i + 1],
 					err);
-	if (r == 0)
-		r = profile_format_choose(request, &format, err) ?:
-			    profile_request_finish(request, err);
-	if (r < 0)
-		return r;
-	if (format == &pprof_format && isatty(STDOUT_FILENO))
-		return error_set(err, -EINVAL,
-				 "pprof's format is binary: add > FILE, or format=top");
-	return print_profile(config_text(config, "storage.path"), request, format, err);
+	return r ?: command->print(config_text(config, "storage.path"), request, err);
 }
 
-int query_main(char **arguments)
+static int run_and_report(const struct command *command, char **arguments)
 {
 	struct error err;
-	int r = run_query(arguments, &err);
+	int r = run(command, arguments, &err);
 
 	if (r >= 0)
 		return EXIT_SUCCESS;
@@ -125,4 +162,16 @@ int query_main(char **arguments)
 
 	fprintf(stderr, "cpulens: %s\n", message);
 	return r == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
+}
+
+int query_main(char **arguments)
+{
+	return run_and_report(&(struct command){ REQUEST_PROFILE, query_usage, print_profile },
+			      arguments);
+}
+
+int explain_main(char **arguments)
+{
+	return run_and_report(
+		&(struct command){ REQUEST_EXPLAIN, explain_usage, print_explanation }, arguments);
 }

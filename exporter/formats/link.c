@@ -1,10 +1,14 @@
 #include "exporter/formats/link.h"
 
+char *profile_address(const char *external_url, const char *query)
+{
+	return g_strconcat(external_url, g_str_has_suffix(external_url, "/") ? "" : "/", "profile?",
+			   query, NULL);
+}
+
 void json_add_link(cJSON *object, const char *name, const char *external_url, const char *query)
 {
-	g_autofree char *link =
-		g_strconcat(external_url, g_str_has_suffix(external_url, "/") ? "" : "/",
-			    "profile?", query, NULL);
+	g_autofree char *link = profile_address(external_url, query);
 
 	cJSON_AddStringToObject(object, name, link);
 }

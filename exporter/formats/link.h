@@ -2,5 +2,6 @@
 
 #include "exporter/base/json.h"
 
-/* Adds the address of /profile?`query`, which is relative if `external_url` is "". */
+/* The address of /profile?`query`, to be freed. It is relative if `external_url` is "". */
+char *profile_address(const char *external_url, const char *query);
 void json_add_link(cJSON *object, const char *name, const char *external_url, const char *query);

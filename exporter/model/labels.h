@@ -23,6 +23,7 @@
 /* Of a sample of blame: whose stack it is. Its other labels are those of the thread that waited. */
 #define LABEL_CAUSE_CGROUP "cause_cgroup"
 #define LABEL_CAUSE_COMM "cause_comm"
+#define LABEL_CORE "core" /* of type=host: a CPU's number */
 /* Begins the key of each label that a program has set itself. */
 #define LABEL_OWN_PREFIX "label."
 

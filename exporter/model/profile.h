@@ -60,7 +60,6 @@ struct profile_watcher {
 	int64_t step_ns;
 	void (*on_window)(void *context, const struct profile *profile, struct span span);
 	void *context;
-	void (*on_begin)(void *context);
 };
 
 struct profile_amount {

@@ -12,6 +12,13 @@ struct stack *stack_new(struct frame *const *frames, uint32_t n_frames)
 	return stack;
 }
 
+struct stack *stack_new_marker(const char *name)
+{
+	struct frame *marker = frame_new_marker(name);
+
+	return stack_new(&marker, 1);
+}
+
 struct stack *stack_ref(struct stack *stack)
 {
 	return g_atomic_rc_box_acquire(stack);

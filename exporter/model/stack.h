@@ -11,6 +11,8 @@ struct stack {
 
 /* Takes over the caller's references to the frames. */
 struct stack *stack_new(struct frame *const *frames, uint32_t n_frames);
+/* Of one frame, which is a marker. */
+struct stack *stack_new_marker(const char *name);
 struct stack *stack_ref(struct stack *stack);
 void stack_unref(struct stack *stack);
 guint stack_hash(gconstpointer stack);

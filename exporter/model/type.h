@@ -13,7 +13,7 @@ enum profile_unit {
 	UNIT_BYTES,
 };
 
-#define PROFILE_TYPE_MAX_PARTS 2
+#define PROFILE_TYPE_MAX_PARTS 4
 
 struct profile_type {
 	const char *name; /* as in type= */

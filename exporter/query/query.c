@@ -65,10 +65,16 @@ static GArray *kept_spans(const struct query *query)
 	return spans;
 }
 
-static int fail_outside(const struct query *query, const char *what)
+struct span query_extent(const struct query *query)
 {
 	g_autoptr(GArray) kept = kept_spans(query);
-	struct span extent = spans_extent(kept);
+
+	return spans_extent(kept);
+}
+
+int query_fail_outside(const struct query *query, const char *what)
+{
+	struct span extent = query_extent(query);
 
 	if (span_empty(extent))
 		return error_set(query->err, -ENOENT, "%s: the history is empty", what);
@@ -90,11 +96,11 @@ static int fail_uncovered(const struct query *query, const struct profile *profi
 			g_strdup_printf("nothing is kept between %s and %s", from, to);
 
 	if (query->request->id || is_recorded(query, type))
-		return fail_outside(query, what);
+		return query_fail_outside(query, what);
 	if (type->is_hardware || profile->saw_other_types ||
 	    (query->sources->recorder && span_empty(history_extent(query->sources->history))))
 		return fail_type(query);
-	return fail_outside(query, what);
+	return query_fail_outside(query, what);
 }
 
 static bool reaches_present(const struct query *query, struct span span)
@@ -208,7 +214,7 @@ static int merge_stall(const struct query *query, struct profile_answer *answer)
 
 	if (r == 0 && stall_profile_fill(answer, request, list->events))
 		return 0;
-	return r ?: fail_outside(query, "no wait with this id is kept");
+	return r ?: query_fail_outside(query, "no wait with this id is kept");
 }
 
 static int merge_instructions(const struct query *query, struct profile_answer *answer)
@@ -338,35 +344,47 @@ int query_profile(const struct query_sources *sources, const struct profile_requ
 	return take_share(&query, SHARE_LARGE) ?: merge_within_limits(&query, ret);
 }
 
-int query_watched(const struct query_sources *sources, const struct profile_request *request,
-		  struct profile_options options, struct profile_watcher watcher,
-		  struct profile **ret, struct error *err)
+int query_run(const struct query_sources *sources, const struct profile_request *request,
+	      int (*run)(const struct query *query, void *context), void *context,
+	      struct error *err)
 {
 	AUTO_QUERY struct query query = { .sources = sources, .request = request, .err = err };
 
 	error_set(err, 0, "the request was given up");
-	options.may_hold = share_may_hold;
-	options.context = sources->share;
 
-	int r = fetch_present(&query);
+	int r = fetch_present(&query) ?: take_share(&query, SHARE_SMALL) ?: run(&query, context);
 
-	for (enum share_size size = SHARE_SMALL; r == 0; size = SHARE_LARGE) {
-		r = take_share(&query, size);
-		if (r < 0)
-			break;
+	if (!has_outgrown_share(&query))
+		return r;
+	return take_share(&query, SHARE_LARGE) ?: run(&query, context);
+}
 
-		AUTO(profile_free) struct profile *profile = profile_new(&options);
+struct profile *query_profile_new(const struct query *query, const struct selection *selection,
+				  enum detail detail, const char *const *group_by)
+{
+	return profile_new(&(struct profile_options){
+		.selection = selection,
+		.detail = detail,
+		.group_by = group_by,
+		.max_samples = query->request->max_samples,
+		.may_hold = share_may_hold,
+		.context = query->sources->share,
+	});
+}
 
-		profile->watcher = watcher;
-		watcher.on_begin(watcher.context);
-		r = read_span(&query, (struct history_read){ .span = request->span, .profile = profile }) ?:
-			    function_filter_check(request->selection.function, err);
-		if (r == 0 && !has_outgrown_share(&query)) {
-			*ret = g_steal_pointer(&profile);
-			break;
-		}
-	}
-	return r;
+int query_merge(const struct query *query, struct span span, struct profile *profile)
+{
+	int r = read_span(query, (struct history_read){ .span = span, .profile = profile });
+
+	/* Such a profile can only be freed, and query_run() will begin again. */
+	if (r == 0 && has_outgrown_share(query))
+		return -ENOMEM;
+	return r ?: function_filter_check(profile->options.selection->function, query->err);
+}
+
+int query_list(const struct query *query, struct event_list *list)
+{
+	return read_span(query, (struct history_read){ .span = list->span, .events = list });
 }
 
 int query_stalls(const struct query_sources *sources, const struct profile_request *request,
@@ -396,7 +414,7 @@ int query_stalls(const struct query_sources *sources, const struct profile_reque
 	if (!kept->len && !is_recorded(&query, &request->selection.type))
 		return fail_type(&query);
 	if (!list->covered->len)
-		return fail_outside(&query, "nothing is kept for that range");
+		return query_fail_outside(&query, "nothing is kept for that range");
 
 	r = read_span(&query, (struct history_read){ .span = request->span, .events = list }) ?:
 		    function_filter_check(request->selection.function, err);

@@ -36,10 +36,22 @@ int query_profile(const struct query_sources *sources, const struct profile_requ
 int query_stalls(const struct query_sources *sources, const struct profile_request *request,
 		 struct event_list **ret, struct error *err);
 
-/*
- * Merges whatever is kept of the request's range, which may be nothing, and calls `watcher` after
- * each window. The merge can start over, and calls the watcher's `on_begin` each time.
- */
-int query_watched(const struct query_sources *sources, const struct profile_request *request,
-		  struct profile_options options, struct profile_watcher watcher,
-		  struct profile **ret, struct error *err);
+/* For an answer that takes several reads. They all see the same window in progress. */
+struct query;
+
+/* Calls `run`, and once more if it has outgrown its share of memory. Returns what that does. */
+int query_run(const struct query_sources *sources, const struct profile_request *request,
+	      int (*run)(const struct query *query, void *context), void *context,
+	      struct error *err);
+
+/* An empty profile that counts against the query's share. */
+struct profile *query_profile_new(const struct query *query, const struct selection *selection,
+				  enum detail detail, const char *const *group_by);
+/* These two read whatever is kept, which may be nothing. */
+int query_merge(const struct query *query, struct span span, struct profile *profile);
+int query_list(const struct query *query, struct event_list *list);
+
+/* From the start of the oldest window to the end of the one in progress. */
+struct span query_extent(const struct query *query);
+/* Fails with -ENOENT, and says what is kept. */
+int query_fail_outside(const struct query *query, const char *what);

@@ -26,7 +26,7 @@ enum parameter {
 	P_VIEW,
 	P_GROUP_BY,
 	P_FORMAT,
-	/* A list of stalls takes only those from here on */
+	/* The range, and the filters on what is no label */
 	P_FROM,
 	P_TO,
 	P_CPU,
@@ -59,6 +59,13 @@ static const char *const parameter_names[P_COUNT] = {
 #define RANGE (BIT(P_FROM) | BIT(P_TO))
 #define BASE (BIT(P_BASE_FROM) | BIT(P_BASE_TO))
 #define TIMES (BIT(P_SECONDS) | BIT(P_ID) | BIT(P_AT) | RANGE)
+#define FILTERS (BIT(P_CPU) | BIT(P_BUILD_ID) | BIT(P_FUNCTION))
+
+static const uint32_t allowed[] = {
+	[REQUEST_PROFILE] = ~BIT(P_LIMIT),
+	[REQUEST_STALLS] = RANGE | FILTERS | BIT(P_LIMIT),
+	[REQUEST_EXPLAIN] = RANGE | BASE | FILTERS | BIT(P_FORMAT),
+};
 
 struct profile_request *profile_request_new(enum request_kind kind, int64_t now_ns)
 {
@@ -128,7 +135,9 @@ static int read_filter(struct profile_request *request, const struct filter *fil
 
 	if (!test.wanted)
 		return -EINVAL;
-	selection_add_filter(&request->selection, test);
+	/* An explanation treats idle waits in its own way. */
+	if (request->kind != REQUEST_EXPLAIN || !g_str_equal(filter->key, LABEL_IDLE))
+		selection_add_filter(&request->selection, test);
 	return 0;
 }
 
@@ -206,11 +215,11 @@ static int read_value(struct profile_request *request, enum parameter parameter,
 
 static int find_parameter(enum request_kind kind, const char *name, struct error *err)
 {
-	int first = kind == REQUEST_STALLS ? P_FROM : 0;
-	int end = kind == REQUEST_STALLS ? P_COUNT : P_LIMIT;
 	g_autoptr(GString) names = g_string_new(NULL);
 
-	for (int parameter = first; parameter < end; parameter++) {
+	for (int parameter = 0; parameter < P_COUNT; parameter++) {
+		if (!(allowed[kind] & BIT(parameter)))
+			continue;
 		if (g_str_equal(name, parameter_names[parameter]))
 			return parameter;
 		g_string_append_printf(names, "%s%s", names->len ? ", " : "",
@@ -284,10 +293,12 @@ static int finish_time(struct profile_request *request, struct error *err)
 	if (others && times != RANGE)
 		return error_set(err, -EINVAL, "%s= and %s= both choose the time: give one of them",
 				 first_name(times), first_name(others));
-	if (times == BIT(P_TO) && request->kind == REQUEST_PROFILE)
+	if (times == BIT(P_TO) && request->kind != REQUEST_STALLS)
 		return error_set(err, -EINVAL, "to= needs from=");
 	if (request->hz && !request->live_ns)
 		return error_set(err, -EINVAL, "hz= needs seconds=: the past has been sampled");
+	if (base && !times && request->kind == REQUEST_EXPLAIN)
+		return error_set(err, -EINVAL, "%s= needs from=", first_name(base));
 	if (base && base != BASE)
 		return error_set(err, -EINVAL, "%s= needs %s=", first_name(base),
 				 first_name(BASE & ~base));
@@ -401,8 +412,7 @@ int profile_request_finish(struct profile_request *request, struct error *err)
 {
 	int r = finish_time(request, err) ?: finish_on_request(request, err);
 
-	request->has_filter = request->selection.n_filters ||
-			      request->given & (BIT(P_CPU) | BIT(P_BUILD_ID) | BIT(P_FUNCTION));
+	request->has_filter = request->selection.n_filters || request->given & FILTERS;
 	if (r == 0 && request->id)
 		r = finish_id(request, err);
 	return r ?: finish_view(request, err);

@@ -1,4 +1,4 @@
-/* The parameters of /profile, /api/v1/stalls and `cpulens query`. */
+/* The parameters of /profile, /api/v1/stalls and /api/v1/explain, and of their commands. */
 #pragma once
 
 #include "exporter/base/clock.h"
@@ -10,7 +10,8 @@
 
 enum request_kind {
 	REQUEST_PROFILE,
-	REQUEST_STALLS
+	REQUEST_STALLS,
+	REQUEST_EXPLAIN,
 };
 
 struct profile_request {

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "exporter/formats/alert_list.h"
+#include "exporter/formats/findings.h"
 #include "exporter/formats/pull.h"
 #include "exporter/formats/stall_list.h"
 #include "exporter/sinks/store/history.h"
@@ -62,6 +63,23 @@ static int reply_stalls(struct exchange *exchange)
 	return r;
 }
 
+static int reply_explanation(struct exchange *exchange)
+{
+	AUTO(explanation_free) struct explanation *explanation = NULL;
+	const char *url = exchange->limiter->external_url;
+	bool is_text;
+	int r = findings_choose_format(exchange->request, false, &is_text, &exchange->err) ?:
+			explain(&exchange->sources, exchange->request, &explanation,
+				&exchange->err);
+
+	if (r == 0 && is_text)
+		http_reply(exchange->http, "text/plain; charset=utf-8",
+			   findings_text(explanation, url));
+	else if (r == 0)
+		http_reply(exchange->http, "application/json", findings_json(explanation, url));
+	return r;
+}
+
 static int choose_format(struct exchange *exchange)
 {
 	return profile_format_choose(exchange->request, &exchange->format, &exchange->err);
@@ -97,6 +115,12 @@ static void get_stalls(void *limiter, struct http_request *http)
 		       (struct exchange_steps){ REQUEST_STALLS, NULL, reply_stalls });
 }
 
+static void get_explanation(void *limiter, struct http_request *http)
+{
+	exchange_serve(limiter, http,
+		       (struct exchange_steps){ REQUEST_EXPLAIN, NULL, reply_explanation });
+}
+
 static void get_alerts(void *context, struct http_request *http)
 {
 	const struct query_limiter *limiter = context;
@@ -123,6 +147,9 @@ const struct route profile_route_table[] = {
 	{ .path = "/profile",
 	  .help = "The last minute's profile, for pprof; add ?format=top to read it here",
 	  .get = get_profile },
+	{ .path = "/api/v1/explain",
+	  .help = "What last changed, what it cost, and which code did it; add ?format=text to read it here",
+	  .get = get_explanation },
 	{ .path = "/debug/pprof/profile", .get = get_go_profile },
 	{ .path = "/api/v1/stalls", .help = "The longest waits, as JSON", .get = get_stalls },
 	{ .path = "/api/v1/alerts",

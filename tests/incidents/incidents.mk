@@ -3,13 +3,19 @@ INCIDENT_PROGRAMS := $(addprefix $(WORKLOADS)/incidents/,prices catalog idlers l
 INCIDENT_PROGRAMS += $(WORKLOADS)/incidents/dispatch
 TEST_PROGRAMS += $(INCIDENT_PROGRAMS)
 
-.PHONY: incidents incidents-host
+.PHONY: incidents explanations incidents-host
 
 incidents: ## plant each incident INCIDENT_ROUNDS (20) times on a busy host, and print what was found
 	@packaging/install-dependencies.sh build test
 	@$(SUBMAKE) -s all $(INCIDENT_PROGRAMS)
 	CPULENS_BUILD=$(BUILD) INCIDENT_ROUNDS=$(INCIDENT_ROUNDS) $(PYTHON) -B -m pytest \
 		-c tests/pytest.ini -s --tb=short $(or $(TESTS),tests/incidents)
+
+explanations: ## plant them one at a time, in EXPLAIN_ROUNDS (2) rounds, and print how each is explained
+	@packaging/install-dependencies.sh build test
+	@$(SUBMAKE) -s all $(INCIDENT_PROGRAMS)
+	CPULENS_BUILD=$(BUILD) INCIDENT_ROUNDS=$(or $(EXPLAIN_ROUNDS),2) $(PYTHON) -B -m pytest \
+		-c tests/pytest.ini -s --tb=short -o python_functions='bench_*' tests/incidents/bench_explain.py
 
 incidents-host: ## the same host, left running with its daemon until Ctrl-C
 	@packaging/install-dependencies.sh build test

@@ -33,7 +33,7 @@ const struct profile_type wall_type = {
 	.parts = { "cpu", "offcpu" },
 };
 
-static const struct profile_type blame_type = {
+const struct profile_type blame_type = {
 	.name = "blame",
 	.unit = UNIT_NANOSECONDS,
 };
@@ -186,6 +186,7 @@ static void start_tracer(struct offcpu *offcpu, struct source_context *context)
 		},
 		offcpu->rules, g_intern_string(blame_type.name), offcpu->blame_counter);
 	source_add_type(context, &blame_type);
+	source_add_type(context, &wakeups_type);
 	stacks_set_note_reader(offcpu->stacks, offcpu->type_id,
 			       (struct note_reader){ take_note, offcpu });
 }
@@ -269,6 +270,10 @@ static void offcpu_digest(void *state, const struct digest *digest)
 {
 	struct offcpu *offcpu = state;
 
+	if (g_str_equal(digest->type, wakeups_type.name)) {
+		stall_detector_list_wakeups(offcpu->detector, digest->result->samples);
+		return;
+	}
 	if (g_str_equal(digest->type, blame_type.name)) {
 		tracer_take_blame(offcpu->tracer, digest->result->samples);
 		coroutine_waits_take_blame(offcpu->coroutines, digest->result->samples);
@@ -341,7 +346,7 @@ static const struct collector offcpu_collector = {
 
 const struct source offcpu_source = {
 	.types = (const struct profile_type *const[]){ &offcpu_type, &lock_type, &wall_type,
-						       &blame_type, NULL },
+						       &blame_type, &wakeups_type, NULL },
 	.collector = &offcpu_collector,
 	.open = offcpu_open,
 	.set_frequency = offcpu_set_frequency,

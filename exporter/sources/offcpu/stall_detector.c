@@ -5,6 +5,7 @@
 #include "exporter/sources/offcpu/verdicts/behaviour.h"
 #include "exporter/sources/offcpu/verdicts/pause.h"
 #include "exporter/sources/offcpu/verdicts/turn_profile.h"
+#include "exporter/sources/offcpu/wakeups.h"
 
 /* A wait under STALL_MIN_NS counts if waits like it took much time, as between busy threads. */
 #define FREQUENT_SHARE 0.02
@@ -16,7 +17,8 @@ struct stall_detector {
 	struct detector_probes probes;
 	struct behaviour *behaviour;
 	struct stack *unsampled;
-	GHashTable *site_times; /* the nanoseconds at each site, in this slice */
+	GHashTable *site_times;	 /* the nanoseconds at each site, in this slice */
+	struct wakeups *wakeups; /* likewise */
 };
 
 /* One of the slice's counts, on its way to a verdict. */
@@ -40,7 +42,8 @@ struct stall_detector *stall_detector_new(struct rules *rules, struct correction
 					     probes,
 					     behaviour_new(),
 					     unsampled_stack_new(),
-					     g_hash_table_new(NULL, NULL) };
+					     g_hash_table_new(NULL, NULL),
+					     wakeups_new() };
 	return detector;
 }
 
@@ -51,6 +54,7 @@ void stall_detector_free(struct stall_detector *detector)
 	behaviour_free(detector->behaviour);
 	stack_unref(detector->unsampled);
 	g_hash_table_unref(detector->site_times);
+	wakeups_free(detector->wakeups);
 	g_free(detector);
 }
 
@@ -321,6 +325,9 @@ static void finish(struct stall_detector *detector, const struct digest *digest,
 		if (digest->is_final)
 			publish(detector, digest->cut, wait);
 	}
+	if (wait->verdict.is_idle && wait->raw->count.woken)
+		wakeups_add(detector->wakeups, wait->place.program, wait->raw->labels,
+			    wait->raw->count.woken);
 	add_sample(detector, digest, wait);
 	if (!is_stall(detector, digest->cut, wait))
 		return;
@@ -339,6 +346,7 @@ void stall_detector_digest(struct stall_detector *detector, const struct digest 
 	g_autoptr(GPtrArray) pauses = g_ptr_array_new();
 	guint n_waits = 0;
 
+	wakeups_clear(detector->wakeups);
 	behaviour_advance(detector->behaviour, digest->cut->monotonic_ns);
 	for (guint i = 0; i < digest->inputs->len; i++) {
 		const struct digest_input *input =
@@ -370,4 +378,9 @@ void stall_detector_digest(struct stall_detector *detector, const struct digest 
 		add_pause(detector, digest, pauses->pdata[i]);
 	tracer_end(detector->tracer);
 	g_hash_table_remove_all(detector->site_times);
+}
+
+void stall_detector_list_wakeups(const struct stall_detector *detector, GArray *ret)
+{
+	wakeups_list(detector->wakeups, ret);
 }

@@ -27,3 +27,6 @@ DEFINE_AUTO(struct stall_detector, stall_detector_free)
 
 /* As a source's `digest`. */
 void stall_detector_digest(struct stall_detector *detector, const struct digest *digest);
+
+/* Appends the samples of type=wakeups for the slice that it has last digested. */
+void stall_detector_list_wakeups(const struct stall_detector *detector, GArray *ret);

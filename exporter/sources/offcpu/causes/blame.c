@@ -59,19 +59,14 @@ struct culprit {
 	struct stack *stack;   /* NULL if there is none */
 };
 
-static struct stack *marker_stack(const char *name)
-{
-	struct frame *marker = frame_new_marker(name);
-
-	return stack_new(&marker, 1);
-}
-
 struct blame *blame_new(const char *type)
 {
 	struct blame *blame = g_new(struct blame, 1);
 
-	*blame = (struct blame){ type, g_rand_new_with_seed(1), marker_stack(FRAME_UNKNOWN_CAUSE),
-				 marker_stack(FRAME_REMOTE_CAUSE), g_hash_table_new(NULL, NULL) };
+	*blame = (struct blame){ type, g_rand_new_with_seed(1),
+				 stack_new_marker(FRAME_UNKNOWN_CAUSE),
+				 stack_new_marker(FRAME_REMOTE_CAUSE),
+				 g_hash_table_new(NULL, NULL) };
 	return blame;
 }
 

@@ -252,7 +252,7 @@ static bool is_library(const struct rules *rules, const struct stack *stack,
 	for (guint i = 0; i < rules->libraries->len; i++) {
 		const struct matcher *matcher = &g_array_index(rules->libraries, struct matcher, i);
 
-		if (matcher->calls_from && !(g_str_equal(frame->kind, FRAME_KIND_NATIVE) &&
+		if (matcher->calls_from && !(g_str_equal(frame->kind, FRAME_KIND_NATIVE) && stack &&
 					     has_kind(stack, matcher->calls_from)))
 			continue;
 		if (matches(matcher, frame, line, NULL))
@@ -265,6 +265,18 @@ static bool is_library(const struct rules *rules, const struct stack *stack,
 static bool has_symbol(const struct frame_line *line)
 {
 	return !strstr(line->function, "+0x");
+}
+
+enum ownership rules_ownership(const struct rules *rules, const struct frame *frame,
+			       const struct frame_line *line)
+{
+	bool is_native = g_str_equal(frame->kind, FRAME_KIND_NATIVE);
+
+	if (!is_user_code(frame) || !has_symbol(line))
+		return OWNED_BY_NOBODY;
+	if (is_library(rules, NULL, frame, line))
+		return is_native ? OWNED_BY_NOBODY : OWNED_BY_RUNTIME;
+	return is_native ? OWNED_NATIVE : OWNED_INTERPRETED;
 }
 
 static const char *find_own_function(const struct rules *rules, const struct stack *stack)

@@ -29,6 +29,17 @@ struct stack_meaning {
 /* Results are cached by stack. `function` is valid until the next call. */
 struct stack_meaning rules_match(struct rules *rules, struct stack *stack);
 
+/* How far a function is the program's own. One that is more so makes a better name for a cause. */
+enum ownership {
+	OWNED_BY_NOBODY,  /* a native library's, the kernel's, or it has no symbol */
+	OWNED_BY_RUNTIME, /* in a language's standard library */
+	OWNED_NATIVE,
+	OWNED_INTERPRETED,
+};
+
+enum ownership rules_ownership(const struct rules *rules, const struct frame *frame,
+			       const struct frame_line *line);
+
 /* Rules say nothing of a thread that wants a CPU, a page or a disk, whatever it was doing. */
 static inline bool rules_apply(enum wait_reason reason)
 {

@@ -2,9 +2,7 @@
 
 struct stack *unsampled_stack_new(void)
 {
-	struct frame *marker = frame_new_marker(FRAME_UNSAMPLED);
-
-	return stack_new(&marker, 1);
+	return stack_new_marker(FRAME_UNSAMPLED);
 }
 
 /* Counted from the root. NULL beyond the leaf. */
