@@ -142,7 +142,8 @@ __noinline int vma_code(__u64 vma_address, struct unwind_code *ret)
 	struct inode *inode = vma_loaded_file(vma, flags);
 
 	*ret = (struct unwind_code){ .start = BPF_CORE_READ(vma, vm_start),
-				     .end = BPF_CORE_READ(vma, vm_end) };
+				     .end = BPF_CORE_READ(vma, vm_end),
+				     .is_shared = !!(flags & VM_MAYSHARE) };
 	if (inode) {
 		ret->key = file_key(inode);
 		ret->offset = BPF_CORE_READ(vma, vm_pgoff) << settings.page_shift;

@@ -73,7 +73,8 @@ struct unwind_code {
 	__u64 key;    /* of the file, or 0 if there is none */
 
 	/* For anonymous memory that has taken the place of a file's code: see remapped.bpf.h. */
-	__u64 landmark;
+	__u32 landmark;
+	__u32 is_shared; /* as is the code of a compiler that writes it through a second mapping */
 	__u64 file_start, file_end; /* of a mapping that still is the file's, or 0 */
 };
 
@@ -94,6 +95,7 @@ struct unwind_scan {
 	__s32 saved_at[UNWIND_SLOTS];
 	bool has_record;      /* the frame pointer points to a plausible frame record */
 	bool sp_is_uncertain; /* it was derived from a frame record */
+	bool is_needed;	      /* even at a return address */
 	bool has_called;
 
 	/* The current x86-64 instruction. */
@@ -123,6 +125,7 @@ struct unwind_walk {
 	struct unwind_rule rule;
 	__u64 file_key; /* of the last file whose table was looked up */
 	__u32 file_id;
+	bool file_lacks_rules;
 	__u32 found, last; /* the bounds of the binary search of row blocks */
 	__u64 cfa, word;
 	__u64 recovered[UNWIND_SLOTS];
@@ -300,6 +303,7 @@ UNWIND_INLINE bool unwind_find_file(struct unwind_walk *walk, void *env)
 		return false;
 	walk->file_key = walk->code.key;
 	walk->file_id = first->header.file_id;
+	walk->file_lacks_rules = !first->header.n_row_blocks;
 	return true;
 }
 
@@ -332,16 +336,21 @@ UNWIND_INLINE bool unwind_find_rule_cached(struct unwind_walk *walk, void *env, 
  * frames. So the code is scanned first, with two exceptions: a chain of frames that a JIT compiler
  * has linked, and a return address in a file, whose code was analysed more thoroughly when its
  * table was built.
+ *
+ * Neither holds for .NET, whose small methods keep no frame pointer. Its code is in shared memory,
+ * or in a file that could not be analysed. No callee there pops its arguments.
  */
 UNWIND_INLINE void unwind_scan_for_rule(struct unwind_walk *walk, void *env)
 {
 	struct unwind_scan *scan = &walk->scan;
 
 	scan->has_record = unwind_read_record(walk, env);
-	scan->sp_is_uncertain = !walk->interrupted && walk->by_record;
+	scan->is_needed = walk->code.key ? walk->file_lacks_rules : walk->code.is_shared;
+	UNWIND_BARRIER();
+	scan->sp_is_uncertain = !walk->interrupted && walk->by_record && !scan->is_needed;
 	UNWIND_BARRIER();
 	if (walk->knowledge[UNWIND_SP] != UNWIND_HAS_VALUE ||
-	    (walk->code.key && !walk->interrupted) ||
+	    (walk->code.key && !walk->interrupted && !scan->is_needed) ||
 	    (scan->sp_is_uncertain && scan->has_record &&
 	     walk->word - walk->code.start < walk->code.end - walk->code.start))
 		return;

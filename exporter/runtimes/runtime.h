@@ -110,6 +110,9 @@ struct runtime {
 	/* In a worker: if this runtime wrote the JIT symbol, splits it in place into `ret`. */
 	bool (*parse_symbol)(char *symbol, struct frame_line *ret);
 
+	/* Its files whose code has no ELF symbols: see code_file.h. The last is empty. */
+	const struct code_file *code_files;
+
 	/* Which of its frames mean a lock or an idle thread, and which are not the program's own.
 	 */
 	const struct wait_knowledge *waits;
@@ -118,6 +121,7 @@ struct runtime {
 
 	/* For `cpulens doctor`. The lists end with NULL. */
 	const char *const *programs;	     /* the names of its executable */
+	const char *library;		     /* or the name of a library that it maps */
 	const char *const *option_variables; /* environment variables that hold more options */
 	/* Whether symbolize_jit_code() would have names for the process with that directory. */
 	bool (*has_jit_names)(int process_fd);

@@ -16,6 +16,16 @@ static bool is_target(const struct collector_host *host, int process_fd)
 	return g_strv_length(found) > 1 && collector_cgroup_scope(host, found[1]) == CGROUP_TARGET;
 }
 
+static const struct runtime *runtime_by_library(int process_fd)
+{
+	g_autoptr(GString) maps = procfs_read(process_fd, "maps");
+
+	for (const struct runtime *const *runtime = runtimes; *runtime; runtime++)
+		if ((*runtime)->library && strstr(maps->str, (*runtime)->library))
+			return *runtime;
+	return NULL;
+}
+
 static const struct runtime *runtime_of(int process_fd)
 {
 	char path[PATH_MAX] = "";
@@ -29,7 +39,7 @@ static const struct runtime *runtime_of(int process_fd)
 	for (const struct runtime *const *runtime = runtimes; *runtime; runtime++)
 		if ((*runtime)->programs && g_strv_contains((*runtime)->programs, program))
 			return *runtime;
-	return NULL;
+	return runtime_by_library(process_fd);
 }
 
 static GStrv read_options(int process_fd, const char *const *variables)

@@ -45,7 +45,8 @@ struct wait_rule {
 	const char *caller; /* optional: the calling frame's function, or the name of its mapping */
 	/* Optional: the stack must have a frame of this kind, which earlier rules depend on. */
 	const char *needs_kind;
-	bool is_innermost; /* and only the innermost frame of that kind can match */
+	bool is_innermost;	/* and only the innermost frame of that kind can match */
+	const char *lacks_kind; /* optional: the stack must have no frame of this kind */
 };
 
 /* Frames that are not the program's own, which a list of stalls skips to find its `function`. */

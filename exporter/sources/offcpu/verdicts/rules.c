@@ -202,6 +202,8 @@ static bool matches_stack(const struct matcher *matcher, const struct stack *sta
 {
 	if (matcher->rule.needs_kind && !has_kind(stack, matcher->rule.needs_kind))
 		return false;
+	if (matcher->rule.lacks_kind && has_kind(stack, matcher->rule.lacks_kind))
+		return false;
 	for (uint32_t i = first; i < stack->n_frames; i++) {
 		const struct frame *frame = stack->frames[i];
 		const struct frame *caller = i + 1 < stack->n_frames ? stack->frames[i + 1] : NULL;
