@@ -91,6 +91,10 @@ def bench_history(cgroup, watch, start_daemon, tmp_path):
         ("ms for a day against another", median_ms(daemon, **days), 2000),
         ("times as long with ten times the history", long_ms / short_ms, 1.25),
     ]
+    short = {"from_": start, "to": start + 20, "base_from": start - 600, "base_to": start}
+    for name, ranges in (("20 s", short), ("a day", days)):
+        ratio = median_ms(daemon, "/api/v1/explain", **ranges) / median_ms(daemon, **ranges)
+        figures.append((f"times as long to explain {name} as to compare its CPU time", ratio, 3))
     for path in ("/profile", "/api/v1/timeline"):
         print(f"{median_ms(daemon, path, from_=T0, to=T0 + DAY):8.2f} ms for a day of {path}")
     daemon.stop()

@@ -6,7 +6,7 @@ FUZZED := $(wildcard tests/fuzz/*.c exporter/unwind/*.c exporter/cgroups/*.c exp
 	exporter/base/elf_file.c exporter/base/instant.c exporter/base/units.c collectors/cgroup.c collectors/cpu.c \
 	$(addprefix exporter/config/,arguments.c flags.c json.c layer.c) exporter/daemon/refine.c \
 	exporter/model/function_filter.c exporter/model/id.c exporter/stacks/program_labels.c \
-	exporter/query/filter.c exporter/query/request.c \
+	exporter/query/filter.c exporter/query/request.c exporter/sources/host/host_times.c \
 	$(addprefix exporter/sources/pmu/,events.c topology.c) exporter/sources/offcpu/verdicts/rules.c \
 	$(addprefix exporter/web/,accept.c browser.c document.c hosts.c listen.c network.c \
 		passwords.c settings.c tls.c tls_priority.c) \

@@ -9,6 +9,7 @@
 #include "exporter/cgroups/scope.h"
 #include "exporter/daemon/setup.h"
 #include "exporter/metrics/snapshot.h"
+#include "exporter/sources/host/host_times.h"
 #include "exporter/sources/pmu/topology.h"
 #include "exporter/symbolize/kallsyms.h"
 #include "exporter/symbolize/loaded_code.h"
@@ -21,6 +22,16 @@ static void write_next(const char *name, char **rest)
 	const char *content = strsep(rest, "\f") ?: "";
 
 	scratch_write(name, content, strlen(content));
+}
+
+FUZZ(host_times)
+{
+	g_autoptr(GArray) readings = g_array_new(false, false, sizeof(struct host_reading));
+
+	host_times_parse_stat(input.text, 10000000, readings);
+	host_times_parse_pressure(input.text, HOST_IO_PRESSURE, readings);
+	for (guint i = 0; i < readings->len; i++)
+		g_assert_cmpuint(g_array_index(readings, struct host_reading, i).core, <, HOST_MAX_CORES);
 }
 
 /* An @ stands for the directory that --path.cgroupfs names. */

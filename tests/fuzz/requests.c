@@ -46,6 +46,7 @@ FUZZ(parameters)
 {
 	check_request(REQUEST_PROFILE, input.text);
 	check_request(REQUEST_STALLS, input.text);
+	check_request(REQUEST_EXPLAIN, input.text);
 }
 
 /* A time reads back as it is shown, which is to the millisecond. */
