@@ -1,4 +1,4 @@
-"""/api/v1/explain and `cpulens explain` on a real program. tests/unit/test_explain.c has the rules."""
+"""/api/v1/explain and `cpulens explain` on a real program. The unit tests have the rules."""
 
 import json
 import signal
@@ -111,16 +111,14 @@ def test_the_hosts_use_of_its_cpus_is_the_kernels(cgroup, watch):
     assert all(root.startswith("cpu") and leaf == "used" for root, leaf in profile.stacks)
 
 
-@pytest.mark.parametrize(
-    "parameters, status, message",
-    [
+def test_a_bad_request_is_refused(watch):
+    daemon = watch()
+    for parameters, status, message in (
         ({"type": "cpu"}, 400, 'unknown parameter "type"'),
         ({"format": "top"}, 400, "expected json or text"),
         ({"base_from": "now-2m", "base_to": "now-1m"}, 400, "base_from= needs from="),
         ({"from": "now-2h", "to": "now-1h"}, 404, "nothing is kept for that range"),
         ({"from": "now-1m", "base_from": "now-2h", "base_to": "now-1h"}, 404, "for that base"),
-    ],
-)
-def test_a_bad_request_is_refused(watch, parameters, status, message):
-    reply = watch().get("/api/v1/explain", **parameters)
-    assert reply.status == status and message in reply.text
+    ):
+        reply = daemon.get("/api/v1/explain", **parameters)
+        assert reply.status == status and message in reply.text

@@ -31,7 +31,8 @@ FUZZ(host_times)
 	host_times_parse_stat(input.text, 10000000, readings);
 	host_times_parse_pressure(input.text, HOST_IO_PRESSURE, readings);
 	for (guint i = 0; i < readings->len; i++)
-		g_assert_cmpuint(g_array_index(readings, struct host_reading, i).core, <, HOST_MAX_CORES);
+		g_assert_cmpuint(g_array_index(readings, struct host_reading, i).core, <,
+				 HOST_MAX_CORES);
 }
 
 /* An @ stands for the directory that --path.cgroupfs names. */
