@@ -12,9 +12,10 @@
 #include "bpf/runtimes/node_names.h"
 #include "bpf/unwind/x86_call.h"
 
-#define NODE_CALLEE 5 /* rdi, at a function's entry */
+/* Registers, by their DWARF numbers. */
+#define NODE_RCX 2
+#define NODE_CALLEE 5 /* at a function's entry */
 #define NODE_BYTECODE_OFFSET 9
-#define NODE_POPPED_RETURN 10 /* while a function drops extra arguments */
 #define NODE_BYTECODE 12
 
 #define NODE_MAX_BYTECODE_BYTES (1 << 24)
@@ -37,18 +38,61 @@ UNWIND_NOINLINE int node_is_return_address(const struct jit_walk *jit, __u64 wor
 	       x86_ends_in_call(node_word(jit, word - 8)) && node_type(jit, word) == NODE_NO_TYPE;
 }
 
+/*
+ * To drop its arguments, a function pops its return address, moves the stack pointer, and pushes
+ * the address again. Returns the register that has it meanwhile, or 0.
+ */
+UNWIND_NOINLINE int node_popped_return(const struct jit_walk *jit, __u64 pc)
+{
+	__u64 code = jit ? node_word(jit, pc) : 0;
+
+	/* lea N(%rsp,REGISTER,8), %rsp, with or without N */
+	if ((code & 0xbffffd) == 0x248d48)
+		code >>= 32 + (code >> 19 & 8);
+	/* push %rcx or one of %r8 to %r15, and ret */
+	if ((__u16)code == 0xc351)
+		return NODE_RCX;
+	return (code & 0xfff8ff) == 0xc35041 ? 8 + (code >> 8 & 7) : 0;
+}
+
+/*
+ * Returns how many words are below the return address. Just before and after code has a frame, the
+ * frame pointer is its caller's, and a copy of that lies below the address.
+ */
+UNWIND_INLINE __u64 node_words_to_return(struct node_state *state, const struct jit_walk *jit,
+					 __u64 sp)
+{
+	if (node_is_return_address(jit, node_word(jit, sp)) ||
+	    !node_read(jit, sp, state->top, sizeof(state->top)))
+		return 0;
+	for (int i = 0; i < NODE_TOP_WORDS; i++)
+		if (state->top[i] == state->fp)
+			return i + 1;
+	return 0;
+}
+
 /* For code that has no frame at this moment. Returns false if its return address is not found. */
-UNWIND_NOINLINE int node_set_frameless_rule(const struct node_state *state,
-					    const struct jit_walk *jit, struct unwind_walk *walk)
+UNWIND_NOINLINE int node_set_frameless_rule(struct node_state *state, const struct jit_walk *jit,
+					    struct unwind_walk *walk)
 {
 	if (!state || !jit || !walk)
 		return false;
 
-	__u64 sp = walk->registers[UNWIND_SP], top = node_word(jit, sp);
-	bool has_pushed_fp = top == state->fp;
+	__u64 sp = walk->registers[UNWIND_SP];
 
-	node_set_rule(walk, UNWIND_SP, has_pushed_fp ? 16 : 8);
-	return node_is_return_address(jit, has_pushed_fp ? node_word(jit, sp + 8) : top);
+	node_set_rule(walk, UNWIND_SP, 0);
+	walk->rule.base[UNWIND_SLOT_RA] = walk->interrupted ? node_popped_return(jit, walk->pc) : 0;
+	if (walk->rule.base[UNWIND_SLOT_RA]) {
+		walk->rule.place[UNWIND_SLOT_RA] = UNWIND_IN_REGISTER;
+		walk->rule.offset[UNWIND_SLOT_RA] = 0;
+		return true;
+	}
+	walk->rule.cfa_offset = 8 * (node_words_to_return(state, jit, sp) + 1);
+	UNWIND_BARRIER();
+
+	__u64 place = sp + walk->rule.cfa_offset - 8;
+
+	return place < state->fp && node_is_return_address(jit, node_word(jit, place));
 }
 
 /* Sets `pc`, `fp` and `frame`, in which what has not been pushed yet is 0. */
@@ -169,11 +213,7 @@ UNWIND_NOINLINE int node_unwind_optimised(struct node_state *state, const struct
 	    node_frame_owner(state, jit) == shared) {
 		node_set_rule(walk, UNWIND_FP, 16);
 	} else if (!node_set_frameless_rule(state, jit, walk)) {
-		if (!node_is_return_address(jit, walk->registers[NODE_POPPED_RETURN]))
-			return UNWIND_JIT_BROKEN;
-		walk->rule.cfa_offset = walk->rule.offset[UNWIND_SLOT_RA] = 0;
-		walk->rule.place[UNWIND_SLOT_RA] = UNWIND_IN_REGISTER;
-		walk->rule.base[UNWIND_SLOT_RA] = NODE_POPPED_RETURN;
+		return UNWIND_JIT_BROKEN;
 	}
 	return NODE_NEEDS_NAME;
 }

@@ -59,7 +59,7 @@ struct __attribute__((may_alias)) node_layout {
 	__u8 stream_is_code; /* before V8 11 one object is both */
 	__u8 code_data, code_kind, code_size;
 	__u8 regexp_kind, baseline_kind; /* optimised code has the kinds above that */
-	__u8 deopt_literals, deopt_id, deopt_shared, deopt_inlinings;
+	__u8 deopt_literals, deopt_id, deopt_shared, deopt_inlinings, deopt_exits;
 	__u8 wraps_shared;
 	__u8 position_flags; /* the low bits of each step in a table of positions */
 	__u8 wasm_frame;
@@ -133,13 +133,15 @@ enum node_tier {
 	NODE_OPTIMISED,
 };
 
+#define NODE_TOP_WORDS 20
 #define NODE_HINTS 4096
 #define NODE_PENDING_STRINGS 16
 
 struct node_state {
 	struct node_frame frame;
 	__u64 fp, pc;
-	bool leaf_is_frameless; /* and is a builtin, as the handler of a bytecode is */
+	__u64 top[NODE_TOP_WORDS]; /* of the stack */
+	bool leaf_is_frameless;	   /* and is a builtin, as the handler of a bytecode is */
 	struct node_function function;
 	__u32 tier;
 	__s32 offset; /* in the machine code or the bytecode */
@@ -154,7 +156,8 @@ struct node_state {
 	__u64 at, end, next_position, position;
 	__s64 next_offset;
 	__u32 bytecode_at, bytecode_found;
-	bool is_found;
+	__u64 safepoint, wanted_exit, exit_mask;
+	bool is_found, has_failed;
 
 	/* For naming a frame. */
 	__u64 outermost;

@@ -258,15 +258,17 @@ UNWIND_INLINE bool node_name_frame(struct node_state *state, struct jit_walk *ji
 	if (runtime_knows((void *)jit->env, walk->word))
 		return true;
 
-	bool is_over_budget = jit->n_steps >= NODE_WALK_STEPS;
-
-	if (is_over_budget)
+	/* A frame that lacks its position only this time must not stand for its offset. */
+	state->has_failed = jit->n_steps >= NODE_WALK_STEPS;
+	if (state->has_failed)
 		state->tier = NODE_UNPLACED;
+	if (state->tier == NODE_OPTIMISED)
+		node_leave_exit(state, jit);
 	if (state->tier == NODE_BASELINE)
 		node_leave_baseline(state, jit);
 	node_find_position(state, jit);
 	/* Return addresses recur. A sample's own instruction seldom does, but its position will. */
-	if (is_over_budget || walk->interrupted)
+	if (state->has_failed || walk->interrupted)
 		walk->word = node_frame_at(state, jit, NODE_BY_POSITION, state->position);
 	return runtime_knows((void *)jit->env, walk->word) ||
 	       node_send_record(state, jit, walk->word);

@@ -6,6 +6,7 @@
 #include "exporter/unwind/go_rules.h"
 #include "exporter/unwind/infer.h"
 #include "exporter/unwind/plt.h"
+#include "exporter/unwind/v8.h"
 
 #define LARGE_SECTION_BYTES (4 << 20)
 
@@ -43,6 +44,8 @@ static void add_gap(struct builder *builder, uint64_t end)
 		plt_add_rows(builder->rows, &builder->image->machine, gap);
 	else if (is_likely_padding(builder, gap))
 		rows_add_kind(builder->rows, gap.address, UNWIND_NO_RULE);
+	else if (v8_is_builtins(builder->image, gap))
+		rows_add_kind(builder->rows, gap.address, UNWIND_GENERATED);
 	else
 		inference_add_rows(builder->inference, gap);
 	builder->done = end;

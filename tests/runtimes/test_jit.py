@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
+from nodes import disguise
 from scenes import FAST, advice, start
 
 from harness.paths import WORKLOADS
@@ -20,11 +21,12 @@ ADDRESS = 0x10000000
 
 
 @pytest.mark.long
-def test_node_in_namespaces_of_its_own(cgroup, watch, contain, tmp_path):
-    daemon = watch(FAST)
+def test_an_unknown_node_in_namespaces_of_its_own(cgroup, watch, contain, tmp_path):
     (tmp_path / "tmp").mkdir()
     shutil.copy(HOT_JS, tmp_path / "tmp")
     pid = contain("env", "--chdir=/tmp", "node", *NODE_FLAGS, "hot.js", tmp=tmp_path / "tmp")
+    disguise(pid)
+    daemon = watch(FAST)
     assert (tmp_path / "tmp/perf-1.map").exists()
     assert advice(cgroup) == [f"working      Node.js process {pid}"]
 
@@ -35,22 +37,24 @@ def test_node_in_namespaces_of_its_own(cgroup, watch, contain, tmp_path):
     await_stack(daemon, "main", "doze", type="offcpu", reason="park")
     (tmp_path / "profile").write_bytes(daemon.get("/profile").ok().body)
     assert re.search(r"M=\d+ spin /tmp/hot\.js:4\b", pprof("-raw", tmp_path / "profile"))
+    assert daemon.log.count("V8 99.") == 1
 
 
 @pytest.mark.long
 def test_a_jitdump(cgroup, watch, tmp_path):
-    daemon = watch(FAST)
     flags = ("--perf-prof", "--interpreted-frames-native-stack", "--no-turbo-inlining")
-    start(cgroup, "node", *flags, HOT_JS, "flush", cwd=tmp_path)
+    disguise(start(cgroup, "node", *flags, HOT_JS, "flush", cwd=tmp_path).pid)
+    daemon = watch(FAST)
     profile = steady(daemon, 300, "spin")
     assert profile.share_under("spin") >= 0.95, profile
 
 
-def test_doctor_prints_the_flags(cgroup):
+def test_doctor_prints_the_flags_for_an_unknown_node(cgroup):
     node = start(cgroup, "node", HOT_JS).pid
+    disguise(node)
     (line,) = advice(cgroup)
     assert line.startswith("not working") and f"process {node}" in line
-    assert " ".join(NODE_FLAGS) in line
+    assert "V8 99." in line and " ".join(NODE_FLAGS) in line
 
 
 def entry(name, start=ADDRESS, size=0x100):

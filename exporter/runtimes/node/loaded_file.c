@@ -1,0 +1,112 @@
+#include "exporter/runtimes/node/loaded_file.h"
+
+#include <elf.h>
+#include <glib.h>
+#include <string.h>
+
+#define MAX_SEGMENTS 32
+#define MAX_DYNAMIC_ENTRIES 128
+#define MAX_CHAIN 64
+#define MAX_NAME_BYTES 128
+
+static void add_segment(struct loaded_file *file, uint64_t base, const Elf64_Phdr *segment)
+{
+	if (!segment->p_offset)
+		file->bias = base - segment->p_vaddr;
+
+	uint64_t start = file->bias + segment->p_vaddr, end = start + segment->p_memsz;
+
+	if (segment->p_flags & PF_X)
+		file->code = (struct address_range){ file->code.start ?: start, end };
+	if (segment->p_memsz > segment->p_filesz)
+		file->zeroed = (struct address_range){ start + segment->p_filesz, end };
+}
+
+static void find_tables(struct loaded_file *file, uint64_t base, uint64_t dynamic)
+{
+	Elf64_Dyn entry;
+
+	for (size_t i = 0; i < MAX_DYNAMIC_ENTRIES; i++) {
+		if (!memory_read_all(file->memory, dynamic + i * sizeof(entry), &entry,
+				     sizeof(entry)) ||
+		    entry.d_tag == DT_NULL)
+			return;
+
+		/* glibc's loader relocates these addresses, and musl's does not. */
+		uint64_t address = entry.d_un.d_ptr + (entry.d_un.d_ptr < base ? file->bias : 0);
+
+		if (entry.d_tag == DT_GNU_HASH)
+			file->hashes = address;
+		else if (entry.d_tag == DT_SYMTAB)
+			file->symbols = address;
+		else if (entry.d_tag == DT_STRTAB)
+			file->names = address;
+	}
+}
+
+struct loaded_file loaded_file_at(const struct memory *memory, uint64_t base)
+{
+	struct loaded_file file = { .memory = memory };
+	uint64_t dynamic = 0;
+	Elf64_Ehdr header;
+	Elf64_Phdr segment;
+
+	if (!memory_read_all(memory, base, &header, sizeof(header)) ||
+	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+		return file;
+	for (size_t i = 0; i < MIN(header.e_phnum, MAX_SEGMENTS); i++) {
+		if (!memory_read_all(memory, base + header.e_phoff + i * sizeof(segment), &segment,
+				     sizeof(segment)))
+			break;
+		if (segment.p_type == PT_LOAD)
+			add_segment(&file, base, &segment);
+		else if (segment.p_type == PT_DYNAMIC)
+			dynamic = segment.p_vaddr;
+	}
+	if (dynamic)
+		find_tables(&file, base, file.bias + dynamic);
+	return file;
+}
+
+static uint64_t address_if_named(const struct loaded_file *file, uint64_t index, const char *name)
+{
+	size_t size_bytes = MIN(strlen(name) + 1, MAX_NAME_BYTES);
+	char found[MAX_NAME_BYTES];
+	Elf64_Sym symbol;
+
+	if (!memory_read_all(file->memory, file->symbols + index * sizeof(symbol), &symbol,
+			     sizeof(symbol)) ||
+	    !memory_read_all(file->memory, file->names + symbol.st_name, found, size_bytes))
+		return 0;
+	return symbol.st_shndx != SHN_UNDEF && memcmp(found, name, size_bytes) == 0 ?
+		       file->bias + symbol.st_value :
+		       0;
+}
+
+uint64_t loaded_file_symbol(const struct loaded_file *file, const char *name)
+{
+	struct {
+		uint32_t n_buckets, first_symbol, n_filter_words, filter_shift;
+	} table;
+	uint32_t hash = 5381;
+
+	if (!file->hashes || !memory_read_all(file->memory, file->hashes, &table, sizeof(table)) ||
+	    !table.n_buckets)
+		return 0;
+	for (const char *c = name; *c; c++)
+		hash = hash * 33 + (uint8_t)*c;
+
+	uint64_t buckets = file->hashes + sizeof(table) + 8ULL * table.n_filter_words;
+	uint64_t chains = buckets + 4ULL * table.n_buckets - 4ULL * table.first_symbol;
+	uint64_t first = memory_number(file->memory, buckets + 4ULL * (hash % table.n_buckets), 4);
+
+	/* A chain has its symbols' hashes, and the lowest bit marks its end. */
+	for (uint64_t index = first; first && index < first + MAX_CHAIN; index++) {
+		uint32_t entry = memory_number(file->memory, chains + 4 * index, 4);
+		uint64_t address = (entry ^ hash) <= 1 ? address_if_named(file, index, name) : 0;
+
+		if (address || entry & 1)
+			return address;
+	}
+	return 0;
+}

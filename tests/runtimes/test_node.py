@@ -1,0 +1,202 @@
+"""Node.js that was started with no flags for us. `make test-nodes` runs these on more versions."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections import Counter
+
+import pytest
+from nodes import CHECK_ITSELF, NODES, SCENES, TSC, calls_in, line_of, node_program
+from scenes import FAST, advice, start
+
+from harness.programs import QUIET
+from harness.sampling import afterwards, await_stack, holds, share_error, steady
+from harness.waiting import wait_for
+
+NESTED = {
+    "nested": "nested's calls",
+    "计算": "the outer call",
+    "größe": "the method's call",
+    "cart.total": "total's call",
+    "spin": "spin's loop",
+}
+TIERS = {
+    "interpreted": ("--no-opt", "--no-maglev", "--no-sparkplug"),
+    "baseline": ("--no-opt", "--no-maglev", "--always-sparkplug"),
+    "optimised": (),
+}
+
+pytestmark = pytest.mark.long
+only_once = pytest.mark.parametrize("node", NODES[:1], indirect=True)
+
+
+@pytest.fixture(params=NODES)
+def node(request):
+    return node_program(request.param)
+
+
+def assert_nearly_all(what, stacks, test, least=0.98):
+    total = sum(stacks.values())
+    wrong = Counter({stack: count for stack, count in stacks.items() if not test(stack)})
+    share = 1 - wrong.total() / total
+    print(f"{what}: {share:.1%} of {total}")
+    assert share >= least - share_error(least, total), "\n".join(map(str, wrong.most_common(3)))
+
+
+def next_calls(daemon, directory, samples, **params):
+    stacks = Counter()
+
+    def enough():
+        stacks.update(calls_in(daemon.get("/profile", seconds=0.7, **params).ok().body, directory))
+        return stacks.total() >= samples
+
+    wait_for(enough, f"{samples} samples", interval=0)
+    return stacks
+
+
+def is_at(stack, places):
+    """Whether the stack is whole, and its last JavaScript calls are at these comments."""
+    calls = [(call.function, call.file, call.line) for call in stack if call.is_javascript]
+    expected = [(name, str(SCENES), line) for name, line in places]
+    return stack[0].function == "_start" and calls[-len(expected) :] == expected
+
+
+def test_each_tier_has_its_functions_and_lines(cgroup, watch, node, tmp_path):
+    daemon = watch(FAST)
+    places = [(name, line_of(comment)) for name, comment in NESTED.items()]
+    dozing = [places[0], ("doze", line_of("doze's call"))]
+    for tier, flags in TIERS.items():
+        cgroup.kill()
+        pid = start(cgroup, node, *flags, SCENES, "nested").pid
+        await_stack(daemon, "_start", *NESTED, tid=pid)
+        stacks = next_calls(daemon, tmp_path, 200, tid=pid)
+        assert_nearly_all(tier, stacks, lambda s: is_at(s, places) or is_at(s, dozing))
+
+    def waits():
+        profile = daemon.folded(type="offcpu", reason="park", tid=pid, seconds=0.5)
+        return profile.under("doze") and profile
+
+    profile = wait_for(waits, "its waits", interval=0)
+    whole = profile.share(lambda stack: holds(stack, "_start", "nested", "doze"))
+    print(f"waits: {whole:.1%}")
+    assert whole >= 0.95, profile
+
+    cgroup.kill()
+    pid = start(cgroup, node, "--allow-natives-syntax", SCENES, "deoptimised", "Function").pid
+    await_stack(daemon, "_start", "outer", "inner", "discard", "spin", tid=pid)
+    stacks = next_calls(daemon, tmp_path, 50, tid=pid)
+    line = line_of("inner's call")
+    inner = ("inner", str(SCENES), line, line - 1, True, True)
+    assert_nearly_all("inlined and discarded", stacks, lambda stack: inner in stack)
+
+
+@pytest.mark.parametrize("node", NODES if "NODES" in os.environ else NODES[-1:], indirect=True)
+def test_tsc_has_whole_stacks_and_the_lines_of_its_calls(cgroup, watch, node, tmp_path):
+    daemon = watch("--profile.frequency=499")
+    pid = cgroup.spawn(node, *CHECK_ITSELF, **QUIET).pid
+    await_stack(daemon, "_start", "executeCommandLine", tid=pid)
+    stacks = next_calls(daemon, tmp_path, 400, tid=pid)
+    source = ["", *TSC.read_text().split("\n")]
+
+    def is_right(call):
+        """A function is named where it begins, unless V8 has inferred its name."""
+        name = call.function.rsplit(".", 1)[-1]
+        is_named = name == "(anonymous)" or name in source[call.start_line]
+        return is_named and call.line >= call.start_line > 0
+
+    def has_its_lines(stack):
+        """A function that has not yet begun its first statement may lack a line."""
+        return all(is_right(call) for call in [c for c in stack if c.file == str(TSC)][:-1])
+
+    assert_nearly_all("whole", stacks, lambda stack: stack[0].function == "_start")
+    assert_nearly_all("named", stacks, lambda s: not any("[anon]" in c.function for c in s))
+    assert_nearly_all("lines", stacks, has_its_lines, 0.95)
+
+    # Most calls are direct, so the caller's line has the callee's name.
+    named = Counter()
+    for stack, count in stacks.items():
+        for caller, callee in zip(stack, stack[1:]):
+            if caller.file == callee.file == str(TSC) and callee.function.isidentifier():
+                named[callee.function in source[caller.line]] += count
+    print(f"calls by name: {named[True] / named.total():.1%}")
+    assert named[True] > named[False]
+
+
+@only_once
+def test_callbacks_and_regular_expressions_in_a_container(cgroup, watch, node, contain):
+    pid = contain(node, SCENES, "callbacks")
+    daemon = watch(FAST)
+    chain = ("_start", "callbacks", "parse", "v8::internal::Execution::Call", "revive", "spin")
+    profile = steady(daemon, 300, *chain, tid=pid)
+    assert_nearly_all("callbacks", profile.stacks, lambda stack: holds(stack, *chain[:2]))
+    assert profile.share(lambda stack: holds(stack, *chain)) > 0.7, profile
+    assert advice(cgroup) == [f"working      Node.js process {pid}"]
+
+    cgroup.kill()
+    start(cgroup, node, SCENES, "backtrack")
+    await_stack(daemon, "_start", "backtrack", "(regular expression)")
+
+
+@only_once
+def test_builtins_that_v8_has_copied(cgroup, watch, node, tmp_path):
+    """V8 cannot map a file that has been deleted, just as it cannot map one on overlayfs."""
+    if node != "node":
+        pytest.skip("conda-forge's program finds its libraries by its own path")
+    copy = shutil.copy(shutil.which(node), tmp_path)
+    script = 'exec 3<"$0" && rm "$0" && exec /proc/self/fd/3 "$@"'
+    pid = start(cgroup, "sh", "-c", script, copy, *TIERS["baseline"], SCENES, "nested").pid
+    profile = steady(watch(FAST), 300, "_start", *NESTED, tid=pid)
+    assert_nearly_all("copied", profile.stacks, lambda stack: holds(stack, "_start", "nested"))
+    assert_nearly_all("named", profile.stacks, lambda stack: "[anon]" not in "".join(stack))
+    assert profile.share(lambda stack: "spin" in stack[:-1]) > 0.1, profile
+
+
+@only_once
+def test_a_function_never_has_the_name_of_a_freed_one_or_of_another_threads(cgroup, watch, node):
+    daemon = watch(FAST)
+    for scene in ("replace", "workers"):
+        pid = start(cgroup, node, "--expose-gc", SCENES, scene).pid
+        await_stack(daemon, "hostA", "guestA", pid=pid)
+        await_stack(daemon, "hostB", "guestB", pid=pid)
+        profile = afterwards(daemon, 400, pid=pid, function="^host[AB]$")
+        cgroup.kill()
+        assert_nearly_all(scene, profile.stacks, lambda stack: stack[0] != "[broken]")
+        for own, other in ("AB", "BA"):
+            assert profile.under(f"host{own}", f"guest{own}") > 20, profile
+            assert profile.under(f"host{own}", f"guest{other}") == 0, profile
+
+
+def test_the_event_loops_stalls(cgroup, watch, node):
+    """Beside it, a thread that never wakes is walked by the daemon, and has no stall."""
+
+    def call(function):
+        server.stdin.write(f"{function}\n".encode())
+        return float(server.stdout.readline())
+
+    def stalls(**params):
+        return daemon.get("/api/v1/stalls", limit=1000, **params).ok().json()["stalls"]
+
+    def stall_in(function):
+        """The first can come before the probes know where the loop waits."""
+        call(function)
+        found = [s for s in stalls(tid=server.pid) if s.get("function") == function]
+        return [s for s in found if s["seconds"] > 0.2 and s["reason"] != "runqueue"]
+
+    sleeper = start(cgroup, node, SCENES, "sleeper").pid
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    server = cgroup.spawn(node, "--expose-gc", SCENES, "serve", **pipes)
+    assert server.stdout.readline() == b"ready\n"
+    call("fillHeap")
+    daemon = watch("--profile.frequency=199")
+
+    await_stack(daemon, "_start", "sleeper", "doze", type="offcpu", tid=sleeper)
+    stall = wait_for(lambda: stall_in("blockLoop"), "a blocked loop", interval=0.5)[0]
+    assert stall["reason"] == "busy"
+    stall = wait_for(lambda: stall_in("tidyHeap"), "a pause", interval=0.5)[0]
+    assert (stall["reason"], stall["detail"]) == ("gc", "full collection")
+    stall = wait_for(lambda: stall_in("runChild"), "a wait for a child", interval=0.5)[0]
+    assert stall["detail"] == "blocked event loop"
+
+    others = [s for s in stalls() if s["tid"] != server.pid and re.match("node|Main", s["comm"])]
+    assert [s for s in others if s["reason"] not in ("runqueue", "memory", "disk")] == []
