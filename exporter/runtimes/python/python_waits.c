@@ -49,6 +49,9 @@ static const struct wait_rule rules[] = {
 	{ PARK, ROLE_LOCK, .detail = "Python lock", .needs_kind = PYTHON_KIND,
 	  .shares_site = true },
 
+	/* A wait in a finalizer is that finalizer's, but samples here are the cause of a pause. */
+	{ "gc_collect_main*", ROLE_NOT_LOCK, .collects = true },
+
 	/* The event loop has called a task or a callback, which must not block. */
 	{ "*_run", ROLE_WORK, .detail = "blocked event loop", .file = "*/asyncio/events.py" },
 	{ "*do_GET", .role = ROLE_WORK },
