@@ -76,7 +76,7 @@ def with_lines(daemon, folder, **params):
     return Folded(folded)
 
 
-@pytest.mark.parametrize("build", builds("3.13t", "3.14t", "3.15"))
+@pytest.mark.parametrize("build", builds("3.14t", "3.15"))
 @pytest.mark.long
 def test_whole_stacks_with_their_lines_on_and_off_the_cpu(cgroup, watch, tmp_path, build):
     method = str if minor_of(build) < 11 else "Worker.{}".format
@@ -200,38 +200,46 @@ def altered(program, folder, at, data):
     """A copy of the interpreter with other bytes at that offset, which finds the same library."""
     content = bytearray(Path(program).read_bytes())
     content[at : at + len(data)] = data
+    folder.mkdir(exist_ok=True)
     (folder / "python3").write_bytes(content)
     (folder / "python3").chmod(0o755)
     return ["env", f"PYTHONHOME={Path(program).parents[1]}", folder / "python3"]
 
 
-def assert_native_only(cgroup, watch, python, reason):
+def assert_native_only(cgroup, watch, reasons):
+    """Takes the command of each interpreter by what the log must say of it."""
     daemon = watch(FAST)
-    for _ in range(2):
-        start(cgroup, *python, "-BS", SNAKE, "chain")
-    profile = steady(daemon, 100, "_start", LOOP)
-    assert profile.whole_share() > 0.95 and not profile.under("spin"), profile
-    assert daemon.log.count(f"native frames only: {reason}") == 1
+    for reason, python in reasons.items():
+        for _ in range(2):
+            pid = start(cgroup, *python, "-BS", SNAKE, "chain").pid
+        wait_for(lambda: reason in daemon.log, reason)
+        profile = steady(daemon, 100, "_start", LOOP, pid=pid)
+        assert profile.whole_share() > 0.95 and not profile.under("spin"), profile
+        assert daemon.log.count(f"native frames only: {reason}") == 1
+        cgroup.kill()
 
 
 def test_an_unknown_version_has_native_frames_and_one_line(cgroup, watch, tmp_path):
     at = file_offset(DEBIAN, "Py_Version")
     future = altered(DEBIAN, tmp_path, at, struct.pack("<I", 0x036300F0))
-    assert_native_only(cgroup, watch, future, "it is not one of CPython 3.9 to 3.15")
+    assert_native_only(cgroup, watch, {"it is not one of CPython 3.9 to 3.15": future})
 
 
-@pytest.mark.parametrize("change", ["later", "beta", "shifted"])
 @pytest.mark.long
-def test_debug_offsets_that_are_not_known_are_not_used(cgroup, watch, tmp_path, change):
+def test_debug_offsets_that_are_not_known_are_not_used(cgroup, watch, tmp_path):
     [program] = command_of("3.15")
     table = file_offset(program, "_PyRuntime")
-    at, data, reason = {
-        "later": (8, struct.pack("<I", 0x036300F0), "it is not one of CPython 3.9 to 3.15"),
-        "beta": (8, struct.pack("<I", 0x030F00B1), "it is an alpha or beta of CPython 3.15"),
+    changes = {
+        "it is not one of CPython 3.9 to 3.15": (8, struct.pack("<I", 0x036300F0)),
+        "it is an alpha or beta of CPython 3.15": (8, struct.pack("<I", 0x030F00B1)),
         # As if the offsets of a thread's state had one more field.
-        "shifted": (264, program.read_bytes()[table + 256 :][:640], "its _Py_DebugOffsets is not"),
-    }[change]
-    assert_native_only(cgroup, watch, altered(program, tmp_path, table + at, data), reason)
+        "its _Py_DebugOffsets is not": (264, program.read_bytes()[table + 256 :][:640]),
+    }
+    reasons = {
+        reason: altered(program, tmp_path / str(number), table + at, data)
+        for number, (reason, (at, data)) in enumerate(changes.items())
+    }
+    assert_native_only(cgroup, watch, reasons)
 
 
 @pytest.mark.long

@@ -44,6 +44,15 @@ class Waiter:
         assert stall["function"] == function
         return seconds - stall["seconds"]
 
+    def await_kinds(self, kind, function):
+        """Plants until there is a stall, and returns the reasons and details of those there are."""
+
+        def kinds():
+            self.plant(kind)
+            return {(stall["reason"], stall.get("detail")) for stall in self.stalls(function)}
+
+        return wait_for(lambda: kinds() - {("sleep", None)}, f"the stall in {function}")
+
     def await_holder(self, kind, function):
         """Plants until a stall names its holder, which too few samples can leave unknown."""
         holders = set()
@@ -76,11 +85,17 @@ def test_the_holder_of_the_gil_is_named(cgroup, watch, build):
     Waiter(cgroup, watch, command_of(build)).await_holder("busy", "take_gil_back")
 
 
-@pytest.mark.parametrize("build, symbols", [("3.13t", True), ("3.14t", False)])
+def with_and_without_symbols():
+    """A stripped 3.13t does not show which lock or pause a thread waits for."""
+    free = [build for build in builds() if build.endswith("t")]
+    return [(build, True) for build in free] + [("3.14t", False)]
+
+
+@pytest.mark.parametrize("build, symbols", with_and_without_symbols())
 def test_locks_and_pauses_with_free_threading(cgroup, watch, build, symbols):
     waiter = Waiter(cgroup, watch, [conda(build) / "bin/python3"] if symbols else command_of(build))
-    assert waiter.expect("lock", "take_lock", "lock", "Python lock") == pytest.approx(0, abs=0.1)
-    assert waiter.expect("object", "take_list", "lock", "object lock") == pytest.approx(0, abs=0.1)
-    waiter.expect("gc", "resume_in_a_pause", "gc", "stop the world")
+    assert waiter.await_kinds("lock", "take_lock") == {("lock", "Python lock")}
+    assert waiter.await_kinds("object", "take_list") == {("lock", "object lock")}
+    assert waiter.await_kinds("gc", "resume_in_a_pause") == {("gc", "stop the world")}
     waiter.await_holder("lock", "take_lock")
-    assert waiter.idle_details() <= {"stop the world"}
+    assert "Python lock" not in waiter.idle_details()

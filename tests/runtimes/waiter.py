@@ -37,13 +37,10 @@ def compute_with_gil(started):
 
 def hold_list(started):
     """With free threading, a list is locked while it is sorted."""
-    started.set()
-    shared.sort(key=sleep_with_the_gil)
+    shared.sort(key=lambda microseconds: started.set() or sleep_with_the_gil(microseconds))
 
 
 def take_list():
-    while len(shared):  # It looks empty during the sort, and len() takes no lock.
-        time.sleep(0.001)
     shared.copy()
 
 
