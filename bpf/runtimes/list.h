@@ -10,11 +10,15 @@
 #include "bpf/runtimes/go_labels.h"
 #include "bpf/runtimes/java.h"
 #include "bpf/runtimes/node.h"
+#include "bpf/runtimes/perl.h"
+#include "bpf/runtimes/php.h"
 #include "bpf/runtimes/python.h"
 
 /* clang-format off */
 #define RUNTIMES(WITH_STEP, WITH_JIT, WITHOUT_STEP) \
 	WITH_STEP(python) \
+	WITH_STEP(php) \
+	WITH_STEP(perl) \
 	WITH_JIT(java) \
 	WITH_JIT(node) \
 	WITHOUT_STEP(go) \

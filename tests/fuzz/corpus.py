@@ -89,7 +89,11 @@ def names():
 
 
 def interpreter():
-    return [built(f"{to}gcc SMALL -s -o out tests/fuzz/seeds/cpython.S") for to in ("", ARM64)]
+    return [
+        built(f"{to}gcc SMALL -s -o out tests/fuzz/seeds/{name}.S")
+        for name in ("cpython", "php", "perl")
+        for to in ("", ARM64)
+    ]
 
 
 def java_tables():
