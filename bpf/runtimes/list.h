@@ -22,6 +22,7 @@
 	WITH_JIT(java) \
 	WITH_JIT(node) \
 	WITHOUT_STEP(go) \
+	WITHOUT_STEP(dotnet) \
 	WITHOUT_STEP(perf_map)
 /* clang-format on */
 

@@ -1,5 +1,6 @@
 #include "exporter/daemon/worker_methods.h"
 
+#include "exporter/runtimes/code_file.h"
 #include "exporter/runtimes/interpreter_method.h"
 #include "exporter/runtimes/perf_map/jit_maps.h"
 #include "exporter/symbolize/download.h"
@@ -8,11 +9,6 @@
 #include "exporter/unwind/table_method.h"
 
 const struct worker_method *const worker_methods[] = {
-	&unwind_table_method,
-	&symbolize_method,
-	&functions_method,
-	&download_method,
-	&interpreter_method,
-	&jit_maps_method,
-	NULL,
+	&unwind_table_method, &symbolize_method, &functions_method, &download_method,
+	&interpreter_method,  &jit_maps_method,	 &code_file_method, NULL,
 };

@@ -39,13 +39,13 @@ struct wait_rule {
 	/* With ROLE_IDLE: the thread is the runtime's own, so its slow turns delay no request. */
 	bool is_background;
 	bool collects;	    /* and it is the collector's */
+	bool is_innermost;  /* only the innermost frame of `needs_kind` can match */
 	const char *detail; /* optional; becomes the label `detail` */
 
 	const char *file;   /* optional: the function's source file */
 	const char *caller; /* optional: the calling frame's function, or the name of its mapping */
 	/* Optional: the stack must have a frame of this kind, which earlier rules depend on. */
 	const char *needs_kind;
-	bool is_innermost;	/* and only the innermost frame of that kind can match */
 	const char *lacks_kind; /* optional: the stack must have no frame of this kind */
 };
 

@@ -2,6 +2,7 @@
 
 #include "exporter/base/generations.h"
 #include "exporter/base/log.h"
+#include "exporter/runtimes/code_file.h"
 #include "exporter/stacks/trace.h"
 
 #define BATCH_OFFSETS 2048
@@ -35,6 +36,21 @@ struct batch {
 	struct frame **frames; /* NULL if the lookup failed */
 };
 
+static int symbolize(struct batch *batch, struct worker *worker, struct error *err)
+{
+	const struct worker_file *file = &batch->access.file;
+	const uint64_t *offsets = (uint64_t *)batch->offsets->data;
+	guint n = batch->offsets->len;
+	int r = symbolize_request(worker, &batch->debug_sources, file, offsets, n, batch->frames,
+				  err);
+
+	/* A runtime's file need not be ELF. If it is, its symbols are still good without this. */
+	if ((r == 0 || r == -ENOEXEC) && code_file_find(file->path) &&
+	    code_file_request(worker, file, offsets, n, batch->frames, err) == 0)
+		return 0;
+	return r;
+}
+
 static void batch_run(struct job *job, struct worker *worker)
 {
 	struct batch *batch = (struct batch *)job;
@@ -42,10 +58,8 @@ static void batch_run(struct job *job, struct worker *worker)
 
 	batch->opened = file_access_open(&batch->access) == 0;
 	if (batch->opened) {
-		batch->frames = g_new(struct frame *, batch->offsets->len);
-		if (symbolize_request(worker, &batch->debug_sources, &batch->access.file,
-				      (uint64_t *)batch->offsets->data, batch->offsets->len,
-				      batch->frames, &err) < 0) {
+		batch->frames = g_new0(struct frame *, batch->offsets->len);
+		if (symbolize(batch, worker, &err) < 0) {
 			log_debug("%s", err.message);
 			g_clear_pointer(&batch->frames, g_free);
 		}

@@ -89,11 +89,35 @@ def names():
 
 
 def interpreter():
+<<<<<<< Updated upstream
     return [
         built(f"{to}gcc SMALL -s -o out tests/fuzz/seeds/{name}.S")
         for name in ("cpython", "php", "perl")
         for to in ("", ARM64)
     ]
+=======
+    fixed = [built(f"{to}gcc SMALL -s -o out tests/fuzz/seeds/cpython.S") for to in ("", ARM64)]
+    return fixed + [built("gcc SMALL -s -o out tests/fuzz/seeds/cpython_described.S")]
+
+
+def python_walk():
+    """A layout of 3.14; from 0x100 a thread, two frames, a code object, and a string twice."""
+    layout = (14, 0, 8, 0, 8, 8, 0, 0, 8, 0, 16, 24, 3, 0, 20, 40, 8, 8, 16, 24, 32, 48, 0)
+    layout += (0, 16, 0, 8, 16, 16, 2, 32, 64)
+    thread = (0x108, 0x118, 0, 0x128, 0)
+    frames = (0x168 | 1, 0x148, 0x198, 0, 0, 0, 0, 3)
+    code = (0x77, 0x198, 0x1B0, 1, 0x198, 0)
+    memory = struct.pack("<25Q", *thread, *frames, *code, *(2, 0x64, 0x6180) * 2)
+    return [struct.pack("<2Q32H", 0x100, 0x77, *layout).ljust(0x100, b"\0") + memory]
+
+
+def ready_to_run():
+    return [built("gcc -c tests/fuzz/seeds/ready_to_run.S && objcopy -Obinary -j.text *.o out")]
+
+
+def coreclr():
+    return [built("x86_64-linux-gnu-gcc SMALL -s -o out tests/fuzz/seeds/coreclr.S")]
+>>>>>>> Stashed changes
 
 
 def java_tables():
@@ -167,14 +191,16 @@ def replies():
     functions = message("REPLY", b"a(tt)", "[(16, 8)]")
     jit = message("REPLY", b"a(ayayu)", "[(b'total', b'a.js', 1)]")
     found = message("REPLY", b"(ayay(uayay))", f"({[1] * 128}, b'', (4, [1], b''))")
+    methods = message("REPLY", b"aay", "[b'Cart.Add']")
     failed = message("FAILED", b"ay", "b'why'")
-    return [named, query + named, table, functions, jit, found, failed]
+    return [named, query + named, table, functions, jit, found, methods, failed]
 
 
 MADE = {
     make.__name__: make for make in (cfi, pclntab, inference, walk, names, interpreter, replies)
 } | {make.__name__: make for make in (java_tables, java_counters, java_threads, java_frame)}
 MADE["go_layout"] = pclntab
+MADE |= {make.__name__: make for make in (python_walk, ready_to_run, coreclr)}
 
 
 def seeds(target):

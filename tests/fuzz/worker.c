@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "exporter/base/path_fd.h"
+#include "exporter/runtimes/code_file.h"
 #include "exporter/runtimes/interpreter_method.h"
 #include "exporter/runtimes/perf_map/jit_maps.h"
 #include "exporter/runtimes/runtime.h"
@@ -172,6 +173,13 @@ static void ask_about_runtimes(struct worker *worker, const struct worker_file *
 	refused(jit_maps_request(worker, file, false, frames, &err), &err);
 	if (g_hash_table_lookup(frames, address))
 		check_frame(g_hash_table_lookup(frames, address), 0);
+
+	const struct worker_file assembly = { .fd = file->fd, .root_fd = -1, .path = "/a.dll" };
+	AUTO(frame_unref) struct frame *method = NULL;
+
+	if (!refused(code_file_request(worker, &assembly, &(uint64_t){ 16 }, 1, &method, &err),
+		     &err))
+		check_frame(method, 16);
 }
 
 FUZZ(replies)
