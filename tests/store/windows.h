@@ -134,6 +134,18 @@ static inline void push_kept(void *queue, struct window *window)
 	g_async_queue_push(queue, window);
 }
 
+/* In memory. */
+static inline struct history *history_of(struct window *window)
+{
+	struct history_options options = { .path = "", .retention_ns = DAY * NS_PER_SECOND };
+	struct history *history;
+	int r = history_new(&options, &history, &(struct error){});
+
+	g_assert_cmpint(r, ==, 0);
+	history_add(history, window);
+	return history;
+}
+
 static inline int parse_request(struct profile_request *request, char *query, struct error *err)
 {
 	for (char *value; (value = strsep(&query, "&")) && value[0];) {

@@ -148,17 +148,6 @@ static void assert_same_after_waiting(struct history *history, const char *query
 	g_bytes_unref(crowded.reply);
 }
 
-static struct history *history_of(struct window *window)
-{
-	struct history_options options = { .path = "", .retention_ns = DAY * NS_PER_SECOND };
-	struct history *history;
-
-	assert_int_equal(history_new(&options, &history, &(struct error){}), 0);
-	history_add(history, window);
-	window_unref(window);
-	return history;
-}
-
 UNIT_TEST(a_large_query_waits_and_gets_the_answer_that_it_gets_alone)
 {
 	struct window *window = make_window(0, 10);

@@ -6,16 +6,6 @@
 #define VICTIM SHOP, .thread = "checkout", .tid = 11, .stack = "main;wait"
 #define HELPER SHOP, .thread = "helper", .tid = 12, .ms = 90
 
-static struct history *history_of(struct window *window)
-{
-	struct history_options options = { .path = "", .retention_ns = DAY * NS_PER_SECOND };
-	struct history *history;
-
-	assert_int_equal(history_new(&options, &history, &(struct error){}), 0);
-	history_add(history, window);
-	return history;
-}
-
 static char *list_stalls(struct history *history, const char *parameters)
 {
 	AUTO(profile_request_free)

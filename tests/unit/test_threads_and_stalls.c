@@ -5,16 +5,6 @@
 
 #define IDLE .other = { LABEL_IDLE, LABEL_TRUE }
 
-static struct history *history_of(struct window *window)
-{
-	struct history_options options = { .path = "", .retention_ns = DAY * NS_PER_SECOND };
-	struct history *history;
-
-	assert_int_equal(history_new(&options, &history, &(struct error){}), 0);
-	history_add(history, window);
-	return history;
-}
-
 static struct history *new_history(void)
 {
 	AUTO(window_unref) struct window *window = make_window(0, 10);
