@@ -9,7 +9,7 @@
 #define MAX_ECHOES 3
 #define SHORT_ID_DIGITS 12
 /* A smaller change in the wakeups is not worth a sentence. */
-#define MORE_TRAFFIC 1.15
+#define MORE_TRAFFIC 1.5
 
 /*
  * In the phrases, V is the victim, T the time, and X the cause's code and service. C is the code
@@ -23,7 +23,7 @@ static const struct {
 	[FINDING_NEW] = { "new", "$V is new, and took $T of CPU", ", mostly in $C" },
 	[FINDING_BUILD] = { "build", "$V runs a new build of $F, and took $T of CPU", "" },
 	[FINDING_IPC] = { "ipc", "$V ran slower, and took $T of CPU", " in $C" },
-	[FINDING_BUSY] = { "busy", "$V had its loop blocked for $T", " by $C" },
+	[FINDING_BUSY] = { "busy", "$V was blocked on the CPU for $T", " by $C" },
 	[FINDING_CORE] = { "core", "CPU $N was busy for $T while others had room",
 			   ", mostly with $X" },
 	[FINDING_STEAL] = { "steal", "The hypervisor kept this host's CPUs waiting for $T", "" },
@@ -149,7 +149,7 @@ static void append_echoes(GString *out, const GPtrArray *echoes)
 		g_string_append(out, i ? "; " : " With it: ");
 		append_phrase(out, kinds[echo->kind].what, echo);
 		if (echo->kind == FINDING_CPU && echo->function)
-			append_phrase(out, kinds[echo->kind].why, echo);
+			g_string_append_printf(out, " in %s", echo->function);
 	}
 	if (echoes->len > MAX_ECHOES)
 		g_string_append_printf(out, "; and %u more", echoes->len - MAX_ECHOES);

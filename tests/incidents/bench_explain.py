@@ -36,15 +36,15 @@ def play_round(ranks, calm):
             for incident in service.incidents:
                 sleep_until(window + 0.5)
                 plant_for_a_while(service, incident)
-                planted.append((service, incident, window))
+                planted.append((incident, window))
                 window += WINDOW
         sleep_until(window + 2)
 
         for start in range(first + BASE_WINDOWS * WINDOW, first + CALM_WINDOWS * WINDOW, WINDOW):
             calm.append(explain(host.daemon, start, start + WINDOW))
-        for service, incident, start in planted:
+        for incident, start in planted:
             findings = explain(host.daemon, start, start + WINDOW)
-            ranks[incident.name].append((rank_of(findings, service, incident), findings))
+            ranks[incident.name].append((rank_of(host.daemon, findings, incident), findings))
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="making a cgroup needs root")

@@ -9,8 +9,9 @@ from itertools import product
 
 import pytest
 
+from incidents.explanations import explain, rank_of
 from incidents.host import INCIDENTS, WINDOW, running_host
-from incidents.run import Run
+from incidents.run import Run, sleep_until
 from incidents.verdicts import (
     WAITS_FOR_A_CPU,
     allowed_misses,
@@ -233,3 +234,22 @@ def test_each_exemplar_of_a_lock_opens_a_lock_stall(run):
         assert stall and stall["reason"] == "lock" and not why_idle(run, stall), stall
         profile = run.daemon.folded(id=stall["id"])
         assert profile.total / 1e9 == pytest.approx(stall["seconds"], rel=0.05), profile
+
+
+def test_each_services_first_finding_is_one_of_its_incidents(run):
+    """Here many overlap, and the base is the calm after them. bench_explain.py plants each alone."""
+    start, end = run.windows.start, run.windows.stop
+    sleep_until(end + 2 * WINDOW)
+    base = {"base_from": end + 0.5, "base_to": end + 2 * WINDOW - 0.5}
+    victims = [service for service in run.host.services.values() if service.incidents]
+    missed = []
+    for service in victims:
+        findings = explain(run.daemon, start, end, cgroup=service.cgroup.path, **base)
+        if not any(rank_of(run.daemon, findings[:1], incident) for incident in service.incidents):
+            missed.append(f"{service.name}: {findings}")
+    print(
+        f"\n{len(victims) - len(missed)} of {len(victims)} services are explained",
+        *missed,
+        sep="\n",
+    )
+    assert len(missed) <= len(victims) // 3

@@ -103,6 +103,7 @@ static inline struct event add_stall(struct window *window, const char *folded, 
 	};
 	struct whose hog = { .cgroup = "/batch",
 			     .comm = "hog",
+			     .thread = "",
 			     .pid = 9,
 			     .other = { LABEL_RELATION, RELATION_HELD_CPU } };
 

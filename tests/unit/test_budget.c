@@ -150,7 +150,7 @@ static void assert_same_after_waiting(struct history *history, const char *query
 
 UNIT_TEST(a_large_query_waits_and_gets_the_answer_that_it_gets_alone)
 {
-	struct window *window = make_window(0, 10);
+	AUTO(window_unref) struct window *window = make_window(0, 10);
 
 	add_noise(window, 30000, 1000000);
 
@@ -164,7 +164,7 @@ UNIT_TEST(a_small_profile_with_a_large_reply_needs_the_large_share)
 	AUTO(query_budget_free) struct query_budget *budget = query_budget_new(NO_WAIT);
 	struct query_share holder = { .budget = budget }, share = { .budget = budget };
 	g_autofree char *long_name = g_strnfill(50000, 'x');
-	struct window *window = make_window(0, 10);
+	AUTO(window_unref) struct window *window = make_window(0, 10);
 
 	for (int i = 0; i < 100; i++) {
 		g_autofree char *folded = g_strdup_printf("%s;f%d", long_name, i);

@@ -307,7 +307,8 @@ static void harmless_newcomer(struct stage *stage)
 
 UNIT_TEST(a_new_program_is_a_neighbour_if_others_wait_for_it)
 {
-	assert_scene(neighbour, "neighbour /shop/cart compress", "that compress of batch had");
+	assert_scene(neighbour, "neighbour /shop/cart compress",
+		     "that compress (called from main) of batch had");
 	assert_scene(harmless_newcomer, "new /batch compress", "is new");
 }
 

@@ -91,7 +91,7 @@ static struct digest_input *add(uint32_t tid, uint32_t site, uint8_t reason, con
 {
 	struct raw_sample raw = {
 		.type = "offcpu",
-		.origin = { CGROUP, 1, tid, site, .reason = reason },
+		.origin = { CGROUP, .pid = 1, .tid = tid, .site = site, .reason = reason },
 		.labels = LABELS_NEW({ LABEL_COMM, "app" }),
 		.trace = folded ? trace_new(0) : NULL,
 		.count = count,

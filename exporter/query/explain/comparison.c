@@ -4,8 +4,6 @@
 
 /* A function has most of the growth if it has this share of what any has. */
 #define MOST 0.6
-/* A function is a shared helper if so much of its time is under other callers. */
-#define SHARED 0.1
 
 struct function {
 	const struct frame *frame; /* one that has it */
@@ -247,10 +245,7 @@ static const char *choose_caller(const struct comparison *comparison, const stru
 	}
 	if (!best || growth_of(best->as_caller, factor) < MOST * growth_of(chosen->seconds, factor))
 		return NULL;
-	for (int side = 0; side < SIDES; side++)
-		if (best->as_caller[side] < (1 - SHARED) * chosen->seconds[side])
-			return best->line->function;
-	return NULL;
+	return best->line->function;
 }
 
 struct growth comparison_find_growth(struct comparison *comparison, struct label_test test,

@@ -40,7 +40,7 @@ struct growth {
 	/* The innermost of the program's own functions that has most of the growth, or NULL. */
 	const char *function;
 	double in_function[SIDES];
-	const char *caller; /* the one under which it grew most, if it has several */
+	const char *caller; /* the nearest of those under which most of that growth is, or NULL */
 	GPtrArray
 		*path; /* all the functions that have most of the growth; for the caller to free */
 };

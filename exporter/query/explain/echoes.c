@@ -17,7 +17,7 @@ static const double weights[FINDING_KINDS] = {
 
 static double weighted(const struct finding *finding)
 {
-	return weights[finding->kind] * finding_growth(finding);
+	return finding->is_relayed ? 0 : weights[finding->kind] * finding_growth(finding);
 }
 
 /* A wait for a CPU is blamed on whatever ran, so its function does not tell two roots apart. */
@@ -31,7 +31,7 @@ static bool is_vague(const struct finding *finding)
 	case FINDING_BUILD:
 		return true;
 	default:
-		return !finding->function;
+		return !finding->function || finding->is_relayed;
 	}
 }
 
@@ -48,7 +48,7 @@ static bool is_same(const char *a, const char *b)
 static bool passes_through(const struct finding *finding, const char *function)
 {
 	return is_same(finding->function, function) ||
-	       (finding->path &&
+	       (finding->path && function &&
 		g_ptr_array_find_with_equal_func(finding->path, function, g_str_equal, NULL));
 }
 
@@ -60,11 +60,29 @@ static bool waits_behind(const struct finding *client, const struct finding *ser
 	       (!client->function || is_same(client->function, server->victim_function));
 }
 
+/* Or at a proxy, which has no finding since its waits are idle. Other chains lead through it. */
+static bool is_relayed_to(const struct finding *client, const struct finding *other)
+{
+	return client->kind == FINDING_DOWNSTREAM && client->cause &&
+	       client->cause != other->cause && other->relays &&
+	       g_ptr_array_find(other->relays, client->cause, NULL);
+}
+
+/* Whether `wait` is what the cause of `other` was doing. */
+static bool is_the_causes_wait(const struct finding *wait, const struct finding *other)
+{
+	return !wait->cause && wait->victim_function && wait->victim == other->cause &&
+	       passes_through(other, wait->victim_function);
+}
+
+/* `b` comes later in the order of joining. */
 static bool have_one_root(const struct finding *a, const struct finding *b)
 {
 	if (a->kind == FINDING_DISK && b->kind == FINDING_DISK && is_same(a->device, b->device))
 		return true;
 	if (is_same(a->peer, b->peer) || waits_behind(a, b) || waits_behind(b, a))
+		return true;
+	if (is_relayed_to(b, a) || is_the_causes_wait(b, a))
 		return true;
 	if (b->kind == FINDING_PRESSURE)
 		return a->kind == FINDING_MEMORY;
@@ -124,6 +142,15 @@ static struct finding *choose_lead(GPtrArray *group)
 	lead->lost_seconds = ((struct finding *)group->pdata[0])->lost_seconds;
 	g_ptr_array_remove_index(group, best);
 	lead->echoes = group;
+	/* Slow turns can differ in their functions, while the CPU time shows what they share. */
+	for (guint i = 0; lead->kind == FINDING_BUSY && !lead->function && i < group->len; i++) {
+		const struct finding *echo = group->pdata[i];
+
+		if (echo->kind == FINDING_CPU) {
+			lead->function = echo->function;
+			lead->caller = echo->caller;
+		}
+	}
 	return lead;
 }
 
@@ -131,6 +158,12 @@ void findings_fold_echoes(GPtrArray *findings)
 {
 	g_autoptr(GPtrArray) groups = g_ptr_array_new();
 
+	for (guint i = 0; i < findings->len; i++) {
+		struct finding *finding = findings->pdata[i];
+
+		for (guint j = 0; j < findings->len; j++)
+			finding->is_relayed |= is_relayed_to(finding, findings->pdata[j]);
+	}
 	g_ptr_array_sort(findings, in_joining_order);
 	for (guint i = 0; i < findings->len; i++) {
 		struct finding *finding = findings->pdata[i];

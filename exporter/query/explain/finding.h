@@ -48,8 +48,11 @@ struct finding {
 
 	const struct service *cause;
 	const char *function; /* the innermost of the program's own that has most of the growth */
-	const char *caller;   /* of that function, if it has several */
+	const char *caller;   /* under which that grew */
 	GPtrArray *path;      /* all the functions that have most of the growth */
+	GPtrArray *relays;    /* the services that its longest stall led through, on the way to its
+				 root */
+	bool is_relayed;      /* its cause is one of another finding's relays */
 	bool is_blamed;	      /* type=blame has the cause's stacks */
 	bool is_on_cpu;	      /* it is of slow turns or pauses, so type=cpu has its stacks */
 

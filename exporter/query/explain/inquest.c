@@ -32,6 +32,7 @@ void finding_free(gpointer data)
 	struct finding *finding = data;
 
 	g_clear_pointer(&finding->path, g_ptr_array_unref);
+	g_clear_pointer(&finding->relays, g_ptr_array_unref);
 	g_clear_pointer(&finding->echoes, g_ptr_array_unref);
 	g_free(finding);
 }

@@ -87,6 +87,16 @@ static void name_root(struct inquest *inquest, const struct event *stall, struct
 	finding->function = keep_label(inquest, root, LABEL_FUNCTION);
 }
 
+static GPtrArray *list_relays(struct inquest *inquest, const struct event *stall)
+{
+	GPtrArray *relays = g_ptr_array_new();
+
+	for (unsigned int i = 0; stall && i + 1 < event_n_causes(stall); i++)
+		g_ptr_array_add(relays, measures_service_of(inquest->measures,
+							    event_cause(stall, i)->labels));
+	return relays;
+}
+
 /* The service in a cgroup that wrote much, and the code of it that waits or runs more. */
 static void name_writer(struct inquest *inquest, struct comparison *waits, const char *cgroup,
 			struct finding *finding)
@@ -153,6 +163,7 @@ static void add_waits(struct inquest *inquest, const struct evidence_of_waits *e
 		stall ? event_find_cause(stall, RELATION_WROTE_TO_DISK) : NULL;
 
 	finding->detail = keep_label(inquest, stall, LABEL_DETAIL);
+	finding->relays = list_relays(inquest, stall);
 	finding->device = keep_label(inquest, stall, LABEL_DEVICE);
 	/* A thread can be stopped anywhere for these. */
 	if (reason != REASON_RUNQUEUE && reason != REASON_THROTTLED && reason != REASON_GC)

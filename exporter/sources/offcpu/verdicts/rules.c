@@ -278,7 +278,10 @@ enum ownership rules_ownership(const struct rules *rules, const struct frame *fr
 		return OWNED_BY_NOBODY;
 	if (is_library(rules, NULL, frame, line))
 		return is_native ? OWNED_BY_NOBODY : OWNED_BY_RUNTIME;
-	return is_native ? OWNED_NATIVE : OWNED_INTERPRETED;
+	if (is_native)
+		return OWNED_NATIVE;
+	/* A script's top level, such as <module>, says less than any function with a name. */
+	return line->function[0] == '<' ? OWNED_BY_RUNTIME : OWNED_INTERPRETED;
 }
 
 static const char *find_own_function(const struct rules *rules, const struct stack *stack)
