@@ -237,7 +237,7 @@ def test_each_exemplar_of_a_lock_opens_a_lock_stall(run):
 
 
 def test_each_services_first_finding_is_one_of_its_incidents(run):
-    """Here many overlap, and the base is the calm after them. bench_explain.py plants each alone."""
+    """Here many overlap, and the base is the calm after. bench_explain.py plants each alone."""
     start, end = run.windows.start, run.windows.stop
     sleep_until(end + 2 * WINDOW)
     base = {"base_from": end + 0.5, "base_to": end + 2 * WINDOW - 0.5}
