@@ -13,11 +13,7 @@ FUZZED := $(wildcard tests/fuzz/*.c exporter/unwind/*.c exporter/cgroups/*.c exp
 	$(addprefix exporter/worker/,message.c worker.c) \
 	$(addprefix exporter/symbolize/,binary.c debug_files.c demangle.c dwarf_index.c \
 		functions_method.c kallsyms.c loaded_code.c plt.c symbolize.c symbols.c) \
-<<<<<<< Updated upstream
-	$(addprefix exporter/runtimes/,eval_loop.c interpreter_method.c named_frame.c) \
-=======
-	$(addprefix exporter/runtimes/,code_file.c eval_loop.c interpreter_method.c) \
->>>>>>> Stashed changes
+	$(wildcard exporter/runtimes/*.c) \
 	$(addprefix exporter/sinks/store/,alerts.c block_reader.c dictionary.c directory.c \
 		events.c merger.c samples.c table.c)
 # Calls of these go to the targets' own __wrap_ functions.
