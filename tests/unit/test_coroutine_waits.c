@@ -84,7 +84,7 @@ UNIT_TEST(a_full_log_counts_its_losses)
 #define ENDED(sequel, n) .n_ended = (n), .sequels[SEQUEL_##sequel] = (n)
 
 /* clang-format off */
-static const struct {
+static const struct { /* NOLINT(clang-analyzer-optin.performance.Padding): in the order of use */
 	const char *what;
 	enum site_verdict verdict;
 	struct coroutine_meaning meaning;

@@ -5,6 +5,7 @@
  * - Each P has a list of dead goroutines, whose first becomes the next new one.
  * - Each P has a cache of sudogs. A goroutine takes one from there to wait on a channel.
  * - The ring of a P's run queue keeps the goroutines that have passed through it.
+ * - From Go 1.21 a goroutine knows its parent, and net/http starts one for each request.
  */
 #include "exporter/runtimes/go/go_leads.h"
 
@@ -24,6 +25,9 @@
 #define SURPRISE_NS (10 * NS_PER_SECOND)
 
 #define MIN_WASTED_LEADS 4 /* the sudogs of goroutines that the look had read anyway */
+
+#define MAX_PARENTS 64
+#define MIN_PARENTS 4
 
 #define MAX_PS 1024
 #define LOOKS_PER_LISTING 32
@@ -56,6 +60,8 @@ struct go_leads {
 	struct root roots[SEMAPHORE_ROOTS];
 	bool owes_semaphores;
 	int64_t surprised_ns; /* when semtable last led to a new wait */
+	uint64_t parents[MAX_PARENTS];
+	unsigned int n_parents;
 	GArray *processors;
 	guint next_in_turn;
 	unsigned int n_waiters, n_untracked, n_wasted; /* in this look */
@@ -296,6 +302,26 @@ static void read_processors(struct go_process *process)
 	}
 }
 
+void go_leads_add_parent(struct go_leads *leads, uint64_t address)
+{
+	if (leads->n_parents < MAX_PARENTS)
+		leads->parents[leads->n_parents++] = address;
+}
+
+static void read_parents(struct go_process *process)
+{
+	struct go_leads *leads = process->leads;
+	unsigned int n_left = MIN_PARENTS + process->look->spare_pages / 8;
+
+	for (unsigned int i = 0; i < leads->n_parents && n_left; i++) {
+		unsigned int n_pages = process->look->n_pages;
+
+		goroutine_table_read(process, leads->parents[i]);
+		n_left -= process->look->n_pages != n_pages;
+	}
+	leads->n_parents = 0;
+}
+
 void go_leads_follow(struct go_process *process)
 {
 	struct go_leads *leads = process->leads;
@@ -304,6 +330,7 @@ void go_leads_follow(struct go_process *process)
 		list_processors(process);
 	leads->n_wasted = 0;
 	read_processors(process);
+	read_parents(process);
 	/* The table is four pages, so we skip it every other time while it tells us nothing new. */
 	if (leads->owes_semaphores || leads->surprised_ns > process->look->now_ns - SURPRISE_NS)
 		read_semaphores(process);

@@ -41,7 +41,7 @@ struct goroutine_mark {
 /* One reading of a runtime.g. */
 struct goroutine_view {
 	struct goroutine_mark mark;
-	uint64_t address, stack_bottom, stack_top, sp, pc, bp, next_free;
+	uint64_t address, stack_bottom, stack_top, sp, pc, bp, next_free, parent_goid;
 	uint32_t kind;
 	uint8_t wait_reason;
 };
@@ -84,31 +84,32 @@ struct go_leads;
 struct go_process {
 	struct goroutine_layout layout;
 	uint64_t bias; /* added to a linked address */
-	int memory_fd;
 	struct wait_log *log;
+	int memory_fd;
 
-	GHashTable *blocks_by_page;
+	guint next_in_turn;
 	GPtrArray *blocks;
-	uint64_t n_listed;   /* of runtime.allgs */
-	bool has_listed_all; /* a goroutine that is listed from now on is new */
+	GHashTable *blocks_by_page;
+	GHashTable *by_goid; /* the goroutines that were alive, if the runtime notes parents */
 	GQueue recent;	     /* all blocks, the last to change first */
 	GQueue watched;	     /* those with a tracked wait */
-	guint next_in_turn;
+	uint64_t n_listed;   /* of runtime.allgs */
+	bool has_listed_all; /* a goroutine that is listed from now on is new */
 
-	GHashTable *like_sightings; /* the last for each kind of goroutine, depth and reason */
-	uint32_t n_tracked_at[SEMAPHORE_ROOTS];
-	struct goroutine *followed[MAX_FOLLOWED];
-	struct go_leads *leads;
+	bool owes_pauses; /* it has run since we read them */
 	uint32_t n_collections;
 	int64_t pauses_read_ns;
-	bool owes_pauses; /* it has run since then */
-	uint64_t n_looks; /* the regular ones after which it had run */
-	int64_t last_look_ns;
 
-	/* These describe the look in progress. */
-	struct look *look;
-	/* How many more stacks it may read: of any wait, and of those at sites that we know. */
+	GHashTable *like_sightings; /* the last for each kind of goroutine, depth and reason */
+	struct goroutine *followed[MAX_FOLLOWED];
+	struct go_leads *leads;
+	uint64_t n_looks; /* the regular ones before which it had run */
+	int64_t last_look_ns;
+	uint32_t n_tracked_at[SEMAPHORE_ROOTS];
+
+	/* How many more stacks this look may read: of any wait, and at the sites that we know. */
 	unsigned int n_stacks, n_idle_stacks, n_busy_stacks;
+	struct look *look;
 };
 
 /* Counts the pages against the look. */

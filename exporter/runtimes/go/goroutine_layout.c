@@ -140,6 +140,9 @@ static bool find_fields(const struct program *program, struct goroutine_layout *
 
 	if (!go_types_find_fields(&program->table, &program->image, fields, G_N_ELEMENTS(fields)))
 		return false;
+	go_types_find_fields(
+		&program->table, &program->image,
+		&(struct go_field){ "runtime.g", "parentGoid", &layout->g.parent_goid }, 1);
 	layout->g.sp += sched;
 	layout->g.pc += sched;
 	layout->g.bp += sched;

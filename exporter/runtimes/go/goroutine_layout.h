@@ -48,8 +48,9 @@ struct goroutine_layout {
 
 	/* The offsets of fields. Those of `sp`, `pc` and `bp` include that of g.sched. */
 	struct {
-		uint16_t stack, sp, pc, bp, status, goid, schedlink, waitreason, tracking_seq,
-			startpc;
+		uint16_t stack, sp, pc, bp, status, goid, schedlink, waitreason, tracking_seq;
+		uint16_t parent_goid; /* 0 before Go 1.21 */
+		uint16_t startpc;
 	} g;
 	struct {
 		uint16_t runqtail, runq, gfree, sudogbuf;

@@ -31,6 +31,7 @@ struct goroutine_view goroutine_view_parse(const struct go_process *process, uin
 		.pc = go_word(bytes, layout->g.pc) - process->bias,
 		.bp = go_word(bytes, layout->g.bp),
 		.next_free = go_word(bytes, layout->g.schedlink),
+		.parent_goid = layout->g.parent_goid ? go_word(bytes, layout->g.parent_goid) : 0,
 		.kind = go_word(bytes, layout->g.startpc) - process->bias,
 		.wait_reason = bytes[layout->g.waitreason],
 	};

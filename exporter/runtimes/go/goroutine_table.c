@@ -1,10 +1,12 @@
 #include "exporter/runtimes/go/goroutine_table.h"
 
+#include "exporter/runtimes/go/go_leads.h"
 #include "exporter/runtimes/go/goroutine_stack.h"
 #include "exporter/runtimes/go/goroutine_waits.h"
 
 #define MAX_NEW_PER_LOOK 32768
 #define MAX_LISTED (1 << 20)
+#define INDEX_BYTES 256 /* about what our hash tables need for a block */
 
 /* A wait of this age is read at every other look, and older ones less often in proportion. */
 #define OLD_WAIT_NS (2 * NS_PER_SECOND)
@@ -15,6 +17,7 @@
 void goroutine_table_init(struct go_process *process)
 {
 	process->blocks_by_page = g_hash_table_new(NULL, NULL);
+	process->by_goid = g_hash_table_new(NULL, NULL);
 	process->blocks = g_ptr_array_new_with_free_func(g_free);
 }
 
@@ -27,6 +30,7 @@ void goroutine_table_clear(struct go_process *process)
 			g_free(block->goroutines[j].wait);
 	}
 	g_hash_table_unref(process->blocks_by_page);
+	g_hash_table_unref(process->by_goid);
 	g_ptr_array_unref(process->blocks);
 }
 
@@ -59,6 +63,22 @@ static void set_watch(struct go_process *process, struct block *block, int64_t y
 	block->due_ns = now_ns + (now_ns - youngest_ns) / (OLD_WAIT_NS / LOOK_INTERVAL_NS);
 }
 
+/* Its struct holds another goroutine than before. If that has lasted, its parent may be waiting. */
+static void note_birth(struct go_process *process, struct goroutine *goroutine,
+		       const struct goroutine_view *view)
+{
+	g_hash_table_remove(process->by_goid, GSIZE_TO_POINTER(goroutine->mark.goid));
+	if (view->mark.state == GOROUTINE_DEAD)
+		return;
+	g_hash_table_insert(process->by_goid, GSIZE_TO_POINTER(view->mark.goid), goroutine);
+
+	const struct goroutine *parent =
+		g_hash_table_lookup(process->by_goid, GSIZE_TO_POINTER(view->parent_goid));
+
+	if (parent && process->has_listed_all)
+		go_leads_add_parent(process->leads, parent->address);
+}
+
 static void read_block(struct go_process *process, struct block *block)
 {
 	uint8_t bytes[GO_PAGE_BYTES + G_MAX_BYTES];
@@ -80,6 +100,8 @@ static void read_block(struct go_process *process, struct block *block)
 		struct goroutine_view view = goroutine_view_parse(
 			process, goroutine->address, bytes + (goroutine->address - first));
 
+		if (process->layout.g.parent_goid && view.mark.goid != goroutine->mark.goid)
+			note_birth(process, goroutine, &view);
 		has_changed |= goroutine_waits_update(process, goroutine, &view, previous_ns);
 		if (goroutine->wait)
 			youngest_ns = MAX(youngest_ns, goroutine->since_ns);
@@ -97,7 +119,7 @@ static struct block *add_goroutine(struct go_process *process, uint64_t address)
 {
 	struct block *block = block_at(process, address);
 
-	if (!block && wait_log_reserve(process->log, sizeof(*block))) {
+	if (!block && wait_log_reserve(process->log, sizeof(*block) + INDEX_BYTES)) {
 		block = g_new0(struct block, 1);
 		block->in_recent.data = block;
 		g_queue_push_tail_link(&process->recent, &block->in_recent);
