@@ -1,4 +1,5 @@
-/* The log of coroutines' waits, and the verdict on a site. */
+/* The log of coroutines' waits, the verdict on a site, and the thread that samples them. */
+#include "exporter/sources/offcpu/coroutines/sampler.h"
 #include "exporter/sources/offcpu/coroutines/site_verdict.h"
 #include "tests/unit/unit.h"
 
@@ -98,6 +99,7 @@ static const struct { /* NOLINT(clang-analyzer-optin.performance.Padding): in th
 	{ "the same in a work frame", SITE_IS_ACTIVE, { PARKED }, .role = ROLE_WORK },
 	{ "a handler's first call", SITE_IS_ACTIVE, .meaning = { IN_REQUEST, .awaits_reply = true } },
 	{ "its first channel", SITE_IS_UNDECIDED, .meaning = { IN_REQUEST } },
+	{ "an end with no sequel", SITE_IS_UNDECIDED, { IN_REQUEST }, .habits = { ENDED(UNKNOWN, 1) } },
 	{ "like requests", SITE_IS_ACTIVE, { IN_REQUEST }, .habits = { ENDED(SAME_SITE, 9) } },
 	{ "a stream", SITE_IS_IDLE, { IN_REQUEST }, .habits = { ENDED(SAME_CALL, 9) } },
 	{ "a long poll", SITE_IS_IDLE, { IN_REQUEST },
@@ -123,6 +125,78 @@ UNIT_TEST(verdicts)
 			fail_msg("wrong verdict on %s", cases[i].what);
 }
 
+/* The state of a process of the runtime below. Its description holds its address. */
+struct toy {
+	GMutex gate; /* a look waits for it */
+	gint n_begun, n_ended;
+};
+
+static void *toy_attach(GBytes *description, const char *maps G_GNUC_UNUSED,
+			int memory_fd G_GNUC_UNUSED, struct wait_log *log G_GNUC_UNUSED)
+{
+	return *(void *const *)g_bytes_get_data(description, NULL);
+}
+
+static bool toy_look(void *state, struct look *look G_GNUC_UNUSED)
+{
+	struct toy *toy = state;
+
+	g_atomic_int_inc(&toy->n_begun);
+	g_mutex_lock(&toy->gate);
+	g_mutex_unlock(&toy->gate);
+	g_atomic_int_inc(&toy->n_ended);
+	return true;
+}
+
+static void toy_detach(void *state G_GNUC_UNUSED)
+{
+}
+
+static struct sampled_process *add_toy(struct sampler *sampler, const char *cgroup, void *toy)
+{
+	static const struct coroutine_runtime runtime = { .attach = toy_attach,
+							  .look = toy_look,
+							  .detach = toy_detach };
+	g_autoptr(GBytes) description = g_bytes_new(&toy, sizeof(toy));
+	struct coroutine_file file = { .runtime = &runtime, .description = description };
+	struct sampled_process *process;
+
+	assert_int_equal(sampler_add(sampler, getpid(), cgroup, &file, &process), 0);
+	return process;
+}
+
+static void await_count(gint *count, gint least)
+{
+	for (int i = 0; g_atomic_int_get(count) < least; i++) {
+		assert_true(i < 6000);
+		g_usleep(10 * G_TIME_SPAN_MILLISECOND);
+	}
+}
+
+UNIT_TEST(a_read_that_blocks_holds_up_only_its_cgroup)
+{
+	struct toy stuck = {}, sibling = {}, other = {};
+	struct sampler *sampler = sampler_new("/proc");
+	struct sampled_process *processes[3];
+
+	g_mutex_lock(&stuck.gate);
+	processes[0] = add_toy(sampler, "/a", &stuck);
+	await_count(&stuck.n_begun, 1);
+	processes[1] = add_toy(sampler, "/a", &sibling);
+	processes[2] = add_toy(sampler, "/b", &other);
+	sampler_check(sampler, clock_monotonic_ns() + 3 * NS_PER_SECOND);
+	await_count(&other.n_ended, 2);
+	assert_int_equal(g_atomic_int_get(&sibling.n_begun), 0);
+
+	sampler_remove(sampler, processes[0], g_free);
+	g_mutex_unlock(&stuck.gate);
+	await_count(&sibling.n_ended, 1);
+	assert_int_equal(g_atomic_int_get(&stuck.n_begun), 1);
+	sampler_remove(sampler, processes[1], g_free);
+	sampler_remove(sampler, processes[2], g_free);
+	sampler_free(sampler);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -130,6 +204,7 @@ int main(void)
 		cmocka_unit_test(a_timed_wait_is_ongoing_until_it_ends),
 		cmocka_unit_test(a_full_log_counts_its_losses),
 		cmocka_unit_test(verdicts),
+		cmocka_unit_test(a_read_that_blocks_holds_up_only_its_cgroup),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -63,7 +63,7 @@ bool goroutine_view_read(struct go_process *process, uint64_t address, struct go
 struct stack_copy {
 	uint64_t address;
 	size_t size_bytes;
-	uint8_t bytes[MAX_STACK_BYTES];
+	uint8_t *bytes;
 };
 
 static bool copy_has(const struct stack_copy *copy, uint64_t address, size_t size_bytes)
@@ -177,7 +177,9 @@ struct sighting goroutine_stack_read(struct go_process *process, const struct go
 	struct goroutine_view again;
 
 	copy.address = MIN(view->sp, view->bp);
-	copy.size_bytes = MIN(view->stack_top - copy.address, sizeof(copy.bytes));
+	copy.size_bytes = MIN(view->stack_top - copy.address, MAX_STACK_BYTES);
+	/* An array of the largest size would have all its pages probed at each call. */
+	copy.bytes = g_alloca(copy.size_bytes + 1);
 	if (copy.address < view->stack_bottom || copy.address >= view->stack_top ||
 	    !go_read(process, copy.address, copy.bytes, copy.size_bytes) ||
 	    !goroutine_view_read(process, view->address, &again) ||

@@ -58,12 +58,13 @@ static void set_sighting(struct go_process *process, struct tracked_wait *wait,
 }
 
 /* Returns the count of stacks to draw on, for a goroutine that looks like one at that site. */
-static unsigned int *stack_budget(struct go_process *process, const struct sighting *like)
+static unsigned int *stack_budget(struct go_process *process, const struct wait_site *site)
 {
-	if (!like || wait_site_verdict(like->site) == SITE_IS_NEW)
-		return &process->n_stacks;
-	return wait_site_verdict(like->site) == SITE_IS_IDLE ? &process->n_idle_stacks :
-							       &process->n_busy_stacks;
+	enum site_verdict verdict = site ? wait_site_verdict(site) : SITE_IS_NEW;
+
+	if (verdict == SITE_IS_IDLE)
+		return &process->n_idle_stacks;
+	return verdict == SITE_IS_ACTIVE ? &process->n_busy_stacks : &process->n_stacks;
 }
 
 /* Beyond the look's budget, a goroutine takes the site of the last one that looked like it. */
@@ -73,7 +74,7 @@ static struct sighting find_site(struct go_process *process, const struct gorout
 					 (uint64_t)view->mark.depth << 32 | view->kind) *
 					0x9e3779b97f4a7c15);
 	struct sighting *like = g_hash_table_lookup(process->like_sightings, key);
-	unsigned int *budget = stack_budget(process, like);
+	unsigned int *budget = stack_budget(process, like ? like->site : NULL);
 	struct sighting sighting = {};
 
 	if (*budget > (like && budget == &process->n_stacks ? RESERVED_STACKS : 0)) {
@@ -234,6 +235,7 @@ static bool continue_wait(struct go_process *process, struct goroutine *goroutin
 		if (!wait->sighting.is_own) {
 			set_sighting(process, wait, now);
 			goroutine->site = now.site;
+			goroutine->call_hash = now.call_hash;
 			wait->stack_top = view->stack_top;
 			take_stamp(wait, wait->first_ns - wait->gap_before_ns - MAX_STAMP_LEAD_NS);
 		}
@@ -266,7 +268,7 @@ static enum sequel sequel_of(const struct goroutine *goroutine, const struct gor
 		return SEQUEL_EXITED;
 	if (next->site != goroutine->site)
 		return next->site ? SEQUEL_ELSEWHERE : SEQUEL_UNKNOWN;
-	if (!next->call_hash || !goroutine->call_hash)
+	if (!next->call_hash)
 		return SEQUEL_UNKNOWN;
 	return next->call_hash == goroutine->call_hash ? SEQUEL_SAME_CALL : SEQUEL_SAME_SITE;
 }
@@ -286,6 +288,9 @@ static void change(struct go_process *process, struct goroutine *goroutine,
 	struct tracked_wait *wait = goroutine->wait;
 	struct sighting next = {};
 	int64_t now_ns = process->look->now_ns;
+	/* It takes two stacks to see a return, so a departure must count no more often than that.
+	 */
+	bool has_sequel = goroutine->call_hash && *stack_budget(process, goroutine->site);
 
 	/* Only its own stack can show that a timed wait for a mutex goes on. */
 	if (wait && wait->handle && wait->sighting.is_at_mutex &&
@@ -297,7 +302,7 @@ static void change(struct go_process *process, struct goroutine *goroutine,
 		return;
 	if (goroutine->site)
 		wait_log_note_end(process->log, goroutine->site, previous_ns - goroutine->since_ns,
-				  sequel_of(goroutine, view, &next));
+				  has_sequel ? sequel_of(goroutine, view, &next) : SEQUEL_UNKNOWN);
 	if (view->mark.state == GOROUTINE_DEAD && view->mark.goid != goroutine->mark.goid &&
 	    now_ns - previous_ns < 2 * LOOK_INTERVAL_NS)
 		wait_log_note_brief_life(process->log, view->kind);

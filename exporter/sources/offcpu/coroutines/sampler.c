@@ -333,12 +333,15 @@ static bool stop(struct sampler *sampler)
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampler->lock);
 	int64_t deadline_us = (clock_monotonic_ns() + JOB_SLOW_NS) / NS_PER_US;
 
-	g_clear_pointer(&sampler->thread, g_thread_unref);
+	GThread *thread = g_steal_pointer(&sampler->thread);
+
 	g_cond_broadcast(&sampler->changed);
 	while (sampler->n_threads &&
 	       g_cond_wait_until(&sampler->changed, &sampler->lock, deadline_us))
 		;
 	free_removed(sampler);
+	if (thread && !sampler->n_threads)
+		g_thread_join(thread);
 	return !sampler->n_threads;
 }
 

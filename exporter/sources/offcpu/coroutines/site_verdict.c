@@ -28,7 +28,8 @@ static bool is_loop(const struct coroutine_meaning *meaning, const struct site_h
 static bool is_straggler(const struct site_habits *habits)
 {
 	return habits->n_brief_lives >= MAX(MIN_BRIEF_LIVES, 2 * habits->n_ended) &&
-	       habits->sequels[SEQUEL_EXITED] * 2 >= habits->n_ended;
+	       habits->sequels[SEQUEL_EXITED] >=
+		       n_repeats(habits) + habits->sequels[SEQUEL_ELSEWHERE];
 }
 
 enum site_verdict site_verdict_decide(const struct coroutine_meaning *meaning, enum wait_role role,
@@ -49,7 +50,7 @@ enum site_verdict site_verdict_decide(const struct coroutine_meaning *meaning, e
 		return SITE_IS_IDLE;
 	if (!serves && !meaning->awaits_reply && side != SOCKET_DIALED)
 		return SITE_IS_IDLE;
-	if (meaning->is_in_request ? !habits->n_ended : !n_departures(habits))
+	if (!n_departures(habits) && !(meaning->is_in_request && n_repeats(habits)))
 		return SITE_IS_UNDECIDED;
 	return SITE_IS_ACTIVE;
 }
