@@ -17,9 +17,9 @@ static const struct wait_rule rules[] = {
 	{ "session_start", ROLE_WORK, .detail = "session", .needs_kind = PHP_KIND },
 
 	/* Under a web server, a script is a request. On the command line it can be a daemon. */
-	{ "php_execute_script", ROLE_WORK, .caller = FPM },
-	{ "php_execute_script", ROLE_WORK, .caller = "php-cgi*" },
-	{ "php_execute_script", ROLE_WORK, .caller = "libphp*" },
+	{ "php_execute_script*", ROLE_WORK, .caller = FPM },
+	{ "php_execute_script*", ROLE_WORK, .caller = "php-cgi*" },
+	{ "php_execute_script*", ROLE_WORK, .caller = "libphp*" },
 	{},
 };
 
