@@ -201,9 +201,7 @@ def test_stalls_are_listed_and_open_in_pprof(recorded):
         "cpu": 2,
         "holder": {"cgroup": "/batch", "comm": "hog", "pid": 9},
         "profile": f"http://host.example/lens/profile?id={stall['id']}",
-        "cause": [
-            {"relation": "held_cpu", "end": stall["end"], "thread": "worker", **stall["holder"]}
-        ],
+        "cause": [{"relation": "held_cpu", "end": stall["end"], **stall["holder"]}],
     }
     raw = pprof("-raw", f"{recorded.url}/profile?id={stall['id']}")
     assert re.search(r"\n +1 +2000000: ", raw) and "window_1" in raw

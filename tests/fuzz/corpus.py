@@ -89,14 +89,11 @@ def names():
 
 
 def interpreter():
-<<<<<<< Updated upstream
-    return [
+    fixed = [
         built(f"{to}gcc SMALL -s -o out tests/fuzz/seeds/{name}.S")
         for name in ("cpython", "php", "perl")
         for to in ("", ARM64)
     ]
-=======
-    fixed = [built(f"{to}gcc SMALL -s -o out tests/fuzz/seeds/cpython.S") for to in ("", ARM64)]
     return fixed + [built("gcc SMALL -s -o out tests/fuzz/seeds/cpython_described.S")]
 
 
@@ -117,7 +114,6 @@ def ready_to_run():
 
 def coreclr():
     return [built("x86_64-linux-gnu-gcc SMALL -s -o out tests/fuzz/seeds/coreclr.S")]
->>>>>>> Stashed changes
 
 
 def java_tables():
