@@ -33,7 +33,7 @@ static const struct wait_rule rules[] = {
 	{ THREADING "Monitor.Wait", .role = ROLE_NOT_LOCK },
 	{ THREADING "Condition.Wait", .role = ROLE_NOT_LOCK },
 
-	/* Before .NET 9 a monitor has no method on the stack, and needs the runtime's symbols. */
+	/* Before .NET 10 a monitor has no method on the stack, and needs the runtime's symbols. */
 	{ THREADING "Monitor.*Enter*", ROLE_LOCK, .detail = "monitor" },
 	{ "AwareLock::EnterEpilog*", ROLE_LOCK, .detail = "monitor" },
 	{ THREADING "Lock.TryEnterSlow", ROLE_LOCK, .detail = "Lock" },
