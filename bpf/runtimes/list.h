@@ -12,6 +12,7 @@
 #include "bpf/runtimes/node.h"
 #include "bpf/runtimes/perl.h"
 #include "bpf/runtimes/php.h"
+#include "bpf/runtimes/php_jit.h"
 #include "bpf/runtimes/python.h"
 
 /* clang-format off */
@@ -21,6 +22,7 @@
 	WITH_STEP(perl) \
 	WITH_JIT(java) \
 	WITH_JIT(node) \
+	WITH_JIT(php_jit) \
 	WITHOUT_STEP(go) \
 	WITHOUT_STEP(dotnet) \
 	WITHOUT_STEP(perf_map)

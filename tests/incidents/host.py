@@ -17,6 +17,7 @@ from incidents.gophers import Dispatch
 from incidents.idlers import NativeIdlers, PythonIdlers
 from incidents.jvms import FullWarehouse, LockingWarehouse
 from incidents.parts import Service, python
+from incidents.scripting import Cart, Tickets
 from incidents.servers import Billing, Nginx, Postgres, Redis, Sessions
 
 WINDOW = 10  # The daemon's default, which the harness would replace.
@@ -42,6 +43,7 @@ SERVICES = (
     Dispatch,
     *(contention.ComputingLedger, contention.SleepingLedger, contention.FlushingLedger),
     *(contention.Convoy, contention.Pools, contention.Batch, contention.Market, contention.Limited),
+    *(Cart, Tickets),
 )
 INCIDENTS = [incident for service in SERVICES for incident in service.incidents]
 
