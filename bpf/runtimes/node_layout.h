@@ -60,7 +60,7 @@ struct __attribute__((may_alias)) node_layout {
 	__u8 code_data, code_kind, code_size;
 	__u8 regexp_kind, baseline_kind; /* optimised code has the kinds above that */
 	__u8 deopt_literals, deopt_id, deopt_shared, deopt_inlinings, deopt_exits;
-	__u8 wraps_shared;
+	__u8 wraps_shared, maglev_lacks_positions;
 	__u8 position_flags; /* the low bits of each step in a table of positions */
 	__u8 wasm_frame;
 
@@ -156,7 +156,10 @@ struct node_state {
 	__u64 at, end, next_position, position;
 	__s64 next_offset;
 	__u32 bytecode_at, bytecode_found;
-	__u64 safepoint, wanted_exit, exit_mask;
+	struct node_safepoint {
+		__u32 first_exit, offset_bits, number_bits; /* the same for all of a table */
+		__u32 call, number;
+	} safepoint;
 	bool is_found, has_failed;
 
 	/* For naming a frame. */

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "bpf/runtimes/node_positions.h"
+#include "bpf/runtimes/node_safepoints.h"
 
 #define NODE_NAME_STEPS 512
 /* The names of this many locals or more are in a table of their own. */
@@ -263,7 +263,7 @@ UNWIND_INLINE bool node_name_frame(struct node_state *state, struct jit_walk *ji
 	if (state->has_failed)
 		state->tier = NODE_UNPLACED;
 	if (state->tier == NODE_OPTIMISED)
-		node_leave_exit(state, jit);
+		node_place_optimised(state, jit, walk->interrupted);
 	if (state->tier == NODE_BASELINE)
 		node_leave_baseline(state, jit);
 	node_find_position(state, jit);

@@ -135,63 +135,6 @@ UNWIND_NOINLINE int node_leave_baseline(struct node_state *state, struct jit_wal
 	return 0;
 }
 
-#define NODE_EXIT_BYTES 4
-#define NODE_MAX_SAFEPOINT_BYTES 8192
-
-/* Each field of a safepoint has as many bytes as its greatest value needs. */
-UNWIND_INLINE __u64 node_field_bits(__u32 greatest)
-{
-	return 8 + ((0xffULL - greatest) >> 63 << 3) + ((0xffffULL - greatest) >> 63 << 3);
-}
-
-UNWIND_NOINLINE int node_next_safepoint(struct node_state *state, const struct jit_walk *jit)
-{
-	if (!state || !jit)
-		return false;
-	state->safepoint = node_word(jit, state->at++);
-	state->is_found = (state->safepoint & state->exit_mask) == state->wanted_exit;
-	return !state->is_found;
-}
-
-NODE_LOOP(node_next_safepoint, NODE_MAX_SAFEPOINT_BYTES)
-
-/*
- * When V8 discards optimised code, it makes each of its frames return to an exit, and those follow
- * all its other instructions. This moves such an `offset` back to its call, by the table of
- * safepoints that follows the exits. That table's header and the rest of each entry vary, so it is
- * searched byte by byte.
- */
-UNWIND_NOINLINE int node_leave_exit(struct node_state *state, struct jit_walk *jit)
-{
-	if (!state || !jit)
-		return 0;
-
-	const struct node_layout *layout = node_layout_of(jit);
-	__u32 first = node_integer(node_field(jit, state->code_data, layout->deopt_exits));
-	__u32 exit = state->offset + 1U;
-	__u64 start = state->pc - state->offset;
-
-	if (exit < first)
-		return 0;
-
-	/* A safepoint has its call's offset, then the number and the offset of its exit, plus 1. */
-	__u32 size_bytes = node_field(jit, state->code, layout->code_size);
-	__u32 n_exits = (size_bytes - first) / NODE_EXIT_BYTES;
-	__u64 offset_bits = node_field_bits(first + (n_exits - 1) * NODE_EXIT_BYTES + 1);
-	__u64 number_bits = node_field_bits(n_exits);
-
-	state->wanted_exit = ((exit + 1ULL) << number_bits | ((exit - first) / NODE_EXIT_BYTES + 1))
-			     << offset_bits;
-	state->exit_mask = ((1ULL << (number_bits + offset_bits)) - 1) << offset_bits;
-	state->at = start + size_bytes;
-	node_next_safepoint_loop(state, jit);
-	state->next_offset = state->safepoint & ((1ULL << offset_bits) - 1);
-	state->offset = state->next_offset - 1;
-	if (!state->is_found || state->next_offset > first)
-		state->tier = NODE_UNPLACED;
-	return 0;
-}
-
 /* Returns the table of positions for `offset`, or 0 if that offset has none. */
 UNWIND_NOINLINE __u64 node_find_table(const struct node_state *state, const struct jit_walk *jit)
 {

@@ -123,13 +123,12 @@ function runChild() {
   execFileSync("sleep", ["0.4"]);
 }
 
-// Takes the name of a function on each line, calls it, and says how long that took.
+// Takes the name of a function on each line, and calls it.
 function serve() {
   const commands = { blockLoop, fillHeap, tidyHeap, runChild };
   createInterface(process.stdin).on("line", (line) => {
-    const start = performance.now();
     commands[line]();
-    writeSync(1, `${(performance.now() - start) / 1000}\n`);
+    writeSync(1, "done\n");
   });
 }
 

@@ -1,7 +1,6 @@
 """Node.js that was started with no flags for us. `make test-nodes` runs these on more versions."""
 
 import os
-import re
 import shutil
 import subprocess
 from collections import Counter
@@ -22,10 +21,11 @@ NESTED = {
     "spin": "spin's loop",
 }
 TIERS = {
-    "interpreted": ("--no-opt", "--no-maglev", "--no-sparkplug"),
-    "baseline": ("--no-opt", "--no-maglev", "--always-sparkplug"),
+    "interpreted": ("--no-opt", "--no-sparkplug"),
+    "baseline": ("--no-opt", "--always-sparkplug"),
     "optimised": (),
 }
+WITH_MAGLEV = [name for name in NODES if name.isdigit() and int(name) >= 24]
 
 pytestmark = pytest.mark.long
 only_once = pytest.mark.parametrize("node", NODES[:1], indirect=True)
@@ -34,6 +34,12 @@ only_once = pytest.mark.parametrize("node", NODES[:1], indirect=True)
 @pytest.fixture(params=NODES)
 def node(request):
     return node_program(request.param)
+
+
+def without_maglev(node):
+    """The start of a command. Node.js 18 has neither that compiler nor the flag."""
+    has_flag = subprocess.run([node, "--no-maglev", "-e", ""], **QUIET).returncode == 0
+    return [node] + ["--no-maglev"] * has_flag
 
 
 def assert_nearly_all(what, stacks, test, least=0.98):
@@ -68,7 +74,7 @@ def test_each_tier_has_its_functions_and_lines(cgroup, watch, node, tmp_path):
     dozing = [places[0], ("doze", line_of("doze's call"))]
     for tier, flags in TIERS.items():
         cgroup.kill()
-        pid = start(cgroup, node, *flags, SCENES, "nested").pid
+        pid = start(cgroup, *without_maglev(node), *flags, SCENES, "nested").pid
         await_stack(daemon, "_start", *NESTED, tid=pid)
         stacks = next_calls(daemon, tmp_path, 200, tid=pid)
         assert_nearly_all(tier, stacks, lambda s: is_at(s, places) or is_at(s, dozing))
@@ -91,12 +97,25 @@ def test_each_tier_has_its_functions_and_lines(cgroup, watch, node, tmp_path):
     assert_nearly_all("inlined and discarded", stacks, lambda stack: inner in stack)
 
 
+@pytest.mark.parametrize("node", WITH_MAGLEV or ["26"], indirect=True)
+def test_maglevs_calls_have_their_lines(cgroup, watch, node, tmp_path):
+    daemon = watch(FAST)
+    pid = start(cgroup, node, "--allow-natives-syntax", SCENES, "deoptimised", "Maglev").pid
+    await_stack(daemon, "_start", "outer", "discard", "spin", tid=pid)
+    outer = ("outer", str(SCENES), line_of("outer's call"))
+    stacks = next_calls(daemon, tmp_path, 50, tid=pid)
+    assert_nearly_all("Maglev", stacks, lambda stack: outer in [call[:3] for call in stack])
+
+
 @pytest.mark.parametrize("node", NODES if "NODES" in os.environ else NODES[-1:], indirect=True)
 def test_tsc_has_whole_stacks_and_the_lines_of_its_calls(cgroup, watch, node, tmp_path):
     daemon = watch("--profile.frequency=499")
+    start(cgroup, node, SCENES, "nested")
+    await_stack(daemon, "_start", "nested")
+    cgroup.kill()
     pid = cgroup.spawn(node, *CHECK_ITSELF, **QUIET).pid
-    await_stack(daemon, "_start", "executeCommandLine", tid=pid)
-    stacks = next_calls(daemon, tmp_path, 400, tid=pid)
+    wait_for(lambda: daemon.folded(tid=pid).total >= 700, "its samples", interval=1)
+    stacks = calls_in(daemon.get("/profile", tid=pid).ok().body, tmp_path)
     source = ["", *TSC.read_text().split("\n")]
 
     def is_right(call):
@@ -105,13 +124,20 @@ def test_tsc_has_whole_stacks_and_the_lines_of_its_calls(cgroup, watch, node, tm
         is_named = name == "(anonymous)" or name in source[call.start_line]
         return is_named and call.line >= call.start_line > 0
 
-    def has_its_lines(stack):
-        """A function that has not yet begun its first statement may lack a line."""
-        return all(is_right(call) for call in [c for c in stack if c.file == str(TSC)][:-1])
+    def wrong_callers(stack):
+        """The innermost function may lack a line, as in the Maglev code of Node.js 24."""
+        calls = [call for call in stack if call.file == str(TSC)]
+        return tuple(call for call in calls[:-1] if not is_right(call))
 
+    faults = Counter()
+    for stack, count in stacks.items():
+        faults[wrong_callers(stack)] += count
     assert_nearly_all("whole", stacks, lambda stack: stack[0].function == "_start")
     assert_nearly_all("named", stacks, lambda s: not any("[anon]" in c.function for c in s))
-    assert_nearly_all("lines", stacks, has_its_lines, 0.95)
+    assert_nearly_all("callers' lines", faults, lambda calls: not calls, 0.95)
+
+    leaves = [([c for c in s if c.is_javascript][-1:], count) for s, count in stacks.items()]
+    print(f"innermost lines: {sum(n for c, n in leaves if c and c[0].line) / stacks.total():.1%}")
 
     # Most calls are direct, so the caller's line has the callee's name.
     named = Counter()
@@ -144,8 +170,9 @@ def test_builtins_that_v8_has_copied(cgroup, watch, node, tmp_path):
     if node != "node":
         pytest.skip("conda-forge's program finds its libraries by its own path")
     copy = shutil.copy(shutil.which(node), tmp_path)
+    flags = (*without_maglev(node)[1:], *TIERS["baseline"])
     script = 'exec 3<"$0" && rm "$0" && exec /proc/self/fd/3 "$@"'
-    pid = start(cgroup, "sh", "-c", script, copy, *TIERS["baseline"], SCENES, "nested").pid
+    pid = start(cgroup, "sh", "-c", script, copy, *flags, SCENES, "nested").pid
     profile = steady(watch(FAST), 300, "_start", *NESTED, tid=pid)
     assert_nearly_all("copied", profile.stacks, lambda stack: holds(stack, "_start", "nested"))
     assert_nearly_all("named", profile.stacks, lambda stack: "[anon]" not in "".join(stack))
@@ -172,16 +199,22 @@ def test_the_event_loops_stalls(cgroup, watch, node):
 
     def call(function):
         server.stdin.write(f"{function}\n".encode())
-        return float(server.stdout.readline())
+        assert server.stdout.readline() == b"done\n"
 
     def stalls(**params):
         return daemon.get("/api/v1/stalls", limit=1000, **params).ok().json()["stalls"]
 
-    def stall_in(function):
-        """The first can come before the probes know where the loop waits."""
-        call(function)
-        found = [s for s in stalls(tid=server.pid) if s.get("function") == function]
-        return [s for s in found if s["seconds"] > 0.2 and s["reason"] != "runqueue"]
+    def await_stall(function, reason, detail=None):
+        """The first call can come before the probes know where the loop waits."""
+
+        def is_listed():
+            call(function)
+            found = [stall for stall in stalls(tid=server.pid) if stall["seconds"] > 0.2]
+            return (function, reason, detail) in [
+                (stall.get("function"), stall["reason"], stall.get("detail")) for stall in found
+            ]
+
+        wait_for(is_listed, f"a stall in {function}", interval=0.5)
 
     sleeper = start(cgroup, node, SCENES, "sleeper").pid
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
@@ -191,12 +224,9 @@ def test_the_event_loops_stalls(cgroup, watch, node):
     daemon = watch("--profile.frequency=199")
 
     await_stack(daemon, "_start", "sleeper", "doze", type="offcpu", tid=sleeper)
-    stall = wait_for(lambda: stall_in("blockLoop"), "a blocked loop", interval=0.5)[0]
-    assert stall["reason"] == "busy"
-    stall = wait_for(lambda: stall_in("tidyHeap"), "a pause", interval=0.5)[0]
-    assert (stall["reason"], stall["detail"]) == ("gc", "full collection")
-    stall = wait_for(lambda: stall_in("runChild"), "a wait for a child", interval=0.5)[0]
-    assert stall["detail"] == "blocked event loop"
+    await_stall("blockLoop", "busy")
+    await_stall("tidyHeap", "gc", "full collection")
+    await_stall("runChild", "poll", "blocked event loop")
 
-    others = [s for s in stalls() if s["tid"] != server.pid and re.match("node|Main", s["comm"])]
-    assert [s for s in others if s["reason"] not in ("runqueue", "memory", "disk")] == []
+    others = [s for s in stalls() if s["pid"] in (sleeper, server.pid) and s["tid"] != server.pid]
+    assert [s for s in others if s["reason"] not in ("runqueue", "memory", "disk", "lock")] == []

@@ -108,6 +108,7 @@ static void add_version(const struct version *version, struct node_layout *ret)
 	ret->deopt_shared = ret->deopt_id + 8;
 	ret->deopt_inlinings = ret->deopt_shared + 8;
 	ret->deopt_exits = ret->deopt_inlinings + 8;
+	ret->maglev_lacks_positions = version->major == 13;
 	ret->wraps_shared = version->wraps_shared;
 	memcpy(ret->bytecode_sizes, version->bytecode_sizes, NODE_BYTECODES);
 }

@@ -2,6 +2,8 @@
 
 #define MAX_HOPS 8
 #define MAX_TRIES 3
+#define MAX_WAITS 100
+#define WAIT_US 2000
 #define CHUNK_BYTES (64 << 10)
 
 #define LINE_SEPARATOR 0x2028
@@ -17,6 +19,14 @@ static bool read_all(void *memory, __u64 address, void *ret, __u32 size_bytes)
 	return memory_read_all(memory, address, ret, size_bytes);
 }
 
+/* During a young collection, a large object has its own address in place of its map. */
+static void await_map(const struct jit_walk *heap, uint64_t object)
+{
+	for (int i = 0; i < MAX_WAITS && object > 1 && node_field(heap, object, 0) == object - 1;
+	     i++)
+		g_usleep(WAIT_US);
+}
+
 /* V8 has flattened a source to parse it, so it is in one piece. */
 static bool find_text(const struct jit_walk *heap, uint64_t object, struct text *ret)
 {
@@ -24,6 +34,8 @@ static bool find_text(const struct jit_walk *heap, uint64_t object, struct text 
 	uint64_t first = 0;
 
 	for (int hop = 0; hop < MAX_HOPS; hop++, object = string.first) {
+		await_map(heap, object);
+
 		uint32_t type = node_type(heap, object), form = type & NODE_STRING_FORM;
 
 		if (type >= NODE_FIRST_NONSTRING ||
