@@ -22,6 +22,7 @@ struct process {
 	int64_t examined_ns;	  /* when the last job began */
 	int64_t retry_ns; /* how long after that it may be tried again, if it was starting */
 	bool is_running;
+	bool is_outdated;
 
 	/* The job owns these while it runs. */
 	int procfs_fd;
@@ -129,7 +130,8 @@ static void job_finish(struct job *job)
 static void examine(struct process *process)
 {
 	process->is_running = true;
-	process->wants_layout = !process->layout.runtime_id;
+	process->wants_layout = !process->layout.runtime_id || process->is_outdated;
+	process->is_outdated = false;
 	process->examined_ns = clock_monotonic_ns();
 	work_queue_push(process->layouts->queue, &process->job);
 }
@@ -167,6 +169,14 @@ const struct jit_layout *jit_layouts_of_pid(const struct jit_layouts *layouts, u
 	if (process)
 		*ret_ref = process->ref;
 	return process ? &process->layout : NULL;
+}
+
+void jit_layouts_renew(struct jit_layouts *layouts, uint32_t pid)
+{
+	struct process *process = g_hash_table_lookup(layouts->described, GUINT_TO_POINTER(pid));
+
+	if (process)
+		process->is_outdated = true;
 }
 
 bool jit_layouts_expects(struct jit_layouts *layouts, const struct process_ref *ref)

@@ -21,6 +21,8 @@ const struct jit_layout *jit_layouts_find(struct jit_layouts *layouts,
 /* The latest process with that pid that has a layout, or NULL. It may have exited. */
 const struct jit_layout *jit_layouts_of_pid(const struct jit_layouts *layouts, uint32_t pid,
 					    struct process_ref *ret_ref);
+/* Has its layout read again within a minute. The probes then name all its frames afresh. */
+void jit_layouts_renew(struct jit_layouts *layouts, uint32_t pid);
 /* Whether its first examination is under way. */
 bool jit_layouts_expects(struct jit_layouts *layouts, const struct process_ref *ref);
 

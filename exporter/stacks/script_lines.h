@@ -10,9 +10,9 @@
 
 struct script_lines;
 
-/* Borrows both. */
-struct script_lines *script_lines_new(const struct jit_layouts *layouts,
-				      struct process_reader *reader);
-void script_lines_free(struct script_lines *lines);
+struct script_lines *script_lines_new(struct jit_layouts *layouts, int procfs_fd,
+				      const struct work_queue_options *queues);
+/* Returns false if a read is stuck, and is left behind. */
+bool script_lines_free(struct script_lines *lines);
 
 struct line_finder script_lines_finder(struct script_lines *lines);

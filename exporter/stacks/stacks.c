@@ -219,7 +219,7 @@ static void assemble(struct stacks *stacks, const struct collector_host *host, i
 	stacks->jit =
 		jit_names_new(probes_control(stacks->probes), stacks->procfs_fd, &options, &queues);
 	stacks->layouts = jit_layouts_new(stacks->probes, stacks->procfs_fd, &queues);
-	stacks->lines = script_lines_new(stacks->layouts, stacks->reader);
+	stacks->lines = script_lines_new(stacks->layouts, stacks->procfs_fd, &queues);
 	stacks->symbolizer = symbolizer_new(&(struct symbolizer_tools){
 		.control = probes_control(stacks->probes),
 		.files = file_symbols_source(stacks->symbols),
@@ -283,7 +283,7 @@ void stacks_free(struct stacks *stacks)
 	bool ended = jit_names_free(stacks->jit);
 
 	runtime_threads_free(stacks->threads);
-	script_lines_free(stacks->lines);
+	ended &= script_lines_free(stacks->lines);
 	ended &= jit_layouts_free(stacks->layouts);
 	ended &= file_cache_stop(stacks->files);
 	symbolizer_free(stacks->symbolizer);

@@ -9,6 +9,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+from fuzz import node_seeds
 from harness.paths import ROOT
 
 SEEDS = ROOT / "tests/fuzz/seeds"
@@ -195,6 +196,7 @@ def replies():
 MADE = {
     make.__name__: make for make in (cfi, pclntab, inference, walk, names, interpreter, replies)
 } | {make.__name__: make for make in (java_tables, java_counters, java_threads, java_frame)}
+MADE |= {name: getattr(node_seeds, name) for name in ("node_exports", "node_script", "node_frame")}
 MADE["go_layout"] = pclntab
 MADE |= {make.__name__: make for make in (python_walk, ready_to_run, coreclr)}
 
