@@ -8,7 +8,7 @@ CART = SOURCES / "cart.php"
 
 
 class Cart(Service):
-    name = "cart"
+    name = "invoices"
     idle = r"^(?!.*php_execute_script).*\b(accept|read|poll|epoll_wait)\b"
     shift = 1
 
