@@ -16,7 +16,7 @@ from incidents.applications import Basket, Catalog, Feed, Orders, Prices, Storef
 from incidents.gophers import Dispatch
 from incidents.idlers import NativeIdlers, PythonIdlers
 from incidents.jvms import FullWarehouse, LockingWarehouse
-from incidents.node import Cart
+from incidents.node import Quotes
 from incidents.parts import Service, python
 from incidents.scripting import Cart, Tickets
 from incidents.servers import Billing, Nginx, Postgres, Redis, Sessions
@@ -41,7 +41,7 @@ SERVICES = (
     *(Sessions, Basket, Nginx, Storefront),
     *(Upstream, Prices, Catalog, Orders, Feed),
     *(LockingWarehouse, FullWarehouse),
-    Cart,
+    Quotes,
     Dispatch,
     *(contention.ComputingLedger, contention.SleepingLedger, contention.FlushingLedger),
     *(contention.Convoy, contention.Pools, contention.Batch, contention.Market, contention.Limited),
