@@ -17,6 +17,11 @@ def builds(*usual):
     return os.environ.get("PYTHONS", "").split() or list(usual)
 
 
+def first_releases():
+    """With $PYTHONS, these too, to show that _Py_DebugOffsets keeps its shape within a version."""
+    return ["3.13.0", "3.14.0", "3.15.0"] if builds() else []
+
+
 def minor_of(build):
     return int(re.match(r"3\.(\d+)", build)[1]) if build[0] == "3" else 11
 

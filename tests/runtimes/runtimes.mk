@@ -4,7 +4,7 @@ test-javas: ## the tests of Java on OpenJDK 11, 17, 21 and 25, with each collect
 
 .PHONY: test-pythons
 test-pythons: ## the tests of Python on each version, with and without the GIL
-	PYTHONS="debian 3.9 3.10 3.12 3.13.0 3.13 3.13t 3.14.0 3.14 3.14t 3.15" \
+	PYTHONS="debian 3.9 3.10 3.12 3.13 3.13t 3.14 3.14t 3.15" \
 		$(SUBMAKE) test TESTS='$(wildcard tests/runtimes/test_python*.py)'
 
 .PHONY: python-layouts

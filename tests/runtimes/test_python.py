@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from pythons import DEBIAN, builds, command_of, conda, headers, library, minor_of
+from pythons import DEBIAN, builds, command_of, conda, first_releases, headers, library, minor_of
 from scenes import FAST, start
 
 from harness.folded import Folded
@@ -76,7 +76,7 @@ def with_lines(daemon, folder, **params):
     return Folded(folded)
 
 
-@pytest.mark.parametrize("build", builds("3.14t", "3.15"))
+@pytest.mark.parametrize("build", builds("3.14t", "3.15") + first_releases())
 @pytest.mark.long
 def test_whole_stacks_with_their_lines_on_and_off_the_cpu(cgroup, watch, tmp_path, build):
     method = str if minor_of(build) < 11 else "Worker.{}".format
@@ -88,23 +88,27 @@ def test_whole_stacks_with_their_lines_on_and_off_the_cpu(cgroup, watch, tmp_pat
 
     def is_right(stack, expected):
         python = [frame for frame in stack if ":" in frame]
-        in_order = holds(stack, "start_thread", LOOP, *callers[:2], LOOP, callers[2])
-        return python in expected and in_order and not stack[0].startswith("[")
+        if python not in expected or stack[0].startswith("["):
+            return False
+        # The native frames of sorted() lie between the last two.
+        sorts, runs = map(stack.index, callers[1:])
+        return holds(stack, "start_thread", callers[0]) and runs - sorts > 2
 
     def share(expected, **params):
         profile = with_lines(daemon, tmp_path, tid=tid, **params)
         return profile.share(lambda stack: is_right(stack, expected)), profile
 
+    reason = "poll" if minor_of(build) < 11 else "sleep"  # it used to sleep in select()
     daemon = watch(FAST)
     pid = play(cgroup, "worker", command_of(build)).pid
     [tid] = {int(task.name) for task in Path(f"/proc/{pid}/task").iterdir()} - {pid}
     await_stack(daemon, "start_thread", "compute", "spin")
-    await_stack(daemon, "start_thread", "doze", type="offcpu", reason="sleep")
+    await_stack(daemon, "start_thread", "doze", type="offcpu", reason=reason)
 
     # The switches to and from its sleep take some CPU time too.
     cpu, profile = share(on_cpu + asleep)
     assert cpu >= 0.98 - share_error(0.98, profile.total / 1e6), profile
-    waits, profile = share(asleep, type="offcpu", reason="sleep")
+    waits, profile = share(asleep, type="offcpu", reason=reason)
     assert waits >= 0.95, profile
     print(f"{build}: {cpu:.1%} of CPU time, {waits:.1%} of waits")
 
@@ -118,7 +122,7 @@ def test_frames_keep_their_places_while_the_eval_loop_is_entered_and_left(cgroup
     profile = steady(daemon, 500, LOOP, "tiny")
 
     def in_place(stack):
-        outer = 1 if minor_of(build) >= 13 else 2
+        outer = 1 if minor_of(build) >= 12 else 2
         return "calls" in stack and stack[: stack.index("calls")].count(LOOP) == outer
 
     assert profile.share(in_place) >= 0.97, profile

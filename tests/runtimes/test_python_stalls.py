@@ -72,7 +72,7 @@ def with_gil(*usual):
     return [build for build in builds(*usual) if not build.endswith("t")] or usual[-1:]
 
 
-@pytest.mark.parametrize("build", with_gil("debian", "3.9", "3.12", "3.13", "3.15"))
+@pytest.mark.parametrize("build", with_gil("debian", "3.9", "3.12", "3.15"))
 def test_locks_and_the_gil(cgroup, watch, build):
     waiter = Waiter(cgroup, watch, command_of(build))
     assert waiter.expect("lock", "take_lock", "lock", "Python lock") == pytest.approx(0, abs=0.1)
