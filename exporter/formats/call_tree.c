@@ -1,5 +1,6 @@
 #include "exporter/formats/call_tree.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "exporter/base/hash.h"
@@ -22,6 +23,15 @@ enum call_kind call_kind_of(const struct frame *frame)
 const char *call_kind_name(enum call_kind kind)
 {
 	return (const char *[]){ "native", "kernel", "interpreted", "other" }[kind];
+}
+
+char *change_text(const struct profile *profile, double change)
+{
+	g_autofree char *amount = amount_text(profile, fabs(change));
+	GString *text = g_string_new(amount);
+
+	g_string_replace(text, " ", "", 0);
+	return g_string_free(g_string_prepend_c(text, change < 0 ? '-' : '+'), false);
 }
 
 /* A caller's number is below those of its callees. */

@@ -35,6 +35,9 @@ static inline int64_t call_weight(struct call_amount amount)
 	return amount.value + amount.base;
 }
 
+/* A difference in the profile's unit, as one word with a sign: "+1.25s". */
+char *change_text(const struct profile *profile, double change);
+
 struct call_row {
 	const struct call_function *function;
 	uint32_t level;

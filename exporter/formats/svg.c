@@ -1,6 +1,7 @@
 /* A flame graph as a picture for a ticket or a chat: no script, no style sheet, no other file. */
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "exporter/formats/call_tree.h"
 #include "exporter/formats/format.h"
@@ -77,10 +78,23 @@ struct box {
 	int y;
 };
 
+/* A picture in a ticket has no tooltips, so a box shows its change if its name leaves room. */
+static void write_change(GString *out, const char *name, const char *change, struct box box)
+{
+	if (box.width >= CHARACTER * (double)(strlen(name) + strlen(change) + 2))
+		g_string_append_printf(out,
+				       "<text x=\"%.2f\" y=\"13\" text-anchor=\"end\">%s</text>",
+				       box.width - 4, change);
+}
+
 /* A nested <svg> clips the label, however wide its characters are. */
 static void write_box(GString *out, const struct profile_answer *answer, const struct call_row *row,
 		      struct call_amount whole, struct box box)
 {
+	g_autofree char *change =
+		answer->base ? change_text(answer->profile, row->total.value - row->total.base) :
+			       NULL;
+
 	g_string_append_printf(out, "<svg x=\"%.2f\" y=\"%d\" width=\"%.2f\" height=\"%d\"><title>",
 			       box.x, box.y, box.width > 2 ? box.width - 0.5 : box.width, LINE - 1);
 	append_text(out, row->function->name);
@@ -89,6 +103,7 @@ static void write_box(GString *out, const struct profile_answer *answer, const s
 	if (answer->base) {
 		g_string_append(out, "; in the base ");
 		write_amount(out, answer->profile, row->total.base, whole.base);
+		g_string_append_printf(out, "; change %s", change);
 	}
 	g_string_append(out, ")</title><rect width=\"100%\" height=\"100%\" fill=\"");
 	write_colour(out, row, answer->base);
@@ -98,6 +113,8 @@ static void write_box(GString *out, const struct profile_answer *answer, const s
 		append_text(out, row->function->name);
 		g_string_append(out, "</text>");
 	}
+	if (change)
+		write_change(out, row->function->name, change, box);
 	g_string_append(out, "</svg>\n");
 }
 

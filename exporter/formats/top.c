@@ -1,9 +1,10 @@
-/* A table of functions for a terminal: the heaviest, or those whose share changed most. */
+/* A table of functions for a terminal: the heaviest, or those whose time changed most. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
 #include "exporter/base/hash.h"
+#include "exporter/formats/call_tree.h"
 #include "exporter/formats/format.h"
 #include "exporter/formats/story.h"
 #include "exporter/model/event_facts.h"
@@ -23,13 +24,24 @@ enum side {
 	SIDES
 };
 
+/* What a function took by itself, or with its callees. */
+struct part {
+	double shares[SIDES];
+	double change; /* in the profile's unit; with no base, all that it took */
+};
+
 struct row {
 	const char *groups[PROFILE_MAX_GROUPS + 1]; /* the last is NULL */
 	const char *function;
-	double self[SIDES], total[SIDES]; /* shares */
+	struct part self, total;
 	uint64_t self_samples[SIDES];
 	uint64_t objects;    /* allocated in it and below it */
 	uint64_t counted_in; /* the last sample that added to `total`: recursion counts once */
+};
+
+/* Each side's total, and the weight of one sample, with the base scaled to the range's length. */
+struct scale {
+	double wholes[SIDES], weights[SIDES];
 };
 
 static guint row_hash(gconstpointer data)
@@ -68,8 +80,8 @@ static struct row *find_row(GHashTable *rows, const struct row *model)
 }
 
 /*
- * Returns the variance of a share p, divided by p(1 - p). That is 1/n for n equal samples, and more
- * when a few heavy ones make up most of the profile.
+ * Returns what one sample typically weighs: the variance of an amount, divided by that amount. It
+ * is above the mean when a few heavy samples make up most of the profile.
  */
 static double add_side(GHashTable *rows, const struct profile *profile, enum side side)
 {
@@ -92,33 +104,73 @@ static double add_side(GHashTable *rows, const struct profile *profile, enum sid
 				struct row *row = find_row(rows, &model);
 
 				if (node == sample.node && i == 0) {
-					row->self[side] += share;
+					row->self.shares[side] += share;
 					row->self_samples[side] += sample.count;
 				}
 				if (row->counted_in == pair(side, number))
 					continue;
-				row->total[side] += share;
+				row->total.shares[side] += share;
 				row->objects += sample.objects;
 				row->counted_in = pair(side, number);
 			}
 		}
 	}
-	return variance;
+	return variance * profile->value;
 }
 
-/* Rounded, so that the order in which shares were added up does not show. */
-static double change(const double shares[2])
+/* Shares would mislead here: one function's falls whenever another grows. */
+static void find_change(struct part *part, const struct scale *scale)
 {
-	return round((shares[NOW] - shares[BASE]) * 1e9) / 1e9;
+	double change =
+		part->shares[NOW] * scale->wholes[NOW] - part->shares[BASE] * scale->wholes[BASE];
+	double step = MAX(MAX(scale->wholes[NOW], scale->wholes[BASE]), 1) / 1e9;
+
+	/* Rounded, so that the order in which shares were added up does not show. */
+	part->change = round(change / step) * step;
+}
+
+/* If nothing changed, both sides estimate one amount, and each counts by its precision. */
+static bool is_significant(const struct part *part, const struct scale *scale)
+{
+	double variance = part->shares[NOW] * scale->wholes[NOW] * scale->weights[BASE] +
+			  part->shares[BASE] * scale->wholes[BASE] * scale->weights[NOW];
+
+	return fabs(part->change) > SIGNIFICANT_ERRORS * sqrt(variance);
+}
+
+static struct scale add_sides(GHashTable *rows, const struct profile_answer *answer)
+{
+	struct scale scale = { .wholes[NOW] = answer->profile->value,
+			       .weights[NOW] = add_side(rows, answer->profile, NOW) };
+	GHashTableIter iter;
+	struct row *row;
+
+	if (answer->base) {
+		double factor = profile_answer_base_scale(answer);
+		double weight = add_side(rows, answer->base, BASE);
+
+		/* A side with no samples takes the other's weight. */
+		scale.wholes[BASE] = factor * answer->base->value;
+		scale.weights[BASE] = factor * (weight ?: scale.weights[NOW]);
+		scale.weights[NOW] = scale.weights[NOW] ?: weight;
+	}
+	if (answer->instructions)
+		add_side(rows, answer->instructions, INSTRUCTIONS);
+	g_hash_table_iter_init(&iter, rows);
+	while (g_hash_table_iter_next(&iter, (gpointer *)&row, NULL)) {
+		find_change(&row->self, &scale);
+		find_change(&row->total, &scale);
+	}
+	return scale;
 }
 
 static int row_compare(const void *a, const void *b)
 {
 	const struct row *x = a, *y = b;
-	double order = fabs(change(y->self)) - fabs(change(x->self));
+	double order = fabs(y->self.change) - fabs(x->self.change);
 
 	if (order == 0)
-		order = fabs(change(y->total)) - fabs(change(x->total));
+		order = fabs(y->total.change) - fabs(x->total.change);
 	if (order != 0)
 		return order > 0 ? 1 : -1;
 	return compare_names(x, y);
@@ -131,21 +183,20 @@ static void write_share(GString *out, const struct profile *profile, double shar
 	g_string_append_printf(out, "%10s %6.1f%% ", amount, 100 * share);
 }
 
-static void write_change(GString *out, const double shares[2], const double variances[2])
+static void write_change(GString *out, const struct profile *profile, const struct part *part,
+			 const struct scale *scale)
 {
-	double variance = variances[NOW] + variances[BASE];
-	double pooled = (shares[NOW] * variances[BASE] + shares[BASE] * variances[NOW]) / variance;
-	double error = sqrt(fabs(pooled * (1 - pooled)) * variance);
+	g_autofree char *change = change_text(profile, part->change);
 
-	g_string_append_printf(out, "%6.1f%% %6.1f%% %+7.1f%c ", 100 * shares[BASE],
-			       100 * shares[NOW], 100 * change(shares),
-			       fabs(change(shares)) > SIGNIFICANT_ERRORS * error ? ' ' : '~');
+	g_string_append_printf(out, "%6.1f%% %6.1f%% %9s%c ", 100 * part->shares[BASE],
+			       100 * part->shares[NOW], change,
+			       is_significant(part, scale) ? ' ' : '~');
 }
 
 static void write_ipc(GString *out, const struct profile_answer *answer, const struct row *row)
 {
-	double cycles = row->self[NOW] * answer->profile->value;
-	double instructions = row->self[INSTRUCTIONS] * answer->instructions->value;
+	double cycles = row->self.shares[NOW] * answer->profile->value;
+	double instructions = row->self.shares[INSTRUCTIONS] * answer->instructions->value;
 	bool few = MIN(row->self_samples[NOW], row->self_samples[INSTRUCTIONS]) < MIN_IPC_SAMPLES;
 
 	if (cycles > 0)
@@ -185,8 +236,8 @@ static void write_heading(GString *out, const struct profile_answer *answer, con
 		g_string_append_printf(out, "Total: %s, against %s in the base.\n", total, base);
 		g_string_append_printf(
 			out,
-			"Changes are in points of share; ~ is within sampling error.\n"
-			"\n%7s %7s %7s  %7s %7s %7s  ",
+			"Each share is of its own total, but changes are absolute; ~ is within sampling error.\n"
+			"\n%7s %7s %9s  %7s %7s %9s  ",
 			"base", "self", "change", "base", "total", "change");
 	} else if (answer->instructions) {
 		g_string_append_printf(
@@ -211,12 +262,7 @@ static void widen(int *widths, const char *const *groups)
 static void write_table(GString *out, const struct profile_answer *answer)
 {
 	g_autoptr(GHashTable) rows = g_hash_table_new_full(row_hash, row_equal, g_free, NULL);
-	double variances[] = { add_side(rows, answer->profile, NOW),
-			       answer->base ? add_side(rows, answer->base, BASE) : 0 };
-
-	if (answer->instructions)
-		add_side(rows, answer->instructions, INSTRUCTIONS);
-
+	struct scale scale = add_sides(rows, answer);
 	g_autoptr(GList) sorted = g_list_sort(g_hash_table_get_keys(rows), row_compare);
 	GList *end = g_list_nth(sorted, MAX_ROWS);
 	int widths[PROFILE_MAX_GROUPS] = {};
@@ -229,14 +275,14 @@ static void write_table(GString *out, const struct profile_answer *answer)
 	for (GList *link = sorted; link != end; link = link->next) {
 		const struct row *row = link->data;
 
-		if (change(row->self) == 0 && change(row->total) == 0)
+		if (row->self.change == 0 && row->total.change == 0)
 			return;
 		if (answer->base) {
-			write_change(out, row->self, variances);
-			write_change(out, row->total, variances);
+			write_change(out, answer->profile, &row->self, &scale);
+			write_change(out, answer->profile, &row->total, &scale);
 		} else {
-			write_share(out, answer->profile, row->self[NOW]);
-			write_share(out, answer->profile, row->total[NOW]);
+			write_share(out, answer->profile, row->self.shares[NOW]);
+			write_share(out, answer->profile, row->total.shares[NOW]);
 		}
 		if (answer->instructions)
 			write_ipc(out, answer, row);

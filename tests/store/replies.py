@@ -13,7 +13,9 @@ HEADERS = "Content-Type", "Content-Disposition", "X-Profile-"
 NEW_FIELDS = {
     "/api/v1/stalls": rb',"cause":\[.*?\](?=})',
     "/api/v1/graph": rb',"stall":{.*?}(?=,"functions":)',
+    "/api/v1/alerts": rb',"explain":"[^"]*"',
 }
+SVG_CHANGES = rb'; change [^)]*|<text [^>]*text-anchor="end">[^<]*</text>'
 
 
 def comparable(daemon, path):
@@ -23,8 +25,17 @@ def comparable(daemon, path):
         body = json.dumps({**json.loads(body), "now": None}).encode()
     if new := NEW_FIELDS.get(path.split("?")[0]):
         body = re.sub(new, b"", body)
+    if path.endswith("format=svg"):
+        body = re.sub(SVG_CHANGES, b"", body)
     headers = {name: value for name, value in reply.headers.items() if name.startswith(HEADERS)}
     return {"status": reply.status, "headers": headers, "body": body.decode("latin-1")}
+
+
+def shares(table):
+    """A comparison's notes and totals, and the four shares of each of its functions."""
+    row = r"^ *(\S+)% +(\S+)% +\S+ +(\S+)% +(\S+)% +\S+ +(.+)$"
+    notes = table.split(" in the base.\n")[0]
+    return notes, {name: found for *found, name in re.findall(row, table, re.M)}
 
 
 def load(release):

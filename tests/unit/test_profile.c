@@ -212,10 +212,50 @@ UNIT_TEST(versions_compare_by_name_with_the_base_scaled)
 		g_strdup_printf("at=" TIME "&base_from=0&base_to=" TIME, AT(25), AT(20));
 
 	assert_answer("main;log 10\nmain;parse 300\nmain;serve -310\n", history, "%s", diff);
-	assert_answer_has(" 70.0%   39.0%   -31.0   serve\n", history, "%s&format=top", diff);
-	assert_answer_has(" 10.0%   11.0%    +1.0~  log\n", history, "%s&format=top", diff);
+	assert_answer_has(" 70.0%   39.0%     -3.1s   serve\n", history, "%s&format=top", diff);
+	assert_answer_has(" 10.0%   11.0%    +100ms~  log\n", history, "%s&format=top", diff);
 	assert_answer("main;log 110\nmain;parse 500\nmain;serve 390\n", history,
 		      "from=0&build_id=b2");
+}
+
+UNIT_TEST(a_function_does_not_fall_because_another_grew)
+{
+	AUTO(history_free) struct history *history = new_history();
+	struct window *old = make_window(0, 20), *new = make_window(20, 30);
+
+	add_sample(old, "steady", 1800);
+	add_sample(old, "grown", 100);
+	add_sample(old, "doubled", 100);
+	add_sample(new, "steady", 902);
+	add_sample(new, "grown", 998);
+	add_sample(new, "doubled", 100);
+	add(history, old);
+	add(history, new);
+
+	g_autofree char *diff =
+		g_strdup_printf("at=" TIME "&base_from=0&base_to=" TIME, AT(25), AT(20));
+
+	assert_answer_has("   base    self    change     base   total    change   function\n"
+			  "   5.0%   49.9%    +9.48s     5.0%   49.9%    +9.48s   grown\n"
+			  "   5.0%    5.0%    +500ms     5.0%    5.0%    +500ms   doubled\n"
+			  "  90.0%   45.1%     +20ms~   90.0%   45.1%     +20ms~  steady\n",
+			  history, "%s&format=top", diff);
+	assert_answer_has("steady (9.02 s, 45.10%; in the base 9 s, 90.00%; change +20ms)</title>"
+			  "<rect width=\"100%\" height=\"100%\" fill=\"hsl(6,4%,88%)\"/>",
+			  history, "%s&format=svg", diff);
+	assert_answer_has(">+9.48s</text>", history, "%s&format=svg", diff);
+}
+
+UNIT_TEST(top_does_not_trust_a_range_too_short_for_a_sample)
+{
+	AUTO(history_free) struct history *history = new_history();
+
+	add_simple(history, 0, 100, "rare", 100);
+	add(history, make_window(100, 101));
+	assert_answer_has(" -10ms~  rare\n", history,
+			  "at=" TIME "&base_from=0&base_to=" TIME "&format=top", AT(100), AT(100));
+	assert_answer_has(" +1s~  rare\n", history,
+			  "at=" TIME "&base_from=" TIME "&base_to=now&format=top", AT(0), AT(100));
 }
 
 UNIT_TEST(top_counts_recursion_once)
@@ -350,6 +390,8 @@ int main(void)
 		cmocka_unit_test(a_range_states_what_it_covers),
 		cmocka_unit_test(merging_keeps_totals_and_a_range_minus_itself_is_empty),
 		cmocka_unit_test(versions_compare_by_name_with_the_base_scaled),
+		cmocka_unit_test(a_function_does_not_fall_because_another_grew),
+		cmocka_unit_test(top_does_not_trust_a_range_too_short_for_a_sample),
 		cmocka_unit_test(top_counts_recursion_once),
 		cmocka_unit_test(folded_expands_inlined_functions_and_tames_names),
 		cmocka_unit_test(folded_counts_follow_time_whatever_the_rate),
