@@ -8,6 +8,10 @@
 #include "exporter/sinks/store/alert.h"
 #include "exporter/sources/types.h"
 
+struct queries {
+	GString *profile, *explain;
+};
+
 static void add_parameter(GString *query, const char *name, const char *value)
 {
 	g_string_append_printf(query, "%s%s=", query->len ? "&" : "", name);
@@ -22,7 +26,8 @@ static void add_time_parameter(GString *query, const char *name, int64_t time_ns
 }
 
 /* Other exporters have labels of these names too, and those must not empty the profile. */
-static int add_filter(GString *query, const char *name, const char *value, struct error *err)
+static int add_filter(struct queries *queries, const char *name, const char *value,
+		      struct error *err)
 {
 	AUTO(profile_request_free)
 	struct profile_request *request = profile_request_new(REQUEST_PROFILE, 0);
@@ -33,10 +38,13 @@ static int add_filter(GString *query, const char *name, const char *value, struc
 	if (g_str_equal(name, "unit") && !strchr(selection_wanted(selection, name), '.'))
 		return error_set(err, -EINVAL,
 				 "it may be a unit of measure: add a suffix, such as .service");
+	/* The cause of one kind of wait is often of another kind, so explain gets no reason. */
 	if (g_str_equal(name, LABEL_REASON))
-		add_parameter(query, "type",
+		add_parameter(queries->profile, "type",
 			      profile_type_of_reason(selection_wanted(selection, name))->name);
-	add_parameter(query, name, value);
+	else
+		add_parameter(queries->explain, name, value);
+	add_parameter(queries->profile, name, value);
 	return 0;
 }
 
@@ -48,10 +56,14 @@ static void add_links(cJSON *json, const struct alert *alert, const char *extern
 
 	add_time_parameter(query, "from", alert->from_ns);
 	add_time_parameter(query, "to", alert_pin(alert).to_ns);
+
+	g_autoptr(GString) explain = g_string_new(query->str);
+	struct queries queries = { query, explain };
+
 	for (const char *const *name = alert_filter_labels; *name; name++) {
 		const char *value = alert_label(alert, *name);
 
-		if (!value[0] || add_filter(query, *name, value, &err) == 0)
+		if (!value[0] || add_filter(&queries, *name, value, &err) == 0)
 			continue;
 
 		g_autofree char *cause = g_utf8_make_valid(err.message, -1);
@@ -60,9 +72,13 @@ static void add_links(cJSON *json, const struct alert *alert, const char *extern
 		cJSON_AddStringToObject(ignored, *name, cause);
 	}
 	json_add_link(json, "profile", external_url, query->str);
-	add_time_parameter(query, "base_from", alert_pin(alert).from_ns);
-	add_time_parameter(query, "base_to", alert->from_ns);
+	add_time_parameter(query, "base_from", alert_baseline(alert).from_ns);
+	add_time_parameter(query, "base_to", alert_baseline(alert).to_ns);
 	json_add_link(json, "diff", external_url, query->str);
+
+	g_autofree char *route = g_build_path("/", external_url, "/api/v1/explain?", NULL);
+
+	cJSON_AddStringToObject(json, "explain", g_string_prepend(explain, route)->str);
 }
 
 GBytes *alert_list_json(const GArray *alerts, const char *external_url)

@@ -1,4 +1,4 @@
-/* The reply of GET /api/v1/alerts: each alert, with links to its profile. */
+/* The reply of GET /api/v1/alerts: each alert, with links to its profile and its findings. */
 #pragma once
 
 #include <glib.h>

@@ -128,3 +128,5 @@ def test_labels_narrow_the_link_or_say_why_not(serve, tmp_path):
     assert pasted["omittedLabels"] == 1 and set(pasted["ignoredLabels"]) == {"cpu", "unit"}
     assert daemon.get(pasted["profile"] + "&format=folded").ok().text.startswith("größe;outer")
     assert kube["profile"].endswith("&container_id=containerd://0123&type=faults&reason=major")
+    assert kube["explain"].endswith("&container_id=containerd://0123")
+    assert daemon.get(pasted["explain"]).ok().json()["findings"] == []

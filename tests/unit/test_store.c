@@ -337,14 +337,14 @@ STORE_TEST(time_expires_all_but_what_an_alert_pins)
 	restart(f);
 	record(f, 0, HOUR, 300, "quiet");
 	record(f, HOUR, 2 * HOUR, 300, "trouble");
-	fire_alert(f, HOUR + 600);
+	fire_alert(f, HOUR + 1200);
 	restart(f);
 	record(f, 2 * HOUR, 4 * DAY + 2 * HOUR, DAY / 2, "later");
 
-	assert_markers("quiet 4\ntrouble 4\n", 0, DAY);
+	assert_markers("quiet 10\ntrouble 6\n", 0, DAY);
 	assert_markers("trouble 1\n", HOUR, HOUR + 1);
 	assert_gone(0);
-	assert_gone(HOUR + 1200);
+	assert_gone(HOUR + 1800);
 	assert_markers("later 5\n", 2 * HOUR, 5 * DAY);
 
 	/* Newer alerts push it out of the list, and its pin stays, also after a restart. */
@@ -365,7 +365,7 @@ STORE_TEST(the_size_cap_takes_the_oldest_and_spares_pins)
 
 	assert_in_range(history_get_stats(f->history).disk_bytes, MB, 2 * MB);
 	assert_int_equal(history_get_stats(f->history).write_errors, 0);
-	assert_markers("sample 4\n", 0, DAY);
+	assert_markers("sample 8\n", 0, DAY);
 	assert_markers("sample 72\n", 4 * DAY - 12 * HOUR, 4 * DAY);
 }
 

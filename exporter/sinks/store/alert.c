@@ -15,6 +15,9 @@
 #define BEFORE_NS (5 * MINUTE_NS)
 #define AFTER_NS (10 * MINUTE_NS)
 
+/* Explain looks for a calm base in the hour before a range, so a pin keeps that too. */
+#define SEARCHED_NS (60 * MINUTE_NS)
+
 const char *const alert_filter_labels[] = { "cgroup", "unit", "pod_uid", "container_id",
 					    "comm",   "cpu",  "reason",	 NULL };
 
@@ -101,9 +104,15 @@ const char *alert_label(const struct alert *alert, const char *name)
 	return text_of(alert->labels, name) ?: "";
 }
 
+struct span alert_baseline(const struct alert *alert)
+{
+	return (struct span){ alert->at_ns - BASELINE_NS, alert->from_ns };
+}
+
 struct span alert_pin(const struct alert *alert)
 {
-	return (struct span){ alert->at_ns - BASELINE_NS, alert->at_ns + AFTER_NS };
+	return (struct span){ MAX(alert->at_ns - BEFORE_NS - SEARCHED_NS, 0),
+			      alert->at_ns + AFTER_NS };
 }
 
 cJSON *alert_json(const struct alert *alert)

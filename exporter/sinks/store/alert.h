@@ -30,6 +30,9 @@ extern const char *const alert_filter_labels[];
 
 /* "" if it has none of that name. */
 const char *alert_label(const struct alert *alert, const char *name);
+/* What its profile is compared with. */
+struct span alert_baseline(const struct alert *alert);
+/* All that its links need of the history. */
 struct span alert_pin(const struct alert *alert);
 
 /* The alert's labels, status and times, as the webhook gave them. */
