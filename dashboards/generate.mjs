@@ -28,7 +28,7 @@ import {
 import {
   chosen,
   dashboard,
-  flameGraphButton,
+  explainButtons,
   heatmap,
   label,
   lines,
@@ -128,7 +128,7 @@ const host = dashboard(
   {
     about: "Where one host's CPUs go, and what its threads wait for.",
     pickers: [hostPicker],
-    links: [flameGraphButton()],
+    links: explainButtons(),
   },
   {
     CPUs: [
@@ -240,7 +240,7 @@ const cgroup = dashboard(
       hostPicker,
       picker("cgroup", "Cgroup", `cpulens_cgroup_info{${HOST}, cgroup!~"/|.*\\\\x60.*"}`),
     ],
-    links: [flameGraphButton(ofChosenCgroup)],
+    links: explainButtons(ofChosenCgroup),
   },
   {
     "CPU and quota": [

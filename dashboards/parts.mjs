@@ -50,17 +50,18 @@ export const label = (name) => `\${__field.labels.${name}:percentencode}`;
 /** @type {(name: string) => string} */
 export const chosen = (name) => `\${${name}:percentencode}`;
 
-/** @type {(instance: string) => string} */
-const page = (instance) => `\${link_prefix:raw}\${${instance}:raw}\${link_suffix:raw}/ui`;
+/** @type {(instance: string, route?: string) => string} */
+const page = (instance, route = "/ui") =>
+  `\${link_prefix:raw}\${${instance}:raw}\${link_suffix:raw}${route}`;
 
 /**
- * Links from a series, which must have the label `instance`, to that host's flame graph.
+ * Links from a series, which must have the label `instance`, to that host's findings and flame graph.
  * @type {(...parameters: string[]) => Link[]}
  */
 export const profileLinks = (...parameters) =>
   [
-    ["Profile at this moment", "at=${__value.time}"],
-    ["Profile of the time range", "from=${__from}&to=${__to}"],
+    ["Findings and profile at this moment", "at=${__value.time}"],
+    ["Findings and profile of the time range", "from=${__from}&to=${__to}"],
   ].map(([title, time]) => ({
     title,
     url: `${page("__field.labels.instance")}?${[time, ...parameters].join("&")}`,
@@ -167,12 +168,18 @@ const topLink = (title, more) => ({
   ...more,
 });
 
-/** @type {(...parameters: string[]) => Json<DashboardLink>} */
-export const flameGraphButton = (...parameters) =>
-  topLink("Flame graph", {
-    url: `${page("instance")}?${["from=${__from}&to=${__to}", ...parameters].join("&")}`,
-    targetBlank: true,
-  });
+/** @type {(...filters: string[]) => Json<DashboardLink>[]} */
+export const explainButtons = (...filters) =>
+  [
+    ["Findings and flame graph", "/ui"],
+    ["Findings as text", "/api/v1/explain", "format=text"],
+  ].map(([title, route, ...parameters]) =>
+    topLink(title, {
+      url: `${page("instance", route)}?${["from=${__from}&to=${__to}", ...filters, ...parameters].join("&")}`,
+      tooltip: "What changed in this time range, against the time before it",
+      targetBlank: true,
+    }),
+  );
 
 /** @typedef {Record<string, Json<Panel>[][]>} Sections Under each heading, lines of panels. */
 

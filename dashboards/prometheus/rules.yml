@@ -1,4 +1,6 @@
-# Each alert's profile_url is the flame graph of the five minutes before it was last evaluated.
+# Each alert's profile_url opens the findings and the flame graph, up to its last evaluation.
+# Findings compare a range with the time before it, so the range must begin where the trouble did:
+# at most one rate's five minutes before the alert became pending, the time in ALERTS_FOR_STATE.
 groups:
   - name: cpulens
     rules:
@@ -47,7 +49,10 @@ groups:
             {{ $value | humanizePercentage }} of its periods.
           profile_url: >-
             http://{{ $labels.instance }}/ui?cgroup={{ $labels.cgroup | urlquery }}
-            {{- query "vector(time() - 300)" | first | value | printf "&from=%.0f" }}
+            {{- $own := printf "instance=%q, cgroup=%q" $labels.instance $labels.cgroup }}
+            {{- $began := printf "ALERTS_FOR_STATE{alertname='CpulensThrottled', %s}" $own }}
+            {{- query (printf "(min(%s) or vector(time())) - 300" $began)
+            | first | value | printf "&from=%.0f" }}
             {{- query "vector(time())" | first | value | printf "&to=%.0f" }}
 
       - alert: CpulensHotCore
@@ -63,7 +68,10 @@ groups:
             busy while others have room.
           profile_url: >-
             http://{{ $labels.instance }}/ui?cpu={{ $labels.cpu }}
-            {{- query "vector(time() - 300)" | first | value | printf "&from=%.0f" }}
+            {{- $own := printf "instance=%q, cpu=%q" $labels.instance $labels.cpu }}
+            {{- $began := printf "ALERTS_FOR_STATE{alertname='CpulensHotCore', %s}" $own }}
+            {{- query (printf "(min(%s) or vector(time())) - 300" $began)
+            | first | value | printf "&from=%.0f" }}
             {{- query "vector(time())" | first | value | printf "&to=%.0f" }}
 
       # The second condition keeps a nearly idle cgroup's few waits from raising it.
@@ -81,7 +89,10 @@ groups:
           profile_url: >-
             http://{{ $labels.instance }}/ui?type=offcpu&reason=runqueue&cgroup=
             {{- $labels.cgroup | urlquery }}
-            {{- query "vector(time() - 300)" | first | value | printf "&from=%.0f" }}
+            {{- $own := printf "instance=%q, cgroup=%q" $labels.instance $labels.cgroup }}
+            {{- $began := printf "ALERTS_FOR_STATE{alertname='CpulensRunQueueWait', %s}" $own }}
+            {{- query (printf "(min(%s) or vector(time())) - 300" $began)
+            | first | value | printf "&from=%.0f" }}
             {{- query "vector(time())" | first | value | printf "&to=%.0f" }}
 
       # IPC swings on an idle host, so it must be busy now and have been busy then.

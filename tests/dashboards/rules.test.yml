@@ -1,30 +1,31 @@
 # For `promtool test rules`. Beside each series that fires stands one that must not.
+# Time begins at 0 here, so the link of an early alert begins before that.
 rule_files:
   - ../../dashboards/prometheus/rules.yml
 evaluation_interval: 1m
 
 tests:
-  - name: throttling, in a cgroup whose name must be escaped
+  - name: throttling, in a cgroup whose name must be escaped; the link begins before the trouble
     interval: 1m
     input_series:
       - series: 'cpulens_cgroup_cpu_periods_total{instance="a:1", cgroup="/x\\x2dy&id=1 #"}'
-        values: 0+600x20
+        values: 0+600x30
       - series: 'cpulens_cgroup_cpu_throttled_periods_total{instance="a:1", cgroup="/x\\x2dy&id=1 #"}'
-        values: 0+300x20
+        values: 0+0x10 300+300x19
       - series: cpulens_cgroup_cpu_periods_total{instance="a:1", cgroup="/mild"}
-        values: 0+600x20
+        values: 0+600x30
       - series: cpulens_cgroup_cpu_throttled_periods_total{instance="a:1", cgroup="/mild"}
-        values: 0+60x20
+        values: 0+60x30
     alert_rule_test:
-      - eval_time: 9m
+      - eval_time: 22m
         alertname: CpulensThrottled
-      - eval_time: 20m
+      - eval_time: 30m
         alertname: CpulensThrottled
         exp_alerts:
           - exp_labels: { instance: "a:1", cgroup: '/x\x2dy&id=1 #', severity: warning }
             exp_annotations:
               summary: '/x\x2dy&id=1 # on a:1 runs out of CPU quota in 50% of its periods.'
-              profile_url: http://a:1/ui?cgroup=%2Fx%5Cx2dy%26id%3D1+%23&from=900&to=1200
+              profile_url: http://a:1/ui?cgroup=%2Fx%5Cx2dy%26id%3D1+%23&from=480&to=1800
 
   - name: one hot core, but not a host that is busy throughout
     interval: 1m
@@ -48,7 +49,7 @@ tests:
           - exp_labels: { instance: "a:1", cpu: "0", severity: warning }
             exp_annotations:
               summary: CPU 0 on a:1 is 100% busy while others have room.
-              profile_url: http://a:1/ui?cpu=0&from=900&to=1200
+              profile_url: http://a:1/ui?cpu=0&from=0&to=1200
 
   - name: long waits for a CPU, but not a few of them
     interval: 1m
@@ -72,7 +73,7 @@ tests:
           - exp_labels: { instance: "a:1", cgroup: /busy, reason: runqueue, severity: warning }
             exp_annotations:
               summary: In /busy on a:1, one wait for a CPU in a hundred lasts 62.5ms or more.
-              profile_url: http://a:1/ui?type=offcpu&reason=runqueue&cgroup=%2Fbusy&from=900&to=1200
+              profile_url: http://a:1/ui?type=offcpu&reason=runqueue&cgroup=%2Fbusy&from=-180&to=1200
 
   - name: IPC halves, on a busy host and on an idle one
     interval: 1m

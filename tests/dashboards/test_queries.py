@@ -196,7 +196,10 @@ def check_link(site, href, labels):
     for name in "cgroup", "instance", "cpu", "pod_uid":
         for key in {name, f"var-{name}"} & parameters.keys():
             assert parameters[key] == labels[name], href
-    if url.netloc:
+    if url.path == "/api/v1/explain":
+        assert (url.scheme, url.netloc) == ("http", labels["instance"])
+        assert site.daemon.get(f"{url.path}?{url.query}").ok().text
+    elif url.netloc:
         assert (url.scheme, url.netloc, url.path) == ("http", labels["instance"], "/ui")
         site.daemon.get("/profile", **parameters).ok()
         site.daemon.get(f"{url.path}?{url.query}").ok()
