@@ -54,7 +54,7 @@ async function fetchPatiently(url, signal) {
  * One route's latest reply. Asking for another gives up the request that is under way.
  * @template Reply
  */
-class Source {
+export class Source {
   /** @type {Reply | undefined} kept until the next one is here */
   reply;
   error = "";
@@ -99,11 +99,17 @@ class Source {
     return !this.loading && this.#url !== "";
   }
 
-  /** Gives up the reply, and the request that is under way. */
-  clear() {
+  /** Gives up the request that is under way. */
+  abort() {
     this.#aborter.abort();
-    Object.assign(this, { reply: undefined, error: "", loading: false });
+    this.loading = false;
     this.expire();
+  }
+
+  /** Gives up the reply too. */
+  clear() {
+    this.abort();
+    Object.assign(this, { reply: undefined, error: "" });
   }
 
   /** Makes the next `want` ask again. */

@@ -6,6 +6,7 @@ import { instantText } from "./text.js";
 /** @typedef {{from: number, to: number}} Range in milliseconds since the epoch */
 
 export const TIME = ["id", "at", "seconds", "hz", "from", "to"];
+export const BASE = ["base_from", "base_to"];
 export const PICKED = ["cgroup", "comm", "reason"];
 export const TYPED = ["thread", "function"];
 const OTHER_FILTERS = ["unit", "pod_uid", "container_id", "pid", "tid", "cpu", "build_id"];
