@@ -42,9 +42,13 @@ double traffic_factor(const struct measures *measures, const struct service *ser
 	return rate_in(measures, wakeups, range) / rate_in(measures, wakeups, base);
 }
 
-/* Neighbouring points move together, so beyond the first few, six count as one. */
+/*
+ * Neighbouring points move together, so beyond the first few, six count as one. And what varies
+ * between long points is mostly slow, so a part of one varies little more.
+ */
 static double independent_seconds(double seconds, double point_seconds)
 {
+	seconds = MAX(seconds, point_seconds / 4);
 	return MIN(seconds, 4 * point_seconds + (seconds - 4 * point_seconds) / 6);
 }
 
@@ -80,7 +84,7 @@ static double worst_excess(const struct measures *measures, const struct measure
 				  rate * point_at(measures, first)->seconds;
 			seconds -= point_at(measures, first)->seconds;
 		}
-		worst = MAX(worst, excess);
+		worst = MAX(worst, excess * MIN(1, 4 * length_seconds / seconds));
 	}
 	return worst;
 }

@@ -10,8 +10,8 @@
 /* The rest of a service's code shows how its load changed, if it has so many samples. */
 #define LEAST_REST_SAMPLES 20
 
-/* Over so many points bursts even out, and a function's own growth can be believed. */
-#define LONG_RANGE_POINTS 30
+/* Over so long bursts even out, and a function's own growth can be believed. */
+#define LONG_RANGE_SECONDS 3000
 #define FUNCTION_FACTOR 1.5
 #define FUNCTION_SHARE 0.05
 
@@ -146,8 +146,8 @@ static int check_ipc(struct inquest *inquest, guint first)
 
 int find_cpu_changes(struct inquest *inquest)
 {
-	bool is_long = inquest->range.end - inquest->range.first >= LONG_RANGE_POINTS &&
-		       inquest->base.end - inquest->base.first >= LONG_RANGE_POINTS;
+	bool is_long = MIN(stretch_seconds(inquest->measures, inquest->range),
+			   stretch_seconds(inquest->measures, inquest->base)) >= LONG_RANGE_SECONDS;
 	g_autoptr(GPtrArray) suspects = inquest_suspects(inquest, MEASURE_CPU, is_long);
 	guint first = inquest->findings->len;
 

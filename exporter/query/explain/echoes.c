@@ -7,7 +7,7 @@
 /* Of the findings with one root, that with the most weighted seconds says the most about it. */
 static const double weights[FINDING_KINDS] = {
 	[FINDING_GC] = 16,	  [FINDING_LOCK] = 8,	      [FINDING_QUEUE] = 4,
-	[FINDING_NEIGHBOUR] = 4,  [FINDING_BUSY] = 3,	      [FINDING_DISK] = 2,
+	[FINDING_NEIGHBOUR] = 4,  [FINDING_BUSY] = 4,	      [FINDING_DISK] = 2,
 	[FINDING_MEMORY] = 2,	  [FINDING_QUOTA] = 2,	      [FINDING_CPU] = 1,
 	[FINDING_LOAD] = 1,	  [FINDING_NEW] = 1,	      [FINDING_IPC] = 1,
 	[FINDING_STEAL] = 1,	  [FINDING_DOWNSTREAM] = 0.5, [FINDING_CORE] = 0.25,
@@ -130,12 +130,22 @@ static GPtrArray *find_group(const GPtrArray *groups, const struct finding *find
 /* Takes the lead out of the group, and gives it the rest as its echoes. */
 static struct finding *choose_lead(GPtrArray *group)
 {
+	bool is_throttled = false;
+	double most = -1;
 	guint best = 0;
 
 	g_ptr_array_sort(group, larger_first);
-	for (guint i = 1; i < group->len; i++)
-		if (weighted(group->pdata[i]) > weighted(group->pdata[best]))
+	for (guint i = 0; i < group->len; i++)
+		is_throttled |= ((struct finding *)group->pdata[i])->kind == FINDING_QUOTA;
+	for (guint i = 0; i < group->len; i++) {
+		const struct finding *finding = group->pdata[i];
+
+		/* Under a quota, any turn is slow. */
+		if (weighted(finding) > most && !(is_throttled && finding->kind == FINDING_BUSY)) {
+			most = weighted(finding);
 			best = i;
+		}
+	}
 
 	struct finding *lead = group->pdata[best];
 

@@ -6,7 +6,8 @@
 #include "exporter/query/explain/inquest.h"
 #include "exporter/sources/types.h"
 
-#define LOOKBACK_NS (3600 * NS_PER_SECOND)
+#define MINUTE_NS (60 * NS_PER_SECOND)
+#define LOOKBACK_NS (60 * MINUTE_NS)
 #define QUIET_RANGE_SECONDS 60
 #define MAX_STALLS 1000
 
@@ -101,18 +102,30 @@ static int measure_stalls(const struct query *query, const struct explaining *ex
 	return 0;
 }
 
+/* A long span is read from the history's coarse windows, as its profiles will be. */
+static int64_t step_for(struct span span)
+{
+	int64_t length_ns = span.to_ns - span.from_ns, fine_ns = timeline_step_ns(span);
+
+	if (length_ns < 40 * MINUTE_NS)
+		return fine_ns;
+	return MAX(fine_ns, length_ns < 8 * 60 * MINUTE_NS ? 10 * MINUTE_NS : 60 * MINUTE_NS);
+}
+
 /* Reads the range, and its base or the time in which to look for one. */
 static int measure(const struct query *query, struct explaining *explaining)
 {
 	const struct profile_request *request = explaining->request;
 	struct measures *measures = explaining->result->measures;
+	bool has_time = profile_request_has_time(request);
 	struct span kept = query_extent(query),
 		    last_hour = { kept.to_ns - LOOKBACK_NS, kept.to_ns };
-	struct span range =
-		span_intersect(profile_request_has_time(request) ? request->span : last_hour, kept);
-	int r = span_empty(range) ? 0 :
-				    measures_read(measures, query, &request->selection, range,
-						  timeline_step_ns(range), &explaining->range);
+	struct span range = span_intersect(has_time ? request->span : last_hour, kept);
+	int r = span_empty(range) ?
+			0 :
+			measures_read(measures, query, &request->selection, range,
+				      has_time ? step_for(range) : timeline_step_ns(range),
+				      &explaining->range);
 
 	if (r < 0 || explaining->range.first == explaining->range.end)
 		return r ?: query_fail_outside(query, "nothing is kept for that range");
@@ -120,13 +133,16 @@ static int measure(const struct query *query, struct explaining *explaining)
 
 	struct span before = { range.from_ns - MAX(LOOKBACK_NS, range.to_ns - range.from_ns),
 			       range.from_ns };
+	/* A short incident's start takes fine steps to find. */
+	bool is_searched = !request->has_base && step_for(range) == timeline_step_ns(range);
 
 	before = span_intersect(request->has_base ? request->base : before, kept);
 	if (request->has_base && span_empty(before))
 		return query_fail_outside(query, "nothing is kept for that base");
-	if (profile_request_has_time(request) && !span_empty(before))
+	if (has_time && !span_empty(before))
 		r = measures_read(measures, query, &request->selection, before,
-				  timeline_step_ns(before), &explaining->before);
+				  is_searched ? timeline_step_ns(before) : step_for(before),
+				  &explaining->before);
 	return r ?: measure_stalls(query, explaining);
 }
 
