@@ -71,7 +71,13 @@ def bench_agreement_with_cpu_prof(cgroup, target, metered, tmp_path):
     warming.kill()
     cgroup.favour()  # V8 samples by the wall clock, so the program must not wait for a CPU.
     began = time.time()
-    flags = ("--cpu-prof", "--cpu-prof-interval=4000", f"--cpu-prof-dir={tmp_path / 'v8'}")
+    # On few cores its own helper threads would keep it waiting too.
+    flags = (
+        "--single-threaded",
+        "--cpu-prof",
+        "--cpu-prof-interval=4000",
+        f"--cpu-prof-dir={tmp_path / 'v8'}",
+    )
     process = target.spawn("node", *flags, *CHECK_ITSELF, **QUIET)
     process.wait()
     time.sleep(2)
