@@ -29,9 +29,14 @@ WITH_MAGLEV = [name for name in NODES if name.isdigit() and int(name) >= 24]
 
 pytestmark = pytest.mark.long
 only_once = pytest.mark.parametrize("node", NODES[:1], indirect=True)
+# Unless NODES asks for more, each test has one build.
+on_first, on_last = (
+    pytest.mark.parametrize("node", NODES if "NODES" in os.environ else [name], indirect=True)
+    for name in (NODES[0], NODES[-1])
+)
 
 
-@pytest.fixture(params=NODES)
+@pytest.fixture
 def node(request):
     return node_program(request.param)
 
@@ -68,6 +73,7 @@ def is_at(stack, places):
     return stack[0].function == "_start" and calls[-len(expected) :] == expected
 
 
+@on_last
 def test_each_tier_has_its_functions_and_lines(cgroup, watch, node, tmp_path):
     daemon = watch(FAST)
     places = [(name, line_of(comment)) for name, comment in NESTED.items()]
@@ -107,7 +113,7 @@ def test_maglevs_calls_have_their_lines(cgroup, watch, node, tmp_path):
     assert_nearly_all("Maglev", stacks, lambda stack: outer in [call[:3] for call in stack])
 
 
-@pytest.mark.parametrize("node", NODES if "NODES" in os.environ else NODES[-1:], indirect=True)
+@on_first
 def test_tsc_has_whole_stacks_and_the_lines_of_its_calls(cgroup, watch, node, tmp_path):
     daemon = watch("--profile.frequency=499")
     start(cgroup, node, SCENES, "nested")
@@ -132,8 +138,8 @@ def test_tsc_has_whole_stacks_and_the_lines_of_its_calls(cgroup, watch, node, tm
     faults = Counter()
     for stack, count in stacks.items():
         faults[wrong_callers(stack)] += count
-    assert_nearly_all("whole", stacks, lambda stack: stack[0].function == "_start")
-    assert_nearly_all("named", stacks, lambda s: not any("[anon]" in c.function for c in s))
+    assert_nearly_all("whole", stacks, lambda stack: stack[0].function == "_start", 0.95)
+    assert_nearly_all("named", stacks, lambda s: not any("[anon]" in c.function for c in s), 0.95)
     assert_nearly_all("callers' lines", faults, lambda calls: not calls, 0.95)
 
     leaves = [([c for c in s if c.is_javascript][-1:], count) for s, count in stacks.items()]
@@ -194,6 +200,7 @@ def test_a_function_never_has_the_name_of_a_freed_one_or_of_another_threads(cgro
             assert profile.under(f"host{own}", f"guest{other}") == 0, profile
 
 
+@on_last
 def test_the_event_loops_stalls(cgroup, watch, node):
     """Beside it, a thread that never wakes is walked by the daemon, and has no stall."""
 

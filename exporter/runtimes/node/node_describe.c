@@ -18,8 +18,8 @@
  * deoptimization-data.h, bytecode-array.tq and scope-info.tq, and codegen/source-position-table.cc.
  */
 struct version {
-	uint8_t major, minor;
 	const uint8_t *bytecode_sizes;
+	uint8_t major, minor;
 	uint8_t stream_bytes, code_data, code_kind, code_size, regexp_kind;
 	uint8_t bytecode_positions, scope_start, position_flags;
 	uint8_t deopt_literals;
@@ -28,12 +28,12 @@ struct version {
 
 /* clang-format off */
 static const struct version versions[] = {
-	{ 10, 2, v8_10_2_bytecodes, 128, 16, 48, 40, 3, 32,  0, 1, ITEM(2), false }, /* Node.js 18 */
-	{ 11, 3, v8_11_3_bytecodes,  16, 16, 48, 56, 3, 32,  0, 1, ITEM(2), false }, /* 20 */
-	{ 12, 4, v8_12_4_bytecodes,  32,  8, 48, 52, 3, 24,  0, 1, ITEM(2), false }, /* 22 */
-	{ 13, 6, v8_13_6_bytecodes,  32,  8, 52, 56, 3, 24, 32, 1, ITEM(3), true },  /* 24 */
-	{ 14, 1, v8_14_1_bytecodes,  32,  8, 52, 56, 3, 24, 32, 2, ITEM(3), true },  /* 25 */
-	{ 14, 6, v8_14_6_bytecodes,  32,  8, 52, 56, 4, 24, 32, 2, ITEM(3), true },  /* 26 */
+	{ v8_10_2_bytecodes, 10, 2, 128, 16, 48, 40, 3, 32,  0, 1, ITEM(2), false }, /* Node.js 18 */
+	{ v8_11_3_bytecodes, 11, 3,  16, 16, 48, 56, 3, 32,  0, 1, ITEM(2), false }, /* 20 */
+	{ v8_12_4_bytecodes, 12, 4,  32,  8, 48, 52, 3, 24,  0, 1, ITEM(2), false }, /* 22 */
+	{ v8_13_6_bytecodes, 13, 6,  32,  8, 52, 56, 3, 24, 32, 1, ITEM(3), true },  /* 24 */
+	{ v8_14_1_bytecodes, 14, 1,  32,  8, 52, 56, 3, 24, 32, 2, ITEM(3), true },  /* 25 */
+	{ v8_14_6_bytecodes, 14, 6,  32,  8, 52, 56, 4, 24, 32, 2, ITEM(3), true },  /* 26 */
 };
 /* clang-format on */
 

@@ -7,5 +7,5 @@
 #define NODE_MAPPING "[javascript]"
 #define NODE_ANONYMOUS "(anonymous)"
 
-struct frame *node_symbolize_frame(const struct record_interpreted *record,
+struct frame *node_symbolize_frame(const struct record_interpreted *head,
 				   const struct line_finder *finder);
