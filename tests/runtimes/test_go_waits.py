@@ -6,6 +6,7 @@ GOS lists the builds of Go, and GO_ROUNDS says how often each stall is planted.
 import json
 import os
 import re
+import shutil
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -44,7 +45,8 @@ def scene(request, tmp_path_factory):
         pytest.skip("making a cgroup needs root")
     if os.uname().machine != "x86_64":
         pytest.skip("goroutines are read only on x86-64")
-    program = build(*request.param.split(","))
+    directory = tmp_path_factory.mktemp("go")
+    program = Path(shutil.copy(build(*request.param.split(",")), directory / "depot"))
     with ExitStack() as stack:
         top = Cgroup(f"/cpulens-test-{uuid.uuid4().hex[:8]}")
         stack.callback(top.remove)
@@ -52,7 +54,6 @@ def scene(request, tmp_path_factory):
         target, own = top.child("depot"), top.child("daemon")
         backend = Depot(top.child("backend"), program)
         depot = Depot(target, program, N_IDLE, backend)
-        directory = tmp_path_factory.mktemp("go")
         flags = [f"--target.cgroup={target.path}", f"--storage.path={directory / 'history'}"]
         flags.append("--profile.frequency=99")
         started = time.time()
@@ -67,7 +68,7 @@ def scene(request, tmp_path_factory):
         wait_for(is_sampled, "the goroutines to be sampled")
         time.sleep(SEEN_WITHIN)
         found = SimpleNamespace(daemon=daemon, depot=depot, backend=backend, cgroup=target.path)
-        found.started = started
+        found.started, found.program = started, program
         found.knows_parents = b"parentGoid" in program.read_bytes()
         yield found
 
@@ -291,6 +292,18 @@ def test_idle_goroutines_stay_out(scene):
     assert profile.share(lambda stack: stack[1] not in ("[broken]", "[truncated]")) > 0.95
     idle = re.compile(r"startIdlers|streamEvents|readRequest|backgroundRead|Accept|readLoop")
     assert [s for s in profile.stacks if s[0] not in ("gc", "lock") and idle.search(str(s))] == []
+
+
+def test_a_program_that_is_touched_and_deleted_keeps_its_names(scene):
+    def is_named():
+        scene.depot.ask("/churn?ms=30")  # so that the probes meet the file again
+        scene.depot.ask("/tally?ms=300")
+        return "main.tally" in [stall.get("function") for stall in stalls(scene, since)]
+
+    since = time.time()
+    scene.program.touch()
+    scene.program.unlink()
+    wait_for(is_named, "a stall at a new place to have its function")
 
 
 def target_of(descriptor):

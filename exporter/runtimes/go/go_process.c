@@ -9,6 +9,7 @@
 
 /* What each look may read, however little the process has run. */
 #define MIN_RECENT_BLOCKS 6
+#define LOOKS_PER_TURN 4 /* and one more block in so many looks */
 #define MIN_STACKS 64
 #define MIN_IDLE_STACKS 1
 #define MIN_BUSY_STACKS 2
@@ -146,7 +147,8 @@ static bool look_at_all(struct go_process *process)
 		goroutine_table_read_watched(process);
 		goroutine_table_read_recent(process, MIN_RECENT_BLOCKS + look->spare_pages / 4);
 		go_leads_follow(process);
-		goroutine_table_read_in_turn(process, process->n_looks % 2 + look->spare_pages / 8);
+		goroutine_table_read_in_turn(process, (process->n_looks % LOOKS_PER_TURN == 0) +
+							      look->spare_pages / 8);
 		process->owes_pauses = true;
 		process->n_looks++;
 	} else {

@@ -11,8 +11,9 @@
 /* A wait of this age is read at every other look, and older ones less often in proportion. */
 #define OLD_WAIT_NS (2 * NS_PER_SECOND)
 
-/* A block that has not changed for so long is read only at every other look. */
-#define QUIET_NS (60 * NS_PER_SECOND)
+/* Beyond the newest few, a block that has not changed for so long is read at every other look. */
+#define QUIET_NS (2 * NS_PER_SECOND)
+#define N_NEWEST_BLOCKS 3
 
 void goroutine_table_init(struct go_process *process)
 {
@@ -184,11 +185,14 @@ void goroutine_table_read_watched(struct go_process *process)
 
 void goroutine_table_read_recent(struct go_process *process, unsigned int n_blocks)
 {
-	for (GList *link = process->recent.head, *next; link && n_blocks--; link = next) {
-		struct block *block = link->data;
+	GList *next = process->recent.head;
 
-		next = link->next;
-		if (process->n_looks % 2 || block->changed_ns > process->look->now_ns - QUIET_NS)
+	for (unsigned int i = 0; next && i < n_blocks; i++) {
+		struct block *block = next->data;
+
+		next = next->next;
+		if (i < N_NEWEST_BLOCKS || process->n_looks % 2 ||
+		    block->changed_ns > process->look->now_ns - QUIET_NS)
 			read_block(process, block);
 	}
 }

@@ -127,6 +127,11 @@ func findShelf(*http.Request) {
 }
 
 //go:noinline
+func tally(r *http.Request) {
+	time.Sleep(length(r))
+}
+
+//go:noinline
 func findPrice(*http.Request) {
 	catalog.RLock()
 	defer catalog.RUnlock()
@@ -264,6 +269,7 @@ func main() {
 	timed("/carrier", func(r *http.Request) { askCarrier(length(r)) })
 	timed("/packer", func(r *http.Request) { awaitPacker(length(r)) })
 	timed("/churn", churn)
+	timed("/tally", tally)
 	timed("/shelf", findShelf)
 	timed("/price", findPrice)
 	holding("/restock", restock)

@@ -15,7 +15,9 @@ struct process {
 	struct sampler *sampler;
 	struct sampled_process *sampled;
 	const struct coroutine_runtime *runtime;
+	GBytes *description;
 	uint64_t file_key;
+	uint32_t file_id;
 	struct origin origin; /* has no `cgroup_id` until a digest has had the process */
 	unsigned int n_unseen_windows;
 	bool warned;
@@ -43,6 +45,7 @@ static void process_clear(gpointer data)
 	struct process *process = data;
 
 	sampler_remove(process->sampler, process->sampled, site_data_free);
+	g_bytes_unref(process->description);
 }
 
 static void process_unref(gpointer process)
@@ -83,15 +86,26 @@ void coroutine_waits_free(struct coroutine_waits *waits)
 	g_free(waits);
 }
 
+/* A running program that is touched or deleted becomes a new file, and the old one may not open. */
+static void follow_file(struct process *process, const struct file *file)
+{
+	if (file->id > process->file_id &&
+	    g_bytes_equal(file->coroutines.description, process->description)) {
+		process->file_key = file->key;
+		process->file_id = file->id;
+	}
+}
+
 /* Begins to sample a process if the trace shows that it has coroutines. May return NULL. */
 static struct process *find_process(struct coroutine_waits *waits, uint32_t pid,
 				    const struct labels *labels, const struct trace *trace)
 {
 	struct process *process = g_hash_table_lookup(waits->processes, GUINT_TO_POINTER(pid));
-	const struct file *file =
-		!process && trace ? stacks_find_coroutines(waits->tools.stacks, trace) : NULL;
+	const struct file *file = trace ? stacks_find_coroutines(waits->tools.stacks, trace) : NULL;
 
-	if (!file)
+	if (process && file)
+		follow_file(process, file);
+	if (process || !file)
 		return process;
 
 	struct sampled_process *sampled;
@@ -106,7 +120,12 @@ static struct process *find_process(struct coroutine_waits *waits, uint32_t pid,
 	if (r < 0)
 		return NULL;
 	process = g_rc_box_new(struct process);
-	*process = (struct process){ waits->sampler, sampled, file->coroutines.runtime, file->key,
+	*process = (struct process){ waits->sampler,
+				     sampled,
+				     file->coroutines.runtime,
+				     g_bytes_ref(file->coroutines.description),
+				     file->key,
+				     file->id,
 				     .origin = { .pid = pid, .type = waits->tools.type_id } };
 	g_strlcpy(process->origin.thread, process->runtime->name, sizeof(process->origin.thread));
 	g_hash_table_insert(waits->processes, GUINT_TO_POINTER(pid), process);
@@ -136,6 +155,8 @@ static bool await_site(struct coroutine_waits *waits, const struct process *proc
 {
 	struct site_data **data = (struct site_data **)wait_site_data(site);
 
+	if (*data && !(*data)->trace->stack && (*data)->trace->file_ids[0] < process->file_id)
+		g_clear_pointer(data, site_data_free);
 	if (!*data) {
 		struct trace *trace =
 			stacks_trace_in_file(waits->tools.stacks, waits->tools.type_id,
