@@ -87,11 +87,16 @@ def listed(scene, function, plant, rounds=ROUNDS):
 
     One in twenty may be missed. A run of under twenty plants another in place of one such miss.
     """
+
+    def planted_whole():
+        """On a busy machine, a victim can reach its lock late."""
+        time.sleep(-time.time() % 1)  # Like stalls of one window are one row.
+        start, end = plant()
+        return end - start > 0.28 and (start, end)
+
     found, n_missed = [], 0
     while len(found) + (n_missed if rounds >= 20 else 0) < rounds:
-        # Like stalls of one window are one row.
-        time.sleep(-time.time() % 1)
-        start, end = plant()
+        start, end = wait_for(planted_whole, "a wait of the whole length", interval=0)
         time.sleep(SEEN_WITHIN)
         near = [
             stall
