@@ -5,6 +5,7 @@ It takes some minutes for each of INCIDENT_ROUNDS, so only `make explanations` r
 
 import os
 import time
+import timeit
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
@@ -49,6 +50,15 @@ def add_traffic(host, window):
     client.wait()
 
 
+def time_ratio(daemon, **ranges):
+    """How long an explanation takes, beside the comparison of the CPU profiles."""
+
+    def seconds(path):
+        return min(timeit.repeat(lambda: daemon.get(path, **ranges).ok(), number=1, repeat=5))
+
+    return seconds("/api/v1/explain") / seconds("/profile")
+
+
 def play_round(ranks, calm, others):
     with running_host() as host:
         first = int(time.time()) // WINDOW * WINDOW + WINDOW
@@ -71,6 +81,8 @@ def play_round(ranks, calm, others):
         findings = explain(host.daemon, window, window + WINDOW, **base)
         are_first = {rank_of(host.daemon, findings, incident) for incident in both} == {1, 2}
         others.append(("two at once", are_first, findings))
+        ratio = time_ratio(host.daemon, from_=window + 0.5, to=window + WINDOW - 0.5, **base)
+        others.append((f"explaining them takes {ratio:.1f} times a comparison", ratio <= 3, []))
 
         for start in range(first + BASE_WINDOWS * WINDOW, first + CALM_WINDOWS * WINDOW, WINDOW):
             calm.append(explain(host.daemon, start, start + WINDOW))

@@ -9,7 +9,6 @@
 #define MINUTE_NS (60 * NS_PER_SECOND)
 #define LOOKBACK_NS (60 * MINUTE_NS)
 #define QUIET_RANGE_SECONDS 60
-#define MAX_STALLS 1000
 
 /* Beyond these the evidence gets a note. */
 #define THIN_BASE_POINTS 3
@@ -53,22 +52,6 @@ void explanation_free(struct explanation *explanation)
 static bool is_turn_or_pause(const char *wanted G_GNUC_UNUSED, const char *reason)
 {
 	return g_str_equal(reason, REASON_NAME_BUSY) || g_str_equal(reason, reason_name(REASON_GC));
-}
-
-static int list_stalls(const struct query *query, struct selection selection, struct span span,
-		       GArray **ret)
-{
-	selection.type = offcpu_type;
-
-	AUTO(event_list_free)
-	struct event_list *list = event_list_new(&selection, span, MAX_STALLS);
-
-	list->drops_stacks = list->joins_ongoing = true;
-
-	int r = span_empty(span) ? 0 : query_list(query, list);
-
-	*ret = g_array_ref(list->events);
-	return r;
 }
 
 static int64_t shortest_if_full(const GArray *stalls)
@@ -207,7 +190,6 @@ static int inquire(const struct query *query, const struct explaining *explainin
 {
 	struct explanation *result = explaining->result;
 	AUTO(comparison_free) struct comparison *cpu = NULL;
-	g_autoptr(GArray) stalls = NULL;
 	struct inquest inquest = {
 		{ query, explaining->rules, result->range, result->base },
 		result->selection,
@@ -219,11 +201,8 @@ static int inquire(const struct query *query, const struct explaining *explainin
 
 	measures_follow_moves(result->measures, base, explaining->range);
 
-	int r = list_stalls(query, *result->selection, result->range, &stalls) ?:
-			inquest_compare(&inquest, *result->selection, cpu_type.name, DETAIL_STACKS,
-					&cpu);
+	int r = inquest_compare(&inquest, *result->selection, cpu_type.name, DETAIL_STACKS, &cpu);
 
-	inquest.stalls = stalls;
 	inquest.cpu = cpu;
 	r = r					?:
 		    find_cpu_changes(&inquest)	?:

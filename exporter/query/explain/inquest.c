@@ -166,3 +166,19 @@ void inquest_name_code(struct inquest *inquest, struct finding *finding, struct 
 	g_clear_pointer(&finding->path, g_ptr_array_unref);
 	finding->path = growth.path;
 }
+
+int list_stalls(const struct query *query, struct selection selection, struct span span,
+		GArray **ret)
+{
+	selection.type = offcpu_type;
+
+	AUTO(event_list_free)
+	struct event_list *list = event_list_new(&selection, span, MAX_STALLS);
+
+	list->drops_stacks = list->joins_ongoing = true;
+
+	int r = span_empty(span) ? 0 : query_list(query, list);
+
+	*ret = g_array_ref(list->events);
+	return r;
+}

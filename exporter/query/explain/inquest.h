@@ -6,13 +6,14 @@
 
 /* Each costs a pass over a profile, so only the largest changes are looked into. */
 #define MAX_SUSPECTS 48
+#define MAX_STALLS 1000
 
 struct inquest {
 	struct comparing comparing;
 	const struct selection *selection;
 	struct measures *measures;
 	struct stretch range, base;
-	const GArray *stalls; /* the longest in the range, of every reason */
+	const GArray *stalls; /* the longest in the range, while waits are looked into */
 	struct comparison *cpu;
 	GPtrArray *findings; /* owns them */
 };
@@ -49,6 +50,10 @@ const struct service *inquest_find_service(const struct comparison *comparison,
 
 /* Makes that code the finding's cause. It takes over the growth's path. */
 void inquest_name_code(struct inquest *inquest, struct finding *finding, struct growth growth);
+
+/* The longest that pass the selection, without their stacks. It sets `ret` even if it fails. */
+int list_stalls(const struct query *query, struct selection selection, struct span span,
+		GArray **ret);
 
 /* Each adds the findings of its kinds. */
 int find_cpu_changes(struct inquest *inquest);

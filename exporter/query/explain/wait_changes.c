@@ -1,4 +1,6 @@
 /* Why a service waits more, or has more slow turns and pauses. */
+#include <string.h>
+
 #include "exporter/model/event_facts.h"
 #include "exporter/model/reason.h"
 #include "exporter/query/explain/inquest.h"
@@ -213,6 +215,34 @@ static void add_stalls(struct inquest *inquest, const struct measure *measure)
 	finding->detail = keep_label(inquest, find_stall(inquest, finding), LABEL_DETAIL);
 }
 
+static bool is_among(const char *list, const char *value)
+{
+	g_autofree char *line = g_strconcat("\n", value, "\n", NULL);
+
+	return strstr(list, line);
+}
+
+/* Leaves out other programs and reasons, whose stalls could crowd the suspects' out. */
+static int list_suspects_stalls(const struct inquest *inquest, const GPtrArray *waiting,
+				const GPtrArray *stalling, GArray **ret)
+{
+	g_autoptr(GString) comms = g_string_new("\n"), reasons = g_string_new("\n");
+	struct selection selection = *inquest->selection;
+
+	for (guint i = 0; i < waiting->len + stalling->len; i++) {
+		const struct measure *measure =
+			i < waiting->len ? waiting->pdata[i] : stalling->pdata[i - waiting->len];
+
+		g_string_append_printf(comms, "%s\n", measure->service->comm);
+		g_string_append_printf(reasons, "%s\n", measure->reason);
+	}
+	selection_add_filter(&selection, (struct label_filter){ LABEL_COMM, LABEL_COMM, is_among,
+								.wanted = comms->str });
+	selection_add_filter(&selection, (struct label_filter){ LABEL_REASON, LABEL_REASON,
+								is_among, .wanted = reasons->str });
+	return list_stalls(inquest->comparing.query, selection, inquest->comparing.range, ret);
+}
+
 int find_wait_changes(struct inquest *inquest)
 {
 	g_autoptr(GPtrArray) suspects = inquest_suspects(inquest, MEASURE_WAITS, false);
@@ -221,11 +251,17 @@ int find_wait_changes(struct inquest *inquest)
 	AUTO(comparison_free) struct comparison *blame = NULL;
 	const struct filter *idle = filter_find(LABEL_IDLE);
 	struct selection at_work = *inquest->selection;
-	int r = 0;
+	g_autoptr(GArray) stalls = NULL;
 
+	if (!suspects->len && !stalling->len)
+		return 0;
+
+	int r = list_suspects_stalls(inquest, suspects, stalling, &stalls);
+
+	inquest->stalls = stalls;
 	selection_add_filter(&at_work, (struct label_filter){ idle->name, idle->key, idle->passes,
 							      .wanted = IDLE_EXCLUDE });
-	if (suspects->len)
+	if (r == 0 && suspects->len)
 		r = inquest_compare(inquest, at_work, offcpu_type.name, DETAIL_STACKS, &waits) ?:
 			    inquest_compare(inquest, at_work, blame_type.name, DETAIL_STACKS,
 					    &blame);
@@ -238,5 +274,6 @@ int find_wait_changes(struct inquest *inquest)
 	}
 	for (guint i = 0; r == 0 && i < stalling->len; i++)
 		add_stalls(inquest, stalling->pdata[i]);
+	inquest->stalls = NULL;
 	return r;
 }

@@ -137,14 +137,16 @@ static void unpack_causes(struct unpacker *in, struct dictionary *dictionary, st
 	}
 }
 
+/* Most windows have the same labels, so `rejected` has the ids of those that failed. */
 static void offer_event(struct unpacker *in, struct dictionary *dictionary, struct event_list *list,
-			int64_t start_ns)
+			int64_t start_ns, GHashTable *rejected)
 {
 	uint64_t labels;
 	struct event event = unpack_head(in, start_ns, &labels);
 
 	if (event.duration_ns < event_list_threshold_ns(list) ||
-	    !span_holds(list->span, event.end_ns))
+	    !span_holds(list->span, event.end_ns) ||
+	    g_hash_table_contains(rejected, GSIZE_TO_POINTER(labels)))
 		return;
 	event.type = type_of(dictionary, labels);
 	event.labels = dictionary_labels(dictionary, labels);
@@ -153,6 +155,8 @@ static void offer_event(struct unpacker *in, struct dictionary *dictionary, stru
 		unpack_causes(in, dictionary, &event);
 		if (!dictionary->database->error)
 			event_list_offer(list, &event);
+	} else if (list->selection && !selection_has_process(list->selection, event.labels)) {
+		g_hash_table_add(rejected, GSIZE_TO_POINTER(labels));
 	}
 	event_clear(&event);
 }
@@ -163,6 +167,7 @@ void events_read(struct dictionary *dictionary, struct event_list *list, struct 
 					    "SELECT start_ns, longest_ns, entries FROM stalls"
 					    " WHERE end_ns > ? AND start_ns < ?",
 					    span.from_ns, span.to_ns);
+	g_autoptr(GHashTable) rejected = g_hash_table_new(NULL, NULL);
 
 	while (database_step(dictionary->database, rows)) {
 		if (sqlite3_column_int64(rows, 1) < event_list_threshold_ns(list))
@@ -173,7 +178,8 @@ void events_read(struct dictionary *dictionary, struct event_list *list, struct 
 		while (!unpacker_done(&in)) {
 			struct unpacker entry = unpack_entry(&in);
 
-			offer_event(&entry, dictionary, list, sqlite3_column_int64(rows, 0));
+			offer_event(&entry, dictionary, list, sqlite3_column_int64(rows, 0),
+				    rejected);
 		}
 	}
 }
