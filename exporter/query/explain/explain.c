@@ -71,10 +71,11 @@ static int measure_stalls(const struct query *query, const struct explaining *ex
 	selection_add_filter(&selection, (struct label_filter){ LABEL_REASON, LABEL_REASON,
 								is_turn_or_pause, .wanted = "" });
 
-	int r = list_stalls(query, selection, stretch_span(measures, explaining->before), &before) ?:
-			list_stalls(query, selection, stretch_span(measures, explaining->range),
-				    &during);
+	int r = list_stalls(query, selection, stretch_span(measures, explaining->before), &before);
 
+	if (r < 0)
+		return r;
+	r = list_stalls(query, selection, stretch_span(measures, explaining->range), &during);
 	if (r < 0)
 		return r;
 

@@ -21,7 +21,7 @@ struct inquest {
 /* Adds a finding about a measure, with its seconds, its service and its reason. */
 struct finding *inquest_add(struct inquest *inquest, enum finding_kind kind,
 			    const struct measure *measure);
-void finding_free(gpointer finding);
+void finding_free(gpointer data);
 
 /* The measures of that kind that have grown, or all if `all` is set; the largest growth first. */
 GPtrArray *inquest_suspects(const struct inquest *inquest, enum measure_kind kind, bool all);
