@@ -47,7 +47,7 @@ class Browser:
         return self.driver.execute_script(script, *arguments)
 
     def settle(self):
-        idle = "return document.body.ariaBusy === 'false'"
+        idle = "return document.body.ariaBusy && !document.querySelector('[aria-busy=true]')"
         wait_for(lambda: self.run(idle), "the page's replies", interval=0.02)
 
     def open(self, url):

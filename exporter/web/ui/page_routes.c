@@ -18,6 +18,7 @@
 	FILE(causes, "js", SCRIPT) \
 	FILE(controls, "js", SCRIPT) \
 	FILE(dom, "js", SCRIPT) \
+	FILE(findings, "js", SCRIPT) \
 	FILE(flame, "js", SCRIPT) \
 	FILE(functions, "js", SCRIPT) \
 	FILE(main, "js", SCRIPT) \
