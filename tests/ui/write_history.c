@@ -1,6 +1,7 @@
 /*
- * write_history PATH [causes]: stores a minute of a made-up service, ending a minute ago, for the
- * page. With `causes`, it has other stalls, which have causes, and type=blame.
+ * write_history PATH [causes|change]: stores a minute of a made-up service, ending a minute ago,
+ * for the page. With `causes`, it has other stalls, which have causes, and type=blame. With
+ * `change`, five minutes come before that one, in which `reprice` is new.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -88,20 +89,23 @@ int main(int argc, char **argv)
 					   .context = kept };
 	AUTO(history_free) struct history *history = NULL;
 	int64_t start = clock_wall_ns() / NS_PER_SECOND - T0 - 120;
+	bool changes = g_strcmp0(argv[2], "change") == 0;
 	struct error err;
 
 	if (history_new(&options, &history, &err) < 0) {
 		fprintf(stderr, "%s\n", err.message);
 		return EXIT_FAILURE;
 	}
-	for (int64_t from = start; from < start + 60; from += 10) {
+	for (int64_t from = changes ? start - 300 : start; from < start + 60; from += 10) {
 		AUTO(window_unref) struct window *window = make_window(from, from + 10);
 
 		add_sample(window, "main;serve;scan", 100, .thread = "loop", .tid = 11);
 		add_sample(window, "main;next_event", 7000, .thread = "loop", .tid = 11,
 			   .reason = "poll", .other = { LABEL_IDLE, LABEL_TRUE });
 		add_sample(window, "main;update_<b>", 2000, .tid = 12, .reason = "lock");
-		if (argc > 2)
+		if (changes && from >= start)
+			add_sample(window, "main;serve;reprice", 400, .thread = "loop", .tid = 11);
+		else if (g_strcmp0(argv[2], "causes") == 0)
 			add_causes(window, from - start);
 		else if (from == start)
 			add_stalls(window);

@@ -189,6 +189,10 @@ function onKey(event) {
   const action = {
     "/": () => find("#search").focus(),
     "?": () => find("#show-help").click(),
+    e: () =>
+      find("#findings")
+        .querySelector(/** @type {"a"} */ ("a[href]"))
+        ?.focus(),
     f: () => find("#flame").focus(),
     l: () =>
       find("#lanes")

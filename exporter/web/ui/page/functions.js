@@ -2,7 +2,7 @@
 
 import { element, find, refill, swatch } from "./dom.js";
 import { change, linkTo } from "./state.js";
-import { amountText, changeText, countText, shareText } from "./text.js";
+import { amountText, changeText, comparisonText, countText, shareText } from "./text.js";
 
 /** @typedef {import("./tree.js").FunctionRow} Row */
 
@@ -46,9 +46,11 @@ function tableRow(row, { root, graph }, state) {
   const link = element("a", { title, ariaCurrent: String(name === state.callee) }, name);
   linkTo(link, { ...state, view: "callers", callee: name, zoom: undefined });
 
-  const cells = [row.self, row.total].map(({ value }) =>
-    element("td", { title: amountText(value, graph.unit) }, shareText(value, root.value)),
-  );
+  const cells = [row.self, row.total].map((part) => {
+    const { base, unit } = graph;
+    const amounts = base ? comparisonText(part, root, unit) : amountText(part.value, unit);
+    return element("td", { title: amounts }, shareText(part.value, root.value));
+  });
   if (graph.base) {
     const className = growth(row) > 0 ? "more" : growth(row) < 0 ? "less" : "";
     cells.push(element("td", { className }, changeText(growth(row), graph.unit)));

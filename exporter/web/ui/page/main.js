@@ -5,9 +5,11 @@ import { sources } from "./api.js";
 import { hasCauseGraph } from "./causes.js";
 import { Controls } from "./controls.js";
 import { find } from "./dom.js";
+import { Findings } from "./findings.js";
 import { ProfilePane } from "./profile.js";
 import { showStalls, showStory } from "./stalls.js";
 import {
+  BASE,
   OWN,
   PICKED,
   TIME,
@@ -31,7 +33,6 @@ import { Timeline } from "./timeline.js";
 /** @typedef {import("./state.js").Range} Range */
 /** @typedef {import("./api.js").Graph} Graph */
 
-const BASE = ["base_from", "base_to"];
 const VIEW = ["timeline_from", "timeline_to"];
 const MAX_STALLS = "50";
 const MIN_VIEW_MS = 10_000;
@@ -192,6 +193,27 @@ function shownTimeline(state) {
 }
 
 /**
+ * The filters that choose threads, whatever the type.
+ * @param {Parameters} state spelt out
+ */
+function filtersOf(state) {
+  const filters = only(state, [...PICKED, ...TYPED, ...otherFilters(state)]);
+  // These two test the stacks of causes, which are not those of the threads that waited.
+  return state.type === "blame" ? { ...filters, ...unset(["function", "build_id"]) } : filters;
+}
+
+/**
+ * What the findings are to be about. One stall has its story instead.
+ * @param {Parameters} state spelt out
+ * @param {Graph | undefined} graph
+ */
+function question(state, graph) {
+  if (!graph || graph.stall) return undefined;
+  // The cause of one kind of wait is often of another kind, so the reason is left out like the type.
+  return { ...covered(), ...filtersOf(state), reason: undefined };
+}
+
+/**
  * Asks for all that depends on the range which the profile turned out to cover.
  * @param {Parameters} state spelt out
  * @param {Graph | undefined} graph
@@ -200,9 +222,7 @@ function wantContext(state, graph) {
   const view = state.timeline_from
     ? { from: state.timeline_from, to: state.timeline_to }
     : usualView(graph);
-  const filters = graph ? only(state, [...PICKED, ...TYPED, ...otherFilters(state)]) : {};
-  // These two test the stacks of causes, which are not those of the threads that waited.
-  if (state.type === "blame") Object.assign(filters, unset(["function", "build_id"]));
+  const filters = graph ? filtersOf(state) : {};
   const idle = idleOf(state);
   sources.timeline.want({ ...view, ...filters, idle, reason: undefined }, render);
   // The pickers must offer a cgroup before there can be a profile of its allocations.
@@ -318,11 +338,15 @@ function render() {
   } else if (state.seconds) {
     pane.showProblem("Recording", `This takes ${state.seconds} s.`);
   }
+  const busy = Object.values(sources).some((source) => source.loading);
   find("main").ariaBusy = String(loading);
-  document.body.ariaBusy = String(Object.values(sources).some((source) => source.loading));
+  document.body.ariaBusy = String(busy);
+  if (busy) findings.wait();
+  else findings.ask(question(speltOut(), graph));
 }
 
 const pane = new ProfilePane();
+const findings = new Findings();
 const timeline = new Timeline((range, isBase) =>
   retime({ ...heldView(), ...rangeParameters(range, isBase ? "base_" : "") }),
 );

@@ -6,7 +6,14 @@ import { Flame, KINDS } from "./flame.js";
 import { showFunctions } from "./functions.js";
 import { showStack } from "./stalls.js";
 import { change, current, idleOf, linkTo, withoutZoom } from "./state.js";
-import { amountText, changeText, countText, durationText, shareText } from "./text.js";
+import {
+  amountText,
+  changeText,
+  comparisonText,
+  countText,
+  durationText,
+  shareText,
+} from "./text.js";
 import { Tree, weight } from "./tree.js";
 
 /** @typedef {import("./api.js").Graph} Graph */
@@ -114,6 +121,15 @@ function summary(graph, state) {
   return facts.filter((found) => found instanceof HTMLElement);
 }
 
+/**
+ * @param {import("./tree.js").Amount} amount
+ * @param {Tree} tree
+ */
+function matchedText({ value, base }, { root, graph }) {
+  const words = [bold(shareText(value, root.value)), " matched"];
+  return graph.base ? [...words, ", ", bold(changeText(value - base, graph.unit))] : words;
+}
+
 export class ProfilePane {
   /** @type {Tree | undefined} */
   #tree;
@@ -207,9 +223,7 @@ export class ProfilePane {
     }
     const found = this.#found;
     find("#search", HTMLInputElement).value = state.search ?? "";
-    find("#matched").replaceChildren(
-      ...(found ? [bold(shareText(found.amount.value, tree.root.value)), " matched"] : []),
-    );
+    find("#matched").replaceChildren(...(found ? matchedText(found.amount, tree) : []));
     find("#callees").ariaPressed = String(root === tree.root);
     find("#callers").ariaPressed = String(root !== tree.root);
     find("#unzoom", HTMLButtonElement).disabled = zoomed === root;
@@ -238,8 +252,7 @@ export class ProfilePane {
     const { root, graph } = this.#tree;
     const { name, mapping } = frame.func;
     let facts = `${amountText(frame.value, graph.unit)}, ${shareText(frame.value, root.value)}`;
-    if (graph.base)
-      facts += `, ${changeText(frame.value - frame.base, graph.unit)} against the base`;
+    if (graph.base) facts = comparisonText(frame, root, graph.unit);
     else if (current().view !== "callers")
       facts += `, self ${amountText(frame.self.value, graph.unit)}`;
     find("#frame").replaceChildren(`${facts} · `, bold(name), faint(mapping && ` · ${mapping}`));

@@ -48,6 +48,16 @@ export function shareText(part, whole) {
 export const changeText = (change, unit) =>
   (change > 0 ? "+" : change < 0 ? "−" : "") + amountText(Math.abs(change), unit);
 
+/**
+ * The change comes first, since a share also falls when something else grows.
+ * @param {import("./tree.js").Amount} part
+ * @param {import("./tree.js").Amount} whole
+ * @param {string} unit
+ */
+export const comparisonText = ({ value, base }, whole, unit) =>
+  `${changeText(value - base, unit)}: ${amountText(value, unit)}, ${shareText(value, whole.value)}` +
+  `, against ${amountText(base, unit)}, ${shareText(base, whole.base)} in the base`;
+
 /** @param {number} ms since the epoch */
 export const instantText = (ms) => new Date(ms).toISOString().replace(".000", "");
 
