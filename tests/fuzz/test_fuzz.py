@@ -7,6 +7,7 @@ from fuzz.fuzzer import TARGETS, fuzz
 RUNS = 1000
 SLOW_TARGETS = dict(cfi=150, pclntab=300, inference=200, names=60, events=80, cgroup_files=200)
 SLOW_TARGETS.update(authorization=200, block=100, block_names=100, replies=400, web_config=400)
+SLOW_TARGETS.update(java_tables=100)
 
 # Comparisons see addresses, which differ from run to run, so they must not guide the mutations.
 # Leaks are looked for once, at the exit, as the search after each input depends on timing.
