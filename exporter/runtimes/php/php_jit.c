@@ -79,13 +79,21 @@ static void add_mapping(struct search *search, const char *line)
  */
 static uint64_t find_dispatch(const struct memory *memory, uint64_t loop)
 {
-	static const uint8_t jump[] = { 0x41, 0xff, 0x27 }; /* jmp *(%r15) */
+	static const char *const jumps[] = {
+		"\x41\xff\x27",		/* jmp *(%r15) */
+		"\x49\x8b\x07\xff\xe0", /* the same through rax, with less optimization */
+	};
 	uint8_t code[DISPATCH_WITHIN_BYTES];
-	const uint8_t *found = memory_read_all(memory, loop, code, sizeof(code)) ?
-				       memmem(code, sizeof(code), jump, sizeof(jump)) :
-				       NULL;
 
-	return found ? loop + (found - code) + sizeof(jump) : 0;
+	if (!memory_read_all(memory, loop, code, sizeof(code)))
+		return 0;
+	for (size_t i = 0; i < G_N_ELEMENTS(jumps); i++) {
+		const uint8_t *found = memmem(code, sizeof(code), jumps[i], strlen(jumps[i]));
+
+		if (found)
+			return loop + (found - code) + strlen(jumps[i]);
+	}
+	return 0;
 }
 
 bool php_jit_describe(const char *maps, const struct memory *memory, struct php_jit_layout *ret)
