@@ -6,7 +6,7 @@ import re
 import struct
 import subprocess
 import tempfile
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 
 from fuzz import node_seeds
@@ -120,7 +120,7 @@ def coreclr():
 def java_tables():
     """A library that is mapped at 0, and whose three tables are one: an entry, and then the end."""
     members = {"TypeName": 0, "Name": 0, "FieldName": 8, "TypeString": 0, "Size": 16, "Offset": 16}
-    exports = {table: 0x40 + 56 + 48 for table in ("Structs", "Types", "IntConstants")}
+    exports = {table: 0x40 + 56 + 64 for table in ("Structs", "Types", "IntConstants")}
     for entry in ("Struct", "Type", "IntConstant"):
         exports[f"{entry}EntryArrayStride"] = 24
         exports |= {f"{entry}Entry{name}Offset": offset for name, offset in members.items()}
@@ -128,16 +128,20 @@ def java_tables():
     texts = b"Method\0_constMethod\0".ljust(24, b"\0")
     values_at = texts_at + len(texts)
     symbols_at = values_at + 8 * len(exports)
-    symbols, names = b"", b""
+    # The table of hashes has one bucket, whose chain begins after the null symbol.
+    symbols, names, hashes = bytes(24), b"", struct.pack("<5I", 1, 1, 0, 0, 1)
     for number, name in enumerate(exports):
+        digest = reduce(lambda digest, byte: digest * 33 + byte, f"gHotSpotVM{name}".encode(), 5381)
+        hashes += struct.pack("<I", digest & 0xFFFFFFFE)
         symbols += struct.pack("<IBxHQQ", len(names), 0x11, 1, values_at + 8 * number, 8)
         names += f"gHotSpotVM{name}\0".encode()
     header = b"\x7fELF" + struct.pack("<28xQ16xH6x", 0x40, 1)
     segment = struct.pack("<I12xQ32x", 2, 0x40 + 56)
-    dynamic = struct.pack("<4Q16x", 6, symbols_at, 5, symbols_at + len(symbols))
+    names_at = symbols_at + len(symbols)
+    dynamic = struct.pack("<6Q16x", 6, symbols_at, 5, names_at, 0x6FFFFEF5, names_at + len(names))
     table = struct.pack("<3Q24x", texts_at, texts_at + 7, 8)
     values = struct.pack(f"<{len(exports)}Q", *exports.values())
-    return [header + segment + dynamic + table + texts + values + symbols + names]
+    return [header + segment + dynamic + table + texts + values + symbols + names + hashes]
 
 
 def java_counters():

@@ -1,11 +1,9 @@
 #include "exporter/runtimes/java/vm_structs.h"
 
-#include <elf.h>
 #include <string.h>
 
-#define MAX_SEGMENTS 32
-#define MAX_DYNAMIC_ENTRIES 128
-#define MAX_SYMBOLS 8192
+#include "exporter/runtimes/loaded_file.h"
+
 #define MAX_ENTRIES 4096 /* in each table */
 #define NAME_BYTES 96
 
@@ -17,7 +15,8 @@ struct vm_structs {
 
 struct reading {
 	const struct memory *memory;
-	GHashTable *exports; /* the value of each variable, by its name without PREFIX */
+	struct loaded_file file;
+	GHashTable *exports; /* see exported() */
 	GHashTable *entries;
 };
 
@@ -35,69 +34,20 @@ static struct name read_name(const struct memory *memory, uint64_t address)
 	return name;
 }
 
-static uint64_t find_dynamic(const struct memory *memory, uint64_t base)
-{
-	Elf64_Ehdr header;
-	Elf64_Phdr segment;
-
-	if (!memory_read_all(memory, base, &header, sizeof(header)) ||
-	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
-		return 0;
-	for (size_t i = 0; i < MIN(header.e_phnum, MAX_SEGMENTS); i++)
-		if (memory_read_all(memory, base + header.e_phoff + i * sizeof(segment), &segment,
-				    sizeof(segment)) &&
-		    segment.p_type == PT_DYNAMIC)
-			return base + segment.p_vaddr;
-	return 0;
-}
-
-/* glibc's loader relocates these addresses, and musl's does not. */
-static uint64_t find_table(const struct memory *memory, uint64_t base, uint64_t dynamic,
-			   int64_t tag)
-{
-	Elf64_Dyn entry;
-
-	for (size_t i = 0; dynamic && i < MAX_DYNAMIC_ENTRIES; i++) {
-		if (!memory_read_all(memory, dynamic + i * sizeof(entry), &entry, sizeof(entry)) ||
-		    entry.d_tag == DT_NULL)
-			break;
-		if (entry.d_tag == tag)
-			return entry.d_un.d_ptr + (entry.d_un.d_ptr < base ? base : 0);
-	}
-	return 0;
-}
-
-/* Nothing states the number of symbols, but their names usually come next. */
-static void read_exports(struct reading *reading, uint64_t base)
-{
-	const struct memory *memory = reading->memory;
-	uint64_t dynamic = find_dynamic(memory, base);
-	uint64_t symbols = find_table(memory, base, dynamic, DT_SYMTAB);
-	uint64_t strings = find_table(memory, base, dynamic, DT_STRTAB);
-	Elf64_Sym symbol;
-
-	for (size_t i = 0; symbols && i < MAX_SYMBOLS; i++) {
-		uint64_t address = symbols + i * sizeof(symbol);
-
-		if ((strings > symbols && address >= strings) ||
-		    !memory_read_all(memory, address, &symbol, sizeof(symbol)))
-			return;
-		if (ELF64_ST_TYPE(symbol.st_info) != STT_OBJECT ||
-		    symbol.st_size != sizeof(uint64_t))
-			continue;
-
-		struct name name = read_name(memory, strings + symbol.st_name);
-
-		if (g_str_has_prefix(name.text, PREFIX))
-			g_hash_table_insert(
-				reading->exports, g_strdup(name.text + strlen(PREFIX)),
-				GSIZE_TO_POINTER(memory_number(memory, base + symbol.st_value, 8)));
-	}
-}
-
+/* The value of a variable, by its name without PREFIX. Each is looked up once. */
 static uint64_t exported(const struct reading *reading, const char *name)
 {
-	return GPOINTER_TO_SIZE(g_hash_table_lookup(reading->exports, name));
+	gpointer value;
+
+	if (g_hash_table_lookup_extended(reading->exports, name, NULL, &value))
+		return GPOINTER_TO_SIZE(value);
+
+	g_autofree char *symbol = g_strconcat(PREFIX, name, NULL);
+	uint64_t address = loaded_file_symbol(&reading->file, symbol);
+
+	value = GSIZE_TO_POINTER(address ? memory_number(reading->memory, address, 8) : 0);
+	g_hash_table_insert(reading->exports, (gpointer)name, value);
+	return GPOINTER_TO_SIZE(value);
 }
 
 /* The member of a table's entry whose offset is in the variable `offset_name`. */
@@ -168,15 +118,14 @@ static void read_table(struct reading *reading, const char *table, const char *s
 
 struct vm_structs *vm_structs_read(const struct memory *memory, uint64_t base)
 {
-	g_autoptr(GHashTable) exports =
-		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GHashTable) exports = g_hash_table_new(g_str_hash, g_str_equal);
 	struct vm_structs *structs = g_new(struct vm_structs, 1);
 
 	structs->entries = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 
-	struct reading reading = { memory, exports, structs->entries };
+	struct reading reading = { memory, loaded_file_at(memory, base), exports,
+				   structs->entries };
 
-	read_exports(&reading, base);
 	read_table(&reading, "Types", "TypeEntryArrayStride", read_type);
 	read_table(&reading, "IntConstants", "IntConstantEntryArrayStride", read_constant);
 	read_table(&reading, "Structs", "StructEntryArrayStride", read_field);

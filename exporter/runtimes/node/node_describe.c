@@ -4,7 +4,7 @@
 #include <glib.h>
 #include <string.h>
 
-#include "exporter/runtimes/node/loaded_file.h"
+#include "exporter/runtimes/loaded_file.h"
 #include "exporter/runtimes/node/node_bytecodes.h"
 
 #define MIN_BUILTINS_BYTES (512 << 10)

@@ -3,7 +3,7 @@
 
 #include <fcntl.h>
 
-#include "exporter/runtimes/node/loaded_file.h"
+#include "exporter/runtimes/loaded_file.h"
 #include "exporter/runtimes/php/php_waits.h"
 #include "exporter/runtimes/procfs.h"
 #include "exporter/runtimes/runtime.h"

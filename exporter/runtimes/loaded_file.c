@@ -1,4 +1,4 @@
-#include "exporter/runtimes/node/loaded_file.h"
+#include "exporter/runtimes/loaded_file.h"
 
 #include <elf.h>
 #include <glib.h>
