@@ -15,6 +15,8 @@ struct interleaving {
 	__u32 calls_left;   /* of the eval loop, on the native stack */
 	__u32 native, word; /* the next index in each stack */
 	__u32 anchor;	    /* the first pass's index in the interpreted stack */
+	__u32 second_group; /* its index there, if groups have no anchors */
+	bool is_complete;   /* the native stack is */
 	bool is_anchored;   /* it has met a GROUP_ANCHOR */
 	bool has_group;	    /* the next call of the eval loop needs no more frames */
 	__u64 calls[UNWIND_MAX_FRAMES / 64]; /* a bit for each native frame that is such a call */
@@ -29,6 +31,33 @@ UNWIND_INLINE bool is_in_eval_loop(const struct interpreter *interpreter, __u64 
 		    interpreter->eval_loop[i].size_bytes)
 			return true;
 	return false;
+}
+
+/* Whether the frame is of the function that is called once for each group. */
+UNWIND_INLINE bool is_call_for_group(const struct interpreter *interpreter, __u64 frame)
+{
+	if (!interpreter->entry.size_bytes)
+		return is_in_eval_loop(interpreter, frame);
+	return frame - FRAME_IN_FILE(interpreter->file_id, interpreter->entry.offset) <
+	       interpreter->entry.size_bytes;
+}
+
+/* Below an entry, a group goes with the innermost frame of the eval loop or of named JIT code. */
+UNWIND_INLINE bool runs_below_entry(const struct interpreter *interpreter, __u64 frame)
+{
+	return interpreter->entry.size_bytes &&
+	       (frame & FRAME_INTERPRETED || is_in_eval_loop(interpreter, frame));
+}
+
+/* A fiber's stack begins with a function of the interpreter, whose return address is 0. */
+UNWIND_INLINE bool is_native_complete(const struct unwind_walk *native,
+				      const struct interpreter *interpreter)
+{
+	__u64 root = native->frames[(native->n_frames - 1) % UNWIND_MAX_FRAMES];
+
+	return native->status == UNWIND_COMPLETE ||
+	       (native->status == UNWIND_BROKEN && !native->pc && interpreter->entry.size_bytes &&
+		root >> 32 == interpreter->file_id);
 }
 
 UNWIND_INLINE __u32 interleave_add(struct interleaving *state, __u64 frame, __u64 *ret_frames)
@@ -50,14 +79,17 @@ UNWIND_INLINE __u64 *interleave_calls(struct interleaving *state, __u32 index)
  * left. If it is broken, they go after it, so that the interpreted callers are not lost.
  */
 UNWIND_INLINE __u32 interleave_next(struct interleaving *state, const struct unwind_walk *native,
+				    const struct interpreter *interpreter,
 				    const struct interpreted_stack *stack, __u64 *ret_frames)
 {
-	bool complete = native->status == UNWIND_COMPLETE;
+	bool complete = state->is_complete;
 	bool ended = state->native >= native->n_frames;
 	__u64 frame = native->frames[state->native % UNWIND_MAX_FRAMES];
 	bool in_loop = !ended && *interleave_calls(state, state->native) >> state->native % 64 & 1;
 
-	if (state->word < stack->n_words && (ended ? !complete : in_loop && !state->has_group)) {
+	if (state->word < stack->n_words &&
+	    (ended ? !complete :
+		     !state->has_group && (in_loop || runs_below_entry(interpreter, frame)))) {
 		__u64 word = stack->words[state->word++ % UNWIND_MAX_FRAMES];
 
 		if (word != GROUP_END && !(word & GROUP_ANCHOR))
@@ -66,7 +98,7 @@ UNWIND_INLINE __u32 interleave_next(struct interleaving *state, const struct unw
 		return UNWIND_GOING;
 	}
 	if (ended)
-		return complete && state->word ? stack->status : native->status;
+		return !complete ? native->status : state->word ? stack->status : UNWIND_COMPLETE;
 	if (in_loop) {
 		state->has_group = false;
 		state->calls_left--;
@@ -82,6 +114,24 @@ UNWIND_INLINE bool is_anchored_in(const struct unwind_walk *native, __u32 index,
 	       (__s32)(native->stack_pointers[(index + 1) % UNWIND_MAX_FRAMES] - (__u32)anchor) > 0;
 }
 
+/*
+ * If there is one more call than there are groups, the innermost call has no group: it has not
+ * linked in its first frame yet, or it is returning. An entry's caller links that frame in, so
+ * there the innermost group can also be waiting for its call, and is left out.
+ */
+UNWIND_INLINE void interleave_align(struct interleaving *state, const struct unwind_walk *native,
+				    const struct interpreter *interpreter,
+				    const struct interpreted_stack *stack)
+{
+	state->is_complete = is_native_complete(native, interpreter);
+	UNWIND_BARRIER();
+	if (state->is_anchored || !state->is_complete || stack->status != UNWIND_COMPLETE)
+		return;
+	state->has_group = state->calls_left == stack->n_groups + 1;
+	if (interpreter->entry.size_bytes && state->calls_left + 1 == stack->n_groups)
+		state->word = state->second_group;
+}
+
 /* Passes over a word or a native frame. Without anchors, a call is known by its instruction. */
 UNWIND_INLINE void interleave_scan(struct interleaving *state, const struct unwind_walk *native,
 				   const struct interpreter *interpreter,
@@ -91,12 +141,13 @@ UNWIND_INLINE void interleave_scan(struct interleaving *state, const struct unwi
 	__u32 index = state->n_scanned;
 
 	if (state->anchor >= stack->n_words) {
-		is_call = is_in_eval_loop(interpreter, native->frames[index % UNWIND_MAX_FRAMES]);
+		is_call = is_call_for_group(interpreter, native->frames[index % UNWIND_MAX_FRAMES]);
 	} else if (word & GROUP_ANCHOR) {
 		is_call = is_anchored_in(native, index, word);
 		state->anchor += is_call;
 		state->is_anchored = true;
 	} else {
+		state->second_group = state->anchor + 1;
 		state->anchor = word == GROUP_END ? stack->n_words : state->anchor + 1;
 		return;
 	}
@@ -104,13 +155,8 @@ UNWIND_INLINE void interleave_scan(struct interleaving *state, const struct unwi
 	state->calls_left += is_call;
 	state->n_scanned++;
 	UNWIND_BARRIER();
-	/*
-	 * If there is one more call than there are groups, the innermost call has no group: it has
-	 * not linked in its first frame yet, or it is returning.
-	 */
-	state->has_group = !state->is_anchored && native->status == UNWIND_COMPLETE &&
-			   stack->status == UNWIND_COMPLETE &&
-			   state->calls_left == stack->n_groups + 1;
+	if (state->n_scanned == native->n_frames)
+		interleave_align(state, native, interpreter, stack);
 }
 
 /*
@@ -124,5 +170,5 @@ UNWIND_INLINE void interleave_step(struct interleaving *state, const struct unwi
 	if (state->n_scanned < native->n_frames)
 		interleave_scan(state, native, interpreter, stack);
 	else
-		state->status = interleave_next(state, native, stack, ret_frames);
+		state->status = interleave_next(state, native, interpreter, stack, ret_frames);
 }

@@ -14,13 +14,17 @@
 #include "bpf/runtimes/php.h"
 #include "bpf/runtimes/php_jit.h"
 #include "bpf/runtimes/python.h"
+#include "bpf/runtimes/ruby.h"
+#include "bpf/runtimes/ruby_yjit.h"
 
 /* clang-format off */
 #define RUNTIMES(WITH_STEP, WITH_JIT, WITHOUT_STEP) \
 	WITH_STEP(python) \
+	WITH_STEP(ruby) \
 	WITH_STEP(php) \
 	WITH_STEP(perl) \
 	WITH_JIT(java) \
+	WITH_JIT(ruby_yjit) \
 	WITH_JIT(node) \
 	WITH_JIT(php_jit) \
 	WITHOUT_STEP(go) \

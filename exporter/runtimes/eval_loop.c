@@ -110,3 +110,17 @@ bool eval_loop_locate(const struct elf_file *file, const GElf_Sym *function,
 		add_cold_parts(&image, code->d_buf, function, ret);
 	return true;
 }
+
+bool eval_loop_locate_entry(const struct elf_file *file, const GElf_Sym *function,
+			    struct interpreter *ret)
+{
+	struct interpreter found = {};
+	struct image image;
+
+	if (!image_init(&image, file->elf) ||
+	    !set_part(&found, 0, &image, function->st_value, function->st_size))
+		return false;
+	ret->entry.offset = found.eval_loop[0].offset;
+	ret->entry.size_bytes = found.eval_loop[0].size_bytes;
+	return true;
+}

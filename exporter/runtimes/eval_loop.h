@@ -11,3 +11,7 @@ bool defined_symbol(const struct elf_file *file, const char *name, GElf_Sym *ret
 /* Sets `ret->eval_loop` to that function and to the cold parts that were split off from it. */
 bool eval_loop_locate(const struct elf_file *file, const GElf_Sym *function,
 		      struct interpreter *ret);
+
+/* Sets `ret->entry` to that function. */
+bool eval_loop_locate_entry(const struct elf_file *file, const GElf_Sym *function,
+			    struct interpreter *ret);

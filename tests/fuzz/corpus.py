@@ -95,7 +95,8 @@ def interpreter():
         for name in ("cpython", "php", "perl")
         for to in ("", ARM64)
     ]
-    return fixed + [built("gcc SMALL -s -o out tests/fuzz/seeds/cpython_described.S")]
+    names = ("cpython_described", "ruby")
+    return fixed + [built(f"gcc SMALL -s -o out tests/fuzz/seeds/{name}.S") for name in names]
 
 
 def python_walk():

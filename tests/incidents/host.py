@@ -18,7 +18,7 @@ from incidents.idlers import NativeIdlers, PythonIdlers
 from incidents.jvms import FullWarehouse, LockingWarehouse
 from incidents.node import Quotes
 from incidents.parts import Service, python
-from incidents.scripting import Cart, Tickets
+from incidents.scripting import Cart, Rooms, Tickets
 from incidents.servers import Billing, Nginx, Postgres, Redis, Sessions
 
 WINDOW = 10  # The daemon's default, which the harness would replace.
@@ -45,7 +45,7 @@ SERVICES = (
     Dispatch,
     *(contention.ComputingLedger, contention.SleepingLedger, contention.FlushingLedger),
     *(contention.Convoy, contention.Pools, contention.Batch, contention.Market, contention.Limited),
-    *(Cart, Tickets),
+    *(Cart, Tickets, Rooms),
 )
 INCIDENTS = [incident for service in SERVICES for incident in service.incidents]
 

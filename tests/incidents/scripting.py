@@ -1,4 +1,4 @@
-"""A service under PHP-FPM and one in Perl, as Debian ships them."""
+"""A service under PHP-FPM and one each in Perl and Ruby, as Debian ships them."""
 
 from harness import fastcgi
 from harness.fpm import fpm_server
@@ -55,3 +55,23 @@ class Tickets(LineService):
     def start(self):
         self.listen(["/usr/bin/perl", SOURCES / "tickets.pl"])
         self.host.load(self.port, 20, "reconnect", "seat 0")
+
+
+class Rooms(LineService):
+    name = "rooms"
+    idle = r"\b(next_request|next_client)\b"
+    shift = 1
+    incidents = (
+        Incident(
+            "Ruby Mutex",
+            behind("block", "room"),
+            "lock",
+            "find_room",
+            "Mutex",
+            culprit="ask_the_hotel",
+        ),
+    )
+
+    def start(self):
+        self.listen(["/usr/bin/ruby", "--disable-gems", SOURCES / "rooms.rb"])
+        self.host.load(self.port, 20, "reconnect", "room 0")
