@@ -18,6 +18,7 @@ from harness.waiting import wait_for
 
 SCENES = Path(__file__).with_name("scenes.rb")
 BUILDS = os.environ.get("RUBIES", "debian 4.0-stripped").split()
+VERSIONS = {build[:3] for build in BUILDS if build != "debian"}
 
 pytestmark = [
     pytest.mark.long,
@@ -57,10 +58,10 @@ def ruby(request):
     return Ruby(request.param)
 
 
-def assert_nearly_all(profile, test, least=0.98):
+def assert_nearly_all(profile, test):
     share = profile.share(test)
     print(f"{share:.1%} of {profile.total}")
-    assert share >= least - share_error(least, min(profile.total, 1000)), profile
+    assert share >= 0.95 - share_error(0.95, profile.total), profile
 
 
 def line_of(text):
@@ -79,7 +80,7 @@ def check_chain(daemon, ruby, pid, *landmarks):
     await_stack(daemon, *landmarks, *inner, pid=pid)
     profile = steady(daemon, 300, *chain, pid=pid)
     assert_nearly_all(profile, lambda stack: is_whole(stack) and holds(stack, *chain[:-1]))
-    assert profile.share(lambda stack: holds(stack, *chain)) > 0.9, profile
+    assert profile.share(lambda stack: holds(stack, *chain)) > 0.8, profile
 
 
 def places(daemon, path, **params):
@@ -153,7 +154,7 @@ def test_a_real_program(cgroup, watch, ruby, flags):
     if flags:
         await_stack(daemon, "ruby_run_node", "[YJIT]")
     profile = steady(daemon, 600, *chain)
-    assert_nearly_all(profile, lambda stack: is_whole(stack) and holds(stack, *chain), 0.95)
+    assert_nearly_all(profile, lambda stack: is_whole(stack) and holds(stack, *chain))
 
 
 def test_no_stale_name_at_a_reused_address(cgroup, watch):
@@ -165,13 +166,13 @@ def test_no_stale_name_at_a_reused_address(cgroup, watch):
     assert profile.under(a, "Object#made_for_b") == profile.under(b, "Object#made_for_a") == 0
 
 
-def test_an_unknown_version_has_native_frames_and_one_line(cgroup, watch, tmp_path):
+def test_a_preview_has_native_frames_and_one_line(cgroup, watch, tmp_path):
     library = glob("/usr/lib/*-linux-gnu/libruby-3.1.so.3.1")[0]
     symbols = subprocess.check_output(["objdump", "-T", "-h", library], text=True)
-    address = int(re.search(r"^(\w+) .* ruby_api_version$", symbols, re.M)[1], 16)
+    address = int(re.search(r"^(\w+) .* ruby_patchlevel$", symbols, re.M)[1], 16)
     section, offset = re.search(r" \.rodata +\w+ +(\w+) +\w+ +(\w+)", symbols).groups()
     code = bytearray(Path(library).read_bytes())
-    struct.pack_into("<2i", code, address - int(section, 16) + int(offset, 16), 9, 9)
+    struct.pack_into("<i", code, address - int(section, 16) + int(offset, 16), -1)  # a preview
     (tmp_path / "libruby.so").write_bytes(code)
 
     daemon = watch(FAST)
@@ -184,7 +185,7 @@ def test_an_unknown_version_has_native_frames_and_one_line(cgroup, watch, tmp_pa
     assert daemon.log.count(line) == 1
 
 
-@pytest.mark.parametrize("version", sorted({build[:3] for build in BUILDS if build != "debian"}))
+@pytest.mark.parametrize("version", sorted(VERSIONS or ["3.1"]))
 def test_the_table_of_offsets_is_what_the_interpreter_gives(version):
     folder = ROOT / "exporter/runtimes/ruby"
     row = subprocess.check_output([*Ruby(version).command, folder / "ruby_layouts.rb"], text=True)

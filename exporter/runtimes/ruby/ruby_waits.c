@@ -50,6 +50,7 @@ static const struct library_pattern libraries[] = {
 	{ .mapping = RUBY_MAPPING, .file = "*/lib/ruby/*", .unless_file = "*/gems/*" },
 	{ .mapping = "libruby*" },
 	{ .mapping = "ruby*" },
+	{ .mapping = "monitor.so" }, { .mapping = "socket.so" }, { .mapping = "wait.so" },
 	{},
 };
 /* clang-format on */
