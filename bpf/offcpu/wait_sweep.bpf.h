@@ -190,6 +190,13 @@ static __always_inline void sweep_to_account(struct task_wait *wait, struct acco
 	wait->is_walked = false;
 }
 
+/* When the thread began to wait there. A JVM's wait for a monitor times out and begins again. */
+static __always_inline __u64 blocked_since_ns(const struct task_wait *wait, __u64 start_ns)
+{
+	return (wait->retry.site & ~SITE_AWAITS_REPLY) == wait->site ? wait->retry.start_ns :
+								       start_ns;
+}
+
 /* Which part the wait is in, and for how long it has been. */
 static __always_inline void sweep_measure(struct swept_wait *out, const struct task_wait *wait,
 					  const struct wait_parts *parts)
@@ -205,9 +212,7 @@ static __always_inline void sweep_measure(struct swept_wait *out, const struct t
 		return;
 	}
 	out->current_part = PART_BLOCKED;
-	out->since_ns = (wait->retry.site & ~SITE_AWAITS_REPLY) == wait->site ?
-				wait->retry.start_ns :
-				out->start_ns;
+	out->since_ns = blocked_since_ns(wait, out->start_ns);
 	out->length_ns = blocked_until_ns - out->since_ns;
 }
 
@@ -240,8 +245,10 @@ int sweep_waiting(struct bpf_iter__task *ctx)
 		out->unbooked_ns[part] =
 			part_unbooked_ns(wait, out->start_ns, part, parts.ns[part]);
 
-	__u64 age_ns = bpf_ktime_get_ns() - out->start_ns;
-	bool is_young = age_ns < sweep.min_age_ns;
+	__u64 now_ns = bpf_ktime_get_ns(), age_ns = now_ns - out->start_ns;
+	__u64 since_ns = wait->reason == REASON_LOCK ? blocked_since_ns(wait, out->start_ns) :
+						       out->start_ns;
+	bool is_young = now_ns - since_ns < sweep.min_age_ns;
 
 	out->is_stackless =
 		out->first && !moved && (is_young || !sweep_wants(wait, age_ns, account));
@@ -260,7 +267,7 @@ int sweep_waiting(struct bpf_iter__task *ctx)
 					   process_site(wait, task, out->reasons[part]);
 	}
 	sweep_measure(out, wait, &parts);
-	sweep.n_suspects += wait_is_suspect(wait, task, out->start_ns + age_ns);
+	sweep.n_suspects += wait_is_suspect(wait, task, now_ns);
 	if (!moved)
 		out->unbooked_ns[PART_BLOCKED] = whole_quanta(out->unbooked_ns[PART_BLOCKED]);
 	if (out->first) {

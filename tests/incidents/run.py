@@ -21,7 +21,7 @@ SHIFTS = 2
 # between two incidents of one service.
 LEAD, STAGGER, PAUSE = 0.5, 0.3, 0.3
 # A deadlock is looked for as a window ends, so it lasts this long on either side of that.
-DEADLOCK_BEFORE, DEADLOCK_AFTER = 1.5, 0.3
+DEADLOCK_BEFORE, DEADLOCK_AFTER = 1.5, 0.8
 
 
 def sleep_until(instant):

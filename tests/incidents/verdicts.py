@@ -50,7 +50,7 @@ def why_idle(run, stall):
         for stack in run.daemon.folded(id=stall["id"]).stacks:
             if service.is_idle_at(stack):
                 return f"it waits for work at {';'.join(stack)}"
-    if any(stall["tid"] in tids for _, tids in run.deadlocks) and stall["reason"] == "lock":
+    if any(stall.get("tid") in tids for _, tids in run.deadlocks) and stall["reason"] == "lock":
         return None
     # This also finds an idle wait whose stack is broken.
     if stall["seconds"] > 1 + max(planted.truth.seconds for planted in run.planted):
