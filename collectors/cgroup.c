@@ -86,8 +86,8 @@ static const struct metric_family cgroup_families[] = {
 	[FAMILY_INFO] = {
 		.name = "cpulens_cgroup_info",
 		.type = METRIC_GAUGE,
-		.help = "Always 1. The unit, container and pod that the cgroup's path names.",
-		.labels = { "cgroup", "level", "unit", "container_id", "pod_uid" },
+		.help = "Always 1. The unit, container and pod that the cgroup belongs to.",
+		.labels = { "cgroup", "level", "unit", "container_id", "pod_uid", "namespace", "pod", "container" },
 	},
 	[FAMILY_OMITTED] = {
 		.name = "cpulens_omitted_cgroups",
@@ -299,7 +299,8 @@ static void add_info(const struct scan *scan, const struct listed_cgroup *cgroup
 	const struct cgroup_identity *id = collector_cgroup_identity(scan->list, cgroup);
 
 	metric_add(scan->sink, FAMILY_INFO,
-		   METRIC_LABELS(cgroup->label, id->level, id->unit, id->container_id, id->pod_uid),
+		   METRIC_LABELS(cgroup->label, id->level, id->unit, id->container_id, id->pod_uid,
+				 id->pod_namespace, id->pod, id->container),
 		   1);
 }
 

@@ -15,7 +15,7 @@
 #include "bpf/capture/rule_cache.bpf.h"
 #include "bpf/capture/thread_state.bpf.h"
 #include "bpf/runtimes/jit.bpf.h"
-#include "bpf/runtimes/labels.bpf.h"
+#include "bpf/runtimes/thread_context.bpf.h"
 
 /* Stacks go back and forth between a few files, so a walk caches the mappings that it meets. */
 #define CACHED_MAPPINGS 4
@@ -298,16 +298,19 @@ __noinline int capture_count(void)
  * Walks the current thread's user stack and counts the sample, whose origin, parts and thread state
  * the caller has put in `copy.start`. Returns whether `stack.id` now stands for that stack.
  */
-static __always_inline bool capture_finish(struct capture *capture, __u32 type, bool takes_labels)
+static __always_inline bool capture_finish(struct capture *capture, __u32 type)
 {
 	struct record_copy_start *sample = &capture->copy.start;
 	struct record_count *record = &capture->count;
 
 	capture_walk(capture);
-	if (takes_labels && capture->copy.runtime.labels.runtime_id)
+	if (capture->copy.runtime.labels.runtime_id)
 		sample->origin.labels_id =
 			labels_take(&capture->copy.runtime.labels, sample->thread.thread_pointer,
 				    sample->thread.registers[UNWIND_G]);
+	else if (sample->thread.tls)
+		sample->origin.labels_id =
+			thread_context_take(sample->origin.pid, sample->thread.tls);
 	if (capture->walk.status == UNWIND_NEEDS_TABLE) {
 		if (copy_to_daemon(&capture->copy))
 			return false;

@@ -56,5 +56,5 @@ static __always_inline bool sample_finish(struct capture *capture, __u32 type, _
 	sample->parts.reasons[0] = reason;
 	sample->parts.counts[0].samples = 1;
 	sample->parts.counts[0].value = weight;
-	return capture_finish(capture, type, true);
+	return capture_finish(capture, type);
 }

@@ -29,7 +29,7 @@ int inspect(struct inspection *request)
 	struct task_struct *task = (void *)request->task.address;
 	struct maple_cursor cursor = { .address = request->address };
 
-	if ((__u32)BPF_CORE_READ(task, pid) != request->task.tid ||
+	if (probed_tid(task) != request->task.tid ||
 	    (__u32)BPF_CORE_READ(task, self_exec_id) != request->task.exec_id)
 		return false;
 

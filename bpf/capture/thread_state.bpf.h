@@ -56,7 +56,7 @@ static __always_inline __u32 elder_pid(struct task_struct *task)
 		ancestor = BPF_CORE_READ(ancestor, real_parent);
 		if (!shares_root(task, ancestor))
 			break;
-		pid = BPF_CORE_READ(ancestor, tgid);
+		pid = probed_pid(ancestor);
 	}
 	return pid;
 }
@@ -67,7 +67,7 @@ static __always_inline __u32 inner_pid(struct task_struct *task)
 	struct pid *pid = BPF_CORE_READ(task, group_leader, thread_pid);
 	__u64 level = BPF_CORE_READ(pid, level);
 
-	pid = (void *)pid + level * bpf_core_type_size(struct upid);
+	pid = pid_at_level(pid, level);
 	return BPF_CORE_READ(pid, numbers[0].nr);
 }
 
@@ -77,13 +77,13 @@ static __always_inline void process_fill(struct process_ref *ret, struct task_st
 	bool alike = shares_root(task, parent) && BPF_CORE_READ(task, thread_pid, level) ==
 							  BPF_CORE_READ(parent, thread_pid, level);
 
-	ret->pid = task->tgid;
+	ret->pid = task_pid(task);
 	ret->start_ns = task->group_leader->start_boottime;
 	ret->start_stack = task->mm->start_stack;
 	ret->cgroup_id = task_cgroup(task)->kn->id;
 	ret->inner_pid = inner_pid(task);
 	ret->uid = BPF_CORE_READ(task, cred, fsuid.val);
-	ret->parent_pid = alike ? parent->tgid : 0;
+	ret->parent_pid = alike ? task_pid(parent) : 0;
 }
 
 /* Fills in the fields that only a walk in the daemon needs. */
@@ -91,10 +91,10 @@ static __always_inline void thread_state_identify(struct thread_state *ret,
 						  struct task_struct *task)
 {
 	ret->task.address = address_of(task);
-	ret->task.tid = task->pid;
+	ret->task.tid = task_tid(task);
 	ret->task.exec_id = task->self_exec_id;
 	process_fill(&ret->process, task);
-	ret->parent_pid = shares_root(task, task->real_parent) ? task->real_parent->tgid : 0;
+	ret->parent_pid = shares_root(task, task->real_parent) ? task_pid(task->real_parent) : 0;
 	ret->elder_pid = elder_pid(task);
 }
 

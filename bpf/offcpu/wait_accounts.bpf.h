@@ -113,7 +113,7 @@ account_open(struct task_wait *wait, struct task_struct *task, __u64 index, __u3
 __noinline int site_tell_from_home(struct task_wait *wait)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u32 pid = task->tgid;
+	__u32 pid = task_pid(task);
 
 	if (!wait)
 		return 0;

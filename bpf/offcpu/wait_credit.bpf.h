@@ -54,7 +54,7 @@ static __noinline void credit_send(const struct task_wait *wait, const struct gl
  */
 static __always_inline struct glimpse *glimpse_within(const struct task_wait *wait, __u64 held_ns)
 {
-	__u32 tid = bpf_get_current_task_btf()->pid;
+	__u32 tid = task_tid(bpf_get_current_task_btf());
 	__u64 now_ns = wait->runnable_ns;
 	__u64 since_ns = held_ns > wait->start_ns ? held_ns : wait->start_ns;
 	struct glimpse *glimpse = glimpse_here();

@@ -74,7 +74,7 @@ static __always_inline void writer_count(struct bio *bio, struct task_struct *ta
 
 	struct writer_key key = { disk, cgroup->kn->id, now_ns >> WRITE_TICK_SHIFT };
 	struct writer *writer = bpf_map_lookup_elem(&writers, &key);
-	__u32 pid = task->flags & PF_KTHREAD ? 0 : task->tgid;
+	__u32 pid = task->flags & PF_KTHREAD ? 0 : task_pid(task);
 
 	if (writer) {
 		__sync_fetch_and_add(&writer->bytes, bio->bi_iter.bi_size);

@@ -25,8 +25,8 @@ __noinline int holder_fill(struct holder *ret, __u64 address)
 
 	if (!ret)
 		return 0;
-	ret->pid = BPF_CORE_READ(task, tgid);
-	ret->tid = BPF_CORE_READ(task, pid);
+	ret->pid = probed_pid(task);
+	ret->tid = probed_tid(task);
 	ret->cpu = BPF_CORE_READ(task, thread_info.cpu);
 	ret->cgroup_id = ret->pid ? task_cgroup_id_probed(task) : 0;
 	ret->kernel_thread = BPF_CORE_READ(task, flags) & PF_KTHREAD;

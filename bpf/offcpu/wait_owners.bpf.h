@@ -68,7 +68,7 @@ static __always_inline void inner_id_fill(struct inner_id *ret, struct task_stru
 	struct pid *pid = BPF_CORE_READ(task, thread_pid);
 	__u64 level = BPF_CORE_READ(pid, level);
 
-	pid = (void *)pid + level * bpf_core_type_size(struct upid);
+	pid = pid_at_level(pid, level);
 	ret->pid_namespace = (__u64)BPF_CORE_READ(pid, numbers[0].ns);
 	ret->tid = BPF_CORE_READ(pid, numbers[0].nr);
 }
@@ -106,7 +106,7 @@ int list_pasts(struct bpf_iter__task *ctx)
 		return 0;
 	inner_id_fill(&out->id, task);
 	if ((lists_owners && !bpf_map_lookup_elem(&wanted_owners, &out->id)) ||
-	    !past_read(address_of(wait), task->pid, &out->past))
+	    !past_read(address_of(wait), task_tid(task), &out->past))
 		return 0;
 	out->wait = (struct spell){};
 	out->owner_address = 0;

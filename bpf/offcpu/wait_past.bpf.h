@@ -150,12 +150,12 @@ __noinline int past_read(__u64 address, __u32 tid, struct thread_past *ret)
 	struct task_struct *task = NULL;
 
 	bpf_probe_read_kernel(&task, sizeof(void *), &wait->task);
-	if (!ret || !task || (__u32)BPF_CORE_READ(task, pid) != tid)
+	if (!ret || !task || probed_tid(task) != tid)
 		return false;
 
 	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
 
-	ret->origin = (struct origin){ .pid = BPF_CORE_READ(task, tgid),
+	ret->origin = (struct origin){ .pid = probed_pid(task),
 				       .tid = tid,
 				       .cpu = BPF_CORE_READ(task, thread_info.cpu),
 				       .type = type_id };

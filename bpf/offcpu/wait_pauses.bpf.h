@@ -56,7 +56,7 @@ static __always_inline __u32 pause_take_kinds(struct pause_clock *clock, __u32 n
 __noinline int pause_look(struct task_wait *wait, __u64 now_ns)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u32 pid = task->tgid, kinds = 0;
+	__u32 pid = task_pid(task), kinds = 0;
 	struct jit_layout *layout = bpf_map_lookup_elem(&jit_layouts, &pid);
 	__u64 growth[PAUSE_COUNTERS];
 

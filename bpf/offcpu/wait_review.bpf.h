@@ -198,7 +198,7 @@ static __noinline bool review_blocked(struct cpu_state *cpu, struct task_wait *w
 	if (!seen->time_ns && length_ns < REVIEW_NS && !wait->retry.site && !is_forced)
 		return false;
 	observe_blocked(seen, ending, wait, task);
-	remember_blocked(cpu, wait, task->pid);
+	remember_blocked(cpu, wait, task_tid(task));
 	/* The next wait looks its site up again, and so gets the daemon's latest verdict. */
 	wait->place = 0;
 
@@ -225,7 +225,7 @@ static __noinline bool review_blocked(struct cpu_state *cpu, struct task_wait *w
 	review_book(account, seen, pick, count);
 	if (pick == PICK_NONE)
 		return false;
-	report_cause(cpu, wait, task->pid);
+	report_cause(cpu, wait, task_tid(task));
 	wait->retry.is_sampled |= goes_on;
 	account->stack_epoch = epoch;
 	count->longest.end_ns = ending->start_ns + length_ns;

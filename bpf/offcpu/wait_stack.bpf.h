@@ -94,7 +94,7 @@ static __noinline void stack_take(void *ctx, struct cpu_state *cpu)
 	thread_state_fill(thread, task);
 	thread_state_set_frames(thread, bpf_get_stack(ctx, thread->kernel_frames,
 						      sizeof(thread->kernel_frames), 0));
-	if (!capture_finish(capture, type_id, false)) {
+	if (!capture_finish(capture, type_id)) {
 		/* A copy of a new program's stack lacks interpreted frames, so take another soon.
 		 */
 		account_at(wait, account_choose(wait, sample->parts.sites[PART_BLOCKED]))

@@ -157,7 +157,7 @@ static __noinline void waker_fill(struct spell *spell)
 	spell->flags |= current->flags & PF_EXITING ? SPELL_BY_EXIT : 0;
 	spell->by.thread = (struct waker){
 		.state = address_of(waker),
-		.tid = current->pid,
+		.tid = task_tid(current),
 		.turn_us = waker->turn_start_ns > TURN_UNKNOWN ?
 				   microseconds(now_ns - waker->turn_start_ns) | 1 :
 				   0,

@@ -27,7 +27,7 @@ struct go_small_map {
 #define GO_LABELS_G_M 48
 #define GO_LABELS_M_G0 0
 
-UNWIND_INLINE __u64 go_word(const struct label_walk *walk, __u64 address)
+UNWIND_INLINE __u64 go_label_word(const struct label_walk *walk, __u64 address)
 {
 	__u64 word;
 
@@ -37,9 +37,12 @@ UNWIND_INLINE __u64 go_word(const struct label_walk *walk, __u64 address)
 /* Returns the thread of which `g` is a stack, or 0 if that is no such thing. */
 UNWIND_NOINLINE __u64 go_thread_of(const struct label_walk *walk, __u64 g)
 {
-	__u64 m = walk ? go_word(walk, g + GO_LABELS_G_M) : 0;
+	__u64 m = walk ? go_label_word(walk, g + GO_LABELS_G_M) : 0;
 
-	return m && go_word(walk, go_word(walk, m + GO_LABELS_M_G0) + GO_LABELS_G_M) == m ? m : 0;
+	return m && go_label_word(walk, go_label_word(walk, m + GO_LABELS_M_G0) + GO_LABELS_G_M) ==
+				       m ?
+		       m :
+		       0;
 }
 
 /* Takes the addresses of two strings' headers. */
@@ -71,11 +74,11 @@ UNWIND_INLINE void go_read_map(struct label_walk *walk, __u64 set)
 	const __u64 size = sizeof(struct go_string);
 	struct go_small_map map;
 
-	if (!runtime_read((void *)walk->env, go_word(walk, set), &map, sizeof(map)))
+	if (!runtime_read((void *)walk->env, go_label_word(walk, set), &map, sizeof(map)))
 		return;
 	walk->is_cut = map.log2_buckets;
 
-	__u64 hashes = map.log2_buckets ? 0 : go_word(walk, map.bucket);
+	__u64 hashes = map.log2_buckets ? 0 : go_label_word(walk, map.bucket);
 	__u64 keys = map.bucket + GO_BUCKET_ENTRIES;
 
 	/* Labels are never deleted, so the entries in use come first. */
@@ -83,17 +86,23 @@ UNWIND_INLINE void go_read_map(struct label_walk *walk, __u64 set)
 		go_add_label(walk, keys + i * size, keys + (GO_BUCKET_ENTRIES + i) * size);
 }
 
-/* The current g is in a register while Go code runs, and on x86-64 usually first in the TLS too. */
-UNWIND_INLINE void go_read_labels(struct label_walk *walk)
+UNWIND_INLINE void go_read_goroutine_labels(struct label_walk *walk, __u64 goroutine)
 {
 	const struct go_label_layout *layout = (const void *)&walk->source.data;
-	__u64 m = go_thread_of(walk, walk->g_register) ?:
-			  go_thread_of(walk, go_word(walk, walk->thread_pointer - 8));
-	__u64 goroutine = m ? go_word(walk, m + layout->m_curg) : 0;
-	__u64 set = goroutine ? go_word(walk, goroutine + layout->g_labels) : 0;
+	__u64 set = goroutine ? go_label_word(walk, goroutine + layout->g_labels) : 0;
 
 	if (set && layout->is_map)
 		go_read_map(walk, set);
 	else if (set)
 		go_read_slice(walk, set);
+}
+
+/* The current g is in a register while Go code runs, and on x86-64 usually first in the TLS too. */
+UNWIND_INLINE void go_read_labels(struct label_walk *walk)
+{
+	const struct go_label_layout *layout = (const void *)&walk->source.data;
+	__u64 m = go_thread_of(walk, walk->g_register) ?:
+			  go_thread_of(walk, go_label_word(walk, walk->thread_pointer - 8));
+
+	go_read_goroutine_labels(walk, m ? go_label_word(walk, m + layout->m_curg) : 0);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/runtimes/interpreter.bpf.h"
+#include "bpf/shared/task_ids.bpf.h"
 
 struct jit_scratch {
 	struct jit_walk walk;
@@ -21,7 +22,7 @@ struct {
 __noinline int jit_begin(struct jit_walk *walk)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u32 pid = task->tgid;
+	__u32 pid = task_pid(task);
 	const struct jit_layout *layout = bpf_map_lookup_elem(&jit_layouts, &pid);
 
 	if (!walk)
@@ -31,7 +32,7 @@ __noinline int jit_begin(struct jit_walk *walk)
 		return 0;
 	walk->seed = (struct stack_id){ { settings.seed[0], settings.seed[1] } };
 	walk->pid = pid;
-	walk->tid = task->pid;
+	walk->tid = task_tid(task);
 	walk->n_steps = 0;
 	return bpf_probe_read_kernel(&walk->layout, sizeof(walk->layout), layout);
 }

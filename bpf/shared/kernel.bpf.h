@@ -219,6 +219,14 @@ struct signal_struct {
 	int nr_threads;
 };
 
+struct ns_common {
+	unsigned int inum;
+};
+
+struct pid_namespace {
+	struct ns_common ns;
+};
+
 struct upid {
 	int nr;
 	struct pid_namespace *ns;

@@ -85,6 +85,15 @@ struct {
 	__type(value, struct jit_layout);
 } jit_layouts SEC(".maps");
 
+/* By pid. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, MAX_THREAD_CONTEXTS);
+	__type(key, __u32);
+	__type(value, struct thread_context_place);
+} thread_contexts SEC(".maps");
+
 /* By a file's key: see file_users.bpf.h. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);

@@ -11,6 +11,7 @@
 #define MAX_FILES 16384
 #define MAX_INTERPRETERS 2048
 #define MAX_JIT_PROCESSES 4096
+#define MAX_THREAD_CONTEXTS 4096
 #define MAX_KERNEL_FRAMES 127
 #define MAX_FRAMES (MAX_KERNEL_FRAMES + UNWIND_MAX_FRAMES)
 
@@ -19,12 +20,19 @@ struct settings {
 	__u64 seed[2];	      /* secret, so that no process can aim for a collision of hashes */
 	__u64 root_cgroup_id; /* where cgroup paths start, or 0 for the hierarchy's root */
 	__u32 page_shift;
+	__u32 pid_namespace; /* the inode of the daemon's, or 0 if that is the host's */
 	bool cgroup_v2;
 	bool reads_user_memory; /* false where that could deadlock the kernel */
 	bool all_cgroups; /* whether a cgroup that `target_cgroups` does not list is a target */
 	bool all_comms;	  /* the same for `target_comms` */
 	bool filter_comms;
 };
+
+/*
+ * Pids and tids are those of the daemon's pid namespace. A task that is outside it gets its id on
+ * the host plus this, which is more than any real id.
+ */
+#define OUTSIDE_IDS (1U << 22)
 
 /*
  * A profile type's id is below this. The daemon hands out the ids as its sources open, and gives
@@ -49,6 +57,7 @@ enum limit {
 	LIMIT_STACK_COPIES, /* in the ring buffer, or waiting for tables */
 	LIMIT_JIT_PROCESSES,
 	LIMIT_PROGRAM_LABELS,
+	LIMIT_SPANS,  /* counts the samples that have lost the ids of their trace */
 	LIMIT_CAUSES, /* here a stall or a sample is kept, but can lose its cause */
 	LIMITS,
 };
@@ -318,6 +327,17 @@ UNWIND_INLINE __u64 record_labels_id(const struct record_labels *record)
 {
 	return record->hash.half[0] ^ record->hash.half[1];
 }
+
+/* Where each thread of a process has OpenTelemetry's variable `otel_thread_ctx_v1`. */
+struct thread_context_place {
+	__u64 start_stack; /* as in `struct process_ref`, since its pid can be reused */
+	__s64 offset;	   /* from the thread pointer, or in the module's block */
+	/* These are for a library whose thread-local variables are allocated as it is loaded. */
+	__u32 module;	     /* its index in each thread's vector of blocks, or 0 */
+	__s16 vector_offset; /* from the thread pointer to the vector's address */
+	__u8 entry_bytes;    /* in that vector */
+	__u8 length_offset;  /* how far before the vector its length is */
+};
 
 /* In place of a `pc`: the thread has no user stack, or one that cannot be walked. */
 #define PC_NO_STACK 0

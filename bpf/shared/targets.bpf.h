@@ -6,6 +6,7 @@
 #pragma once
 
 #include "bpf/shared/path.bpf.h"
+#include "bpf/shared/task_ids.bpf.h"
 
 #define CPU_CONTROLLER bpf_core_enum_value(enum cgroup_subsys_id, cpu_cgrp_id)
 
@@ -148,8 +149,8 @@ static __always_inline void origin_fill(struct origin *origin, struct task_struc
 {
 	origin->cgroup_id = task_cgroup(task)->kn->id;
 	origin->labels_id = 0;
-	origin->pid = task->tgid;
-	origin->tid = task->pid;
+	origin->pid = task_pid(task);
+	origin->tid = task_tid(task);
 	origin->site = 0;
 	origin->cpu = task->thread_info.cpu;
 	origin->type = type;

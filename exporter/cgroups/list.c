@@ -10,10 +10,13 @@ struct listing {
 	struct cgroup_list list; /* first, so that a pointer to it also points to the listing */
 	GPtrArray *nodes;
 	struct hierarchy hierarchies[HIERARCHIES];
+	struct cgroup_names *names;
+	bool has_fresh_names;
 	struct cgroup_identity identity;
 };
 
-int cgroup_list_new(struct cgroup_selector *selector, struct cgroup_list **ret, struct error *err)
+int cgroup_list_new(struct cgroup_selector *selector, struct cgroup_names *names,
+		    struct cgroup_list **ret, struct error *err)
 {
 	const struct cgroup_mounts *mounts = cgroup_selector_mounts(selector);
 	struct hierarchy cpu = hierarchy_open(mounts->cpu);
@@ -28,6 +31,7 @@ int cgroup_list_new(struct cgroup_selector *selector, struct cgroup_list **ret, 
 	for (unsigned int i = 0; i < nodes->len; i++)
 		((struct cgroup_node *)nodes->pdata[i])->entry.index = i;
 	listing->nodes = nodes;
+	listing->names = names;
 	listing->list.entries = (const struct listed_cgroup *const *)nodes->pdata;
 	listing->list.n_entries = nodes->len;
 	listing->hierarchies[CGROUP_HIERARCHY_CPU] = cpu;
@@ -55,6 +59,7 @@ const struct cgroup_identity *collector_cgroup_identity(struct cgroup_list *list
 	struct listing *listing = (struct listing *)list;
 
 	cgroup_identity_parse(cgroup->label, &listing->identity);
+	cgroup_names_fill(listing->names, &listing->identity, &listing->has_fresh_names);
 	return &listing->identity;
 }
 

@@ -111,6 +111,13 @@ const struct flag daemon_flags[] = {
 		.help = "Where the host's sysfs is mounted.",
 	},
 	{
+		.name = "path.rootfs",
+		.placeholder = "DIR",
+		.default_value = "/",
+		.refine = refine_not_empty,
+		.help = "Where the host's root is mounted, for the names of pods and containers.",
+	},
+	{
 		.name = "path.cgroupfs",
 		.placeholder = "DIR",
 		.help = "The root of cgroup v2, or of the v1 cpu hierarchy. By default it is found in mountinfo.",
@@ -190,6 +197,40 @@ const struct flag daemon_flags[] = {
 		.default_value = "1GB",
 		.min = "1MB",
 		.help = "How much disk profiles may take. The oldest go first.",
+	},
+	{
+		.name = "export.otlp.endpoint",
+		.placeholder = "URL",
+		.refine = refine_otlp_endpoint,
+		.help = "Push each window as OTLP profiles to this base URL, such as http://collector:4318. By default nothing is pushed.",
+	},
+	{
+		.name = "export.otlp.headers-file",
+		.placeholder = "FILE",
+		.help = "HTTP headers for each push, one `Name: value` to a line. It is read again for each request.",
+	},
+	{
+		.name = "export.otlp.tls.ca-file",
+		.placeholder = "FILE",
+		.help = "The certificates that the endpoint's must be signed by, in place of the system's.",
+	},
+	{
+		.name = "export.otlp.tls.cert-file",
+		.placeholder = "FILE",
+		.help = "A client certificate for the endpoint.",
+	},
+	{
+		.name = "export.otlp.tls.key-file",
+		.placeholder = "FILE",
+		.help = "The key of that certificate.",
+	},
+	{
+		.name = "export.otlp.timeout",
+		.type = FLAG_DURATION,
+		.default_value = "30s",
+		.min = "100ms",
+		.max = "10m",
+		.help = "How long one push may take before it is tried again.",
 	},
 	{
 		.name = "privileges.minimal",

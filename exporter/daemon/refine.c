@@ -8,6 +8,7 @@
 #include "exporter/base/log.h"
 #include "exporter/base/units.h"
 #include "exporter/cgroups/label.h"
+#include "exporter/sinks/otlp/client.h"
 #include "exporter/web/listen.h"
 
 #define MAX_CGROUP_BYTES 254
@@ -50,6 +51,26 @@ int refine_external_url(char **value, struct error *err)
 
 	while (g_str_has_suffix(url, "/"))
 		url[strlen(url) - 1] = '\0';
+	return 0;
+}
+
+/* People also paste the whole address, for this signal or another. */
+int refine_otlp_endpoint(char **value, struct error *err)
+{
+	static const char *const paths[] = { OTLP_PATH, "/v1/traces", "/v1/metrics", "/v1/logs" };
+	char *url = g_strstrip(*value);
+
+	/* The other errors quote the value. */
+	if (strpbrk(url, "@?"))
+		return error_set(
+			err, -EINVAL,
+			"the URL cannot have a user or a query: put secrets in --export.otlp.headers-file");
+	if (refine_external_url(value, err) < 0)
+		return error_set(err, -EINVAL, "\"%s\" is not a URL such as http://collector:4318",
+				 url);
+	for (size_t i = 0; i < G_N_ELEMENTS(paths); i++)
+		if (g_str_has_suffix(url, paths[i]))
+			url[strlen(url) - strlen(paths[i])] = '\0';
 	return 0;
 }
 

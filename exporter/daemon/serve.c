@@ -126,6 +126,7 @@ static int start(struct daemon *daemon, const struct setup *setup, struct error 
 	r = privileges_reduce(config, err) ?: sink_set_new(sink_table, config, &daemon->sinks, err);
 	if (r < 0)
 		return r;
+	cgroup_names_start(host_cgroup_names(setup->host));
 	open_recorder(daemon, setup);
 	open_registry(daemon);
 	r = open_routes(daemon, err);

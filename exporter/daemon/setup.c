@@ -4,6 +4,7 @@
 #include "exporter/cgroups/targets.h"
 #include "exporter/daemon/builtin.h"
 #include "exporter/daemon/flags.h"
+#include "exporter/sinks/table.h"
 #include "exporter/web/groups.h"
 #include "exporter/web/settings.h"
 
@@ -44,6 +45,8 @@ int setup_complete(struct setup *setup, struct error *err)
 {
 	int r = check_web_flags(setup->config, err);
 
+	for (const struct sink *const *sink = sink_table; *sink && r == 0; sink++)
+		r = (*sink)->check ? (*sink)->check(setup->config, err) : 0;
 	if (r < 0)
 		return r;
 	setup->host = host_new(setup->config);

@@ -48,15 +48,20 @@ const char *finding_kind_name(enum finding_kind kind)
 	return kinds[kind].name;
 }
 
-/* Many services are all `java`, so the last part of the cgroup is added where it says more. */
+/* Many services are all `java`, so their pod, container or cgroup is added where it says more. */
 static void append_service(GString *out, const struct service *service)
 {
 	const char *slash = strrchr(service->cgroup, '/'), *place = slash ? slash + 1 : "";
 	struct cgroup_identity identity;
 
+	if (service->pod) {
+		g_string_append_printf(out, "%s (%s/%s)", service->comm, service->pod_namespace,
+				       service->pod);
+		return;
+	}
 	cgroup_identity_parse(service->cgroup, &identity);
 	identity.container_id[SHORT_ID_DIGITS] = '\0';
-	place = identity.container_id[0] ? identity.container_id : place;
+	place = service->container ?: identity.container_id[0] ? identity.container_id : place;
 	g_string_append(out, service->comm);
 	if (place[0] && !g_str_has_prefix(place, service->comm))
 		g_string_append_printf(out, " (%s)", place);

@@ -57,7 +57,10 @@ static const char *proving_type(const struct finding *finding)
 /* The request's other filters narrowed the figures, so they narrow the profile too. */
 static void add_filters(GString *query, const struct selection *selection)
 {
-	static const char *const replaced[] = { LABEL_CGROUP, LABEL_COMM, LABEL_REASON, NULL };
+	static const char *const replaced[] = { LABEL_CGROUP, LABEL_NAMESPACE,
+						LABEL_POD,    LABEL_CONTAINER,
+						LABEL_COMM,   LABEL_REASON,
+						NULL };
 
 	for (unsigned int i = 0; i < selection->n_filters; i++) {
 		const struct label_filter *filter = &selection->filters[i];
@@ -98,6 +101,21 @@ static void add_text(cJSON *json, const char *name, const char *text)
 		cJSON_AddStringToObject(json, name, text);
 }
 
+static void add_service(cJSON *json, const char *prefix, const struct service *service)
+{
+	const struct label fields[] = {
+		{ LABEL_CGROUP, service->cgroup }, { LABEL_NAMESPACE, service->pod_namespace },
+		{ LABEL_POD, service->pod },	   { LABEL_CONTAINER, service->container },
+		{ LABEL_COMM, service->comm },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(fields); i++) {
+		g_autofree char *name = g_strconcat(prefix, fields[i].key, NULL);
+
+		add_text(json, name, fields[i].value);
+	}
+}
+
 static cJSON *finding_json(const struct explanation *explanation, const struct finding *finding,
 			   const char *external_url)
 {
@@ -108,12 +126,10 @@ static cJSON *finding_json(const struct explanation *explanation, const struct f
 
 	add_text(json, "kind", finding_kind_name(finding->kind));
 	cJSON_AddNumberToObject(json, "seconds", round(finding->lost_seconds * 1000) / 1000);
-	add_text(json, LABEL_CGROUP, service ? service->cgroup : NULL);
-	add_text(json, LABEL_COMM, service ? service->comm : NULL);
-	if (finding->cause && finding->cause != service) {
-		add_text(json, LABEL_CAUSE_CGROUP, finding->cause->cgroup);
-		add_text(json, LABEL_CAUSE_COMM, finding->cause->comm);
-	}
+	if (service)
+		add_service(json, "", service);
+	if (finding->cause && finding->cause != service)
+		add_service(json, "cause_", finding->cause);
 	add_text(json, "function", finding->function);
 	add_text(json, "summary", summary);
 	json_add_link(json, "profile", external_url, proof);

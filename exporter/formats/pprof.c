@@ -7,8 +7,8 @@
 
 #include "exporter/base/gzip.h"
 #include "exporter/base/hash.h"
+#include "exporter/base/protobuf.h"
 #include "exporter/formats/format.h"
-#include "exporter/formats/protobuf.h"
 #include "exporter/model/event_facts.h"
 
 /* Addresses are offsets in their files, so each mapping begins at 0. This is past any offset. */

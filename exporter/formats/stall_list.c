@@ -5,17 +5,25 @@
 #include "exporter/model/event_facts.h"
 #include "exporter/model/id.h"
 
-static void add_task(cJSON *object, const struct labels *labels)
-{
-	cJSON_AddStringToObject(object, "cgroup", labels_get(labels, LABEL_CGROUP));
-	cJSON_AddStringToObject(object, "comm", labels_get(labels, LABEL_COMM));
-	cJSON_AddNumberToObject(object, "pid", labels_get_number(labels, LABEL_PID));
-}
-
 static void add_if_known(cJSON *object, const struct labels *labels, const char *key)
 {
 	if (labels_get(labels, key)[0])
 		cJSON_AddStringToObject(object, key, labels_get(labels, key));
+}
+
+static void add_pod(cJSON *object, const struct labels *labels)
+{
+	add_if_known(object, labels, LABEL_NAMESPACE);
+	add_if_known(object, labels, LABEL_POD);
+	add_if_known(object, labels, LABEL_CONTAINER);
+}
+
+static void add_task(cJSON *object, const struct labels *labels)
+{
+	cJSON_AddStringToObject(object, "cgroup", labels_get(labels, LABEL_CGROUP));
+	add_pod(object, labels);
+	cJSON_AddStringToObject(object, "comm", labels_get(labels, LABEL_COMM));
+	cJSON_AddNumberToObject(object, "pid", labels_get_number(labels, LABEL_PID));
 }
 
 static void add_flag(cJSON *object, const struct event *event, const char *key)
@@ -55,6 +63,7 @@ static cJSON *cause_json(const struct event *stall, unsigned int index, const ch
 	json_add_time(object, "end", cause->end_ns);
 	for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
 		add_if_known(object, cause->labels, keys[i]);
+	add_pod(object, cause->labels);
 	add_number_if_known(object, cause->labels, LABEL_PID);
 	if (cause->tid)
 		cJSON_AddNumberToObject(object, "tid", cause->tid);
@@ -93,6 +102,8 @@ cJSON *stall_json(const struct event *stall, const char *external_url)
 		cJSON_AddNumberToObject(object, "tid", stall->tid);
 		cJSON_AddNumberToObject(object, "cpu", stall->cpu);
 	}
+	add_if_known(object, stall->labels, LABEL_TRACE_ID);
+	add_if_known(object, stall->labels, LABEL_SPAN_ID);
 	if (holder)
 		add_task(cJSON_AddObjectToObject(object, "holder"), holder);
 	add_profile_link(object, id, external_url);

@@ -68,6 +68,20 @@ static const char *label(const struct event *event, const char *key)
 			g_string_append_printf(out, format, label(event, key)); \
 	} while (0)
 
+/* Its pod and container if it has any, or else its cgroup. The caller frees it. */
+static char *place_of(const struct event *event)
+{
+	GString *place = g_string_new(NULL);
+
+	append_known(place, "container %s", event, LABEL_CONTAINER);
+	if (event_has(event, LABEL_POD))
+		g_string_append_printf(place, "%spod %s/%s", place->len ? " of " : "",
+				       label(event, LABEL_NAMESPACE), label(event, LABEL_POD));
+	if (!place->len)
+		g_string_append(place, label(event, LABEL_CGROUP));
+	return g_string_free(place, false);
+}
+
 static const char *short_name(const struct event *event)
 {
 	static const char *const keys[] = { LABEL_THREAD, LABEL_COMM, LABEL_PEER, LABEL_CGROUP };
@@ -98,6 +112,7 @@ static bool is_main_thread(const struct event *event)
 
 char *story_name(const struct event *event)
 {
+	g_autofree char *place = place_of(event);
 	GString *name = g_string_new(NULL);
 
 	if (event_has(event, LABEL_PEER) && !event_has(event, LABEL_PID)) {
@@ -111,7 +126,8 @@ char *story_name(const struct event *event)
 	g_string_append(name,
 			event_has(event, LABEL_COMM) ? label(event, LABEL_COMM) : "a process");
 	append_known(name, " (pid %s)", event, LABEL_PID);
-	append_known(name, " in %s", event, LABEL_CGROUP);
+	if (place[0])
+		g_string_append_printf(name, " in %s", place);
 	return g_string_free(name, false);
 }
 
@@ -119,7 +135,7 @@ static void tell_stall(GStrvBuilder *notes, const struct event *stall)
 {
 	bool is_busy = event_is_busy(stall), is_ongoing = event_has(stall, LABEL_ONGOING);
 	g_autofree char *length = nanoseconds_text(stall->duration_ns);
-	g_autofree char *end = clock_format(stall->end_ns);
+	g_autofree char *end = clock_format(stall->end_ns), *place = place_of(stall);
 	g_autoptr(GString) reason = g_string_new(label(stall, LABEL_REASON));
 	/* A coroutine has a name, but no thread. */
 	g_autofree char *who =
@@ -131,11 +147,13 @@ static void tell_stall(GStrvBuilder *notes, const struct event *stall)
 	append_known(reason, ", on %s", stall, LABEL_DEVICE);
 	append_known(reason, ", with the peer %s", stall, LABEL_PEER);
 	add_note(notes, "%s of %s (pid %u) in %s %s %s, %s %s. Reason: %s.", who,
-		 label(stall, LABEL_COMM), labels_get_number(stall->labels, LABEL_PID),
-		 label(stall, LABEL_CGROUP), is_busy ? "ran one turn for" : "waited", length,
+		 label(stall, LABEL_COMM), labels_get_number(stall->labels, LABEL_PID), place,
+		 is_busy ? "ran one turn for" : "waited", length,
 		 is_ongoing ? "and was still waiting at" : "until", end, reason->str);
 	if (event_has(stall, LABEL_FUNCTION))
 		add_note(notes, "Function: %s.", label(stall, LABEL_FUNCTION));
+	if (event_has(stall, LABEL_TRACE_ID))
+		add_note(notes, "Trace: %s.", label(stall, LABEL_TRACE_ID));
 	if (event_has(stall, LABEL_THREADS))
 		add_note(notes, "The pause stopped all %s threads of the program.",
 			 label(stall, LABEL_THREADS));
@@ -199,7 +217,9 @@ static void tell_writer(GStrvBuilder *notes, const struct event *writer)
 	g_autofree char *size = g_format_size_full(
 		g_ascii_strtoull(label(writer, LABEL_BYTES), NULL, 10), G_FORMAT_SIZE_IEC_UNITS);
 
-	add_note(notes, "Meanwhile %s wrote %s to %s.", label(writer, LABEL_CGROUP),
+	g_autofree char *place = place_of(writer);
+
+	add_note(notes, "Meanwhile %s wrote %s to %s.", place,
 		 event_has(writer, LABEL_BYTES) ? size : "data",
 		 event_has(writer, LABEL_DEVICE) ? label(writer, LABEL_DEVICE) : "that disk");
 }

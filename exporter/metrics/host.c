@@ -10,6 +10,7 @@ struct collector_host {
 	const struct config *config;
 	const char *const *targets, *const *excluded;
 	struct cgroup_selector *selector;
+	struct cgroup_names *names;
 
 	struct cgroup_mounts *mounts;
 	int mounts_result;
@@ -28,6 +29,7 @@ struct collector_host *host_new(const struct config *config)
 						 &host->mounts, &host->mounts_error);
 	host->selector = cgroup_selector_new(host->mounts, host->targets, host->excluded,
 					     config_number(config, "collector.cgroup.max"));
+	host->names = cgroup_names_new(config_text(config, "path.rootfs"));
 	return host;
 }
 
@@ -35,6 +37,7 @@ void host_free(struct collector_host *host)
 {
 	if (!host)
 		return;
+	cgroup_names_free(host->names);
 	cgroup_selector_free(host->selector);
 	cgroup_mounts_free(host->mounts);
 	g_free(host);
@@ -48,6 +51,11 @@ const struct cgroup_mounts *host_cgroup_mounts(const struct collector_host *host
 struct cgroup_selector *host_cgroup_selector(const struct collector_host *host)
 {
 	return host->selector;
+}
+
+struct cgroup_names *host_cgroup_names(const struct collector_host *host)
+{
+	return host->names;
 }
 
 const char *const *collector_flag_list(const struct collector_host *host, const char *name)
@@ -82,7 +90,7 @@ int collector_cgroup_list(const struct collector_host *host, struct cgroup_list 
 	const struct cgroup_mounts *mounts;
 
 	return collector_cgroup_mounts(host, &mounts, err) ?:
-		       cgroup_list_new(host->selector, ret, err);
+		       cgroup_list_new(host->selector, host->names, ret, err);
 }
 
 enum cgroup_scope collector_cgroup_scope(const struct collector_host *host, const char *path)

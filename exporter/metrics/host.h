@@ -1,6 +1,7 @@
 /* The daemon's side of `struct collector_host`. */
 #pragma once
 
+#include "exporter/cgroups/names.h"
 #include "exporter/cgroups/selector.h"
 #include "exporter/config/config.h"
 
@@ -11,3 +12,4 @@ void host_free(struct collector_host *host);
 /* NULL if no hierarchy is mounted. */
 const struct cgroup_mounts *host_cgroup_mounts(const struct collector_host *host);
 struct cgroup_selector *host_cgroup_selector(const struct collector_host *host);
+struct cgroup_names *host_cgroup_names(const struct collector_host *host);

@@ -65,3 +65,18 @@ const struct labels *event_find_cause(const struct event *event, const char *rel
 	}
 	return NULL;
 }
+
+void event_unshare(struct event *event)
+{
+	g_autoptr(GArray) samples = event->samples, causes = event->causes;
+
+	event->samples = samples ? samples_new() : NULL;
+	for (guint i = 0; samples && i < samples->len; i++)
+		samples_append(event->samples, &g_array_index(samples, struct sample, i));
+	event->causes = causes ? events_new() : NULL;
+	for (guint i = 0; causes && i < causes->len; i++) {
+		struct event cause = event_copy(&g_array_index(causes, struct event, i));
+
+		g_array_append_val(event->causes, cause);
+	}
+}

@@ -55,6 +55,8 @@ struct event {
 /* Returns a copy with references of its own. */
 struct event event_copy(const struct event *event);
 void event_clear(struct event *event);
+/* Gives it arrays of its own, whose members can then be changed. */
+void event_unshare(struct event *event);
 
 /* An array of events, which owns the references that they hold. */
 GArray *events_new(void);

@@ -14,6 +14,14 @@ const struct label_key label_keys[] = {
 	{ .name = LABEL_DETAIL, .when_absent = "[none]" },
 	{ .name = LABEL_CAUSE_CGROUP, .is_coarse = true },
 	{ .name = LABEL_CAUSE_COMM, .is_coarse = true },
+	{ .name = LABEL_NAMESPACE, .is_coarse = true, .when_absent = "[none]" },
+	{ .name = LABEL_POD, .is_coarse = true, .when_absent = "[none]" },
+	{ .name = LABEL_CONTAINER, .is_coarse = true, .when_absent = "[none]" },
+	{ .name = LABEL_CAUSE_NAMESPACE, .is_coarse = true, .when_absent = "[none]" },
+	{ .name = LABEL_CAUSE_POD, .is_coarse = true, .when_absent = "[none]" },
+	{ .name = LABEL_CAUSE_CONTAINER, .is_coarse = true, .when_absent = "[none]" },
+	{ .name = LABEL_TRACE_ID, .when_absent = "[none]" },
+	{ .name = LABEL_SPAN_ID, .when_absent = "[none]" },
 	{},
 };
 

@@ -12,6 +12,9 @@
 #include "exporter/model/text.h"
 
 #define LABEL_CGROUP "cgroup"
+#define LABEL_NAMESPACE "namespace" /* of its pod */
+#define LABEL_POD "pod"
+#define LABEL_CONTAINER "container"
 #define LABEL_COMM "comm" /* the process's name */
 #define LABEL_THREAD "thread"
 #define LABEL_REASON "reason"
@@ -23,6 +26,12 @@
 /* Of a sample of blame: whose stack it is. Its other labels are those of the thread that waited. */
 #define LABEL_CAUSE_CGROUP "cause_cgroup"
 #define LABEL_CAUSE_COMM "cause_comm"
+#define LABEL_CAUSE_NAMESPACE "cause_namespace"
+#define LABEL_CAUSE_POD "cause_pod"
+#define LABEL_CAUSE_CONTAINER "cause_container"
+/* In lower-case hex. A window keeps the samples that have these apart: see trace_ids.h. */
+#define LABEL_TRACE_ID "trace_id"
+#define LABEL_SPAN_ID "span_id"
 #define LABEL_CORE "core" /* of type=host: a CPU's number */
 /* Begins the key of each label that a program has set itself. */
 #define LABEL_OWN_PREFIX "label."

@@ -1,6 +1,7 @@
 #include "exporter/model/profile.h"
 
 #include "exporter/base/hash.h"
+#include "exporter/model/trace_ids.h"
 
 /* With `max_samples`, these bound a profile's memory, at about 40 MB. */
 #define MAX_NODES 750000
@@ -231,6 +232,13 @@ bool profile_is_grouped_by(const struct profile *profile, const char *key)
 	return profile->n_groups && g_strv_contains(profile->options.group_by, key);
 }
 
+bool profile_wants_ids(const struct profile *profile)
+{
+	return selection_needs_ids(profile->options.selection) ||
+	       profile_is_grouped_by(profile, LABEL_TRACE_ID) ||
+	       profile_is_grouped_by(profile, LABEL_SPAN_ID);
+}
+
 bool profile_may_drop_tids(const struct profile *profile)
 {
 	return profile->has_tids && !profile_is_grouped_by(profile, LABEL_TID) &&
@@ -423,16 +431,25 @@ static uint32_t number_stack(struct profile *profile, const struct stack *stack,
 	return node;
 }
 
+static GArray *wanted_samples(const struct profile *profile, const struct window *window)
+{
+	if (selection_needs_ids(profile->options.selection))
+		return g_array_ref(window->traced);
+	return profile_wants_ids(profile) ? window_samples_with_ids(window) :
+					    g_array_ref(window->samples);
+}
+
 void profile_add_window(struct profile *profile, const struct window *window)
 {
 	if (!profile_cover(profile, window_span(window), window->types))
 		return;
 
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+	g_autoptr(GArray) samples = wanted_samples(profile, window);
 	bool stacks = profile_wants_stacks(profile);
 
-	for (guint i = 0; i < window->samples->len && profile_fits(profile); i++) {
-		const struct sample *sample = &g_array_index(window->samples, struct sample, i);
+	for (guint i = 0; i < samples->len && profile_fits(profile); i++) {
+		const struct sample *sample = &g_array_index(samples, struct sample, i);
 		gpointer labels;
 
 		if (!profile_wants_type(profile, sample->type) ||

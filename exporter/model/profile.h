@@ -164,6 +164,8 @@ struct profile_sample profile_sample(const struct profile *profile, uint32_t num
 /* The group of the label set with this number, by the key at `index` in `group_by`. */
 const char *profile_group(const struct profile *profile, uint32_t number, unsigned int index);
 bool profile_is_grouped_by(const struct profile *profile, const char *key);
+/* Whether it is filtered or grouped by the ids of traces or spans. */
+bool profile_wants_ids(const struct profile *profile);
 /* Whether it has LABEL_TID, and is neither filtered nor grouped by it. */
 bool profile_may_drop_tids(const struct profile *profile);
 

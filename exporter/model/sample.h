@@ -21,3 +21,12 @@ void sample_clear(struct sample *sample);
 
 /* An array of samples, which owns the references that they hold. */
 GArray *samples_new(void);
+/* Appends a copy. */
+void samples_append(GArray *samples, const struct sample *sample);
+
+/* A set of samples, in which those that differ only in their amounts are summed. */
+GHashTable *sample_sums_new(void);
+/* Takes its own references. Returns false rather than hold more than `max` sums. */
+bool sample_sums_add(GHashTable *sums, const struct sample *sample, guint max);
+/* Appends a copy of each sum. */
+void sample_sums_list(GHashTable *sums, GArray *samples);

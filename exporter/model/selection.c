@@ -21,6 +21,12 @@ const char *selection_wanted(const struct selection *selection, const char *name
 	return NULL;
 }
 
+bool selection_needs_ids(const struct selection *selection)
+{
+	return selection_wanted(selection, LABEL_TRACE_ID) ||
+	       selection_wanted(selection, LABEL_SPAN_ID);
+}
+
 bool selection_has_type(const struct selection *selection, const char *type)
 {
 	if (!selection->type.name)

@@ -5,7 +5,7 @@
 #include "exporter/model/function_filter.h"
 #include "exporter/model/type.h"
 
-#define SELECTION_MAX_FILTERS 24
+#define SELECTION_MAX_FILTERS 32
 
 /* A test of one label. A set that lacks the label has the value "". */
 struct label_filter {
@@ -46,6 +46,9 @@ struct selection {
 void selection_add_filter(struct selection *selection, struct label_filter filter);
 /* What the filter of that name wants, or NULL if there is none. */
 const char *selection_wanted(const struct selection *selection, const char *name);
+
+/* Whether only samples that have the ids of a trace or a span can pass. */
+bool selection_needs_ids(const struct selection *selection);
 
 /* Whether samples of this recorded type are wanted. */
 bool selection_has_type(const struct selection *selection, const char *type);

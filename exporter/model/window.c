@@ -8,6 +8,7 @@ struct window *window_new(int64_t start_ns, int64_t end_ns)
 	window->end_ns = end_ns;
 	window->types = g_array_new(false, true, sizeof(struct window_type));
 	window->samples = samples_new();
+	window->traced = samples_new();
 	window->events = events_new();
 	return window;
 }
@@ -23,6 +24,7 @@ static void window_clear(gpointer data)
 
 	g_array_unref(window->types);
 	g_array_unref(window->samples);
+	g_array_unref(window->traced);
 	g_array_unref(window->events);
 }
 

@@ -15,6 +15,7 @@ struct window {
 	int64_t start_ns, end_ns;
 	GArray *types;	 /* struct window_type: those being recorded, with samples or without */
 	GArray *samples; /* from samples_new() */
+	GArray *traced;	 /* a part of those again, with their spans' ids: see trace_ids.h */
 	GArray *events;	 /* from events_new(): some that ended in the window, the longest first */
 };
 

@@ -9,12 +9,37 @@
 /* The kernel gives the first pid namespace this inode, always. */
 #define HOST_PID_NAMESPACE 0xEFFFFFFCU
 
-const char *access_namespace_problem(const char *procfs)
+static uint32_t pid_namespace_of(const char *procfs, const char *process)
 {
-	g_autofree char *path = g_strconcat(procfs, "/self/ns/pid", NULL);
+	g_autofree char *path = g_build_filename(procfs, process, "ns/pid", NULL);
 	struct stat namespace;
 
-	if (stat(path, &namespace) == 0 && namespace.st_ino == HOST_PID_NAMESPACE)
+	return stat(path, &namespace) == 0 ? namespace.st_ino : 0;
+}
+
+uint32_t access_pid_namespace(const char *procfs)
+{
+	uint32_t inode = pid_namespace_of(procfs, "1") ?: pid_namespace_of(procfs, "self");
+
+	return inode == HOST_PID_NAMESPACE ? 0 : inode;
+}
+
+static bool shares_cgroup_with_init(const char *procfs)
+{
+	g_autofree char *own_path = g_build_filename(procfs, "self/cgroup", NULL), *own = NULL;
+	g_autofree char *init_path = g_build_filename(procfs, "1/cgroup", NULL), *init = NULL;
+
+	return g_file_get_contents(own_path, &own, NULL, NULL) &&
+	       g_file_get_contents(init_path, &init, NULL, NULL) && g_str_equal(own, init);
+}
+
+/* A node may itself be a container, as under kind. Its first process is then in another cgroup. */
+const char *access_namespace_problem(const char *procfs)
+{
+	uint32_t own = pid_namespace_of(procfs, "self");
+
+	if (own == HOST_PID_NAMESPACE ||
+	    (own && own == access_pid_namespace(procfs) && !shares_cgroup_with_init(procfs)))
 		return NULL;
 	return "the daemon is not in the host's pid namespace, so stacks can be broken and waits in progress unseen: run its container with --pid=host, or hostPID";
 }

@@ -3,6 +3,8 @@
  */
 #pragma once
 
+#include <stdint.h>
+
 const char *access_namespace_problem(const char *procfs);
 const char *access_capability_problem(void);
 /*
@@ -10,3 +12,6 @@ const char *access_capability_problem(void);
  * memory.
  */
 const char *access_kernel_problem(void);
+
+/* The inode of the pid namespace that this procfs shows, or 0 if that is the host's. */
+uint32_t access_pid_namespace(const char *procfs);

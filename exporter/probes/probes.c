@@ -29,7 +29,7 @@ struct probes {
 static const char *const shared_maps[] = { "control",	     "records",	     "target_cgroups",
 					   "target_comms",   "cgroups",	     "tables",
 					   "counts",	     "interpreters", "wanted_files",
-					   "recent_samples", "jit_layouts" };
+					   "recent_samples", "jit_layouts",  "thread_contexts" };
 
 /*
  * libbpf prints hundreds of lines for one refusal, so they are debug output. probes_explain() sums
@@ -91,6 +91,7 @@ static int make_settings(const struct collector_host *host, struct settings *set
 	if (getrandom(settings->seed, sizeof(settings->seed), 0) < 0)
 		return -errno;
 	settings->page_shift = g_bit_nth_lsf(sysconf(_SC_PAGESIZE), -1);
+	settings->pid_namespace = access_pid_namespace(collector_flag(host, "path.procfs"));
 	settings->reads_user_memory = !access_kernel_problem();
 	settings->all_cgroups = !*collector_flag_list(host, "target.cgroup");
 	settings->all_comms = !*collector_flag_list(host, "target.comm");

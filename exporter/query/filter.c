@@ -7,6 +7,7 @@
 #include "bpf/shared/shared.h"
 #include "exporter/cgroups/identity.h"
 #include "exporter/model/reason.h"
+#include "exporter/model/trace_ids.h"
 #include "exporter/sources/types.h"
 
 #define HEX_DIGITS "0123456789abcdef"
@@ -187,6 +188,61 @@ static bool in_container(const char *id_start, const char *cgroup)
 	return g_str_has_prefix(identity.container_id, id_start);
 }
 
+static char *clean_name(const char *value, struct error *err)
+{
+	if (!value[0] || value[strspn(value, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-._")])
+		return refuse(err, "one whole name, as `kubectl get` or `docker ps` prints it");
+	return g_strdup(value);
+}
+
+/* `kubectl get -o name` puts the kind in front. */
+static char *clean_namespace(const char *value, struct error *err)
+{
+	return clean_name(skip_prefix(value, "namespace/"), err);
+}
+
+static char *clean_pod(const char *value, struct error *err)
+{
+	const char *name = skip_prefix(skip_prefix(value, "pod/"), "pods/");
+
+	if (strchr(name, '/'))
+		return refuse(err, "a pod's name alone: its namespace goes in namespace=");
+	return clean_name(name, err);
+}
+
+/* `docker inspect` puts a slash in front. */
+static char *clean_container(const char *value, struct error *err)
+{
+	return clean_name(skip_prefix(value, "/"), err);
+}
+
+/* Takes a W3C traceparent too, in which the id is the part at that index. */
+static char *clean_id(const char *value, size_t digits, int index, struct error *err)
+{
+	g_autofree char *lower = g_ascii_strdown(value, -1);
+	g_auto(GStrv) parts = g_strsplit(skip_prefix(lower, "0x"), "-", -1);
+	guint n_parts = g_strv_length(parts);
+	const char *id = n_parts == 1 ? parts[0] : n_parts == 4 ? parts[index] : "";
+
+	if (!is_hex(id) || strlen(id) > digits)
+		return refuse(err, "%zu hexadecimal digits, or a traceparent", digits);
+
+	/* Jaeger and Tempo leave out the zeroes in front. */
+	g_autofree char *zeroes = g_strnfill(digits - strlen(id), '0');
+
+	return g_strconcat(zeroes, id, NULL);
+}
+
+static char *clean_trace_id(const char *value, struct error *err)
+{
+	return clean_id(value, TRACE_ID_DIGITS, 1, err);
+}
+
+static char *clean_span_id(const char *value, struct error *err)
+{
+	return clean_id(value, SPAN_ID_DIGITS, 2, err);
+}
+
 char *filter_clean_build_id(const char *value, struct error *err)
 {
 	g_autofree char *lower = g_ascii_strdown(value, -1);
@@ -288,12 +344,17 @@ const struct filter filters[] = {
 	{ "unit", LABEL_CGROUP, clean_unit, in_unit, .names_subject = true },
 	{ "pod_uid", LABEL_CGROUP, clean_pod_uid, in_pod, .names_subject = true },
 	{ "container_id", LABEL_CGROUP, clean_container_id, in_container, .names_subject = true },
+	{ "namespace", LABEL_NAMESPACE, clean_namespace, .names_subject = true },
+	{ "pod", LABEL_POD, clean_pod, .names_subject = true },
+	{ "container", LABEL_CONTAINER, clean_container, .names_subject = true },
 	{ "pid", LABEL_PID, clean_number, .names_subject = true },
 	{ "comm", LABEL_COMM, clean_comm, equal_but_for_plus, .tries_given = true },
 	{ "reason", LABEL_REASON, clean_reason, .stalls_value = REASON_NAME_BUSY },
 	{ "thread", LABEL_THREAD, clean_thread, equal_but_for_plus, .tries_given = true },
 	{ "tid", LABEL_TID, .clean = clean_number },
 	{ "idle", LABEL_IDLE, clean_idle, .passes = passes_idle },
+	{ "trace_id", LABEL_TRACE_ID, .clean = clean_trace_id },
+	{ "span_id", LABEL_SPAN_ID, .clean = clean_span_id },
 	{},
 };
 /* clang-format on */

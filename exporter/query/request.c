@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "exporter/base/instant.h"
+#include "exporter/model/trace_ids.h"
 #include "exporter/query/filter.h"
 #include "exporter/recorder/recorder.h"
 #include "exporter/sources/types.h"
@@ -232,9 +233,19 @@ static int find_parameter(enum request_kind kind, const char *name, struct error
 			 names->str);
 }
 
+/* A program's label that holds a valid id is not kept as a label of its own. */
+static const char *id_parameter(const char *name, const char *value)
+{
+	const char *key = label_own_key(name);
+
+	return key && trace_ids_take(&(struct trace_ids){}, key, value) ? key : NULL;
+}
+
 int profile_request_set(struct profile_request *request, const char *name, const char *value,
 			struct error *err)
 {
+	name = id_parameter(name, value) ?: name;
+
 	struct filter own = filter_for_own_label(keep(request, g_strdup(name)));
 	const struct filter *filter = label_own_key(name) ? &own : filter_find(name);
 	int parameter = filter ? 0 : find_parameter(request->kind, name, err);
@@ -303,6 +314,9 @@ static int finish_time(struct profile_request *request, struct error *err)
 		return error_set(err, -EINVAL, "%s= needs %s=", first_name(base),
 				 first_name(BASE & ~base));
 
+	/* A request's id finds it wherever it is. */
+	if (!times && request->kind == REQUEST_PROFILE && selection_needs_ids(&request->selection))
+		request->span.from_ns = 0;
 	/* With no to=, a from= in the future is outside the history rather than malformed. */
 	if (times == BIT(P_AT) || (times == BIT(P_FROM) && span_empty(request->span)))
 		request->span.to_ns = request->span.from_ns;

@@ -1,5 +1,6 @@
 #include "exporter/query/stall_profile.h"
 
+#include "bpf/shared/shared.h"
 #include "exporter/model/event_facts.h"
 #include "exporter/sources/types.h"
 
@@ -90,7 +91,8 @@ static bool has_id(const struct profile_request *request, const struct event *st
 /* Within a window, each listing of a wait that has not ended takes the place of the last. */
 static bool was_ongoing_then(const struct profile_request *request, const struct event *stall)
 {
-	return stall->tid == request->stall_tid && stall->end_ns >= request->span.to_ns &&
+	return stall->tid % OUTSIDE_IDS == request->stall_tid &&
+	       stall->end_ns >= request->span.to_ns &&
 	       event_span(stall).from_ns <= request->span.from_ns - MIN_ONGOING_AGE_NS;
 }
 

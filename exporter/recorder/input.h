@@ -17,7 +17,7 @@ struct input {
 	struct input_usage (*usage)(void *context);
 	void *context;
 
-	const struct control *control; /* has the counts of losses and of limits reached */
+	struct control *control; /* has the counts of losses and of limits reached */
 };
 
 /* Call it once the sources have loaded their BPF objects, and before any unwind table is loaded. */

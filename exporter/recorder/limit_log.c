@@ -30,6 +30,10 @@ static const struct {
 		"program_labels",
 		NULL, /* a label for each request is common, and harmless */
 	},
+	[LIMIT_SPANS] = {
+		"spans",
+		NULL, /* any busy service has more short spans than are worth keeping */
+	},
 	[LIMIT_CAUSES] = {
 		"causes",
 		"waits came faster than their causes could be kept, so some stalls have none: " FEWER_TARGETS,

@@ -18,6 +18,8 @@ struct sink {
 	 */
 	const struct sink *follows;
 
+	/* Optional. Refuses bad flags before anything starts, and under --config.check. */
+	int (*check)(const struct config *config, struct error *err);
 	/* A failure stops the daemon. The earlier sinks of `set` are open, and close later. */
 	int (*open)(struct sink_set *set, const struct config *config, void **ret_state,
 		    struct error *err);

@@ -251,6 +251,7 @@ static void answer_reader(struct stream *stream, struct reader *reader)
 	for (GList *link = stream->slices.head; link; link = link->next)
 		feed_early(stream, reader, link->data);
 	reader->result = tally_window(reader->tally, reader->end_wall_ns);
+	source_set_name_pods(stream->sources, reader->result);
 	list_types(stream, reader->tally, reader->only, MAX(stream->usual_hz, reader->hz),
 		   reader->result);
 }
@@ -278,6 +279,9 @@ static void end_window(struct stream *stream, int64_t wall_ns)
 {
 	AUTO(window_unref) struct window *window = tally_window(stream->window, wall_ns);
 
+	__atomic_fetch_add(&stream->input.control->limits_reached[LIMIT_SPANS],
+			   tally_lost_ids(stream->window, window), __ATOMIC_RELAXED);
+	source_set_name_pods(stream->sources, window);
 	list_types(stream, stream->window, NULL, stream->usual_hz, window);
 	g_clear_pointer(&stream->window, tally_free);
 	source_set_end_window(stream->sources, window);

@@ -1,10 +1,14 @@
 #include "exporter/recorder/tally.h"
 
 #include "exporter/base/clock.h"
+#include "exporter/model/trace_ids.h"
+#include "exporter/recorder/heavy_spans.h"
 
 /* A series is one cgroup and reason. It keeps its longest events, no two of them alike. */
 #define EVENTS_PER_SERIES 8
 #define MAX_EVENT_SERIES 4096
+
+#define MAX_TRACED_SAMPLES 32768
 
 #define LONG_EVENT_NS (100 * NS_PER_MS)
 #define SHORT_EVENTS_PER_SERIES 4
@@ -17,31 +21,11 @@ struct series_events {
 
 struct tally {
 	int64_t start_ns;
-	GHashTable *samples; /* a set of struct sample */
-	GHashTable *events;  /* struct series_events, by reason and cgroup */
+	GHashTable *samples, *traced; /* from sample_sums_new() */
+	uint64_t n_traced;	      /* the samples that came with ids */
+	GHashTable *events;	      /* struct series_events, by reason and cgroup */
 	uint64_t lost[SAMPLE_TYPES];
 };
-
-static guint sample_hash(gconstpointer data)
-{
-	const struct sample *sample = data;
-
-	return (sample->labels->hash + sample->cpu) * 31 + sample->stack->hash;
-}
-
-static gboolean sample_equal(gconstpointer a, gconstpointer b)
-{
-	const struct sample *x = a, *y = b;
-
-	return x->type == y->type && x->cpu == y->cpu && labels_equal(x->labels, y->labels) &&
-	       stack_equal(x->stack, y->stack);
-}
-
-static void sample_free(gpointer data)
-{
-	sample_clear(data);
-	g_free(data);
-}
 
 static void series_events_free(gpointer data)
 {
@@ -57,7 +41,8 @@ struct tally *tally_new(int64_t start_ns)
 	struct tally *tally = g_new0(struct tally, 1);
 
 	tally->start_ns = start_ns;
-	tally->samples = g_hash_table_new_full(sample_hash, sample_equal, sample_free, NULL);
+	tally->samples = sample_sums_new();
+	tally->traced = sample_sums_new();
 	tally->events = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, series_events_free);
 	return tally;
 }
@@ -67,28 +52,36 @@ void tally_free(struct tally *tally)
 	if (!tally)
 		return;
 	g_hash_table_unref(tally->samples);
+	g_hash_table_unref(tally->traced);
 	g_hash_table_unref(tally->events);
 	g_free(tally);
 }
 
 bool tally_add(struct tally *tally, unsigned int type_id, const struct sample *sample)
 {
-	struct sample *sum = g_hash_table_lookup(tally->samples, sample);
+	AUTO(labels_unref)
+	struct labels *labels = labels_with_ids(sample->labels, &(struct trace_ids){});
+	struct sample plain = *sample;
 
-	if (sum) {
-		sum->count += sample->count;
-		sum->value += sample->value;
-		sum->objects += sample->objects;
-		return true;
-	}
-	if (g_hash_table_size(tally->samples) >= TALLY_MAX_SAMPLES) {
+	plain.labels = labels;
+	if (!sample_sums_add(tally->samples, &plain, TALLY_MAX_SAMPLES)) {
 		tally->lost[type_id] += sample->count;
 		return false;
 	}
-	sum = g_new(struct sample, 1);
-	*sum = sample_copy(sample);
-	g_hash_table_add(tally->samples, sum);
+	if (labels != sample->labels) {
+		sample_sums_add(tally->traced, sample, MAX_TRACED_SAMPLES);
+		tally->n_traced += sample->count;
+	}
 	return true;
+}
+
+uint64_t tally_lost_ids(const struct tally *tally, const struct window *window)
+{
+	uint64_t n_lost = tally->n_traced;
+
+	for (guint i = 0; i < window->traced->len; i++)
+		n_lost -= g_array_index(window->traced, struct sample, i).count;
+	return n_lost;
 }
 
 void tally_add_losses(struct tally *tally, const uint64_t lost[SAMPLE_TYPES])
@@ -115,8 +108,13 @@ static struct event *series_find_like(struct series_events *series, const struct
 	/* A pause already stands for all of its threads, so each is kept while there is room. */
 	if (labels_get(event->labels, LABEL_THREADS)[0] && series->n < room)
 		return NULL;
+
+	/* Each span has its own stall, as long as that leaves room for stalls of other kinds. */
+	bool goes_by_span = series->n < room / 2 && labels_have_ids(event->labels);
+
 	for (struct event *kept = series->longest + series->n; kept-- > series->longest;)
-		if (have_same_label(kept, event, LABEL_COMM) &&
+		if ((!goes_by_span || labels_have_same_ids(kept->labels, event->labels)) &&
+		    have_same_label(kept, event, LABEL_COMM) &&
 		    have_same_label(kept, event, LABEL_DETAIL) &&
 		    have_same_label(kept, event, LABEL_ONGOING) &&
 		    stack_same_user_functions(kept->stack, event->stack))
@@ -180,10 +178,12 @@ struct tally *tally_copy(const struct tally *tally)
 	GHashTableIter iterator;
 	gpointer sum;
 
-	/* The type's id is only for counting a loss, and a copy always has room. */
 	g_hash_table_iter_init(&iterator, tally->samples);
 	while (g_hash_table_iter_next(&iterator, &sum, NULL))
-		tally_add(copy, 0, sum);
+		sample_sums_add(copy->samples, sum, G_MAXUINT);
+	g_hash_table_iter_init(&iterator, tally->traced);
+	while (g_hash_table_iter_next(&iterator, &sum, NULL))
+		sample_sums_add(copy->traced, sum, G_MAXUINT);
 
 	g_hash_table_iter_init(&iterator, tally->events);
 	while (g_hash_table_iter_next(&iterator, NULL, (gpointer *)&series))
@@ -216,6 +216,7 @@ static void choose_events(const struct tally *tally, bool is_long, GArray *chose
 		for (guint i = 0; i < ranked->len && chosen->len < limit; i++) {
 			struct event event = event_copy(&g_array_index(ranked, struct event, i));
 
+			event_drop_inner_ids(&event);
 			g_array_append_val(chosen, event);
 		}
 	}
@@ -224,15 +225,9 @@ static void choose_events(const struct tally *tally, bool is_long, GArray *chose
 struct window *tally_window(const struct tally *tally, int64_t end_ns)
 {
 	struct window *window = window_new(tally->start_ns, end_ns);
-	GHashTableIter iterator;
-	gpointer sum;
 
-	g_hash_table_iter_init(&iterator, tally->samples);
-	while (g_hash_table_iter_next(&iterator, &sum, NULL)) {
-		struct sample sample = sample_copy(sum);
-
-		g_array_append_val(window->samples, sample);
-	}
+	sample_sums_list(tally->samples, window->samples);
+	heavy_spans_keep(tally->traced, window);
 	choose_events(tally, true, window->events);
 	choose_events(tally, false, window->events);
 	g_array_sort(window->events, event_compare);

@@ -31,3 +31,5 @@ uint64_t tally_lost(const struct tally *tally, unsigned int type_id);
 
 /* Returns the samples and events so far, with no list of types. More can be added afterwards. */
 struct window *tally_window(const struct tally *tally, int64_t end_ns);
+/* How many samples have lost their spans' ids in that window. */
+uint64_t tally_lost_ids(const struct tally *tally, const struct window *window);

@@ -1,6 +1,5 @@
 #include "exporter/runtimes/loaded_file.h"
 
-#include <elf.h>
 #include <glib.h>
 #include <string.h>
 
@@ -24,6 +23,7 @@ static void add_segment(struct loaded_file *file, uint64_t base, const Elf64_Phd
 
 static void find_tables(struct loaded_file *file, uint64_t base, uint64_t dynamic)
 {
+	struct address_range *relocations = file->relocations;
 	Elf64_Dyn entry;
 
 	for (size_t i = 0; i < MAX_DYNAMIC_ENTRIES; i++) {
@@ -41,6 +41,14 @@ static void find_tables(struct loaded_file *file, uint64_t base, uint64_t dynami
 			file->symbols = address;
 		else if (entry.d_tag == DT_STRTAB)
 			file->names = address;
+		else if (entry.d_tag == DT_RELA || entry.d_tag == DT_JMPREL)
+			relocations[entry.d_tag == DT_JMPREL].start = address;
+
+		/* An end is the sum of an address and a size, which come in any order. */
+		if (entry.d_tag == DT_RELA || entry.d_tag == DT_JMPREL)
+			relocations[entry.d_tag == DT_JMPREL].end += address;
+		else if (entry.d_tag == DT_RELASZ || entry.d_tag == DT_PLTRELSZ)
+			relocations[entry.d_tag == DT_PLTRELSZ].end += entry.d_un.d_val;
 	}
 }
 
@@ -62,28 +70,27 @@ struct loaded_file loaded_file_at(const struct memory *memory, uint64_t base)
 			add_segment(&file, base, &segment);
 		else if (segment.p_type == PT_DYNAMIC)
 			dynamic = segment.p_vaddr;
+		else if (segment.p_type == PT_TLS)
+			file.tls = segment;
 	}
 	if (dynamic)
 		find_tables(&file, base, file.bias + dynamic);
 	return file;
 }
 
-static uint64_t address_if_named(const struct loaded_file *file, uint64_t index, const char *name)
+static bool is_named(const struct loaded_file *file, uint64_t index, const char *name,
+		     Elf64_Sym *ret)
 {
 	size_t size_bytes = MIN(strlen(name) + 1, MAX_NAME_BYTES);
 	char found[MAX_NAME_BYTES];
-	Elf64_Sym symbol;
 
-	if (!memory_read_all(file->memory, file->symbols + index * sizeof(symbol), &symbol,
-			     sizeof(symbol)) ||
-	    !memory_read_all(file->memory, file->names + symbol.st_name, found, size_bytes))
-		return 0;
-	return symbol.st_shndx != SHN_UNDEF && memcmp(found, name, size_bytes) == 0 ?
-		       file->bias + symbol.st_value :
-		       0;
+	return memory_read_all(file->memory, file->symbols + index * sizeof(*ret), ret,
+			       sizeof(*ret)) &&
+	       memory_read_all(file->memory, file->names + ret->st_name, found, size_bytes) &&
+	       ret->st_shndx != SHN_UNDEF && memcmp(found, name, size_bytes) == 0;
 }
 
-uint64_t loaded_file_symbol(const struct loaded_file *file, const char *name)
+uint64_t loaded_file_find(const struct loaded_file *file, const char *name, Elf64_Sym *ret)
 {
 	struct {
 		uint32_t n_buckets, first_symbol, n_filter_words, filter_shift;
@@ -103,10 +110,18 @@ uint64_t loaded_file_symbol(const struct loaded_file *file, const char *name)
 	/* A chain has its symbols' hashes, and the lowest bit marks its end. */
 	for (uint64_t index = first; first && index < first + MAX_CHAIN; index++) {
 		uint32_t entry = memory_number(file->memory, chains + 4 * index, 4);
-		uint64_t address = (entry ^ hash) <= 1 ? address_if_named(file, index, name) : 0;
 
-		if (address || entry & 1)
-			return address;
+		if ((entry ^ hash) <= 1 && is_named(file, index, name, ret))
+			return index;
+		if (entry & 1)
+			break;
 	}
 	return 0;
+}
+
+uint64_t loaded_file_symbol(const struct loaded_file *file, const char *name)
+{
+	Elf64_Sym symbol;
+
+	return loaded_file_find(file, name, &symbol) ? file->bias + symbol.st_value : 0;
 }

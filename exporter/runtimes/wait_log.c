@@ -62,6 +62,8 @@ static gboolean site_stack_equal(gconstpointer a, gconstpointer b)
 static void report_clear(gpointer report)
 {
 	g_clear_pointer(&((struct site_report *)report)->lengths_ns, g_array_unref);
+	g_clear_pointer(&((struct site_report *)report)->traced, g_array_unref);
+	g_clear_pointer(&((struct site_report *)report)->traced_ongoing, g_array_unref);
 }
 
 struct wait_log *wait_log_new(int64_t now_ns, gssize *host_bytes)
@@ -214,6 +216,24 @@ GList *wait_log_open(struct wait_log *log, const struct timed_wait *wait)
 	return log->ongoing.tail;
 }
 
+static int longer_first(const void *a, const void *b)
+{
+	const struct timed_wait *x = a, *y = b;
+
+	return (x->end_ns - x->start_ns < y->end_ns - y->start_ns) -
+	       (x->end_ns - x->start_ns > y->end_ns - y->start_ns);
+}
+
+static void add_traced(GArray **waits, const struct timed_wait *wait)
+{
+	if (!wait->ids.trace[0] && !wait->ids.span[0])
+		return;
+	*waits = *waits ?: g_array_new(false, false, sizeof(*wait));
+	g_array_append_vals(*waits, wait, 1);
+	g_array_sort(*waits, longer_first);
+	g_array_set_size(*waits, MIN((*waits)->len, MAX_TRACED_WAITS));
+}
+
 static void add_ended(struct wait_log *log, const struct timed_wait *wait)
 {
 	struct site_report *report = &wait->site->report;
@@ -223,8 +243,12 @@ static void add_ended(struct wait_log *log, const struct timed_wait *wait)
 		report->lengths_ns = g_array_new(false, false, sizeof(int64_t));
 	if (log->n_lengths++ < MAX_LENGTHS)
 		g_array_append_val(report->lengths_ns, length_ns);
-	if (length_ns > report->longest.end_ns - report->longest.start_ns)
+	if (longer_first(wait, &report->longest) < 0) {
+		add_traced(&report->traced, &report->longest);
 		report->longest = *wait;
+	} else {
+		add_traced(&report->traced, wait);
+	}
 	wait->site->has_news = true;
 }
 
@@ -276,14 +300,15 @@ void wait_log_note_brief_life(struct wait_log *log, uint32_t kind_id)
 static void report_ongoing(struct wait_log *log, int64_t min_ongoing_ns)
 {
 	for (GList *link = log->ongoing.head; link; link = link->next) {
-		const struct timed_wait *wait = link->data;
+		struct timed_wait *wait = link->data;
 		struct site_report *report = &wait->site->report;
 
+		wait->end_ns = log->looked_ns;
+		add_traced(&report->traced_ongoing, wait);
 		if (log->looked_ns - wait->start_ns < min_ongoing_ns)
 			continue;
 		if (!report->n_ongoing++ || wait->start_ns < report->oldest.start_ns)
 			report->oldest = *wait;
-		report->oldest.end_ns = log->looked_ns;
 	}
 }
 
@@ -301,7 +326,8 @@ GArray *wait_log_take(struct wait_log *log, int64_t min_ongoing_ns, uint64_t *re
 		struct site_report *report = &site->report;
 
 		settle(log, site);
-		if (!site->has_news && !report->time_ns && !report->n_ongoing)
+		if (!site->has_news && !report->time_ns && !report->n_ongoing &&
+		    !report->traced_ongoing)
 			continue;
 		report->site = site;
 		report->habits.n_brief_lives = site->kind->n_brief_lives;

@@ -12,9 +12,11 @@
 
 #include "bpf/unwind/unwind.h"
 #include "exporter/base/clock.h"
+#include "exporter/model/trace_ids.h"
 
 #define SITE_MAX_FRAMES 256
 #define MAX_SUSPECTS 4
+#define MAX_TRACED_WAITS 4
 #define PEER_BYTES 56
 
 /* Waits that mostly last longer than this are waits for work. */
@@ -76,6 +78,7 @@ struct timed_wait {
 	struct wait_site *site;
 	int64_t start_ns, end_ns;
 	char peer[PEER_BYTES]; /* ADDRESS:PORT, or "" */
+	struct trace_ids ids;
 	unsigned int n_suspects;
 	struct suspect suspects[MAX_SUSPECTS];
 };
@@ -123,9 +126,11 @@ struct site_report {
 
 	GArray *lengths_ns;	   /* int64_t, of its timed waits that have ended; or NULL */
 	struct timed_wait longest; /* of those */
+	GArray *traced;		   /* the longest of the others that are in a span; or NULL */
 
 	unsigned int n_ongoing;
 	struct timed_wait oldest; /* of those; its end is the last look */
+	GArray *traced_ongoing;	  /* the oldest in a span, however young; or NULL */
 };
 
 /* Returns a `struct site_report` for each site that has news. */

@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 
 #include "exporter/metrics/host.h"
+#include "exporter/sources/pod_labels.h"
 #include "exporter/sources/types.h"
 
 struct source_context {
@@ -147,6 +148,12 @@ void source_set_before_cut(struct source_set *set, const struct cut *cut)
 	for (struct source_context *each = set->contexts; each->source; each++)
 		if (is_recording(each) && each->source->before_cut)
 			each->source->before_cut(each->state, cut);
+}
+
+void source_set_name_pods(const struct source_set *set, struct window *window)
+{
+	if (set->host)
+		pod_labels_add_to_window(host_cgroup_names(set->host), window);
 }
 
 void source_set_end_window(struct source_set *set, const struct window *window)

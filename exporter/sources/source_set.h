@@ -42,6 +42,8 @@ const struct recorded_type *source_set_type(const struct source_set *set, unsign
 void source_set_set_frequency(struct source_set *set, unsigned int hz);
 void source_set_progress(struct source_set *set, int64_t monotonic_ns);
 void source_set_before_cut(struct source_set *set, const struct cut *cut);
+/* See pod_labels.h. */
+void source_set_name_pods(const struct source_set *set, struct window *window);
 void source_set_end_window(struct source_set *set, const struct window *window);
 
 typedef void overhead_callback(void *context, const char *name, uint64_t cpu_ns);

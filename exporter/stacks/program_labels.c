@@ -3,6 +3,7 @@
 #include "exporter/base/clock.h"
 #include "exporter/base/generations.h"
 #include "exporter/base/hash.h"
+#include "exporter/model/trace_ids.h"
 
 #define PERIOD_NS (600 * NS_PER_SECOND)
 /* These two are for the whole host. */
@@ -82,12 +83,29 @@ static bool admit(struct program_labels *labels, uint64_t owner, uint64_t member
 	return true;
 }
 
+static bool take_id(struct trace_ids *ids, const struct label *label)
+{
+	return trace_ids_take(ids, label->key + strlen(LABEL_OWN_PREFIX), label->value);
+}
+
+struct labels *program_labels_join_ids(struct program_labels *labels, const struct origin *origin,
+				       struct labels *base)
+{
+	const struct labels *own = generations_find(&labels->sets, origin->labels_id);
+	struct trace_ids ids = {};
+
+	for (uint32_t i = 0; own && i < own->count; i++)
+		take_id(&ids, &own->items[i]);
+	return labels_with_ids(base, &ids);
+}
+
 struct labels *program_labels_join(struct program_labels *labels, const struct origin *origin,
 				   struct labels *base)
 {
 	const struct labels *own = generations_find(&labels->sets, origin->labels_id);
 	uint64_t cgroup = hash_bytes(&origin->cgroup_id, sizeof(origin->cgroup_id)), set = 0;
 	struct label kept[MAX_PROGRAM_LABELS];
+	struct trace_ids ids = {};
 	size_t n = 0;
 
 	if (!own)
@@ -95,7 +113,8 @@ struct labels *program_labels_join(struct program_labels *labels, const struct o
 	for (uint32_t i = 0; own && i < own->count; i++) {
 		uint64_t key = hash_text(own->items[i].key);
 
-		if (!admit(labels, cgroup, key, PROGRAM_LABELS_MAX_KEYS))
+		if (take_id(&ids, &own->items[i]) ||
+		    !admit(labels, cgroup, key, PROGRAM_LABELS_MAX_KEYS))
 			continue;
 		kept[n] = own->items[i];
 		if (!admit(labels, hash_mix(cgroup, key), hash_text(kept[n].value),
@@ -106,7 +125,10 @@ struct labels *program_labels_join(struct program_labels *labels, const struct o
 	if (n && !admit(labels, ~cgroup, set, PROGRAM_LABELS_MAX_SETS))
 		for (size_t i = 0; i < n; i++)
 			kept[i].value = PROGRAM_LABEL_OTHER;
-	return labels_with(base, kept, n);
+
+	AUTO(labels_unref) struct labels *joined = labels_with(base, kept, n);
+
+	return labels_with_ids(joined, &ids);
 }
 
 void program_labels_end_window(struct program_labels *labels, int64_t now_ns)

@@ -27,6 +27,9 @@ void program_labels_add(struct program_labels *labels, const struct record_label
 /* Returns a new set: `base` with the labels of the origin, as far as the limits allow. */
 struct labels *program_labels_join(struct program_labels *labels, const struct origin *origin,
 				   struct labels *base);
+/* The same with only the ids of its trace and span, which have no such limits. */
+struct labels *program_labels_join_ids(struct program_labels *labels, const struct origin *origin,
+				       struct labels *base);
 
 /* A set is forgotten at the second call after its last use. */
 void program_labels_end_window(struct program_labels *labels, int64_t now_ns);

@@ -14,6 +14,7 @@ struct raw_samples {
 	struct probes *probes;
 	struct cgroup_paths *cgroups;
 	struct runtime_threads *threads;
+	struct thread_contexts *contexts;
 	struct program_labels *own_labels;
 	GArray *added;
 	GHashTable *labels; /* a cache of their labels, by struct origin */
@@ -68,13 +69,15 @@ GArray *raw_samples_take(struct raw_samples *samples)
 }
 
 struct raw_samples *raw_samples_new(struct probes *probes, struct cgroup_paths *cgroups,
-				    struct runtime_threads *threads)
+				    struct runtime_threads *threads,
+				    struct thread_contexts *contexts)
 {
 	struct raw_samples *samples = g_new0(struct raw_samples, 1);
 
 	samples->probes = probes;
 	samples->cgroups = cgroups;
 	samples->threads = threads;
+	samples->contexts = contexts;
 	samples->own_labels =
 		program_labels_new(&probes_control(probes)->limits_reached[LIMIT_PROGRAM_LABELS]);
 	samples->labels = g_hash_table_new_full(origin_hash, origin_equal, g_free,
@@ -113,8 +116,12 @@ static struct labels *make_labels(struct raw_samples *samples, const struct orig
 		{ LABEL_REASON, reasons ? reasons[origin->reason] : NULL }, { LABEL_PID, pid.text },
 		{ LABEL_TID, tid.text }, { LABEL_RELATION, is_holder ? RELATION_HELD_CPU : NULL });
 
-	return origin->labels_id ? program_labels_join(samples->own_labels, origin, labels) :
-				   labels_ref(labels);
+	if (!origin->labels_id)
+		return labels_ref(labels);
+	/* Most off-CPU time has no stack and so no labels, and a part would pass for the whole. */
+	if (probes_type(samples->probes, origin->type)->is_in_scheduler)
+		return program_labels_join_ids(samples->own_labels, origin, labels);
+	return program_labels_join(samples->own_labels, origin, labels);
 }
 
 struct program_labels *raw_samples_own_labels(struct raw_samples *samples)
@@ -215,6 +222,7 @@ void raw_samples_take_recent(struct raw_samples *samples, struct trace_cache *tr
 
 			struct trace *trace = trace_cache_use(traces, &recent.stack, now_ns);
 
+			thread_contexts_note(samples->contexts, &recent.origin, now_ns);
 			if (trace)
 				add_timed(samples, &recent, trace);
 		}

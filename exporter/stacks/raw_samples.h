@@ -7,6 +7,7 @@
 #include "exporter/model/event.h"
 #include "exporter/probes/cgroup_paths.h"
 #include "exporter/stacks/runtime_threads.h"
+#include "exporter/stacks/thread_contexts.h"
 #include "exporter/stacks/timeline.h"
 #include "exporter/stacks/trace_cache.h"
 
@@ -25,7 +26,8 @@ struct raw_sample {
 struct raw_samples;
 
 struct raw_samples *raw_samples_new(struct probes *probes, struct cgroup_paths *cgroups,
-				    struct runtime_threads *threads);
+				    struct runtime_threads *threads,
+				    struct thread_contexts *contexts);
 void raw_samples_free(struct raw_samples *samples);
 
 /* Where the labels that programs set are looked up. */

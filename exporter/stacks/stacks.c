@@ -14,6 +14,7 @@
 #include "exporter/stacks/queue_options.h"
 #include "exporter/stacks/script_lines.h"
 #include "exporter/stacks/stack_copies.h"
+#include "exporter/stacks/thread_contexts.h"
 #include "exporter/stacks/trace_cache.h"
 
 /*
@@ -43,6 +44,7 @@ struct stacks {
 	struct jit_names *jit;
 	struct jit_layouts *layouts;
 	struct runtime_threads *threads;
+	struct thread_contexts *contexts;
 	struct script_lines *lines;
 	struct symbolizer *symbolizer;
 	struct trace_cache *traces;
@@ -67,6 +69,8 @@ static void add_sample(struct stacks *stacks, const struct origin *origin, struc
 {
 	if (!trace)
 		probes_count_loss(stacks->probes, origin->type, LOSS_STACK_LIMIT, count->samples);
+	else
+		thread_contexts_note(stacks->contexts, origin, stacks->now_ns);
 	if (trace || origin->site)
 		raw_samples_add(stacks->samples, origin, trace, count);
 }
@@ -236,7 +240,9 @@ static void assemble(struct stacks *stacks, const struct collector_host *host, i
 						stacks->reader, stacks->layouts });
 	stacks->offcpu_threads = offcpu_threads_new(stacks->walks);
 	stacks->threads = runtime_threads_new(stacks->layouts, stacks->reader);
-	stacks->samples = raw_samples_new(stacks->probes, stacks->cgroups, stacks->threads);
+	stacks->contexts = thread_contexts_new(stacks->probes, stacks->procfs_fd, &queues);
+	stacks->samples =
+		raw_samples_new(stacks->probes, stacks->cgroups, stacks->threads, stacks->contexts);
 	stacks->awaited = g_ptr_array_new_with_free_func((GDestroyNotify)trace_unref);
 }
 
@@ -283,6 +289,7 @@ void stacks_free(struct stacks *stacks)
 	bool ended = jit_names_free(stacks->jit);
 
 	runtime_threads_free(stacks->threads);
+	ended &= thread_contexts_free(stacks->contexts);
 	ended &= script_lines_free(stacks->lines);
 	ended &= jit_layouts_free(stacks->layouts);
 	ended &= file_cache_stop(stacks->files);
@@ -337,6 +344,7 @@ static void finish_loads(struct stacks *stacks)
 		stacks->resume_due_ns =
 			MIN(stacks->resume_due_ns, stacks->now_ns + RESUME_PAUSE_NS);
 	table_uploader_progress(stacks->uploader);
+	thread_contexts_progress(stacks->contexts);
 	if (stacks->resume_due_ns == INT64_MAX ||
 	    (stacks->now_ns < stacks->resume_due_ns && file_cache_is_loading(stacks->files)))
 		return;
@@ -383,6 +391,7 @@ static void sweep(struct stacks *stacks, int64_t swapped_ns)
 	trace_cache_sweep(stacks->traces, swapped_ns, stacks->now_ns);
 	file_cache_sweep(stacks->files, stacks->now_ns);
 	cgroup_paths_sweep(stacks->cgroups);
+	thread_contexts_sweep(stacks->contexts, stacks->now_ns);
 	program_labels_end_window(raw_samples_own_labels(stacks->samples), stacks->now_ns);
 	probes_control(stacks->probes)->window++;
 }

@@ -21,7 +21,7 @@ static void add_exemplar(GHashTable *exemplars, struct series *series, const str
 
 	all->lead = series->histogram ? classic_bucket_of(record->exemplar_value) : 0;
 	all->slots[all->lead] =
-		(struct exemplar){ record->exemplar_ms, record->exemplar_value, { "an-id" } };
+		(struct exemplar){ record->exemplar_ms, record->exemplar_value, { "an-id" }, "" };
 	g_hash_table_insert(exemplars, &series->key, all);
 }
 

@@ -187,6 +187,9 @@ struct cgroup_identity {
 	char unit[256]; /* a service, scope, socket, mount or swap; never a slice */
 	char container_id[65]; /* bare hex */
 	char pod_uid[37];      /* with dashes, or the 32 hex digits of a static pod */
+
+	/* Since ABI 2. These are from the kubelet's and Docker's files, under --path.rootfs. */
+	char pod_namespace[64], pod[254], container[254];
 };
 
 /*

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "exporter/base/clock.h"
+#include "exporter/base/protobuf.h"
 #include "exporter/formats/metrics/exposition.h"
-#include "exporter/formats/protobuf.h"
 
 /* The numbers of the fields in io.prometheus.client's metrics.proto, a message to a line. */
 /* clang-format off */
@@ -48,6 +48,8 @@ static void put_exemplar(const struct exposition *exposition, enum field field,
 
 		put_label(out, EXEMPLAR_LABEL, EXEMPLAR_URL_LABEL, url);
 	}
+	if (exemplar_trace_id(exemplar, exposition->url_prefix)[0])
+		put_label(out, EXEMPLAR_LABEL, LABEL_TRACE_ID, exemplar->trace_id);
 	protobuf_put_double(out, EXEMPLAR_VALUE, exemplar->value);
 
 	size_t time = protobuf_begin(out, EXEMPLAR_TIME);

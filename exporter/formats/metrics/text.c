@@ -93,6 +93,9 @@ static void end_line(struct writer *writer, const struct exemplar *exemplar)
 		if (url_prefix)
 			g_string_append_printf(out, "," EXEMPLAR_URL_LABEL "=\"%s%s\"", url_prefix,
 					       exemplar->id.text);
+		if (exemplar_trace_id(exemplar, url_prefix)[0])
+			g_string_append_printf(out, "," LABEL_TRACE_ID "=\"%s\"",
+					       exemplar->trace_id);
 		put(out, "} ");
 		put_double(out, exemplar->value);
 		put(out, " ");

@@ -31,6 +31,7 @@ enum finding_kind {
 /* The processes of one name in one cgroup. */
 struct service {
 	const char *cgroup, *comm;
+	const char *pod_namespace, *pod, *container; /* or NULL */
 	bool has_moved; /* it stands for a namesake too, whose cgroup has gone, as after a rollout
 			 */
 };

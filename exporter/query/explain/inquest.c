@@ -68,17 +68,18 @@ GPtrArray *inquest_suspects(const struct inquest *inquest, enum measure_kind kin
 int inquest_compare(const struct inquest *inquest, struct selection selection, const char *type,
 		    enum detail detail, struct comparison **ret)
 {
-	static const char *const keys[] = { LABEL_CGROUP,	LABEL_COMM,	  LABEL_REASON,
-					    LABEL_CAUSE_CGROUP, LABEL_CAUSE_COMM, NULL };
+	static const char *const keys[] = { LABEL_CGROUP,
+					    LABEL_COMM,
+					    LABEL_REASON,
+					    LABEL_CAUSE_CGROUP,
+					    LABEL_CAUSE_COMM,
+					    LABEL_CAUSE_NAMESPACE,
+					    LABEL_CAUSE_POD,
+					    LABEL_CAUSE_CONTAINER,
+					    NULL };
 
 	profile_type_find(type, &selection.type);
 	return comparison_new(&inquest->comparing, &selection, detail, keys, ret);
-}
-
-struct service *cause_of(struct measures *measures, const struct labels *labels)
-{
-	return measures_service(measures, labels_get(labels, LABEL_CAUSE_CGROUP),
-				labels_get(labels, LABEL_CAUSE_COMM));
 }
 
 static bool has_name(const struct service *service, const struct labels *labels, const char *key)

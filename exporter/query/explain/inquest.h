@@ -38,8 +38,6 @@ struct subject {
 };
 
 struct label_test subject_test(const struct subject *subject);
-/* The service in a sample's `cause_cgroup` and `cause_comm`, or NULL. */
-struct service *cause_of(struct measures *measures, const struct labels *labels);
 
 typedef struct service *service_finder(struct measures *measures, const struct labels *labels);
 

@@ -71,10 +71,34 @@ struct service *measures_service(struct measures *measures, const char *cgroup, 
 	return &(entry->successor ?: entry)->service;
 }
 
+/* `keys` are those of its cgroup, process, namespace, pod and container. */
+static struct service *named_service(struct measures *measures, const struct labels *labels,
+				     const char *const keys[static 5])
+{
+	const char *cgroup = labels_get(labels, keys[0]);
+	struct service *service = measures_service(measures, cgroup, labels_get(labels, keys[1]));
+
+	if (service && !service->container && g_str_equal(service->cgroup, cgroup)) {
+		service->pod_namespace = measures_keep(measures, labels_get(labels, keys[2]));
+		service->pod = measures_keep(measures, labels_get(labels, keys[3]));
+		service->container = measures_keep(measures, labels_get(labels, keys[4]));
+	}
+	return service;
+}
+
 struct service *measures_service_of(struct measures *measures, const struct labels *labels)
 {
-	return measures_service(measures, labels_get(labels, LABEL_CGROUP),
-				labels_get(labels, LABEL_COMM));
+	return named_service(measures, labels,
+			     (const char *[]){ LABEL_CGROUP, LABEL_COMM, LABEL_NAMESPACE, LABEL_POD,
+					       LABEL_CONTAINER });
+}
+
+struct service *cause_of(struct measures *measures, const struct labels *labels)
+{
+	return named_service(measures, labels,
+			     (const char *[]){ LABEL_CAUSE_CGROUP, LABEL_CAUSE_COMM,
+					       LABEL_CAUSE_NAMESPACE, LABEL_CAUSE_POD,
+					       LABEL_CAUSE_CONTAINER });
 }
 
 static GPtrArray *own_measures(const struct service *service)
@@ -191,8 +215,9 @@ int measures_read(struct measures *measures, const struct query *query,
 		  const struct selection *selection, struct span span, int64_t step_ns,
 		  struct stretch *ret)
 {
-	static const char *const keys[] = { LABEL_CGROUP, LABEL_COMM, LABEL_REASON,
-					    LABEL_IDLE,	  LABEL_CORE, NULL };
+	static const char *const keys[] = { LABEL_CGROUP, LABEL_COMM,	   LABEL_REASON,
+					    LABEL_IDLE,	  LABEL_CORE,	   LABEL_NAMESPACE,
+					    LABEL_POD,	  LABEL_CONTAINER, NULL };
 	struct selection of_all = *selection, of_host = { .type = host_type };
 	AUTO_STEP_TOTALS struct step_totals totals = {};
 	AUTO_STEP_TOTALS struct step_totals host = {};

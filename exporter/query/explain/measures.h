@@ -53,6 +53,8 @@ const char *measures_keep(struct measures *measures, const char *text);
 struct service *measures_service(struct measures *measures, const char *cgroup, const char *comm);
 /* The service of a sample's or a stall's own labels. */
 struct service *measures_service_of(struct measures *measures, const struct labels *labels);
+/* The one that a sample of blame holds responsible, or NULL. */
+struct service *cause_of(struct measures *measures, const struct labels *labels);
 /* Returns NULL if it has none. For the kinds that have no reason. */
 const struct measure *service_measure(const struct service *service, enum measure_kind kind);
 

@@ -11,6 +11,7 @@
 #define MIN_RECENT_BLOCKS 6
 #define LOOKS_PER_TURN 4 /* and one more block in so many looks */
 #define MIN_STACKS 64
+#define LABEL_SETS 4
 #define MIN_IDLE_STACKS 1
 #define MIN_BUSY_STACKS 2
 
@@ -169,6 +170,7 @@ static bool go_look(void *state, struct look *look)
 
 	process->look = look;
 	process->n_stacks = MIN_STACKS + look->spare_pages / 32;
+	process->n_label_sets = LABEL_SETS;
 	process->n_idle_stacks = MIN_IDLE_STACKS + look->spare_pages / 32;
 	process->n_busy_stacks = MIN_BUSY_STACKS + look->spare_pages / 32;
 	if (look->is_follow_up)

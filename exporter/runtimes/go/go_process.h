@@ -109,6 +109,7 @@ struct go_process {
 
 	/* How many more stacks this look may read: of any wait, and at the sites that we know. */
 	unsigned int n_stacks, n_idle_stacks, n_busy_stacks;
+	unsigned int n_label_sets; /* likewise, beside those of the waits that we follow */
 	struct look *look;
 };
 

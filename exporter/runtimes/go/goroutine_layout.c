@@ -6,6 +6,7 @@
 
 #include <errno.h>
 
+#include "exporter/runtimes/go/go_labels.h"
 #include "exporter/runtimes/go/go_types.h"
 #include "exporter/unwind/instruction.h"
 
@@ -188,6 +189,8 @@ int goroutine_layout_describe(const struct elf_file *file, GBytes **ret, struct 
 		return error_set(
 			err, -ENOTSUP,
 			"its Go runtime has an unknown layout; build it with Go 1.18 to 1.26");
+	if (!go_find_labels(file, &layout->labels))
+		layout->labels = 0;
 	*ret = g_bytes_new_take(g_steal_pointer(&layout), sizeof(*layout));
 	return 1;
 }

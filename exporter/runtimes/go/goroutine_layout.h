@@ -61,6 +61,7 @@ struct goroutine_layout {
 	struct {
 		uint16_t family, is_connected, raddr;
 	} net_fd;
+	uint64_t labels; /* as from go_find_labels(), or 0 */
 };
 
 /* As `describe_file` of a `struct coroutine_runtime`. */

@@ -8,6 +8,7 @@
 #include "exporter/runtimes/go/goroutine_waits.h"
 
 #include "exporter/runtimes/go/go_holders.h"
+#include "exporter/runtimes/go/goroutine_ids.h"
 #include "exporter/runtimes/go/goroutine_stack.h"
 #include "exporter/runtimes/go/goroutine_table.h"
 
@@ -137,8 +138,14 @@ static void time_wait(struct go_process *process, struct goroutine *goroutine)
 
 	wait->timed.site = wait->sighting.site;
 	wait->timed.start_ns = wait->first_ns - unseen_ns(wait, wait->gap_before_ns);
-	if (follow(process, goroutine) && wait->sighting.socket)
+
+	bool is_followed = follow(process, goroutine);
+
+	if (is_followed && wait->sighting.socket)
 		goroutine_socket_peer(process, wait->sighting.socket, wait->timed.peer);
+	if (is_followed || process->n_label_sets)
+		wait->timed.ids = goroutine_ids_read(process, goroutine->address);
+	process->n_label_sets -= !is_followed && process->n_label_sets;
 	wait->handle = wait_log_open(process->log, &wait->timed);
 }
 

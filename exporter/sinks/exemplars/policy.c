@@ -234,14 +234,23 @@ static int compare_candidates(const void *a, const void *b)
 	return (x->urgency < y->urgency) - (x->urgency > y->urgency);
 }
 
+static struct exemplar exemplar_of_stall(const struct event *stall)
+{
+	struct exemplar exemplar = {
+		.timestamp_ms = stall->end_ns / NS_PER_MS,
+		.value = stall_seconds(stall),
+		.id = profile_id_of_stall(stall),
+	};
+
+	g_strlcpy(exemplar.trace_id, labels_get(stall->labels, LABEL_TRACE_ID),
+		  sizeof(exemplar.trace_id));
+	return exemplar;
+}
+
 static struct exemplar make_exemplar(const struct window *window, const struct candidate *candidate)
 {
 	if (candidate->stall)
-		return (struct exemplar){
-			.timestamp_ms = candidate->stall->end_ns / NS_PER_MS,
-			.value = stall_seconds(candidate->stall),
-			.id = profile_id_of_stall(candidate->stall),
-		};
+		return exemplar_of_stall(candidate->stall);
 	return (struct exemplar){
 		.timestamp_ms =
 			(window->start_ns + (window->end_ns - window->start_ns) / 2) / NS_PER_MS,

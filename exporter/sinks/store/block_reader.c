@@ -3,9 +3,11 @@
 #include "exporter/sinks/store/events.h"
 #include "exporter/sinks/store/merger.h"
 #include "exporter/sinks/store/rollup.h"
+#include "exporter/sinks/store/window_reader.h"
 
 struct reader {
-	struct database *database;
+	struct dictionary *dictionary;
+	struct profile *profile;
 	struct merger *merger;
 	int64_t step_ns, limit_ns;
 };
@@ -40,6 +42,23 @@ static bool fits(const struct reader *reader, struct span window, struct span sp
 		window.from_ns / reader->step_ns == (window.to_ns - 1) / reader->step_ns);
 }
 
+static void add_window(const struct reader *reader, const struct window_row *row)
+{
+	if (!profile_wants_ids(reader->profile)) {
+		merger_add_window(reader->merger, row->rowid, row->span);
+		return;
+	}
+	if (!profile_fits(reader->profile))
+		return;
+
+	AUTO(window_unref)
+	struct window *window =
+		window_read(reader->dictionary, row->rowid, reader->profile->options.selection);
+
+	if (window)
+		profile_add_window(reader->profile, window);
+}
+
 /*
  * Adds the fewest windows that make up `span`. One that does not fit is taken only if there is
  * nothing finer. Returns whether there was any.
@@ -49,7 +68,7 @@ static bool cover(const struct reader *reader, int level, struct span span)
 	if (level < 0 || span_empty(span))
 		return false;
 
-	g_autoptr(GArray) windows = list_windows(reader->database, level, span);
+	g_autoptr(GArray) windows = list_windows(reader->dictionary->database, level, span);
 
 	for (guint i = 0; i < windows->len; i++) {
 		const struct window_row *window = &g_array_index(windows, struct window_row, i);
@@ -58,7 +77,7 @@ static bool cover(const struct reader *reader, int level, struct span span)
 		cover(reader, level - 1, (struct span){ span.from_ns, part.from_ns });
 		if ((fits(reader, window->span, span) || !cover(reader, level - 1, part)) &&
 		    window->span.to_ns <= reader->limit_ns)
-			merger_add_window(reader->merger, window->rowid, window->span);
+			add_window(reader, window);
 		span.from_ns = part.to_ns;
 	}
 	return cover(reader, level - 1, span) || windows->len > 0;
@@ -68,10 +87,32 @@ static void read_samples(struct dictionary *dictionary, struct profile *profile,
 			 int64_t limit_ns)
 {
 	AUTO(merger_free) struct merger *merger = merger_new(dictionary, profile);
-	struct reader reader = { dictionary->database, merger, profile->watcher.step_ns, limit_ns };
+	struct reader reader = { dictionary, profile, merger, profile->watcher.step_ns, limit_ns };
 
+	/* Whole windows are not read in the order of their ids. */
+	for (int kind = 0; profile_wants_ids(profile) && kind < TABLE_KINDS; kind++)
+		dictionary->tables[kind].forgets = false;
 	cover(&reader, COARSEST_LEVEL, span);
 	merger_flush(merger);
+}
+
+static void read_first_window(struct dictionary *dictionary, struct span span,
+			      struct window **first)
+{
+	sqlite3_stmt *row = database_start(
+		dictionary->database,
+		"SELECT rowid FROM windows WHERE level = 0 AND start_ns >= ? AND start_ns < ?"
+		" ORDER BY start_ns LIMIT 1",
+		span.from_ns, *first ? MIN(span.to_ns, (*first)->start_ns + 1) : span.to_ns);
+	struct window *window =
+		database_step(dictionary->database, row) ?
+			window_read(dictionary, sqlite3_column_int64(row, 0), NULL) :
+			NULL;
+
+	if (window) {
+		window_unref(*first);
+		*first = window;
+	}
 }
 
 int block_read(const char *path, const struct history_read *read, int64_t limit_ns,
@@ -87,6 +128,8 @@ int block_read(const char *path, const struct history_read *read, int64_t limit_
 
 	if (read->profile)
 		read_samples(dictionary, read->profile, span, limit_ns);
+	else if (read->first)
+		read_first_window(dictionary, span, read->first);
 	else
 		events_read(dictionary, read->events, span);
 	return database_check(database, err);

@@ -8,6 +8,7 @@
 #include "exporter/sinks/store/rollup.h"
 #include "exporter/sinks/store/samples.h"
 #include "exporter/sinks/store/table.h"
+#include "exporter/sinks/store/traced.h"
 
 /* Pages that a commit rewrites rather than adds: the header, and the last ones of each table. */
 #define REWRITTEN_PAGES (32 + TABLE_KINDS * TABLE_ROW_BYTES / DATABASE_PAGE_BYTES)
@@ -116,6 +117,7 @@ int block_writer_stage(struct block_writer *writer, const struct window *window,
 
 	database_finish(database, database_start(database, "BEGIN IMMEDIATE"));
 	write_samples(writer, window);
+	traced_write(database, writer->dictionary, window);
 	events_write(database, writer->dictionary, window);
 	roll_up_after(database, window_span(window));
 	dictionary_writer_save(writer->dictionary);

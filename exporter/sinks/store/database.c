@@ -14,7 +14,8 @@
 	DICTIONARY_TABLE("labels") DICTIONARY_TABLE("series") \
 	"CREATE TABLE windows(level, start_ns, end_ns, types, series, counts, amounts, cpus, shares);" \
 	"CREATE INDEX windows_by_time ON windows(level, start_ns, end_ns);" \
-	"CREATE TABLE stalls(start_ns INTEGER PRIMARY KEY, end_ns, longest_ns, entries);"
+	"CREATE TABLE stalls(start_ns INTEGER PRIMARY KEY, end_ns, longest_ns, entries);" \
+	"CREATE TABLE spans(start_ns INTEGER PRIMARY KEY, ids, entries);"
 /* clang-format on */
 
 static void fail(struct database *database, int code, const char *cause)

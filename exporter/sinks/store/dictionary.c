@@ -8,6 +8,8 @@ struct dictionary *dictionary_new(struct database *database)
 	for (int kind = 0; kind < TABLE_KINDS; kind++)
 		table_reader_init(&dictionary->tables[kind], database, kind);
 	dictionary->strings = g_new0(const char *, dictionary->tables[TABLE_STRINGS].n_ids);
+	dictionary->shared_frames =
+		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)frame_unref);
 	return dictionary;
 }
 
@@ -17,6 +19,7 @@ void dictionary_free(struct dictionary *dictionary)
 		table_reader_clear(&dictionary->tables[kind]);
 	g_free(dictionary->strings);
 	g_free(dictionary->frame);
+	g_hash_table_unref(dictionary->shared_frames);
 	g_free(dictionary);
 }
 
@@ -143,18 +146,42 @@ static const char *same_string(void *dictionary G_GNUC_UNUSED, const char *text)
 	return text;
 }
 
-struct stack *dictionary_stack(struct dictionary *dictionary, uint64_t node)
+static struct frame *shared_frame(struct dictionary *dictionary, uint32_t id)
 {
 	const struct frame_texts texts = { own_string, same_string, dictionary };
+	struct frame *frame = g_hash_table_lookup(dictionary->shared_frames, GUINT_TO_POINTER(id));
+
+	if (frame)
+		return frame;
+
+	const struct frame *model = dictionary_frame(dictionary, id, &texts);
+
+	frame = frame_new(model->kind, model->mapping, model->build_id, model->offset, model->lines,
+			  model->n_lines);
+	g_hash_table_insert(dictionary->shared_frames, GUINT_TO_POINTER(id), frame);
+	return frame;
+}
+
+struct stack *dictionary_stack(struct dictionary *dictionary, uint64_t node)
+{
 	g_autoptr(GPtrArray) frames = g_ptr_array_new();
 
 	do {
 		uint64_t key = dictionary_node(dictionary, node);
-		const struct frame *model = dictionary_frame(dictionary, pair_second(key), &texts);
 
-		g_ptr_array_add(frames, frame_new(model->kind, model->mapping, model->build_id,
-						  model->offset, model->lines, model->n_lines));
+		g_ptr_array_add(frames, frame_ref(shared_frame(dictionary, pair_second(key))));
 		node = pair_first(key);
 	} while (node);
 	return stack_new((void *)frames->pdata, frames->len);
+}
+
+struct sample dictionary_sample(struct dictionary *dictionary, uint64_t series)
+{
+	uint64_t key = dictionary_series(dictionary, series);
+
+	return (struct sample){
+		.type = g_intern_string(dictionary_type(dictionary, pair_first(key))),
+		.labels = dictionary_labels(dictionary, pair_first(key)),
+		.stack = dictionary_stack(dictionary, pair_second(key)),
+	};
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "exporter/model/stack.h"
+#include "exporter/model/sample.h"
 #include "exporter/sinks/store/table.h"
 
 struct dictionary {
@@ -13,6 +13,7 @@ struct dictionary {
 	const char **strings; /* by id, once they have been checked */
 	struct frame *frame;  /* the last one asked for */
 	uint32_t max_lines;
+	GHashTable *shared_frames; /* those that its stacks have, by id */
 };
 
 struct dictionary *dictionary_new(struct database *database);
@@ -40,3 +41,5 @@ uint64_t dictionary_node(struct dictionary *dictionary, uint64_t id);
 uint64_t dictionary_series(struct dictionary *dictionary, uint64_t id);
 /* The stack that ends at a node, for the caller to release. */
 struct stack *dictionary_stack(struct dictionary *dictionary, uint64_t node);
+/* A series as a sample with no amounts, for the caller to clear. */
+struct sample dictionary_sample(struct dictionary *dictionary, uint64_t series);

@@ -200,14 +200,26 @@ uint32_t dictionary_stack_id(struct dictionary_writer *writer, const struct stac
 	return remember(writer, (uintptr_t)stack, node);
 }
 
-uint32_t dictionary_series_id(struct dictionary_writer *writer, const struct sample *sample)
+static uint32_t series_id(struct dictionary_writer *writer, uint32_t labels,
+			  const struct stack *stack)
 {
-	uint32_t labels = dictionary_labels_id(writer, sample->type, sample->labels);
-	uint32_t node = dictionary_stack_id(writer, sample->stack);
+	uint32_t node = dictionary_stack_id(writer, stack);
 	uint32_t id = numbering_find(&writer->series, pair(labels, node));
 
 	if (id)
 		return id;
 	add_pair(&writer->tables[TABLE_SERIES], labels, node);
 	return numbering_add(&writer->series, pair(labels, node));
+}
+
+uint32_t dictionary_series_id(struct dictionary_writer *writer, const struct sample *sample)
+{
+	return series_id(writer, dictionary_labels_id(writer, sample->type, sample->labels),
+			 sample->stack);
+}
+
+uint32_t dictionary_series_id_of(struct dictionary_writer *writer, const char *type,
+				 const struct labels *labels, const struct stack *stack)
+{
+	return series_id(writer, labels_id(writer, type, labels), stack);
 }

@@ -26,3 +26,6 @@ void dictionary_writer_save(struct dictionary_writer *writer);
 
 /* Whether it has taken all the memory that it may. It still takes one more window. */
 bool dictionary_writer_is_full(const struct dictionary_writer *writer);
+/* The same for labels that need not last until the next save. */
+uint32_t dictionary_series_id_of(struct dictionary_writer *writer, const char *type,
+				 const struct labels *labels, const struct stack *stack);

@@ -85,12 +85,7 @@ static GArray *unpack_samples(struct unpacker *in, struct dictionary *dictionary
 	GArray *samples = NULL;
 
 	for (uint64_t left = unpack_number(in); left && !unpacker_done(in); left--) {
-		uint64_t series = dictionary_series(dictionary, unpack_number(in));
-		struct sample sample = {
-			.type = type_of(dictionary, pair_first(series)),
-			.labels = dictionary_labels(dictionary, pair_first(series)),
-			.stack = dictionary_stack(dictionary, pair_second(series)),
-		};
+		struct sample sample = dictionary_sample(dictionary, unpack_number(in));
 
 		sample.cpu = unpack_number(in);
 		sample.count = unpack_number(in);

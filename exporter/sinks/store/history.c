@@ -316,6 +316,16 @@ int64_t history_last_end_ns(struct history *history)
 	return history->last_end_ns;
 }
 
+/* After the clock has stepped back, the later of two recordings wins. */
+static void take_if_first(const struct history_read *read, struct window *window)
+{
+	if (window->start_ns < read->span.from_ns ||
+	    (*read->first && (*read->first)->start_ns < window->start_ns))
+		return;
+	window_unref(*read->first);
+	*read->first = window_ref(window);
+}
+
 int history_read(struct history *history, const struct history_read *read)
 {
 	g_autoptr(GPtrArray) windows = g_ptr_array_new_with_free_func((GDestroyNotify)window_unref);
@@ -332,11 +342,16 @@ int history_read(struct history *history, const struct history_read *read)
 	}
 	g_mutex_unlock(&history->lock);
 
-	int r = history->store ? store_read(history->store, read, limit) : 0;
+	/* Whoever keeps up with the windows finds the next one in memory. */
+	bool is_in_memory = read->first && windows->len &&
+			    ((struct window *)windows->pdata[0])->start_ns == read->span.from_ns;
+	int r = history->store && !is_in_memory ? store_read(history->store, read, limit) : 0;
 
 	for (guint i = 0; r == 0 && i < windows->len; i++) {
 		if (read->profile)
 			profile_add_window(read->profile, windows->pdata[i]);
+		else if (read->first)
+			take_if_first(read, windows->pdata[i]);
 		else
 			event_list_add_window(read->events, windows->pdata[i]);
 	}

@@ -47,11 +47,14 @@ struct span history_extent(struct history *history);
 /* The end of the window that was added last, or 0. */
 int64_t history_last_end_ns(struct history *history);
 
-/* What a reader wants of the windows that overlap `span`: their samples, or their events. */
+/* What a reader wants of the windows that overlap `span`: one of the three that follow it. */
 struct history_read {
 	struct span span;
 	struct profile *profile;
 	struct event_list *events;
+	/* Gets the first that begins in it and is not rolled up, perhaps without events; or NULL.
+	 */
+	struct window **first;
 
 	/* Optional. Asked now and then; true gives -ECANCELED. */
 	bool (*abandoned)(void *context);

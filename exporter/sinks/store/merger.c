@@ -2,6 +2,7 @@
 
 #include "exporter/sinks/store/id_queue.h"
 #include "exporter/sinks/store/samples.h"
+#include "exporter/sinks/store/window_reader.h"
 
 /* Stands in for the profile's number of a label set that the selection rejects. */
 #define NOT_SELECTED UINT32_MAX
@@ -291,22 +292,6 @@ static void sum_samples(struct merger *merger, sqlite3_stmt *window, int first_c
 	sample_cursor_clear(&cursor);
 }
 
-static GArray *read_types(struct merger *merger, sqlite3_stmt *window, int column)
-{
-	GArray *types = g_array_new(false, false, sizeof(struct window_type));
-	AUTO_UNPACKER struct unpacker in = unpack_column(merger->database, window, column);
-
-	while (!unpacker_done(&in)) {
-		const char *name = dictionary_string(merger->dictionary, unpack_number(&in));
-		struct window_type type = { .name = g_intern_string(name) };
-
-		type.period = unpack_number(&in);
-		type.lost = unpack_number(&in);
-		g_array_append_val(types, type);
-	}
-	return types;
-}
-
 void merger_add_window(struct merger *merger, int64_t rowid, struct span span)
 {
 	if (!profile_fits(merger->profile))
@@ -321,8 +306,10 @@ void merger_add_window(struct merger *merger, int64_t rowid, struct span span)
 	if (!database_step(merger->database, window))
 		return;
 
-	struct summed_window summed = { span, read_types(merger, window, 0) };
+	struct summed_window summed = { span,
+					g_array_new(false, false, sizeof(struct window_type)) };
 
+	window_read_types(merger->dictionary, window, 0, summed.types);
 	g_array_append_val(merger->windows, summed);
 	if (profile_wants_window(merger->profile, summed.types))
 		sum_samples(merger, window, 1);

@@ -107,6 +107,8 @@ static struct window *copy_window(struct recent *recent, const struct window *wi
 
 	g_array_append_vals(copy->types, window->types->data, window->types->len);
 	g_array_append_vals(copy->samples, window->samples->data, window->samples->len);
+	for (guint i = 0; i < window->traced->len; i++)
+		samples_append(copy->traced, &g_array_index(window->traced, struct sample, i));
 	add_events(copy, window->events, SPAN_ALL);
 	add_events(copy, more_events, window_span(window));
 
@@ -156,6 +158,7 @@ void recent_add(struct recent *recent, struct window *window, const GArray *more
 				window_ref(window);
 	entry->serial = ++recent->last_serial;
 	entry->bytes = EMPTY_WINDOW_BYTES + samples_bytes(entry->window->samples, lasting) +
+		       samples_bytes(entry->window->traced, false) +
 		       events_bytes(entry->window->events);
 	entry->shares = lasting;
 

@@ -2,6 +2,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/sinks/store/samples.h"
+#include "exporter/sinks/store/traced.h"
 
 /* A window belongs to the period in which it starts. */
 static const int64_t period_ns[COARSEST_LEVEL + 1] = { 0, 600 * NS_PER_SECOND,
@@ -163,6 +164,8 @@ int block_thin(const char *path, const char *new_path, enum block_state state, c
 	for (int level = 1; level <= COARSEST_LEVEL; level++)
 		roll_up(database, level);
 	database_run(database, "DELETE FROM windows WHERE level = 0 AND NOT pinned(start_ns)");
+	if (traced_is_stored(database))
+		database_run(database, "DELETE FROM spans WHERE NOT pinned(start_ns)");
 	if (state == BLOCK_PINNED)
 		database_run(database,
 			     "DELETE FROM windows WHERE level > 1 OR NOT pinned(start_ns);"

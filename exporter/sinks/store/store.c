@@ -264,6 +264,8 @@ int store_read(struct store *store, const struct history_read *read, struct stor
 			break;
 		if (block->damaged || !span_overlaps(block->span, read->span))
 			continue;
+		if (read->first && *read->first && block->span.from_ns > (*read->first)->start_ns)
+			continue;
 		if (read->profile && !profile_fits(read->profile))
 			break;
 		if (read->abandoned && read->abandoned(read->context))

@@ -5,9 +5,10 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 
-#include "exporter/probes/access.h"
+#include "exporter/metrics/host.h"
 #include "exporter/probes/iterator_reading.h"
 #include "exporter/sources/alloc/prober.h"
+#include "exporter/sources/pod_labels.h"
 #include "exporter/sources/source.h"
 #include "exporter/sources/types.h"
 
@@ -112,11 +113,6 @@ static int gate_take(struct alloc_gate *gate, struct error *err)
 static int load(struct alloc_session *session, unsigned int hz, struct error *err)
 {
 	const struct collector_host *host = session->gate->host;
-	const char *hidden = access_namespace_problem(collector_flag(host, "path.procfs"));
-
-	if (hidden)
-		return error_set(err, -EOPNOTSUPP, "%s", hidden);
-
 	struct alloc_bpf *skeleton = session->skeleton = alloc_bpf__open();
 
 	if (!skeleton)
@@ -145,15 +141,19 @@ static int load(struct alloc_session *session, unsigned int hz, struct error *er
 	return 0;
 }
 
-static bool is_selected(const struct alloc_session *session, const struct origin *process)
+static bool is_selected(const struct alloc_session *session, const struct origin *process,
+			bool *has_fresh_names)
 {
 	g_autofree char *cgroup = cgroup_path_read(session->gate->probes, process->cgroup_id);
 	struct label_number pid = label_number(process->pid);
 	AUTO(labels_unref)
 	struct labels *labels = LABELS_NEW({ LABEL_CGROUP, cgroup }, { LABEL_COMM, process->comm },
 					   { LABEL_PID, pid.text });
+	AUTO(labels_unref)
+	struct labels *named =
+		pod_labels_add(host_cgroup_names(session->gate->host), labels, has_fresh_names);
 
-	return selection_has_process(&session->selection, labels);
+	return selection_has_process(&session->selection, named);
 }
 
 /* The kernel lists the targets, so they are the same as for every other type. */
@@ -162,11 +162,12 @@ static int list_selected(void *context, GArray *pids)
 	const struct alloc_session *session = context;
 	AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(session->skeleton->links.list_targets));
 	struct iterator_reading reading = { .fd = fd };
+	bool has_fresh_names = false;
 	struct origin process;
 	int r;
 
 	while ((r = iterator_read(&reading, &process, sizeof(process))) > 0)
-		if (is_selected(session, &process))
+		if (is_selected(session, &process, &has_fresh_names))
 			g_array_append_val(pids, process.pid);
 	return r;
 }

@@ -13,6 +13,8 @@ _Static_assert(OVERFLOW_SERIES == CGROUP_SERIES_OVERFLOW, "the probes' keys are 
 
 /* A series gets an exemplar once it gains this many seconds of waiting a second. */
 #define BUSY_RATE 0.05
+/* With more cgroups than this, their series would be mostly zeroes, which are then left out. */
+#define MAX_CGROUPS_WITH_ZEROES 128
 
 enum {
 	TOTAL,
@@ -78,6 +80,7 @@ struct offcpu_metrics {
 	unsigned int histogram_reasons;
 	GHashTable *corrected; /* the sum of all corrections so far, by cgroup id */
 	struct blame_counter *blame;
+	unsigned int n_cgroups; /* in this reading */
 };
 
 struct scrape {
@@ -95,7 +98,8 @@ struct offcpu_metrics *offcpu_metrics_new(const struct source_context *context,
 
 	*metrics =
 		(struct offcpu_metrics){ source_cgroup_series_new(context, sizeof(struct counts)),
-					 histogram_reasons, correction_table_new(), blame };
+					 histogram_reasons, correction_table_new(),
+					 .blame = blame };
 	return metrics;
 }
 
@@ -136,6 +140,7 @@ static void take_ended(void *context, uint64_t key, const struct cgroup_waits *w
 	const struct correction *correction =
 		g_hash_table_lookup(metrics->corrected, GSIZE_TO_POINTER(key)) ?: &no_correction;
 
+	metrics->n_cgroups++;
 	memcpy(counts->ended.held_ns, waits->held_ns, sizeof(waits->held_ns));
 	memcpy(counts->active_ns, correction->active_ns, sizeof(counts->active_ns));
 	counts->ended.has_quota = waits->has_quota;
@@ -154,6 +159,11 @@ static void take_open(void *series, const struct open_wait *wait)
 
 	if (counts)
 		add_time(counts, wait->reason, wait->length_ns);
+}
+
+static bool is_shown(const struct scrape *scrape, uint64_t time_ns)
+{
+	return time_ns || scrape->metrics->n_cgroups <= MAX_CGROUPS_WITH_ZEROES;
 }
 
 static void add_reason(const struct scrape *scrape, const char *cgroup, bool own,
@@ -175,15 +185,17 @@ static void add_reason(const struct scrape *scrape, const char *cgroup, bool own
 	/* Most programs have no collector, or none that we can see. */
 	if (reason == REASON_GC && !ended->total_ns && !counts->shown_ns[reason])
 		return;
-	metric_add_linked(scrape->sink, TOTAL, labels,
-			  (double)counts->shown_ns[reason] / NS_PER_SECOND,
-			  own && !may_be_idle ? &link : NULL);
-	if (scrape->has_stacks)
+	if (is_shown(scrape, counts->shown_ns[reason]))
+		metric_add_linked(scrape->sink, TOTAL, labels,
+				  (double)counts->shown_ns[reason] / NS_PER_SECOND,
+				  own && !may_be_idle ? &link : NULL);
+	if (scrape->has_stacks && is_shown(scrape, counts->active_ns[reason]))
 		metric_add_linked(scrape->sink, ACTIVE, labels,
 				  (double)counts->active_ns[reason] / NS_PER_SECOND,
 				  own && may_be_idle ? &link : NULL);
 
 	if (!(scrape->metrics->histogram_reasons >> reason & 1) ||
+	    !is_shown(scrape, ended->total_ns) ||
 	    (reason == REASON_THROTTLED && !counts->ended.has_quota && !ended->total_ns))
 		return;
 
@@ -204,8 +216,9 @@ static void add_cgroup(void *context, const char *cgroup, bool own, const void *
 	for (int reason = 0; reason < REASON_COUNT; reason++)
 		add_reason(scrape, cgroup, own, counts, reason);
 	for (int kind = 0; kind < HOLDER_KINDS; kind++)
-		metric_add(scrape->sink, HELD, METRIC_LABELS(cgroup, holder_names[kind]),
-			   (double)counts->ended.held_ns[kind] / NS_PER_SECOND);
+		if (is_shown(scrape, counts->ended.held_ns[kind]))
+			metric_add(scrape->sink, HELD, METRIC_LABELS(cgroup, holder_names[kind]),
+				   (double)counts->ended.held_ns[kind] / NS_PER_SECOND);
 }
 
 static void add_blame(void *sink, const char *cgroup, const char *reason, const char *cause_cgroup,
@@ -228,6 +241,7 @@ int offcpu_metrics_collect(struct offcpu_metrics *metrics, struct scheduler_prob
 			   struct corrections *corrections, struct metric_sink *sink)
 {
 	corrections_take(corrections, metrics->corrected);
+	metrics->n_cgroups = 0;
 
 	int r = scheduler_probes_read_ended(probes, take_ended, metrics) ?:
 			scheduler_probes_read_open(probes, take_open, metrics->series);

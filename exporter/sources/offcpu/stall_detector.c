@@ -293,8 +293,17 @@ static void add_slow_turn(struct stall_detector *detector, const struct digest *
 
 	if (rule->is_pause_on_cpu)
 		turn->verdict = (struct wait_verdict){ REASON_GC, .rule = rule };
-	if (!rule->is_background)
-		add_stall(detector, digest, turn);
+	if (rule->is_background)
+		return;
+
+	struct trace_ids ids = turn_common_ids(turn->during);
+	AUTO(labels_unref) struct labels *labels = labels_with_ids(turn->raw->labels, &ids);
+	struct raw_sample shown = *turn->raw;
+	struct wait stall = *turn;
+
+	shown.labels = labels;
+	stall.raw = &shown;
+	add_stall(detector, digest, &stall);
 }
 
 /* Shows it in the thread that asked for it or one that it stopped, if such a stack was taken. */

@@ -1,4 +1,4 @@
-/* Lists a profile's cgroups, processes and reasons, for the page's pickers. */
+/* Lists a profile's pods, cgroups, processes and reasons, for the page's pickers. */
 #include <string.h>
 
 #include "exporter/base/json.h"
@@ -6,7 +6,8 @@
 
 #define MAX_LABEL_SETS 5000
 
-static const char *const keys[] = { LABEL_CGROUP, LABEL_COMM, LABEL_REASON, NULL };
+static const char *const keys[] = { LABEL_CGROUP, LABEL_COMM,	   LABEL_REASON, LABEL_NAMESPACE,
+				    LABEL_POD,	  LABEL_CONTAINER, NULL };
 
 struct share {
 	const struct labels *labels;

@@ -8,7 +8,7 @@
 
 /*
  * A stall's id is made of its end, its length and its thread. Coroutines have no thread, and those
- * that the same looks have seen have the same times, so each site adds its own few nanoseconds.
+ * that the same looks have seen have the same times, so each site and span adds a few nanoseconds.
  */
 #define MAX_NUDGE_NS 16384
 
@@ -31,17 +31,20 @@ static struct event make_stall(const struct process_digest *process, const struc
 {
 	const struct cut *cut = process->digest->cut;
 	int64_t end_ns = cut->span.to_ns - (cut->monotonic_ns - wait->end_ns);
+	uint64_t nudge_ns = site->stack->hash + g_str_hash(wait->ids.span);
 
 	return (struct event){
 		.type = g_intern_string(offcpu_type.name),
 		/* A wait can end just before a cut, and be found to have ended after it. */
 		.end_ns = MAX(MIN(end_ns, cut->span.to_ns - NS_PER_MS), cut->span.from_ns),
-		.duration_ns = wait->end_ns - wait->start_ns + site->stack->hash % MAX_NUDGE_NS,
-		.labels = LABELS_WITH(site->labels,
-				      { LABEL_FUNCTION,
-					rules_match(process->tools->rules, site->stack).function },
-				      { LABEL_PEER, wait->peer },
-				      { LABEL_ONGOING, is_ongoing ? LABEL_TRUE : NULL }),
+		.duration_ns = wait->end_ns - wait->start_ns + nudge_ns % MAX_NUDGE_NS,
+		.labels =
+			LABELS_WITH(site->labels,
+				    { LABEL_FUNCTION,
+				      rules_match(process->tools->rules, site->stack).function },
+				    { LABEL_PEER, wait->peer }, { LABEL_TRACE_ID, wait->ids.trace },
+				    { LABEL_SPAN_ID, wait->ids.span },
+				    { LABEL_ONGOING, is_ongoing ? LABEL_TRUE : NULL }),
 		.stack = stack_ref(site->stack),
 	};
 }
@@ -87,6 +90,29 @@ static void blame_lock(const struct process_digest *process, const struct active
 	}
 }
 
+/* Returns how many stalls it has added. */
+static unsigned int add_traced_stalls(const struct process_digest *process,
+				      const struct active_site *site)
+{
+	const GArray *traced = site->report->traced;
+	unsigned int n = 0;
+
+	for (; traced && n < traced->len; n++) {
+		const struct timed_wait *wait = &g_array_index(traced, struct timed_wait, n);
+
+		if (wait->end_ns - wait->start_ns < STALL_MIN_NS)
+			break;
+
+		struct event stall = make_stall(process, site, wait, false);
+
+		stall.count = 1;
+		if (site->reason == REASON_LOCK)
+			lock_holder_add(process, wait, &stall);
+		g_array_append_val(process->digest->result->events, stall);
+	}
+	return n;
+}
+
 static void add_stalls(const struct process_digest *process, const struct active_site *site)
 {
 	const struct site_report *report = site->report;
@@ -98,6 +124,7 @@ static void add_stalls(const struct process_digest *process, const struct active
 		for (guint i = 0; i < report->lengths_ns->len; i++)
 			stall.count +=
 				g_array_index(report->lengths_ns, int64_t, i) >= STALL_MIN_NS;
+		stall.count -= MIN(add_traced_stalls(process, site), stall.count - 1);
 		if (site->reason == REASON_LOCK)
 			lock_holder_add(process, &report->longest, &stall);
 		g_array_append_val(events, stall);
@@ -111,6 +138,32 @@ static void add_stalls(const struct process_digest *process, const struct active
 	}
 }
 
+/* Moves the part of a wait that lies in this slice from the site's sample to its span's. */
+static void add_span_time(const struct process_digest *process, const struct timed_wait *wait,
+			  struct sample *rest)
+{
+	const struct cut *cut = process->digest->cut;
+	int64_t time_ns = wait->end_ns - MAX(wait->start_ns, (int64_t)cut_start_ns(cut));
+	AUTO(labels_unref) struct labels *labels = labels_with_ids(rest->labels, &wait->ids);
+	struct sample sample = *rest;
+
+	if (labels == rest->labels || time_ns <= 0 || !rest->value)
+		return;
+	sample.labels = labels;
+	sample.value = MIN((uint64_t)time_ns, rest->value);
+	sample.count = (double)rest->count * sample.value / rest->value;
+	rest->value -= sample.value;
+	rest->count -= sample.count;
+	samples_append(process->digest->result->samples, &sample);
+}
+
+static void add_spans_time(const struct process_digest *process, const GArray *waits,
+			   struct sample *rest)
+{
+	for (guint i = 0; waits && i < waits->len; i++)
+		add_span_time(process, &g_array_index(waits, struct timed_wait, i), rest);
+}
+
 static void add_site(const struct process_digest *process, const struct active_site *site)
 {
 	struct sample sample = {
@@ -121,10 +174,11 @@ static void add_site(const struct process_digest *process, const struct active_s
 		.value = site->report->time_ns,
 	};
 
-	if (sample.value) {
-		sample = sample_copy(&sample);
-		g_array_append_val(process->digest->result->samples, sample);
-	}
+	add_span_time(process, &site->report->longest, &sample);
+	add_spans_time(process, site->report->traced, &sample);
+	add_spans_time(process, site->report->traced_ongoing, &sample);
+	if (sample.value)
+		samples_append(process->digest->result->samples, &sample);
 	add_stalls(process, site);
 	if (process->digest->is_final)
 		process->tools->count(process->tools->context, process->origin.cgroup_id,

@@ -98,3 +98,19 @@ struct stack *turn_common_stack(const GArray *samples)
 		frame_ref(path->pdata[i]);
 	return stack_new((struct frame **)path->pdata, path->len);
 }
+
+struct trace_ids turn_common_ids(const GArray *samples)
+{
+	const struct sample *all = samples ? (void *)samples->data : NULL;
+	guint n_samples = samples ? samples->len : 0, leader = 0, lead = 0, n_same = 0;
+
+	/* Boyer and Moore's vote finds the only one that can have a majority. */
+	for (guint i = 0; i < n_samples; i++) {
+		leader = lead ? leader : i;
+		lead = labels_have_same_ids(all[leader].labels, all[i].labels) ? lead + 1 :
+										 lead - 1;
+	}
+	for (guint i = 0; i < n_samples; i++)
+		n_same += labels_have_same_ids(all[leader].labels, all[i].labels);
+	return n_same > n_samples / 2 ? labels_get_ids(all[leader].labels) : (struct trace_ids){};
+}

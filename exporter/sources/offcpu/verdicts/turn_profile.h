@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exporter/model/sample.h"
+#include "exporter/model/trace_ids.h"
 
 /* The root of the stack of time for which no stack was taken. */
 #define FRAME_UNSAMPLED "[unsampled]"
@@ -13,3 +14,6 @@ struct stack *unsampled_stack_new(void);
  * common, which is where the turn spent its time. Without such a path it is FRAME_UNSAMPLED.
  */
 struct stack *turn_common_stack(const GArray *samples);
+
+/* The ids of the span that has more than half of those samples, if any has. */
+struct trace_ids turn_common_ids(const GArray *samples);

@@ -19,7 +19,8 @@ import { address } from "./state.js";
  * @typedef {{from: string, to: string, oldest: string, now: string, types: string[],
  *   points: Point[]}} Timeline
  */
-/** @typedef {{cgroup: string, comm: string, pid: number, thread: string}} Task */
+/** @typedef {{cgroup?: string, namespace?: string, pod?: string, container?: string}} Place */
+/** @typedef {Place & {cgroup: string, comm: string, pid: number, thread: string}} Task */
 /**
  * @typedef {Task & {id: string, seconds: number, end: string, reason: string, tid?: number,
  *   cpu?: number, detail?: string, function?: string, count?: number,

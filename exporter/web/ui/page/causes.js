@@ -2,7 +2,7 @@
 
 import { bold, element, faint, find, refill } from "./dom.js";
 import { linkTo } from "./state.js";
-import { amountText, durationText } from "./text.js";
+import { amountText, durationText, placeText } from "./text.js";
 
 /** @typedef {import("./api.js").Stall} Stall */
 /** @typedef {import("./api.js").Cause} Cause */
@@ -45,7 +45,7 @@ const ACTIVITIES = {
 
 /** @param {Partial<Cause>} cause */
 export const nameOf = (cause) =>
-  cause.thread ?? cause.comm ?? cause.peer ?? cause.cgroup ?? "[unknown]";
+  cause.thread ?? cause.comm ?? cause.peer ?? (placeText(cause) || "[unknown]");
 
 /**
  * The end of the chain, which is the first that did not wait. Those who wrote to the disk are no
@@ -170,7 +170,7 @@ function laneParts(stall, event) {
   const closes = stall.deadlock && event === stall.cause?.at(-1);
   const relation = isCause ? (RELATIONS[event.relation] ?? event.relation) : "stalled";
   const role = closes ? "closes the cycle" : relation;
-  const cgroup = event.cgroup === nameOf(event) ? undefined : event.cgroup;
+  const cgroup = placeText(event) === nameOf(event) ? undefined : placeText(event);
   const ids = [event.pid && `pid ${event.pid}`, event.tid && `tid ${event.tid}`, event.cgroup];
   const title = ids.filter(Boolean).join("\n");
   return [

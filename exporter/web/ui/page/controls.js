@@ -2,7 +2,7 @@
 
 import { element, find, refill } from "./dom.js";
 import { REASONS } from "./stalls.js";
-import { PICKED, TYPED, change, current, idleOf, otherFilters } from "./state.js";
+import { PICKED, POD, TYPED, change, current, idleOf, otherFilters } from "./state.js";
 import { dateTimeText, shareText } from "./text.js";
 
 /** @typedef {import("./state.js").Parameters} Parameters */
@@ -16,7 +16,7 @@ const IDLE = [
   ["only", "only"],
 ];
 const GROUPS = ["cgroup", "comm", "thread", "tid", "reason", "detail"];
-const BLAME_GROUPS = ["cause_cgroup", "cause_comm"];
+const BLAME_GROUPS = ["cause_cgroup", "cause_pod", "cause_comm"];
 const INSTANTS = ["from", "to", "base_from", "base_to"];
 
 /**
@@ -133,7 +133,8 @@ export class Controls {
    * @param {LabelSet[]} sets
    */
   showPickers(state, types, sets) {
-    const keys = [...GROUPS, ...(state.type === "blame" ? BLAME_GROUPS : [])];
+    const named = POD.filter((name) => state[name] || sets.some((set) => set[name]));
+    const keys = [...named, ...GROUPS, ...(state.type === "blame" ? BLAME_GROUPS : [])];
     const groups = keys.map((name) => [name, name]);
     fillPicker(
       "type",
@@ -142,6 +143,7 @@ export class Controls {
     );
     for (const name of PICKED)
       fillPicker(name, [["", "all"], ...choices(name, sets, state)], state[name]);
+    for (const name of POD) find(`label:has(> #${name})`).hidden = !named.includes(name);
     fillPicker("idle", [...IDLE], idleOf(state) === "exclude" ? "" : state.idle);
     find("#idle-note").hidden = idleOf(state) !== "exclude";
     for (const name of TYPED) fillField(name, state[name] ?? "");

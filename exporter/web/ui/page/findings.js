@@ -3,12 +3,12 @@
 import { Source } from "./api.js";
 import { bold, element, faint, find, refill, swatch } from "./dom.js";
 import { BASE, OWN, address, current, go, linkTo, only, rangeOf, unset } from "./state.js";
-import { clockText, dateTimeText, durationText } from "./text.js";
+import { clockText, dateTimeText, durationText, placeText } from "./text.js";
 
 /** @typedef {import("./state.js").Parameters} Parameters */
 /**
- * @typedef {{kind: string, seconds: number, summary: string, profile?: string, cgroup?: string,
- *   comm?: string, function?: string}} Finding
+ * @typedef {import("./api.js").Place & {kind: string, seconds: number, summary: string,
+ *   profile?: string, comm?: string, function?: string}} Finding
  */
 /**
  * @typedef {{from: string, to: string, base_from?: string, base_to?: string, notes?: string[],
@@ -75,7 +75,7 @@ function item(finding, state) {
     bold(finding.seconds > 0 ? durationText(finding.seconds) : ""),
     swatch(COLOURS.get(finding.kind) ?? "other", finding.kind),
     element("span", { className: "sentence" }, ...sentence(finding)),
-    Object.assign(faint(finding.cgroup ?? ""), { title: finding.cgroup ?? "" }),
+    Object.assign(faint(placeText(finding)), { title: finding.cgroup ?? "" }),
   );
   return element("li", {}, finding.profile ? linkTo(link, stateOf(finding)) : link);
 }

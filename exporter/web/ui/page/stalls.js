@@ -3,7 +3,7 @@
 import { activityText, cycleText, nameOf, rootOf, showLanes, verdict } from "./causes.js";
 import { bold, element, faint, find, refill, swatch } from "./dom.js";
 import { linkTo } from "./state.js";
-import { clockText, countText, dateTimeText, durationText } from "./text.js";
+import { clockText, countText, dateTimeText, durationText, placeText } from "./text.js";
 
 /** @typedef {import("./api.js").Stall} Stall */
 
@@ -68,7 +68,10 @@ export function showStalls(stalls, note, shown, kept) {
   const items = stalls.map((stall) => {
     const link = element(
       "a",
-      { title: `${stall.cgroup}\npid ${stall.pid}`, ariaCurrent: String(stall.id === shown?.id) },
+      {
+        title: `${placeText(stall)}\npid ${stall.pid}`,
+        ariaCurrent: String(stall.id === shown?.id),
+      },
       bold(durationText(stall.seconds)),
       swatch(stall.reason, stall.reason),
       element("span", {}, stall.comm, faint(stall.thread === stall.comm ? "" : ` ${stall.thread}`)),
@@ -83,12 +86,12 @@ export function showStalls(stalls, note, shown, kept) {
 }
 
 /** @param {import("./api.js").Task} task */
-const who = ({ thread, comm, pid, cgroup }) => [
+const who = ({ thread, comm, pid, ...place }) => [
   bold(thread),
   " of ",
   bold(comm),
   ` (pid ${pid}) in `,
-  bold(cgroup),
+  bold(placeText(place)),
 ];
 
 /** @param {Stall} stall */

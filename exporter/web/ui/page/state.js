@@ -7,9 +7,20 @@ import { instantText } from "./text.js";
 
 export const TIME = ["id", "at", "seconds", "hz", "from", "to"];
 export const BASE = ["base_from", "base_to"];
-export const PICKED = ["cgroup", "comm", "reason"];
+export const POD = ["namespace", "pod", "container"];
+export const PICKED = [...POD, "cgroup", "comm", "reason"];
 export const TYPED = ["thread", "function"];
-const OTHER_FILTERS = ["unit", "pod_uid", "container_id", "pid", "tid", "cpu", "build_id"];
+const OTHER_FILTERS = [
+  "unit",
+  "pod_uid",
+  "container_id",
+  "pid",
+  "tid",
+  "cpu",
+  "build_id",
+  "trace_id",
+  "span_id",
+];
 /** The page's own. Every other parameter goes to the daemon, which refuses those it does not know. */
 export const OWN = ["view", "callee", "zoom", "search", "sort", "timeline_from", "timeline_to"];
 

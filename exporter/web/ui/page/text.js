@@ -66,3 +66,10 @@ export const dateTimeText = (ms) => instantText(ms).slice(0, 19).replace("T", " 
 
 /** @param {number} ms */
 export const clockText = (ms) => instantText(ms).slice(11, 19);
+
+/**
+ * Its pod and container where it has any, and otherwise its cgroup.
+ * @param {import("./api.js").Place} place
+ */
+export const placeText = ({ namespace, pod, container, cgroup }) =>
+  [namespace, pod, container].filter(Boolean).join("/") || (cgroup ?? "");

@@ -37,14 +37,19 @@ static inline void protobuf_put_signed(GString *out, unsigned int field, int64_t
 	protobuf_put_number(out, field, (uint64_t)number << 1 ^ -(uint64_t)(number < 0));
 }
 
+static inline void protobuf_put_fixed(GString *out, unsigned int field, uint64_t bits)
+{
+	bits = GUINT64_TO_LE(bits);
+	protobuf_put_tag(out, field, PROTOBUF_FIXED64);
+	bytes_append(out, &bits, sizeof(bits));
+}
+
 static inline void protobuf_put_double(GString *out, unsigned int field, double number)
 {
 	uint64_t bits;
 
 	memcpy(&bits, &number, sizeof(bits));
-	bits = GUINT64_TO_LE(bits);
-	protobuf_put_tag(out, field, PROTOBUF_FIXED64);
-	bytes_append(out, &bits, sizeof(bits));
+	protobuf_put_fixed(out, field, bits);
 }
 
 static inline void protobuf_put_bytes(GString *out, unsigned int field, const char *bytes,
