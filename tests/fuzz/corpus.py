@@ -118,6 +118,11 @@ def coreclr():
     return [built("x86_64-linux-gnu-gcc SMALL -s -o out tests/fuzz/seeds/coreclr.S")]
 
 
+def thread_context():
+    library = "-D_GNU_SOURCE -I. tests/cluster/context_library.c -s -o out -z max-page-size=16"
+    return [built(f"gcc SMALL -mtls-dialect={dialect} {library}") for dialect in ("gnu", "gnu2")]
+
+
 def java_tables():
     """A library that is mapped at 0, and whose three tables are one: an entry, and then the end."""
     members = {"TypeName": 0, "Name": 0, "FieldName": 8, "TypeString": 0, "Size": 16, "Offset": 16}
@@ -203,7 +208,7 @@ MADE = {
 } | {make.__name__: make for make in (java_tables, java_counters, java_threads, java_frame)}
 MADE |= {name: getattr(node_seeds, name) for name in ("node_exports", "node_script", "node_frame")}
 MADE["go_layout"] = pclntab
-MADE |= {make.__name__: make for make in (python_walk, ready_to_run, coreclr)}
+MADE |= {make.__name__: make for make in (python_walk, ready_to_run, coreclr, thread_context)}
 
 
 def seeds(target):

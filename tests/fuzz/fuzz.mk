@@ -15,7 +15,8 @@ FUZZED := $(wildcard tests/fuzz/*.c exporter/unwind/*.c exporter/cgroups/*.c exp
 		functions_method.c kallsyms.c loaded_code.c plt.c symbolize.c symbols.c) \
 	$(wildcard exporter/runtimes/*.c) \
 	$(addprefix exporter/sinks/store/,alerts.c block_reader.c dictionary.c directory.c \
-		events.c merger.c samples.c table.c)
+		events.c merger.c samples.c table.c traced.c window_reader.c) \
+	$(addprefix exporter/sinks/otlp/,headers.c position.c reply.c)
 # Calls of these go to the targets' own __wrap_ functions.
 FUZZ_WRAPPED := bpf_prog_get_next_id file_set_read sqlite3_column_int64 ZSTD_decompressDCtx
 FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \

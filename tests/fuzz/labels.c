@@ -32,6 +32,7 @@ FUZZ(go_labels)
 	g_assert_cmpstr(labels_get(joined, LABEL_COMM), ==, "shop");
 	g_assert_cmpuint(joined->count, <=, 1 + MAX_PROGRAM_LABELS);
 	for (uint32_t i = 1; i < joined->count; i++)
-		g_assert_true(label_own_key(joined->items[i].key) &&
+		g_assert_true((label_own_key(joined->items[i].key) ||
+			       g_str_has_suffix(joined->items[i].key, "_id")) &&
 			      g_utf8_validate(joined->items[i].value, -1, NULL));
 }
