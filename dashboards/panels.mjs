@@ -27,7 +27,7 @@ export const NO_WAITS =
   "No data: no such wait ended, or the offcpu collector is off (see `cpulens doctor`).";
 const NO_PMU =
   "No data: these events are not counted. Most VMs have no PMU (see `cpulens doctor`).";
-const NO_PODS = "No data: this needs pods, and kube_pod_info from kube-state-metrics.";
+const NO_PODS = "No data: this needs pods, and the kubelet's /var/log/pods under --path.rootfs.";
 export const NO_DISK = "No data: --storage.path is empty, so the history is in memory only.";
 
 export const toHost = dashboardLink("host", "instance");
@@ -196,9 +196,13 @@ export const pmuRatios = (events, legend, links) =>
 
 /** @param {string} scope */
 export function pods(scope) {
-  // The target labels `namespace` and `pod` name cpulens's own pod, so they are summed away first.
-  const names =
-    'max by (pod_uid, namespace, pod) (label_replace(kube_pod_info, "pod_uid", "$1", "uid", "(.*)"))';
+  // Where the target has these labels too, Prometheus renames ours, and gives its own to the rest.
+  const info = `cpulens_cgroup_info{${scope}, level="pod"`;
+  const named = ["namespace", "pod"].reduce(
+    (expr, name) => `label_replace(${expr}, "${name}", "$1", "exported_${name}", "(.+)")`,
+    `${info}, exported_pod!=""} or ${info}, pod!=""} unless on (instance, pod) cpulens_build_info`,
+  );
+  const names = `max by (instance, pod_uid, namespace, pod) (${named})`;
 
   return [
     [
@@ -230,11 +234,11 @@ export function pods(scope) {
       unit: "short",
       queries: [
         query(
-          top(`${byPod} * on (pod_uid) group_left (namespace, pod) ${names}`),
+          top(`${byPod} * on (instance, pod_uid) group_left (namespace, pod) ${names}`),
           "{{namespace}}/{{pod}}",
         ),
       ],
-      links: profileLinks(`pod_uid=${label("pod_uid")}`, ...filters),
+      links: profileLinks(`namespace=${label("namespace")}`, `pod=${label("pod")}`, ...filters),
     });
   });
 }

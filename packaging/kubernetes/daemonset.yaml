@@ -25,7 +25,7 @@ spec:
         - operator: Exists
       containers:
         - name: cpulens
-          # Build packaging/Containerfile, push it, and name it here.
+          # Build packaging/Containerfile, push it, and name it here or in kustomization.yaml.
           image: registry.example.org/cpulens:0.1.0
           args:
             - --web.listen-address=:19747
@@ -33,6 +33,7 @@ spec:
             # Parca or Alertmanager, name the pods' network: the policy below then decides.
             # - --web.trusted-network=10.244.0.0/16
             - --path.cgroupfs=/host/cgroup
+            - --path.rootfs=/host
             - --privileges.minimal
           ports:
             - {name: http, containerPort: 19747}
@@ -68,10 +69,17 @@ spec:
             seLinuxOptions: {type: spc_t}
           volumeMounts:
             - {name: cgroup, mountPath: /host/cgroup, readOnly: true}
+            - {name: pods, mountPath: /host/var/log/pods, readOnly: true}
+            - {name: containers, mountPath: /host/var/log/containers, readOnly: true}
             - {name: history, mountPath: /var/lib/cpulens}
       volumes:
         - name: cgroup
           hostPath: {path: /sys/fs/cgroup, type: Directory}
+        # Only the names in these two are read, and no log.
+        - name: pods
+          hostPath: {path: /var/log/pods, type: DirectoryOrCreate}
+        - name: containers
+          hostPath: {path: /var/log/containers, type: DirectoryOrCreate}
         - name: history
           hostPath: {path: /var/lib/cpulens, type: DirectoryOrCreate}
 ---

@@ -1,4 +1,4 @@
-"""Made-up series for what a test machine may lack: a PMU, and kube-state-metrics."""
+"""Made-up series for the PMU, which a test machine may lack."""
 
 import json
 import threading
@@ -6,7 +6,6 @@ import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-POD_UID = "11111111-2222-3333-4444-555555555555"
 EVENT_RATES = {
     "cycles": 2e9,
     "instructions": 3e9,
@@ -19,7 +18,7 @@ EVENT_RATES = {
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        lines = [f'kube_pod_info{{namespace="shop",pod="cart-0",uid="{POD_UID}"}} 1']
+        lines = []
         cgroup = json.dumps(self.server.cgroup, ensure_ascii=False)
         for event, rate in EVENT_RATES.items():
             count = rate * time.monotonic()

@@ -12,8 +12,9 @@ from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+import yaml
 
-from fixture_exporter import POD_UID, fixture_exporter
+from fixture_exporter import fixture_exporter
 from grafana import DASHBOARDS, Grafana, panels
 from harness import http
 from harness.cgroup import Cgroup
@@ -22,12 +23,16 @@ from harness.metrics import Metrics
 from harness.paths import ROOT, WORKLOADS
 from harness.pmu import ONLY_PMU
 from harness.prometheus import Prometheus
+from harness.trees import write_tree
 from harness.waiting import wait_for
 
 pytestmark = pytest.mark.unsanitized("other tests run the same code of the daemon")
 
 # It has what is special to PromQL, regular expressions, URLs and Grafana's variables.
 ODD_NAME = "a\\x2db \"c\" 'd'&cpu=9#(e+$job%41é"
+POD_UID = "11111111-2222-3333-4444-555555555555"
+# What the Prometheus Operator gives a target, unless it is told not to.
+OWN_POD = {"namespace": "cpulens", "pod": "cpulens-x7k2p", "container": "cpulens"}
 
 
 def start_pod(service):
@@ -65,7 +70,9 @@ def site(tmp_path_factory):
             f"--storage.path={directory}/history",
             "--exemplars.max-per-minute=600",
             "--profile.frequency=199",
+            f"--path.rootfs={write_tree(directory, {f'var/log/pods/shop_cart-0_{POD_UID}/': ''})}",
         ]
+        own_pod = [{"target_label": name, "replacement": value} for name, value in OWN_POD.items()]
         site.daemon = Daemon(flags, directory / "daemon.log")
         running.callback(site.daemon.stop)
         site.daemon.wait_ready()
@@ -75,9 +82,9 @@ def site(tmp_path_factory):
         }
         site.servers = {
             kind: running.enter_context(
-                Prometheus(directory, site.ports, native_histograms=kind == "native")
+                Prometheus(directory, site.ports, native_histograms=kind == "native", job=job)
             )
-            for kind in ("classic", "native")
+            for kind, job in {"classic": {}, "native": {"relabel_configs": own_pod}}.items()
         }
         start_pod(site.service)
         site.start_ms = int(time.time() * 1000)
@@ -189,11 +196,25 @@ def test_the_data_source_makes_an_exemplar_a_link(site):
     assert site.grafana("links", links, point, {}) == [point["value"]]
 
 
+def test_a_span_links_to_its_profile_on_its_node(site):
+    (source,) = yaml.safe_load((ROOT / "dashboards/traces/tempo.yml").read_text())["datasources"]
+    tags = [{"value": "cart", "key": "service.name"}, {"value": "node-7", "key": "k8s.node.name"}]
+    tags = json.dumps(tags, separators=",:")
+    values = {"traceID": "ab" * 16, "spanID": "cd" * 8, "__from": site.start_ms, "__to": "now"}
+    for correlation in source["correlations"]:
+        (rule,) = correlation["config"]["transformations"]
+        values[rule["mapValue"]] = re.search(rule["expression"], tags)[1]
+        url = correlation["config"]["target"]["url"].replace("$$", "$")
+        url = urlsplit(site.grafana("interpolate", url, values))
+        assert (url.netloc, url.path) == ("node-7:19747", "/ui")
+        site.daemon.get(f"/profile?{url.query}").ok()
+
+
 def check_link(site, href, labels):
     """Its values must arrive as they were, and the daemon must accept its parameters."""
     url = urlsplit(href)
     parameters = {name: value for name, (value,) in parse_qs(url.query, True).items()}
-    for name in "cgroup", "instance", "cpu", "pod_uid":
+    for name in "cgroup", "instance", "cpu", "namespace", "pod":
         for key in {name, f"var-{name}"} & parameters.keys():
             assert parameters[key] == labels[name], href
     if url.path == "/api/v1/explain":

@@ -72,6 +72,9 @@ def as_in_the_daemonset(image, history):
     security = container["securityContext"]
     paths = {each["name"]: each["hostPath"]["path"] for each in pod["volumes"]}
     paths["history"] = history
+    for name in "pods", "containers":
+        paths[name] = history.with_name(name)
+        paths[name].mkdir(exist_ok=True)
     return [
         f"--pid={'host' if pod['hostPID'] else 'private'}",
         f"--user={security['runAsUser']}",

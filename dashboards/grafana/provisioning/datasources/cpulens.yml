@@ -14,3 +14,6 @@ datasources:
         - name: profile_url
           url: $${__value.raw:raw}
           urlDisplayLabel: Flame graph
+        # A stall in a span has this one. Name your own data source of traces.
+        - name: trace_id
+          datasourceUid: tempo
