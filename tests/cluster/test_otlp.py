@@ -48,11 +48,13 @@ def text_field(number, content):
 
 
 def folded(profiles, groups=lambda resource, sample: ()):
+    """The folded format gives CPU time as a number of samples. Other types have a period of 1."""
     stacks = Counter()
     for profile in profiles:
         for sample in profile["samples"]:
             names = [line["function"] for line in reversed(sample["stack"])]
-            stacks[(*groups(profile["resource"], sample), *names)] += sum(sample["values"])
+            value = sum(sample["values"]) / profile["period"]
+            stacks[(*groups(profile["resource"], sample), *names)] += value
     return stacks
 
 
@@ -94,7 +96,7 @@ def test_the_receiver_gets_what_profile_gives(node, watch, receiver):
 
     profile = next(p for p in receiver.profiles() if any(s["trace_id"] for s in p["samples"]))
     assert (profile["unit"], profile["period"]) == ("nanoseconds", 10**9 // 199)
-    assert profile["end"] - profile["start"] == 10**9
+    assert 0 < profile["end"] - profile["start"] <= 10**9 and profile["end"] % 10**9 == 0
     assert profile["resource"]["service.name"] == "app"
     assert profile["resource"]["host.name"] == os.uname().nodename
     assert profile["resource"]["k8s.pod.uid"] == pod.uid
@@ -136,7 +138,7 @@ def test_an_outage_and_a_restart_lose_and_repeat_nothing(cgroup, watch, receiver
 
     starts = [(p["start"], p["resource"]["process.executable.name"]) for p in receiver.profiles()]
     assert sorted(set(starts)) == sorted(starts)
-    assert folded(receiver.profiles()) == plain(watch(flags[-1]).folded(from_=0))
+    assert folded(receiver.profiles()) == plain(watch(FAST, flags[-1]).folded(from_=0))
 
 
 def test_a_window_in_parts_goes_on_after_a_restart(cgroup, watch, receiver, gate, tmp_path):

@@ -41,11 +41,12 @@ static void bytes_free(gpointer bytes)
 static uint32_t add(struct otlp_dictionary *dictionary, enum field table, GString *entry)
 {
 	GHashTable *indexes = dictionary->tables[table];
-	gpointer index = GUINT_TO_POINTER(g_hash_table_size(indexes));
+	gpointer index;
 
 	if (g_hash_table_lookup_extended(indexes, entry, NULL, &index)) {
 		bytes_free(entry);
 	} else {
+		index = GUINT_TO_POINTER(g_hash_table_size(indexes));
 		protobuf_put_bytes(dictionary->out, table, entry->str, entry->len);
 		g_hash_table_insert(indexes, entry, index);
 	}
