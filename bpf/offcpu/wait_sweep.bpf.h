@@ -246,8 +246,8 @@ int sweep_waiting(struct bpf_iter__task *ctx)
 			part_unbooked_ns(wait, out->start_ns, part, parts.ns[part]);
 
 	__u64 now_ns = bpf_ktime_get_ns(), age_ns = now_ns - out->start_ns;
-	__u64 since_ns = wait->reason == REASON_LOCK ? blocked_since_ns(wait, out->start_ns) :
-						       out->start_ns;
+	__u64 since_ns =
+		wait->reason == REASON_LOCK ? blocked_since_ns(wait, out->start_ns) : out->start_ns;
 	bool is_young = now_ns - since_ns < sweep.min_age_ns;
 
 	out->is_stackless =
