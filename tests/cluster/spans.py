@@ -31,6 +31,7 @@ def serve_until_seen(daemon, process):
     def served():
         spans = serve_two(process)
         daemon.folded(seconds=0.3)
-        return all(stalls_of(daemon, span) for span in spans) and spans
+        profiles = (daemon.folded(trace_id=span.trace_id).total for span in spans)
+        return all(stalls_of(daemon, span) for span in spans) and all(profiles) and spans
 
     return wait_for(served, "two requests with their stalls")

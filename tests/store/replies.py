@@ -13,6 +13,7 @@ HEADERS = "Content-Type", "Content-Disposition", "X-Profile-"
 NEW_FIELDS = {
     "/api/v1/stalls": rb',"cause":\[.*?\](?=})',
     "/api/v1/graph": rb',"stall":{.*?}(?=,"functions":)',
+    "/api/v1/labels": rb',"(namespace|pod|container)":""',
     "/api/v1/alerts": rb',"explain":"[^"]*"',
 }
 SVG_CHANGES = rb'; change [^)]*|<text [^>]*text-anchor="end">[^<]*</text>'

@@ -133,7 +133,9 @@ static void slow_turn(int ms, const char *stacks)
 
 	input->during = samples_new();
 	for (char **each = folded; *each; each++) {
-		struct sample sample = { .stack = stack_of(*each), .count = 1 };
+		struct sample sample = { .labels = labels_ref(input->raw->labels),
+					 .stack = stack_of(*each),
+					 .count = 1 };
 
 		g_array_append_val(input->during, sample);
 	}
