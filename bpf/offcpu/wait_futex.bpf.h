@@ -115,7 +115,10 @@ static __noinline bool is_go_lock(struct task_struct *task, struct pt_regs *regs
 	       futex_read(task, g0 + GO_G_M, &m_of_g0, sizeof(m_of_g0)) && m_of_g0 == m;
 }
 
-/* A held mutex of glibc has its owner's id and a count of its users behind the word. */
+/*
+ * A held mutex of glibc has its owner's id and a count of its users behind the word. If we cannot
+ * read those, a plain 2 is far more likely a condition, and the daemon knows a mutex by its stack.
+ */
 static __noinline bool is_glibc_mutex(struct task_struct *task, struct pt_regs *regs)
 {
 	struct {
@@ -123,7 +126,7 @@ static __noinline bool is_glibc_mutex(struct task_struct *task, struct pt_regs *
 	} mutex;
 
 	if (!futex_read(task, FUTEX_ADDRESS(regs) + 8, &mutex, sizeof(mutex)))
-		return true;
+		return FUTEX_VALUE(regs) != FUTEX_CONTENDED;
 	return mutex.owner - 1 < MAX_TID && mutex.users - 1 < MAX_TID;
 }
 

@@ -56,8 +56,13 @@ def test_musl_and_rust(cgroup, watch):
 
 def test_waits_that_began_before_the_daemon(cgroup, watch):
     """The probes cannot read these threads' memory."""
-    expected = start(cgroup, "futexes", LIBC) | start(cgroup, "futexes-musl", LIBC)
-    check(watch(), expected)
+    glibc = LIBC | {"condition-of-glibc-2.41": "park"}
+    expected = start(cgroup, "futexes", glibc) | start(cgroup, "futexes-musl", LIBC)
+    daemon = watch()
+    # A timed mutex counts as parked until its stack has been seen.
+    timed = f"{cgroup.path}/futexes-timed-mutex"
+    wait_for(lambda: daemon.metrics().total(TOTAL, cgroup=timed, reason="lock") > 2, "its stack")
+    check(daemon, expected)
 
 
 @pytest.mark.parametrize("program", ["runtime-lock", "runtime-lock-cgo", "runtime-lock-debian"])
