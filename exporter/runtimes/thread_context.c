@@ -16,14 +16,12 @@
 #define RELOCATION_DESCRIPTOR R_AARCH64_TLSDESC
 #define RELOCATION_OFFSET R_AARCH64_TLS_TPREL
 #define RELOCATION_MODULE R_AARCH64_TLS_DTPMOD
-#define GLIBC_VECTOR 0
-#define MUSL_VECTOR (-8)
+#define VECTOR_OFFSET(has_musl) ((has_musl) ? -8 : 0)
 #else
 #define RELOCATION_DESCRIPTOR R_X86_64_TLSDESC
 #define RELOCATION_OFFSET R_X86_64_TPOFF64
 #define RELOCATION_MODULE R_X86_64_DTPMOD64
-#define GLIBC_VECTOR 8
-#define MUSL_VECTOR 8
+#define VECTOR_OFFSET(has_musl) 8
 #endif
 
 /* The program's own block is next to the thread pointer, as each architecture's ABI says. */
@@ -55,7 +53,7 @@ static bool place_in_module(const struct memory *memory, uint64_t address, bool 
 	*ret = (struct thread_context_place){
 		.module = words[0],
 		.offset = words[1],
-		.vector_offset = has_musl ? MUSL_VECTOR : GLIBC_VECTOR,
+		.vector_offset = VECTOR_OFFSET(has_musl),
 		.entry_bytes = has_musl ? 8 : 16,
 		.length_offset = has_musl ? 0 : 16,
 	};

@@ -209,7 +209,7 @@ static bool matches_stack(const struct matcher *matcher, const struct stack *sta
 		const struct frame *caller = i + 1 < stack->n_frames ? stack->frames[i + 1] : NULL;
 
 		if (matcher->rule.is_innermost) {
-			if (g_str_equal(frame->kind, matcher->rule.needs_kind))
+			if (g_strcmp0(frame->kind, matcher->rule.needs_kind) == 0)
 				return matches(matcher, frame, &frame->lines[0], caller);
 			continue;
 		}
