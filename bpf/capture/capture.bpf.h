@@ -294,14 +294,16 @@ __noinline int capture_count(void)
 	return capture && count_add(&capture->count);
 }
 
-/*
- * Walks the current thread's user stack and counts the sample, whose origin, parts and thread state
- * the caller has put in `copy.start`. Returns whether `stack.id` now stands for that stack.
- */
-static __always_inline bool capture_finish(struct capture *capture, __u32 type)
+enum capture_result {
+	CAPTURE_FAILED,
+	CAPTURE_IDENTIFIED, /* `stack.id` stands for the stack */
+	CAPTURE_COPIED,	    /* the daemon has the whole sample, and will finish the walk */
+};
+
+/* The first half of capture_finish(). */
+static __always_inline enum capture_result capture_stack(struct capture *capture)
 {
 	struct record_copy_start *sample = &capture->copy.start;
-	struct record_count *record = &capture->count;
 
 	capture_walk(capture);
 	if (capture->copy.runtime.labels.runtime_id)
@@ -313,13 +315,21 @@ static __always_inline bool capture_finish(struct capture *capture, __u32 type)
 			thread_context_take(sample->origin.pid, sample->thread.tls);
 	if (capture->walk.status == UNWIND_NEEDS_TABLE) {
 		if (copy_to_daemon(&capture->copy))
-			return false;
+			return CAPTURE_COPIED;
 		count_limit(LIMIT_STACK_COPIES);
 	}
 	capture_add_interpreted(capture);
+	return capture_identify(capture) ? CAPTURE_IDENTIFIED : CAPTURE_FAILED;
+}
 
-	bool identified = capture_identify(capture);
+static __always_inline void capture_count_parts(struct capture *capture, __u32 type,
+						enum capture_result result)
+{
+	struct record_copy_start *sample = &capture->copy.start;
+	struct record_count *record = &capture->count;
 
+	if (result == CAPTURE_COPIED)
+		return;
 	record->key.stack = capture->stack.id;
 	record->key.origin = sample->origin;
 	for (int i = 0; i < MAX_PARTS; i++) {
@@ -328,8 +338,19 @@ static __always_inline bool capture_finish(struct capture *capture, __u32 type)
 		record->key.origin.reason = sample->parts.reasons[i];
 		record->key.origin.site = sample->parts.sites[i];
 		record->count = sample->parts.counts[i];
-		if (!identified || !capture_count())
+		if (result == CAPTURE_FAILED || !capture_count())
 			count_loss(type, LOSS_BUFFER_FULL);
 	}
-	return identified;
+}
+
+/*
+ * Walks the current thread's user stack and counts the sample, whose origin, parts and thread state
+ * the caller has put in `copy.start`. Returns whether `stack.id` now stands for that stack.
+ */
+static __always_inline bool capture_finish(struct capture *capture, __u32 type)
+{
+	enum capture_result result = capture_stack(capture);
+
+	capture_count_parts(capture, type, result);
+	return result == CAPTURE_IDENTIFIED;
 }

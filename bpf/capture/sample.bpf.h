@@ -44,9 +44,7 @@ static __always_inline void sample_begin(struct capture *capture, void *overflow
 	}
 }
 
-/* Returns what capture_finish() does. */
-static __always_inline bool sample_finish(struct capture *capture, __u32 type, __u8 reason,
-					  __u64 weight)
+static __always_inline void sample_weigh(struct capture *capture, __u8 reason, __u64 weight)
 {
 	struct record_copy_start *sample = &capture->copy.start;
 
@@ -56,5 +54,12 @@ static __always_inline bool sample_finish(struct capture *capture, __u32 type, _
 	sample->parts.reasons[0] = reason;
 	sample->parts.counts[0].samples = 1;
 	sample->parts.counts[0].value = weight;
+}
+
+/* Returns what capture_finish() does. */
+static __always_inline bool sample_finish(struct capture *capture, __u32 type, __u8 reason,
+					  __u64 weight)
+{
+	sample_weigh(capture, reason, weight);
 	return capture_finish(capture, type);
 }

@@ -165,6 +165,20 @@ struct mm_struct {
 	mm_context_t context;
 };
 
+struct mm_struct___percpu {
+	struct {
+		__s64 count;
+	} rss_stat[4];
+};
+
+struct mm_struct___atomic {
+	struct {
+		struct {
+			__s64 counter;
+		} count[4];
+	} rss_stat;
+};
+
 struct vm_area_struct {
 	unsigned long vm_start, vm_end, vm_flags, vm_pgoff;
 	struct mm_struct *vm_mm;
@@ -217,6 +231,7 @@ struct thread_struct {
 
 struct signal_struct {
 	int nr_threads;
+	struct mm_struct *oom_mm;
 };
 
 struct ns_common {

@@ -147,7 +147,9 @@ struct origin {
 	__u64 cgroup_id;
 	__u64 labels_id; /* of those that its program has set, or 0 */
 	__u32 pid, tid;
-	__u32 site; /* where it waited (see bpf/offcpu/wait_sites.bpf.h), or 0 */
+	/* Where it waited (bpf/offcpu/wait_sites.bpf.h) or allocated (bpf/alloc/held.bpf.h), or 0.
+	 */
+	__u32 site;
 	__u16 cpu;
 	__u8 type;
 	__u8 reason;

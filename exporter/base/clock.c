@@ -21,6 +21,11 @@ int64_t clock_monotonic_ns(void)
 	return read_ns(CLOCK_MONOTONIC);
 }
 
+int64_t clock_thread_cpu_ns(void)
+{
+	return read_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
 char *clock_format(int64_t wall_ns)
 {
 	time_t seconds = MAX(wall_ns, 0) / NS_PER_SECOND;

@@ -13,5 +13,8 @@ int64_t clock_wall_ns(void);
 /* The clock of bpf_ktime_get_ns() and of g_get_monotonic_time(). */
 int64_t clock_monotonic_ns(void);
 
+/* The CPU time of the calling thread. */
+int64_t clock_thread_cpu_ns(void);
+
 /* RFC 3339 in UTC, to the millisecond. The caller frees it. */
 char *clock_format(int64_t wall_ns);

@@ -41,6 +41,8 @@ static const struct {
 	[FINDING_DOWNSTREAM] = { "downstream", "$V waited $T for a reply", " that $X held up" },
 	[FINDING_SLEEP] = { "sleep", "$V slept for $T in the middle of work", "" },
 	[FINDING_WAIT] = { "wait", "$V waited $T in the middle of work", "" },
+	[FINDING_GROWTH] = { .name = "growth" },
+	[FINDING_OOM] = { .name = "oom" },
 };
 
 const char *finding_kind_name(enum finding_kind kind)
@@ -161,10 +163,46 @@ static void append_echoes(GString *out, const GPtrArray *echoes)
 	g_string_append(out, echoes->len ? "." : "");
 }
 
+static void append_rise(GString *out, struct rise rise)
+{
+	g_autofree char *from = g_format_size_full(rise.from_bytes, G_FORMAT_SIZE_IEC_UNITS);
+	g_autofree char *to = g_format_size_full(rise.to_bytes, G_FORMAT_SIZE_IEC_UNITS);
+	double seconds = (double)(rise.span.to_ns - rise.span.from_ns) / NS_PER_SECOND;
+
+	g_string_append_printf(out, " steadily from %s to %s of anonymous memory in ", from, to);
+	if (seconds >= 7200)
+		g_string_append_printf(out, "%.1f h.", seconds / 3600);
+	else
+		g_string_append_printf(out, seconds >= 120 ? "%.0f min." : "%.0f s.",
+				       seconds >= 120 ? seconds / 60 : seconds);
+}
+
+static void append_memory(GString *out, const struct finding *finding)
+{
+	g_autofree char *when = clock_format(finding->killed_ns);
+
+	append_service(out, finding->victim);
+	if (finding->n_kills == 1)
+		g_string_append_printf(out, " was killed for lack of memory just after %s.", when);
+	else if (finding->n_kills)
+		g_string_append_printf(out,
+				       " was killed %" G_GUINT64_FORMAT
+				       " times for lack of memory, last just after %s.",
+				       finding->n_kills, when);
+	if (span_empty(finding->rise.span))
+		return;
+	g_string_append(out, finding->n_kills ? " It had grown" : " grew");
+	append_rise(out, finding->rise);
+}
+
 char *finding_summary(const struct finding *finding)
 {
 	GString *out = g_string_new(NULL);
 
+	if (finding_is_of_memory(finding)) {
+		append_memory(out, finding);
+		return g_string_free(out, false);
+	}
 	append_sentence(out, finding);
 	if (finding->kind == FINDING_IPC)
 		g_string_append_printf(out, " It ran %.2f instructions a cycle; %.2f before.",

@@ -9,6 +9,8 @@
 #include "exporter/query/filter.h"
 #include "exporter/sources/types.h"
 
+#define LEAK_SECONDS "30"
+
 int findings_choose_format(const struct profile_request *request, bool is_text_default,
 			   bool *ret_is_text, struct error *err)
 {
@@ -47,6 +49,8 @@ static const char *proving_type(const struct finding *finding)
 {
 	if (finding->kind == FINDING_STEAL || finding->kind == FINDING_PRESSURE)
 		return host_type.name;
+	if (finding_is_of_memory(finding))
+		return inuse_type.name;
 	if (finding->kind == FINDING_IPC)
 		return "cycles";
 	if (finding->kind < FINDING_LOCK || finding->is_on_cpu)
@@ -70,7 +74,7 @@ static void add_filters(GString *query, const struct selection *selection)
 	}
 }
 
-/* The parameters of the profile that proves the finding. */
+/* The parameters of the profile that proves the finding, or for memory, finds the leak. */
 static char *proof_of(const struct explanation *explanation, const struct finding *finding)
 {
 	const struct service *service = finding->victim ?: finding->cause;
@@ -78,12 +82,22 @@ static char *proof_of(const struct explanation *explanation, const struct findin
 	GString *query = g_string_new(NULL);
 
 	add_parameter(query, "type", type);
-	if (service && !service->has_moved && service->cgroup[0] == '/')
+	/* A container that is started again after a kill has a new cgroup. */
+	if (type == inuse_type.name && service->pod) {
+		add_parameter(query, LABEL_NAMESPACE, service->pod_namespace);
+		add_parameter(query, LABEL_POD, service->pod);
+	} else if (service && (!service->has_moved || type == inuse_type.name) &&
+		   service->cgroup[0] == '/') {
 		add_parameter(query, LABEL_CGROUP, service->cgroup);
-	if (service) {
-		add_parameter(query, LABEL_COMM, service->comm);
-		add_filters(query, explanation->selection);
 	}
+	if (service)
+		add_parameter(query, LABEL_COMM, service->comm);
+	if (type == inuse_type.name) {
+		add_parameter(query, "seconds", LEAK_SECONDS);
+		return g_string_free(query, false);
+	}
+	if (service)
+		add_filters(query, explanation->selection);
 	if (finding->reason && type != cpu_type.name)
 		add_parameter(query, LABEL_REASON, finding->reason);
 	if (type == offcpu_type.name)
@@ -126,6 +140,8 @@ static cJSON *finding_json(const struct explanation *explanation, const struct f
 
 	add_text(json, "kind", finding_kind_name(finding->kind));
 	cJSON_AddNumberToObject(json, "seconds", round(finding->lost_seconds * 1000) / 1000);
+	if (!span_empty(finding->rise.span))
+		cJSON_AddNumberToObject(json, "bytes", round(rise_bytes(finding->rise)));
 	if (service)
 		add_service(json, "", service);
 	if (finding->cause && finding->cause != service)
@@ -176,8 +192,10 @@ static void append_finding(GString *out, const struct explanation *explanation, 
 	g_autofree char *lost = nanoseconds_text(finding->lost_seconds * NS_PER_SECOND);
 	g_autofree char *link = profile_address(external_url, proof);
 
-	g_string_append_printf(out, "\n%u. %s, +%s: ", index + 1, finding_kind_name(finding->kind),
-			       lost);
+	g_string_append_printf(out, "\n%u. %s", index + 1, finding_kind_name(finding->kind));
+	if (!finding_is_of_memory(finding))
+		g_string_append_printf(out, ", +%s", lost);
+	g_string_append(out, ": ");
 	append_harmless(out, summary, '\n');
 	g_string_append_printf(out, "\n   %s\n", link);
 }

@@ -22,6 +22,7 @@ const struct label_key label_keys[] = {
 	{ .name = LABEL_CAUSE_CONTAINER, .is_coarse = true, .when_absent = "[none]" },
 	{ .name = LABEL_TRACE_ID, .when_absent = "[none]" },
 	{ .name = LABEL_SPAN_ID, .when_absent = "[none]" },
+	{ .name = LABEL_AGE, .is_coarse = true, .when_absent = "[none]" },
 	{},
 };
 

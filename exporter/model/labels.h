@@ -33,6 +33,7 @@
 #define LABEL_TRACE_ID "trace_id"
 #define LABEL_SPAN_ID "span_id"
 #define LABEL_CORE "core" /* of type=host: a CPU's number */
+#define LABEL_AGE "age"	  /* of type=inuse: for how long the memory has been held */
 /* Begins the key of each label that a program has set itself. */
 #define LABEL_OWN_PREFIX "label."
 

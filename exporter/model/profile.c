@@ -2,6 +2,7 @@
 
 #include "exporter/base/hash.h"
 #include "exporter/model/trace_ids.h"
+#include <math.h>
 
 /* With `max_samples`, these bound a profile's memory, at about 40 MB. */
 #define MAX_NODES 750000
@@ -521,4 +522,17 @@ size_t profile_spelled_bytes(const struct profile *profile)
 struct span profile_span(const struct profile *profile)
 {
 	return spans_extent(profile->spans);
+}
+
+void profile_average(struct profile *profile)
+{
+	profile->value = 0;
+	for (uint32_t number = 1; profile->covered_ns && number <= profile->samples.count;
+	     number++) {
+		uint64_t *value =
+			&g_array_index(profile->amounts, struct profile_amount, number).value;
+
+		*value = llround(*value * 1e9 / profile->covered_ns);
+		profile->value += *value;
+	}
 }

@@ -150,6 +150,9 @@ void profile_add(struct profile *profile, uint32_t labels, uint32_t node, uint64
 		 uint64_t value, uint64_t objects);
 void profile_end_window(struct profile *profile, struct span span);
 
+/* Divides its values by the seconds that it covers, once all its windows are in. */
+void profile_average(struct profile *profile);
+
 /* Reading */
 
 struct profile_sample {

@@ -23,6 +23,11 @@ struct profile_type {
 	bool is_periodic;
 	/* It is recorded only for one request, about some processes, and is never kept. */
 	bool is_on_request;
+	/* It is a measure that explanations need, and has no code in its stacks. */
+	bool is_measure;
+	/* A sample's value is an amount times the seconds that it lasted, and a reply has the mean.
+	 */
+	bool is_level;
 	/* Only some hosts' hardware has it. */
 	bool is_hardware;
 	/* Its stacks are taken inside the scheduler, whose own frames are left out. */

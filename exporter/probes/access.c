@@ -66,3 +66,17 @@ const char *access_kernel_problem(void)
 		return NULL;
 	return "this kernel can deadlock when a probe reads a process's memory, so most stacks end at their first user frame: upgrade to Linux 6.1.36, 6.3.10, or 6.4 or later";
 }
+
+/* From 6.11 on x86-64 it ends with the system call `uretprobe`. Commit cf6cb56ef244 lets that pass.
+ */
+bool access_filters_return_probes(void)
+{
+#ifdef __x86_64__
+	uint32_t version = kernel_version();
+
+	return (version >= KERNEL_VERSION(6, 11, 0) && version < KERNEL_VERSION(6, 12, 14)) ||
+	       (version >= KERNEL_VERSION(6, 13, 0) && version < KERNEL_VERSION(6, 13, 3));
+#else
+	return false;
+#endif
+}

@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 const char *access_namespace_problem(const char *procfs);
@@ -12,6 +13,9 @@ const char *access_capability_problem(void);
  * memory.
  */
 const char *access_kernel_problem(void);
+
+/* Whether a return probe crashes a process whose seccomp filter does not know of it. */
+bool access_filters_return_probes(void);
 
 /* The inode of the pid namespace that this procfs shows, or 0 if that is the host's. */
 uint32_t access_pid_namespace(const char *procfs);

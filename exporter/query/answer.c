@@ -25,5 +25,7 @@ const struct stack *profile_answer_stack(const struct profile_answer *answer)
 
 double profile_answer_base_scale(const struct profile_answer *answer)
 {
+	if (answer->profile->type.is_level)
+		return 1;
 	return (double)answer->profile->covered_ns / answer->base->covered_ns;
 }

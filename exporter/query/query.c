@@ -134,17 +134,17 @@ static int fetch_live(struct query *query)
 		return error_set(query->err, -EINVAL, "seconds= needs a running daemon");
 	if (!is_recorded(query, &request->selection.type))
 		return fail_type(query);
-	return recorder_live(sources->recorder,
-			     &(struct live_request){
-				     .duration_ns = request->live_ns,
-				     .hz = request->hz,
-				     .abandoned = sources->abandoned,
-				     .context = sources->context,
-				     .selection = &request->selection,
-				     .ret_remark = &query->remark,
-				     .err = query->err,
-			     },
-			     &query->live);
+	return recorder_live(
+		sources->recorder,
+		&(struct live_request){
+			.terms = { &request->selection, request->live_ns, request->hz,
+				   request->max_overhead_percent, request->min_age_ns },
+			.abandoned = sources->abandoned,
+			.context = sources->context,
+			.ret_remark = &query->remark,
+			.err = query->err,
+		},
+		&query->live);
 }
 
 static int take_share(const struct query *query, enum share_size size)
@@ -272,6 +272,11 @@ static int merge(const struct query *query, enum detail detail, struct profile_a
 		r = merge_span(query, request->base, answer->base);
 	} else if (r == 0 && request->wants_ratio && answer->profile->type.ratio_type) {
 		r = merge_instructions(query, answer);
+	}
+	if (r == 0 && answer->profile->type.is_level) {
+		profile_average(answer->profile);
+		if (answer->base)
+			profile_average(answer->base);
 	}
 	if (r == 0)
 		r = function_filter_check(request->selection.function, query->err) ?:

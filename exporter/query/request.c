@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "exporter/base/instant.h"
+#include "exporter/base/units.h"
 #include "exporter/model/trace_ids.h"
 #include "exporter/query/filter.h"
 #include "exporter/recorder/recorder.h"
@@ -12,6 +13,7 @@
 #define DEFAULT_SPAN_NS (60 * NS_PER_SECOND)
 #define DEFAULT_MAX_SAMPLES 100000
 #define DEFAULT_MAX_STALLS 100
+#define MAX_OVERHEAD_PERCENT 10000
 
 /* The parameters, apart from the filters on labels, which are in filter.c. */
 enum parameter {
@@ -20,6 +22,8 @@ enum parameter {
 	P_ID,
 	P_AT,
 	P_HZ,
+	P_MAX_OVERHEAD,
+	P_MIN_AGE,
 	P_BASE_FROM,
 	P_BASE_TO,
 	/* The output */
@@ -42,6 +46,8 @@ static const char *const parameter_names[P_COUNT] = {
 	[P_ID] = "id",
 	[P_AT] = "at",
 	[P_HZ] = "hz",
+	[P_MAX_OVERHEAD] = "max_overhead",
+	[P_MIN_AGE] = "min_age",
 	[P_BASE_FROM] = "base_from",
 	[P_BASE_TO] = "base_to",
 	[P_TYPE] = "type",
@@ -75,6 +81,7 @@ struct profile_request *profile_request_new(enum request_kind kind, int64_t now_
 	*request = (struct profile_request){
 		.kind = kind,
 		.now_ns = now_ns,
+		.min_age_ns = -1,
 		.span = { kind == REQUEST_STALLS ? 0 : now_ns - DEFAULT_SPAN_NS, now_ns },
 		.selection.type = kind == REQUEST_STALLS ? offcpu_type : cpu_type,
 		.max_samples = DEFAULT_MAX_SAMPLES,
@@ -118,6 +125,28 @@ static int read_seconds(const char *value, int64_t *ret_ns, struct error *err)
 	if (*rest || !(seconds >= 0.1 && seconds <= REQUEST_MAX_SECONDS))
 		return error_set(err, -EINVAL, "a number from 0.1 to %d", REQUEST_MAX_SECONDS);
 	*ret_ns = seconds * NS_PER_SECOND;
+	return 0;
+}
+
+static int read_age(const char *value, int64_t *ret_ns, struct error *err)
+{
+	char *rest;
+	double seconds = g_ascii_strtod(value, &rest);
+
+	if (!*rest && seconds >= 0 && seconds <= REQUEST_MAX_SECONDS)
+		*ret_ns = seconds * NS_PER_SECOND;
+	else if (duration_parse(value, ret_ns) < 0)
+		return error_set(err, -EINVAL, "seconds, or a duration such as 500ms");
+	return 0;
+}
+
+static int read_percent(const char *value, unsigned int *ret, struct error *err)
+{
+	g_autofree char *number = g_strndup(value, strlen(value) - g_str_has_suffix(value, "%"));
+
+	if (filter_read_number(number, 1, MAX_OVERHEAD_PERCENT, ret, err) < 0)
+		return error_set(err, -EINVAL, "a whole percentage of one CPU, from 1 to %d",
+				 MAX_OVERHEAD_PERCENT);
 	return 0;
 }
 
@@ -186,6 +215,10 @@ static int read_value(struct profile_request *request, enum parameter parameter,
 		return read_seconds(value, &request->live_ns, err);
 	case P_HZ:
 		return filter_read_number(value, 1, RECORDER_MAX_HZ, &request->hz, err);
+	case P_MAX_OVERHEAD:
+		return read_percent(value, &request->max_overhead_percent, err);
+	case P_MIN_AGE:
+		return read_age(value, &request->min_age_ns, err);
 	case P_VIEW:
 		request->views_causes = g_str_equal(value, "cause");
 		return request->views_causes ? 0 : error_set(err, -EINVAL, "cause");
@@ -405,8 +438,14 @@ static int finish_on_request(const struct profile_request *request, struct error
 	const struct selection *selection = &request->selection;
 	g_autoptr(GString) subjects = g_string_new(NULL);
 
+	if (request->min_age_ns >= 0 && g_strcmp0(selection->type.name, inuse_type.name) != 0)
+		return error_set(err, -EINVAL, "min_age= needs type=inuse");
+	if (request->max_overhead_percent && !selection->type.is_on_request)
+		return error_set(err, -EINVAL, "max_overhead= needs type=alloc or type=inuse");
 	if (!selection->type.is_on_request)
 		return 0;
+	if (request->live_ns && request->min_age_ns >= request->live_ns)
+		return error_set(err, -EINVAL, "min_age= must be less than seconds=");
 	if (!request->live_ns || request->has_base)
 		return error_set(err, -EINVAL,
 				 "type=%s needs seconds=, and takes no other time: it is not kept",

@@ -22,6 +22,8 @@ struct profile_request {
 	/* The time: the next `live_ns` if that is set, else `span`, which `id` may have chosen. */
 	int64_t live_ns;
 	unsigned int hz;
+	unsigned int max_overhead_percent; /* or 0 */
+	int64_t min_age_ns;		   /* or -1 */
 	struct span span;
 	const char *id;
 	bool is_stall;

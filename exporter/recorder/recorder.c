@@ -21,7 +21,7 @@ struct request {
 	int64_t end_ns;	     /* INT64_MAX until it has begun, and once it has ended */
 	bool begun;
 	/* Under the lock. */
-	bool abandoned, done;
+	bool abandoned, is_cut_short, done;
 };
 
 struct recorder {
@@ -136,6 +136,8 @@ static bool exchange_requests(struct recorder *recorder, bool cancel_all)
 	for (guint i = recorder->active->len; i--;) {
 		struct request *request = recorder->active->pdata[i];
 
+		if (request->is_cut_short && request->end_ns != INT64_MAX)
+			request->end_ns = 0;
 		if (!request->reader.result && !request->abandoned && !cancel_all)
 			continue;
 		stream_remove_reader(recorder->stream, &request->reader);
@@ -310,12 +312,12 @@ static bool is_abandoned(const struct live_request *live)
 }
 
 static int await_window(struct recorder *recorder, const struct live_request *live,
-			const struct recorded_type *only, struct window **ret)
+			const struct recorded_type *only, void *session, struct window **ret)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&recorder->lock);
 	struct request request = {
-		.reader = { .hz = only ? 0 : live->hz, .only = only },
-		.duration_ns = live->duration_ns,
+		.reader = { .hz = only ? 0 : live->terms.hz, .only = only },
+		.duration_ns = live->terms.duration_ns,
 		.end_ns = INT64_MAX,
 	};
 
@@ -327,10 +329,10 @@ static int await_window(struct recorder *recorder, const struct live_request *li
 	while (!request.done) {
 		g_cond_wait_until(&recorder->request_done, &recorder->lock,
 				  g_get_monotonic_time() + ABANDON_CHECK_US);
-		if (is_abandoned(live)) {
-			request.abandoned = true;
+		request.abandoned |= is_abandoned(live);
+		request.is_cut_short = only && only->source->request.has_stopped(session);
+		if (request.abandoned || request.is_cut_short)
 			eventfd_write(recorder->wake_fd, 1);
-		}
 	}
 	*ret = request.reader.result;
 	return *ret ? 0 : -ECANCELED;
@@ -351,31 +353,33 @@ static int await_session(struct recorder *recorder, const struct live_request *l
 	while ((r = type->source->request.await(session, live->err)) == 0)
 		if (is_stopping(recorder) || is_abandoned(live))
 			return -ECANCELED;
-	return r < 0 ? r : await_window(recorder, live, type, ret);
+	return r < 0 ? r : await_window(recorder, live, type, session, ret);
 }
 
 int recorder_live(struct recorder *recorder, const struct live_request *live, struct window **ret)
 {
-	if (!live->selection || !live->selection->type.is_on_request)
-		return await_window(recorder, live, NULL, ret);
+	const struct selection *selection = live->terms.selection;
 
-	const struct recorded_type *type = find_type(recorder, live->selection->type.name);
+	if (!selection || !selection->type.is_on_request)
+		return await_window(recorder, live, NULL, NULL, ret);
+
+	const struct recorded_type *type = find_type(recorder, selection->type.name);
 	void *session;
 
 	if (!type)
 		return -ENODATA;
 
 	const struct request_hooks *hooks = &type->source->request;
-	int r = hooks->begin(type->state, live->selection, live->hz, &session, live->err);
+	int r = hooks->begin(type->state, &live->terms, &session, live->err);
 
 	if (r < 0)
 		return r;
 	r = await_session(recorder, live, type, session, ret);
-	*live->ret_remark = hooks->end(session);
+	*live->ret_remark = hooks->end(session, r == 0 ? *ret : NULL);
 	return r;
 }
 
 int recorder_recent(struct recorder *recorder, struct window **ret)
 {
-	return recorder_live(recorder, &(struct live_request){ .duration_ns = 0 }, ret);
+	return recorder_live(recorder, &(struct live_request){}, ret);
 }

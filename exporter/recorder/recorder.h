@@ -49,21 +49,21 @@ int recorder_recent(struct recorder *recorder, struct window **ret);
 #define RECORDER_MAX_HZ 1000
 
 struct live_request {
-	int64_t duration_ns;
-	unsigned int hz; /* at least this many samples a second on each CPU, or 0 */
+	/* For a type that is always on, `hz` is the least number of samples a second on each CPU.
+	 */
+	struct request_terms terms;
 
 	/* Optional. Asked a few times a second, on the caller's thread; true gives -ECANCELED. */
 	bool (*abandoned)(void *context);
 	void *context;
 
 	/* Used only for an on-request type, whose source samples for this request alone. */
-	const struct selection *selection;
 	char **ret_remark; /* a sentence on what was probed, which the caller frees */
 	struct error *err;
 };
 
 /*
- * Waits for `duration_ns`, and returns that time as a window at most 2 s later. For an on-request
+ * Waits for the duration, and returns that time as a window at most 2 s later. For an on-request
  * type it can also fail as the source's request hooks do.
  */
 int recorder_live(struct recorder *recorder, const struct live_request *live, struct window **ret);

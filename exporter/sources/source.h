@@ -47,18 +47,29 @@ struct digest {
 	struct window *result; /* takes the samples and events that they become */
 };
 
+/* What a request for a type that `is_on_request` asks of its source. */
+struct request_terms {
+	const struct selection *selection; /* stays valid until the session has ended */
+	int64_t duration_ns;
+	unsigned int hz;		   /* or 0 */
+	unsigned int max_overhead_percent; /* of one CPU; or 0 */
+	int64_t min_age_ns;		   /* or -1 */
+};
+
 /* Records a type that `is_on_request`. These run on the request's own thread. */
 struct request_hooks {
-	/*
-	 * Starts to sample what passes `selection`, which stays valid until `end`. `hz` is the
-	 * request's, or 0. The request fails with whatever error this returns.
-	 */
-	int (*begin)(void *state, const struct selection *selection, unsigned int hz,
-		     void **ret_session, struct error *err);
+	/* Starts to sample. The request fails with whatever error this returns. */
+	int (*begin)(void *state, const struct request_terms *terms, void **ret_session,
+		     struct error *err);
 	/* Blocks only briefly. Returns 1 once the profile can begin, 0 until then, or an error. */
 	int (*await)(void *session, struct error *err);
-	/* Must not block. Returns a remark for the reply, which the caller frees. */
-	char *(*end)(void *session);
+	/* Whether it has stopped before its time. It must not block. */
+	bool (*has_stopped)(void *session);
+	/*
+	 * May change the window, or blocks not at all if that is NULL. Returns a remark for the
+	 * reply, which the caller frees.
+	 */
+	char *(*end)(void *session, struct window *window);
 };
 
 struct source {

@@ -6,7 +6,9 @@
 /* What a request shows by default, what stalls are part of, and the sum of the two. */
 extern const struct profile_type cpu_type, offcpu_type, wall_type;
 /* What explanations need besides. */
-extern const struct profile_type blame_type, wakeups_type, host_type;
+extern const struct profile_type blame_type, wakeups_type, host_type, memory_type, oom_type;
+/* Where they send the user for memory that keeps growing. */
+extern const struct profile_type inuse_type;
 
 /* The order in which a user sees types: CPU time, other times, the rest, and hardware events. */
 int profile_type_compare(const struct profile_type *a, const struct profile_type *b);

@@ -42,6 +42,9 @@ static int reply_profile(struct exchange *exchange)
 	if (r != 0)
 		return r;
 	add_coverage(exchange->http, "X-Profile-", answer->profile);
+	if (answer->remark)
+		add_header(exchange->http, "X-Profile-", "Remark",
+			   g_strescape(answer->remark, "\""));
 	if (answer->base)
 		add_coverage(exchange->http, "X-Profile-Base-", answer->base);
 	if (format == &pprof_format || format == &pull_format)

@@ -4,6 +4,7 @@
 
 #include "exporter/model/reason.h"
 #include "exporter/query/explain/inquest.h"
+#include "exporter/query/explain/memory_changes.h"
 #include "exporter/sources/types.h"
 
 #define MINUTE_NS (60 * NS_PER_SECOND)
@@ -236,6 +237,9 @@ static int run(const struct query *query, void *context)
 
 	if (r < 0)
 		return r;
+
+	struct span searched = stretch_span(result->measures, explaining->range);
+
 	if (!profile_request_has_time(request))
 		find_range(explaining);
 
@@ -246,12 +250,14 @@ static int run(const struct query *query, void *context)
 	result->range = stretch_span(result->measures, explaining->range);
 	result->base = stretch_span(result->measures, base);
 	if (base.first < base.end)
-		return inquire(query, explaining, base);
-	if (request->has_base)
-		return query_fail_outside(query, "nothing is kept for that base");
-	add_note(result,
-		 "The evidence is too thin: nothing before the range is kept to compare it with.");
-	return 0;
+		r = inquire(query, explaining, base);
+	else if (request->has_base)
+		r = query_fail_outside(query, "nothing is kept for that base");
+	else
+		add_note(
+			result,
+			"The evidence is too thin: nothing before the range is kept to compare it with.");
+	return r ?: find_memory_changes(query, searched, result);
 }
 
 int explain(const struct query_sources *sources, const struct profile_request *request,

@@ -13,7 +13,7 @@ enum finding_kind {
 	FINDING_CORE,
 	FINDING_STEAL,
 	FINDING_PRESSURE, /* on memory, somewhere on the host */
-	/* The rest are waits of the victim's threads. */
+	/* These are waits of the victim's threads. */
 	FINDING_LOCK,
 	FINDING_QUEUE, /* for another thread of its own, as for a pool */
 	FINDING_GC,
@@ -25,6 +25,9 @@ enum finding_kind {
 	FINDING_DOWNSTREAM,
 	FINDING_SLEEP,
 	FINDING_WAIT, /* for something that is not known */
+	/* These two cost memory, and no time. */
+	FINDING_GROWTH,
+	FINDING_OOM,
 	FINDING_KINDS,
 };
 
@@ -35,6 +38,17 @@ struct service {
 	bool has_moved; /* it stands for a namesake too, whose cgroup has gone, as after a rollout
 			 */
 };
+
+/* A steady rise in a service's anonymous memory. */
+struct rise {
+	struct span span; /* empty if there is none */
+	double from_bytes, to_bytes;
+};
+
+static inline double rise_bytes(struct rise rise)
+{
+	return rise.to_bytes - rise.from_bytes;
+}
 
 /* Whatever is not known is NULL or 0. The explanation owns all that it points to. */
 struct finding {
@@ -61,8 +75,16 @@ struct finding {
 	const char *file; /* whose build is new */
 	double traffic;	  /* how many times as often the victim was woken for work */
 	double ipc, base_ipc;
+	struct rise rise;
+	uint64_t n_kills;
+	int64_t killed_ns; /* the start of the window of the last kill */
 	GPtrArray *echoes; /* the findings that have the same root, the largest first */
 };
+
+static inline bool finding_is_of_memory(const struct finding *finding)
+{
+	return finding->kind >= FINDING_GROWTH;
+}
 
 static inline double finding_growth(const struct finding *finding)
 {

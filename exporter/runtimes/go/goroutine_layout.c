@@ -1,18 +1,10 @@
-/*
- * A stripped program has no symbols for the runtime's variables, but its pclntab names the
- * functions that use them. So we take each address from the instructions of one such function.
- */
 #include "exporter/runtimes/go/goroutine_layout.h"
 
 #include <errno.h>
 
 #include "exporter/runtimes/go/go_labels.h"
 #include "exporter/runtimes/go/go_types.h"
-#include "exporter/unwind/instruction.h"
-
-#define MAX_ROUTINE_BYTES 16384
-#define OPCODE_MOV 0x8b
-#define OPCODE_LEA 0x8d
+#include "exporter/runtimes/go/go_variables.h"
 
 static const struct {
 	const char *name;
@@ -29,11 +21,6 @@ static const struct {
 	{ "sync.(*Mutex).lockSlow", ROUTINE_LOCK_MUTEX },
 	{ "internal/sync.(*Mutex).lockSlow", ROUTINE_LOCK_MUTEX }, /* from Go 1.24 */
 	{ "net.(*netFD).Read", ROUTINE_READ_SOCKET },
-};
-
-struct program {
-	struct image image;
-	struct pclntab table;
 };
 
 static bool find_routines(const struct pclntab *table, struct goroutine_layout *layout)
@@ -57,36 +44,11 @@ static bool find_routines(const struct pclntab *table, struct goroutine_layout *
 	return true;
 }
 
-/* The variables that a routine's 64-bit instructions with that opcode refer to, in order. */
-static GArray *list_variables(const struct program *program, struct go_range routine,
-			      uint8_t opcode)
-{
-	struct go_range all = { program->table.variables_start, program->table.variables_end };
-	struct reader rest = image_at(&program->image, routine.start);
-	struct reader code =
-		reader_take(&rest, MIN(routine.end - routine.start, MAX_ROUTINE_BYTES));
-	GArray *addresses = g_array_new(false, false, sizeof(uint64_t));
-
-	while (code.left) {
-		struct reader bytes = code;
-		/* REX.W, the opcode, and a ModRM that is relative to the next instruction. */
-		bool matches = (reader_byte(&bytes) & 0xf8) == 0x48 &&
-			       reader_byte(&bytes) == opcode && (reader_byte(&bytes) & 0xc7) == 5;
-		uint64_t address = reader_signed(&bytes, 4);
-
-		instruction_read(&program->image.machine, &code);
-		address += code.address;
-		if (matches && go_range_has(all, address))
-			g_array_append_val(addresses, address);
-	}
-	return addresses;
-}
-
 /* Returns the first variable that has another `distance` after it, or 0. */
-static uint64_t find_pair(const struct program *program, struct go_range routine, uint8_t opcode,
+static uint64_t find_pair(const struct go_program *program, struct go_range routine, uint8_t opcode,
 			  uint64_t distance)
 {
-	g_autoptr(GArray) found = list_variables(program, routine, opcode);
+	g_autoptr(GArray) found = go_list_variables(program, routine, opcode);
 	const uint64_t *addresses = (void *)found->data;
 
 	for (guint i = 0; i < found->len; i++)
@@ -96,7 +58,7 @@ static uint64_t find_pair(const struct program *program, struct go_range routine
 	return 0;
 }
 
-static bool find_variables(const struct program *program, struct goroutine_layout *layout)
+static bool find_variables(const struct go_program *program, struct goroutine_layout *layout)
 {
 	const struct go_range *routines = layout->routines;
 
@@ -109,7 +71,7 @@ static bool find_variables(const struct program *program, struct goroutine_layou
 	return layout->allgs && layout->allp && layout->semtable;
 }
 
-static bool find_fields(const struct program *program, struct goroutine_layout *layout)
+static bool find_fields(const struct go_program *program, struct goroutine_layout *layout)
 {
 	uint16_t sched = 0;
 	const struct go_field fields[] = {
@@ -152,32 +114,20 @@ static bool find_fields(const struct program *program, struct goroutine_layout *
 				    G_N_ELEMENTS(socket_fields));
 }
 
-static bool find_text(const struct program *program, struct goroutine_layout *layout)
+static bool find_text(const struct go_program *program, struct goroutine_layout *layout)
 {
-	const struct pclntab *table = &program->table;
 	struct reader code =
 		image_at(&program->image, layout->routines[ROUTINE_LIST_GOROUTINES].start);
 
-	layout->text = (struct go_range){ pclntab_function_start(table, 0),
-					  pclntab_function_start(table, table->n_functions) };
 	for (size_t i = 0; i < sizeof(layout->signature); i++)
 		layout->signature[i] = reader_byte(&code);
-	for (size_t i = 0; i < program->image.n_segments; i++) {
-		const struct segment *segment = &program->image.segments[i];
-
-		if (layout->text.start - segment->bytes.address < segment->bytes.left) {
-			layout->text_offset =
-				segment->offset + layout->text.start - segment->bytes.address;
-			return !code.failed;
-		}
-	}
-	return false;
+	return !code.failed && go_find_text(program, &layout->text, &layout->text_offset);
 }
 
 int goroutine_layout_describe(const struct elf_file *file, GBytes **ret, struct error *err)
 {
 	g_autofree struct goroutine_layout *layout = g_new0(struct goroutine_layout, 1);
-	struct program program;
+	struct go_program program;
 
 	if (!image_init(&program.image, file->elf) || !pclntab_init(&program.table, &program.image))
 		return 0;

@@ -68,10 +68,12 @@ static int compare_samples(const void *x, const void *y)
 	return order;
 }
 
-/* These are measures that the history keeps for its explanations, and have no code in them. */
-static bool is_profile(const char *type)
+static bool is_profile(const char *name)
 {
-	return !g_str_equal(type, host_type.name) && !g_str_equal(type, wakeups_type.name);
+	struct profile_type type;
+
+	profile_type_find(name, &type);
+	return !type.is_measure;
 }
 
 GArray *otlp_batch_new(const struct window *window)

@@ -1,23 +1,12 @@
 /*
- * Allocation profiles, from uprobes on the allocators of one request's processes. Nothing is loaded
- * until a request asks for it, and all is removed when that request ends.
+ * type=alloc and type=inuse, from uprobes on the allocators of one request's processes. Nothing is
+ * loaded until a request asks for it, and all is removed when that request ends.
  */
-#include <bpf/bpf.h>
 #include <errno.h>
 
-#include "exporter/metrics/host.h"
-#include "exporter/probes/iterator_reading.h"
-#include "exporter/sources/alloc/prober.h"
-#include "exporter/sources/pod_labels.h"
-#include "exporter/sources/source.h"
+#include "exporter/sources/alloc/holdings.h"
+#include "exporter/sources/alloc/session.h"
 #include "exporter/sources/types.h"
-
-#include "bpf/alloc/alloc.skel.h"
-
-#define WHAT "the probes for allocations"
-
-#define USUAL_HZ 100
-#define BUDGET_PER_HZ 3 /* see bpf/shared/weighted_sampler.bpf.h */
 
 /* A session that is blocked on a process lingers with two threads, so their number is limited. */
 #define MAX_SESSIONS 16
@@ -32,11 +21,20 @@ static const struct profile_type alloc_type = {
 	.objects_name = "alloc_objects",
 };
 
+const struct profile_type inuse_type = {
+	.name = "inuse",
+	.unit = UNIT_BYTES,
+	.is_on_request = true,
+	.value_name = "inuse_space",
+	.objects_name = "inuse_objects",
+};
+
 /* The source's state. It lets one request at a time have probes. */
 struct alloc_gate {
 	const struct collector_host *host;
 	struct probes *probes;
-	unsigned int type_id;
+	unsigned int alloc_id, inuse_id;
+	struct trap_cost trap_cost; /* belongs to the request that has taken the gate */
 
 	GMutex lock;
 	GCond session_freed;
@@ -44,12 +42,10 @@ struct alloc_gate {
 	unsigned int n_sessions; /* with those that have ended, and are not yet freed */
 };
 
-struct alloc_session {
+/* What a request holds. */
+struct pass {
 	struct alloc_gate *gate;
-	struct selection selection;
-	struct alloc_bpf *skeleton;
-	struct uprobes uprobes;
-	struct prober *prober;
+	struct session *session;
 };
 
 static int alloc_open(struct source_context *context, void **ret_state, struct error *err)
@@ -62,7 +58,8 @@ static int alloc_open(struct source_context *context, void **ret_state, struct e
 
 	gate->host = source_host(context);
 	gate->probes = stacks_probes(source_stacks(context));
-	gate->type_id = source_add_type(context, &alloc_type);
+	gate->alloc_id = source_add_type(context, &alloc_type);
+	gate->inuse_id = source_add_type(context, &inuse_type);
 	g_mutex_init(&gate->lock);
 	g_cond_init(&gate->session_freed);
 	*ret_state = gate;
@@ -99,92 +96,23 @@ static int gate_take(struct alloc_gate *gate, struct error *err)
 	if (gate->taken)
 		return error_set(
 			err, -EBUSY,
-			"another request for type=alloc is running, and one is the limit: try again");
+			"another request for type=alloc or type=inuse is running, and one is the limit: try again");
 	if (gate->n_sessions == MAX_SESSIONS)
 		return error_set(
 			err, -EBUSY,
-			"%d earlier requests for type=alloc still wait for their processes, which is the limit: end those whose file systems do not answer",
+			"%d earlier requests for allocations still wait for their processes, which is the limit: end those whose file systems do not answer",
 			MAX_SESSIONS);
 	gate->taken = true;
 	gate->n_sessions++;
 	return 0;
 }
 
-static int load(struct alloc_session *session, unsigned int hz, struct error *err)
+static gpointer pass_free(gpointer data)
 {
-	const struct collector_host *host = session->gate->host;
-	struct alloc_bpf *skeleton = session->skeleton = alloc_bpf__open();
+	g_autofree struct pass *pass = data;
+	struct alloc_gate *gate = pass->gate;
 
-	if (!skeleton)
-		return probes_explain(err, -errno, WHAT);
-	if (uprobes_init(&session->uprobes, skeleton->progs.sample_allocation,
-			 collector_flag(host, "path.sysfs")) < 0)
-		return error_set(err, -EOPNOTSUPP,
-				 "cannot attach uprobes: the kernel needs CONFIG_UPROBE_EVENTS");
-
-	int r = probes_share(session->gate->probes, skeleton->obj, &skeleton->rodata->settings,
-			     err);
-
-	if (r < 0)
-		return r;
-	/*
-	 * This is safe even where access_kernel_problem() reports one, since a uprobe runs with no
-	 * lock held.
-	 */
-	skeleton->rodata->settings.reads_user_memory = true;
-	skeleton->rodata->type_id = session->gate->type_id;
-	skeleton->rodata->budget = (uint64_t)BUDGET_PER_HZ * (hz ?: USUAL_HZ);
-	r = alloc_bpf__load(skeleton) ?: alloc_bpf__attach(skeleton);
-	if (r < 0)
-		return probes_explain(err, r, WHAT);
-	session->uprobes.program_fd = bpf_program__fd(skeleton->progs.sample_allocation);
-	return 0;
-}
-
-static bool is_selected(const struct alloc_session *session, const struct origin *process,
-			bool *has_fresh_names)
-{
-	g_autofree char *cgroup = cgroup_path_read(session->gate->probes, process->cgroup_id);
-	struct label_number pid = label_number(process->pid);
-	AUTO(labels_unref)
-	struct labels *labels = LABELS_NEW({ LABEL_CGROUP, cgroup }, { LABEL_COMM, process->comm },
-					   { LABEL_PID, pid.text });
-	AUTO(labels_unref)
-	struct labels *named =
-		pod_labels_add(host_cgroup_names(session->gate->host), labels, has_fresh_names);
-
-	return selection_has_process(&session->selection, named);
-}
-
-/* The kernel lists the targets, so they are the same as for every other type. */
-static int list_selected(void *context, GArray *pids)
-{
-	const struct alloc_session *session = context;
-	AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(session->skeleton->links.list_targets));
-	struct iterator_reading reading = { .fd = fd };
-	bool has_fresh_names = false;
-	struct origin process;
-	int r;
-
-	while ((r = iterator_read(&reading, &process, sizeof(process))) > 0)
-		if (is_selected(session, &process, &has_fresh_names))
-			g_array_append_val(pids, process.pid);
-	return r;
-}
-
-static gpointer session_free(gpointer data)
-{
-	struct alloc_session *session = data;
-	struct alloc_gate *gate = session->gate;
-
-	/*
-	 * Detach first, so that a process which blocks the prober leaves no probes on the others.
-	 */
-	uprobes_close(&session->uprobes);
-	prober_free(session->prober);
-	alloc_bpf__destroy(session->skeleton);
-	g_free(session);
-
+	session_free(pass->session);
 	g_mutex_lock(&gate->lock);
 	gate->n_sessions--;
 	g_cond_signal(&gate->session_freed);
@@ -192,65 +120,81 @@ static gpointer session_free(gpointer data)
 	return NULL;
 }
 
-/*
- * This frees on a new thread: older kernels take seconds to detach, and a process can block that
- * for ever.
- */
-static void release(struct alloc_session *session)
+static void release(struct pass *pass)
 {
-	struct alloc_gate *gate = session->gate;
-
-	g_mutex_lock(&gate->lock);
-	gate->taken = false;
-	g_mutex_unlock(&gate->lock);
-	g_thread_unref(g_thread_new("detach", session_free, session));
+	g_mutex_lock(&pass->gate->lock);
+	pass->gate->taken = false;
+	g_mutex_unlock(&pass->gate->lock);
+	g_thread_unref(g_thread_new("detach", pass_free, pass));
 }
 
-/* Processes and libraries that appear later are probed too. Fails with -EBUSY or -EOPNOTSUPP. */
-static int alloc_begin(void *state, const struct selection *selection, unsigned int hz,
-		       void **ret_session, struct error *err)
+/* Fails with -EBUSY or -EOPNOTSUPP. */
+static int alloc_begin(void *state, const struct request_terms *terms, void **ret_pass,
+		       struct error *err)
 {
 	struct alloc_gate *gate = state;
+	bool is_inuse = g_str_equal(terms->selection->type.name, inuse_type.name);
 	int r = gate_take(gate, err);
 
 	if (r < 0)
 		return r;
 
-	struct alloc_session *session = g_new0(struct alloc_session, 1);
+	struct pass *pass = g_new0(struct pass, 1);
 
-	session->gate = gate;
-	session->selection = *selection;
-	if (load(session, hz, err) < 0) {
-		release(session);
-		return -EOPNOTSUPP;
-	}
-	session->prober = prober_new(collector_flag(gate->host, "path.procfs"), &session->uprobes,
-				     list_selected, session);
-	*ret_session = session;
-	return 0;
+	pass->gate = gate;
+	r = session_new(&(struct session_options){ gate->host, gate->probes, terms,
+						   is_inuse ? gate->inuse_id : gate->alloc_id,
+						   is_inuse, &gate->trap_cost },
+			&pass->session, err);
+	if (r < 0)
+		release(pass);
+	else
+		*ret_pass = pass;
+	return r;
 }
 
-static int alloc_await(void *data, struct error *err)
+static int alloc_await(void *pass, struct error *err)
 {
-	struct alloc_session *session = data;
-
-	return prober_await(session->prober, err);
+	return session_await(((struct pass *)pass)->session, err);
 }
 
-static char *alloc_end(void *data)
+static bool alloc_has_stopped(void *pass)
 {
-	struct alloc_session *session = data;
-	char *remark = prober_describe(session->prober);
+	return session_has_stopped(((struct pass *)pass)->session);
+}
 
-	prober_cancel(session->prober);
-	session->skeleton->bss->ended = true;
-	release(session);
+static char *alloc_end(void *pass, struct window *window)
+{
+	char *remark = session_end(((struct pass *)pass)->session, window);
+
+	release(pass);
 	return remark;
 }
 
+static void alloc_digest(void *state G_GNUC_UNUSED, const struct digest *digest)
+{
+	for (guint i = 0; i < digest->inputs->len; i++) {
+		const struct digest_input *input =
+			&g_array_index(digest->inputs, struct digest_input, i);
+		const struct raw_sample *raw = input->raw;
+		struct label_number site = label_number(raw->origin.site);
+		AUTO(labels_unref)
+		struct labels *labels =
+			raw->origin.site ? LABELS_WITH(raw->labels, { LABEL_SITE, site.text }) :
+					   labels_ref(raw->labels);
+
+		if (input->stack)
+			samples_append(digest->result->samples,
+				       &(struct sample){ raw->type, labels, input->stack,
+							 raw->count.samples, raw->count.value,
+							 raw->count.objects, raw->origin.cpu });
+	}
+}
+
 const struct source alloc_source = {
-	.types = (const struct profile_type *const[]){ &alloc_type, NULL },
+	.types = (const struct profile_type *const[]){ &alloc_type, &inuse_type, NULL },
 	.open = alloc_open,
 	.close = alloc_close,
-	.request = { .begin = alloc_begin, .await = alloc_await, .end = alloc_end },
+	.digest = alloc_digest,
+	.request = { alloc_begin, alloc_await, alloc_has_stopped, alloc_end },
 };

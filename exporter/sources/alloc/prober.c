@@ -1,10 +1,10 @@
 #include "exporter/sources/alloc/prober.h"
 
 #include "exporter/base/clock.h"
-#include "exporter/sources/alloc/processes.h"
 
 #define PAUSE_NS (NS_PER_SECOND / 4)
 #define TIMEOUT_SECONDS 5
+#define HEAPS_TIMEOUT_NS (10 * NS_PER_SECOND)
 
 /* Looking for new processes takes at most a twentieth of a CPU, however many there are. */
 #define REST_FACTOR 20
@@ -19,6 +19,9 @@ struct prober {
 	GMutex lock;
 	GCond changed;
 	bool cancelled;
+	bool wants_heaps;
+	bool has_heaps;	  /* to read */
+	GArray *heaps;	  /* their samples, once they have been read */
 	bool begun;	  /* the first round is over */
 	int first_result; /* of that round */
 	struct error failure;
@@ -31,6 +34,7 @@ static void update_description(struct prober *prober)
 {
 	g_free(prober->description);
 	prober->description = processes_describe(prober->processes);
+	prober->has_heaps = processes_have_heaps(prober->processes);
 }
 
 static int probe_one(struct prober *prober, uint32_t pid, struct error *err)
@@ -71,15 +75,19 @@ static int probe_round(struct prober *prober, struct error *err)
 	for (guint i = 0; (r == 0 || prober->begun) && !prober->cancelled && i < pids->len; i++)
 		r = probe_one(prober, g_array_index(pids, uint32_t, i), err) ?: r;
 	prune(prober);
-	return r;
+	return r ?: processes_check(prober->processes, err);
 }
 
-static int64_t thread_cpu_ns(void)
+static void sample_heaps(struct prober *prober)
 {
-	struct timespec used;
+	GArray *samples = samples_new();
 
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-	return used.tv_sec * NS_PER_SECOND + used.tv_nsec;
+	g_mutex_unlock(&prober->lock);
+	processes_sample_heaps(prober->processes, samples);
+	g_mutex_lock(&prober->lock);
+	update_description(prober);
+	prober->heaps = samples;
+	g_cond_broadcast(&prober->changed);
 }
 
 /* Returns false once the time is up. */
@@ -94,14 +102,14 @@ static gpointer prober_main(gpointer data)
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&prober->lock);
 	struct error err;
 
-	while (prober->first_result == 0 && !prober->cancelled) {
-		int64_t before_ns = thread_cpu_ns();
+	while (prober->first_result == 0 && !prober->cancelled && !prober->wants_heaps) {
+		int64_t before_ns = clock_thread_cpu_ns();
 		int r = probe_round(prober, &err);
 
 		if (r < 0)
 			prober->failure = err;
 
-		int64_t rest_ns = MAX(PAUSE_NS, REST_FACTOR * (thread_cpu_ns() - before_ns));
+		int64_t rest_ns = MAX(PAUSE_NS, REST_FACTOR * (clock_thread_cpu_ns() - before_ns));
 
 		if (!prober->begun) {
 			prober->begun = true;
@@ -112,18 +120,19 @@ static gpointer prober_main(gpointer data)
 
 		int64_t next_ns = clock_monotonic_ns() + rest_ns;
 
-		while (!prober->cancelled && await_change(prober, next_ns))
+		while (!prober->cancelled && !prober->wants_heaps && await_change(prober, next_ns))
 			;
 	}
+	if (prober->wants_heaps && !prober->cancelled)
+		sample_heaps(prober);
 	return NULL;
 }
 
-struct prober *prober_new(const char *procfs, struct uprobes *uprobes, list_callback *list,
-			  void *context)
+struct prober *prober_new(const struct probing *probing, list_callback *list, void *context)
 {
 	struct prober *prober = g_new0(struct prober, 1);
 
-	prober->processes = processes_new(procfs, uprobes);
+	prober->processes = processes_new(probing);
 	prober->list = list;
 	prober->context = context;
 	g_mutex_init(&prober->lock);
@@ -148,6 +157,7 @@ void prober_free(struct prober *prober)
 		return;
 	g_thread_join(prober->thread);
 	processes_free(prober->processes);
+	g_clear_pointer(&prober->heaps, g_array_unref);
 	g_free(prober->description);
 	g_cond_clear(&prober->changed);
 	g_mutex_clear(&prober->lock);
@@ -169,6 +179,20 @@ int prober_await(struct prober *prober, struct error *err)
 	if (prober->first_result < 0)
 		return error_set(err, prober->first_result, "%s", prober->failure.message);
 	return prober->begun || is_blocked(prober);
+}
+
+GArray *prober_sample_heaps(struct prober *prober)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&prober->lock);
+	int64_t deadline_ns = clock_monotonic_ns() + HEAPS_TIMEOUT_NS;
+
+	if (!prober->has_heaps)
+		return samples_new();
+	prober->wants_heaps = true;
+	g_cond_broadcast(&prober->changed);
+	while (!prober->heaps && !is_blocked(prober) && await_change(prober, deadline_ns))
+		;
+	return g_steal_pointer(&prober->heaps);
 }
 
 char *prober_describe(struct prober *prober)

@@ -9,16 +9,15 @@
 
 #include <cpulens/collector.h>
 
-#include "exporter/sources/alloc/uprobes.h"
+#include "exporter/sources/alloc/processes.h"
 
 /* Appends the uint32_t pid of each process to probe. Returns 0 or a negative errno. */
 typedef int list_callback(void *context, GArray *pids);
 
 struct prober;
 
-/* `uprobes` must outlive the result. `list` is called on the new thread, and must not block. */
-struct prober *prober_new(const char *procfs, struct uprobes *uprobes, list_callback *list,
-			  void *context);
+/* `list` is called on the new thread, and must not block. */
+struct prober *prober_new(const struct probing *probing, list_callback *list, void *context);
 
 /* Once this returns, `list` is called no more. */
 void prober_cancel(struct prober *prober);
@@ -31,6 +30,10 @@ void prober_free(struct prober *prober);
  * of them has held up the rest for 5 s, and 0 until then. Fails as processes_probe() does.
  */
 int prober_await(struct prober *prober, struct error *err);
+
+/* Returns the samples of processes_sample_heaps(), or NULL if that takes over 10 s. Call it once.
+ */
+GArray *prober_sample_heaps(struct prober *prober);
 
 /* Describes what has probes, and why the rest has none. The caller frees the text. */
 char *prober_describe(struct prober *prober);

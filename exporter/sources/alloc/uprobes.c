@@ -14,6 +14,9 @@
 /* BPF_TRACE_UPROBE_MULTI and its part of `union bpf_attr`, which Linux 6.1's headers lack. */
 #define ATTACH_UPROBE_MULTI ((enum bpf_attach_type)48)
 
+/* BPF_F_UPROBE_MULTI_RETURN, and also the bit `retprobe` of a perf event. */
+#define RETURN_FLAG 1
+
 struct multi_link {
 	uint32_t program_fd, target_fd, attach_type, link_flags;
 	const char *path;
@@ -36,16 +39,16 @@ static GArray *links_new(void)
 	return links;
 }
 
-static int link_many(int program_fd, int32_t pid, const char *path,
-		     const struct uprobe_sites *sites)
+static int link_many(int32_t pid, const char *path, const struct uprobe_sites *sites)
 {
 	struct multi_link link = {
-		.program_fd = program_fd,
+		.program_fd = sites->program_fd,
 		.attach_type = ATTACH_UPROBE_MULTI,
 		.path = path,
 		.offsets = sites->offsets,
 		.cookies = sites->cookies,
 		.count = sites->count,
+		.flags = sites->are_returns ? RETURN_FLAG : 0,
 		.pid = pid,
 	};
 	int fd = syscall(SYS_bpf, BPF_LINK_CREATE, &link, sizeof(link));
@@ -61,22 +64,27 @@ static bool has_multi_links(void)
 {
 	const struct bpf_insn nothing[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
 					    { .code = BPF_JMP | BPF_EXIT } };
-	const struct uprobe_sites site = { .count = 1, .offsets = &(uint64_t){ 0 } };
 	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = ATTACH_UPROBE_MULTI);
 	AUTO_CLOSE int fd = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "Dual MIT/GPL", nothing,
 					  G_N_ELEMENTS(nothing), &options);
+	const struct uprobe_sites site = { fd, .count = 1, .offsets = &(uint64_t){ 0 } };
 
-	return link_many(fd, 0, "/", &site) == -EBADF && link_many(fd, -1, "/", &site) == -EINVAL;
+	return link_many(0, "/", &site) == -EBADF && link_many(-1, "/", &site) == -EINVAL;
 }
 
-int uprobes_init(struct uprobes *uprobes, struct bpf_program *program, const char *sysfs)
+int uprobes_init(struct uprobes *uprobes, struct bpf_object *object, const char *sysfs)
 {
 	g_autofree char *path = g_strconcat(sysfs, "/bus/event_source/devices/uprobe/type", NULL);
 	g_autofree char *type = NULL;
 
 	*uprobes = (struct uprobes){ .pmu = -1, .links = links_new() };
-	if (has_multi_links())
-		return bpf_program__set_expected_attach_type(program, ATTACH_UPROBE_MULTI);
+	if (has_multi_links()) {
+		for (struct bpf_program *each = NULL;
+		     (each = bpf_object__next_program(object, each));)
+			if (bpf_program__type(each) == BPF_PROG_TYPE_KPROBE)
+				bpf_program__set_expected_attach_type(each, ATTACH_UPROBE_MULTI);
+		return 0;
+	}
 	if (!g_file_get_contents(path, &type, NULL, NULL))
 		return -EOPNOTSUPP;
 	uprobes->pmu = (int)g_ascii_strtoll(type, NULL, 10);
@@ -85,23 +93,31 @@ int uprobes_init(struct uprobes *uprobes, struct bpf_program *program, const cha
 
 unsigned int uprobes_cost(const struct uprobes *uprobes, const struct uprobe_sites *sites)
 {
-	return uprobes->pmu < 0 ? 1 : sites->count;
+	return uprobes->pmu < 0 ? MIN(sites->count, 1) : sites->count;
+}
+
+unsigned int uprobes_count(struct uprobes *uprobes)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&uprobes->lock);
+
+	return uprobes->links ? uprobes->links->len : 0;
 }
 
 /* The link keeps the event alive. */
-static int link_one(const struct uprobes *uprobes, uint32_t pid, const char *path, uint64_t offset,
-		    uint64_t cookie)
+static int link_one(const struct uprobes *uprobes, uint32_t pid, const char *path,
+		    const struct uprobe_sites *sites, unsigned int index)
 {
 	struct perf_event_attr attr = {
 		.size = sizeof(attr),
 		.type = uprobes->pmu,
 		.uprobe_path = (uintptr_t)path,
-		.probe_offset = offset,
+		.config = sites->are_returns ? RETURN_FLAG : 0,
+		.probe_offset = sites->offsets[index],
 	};
-	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = cookie);
+	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = sites->cookies[index]);
 	AUTO_CLOSE int fd = syscall(SYS_perf_event_open, &attr, pid, -1, -1, PERF_FLAG_FD_CLOEXEC);
 
-	return fd < 0 ? -errno : bpf_link_create(uprobes->program_fd, fd, BPF_PERF_EVENT, &options);
+	return fd < 0 ? -errno : bpf_link_create(sites->program_fd, fd, BPF_PERF_EVENT, &options);
 }
 
 static bool keep(struct uprobes *uprobes, int *fd, const void *owner)
@@ -111,8 +127,14 @@ static bool keep(struct uprobes *uprobes, int *fd, const void *owner)
 	if (!uprobes->links)
 		return false;
 	g_array_append_vals(uprobes->links, &(struct link){ g_steal_fd(fd), owner }, 1);
-	uprobes->n_fds++;
 	return true;
+}
+
+static bool is_closed(struct uprobes *uprobes)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&uprobes->lock);
+
+	return !uprobes->links;
 }
 
 int uprobes_attach(struct uprobes *uprobes, uint32_t pid, const struct uprobe_sites *sites,
@@ -120,11 +142,11 @@ int uprobes_attach(struct uprobes *uprobes, uint32_t pid, const struct uprobe_si
 {
 	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", sites->file_fd);
 
+	if (is_closed(uprobes))
+		return -ECANCELED;
 	for (unsigned int i = 0; i < uprobes_cost(uprobes, sites); i++) {
-		AUTO_CLOSE int fd =
-			uprobes->pmu < 0 ?
-				link_many(uprobes->program_fd, (int32_t)pid, path, sites) :
-				link_one(uprobes, pid, path, sites->offsets[i], sites->cookies[i]);
+		AUTO_CLOSE int fd = uprobes->pmu < 0 ? link_many((int32_t)pid, path, sites) :
+						       link_one(uprobes, pid, path, sites, i);
 
 		if (fd < 0)
 			return fd;
@@ -132,6 +154,15 @@ int uprobes_attach(struct uprobes *uprobes, uint32_t pid, const struct uprobe_si
 			return -ECANCELED;
 	}
 	return 0;
+}
+
+int uprobes_explain(struct error *err, int r, const char *what)
+{
+	if (r == -EACCES || r == -EPERM)
+		return error_set(
+			err, -EOPNOTSUPP,
+			"cannot attach uprobes: before Linux 6.10 they need CAP_SYS_ADMIN; grant it, and run without --privileges.minimal");
+	return error_set(err, -EOPNOTSUPP, "cannot attach uprobes to %s: %s", what, g_strerror(-r));
 }
 
 void uprobes_detach(struct uprobes *uprobes, const void *owner)
@@ -147,7 +178,6 @@ void uprobes_detach(struct uprobes *uprobes, const void *owner)
 			continue;
 		g_array_append_vals(taken, &(struct link){ g_steal_fd(&link->fd), owner }, 1);
 		g_array_remove_index_fast(uprobes->links, i);
-		uprobes->n_fds--;
 	}
 	g_mutex_unlock(&uprobes->lock);
 }

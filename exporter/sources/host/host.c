@@ -3,12 +3,13 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/sources/host/host_times.h"
-#include "exporter/sources/source.h"
+#include "exporter/sources/pending.h"
 #include "exporter/sources/types.h"
 
 const struct profile_type host_type = {
 	.name = "host",
 	.unit = UNIT_NANOSECONDS,
+	.is_measure = true,
 	.reasons = host_time_names,
 };
 
@@ -17,12 +18,6 @@ struct counter {
 	uint64_t total_ns; /* at the last cut */
 	struct labels *labels;
 	struct stack *stack;
-};
-
-/* The samples of a slice, which waits for its symbols. */
-struct pending {
-	int64_t cut_ns;
-	GArray *samples;
 };
 
 struct host {
@@ -112,12 +107,6 @@ static GArray *take_samples(struct host *host)
 	return samples;
 }
 
-static void pending_free(gpointer pending)
-{
-	g_array_unref(((struct pending *)pending)->samples);
-	g_free(pending);
-}
-
 static int host_open(struct source_context *context, void **ret_state, struct error *err)
 {
 	if (!source_is_recorded(context, &cpu_type) && !source_is_recorded(context, &offcpu_type))
@@ -136,7 +125,7 @@ static void host_close(void *state)
 {
 	struct host *host = state;
 
-	g_queue_clear_full(&host->pending, pending_free);
+	pending_clear(&host->pending);
 	g_hash_table_unref(host->counters);
 	g_free(host);
 }
@@ -153,28 +142,13 @@ static void host_set_frequency(void *state, unsigned int hz G_GNUC_UNUSED)
 static void host_before_cut(void *state, const struct cut *cut)
 {
 	struct host *host = state;
-	struct pending pending = { cut->monotonic_ns, take_samples(host) };
 
-	g_queue_push_tail(&host->pending, g_memdup2(&pending, sizeof(pending)));
+	pending_push(&host->pending, cut, take_samples(host));
 }
 
 static void host_digest(void *state, const struct digest *digest)
 {
-	struct host *host = state;
-	GList *link = host->pending.head;
-
-	while (link && ((struct pending *)link->data)->cut_ns != digest->cut->monotonic_ns)
-		link = link->next;
-
-	const GArray *samples = link ? ((struct pending *)link->data)->samples : NULL;
-
-	for (guint i = 0; samples && i < samples->len; i++) {
-		struct sample sample = sample_copy(&g_array_index(samples, struct sample, i));
-
-		g_array_append_val(digest->result->samples, sample);
-	}
-	if (link && digest->is_final)
-		pending_free(g_queue_pop_head(&host->pending));
+	pending_digest(&((struct host *)state)->pending, digest);
 }
 
 const struct source host_source = {

@@ -4,6 +4,7 @@
 #include "exporter/sources/types.h"
 
 const struct profile_type wakeups_type = {
+	.is_measure = true,
 	.name = "wakeups",
 	.unit = UNIT_COUNT,
 	.reasons = (const char *const[]){ "woken", NULL },
