@@ -1,6 +1,9 @@
 """What a profile of allocations adds to each one, in the allocating thread's own CPU time."""
 
+import re
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 import pytest
@@ -8,6 +11,7 @@ import pytest
 from harness.allocators import PRELOADS, endless_request, environment, has_breakpoint
 from harness.paths import WORKLOADS
 from harness.waiting import wait_for
+from memory.leaking import FLAGS, ask, record, start
 
 RUNS = 9
 
@@ -19,21 +23,56 @@ def cost_ns(process):
 
 
 @pytest.mark.parametrize("allocator", PRELOADS)
-def bench_allocation(cgroup, watch, allocator):
+@pytest.mark.parametrize("type", ["alloc", "inuse"])
+def bench_allocation(cgroup, watch, allocator, type):
     daemon = watch("--collector.disable-defaults", "--collector.profiler")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     library = PRELOADS[allocator] or "libc.so.6"
 
     with cgroup.spawn(WORKLOADS / "allocs", "cost", env=environment(allocator), **pipes) as process:
         plain = cost_ns(process)
-        with endless_request(daemon, f"pid={process.pid}"):
+        with endless_request(daemon, f"pid={process.pid}&max_overhead=1000", type):
             wait_for(lambda: has_breakpoint(process.pid, library), "the probes")
             probed = cost_ns(process)
         wait_for(lambda: not has_breakpoint(process.pid, library), "the probes to go")
         after = cost_ns(process)
 
     print(
-        f"\n{allocator}: a malloc and free take {plain:.0f} ns, {probed:.0f} ns while profiled,"
-        f" and {after:.0f} ns afterwards"
+        f"\n{type}, {allocator}: a malloc and free take {plain:.0f} ns,"
+        f" {probed:.0f} ns while profiled, and {after:.0f} ns afterwards"
     )
     assert after - plain < (probed - plain) / 10
+
+
+def rounds_in(process, during):
+    """Returns the result of `during`, the program's rounds meanwhile, and the seconds."""
+    before, start_time = int(ask(process)), time.monotonic()
+    result = during()
+    time.sleep(max(0, start_time + 5 - time.monotonic()))
+    return result, int(ask(process)) - before, time.monotonic() - start_time
+
+
+@pytest.mark.parametrize("allocator", PRELOADS)
+@pytest.mark.parametrize("type", ["alloc", "inuse"])
+def bench_the_cap_on_overhead(cgroup, watch, allocator, type):
+    """The program does nothing but allocate, so it runs next to no rounds while it is probed."""
+    daemon, process = watch(*FLAGS), start(cgroup, "leaks", "busy", allocator=allocator)
+    library = PRELOADS[allocator] or "libc.so.6"
+
+    def probed_seconds():
+        with ThreadPoolExecutor(1) as pool:
+            reply = pool.submit(record, daemon, type=type, pid=process.pid, seconds=5)
+            wait_for(lambda: has_breakpoint(process.pid, library), "the probes", interval=0.01)
+            began = time.monotonic()
+            wait_for(lambda: not has_breakpoint(process.pid, library), "their end", interval=0.01)
+            return time.monotonic() - began, reply.result().ok().headers["X-Profile-Remark"]
+
+    _, plain, plain_seconds = rounds_in(process, lambda: None)
+    (probed, remark), rounds, seconds = rounds_in(process, probed_seconds)
+    stated = float(re.search(r"The probes cost (\S+) s", remark)[1])
+    lost = 1 - rounds / seconds / (plain / plain_seconds)
+    print(
+        f"\n{type}, {allocator}: probed for {probed:.2f} of {seconds:.1f} s,"
+        f" and said {stated:.2f} s; the program did {lost:.0%} less"
+    )
+    assert probed / seconds < 0.2

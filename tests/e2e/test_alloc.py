@@ -50,7 +50,7 @@ def start_in_container(cgroup, mode, root):
 
 
 def record(daemon, seconds=0.5, **parameters):
-    return daemon.get("/profile", type="alloc", seconds=seconds, **parameters)
+    return daemon.get("/profile", type="alloc", seconds=seconds, max_overhead=1000, **parameters)
 
 
 def whole_profile(daemon, cgroup, parts, rounds):
@@ -117,7 +117,10 @@ def test_the_oldest_kernel_gives_samples(cgroup, watch):
     """It has the strictest verifier, and needs a perf event for each function."""
     daemon = watch(*FLAGS, "--profile.frequency=1", "--profile.window=1h")
     pid = start(cgroup, "family").pid
-    wait_for(lambda: daemon.folded(type="alloc", pid=pid, seconds=0.5).total, "a sample")
+    wait_for(
+        lambda: daemon.folded(type="alloc", pid=pid, seconds=0.5, max_overhead=1000).total,
+        "a sample",
+    )
 
 
 def test_every_format_and_nothing_kept(cgroup, watch, tmp_path):
@@ -176,7 +179,7 @@ def test_probes_are_on_targets_alone_until_the_client_goes(cgroup, start_daemon)
     assert not has_breakpoint(target.pid)
     before = bpf_descriptors(daemon)
 
-    with endless_request(daemon, f"cgroup={cgroup.path}"):
+    with endless_request(daemon, f"cgroup={cgroup.path}&max_overhead=1000"):
         wait_for(lambda: has_breakpoint(target.pid), "the probes")
         newcomer = start(inside, "family")
         wait_for(lambda: has_breakpoint(newcomer.pid), "probes in a process that came later")
@@ -200,7 +203,7 @@ def test_probes_are_on_targets_alone_until_the_client_goes(cgroup, start_daemon)
     crowd = record(daemon, cgroup=inside.path)
     assert crowd.status == 400 and "over 128 processes" in crowd.text
 
-    with endless_request(daemon, f"pid={target.pid}"):
+    with endless_request(daemon, f"pid={target.pid}&max_overhead=1000"):
         wait_for(lambda: has_breakpoint(target.pid), "the probes")
         daemon.stop()
     wait_for(lambda: not has_breakpoint(target.pid), "the probes to go with the daemon")

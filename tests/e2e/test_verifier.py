@@ -14,7 +14,8 @@ from harness.waiting import wait_for
 MAX_INSTRUCTIONS = 200_000
 
 # Linux 6.1 lacks its tracepoint, so after_switch_kprobe runs the same code there.
-NOT_ON_6_1 = {"after_switch_tracepoint"}
+# And on_victim_exit stands in for on_victim.
+NOT_ON_6_1 = {"after_switch_tracepoint", "on_victim"}
 
 # The verifier skips what the settings rule out, so these turn on every program and filter.
 FLAGS = (
@@ -50,9 +51,12 @@ def test_every_program_is_far_below_the_verifiers_limit(cgroup, watch, request, 
     daemon = watch(*FLAGS)
     allocating = cgroup.spawn(WORKLOADS / "allocs", "family", stdout=subprocess.PIPE)
     assert allocating.stdout.readline() == b"ready\n"
-    with endless_request(daemon, f"pid={allocating.pid}"):
-        wait_for(lambda: has_breakpoint(allocating.pid), "the allocation probes")
-        counts = without_interrupt | verified_instructions(daemon)
+    counts = without_interrupt
+    for type in "alloc", "inuse":
+        wait_for(lambda: not has_breakpoint(allocating.pid), "the last probes to go")
+        with endless_request(daemon, f"pid={allocating.pid}&max_overhead=1000", type):
+            wait_for(lambda: has_breakpoint(allocating.pid), "the allocation probes")
+            counts |= verified_instructions(daemon)
 
     assert counts.keys() == sources.keys() - NOT_ON_6_1, "make this test load every program"
     table = table_of(counts, sources)

@@ -208,6 +208,10 @@ MADE = {
 } | {make.__name__: make for make in (java_tables, java_counters, java_threads, java_frame)}
 MADE |= {name: getattr(node_seeds, name) for name in ("node_exports", "node_script", "node_frame")}
 MADE["go_layout"] = pclntab
+# The rate, the list, and a bucket with two frames.
+MADE["go_heap"] = lambda *_: [
+    struct.pack("<26H", 512, 16, 0, 0, 1, 0, 8, 2, 0x110, 0x120, 3, 1, 24, 8, *[0] * 12)
+]
 MADE |= {make.__name__: make for make in (python_walk, ready_to_run, coreclr, thread_context)}
 
 

@@ -12,7 +12,7 @@ FUZZED := $(wildcard tests/fuzz/*.c exporter/unwind/*.c exporter/cgroups/*.c exp
 		passwords.c settings.c tls.c tls_priority.c) \
 	$(addprefix exporter/worker/,message.c worker.c) \
 	$(addprefix exporter/symbolize/,binary.c debug_files.c demangle.c dwarf_index.c \
-		functions_method.c kallsyms.c loaded_code.c plt.c symbolize.c symbols.c) \
+		exits_method.c functions_method.c kallsyms.c loaded_code.c plt.c symbolize.c symbols.c) \
 	$(wildcard exporter/runtimes/*.c) \
 	$(addprefix exporter/sinks/store/,alerts.c block_reader.c dictionary.c directory.c \
 		events.c merger.c samples.c table.c traced.c window_reader.c) \

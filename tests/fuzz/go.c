@@ -1,6 +1,7 @@
 /* Go's type descriptors, which a worker reads, and its goroutines, which the daemon does. */
 #include <sys/mman.h>
 
+#include "exporter/runtimes/go/go_heap.h"
 #include "exporter/runtimes/go/go_process.h"
 #include "exporter/runtimes/go/go_types.h"
 #include "tests/fuzz/fuzz.h"
@@ -118,5 +119,30 @@ FUZZ(go_layout)
 	file.elf = image ? elf_memory(image, input.size) : NULL;
 	if (file.elf && !refused(goroutine_layout_describe(&file, &layout, &err), &err) && layout)
 		g_assert_true(goroutine_layout_is_sound(g_bytes_get_data(layout, NULL)));
+	if (file.elf)
+		go_heap_layout_find(&file);
 	elf_end(file.elf);
+}
+
+/* The input is a process's memory, in 16-bit words that each stand for a 64-bit one. */
+FUZZ(go_heap)
+{
+	AUTO_CLOSE int fd = memfd_create("memory", MFD_CLOEXEC);
+	struct go_heap heap = { { { 0x100, 0x200 }, 0x1000, .buckets = 8 }, .memory_fd = fd };
+	g_autoptr(GArray) buckets = g_array_new(false, false, sizeof(struct go_bucket));
+	g_autofree uint64_t *words = g_new0(uint64_t, input.size / 2 + 1);
+	uint64_t offsets[GO_HEAP_MAX_FRAMES];
+
+	for (size_t i = 0; i < input.size / 2; i++)
+		words[i] = (int16_t)(input.bytes[2 * i] | input.bytes[2 * i + 1] << 8);
+	g_assert_true(write(fd, words, input.size / 2 * sizeof(*words)) >= 0);
+	if (go_heap_read(&heap, buckets) < 0)
+		return;
+	for (guint i = 0; i < buckets->len; i++) {
+		const struct go_bucket *bucket = &g_array_index(buckets, struct go_bucket, i);
+
+		g_assert_true(bucket->n_held <= bucket->n_allocated && bucket->scale >= 1);
+		for (size_t n = go_heap_read_stack(&heap, bucket, offsets); n--;)
+			g_assert_cmpuint(offsets[n] - heap.layout.text_offset, <, 0x100);
+	}
 }

@@ -10,6 +10,7 @@
 #include "exporter/runtimes/perf_map/jit_maps.h"
 #include "exporter/runtimes/runtime.h"
 #include "exporter/symbolize/binary.h"
+#include "exporter/symbolize/exits_method.h"
 #include "exporter/symbolize/functions_method.h"
 #include "exporter/symbolize/symbolize.h"
 #include "exporter/symbolize/symbols.h"
@@ -63,6 +64,13 @@ FUZZ(names)
 	g_autoptr(GVariant) extents = g_variant_ref_sink(symbols_locate(file, wanted_symbols));
 
 	g_assert_cmpuint(g_variant_n_children(extents), ==, 1);
+
+	g_autoptr(GVariant) wanted =
+		g_variant_ref_sink(g_variant_new_parsed("[(%t, true)]", (guint64)CODE_START));
+	g_autoptr(GVariant) found = g_variant_ref_sink(exits_find(file, wanted));
+	g_autoptr(GVariant) exits = g_variant_get_child_value(found, 1);
+
+	g_assert_cmpuint(g_variant_n_children(exits), <=, MAX_EXITS);
 }
 
 FUZZ(interpreter)

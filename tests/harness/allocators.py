@@ -26,9 +26,9 @@ def has_breakpoint(pid, library="libc.so.6"):
 
 
 @contextmanager
-def endless_request(daemon, subject):
+def endless_request(daemon, subject, type="alloc"):
     """A client that asks for allocations, and leaves at the end without an answer."""
     with socket.create_connection(("127.0.0.1", daemon.port)) as client:
-        path = f"/profile?type=alloc&seconds=600&{subject}"
+        path = f"/profile?type={type}&seconds=600&{subject}"
         client.sendall(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
         yield
