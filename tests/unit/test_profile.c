@@ -73,7 +73,7 @@ UNIT_TEST(filters_select_samples)
 		  "EOPNOTSUPP: this host does not record type=faults: `cpulens doctor` says why" },
 		{ "type=cache-misses", "EOPNOTSUPP: this host does not record type=cache-misses" },
 		{ "type=heap",
-		  "EINVAL: unknown type=heap: use cpu, offcpu, lock, wall, blame, host, wakeups, faults or alloc" },
+		  "EINVAL: unknown type=heap: use cpu, offcpu, lock, wall, blame, host, wakeups, faults, alloc, inuse, memory or oom" },
 	};
 	AUTO(history_free) struct history *history = new_history();
 
