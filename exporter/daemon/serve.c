@@ -12,6 +12,7 @@
 #include "exporter/daemon/privileges.h"
 #include "exporter/daemon/sources.h"
 #include "exporter/metrics/registry.h"
+#include "exporter/query/recordings.h"
 #include "exporter/recorder/metrics.h"
 #include "exporter/recorder/recorder.h"
 #include "exporter/sinks/exemplars/sink.h"
@@ -32,6 +33,7 @@ struct daemon {
 	struct registry *registry;
 	struct metrics_context metrics;
 	struct query_budget *budget;
+	struct recordings *recordings;
 	/* These are separate, so that open pages cannot crowd out a scraper. */
 	struct query_limiter profile_limiter, page_limiter;
 	struct router *router;
@@ -81,10 +83,12 @@ static int open_routes(struct daemon *daemon, struct error *err)
 	const char *url = config_text(daemon->config, "web.external-url");
 
 	daemon->budget = query_budget_new(BUDGET_WAIT_SECONDS * NS_PER_SECOND);
+	daemon->recordings = recordings_new();
 	daemon->profile_limiter = daemon->page_limiter = (struct query_limiter){
 		.history = sink_set_state(daemon->sinks, &store_sink),
 		.recorder = daemon->recorder,
 		.budget = daemon->budget,
+		.recordings = daemon->recordings,
 		.external_url = url,
 	};
 	daemon->metrics =
@@ -150,6 +154,7 @@ static void stop(struct daemon *daemon)
 	server_free(daemon->server);
 	router_free(daemon->router);
 	query_budget_free(daemon->budget);
+	recordings_free(daemon->recordings);
 
 	bool stuck = daemon->registry && !registry_close(daemon->registry);
 

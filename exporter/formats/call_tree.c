@@ -11,20 +11,6 @@
 #define ROOT 0
 #define NOT_IN_ROWS UINT32_MAX
 
-enum call_kind call_kind_of(const struct frame *frame)
-{
-	if (g_str_equal(frame->kind, FRAME_KIND_NATIVE))
-		return CALL_NATIVE;
-	if (g_str_equal(frame->kind, FRAME_KIND_KERNEL))
-		return CALL_KERNEL;
-	return g_str_equal(frame->kind, FRAME_KIND_MARKER) ? CALL_OTHER : CALL_INTERPRETED;
-}
-
-const char *call_kind_name(enum call_kind kind)
-{
-	return (const char *[]){ "native", "kernel", "interpreted", "other" }[kind];
-}
-
 char *change_text(const struct profile *profile, double change)
 {
 	g_autofree char *amount = amount_text(profile, fabs(change));
@@ -65,8 +51,15 @@ static gboolean function_equal(gconstpointer a, gconstpointer b)
 	return function_compare(a, b) == 0;
 }
 
+static gboolean function_equal_in_file(gconstpointer a, gconstpointer b)
+{
+	const struct call_function *x = a, *y = b;
+
+	return function_equal(x, y) && g_str_equal(x->mapping, y->mapping);
+}
+
 static uint32_t number_function(struct builder *builder, const char *name, const char *mapping,
-				enum call_kind kind)
+				enum code_kind kind)
 {
 	struct call_function model = { name, mapping, kind, NOT_IN_ROWS };
 	gpointer number;
@@ -119,7 +112,7 @@ static uint32_t number_stack(struct builder *builder, const struct profile *prof
 	for (uint32_t i = frame->n_lines; i > 0; i--)
 		number = number_callee(builder, number,
 				       number_function(builder, frame->lines[i - 1].function,
-						       frame->mapping, call_kind_of(frame)));
+						       frame->mapping, code_kind_of(frame)));
 	known[node] = pair(root, number);
 	return number;
 }
@@ -146,7 +139,7 @@ static void add_samples(struct builder *builder, const struct profile_answer *an
 				builder, root,
 				number_function(builder,
 						profile_group(profile, sample.labels_number, i), "",
-						CALL_OTHER));
+						CODE_OTHER));
 
 		struct node *leaf =
 			node_at(builder, number_stack(builder, profile, sample.node, root, known));
@@ -215,8 +208,11 @@ static int by_caller_then_name(gconstpointer a, gconstpointer b, gpointer data)
 
 	if (x->caller != y->caller)
 		return x->caller < y->caller ? -1 : 1;
-	return function_compare(builder->functions->pdata[x->function],
-				builder->functions->pdata[y->function]);
+
+	const struct call_function *f = builder->functions->pdata[x->function];
+	const struct call_function *g = builder->functions->pdata[y->function];
+
+	return function_compare(f, g) ?: strcmp(f->mapping, g->mapping);
 }
 
 /* Links the kept nodes into lists of callees, each of which ends with 0. */
@@ -272,19 +268,21 @@ static void add_rows(struct call_tree *tree, const struct builder *builder,
 struct call_tree *call_tree_new(const struct profile_answer *answer, uint32_t max_rows)
 {
 	g_autoptr(GPtrArray) functions = g_ptr_array_new_with_free_func(g_free);
-	g_autoptr(GHashTable) function_numbers = g_hash_table_new(function_hash, function_equal);
+	g_autoptr(GHashTable) function_numbers = g_hash_table_new(
+		function_hash,
+		answer->shape.splits_files ? function_equal_in_file : function_equal);
 	g_autoptr(GArray) nodes = g_array_new(false, false, sizeof(struct node));
 	struct builder builder = { .functions = functions,
 				   .function_numbers = function_numbers,
 				   .nodes = nodes };
-	struct node root = { .function = number_function(&builder, "total", "", CALL_OTHER),
+	struct node root = { .function = number_function(&builder, "total", "", CODE_OTHER),
 			     .kept = true };
 
 	/*
 	 * This entry is made apart, so that no group or function of the same name merges with it.
 	 */
 	builder.pruned_function = functions->len;
-	g_ptr_array_add(functions, g_memdup2(&(struct call_function){ FRAME_PRUNED, "", CALL_OTHER,
+	g_ptr_array_add(functions, g_memdup2(&(struct call_function){ FRAME_PRUNED, "", CODE_OTHER,
 								      NOT_IN_ROWS },
 					     sizeof(struct call_function)));
 	g_array_append_val(nodes, root);

@@ -6,21 +6,10 @@
 /* The name of the row that sums the callees for which the tree had no room. */
 #define FRAME_PRUNED "[pruned]"
 
-/* The kinds of frame that a flame graph tells apart by their colours. */
-enum call_kind {
-	CALL_NATIVE,
-	CALL_KERNEL,
-	CALL_INTERPRETED, /* or compiled just in time */
-	CALL_OTHER,	  /* not code: the root, a group, or a mark such as FRAME_BROKEN */
-};
-
-enum call_kind call_kind_of(const struct frame *frame);
-const char *call_kind_name(enum call_kind kind);
-
 struct call_function {
 	const char *name;
-	const char *mapping; /* the first in which it was seen */
-	enum call_kind kind;
+	const char *mapping; /* the first in which it was seen, unless the shape splits files */
+	enum code_kind kind;
 	uint32_t index; /* in the tree's `functions` */
 };
 

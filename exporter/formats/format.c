@@ -16,6 +16,7 @@ int profile_format_choose(struct profile_request *request, const struct profile_
 			*ret = formats[i];
 			request->detail = formats[i]->detail;
 			request->wants_ratio = formats[i]->shows_ratio;
+			request->shape.keeps_callers_first = formats[i]->shows_self;
 			return 0;
 		}
 		g_string_append_printf(names, "%s%s", i ? ", " : "", formats[i]->name);

@@ -12,8 +12,10 @@
 struct profile_format {
 	const char *name;
 	const char *content_type;
-	enum detail detail; /* all that it can show */
-	bool shows_ratio;   /* see `ratio_type` */
+	enum detail detail;    /* all that it can show */
+	bool shows_ratio;      /* see `ratio_type` */
+	bool shows_self;       /* so invert= must not turn its stacks around */
+	const char *extension; /* optional: of the file that a reply is saved as */
 	/* Returns NULL rather than pass FORMAT_MAX_BYTES. */
 	GBytes *(*write)(const struct profile_answer *answer);
 };

@@ -116,6 +116,30 @@ static void describe_blame(GStrvBuilder *notes)
 	add_note(notes, "Filters choose the victims, apart from function= and build_id=.");
 }
 
+static void describe_shape(GStrvBuilder *notes, const struct profile_answer *answer)
+{
+	const struct shape *shape = &answer->shape;
+	g_autofree char *marked = amount_text(answer->profile, answer->marked_value);
+
+	if (shape->hides_kernel)
+		add_note(notes,
+			 "The kernel's frames are hidden, and their callers have their time.");
+	if (shape->hides_runtime)
+		add_note(notes,
+			 "The runtime's frames are hidden, and their callers have their time.");
+	if (shape->collapses_recursion)
+		add_note(notes, "Recursion is collapsed.");
+	if (shape->focus.name)
+		add_note(notes, "It has only %s and what that calls.", shape->focus.name);
+	if (shape->is_inverted && !shape->keeps_callers_first)
+		add_note(notes, "It is inverted: each function is followed by its callers.");
+	if (shape->zoom)
+		add_note(notes, "It has only the stacks of the frame that the page was zoomed to.");
+	if (shape->mark)
+		add_note(notes, "The stacks that match %s have %s, %.1f%%.", shape->mark, marked,
+			 100.0 * answer->marked_value / MAX(answer->profile->value, 1));
+}
+
 char **profile_answer_notes(const struct profile_answer *answer)
 {
 	const struct profile *profile = answer->profile;
@@ -132,6 +156,7 @@ char **profile_answer_notes(const struct profile_answer *answer)
 		add_note(notes, "The base is multiplied by %.4g to be of the same length.",
 			 profile_answer_base_scale(answer));
 	}
+	describe_shape(notes, answer);
 	if (answer->remark)
 		add_note(notes, "%s", answer->remark);
 	if (answer->without_tids)

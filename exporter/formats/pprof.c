@@ -430,5 +430,7 @@ const struct profile_format pprof_format = {
 	.name = "pprof",
 	.content_type = "application/octet-stream",
 	.detail = DETAIL_FULL,
+	.shows_self = true,
+	.extension = "pb.gz",
 	.write = pprof_write,
 };

@@ -305,5 +305,7 @@ const struct profile_format pull_format = {
 	.name = "pprof",
 	.content_type = "application/octet-stream",
 	.detail = DETAIL_FULL,
+	.shows_self = true,
+	.extension = "pb.gz",
 	.write = pull_write,
 };

@@ -49,10 +49,10 @@ static int write_note(GString *out, const char *note, int y)
 static void write_colour(GString *out, const struct call_row *row, bool compared)
 {
 	static const int hues[][2] = {
-		[CALL_NATIVE] = { 32, 85 },
-		[CALL_KERNEL] = { 208, 62 },
-		[CALL_INTERPRETED] = { 140, 42 },
-		[CALL_OTHER] = { 220, 8 },
+		[CODE_NATIVE] = { 32, 85 },
+		[CODE_KERNEL] = { 208, 62 },
+		[CODE_INTERPRETED] = { 140, 42 },
+		[CODE_OTHER] = { 220, 8 },
 	};
 	struct call_amount total = row->total;
 	double growth = (double)(total.value - total.base) / MAX(MAX(total.value, total.base), 1);
@@ -64,6 +64,28 @@ static void write_colour(GString *out, const struct call_row *row, bool compared
 		g_string_append_printf(out, "hsl(%d,%d%%,%u%%)", hues[row->function->kind][0],
 				       hues[row->function->kind][1],
 				       72 + g_str_hash(row->function->name) % 12);
+}
+
+static bool is_marked(const struct profile_answer *answer, const struct call_row *row)
+{
+	return answer->shape.mark && row->level > 0 &&
+	       function_filter_matches_name(answer->shape.mark_filter, row->function->name);
+}
+
+/* Cuts a name that is wider than so many columns, and ends it with an ellipsis. */
+static char *shorten(const char *name, int columns)
+{
+	const char *cut = name;
+	int used = 0;
+
+	for (const char *c = name; *c; c = g_utf8_next_char(c)) {
+		if (used < columns)
+			cut = c;
+		used += g_unichar_iswide(g_utf8_get_char(c)) ? 2 : 1;
+		if (used > columns)
+			return g_strdup_printf("%.*s\u2026", (int)(cut - name), name);
+	}
+	return g_strdup(name);
 }
 
 static void write_amount(GString *out, const struct profile *profile, int64_t amount, int64_t whole)
@@ -87,7 +109,7 @@ static void write_change(GString *out, const char *name, const char *change, str
 				       box.width - 4, change);
 }
 
-/* A nested <svg> clips the label, however wide its characters are. */
+/* A nested <svg> clips a label whose font is wider than CHARACTER. */
 static void write_box(GString *out, const struct profile_answer *answer, const struct call_row *row,
 		      struct call_amount whole, struct box box)
 {
@@ -108,9 +130,17 @@ static void write_box(GString *out, const struct profile_answer *answer, const s
 	g_string_append(out, ")</title><rect width=\"100%\" height=\"100%\" fill=\"");
 	write_colour(out, row, answer->base);
 	g_string_append(out, "\"/>");
+	/* A comparison's own colour stays visible above the mark. */
+	if (is_marked(answer, row))
+		g_string_append_printf(
+			out, "<rect y=\"%d\" width=\"100%%\" height=\"100%%\" fill=\"%s\"/>",
+			answer->base ? LINE - 5 : 0, answer->base ? "#8d46b8" : "#d7a3f2");
 	if (box.width >= MIN_LABELLED) {
+		g_autofree char *label =
+			shorten(row->function->name, (int)((box.width - 5) / CHARACTER));
+
 		g_string_append(out, "<text x=\"3\" y=\"13\">");
-		append_text(out, row->function->name);
+		append_text(out, label);
 		g_string_append(out, "</text>");
 	}
 	if (change)
@@ -157,6 +187,8 @@ static GBytes *svg_write(const struct profile_answer *answer)
 			       answer->base ? "Red grew and blue shrank. A width is both ranges." :
 					      "Orange is native, blue kernel, green interpreted.",
 			       y);
+		if (answer->shape.mark)
+			y = write_note(body, "Purple marks the functions that match.", y);
 		y = write_graph(body, answer, tree->rows, y + MARGIN);
 	}
 	g_string_printf(out,
@@ -172,5 +204,6 @@ const struct profile_format svg_format = {
 	.name = "svg",
 	.content_type = "image/svg+xml",
 	.detail = DETAIL_STACKS,
+	.extension = "svg",
 	.write = svg_write,
 };

@@ -363,5 +363,6 @@ const struct profile_format top_format = {
 	.content_type = "text/plain; charset=utf-8",
 	.detail = DETAIL_STACKS,
 	.shows_ratio = true,
+	.shows_self = true,
 	.write = top_write,
 };

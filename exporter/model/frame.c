@@ -73,3 +73,17 @@ bool frame_same_function(const struct frame *a, const struct frame *b)
 	return g_str_equal(a->mapping, b->mapping) &&
 	       g_str_equal(a->lines[a->n_lines - 1].function, b->lines[b->n_lines - 1].function);
 }
+
+enum code_kind code_kind_of(const struct frame *frame)
+{
+	if (g_str_equal(frame->kind, FRAME_KIND_NATIVE))
+		return CODE_NATIVE;
+	if (g_str_equal(frame->kind, FRAME_KIND_KERNEL))
+		return CODE_KERNEL;
+	return g_str_equal(frame->kind, FRAME_KIND_MARKER) ? CODE_OTHER : CODE_INTERPRETED;
+}
+
+const char *code_kind_name(enum code_kind kind)
+{
+	return (const char *[]){ "native", "kernel", "interpreted", "other" }[kind];
+}

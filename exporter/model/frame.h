@@ -57,3 +57,14 @@ DEFINE_AUTO(struct frame, frame_unref)
 
 /* Whether both are in one function, at whatever instruction, and whatever is inlined there. */
 bool frame_same_function(const struct frame *a, const struct frame *b);
+
+/* The kinds of frame that a flame graph tells apart by their colours. */
+enum code_kind {
+	CODE_NATIVE,
+	CODE_KERNEL,
+	CODE_INTERPRETED, /* or compiled just in time */
+	CODE_OTHER,	  /* not code: the root, a group, or a mark such as FRAME_BROKEN */
+};
+
+enum code_kind code_kind_of(const struct frame *frame);
+const char *code_kind_name(enum code_kind kind);

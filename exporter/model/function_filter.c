@@ -112,10 +112,12 @@ static bool search(struct function_filter *filter, const char *name)
 	return match(filter, name, length, start, 0);
 }
 
-static bool matches_name(struct function_filter *filter, const char *name)
+bool function_filter_matches_name(struct function_filter *filter, const char *name)
 {
 	gpointer cached;
 
+	if (filter->gave_up)
+		return false;
 	if (g_hash_table_lookup_extended(filter->cache, name, NULL, &cached))
 		return cached;
 
@@ -132,8 +134,8 @@ static bool matches_name(struct function_filter *filter, const char *name)
 
 bool function_filter_matches(struct function_filter *filter, const struct frame *frame)
 {
-	for (uint32_t i = 0; i < frame->n_lines && !filter->gave_up; i++)
-		if (matches_name(filter, frame->lines[i].function))
+	for (uint32_t i = 0; i < frame->n_lines; i++)
+		if (function_filter_matches_name(filter, frame->lines[i].function))
 			return true;
 	return false;
 }

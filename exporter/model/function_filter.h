@@ -17,6 +17,7 @@ struct function_filter;
 struct function_filter *function_filter_new(const char *pattern, struct error *err);
 void function_filter_free(struct function_filter *filter);
 
+bool function_filter_matches_name(struct function_filter *filter, const char *name);
 /* Whether the pattern is found in the name of any of the frame's functions, inlined or not. */
 bool function_filter_matches(struct function_filter *filter, const struct frame *frame);
 

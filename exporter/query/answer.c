@@ -11,6 +11,7 @@ void profile_answer_free(struct profile_answer *answer)
 	profile_free(answer->instructions);
 	event_clear(&answer->stall);
 	g_free(answer->remark);
+	g_free(answer->recording);
 	g_free(answer);
 }
 

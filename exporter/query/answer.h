@@ -1,7 +1,7 @@
 /* What a request for a profile found. */
 #pragma once
 
-#include "exporter/model/profile.h"
+#include "exporter/query/shape.h"
 
 /* What the profile of a stall shows of its causes, in place of the stall itself. */
 struct shown_causes {
@@ -17,6 +17,10 @@ struct profile_answer {
 	bool without_tids;    /* they had room for all but LABEL_TID */
 	bool filtered;	      /* the request had a filter */
 	char *remark;	      /* one more note, or NULL */
+
+	struct shape shape;    /* the request's, which the profiles already have */
+	uint64_t marked_value; /* of the stacks that its mark= matches */
+	char *recording;       /* the id under which it has just been kept, or NULL */
 
 	/* The `ratio_type` of the same windows: instructions, for a table of cycles. Else NULL. */
 	struct profile *instructions;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "exporter/query/recordings.h"
 #include "exporter/query/stall_profile.h"
 #include "exporter/recorder/recorder.h"
 #include "exporter/sinks/store/history.h"
@@ -15,7 +16,7 @@ struct query {
 	const struct query_sources *sources;
 	const struct profile_request *request;
 	struct window *present; /* the window in progress, if the request reaches into it */
-	struct window *live;	/* what seconds= waited for */
+	struct window *live;	/* what seconds= waited for, or recording= names */
 	char *remark;		/* on `live`, or NULL */
 	struct error *err;
 };
@@ -56,6 +57,14 @@ static int fail_type(const struct query *query)
 	return error_set(query->err, -EINVAL, "unknown type=%.80s: use %s", name, names->str);
 }
 
+static int fail_live_type(const struct query *query)
+{
+	if (!query->request->recording)
+		return fail_type(query);
+	return error_set(query->err, -ENOENT, "this recording has no type=%.80s",
+			 query->request->selection.type.name);
+}
+
 static GArray *kept_spans(const struct query *query)
 {
 	GArray *spans = history_spans(query->sources->history);
@@ -84,6 +93,25 @@ int query_fail_outside(const struct query *query, const char *what)
 	return error_set(query->err, -ENOENT, "%s: the history runs from %s to %s", what, from, to);
 }
 
+/* Fails for a span that lies between two that are kept, or else as query_fail_outside() does. */
+static int fail_missing(const struct query *query, const char *what, struct span span)
+{
+	g_autoptr(GArray) kept = kept_spans(query);
+	const struct span *spans = (void *)kept->data;
+
+	for (guint i = 1; i < kept->len; i++) {
+		if (span.from_ns < spans[i - 1].to_ns || span.to_ns > spans[i].from_ns)
+			continue;
+
+		g_autofree char *from = clock_format(spans[i - 1].to_ns);
+		g_autofree char *to = clock_format(spans[i].from_ns);
+
+		return error_set(query->err, -ENOENT, "%s: the history has a gap from %s to %s",
+				 what, from, to);
+	}
+	return query_fail_outside(query, what);
+}
+
 /* Says why no window of `span` had the type. */
 static int fail_uncovered(const struct query *query, const struct profile *profile,
 			  struct span span)
@@ -96,11 +124,11 @@ static int fail_uncovered(const struct query *query, const struct profile *profi
 			g_strdup_printf("nothing is kept between %s and %s", from, to);
 
 	if (query->request->id || is_recorded(query, type))
-		return query_fail_outside(query, what);
+		return fail_missing(query, what, span);
 	if (type->is_hardware || profile->saw_other_types ||
 	    (query->sources->recorder && span_empty(history_extent(query->sources->history))))
 		return fail_type(query);
-	return query_fail_outside(query, what);
+	return fail_missing(query, what, span);
 }
 
 static bool reaches_present(const struct query *query, struct span span)
@@ -114,7 +142,7 @@ static int fetch_present(struct query *query)
 	const struct profile_request *request = query->request;
 
 	if (!query->sources->recorder ||
-	    !((!request->live_ns && reaches_present(query, request->span)) ||
+	    !((!query->live && reaches_present(query, request->span)) ||
 	      (request->has_base && reaches_present(query, request->base))))
 		return 0;
 
@@ -123,11 +151,26 @@ static int fetch_present(struct query *query)
 	return r == -ENODATA ? 0 : r;
 }
 
+static int fetch_recording(struct query *query)
+{
+	const char *id = query->request->recording;
+
+	query->live = recordings_find(query->sources->recordings, id, &query->remark);
+	if (query->live)
+		return 0;
+	return error_set(
+		query->err, -ENOENT,
+		"recording=%.40s is not kept: the daemon holds the last %d, until it restarts", id,
+		RECORDINGS_MAX);
+}
+
 static int fetch_live(struct query *query)
 {
 	const struct query_sources *sources = query->sources;
 	const struct profile_request *request = query->request;
 
+	if (request->recording)
+		return fetch_recording(query);
 	if (!request->live_ns)
 		return 0;
 	if (!sources->recorder)
@@ -258,7 +301,7 @@ static int merge(const struct query *query, enum detail detail, struct profile_a
 	answer->profile = profile_new(&options);
 	if (query->live) {
 		profile_add_window(answer->profile, query->live);
-		r = answer->profile->type.name ? 0 : fail_type(query);
+		r = answer->profile->type.name ? 0 : fail_live_type(query);
 	} else if (request->is_stall) {
 		r = merge_stall(query, answer);
 	} else {
@@ -312,6 +355,23 @@ static bool may_drop_tids(const struct profile_answer *answer)
 	       (answer->base && profile_may_drop_tids(answer->base));
 }
 
+static int apply_shape(const struct query *query, struct profile_answer *answer)
+{
+	const struct shape *shape = &query->request->shape;
+	int r = shape_apply(shape, &answer->profile, query->err)      ?:
+			shape_apply(shape, &answer->base, query->err) ?:
+			shape_apply(shape, &answer->instructions, query->err);
+
+	answer->shape = *shape;
+	if (r < 0 || !shape->mark || has_outgrown_share(query))
+		return r;
+	answer->marked_value = shape_marked_value(shape, answer->profile);
+	if (function_filter_check(shape->mark_filter, query->err) < 0)
+		return error_set(query->err, -EINVAL,
+				 "mark= takes too much work to match: use a simpler pattern");
+	return 0;
+}
+
 /*
  * If the profile overflows, merges it again without the ids of threads, and then by function, so
  * that every sample keeps a stack.
@@ -327,6 +387,10 @@ static int merge_within_limits(const struct query *query, struct profile_answer 
 		g_clear_pointer(ret, profile_answer_free);
 		r = merge(query, detail, ret);
 	}
+	if (r == 0 && !has_outgrown_share(query))
+		r = apply_shape(query, *ret);
+	if (r != 0)
+		g_clear_pointer(ret, profile_answer_free);
 	return r;
 }
 
@@ -343,10 +407,13 @@ int query_profile(const struct query_sources *sources, const struct profile_requ
 
 	if (r == 0)
 		r = take_share(&query, SHARE_SMALL) ?: merge_within_limits(&query, ret);
-	if (r != 0 || share_covers(&query, *ret))
-		return r;
-	g_clear_pointer(ret, profile_answer_free);
-	return take_share(&query, SHARE_LARGE) ?: merge_within_limits(&query, ret);
+	if (r == 0 && !share_covers(&query, *ret)) {
+		g_clear_pointer(ret, profile_answer_free);
+		r = take_share(&query, SHARE_LARGE) ?: merge_within_limits(&query, ret);
+	}
+	if (r == 0 && request->live_ns && sources->keeps_recording)
+		(*ret)->recording = recordings_add(sources->recordings, query.live, query.remark);
+	return r;
 }
 
 int query_run(const struct query_sources *sources, const struct profile_request *request,
@@ -419,7 +486,7 @@ int query_stalls(const struct query_sources *sources, const struct profile_reque
 	if (!kept->len && !is_recorded(&query, &request->selection.type))
 		return fail_type(&query);
 	if (!list->covered->len)
-		return query_fail_outside(&query, "nothing is kept for that range");
+		return fail_missing(&query, "nothing is kept for that range", request->span);
 
 	r = read_span(&query, (struct history_read){ .span = request->span, .events = list }) ?:
 		    function_filter_check(request->selection.function, err);

@@ -16,10 +16,15 @@
 
 struct history;
 struct recorder;
+struct recordings;
 
 struct query_sources {
 	struct history *history;
 	struct recorder *recorder; /* or NULL, when there is only the past */
+
+	/* Optional. It has what recording= names, and with `keeps_recording` gets this one too. */
+	struct recordings *recordings;
+	bool keeps_recording;
 
 	/* Optional. It is polled during a query, and true cancels that. */
 	bool (*abandoned)(void *context);

@@ -21,6 +21,7 @@ enum parameter {
 	P_SECONDS,
 	P_ID,
 	P_AT,
+	P_RECORDING,
 	P_HZ,
 	P_MAX_OVERHEAD,
 	P_MIN_AGE,
@@ -38,6 +39,18 @@ enum parameter {
 	P_BUILD_ID,
 	P_FUNCTION,
 	P_LIMIT,
+	/* The function whose lines are wanted */
+	P_OF,
+	P_OF_FILE,
+	/* The shape, which comes last */
+	P_HIDE,
+	P_RECURSION,
+	P_FOCUS,
+	P_FOCUS_FILE,
+	P_INVERT,
+	P_ZOOM,
+	P_SPLIT,
+	P_MARK,
 	P_COUNT,
 };
 
@@ -45,6 +58,7 @@ static const char *const parameter_names[P_COUNT] = {
 	[P_SECONDS] = "seconds",
 	[P_ID] = "id",
 	[P_AT] = "at",
+	[P_RECORDING] = "recording",
 	[P_HZ] = "hz",
 	[P_MAX_OVERHEAD] = "max_overhead",
 	[P_MIN_AGE] = "min_age",
@@ -60,16 +74,29 @@ static const char *const parameter_names[P_COUNT] = {
 	[P_BUILD_ID] = "build_id",
 	[P_FUNCTION] = "function",
 	[P_LIMIT] = "limit",
+	[P_OF] = "of",
+	[P_OF_FILE] = "of_file",
+	[P_HIDE] = "hide",
+	[P_RECURSION] = "recursion",
+	[P_FOCUS] = "focus",
+	[P_FOCUS_FILE] = "focus_file",
+	[P_INVERT] = "invert",
+	[P_ZOOM] = "zoom",
+	[P_SPLIT] = "split",
+	[P_MARK] = "mark",
 };
 
 #define BIT(parameter) (1U << (parameter))
 #define RANGE (BIT(P_FROM) | BIT(P_TO))
 #define BASE (BIT(P_BASE_FROM) | BIT(P_BASE_TO))
-#define TIMES (BIT(P_SECONDS) | BIT(P_ID) | BIT(P_AT) | RANGE)
+#define TIMES (BIT(P_SECONDS) | BIT(P_ID) | BIT(P_AT) | BIT(P_RECORDING) | RANGE)
+#define LINES_OF (BIT(P_OF) | BIT(P_OF_FILE))
+#define SHAPE (BIT(P_COUNT) - BIT(P_HIDE))
 #define FILTERS (BIT(P_CPU) | BIT(P_BUILD_ID) | BIT(P_FUNCTION))
 
 static const uint32_t allowed[] = {
-	[REQUEST_PROFILE] = ~BIT(P_LIMIT),
+	[REQUEST_PROFILE] = ~(BIT(P_LIMIT) | LINES_OF),
+	[REQUEST_LINES] = ~BIT(P_LIMIT),
 	[REQUEST_STALLS] = RANGE | FILTERS | BIT(P_LIMIT),
 	[REQUEST_EXPLAIN] = RANGE | BASE | FILTERS | BIT(P_FORMAT),
 };
@@ -96,6 +123,7 @@ void profile_request_free(struct profile_request *request)
 	if (!request)
 		return;
 	function_filter_free(request->selection.function);
+	function_filter_free(request->shape.mark_filter);
 	g_ptr_array_unref(request->texts);
 	g_free(request);
 }
@@ -198,6 +226,52 @@ static int read_group_by(struct profile_request *request, const char *value, str
 	return 0;
 }
 
+/* For a parameter that has only one value. */
+static int read_word(const char *value, const char *word, bool *ret, struct error *err)
+{
+	*ret = g_str_equal(value, word);
+	return *ret ? 0 : error_set(err, -EINVAL, "%s", word);
+}
+
+static int read_hide(struct shape *shape, const char *value, struct error *err)
+{
+	g_auto(GStrv) names = g_strsplit(value, ",", -1);
+
+	for (char **name = names; *name; name++)
+		if (g_str_equal(*name, "kernel"))
+			shape->hides_kernel = true;
+		else if (g_str_equal(*name, "runtime"))
+			shape->hides_runtime = true;
+		else
+			return error_set(err, -EINVAL, "kernel, runtime, or both with a comma");
+	return 0;
+}
+
+static int read_shape(struct shape *shape, enum parameter parameter, const char *value,
+		      struct error *err)
+{
+	switch (parameter) {
+	case P_HIDE:
+		return read_hide(shape, value, err);
+	case P_RECURSION:
+		return read_word(value, "collapse", &shape->collapses_recursion, err);
+	case P_INVERT:
+		return read_word(value, "true", &shape->is_inverted, err);
+	case P_SPLIT:
+		return read_word(value, "file", &shape->splits_files, err);
+	case P_ZOOM:
+		shape->zoom = value;
+		if (strlen(value) % SHAPE_KEY_LENGTH ||
+		    value[strspn(value, G_CSET_a_2_z G_CSET_DIGITS)])
+			return error_set(err, -EINVAL, "the value that the page's address has");
+		return 0;
+	default:
+		shape->mark = value;
+		shape->mark_filter = function_filter_new(value, err);
+		return shape->mark_filter ? 0 : -EINVAL;
+	}
+}
+
 static int read_value(struct profile_request *request, enum parameter parameter, const char *value,
 		      struct error *err)
 {
@@ -207,9 +281,24 @@ static int read_value(struct profile_request *request, enum parameter parameter,
 		[P_TO] = &request->span.to_ns,	    [P_BASE_FROM] = &request->base.from_ns,
 		[P_BASE_TO] = &request->base.to_ns,
 	};
+	const char **const texts[P_COUNT] = {
+		[P_FORMAT] = &request->format,
+		[P_ID] = &request->id,
+		[P_RECORDING] = &request->recording,
+		[P_OF] = &request->lines_of.name,
+		[P_OF_FILE] = &request->lines_of.file,
+		[P_FOCUS] = &request->shape.focus.name,
+		[P_FOCUS_FILE] = &request->shape.focus.file,
+	};
 
 	if (instants[parameter])
 		return read_instant(request, value, instants[parameter], err);
+	if (texts[parameter]) {
+		*texts[parameter] = value;
+		return 0;
+	}
+	if (BIT(parameter) & SHAPE)
+		return read_shape(&request->shape, parameter, value, err);
 	switch (parameter) {
 	case P_SECONDS:
 		return read_seconds(value, &request->live_ns, err);
@@ -220,16 +309,9 @@ static int read_value(struct profile_request *request, enum parameter parameter,
 	case P_MIN_AGE:
 		return read_age(value, &request->min_age_ns, err);
 	case P_VIEW:
-		request->views_causes = g_str_equal(value, "cause");
-		return request->views_causes ? 0 : error_set(err, -EINVAL, "cause");
+		return read_word(value, "cause", &request->views_causes, err);
 	case P_GROUP_BY:
 		return read_group_by(request, value, err);
-	case P_FORMAT:
-		request->format = value;
-		return 0;
-	case P_ID:
-		request->id = value;
-		return 0;
 	case P_TYPE:
 		profile_type_find(value, &selection->type);
 		return 0;
@@ -348,7 +430,8 @@ static int finish_time(struct profile_request *request, struct error *err)
 				 first_name(BASE & ~base));
 
 	/* A request's id finds it wherever it is. */
-	if (!times && request->kind == REQUEST_PROFILE && selection_needs_ids(&request->selection))
+	if (!times && allowed[request->kind] & BIT(P_ID) &&
+	    selection_needs_ids(&request->selection))
 		request->span.from_ns = 0;
 	/* With no to=, a from= in the future is outside the history rather than malformed. */
 	if (times == BIT(P_AT) || (times == BIT(P_FROM) && span_empty(request->span)))
@@ -385,8 +468,8 @@ static void select_by_id(struct profile_request *request, const struct profile_i
 static const char *name_unfit_for_stall(const struct profile_request *request)
 {
 	const struct selection *selection = &request->selection;
-	uint32_t extra =
-		request->given & ~(BIT(P_ID) | BIT(P_VIEW) | BIT(P_FORMAT) | BIT(P_GROUP_BY));
+	uint32_t extra = request->given & ~(BIT(P_ID) | BIT(P_VIEW) | BIT(P_FORMAT) |
+					    BIT(P_GROUP_BY) | SHAPE | LINES_OF);
 
 	if (extra)
 		return first_name(extra);
@@ -446,7 +529,7 @@ static int finish_on_request(const struct profile_request *request, struct error
 		return 0;
 	if (request->live_ns && request->min_age_ns >= request->live_ns)
 		return error_set(err, -EINVAL, "min_age= must be less than seconds=");
-	if (!request->live_ns || request->has_base)
+	if (!(request->live_ns || request->recording) || request->has_base)
 		return error_set(err, -EINVAL,
 				 "type=%s needs seconds=, and takes no other time: it is not kept",
 				 selection->type.name);
@@ -465,6 +548,8 @@ int profile_request_finish(struct profile_request *request, struct error *err)
 {
 	int r = finish_time(request, err) ?: finish_on_request(request, err);
 
+	if (r == 0 && request->shape.focus.file && !request->shape.focus.name)
+		return error_set(err, -EINVAL, "focus_file= needs focus=");
 	request->has_filter = request->selection.n_filters || request->given & FILTERS;
 	if (r == 0 && request->id)
 		r = finish_id(request, err);

@@ -3,7 +3,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/model/id.h"
-#include "exporter/model/profile.h"
+#include "exporter/query/shape.h"
 
 #define REQUEST_MAX_SECONDS 600
 #define REQUEST_MAX_STALLS 1000
@@ -12,6 +12,7 @@ enum request_kind {
 	REQUEST_PROFILE,
 	REQUEST_STALLS,
 	REQUEST_EXPLAIN,
+	REQUEST_LINES, /* a profile, of which one function's lines are wanted */
 };
 
 struct profile_request {
@@ -25,6 +26,7 @@ struct profile_request {
 	unsigned int max_overhead_percent; /* or 0 */
 	int64_t min_age_ns;		   /* or -1 */
 	struct span span;
+	const char *recording; /* the id of a kept one, in place of both */
 	const char *id;
 	bool is_stall;
 	uint32_t stall_tid;
@@ -40,6 +42,9 @@ struct profile_request {
 	unsigned int n_own_filters; /* how many are on a program's own labels */
 	const char *group_by[PROFILE_MAX_GROUPS + 1]; /* keys of labels, and then NULL */
 	const char *format;			      /* its name, or NULL */
+
+	struct shape shape; /* the request owns its `mark_filter` */
+	struct function_name lines_of;
 
 	/* For whoever will write the answer to set. */
 	enum detail detail;

@@ -114,6 +114,7 @@ void exchange_serve(struct query_limiter *limiter, struct http_request *http,
 		.request = request,
 		.sources = { .history = limiter->history,
 			     .recorder = limiter->recorder,
+			     .recordings = limiter->recordings,
 			     .abandoned = abandoned,
 			     .context = &exchange },
 	};

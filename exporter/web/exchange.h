@@ -11,8 +11,9 @@
 struct query_limiter {
 	struct history *history;
 	struct recorder *recorder;
-	struct query_budget *budget; /* one for all limiters */
-	const char *external_url;    /* or "" */
+	struct query_budget *budget;   /* one for all limiters */
+	struct recordings *recordings; /* likewise */
+	const char *external_url;      /* or "" */
 	atomic_uint n_live, n_past;
 };
 

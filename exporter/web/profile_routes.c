@@ -30,6 +30,23 @@ static void add_coverage(struct http_request *http, const char *prefix,
 	add_header(http, prefix, "Lost-Samples", g_strdup_printf("%" PRIu64, profile->lost));
 }
 
+/* Names the file by the host, the type, and the time that the profile covers. */
+static void add_file_name(struct http_request *http, const struct profile_format *format,
+			  const struct profile *profile)
+{
+	struct span span = profile_span(profile);
+	g_autoptr(GDateTime) start = g_date_time_new_from_unix_utc(span.from_ns / NS_PER_SECOND);
+	g_autofree char *time = g_date_time_format(start, "%Y%m%dT%H%M%SZ");
+	g_autofree char *name = g_strdup_printf(
+		"%s-%s-%s-%" PRId64 "s.%s", g_get_host_name(), profile->type.name, time,
+		(span.to_ns - span.from_ns + NS_PER_SECOND / 2) / NS_PER_SECOND, format->extension);
+
+	g_strcanon(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-.", '_');
+	add_header(http, "", "Content-Disposition",
+		   g_strdup_printf("%s; filename=\"%s\"",
+				   format == &svg_format ? "inline" : "attachment", name));
+}
+
 static int reply_profile(struct exchange *exchange)
 {
 	const struct profile_format *format = exchange->format;
@@ -47,9 +64,8 @@ static int reply_profile(struct exchange *exchange)
 			   g_strescape(answer->remark, "\""));
 	if (answer->base)
 		add_coverage(exchange->http, "X-Profile-Base-", answer->base);
-	if (format == &pprof_format || format == &pull_format)
-		http_add_header(exchange->http, "Content-Disposition",
-				"attachment; filename=\"profile.pb.gz\"");
+	if (format->extension)
+		add_file_name(exchange->http, format, answer->profile);
 	http_add_header(exchange->http, "Content-Security-Policy", "default-src 'none'");
 	http_reply(exchange->http, format->content_type, body);
 	return 0;

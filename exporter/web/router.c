@@ -35,6 +35,23 @@ static void get_ready(void *context G_GNUC_UNUSED, struct http_request *request)
 	reply_line(request, "cpulens is ready.\n");
 }
 
+static void list_routes(GString *page, const struct router *router, bool open)
+{
+	for (guint i = 0; i < router->mounts->len; i++) {
+		const struct route *route = g_array_index(router->mounts, struct mount, i).route;
+
+		if (!route->help || route->open != open)
+			continue;
+
+		g_autofree char *item =
+			g_markup_printf_escaped("<li><a href=\"%s%s\">%s</a>: %s</li>\n",
+						*router->prefix ? router->external_url : ".",
+						route->path, route->path, route->help);
+
+		g_string_append(page, item);
+	}
+}
+
 /* It is open, so it must show nothing but the routes and what /metrics shows too. */
 static void get_landing_page(void *context, struct http_request *request)
 {
@@ -46,19 +63,9 @@ static void get_landing_page(void *context, struct http_request *request)
 				     "<h1>cpulens " CPULENS_VERSION "</h1>\n"
 				     "<ul>\n");
 
-	for (guint i = 0; i < router->mounts->len; i++) {
-		const struct route *route = g_array_index(router->mounts, struct mount, i).route;
-
-		if (!route->help)
-			continue;
-
-		g_autofree char *item =
-			g_markup_printf_escaped("<li><a href=\"%s%s\">%s</a>: %s</li>\n",
-						*router->prefix ? router->external_url : ".",
-						route->path, route->path, route->help);
-
-		g_string_append(page, item);
-	}
+	/* A person came for the page and the profiles, so those lead. */
+	list_routes(page, router, false);
+	list_routes(page, router, true);
 	g_string_append(page, "</ul>\n</html>\n");
 	http_add_header(request, "Content-Security-Policy", "default-src 'none'");
 	http_reply(request, "text/html; charset=utf-8", g_string_free_to_bytes(page));

@@ -34,8 +34,7 @@ class Browser:
         self.driver = webdriver.Chrome(
             service=Service(shutil.which("chromedriver")), options=options
         )
-        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
-        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+        self.resize(width, height)
 
     def __enter__(self):
         return self
@@ -61,6 +60,10 @@ class Browser:
     def back(self):
         self.driver.back()
         self.settle()
+
+    def resize(self, width=1400, height=860):
+        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
 
     def use_scheme(self, scheme):
         features = [{"name": "prefers-color-scheme", "value": scheme}]
@@ -94,8 +97,26 @@ class Browser:
         ActionChains(self.driver).send_keys(*keys).perform()
         self.settle()
 
+    def enter(self, selector, text):
+        """Replaces the text of a field."""
+        self.find(selector).send_keys(Keys.CONTROL, "a")
+        self.press(text or Keys.DELETE, Keys.ENTER)
+
+    def follow(self, text):
+        """Clicks the link that begins with these words."""
+        self.driver.find_element(By.PARTIAL_LINK_TEXT, text).click()
+        self.settle()
+
+    def rows(self, selector):
+        """The texts of a table's cells."""
+        script = """return [...document.querySelectorAll(`${arguments[0]} tbody tr`)]
+            .map((row) => [...row.cells].map((cell) => cell.textContent))"""
+        return self.run(script, selector)
+
     def _pointer_at(self, actions, selector, x, y):
-        box = self.find(selector).rect
+        script = """arguments[0].scrollIntoView({block: "nearest"});
+            return arguments[0].getBoundingClientRect().toJSON()"""
+        box = self.run(script, self.find(selector))
         actions.w3c_actions.pointer_action.move_to_location(int(box["x"] + x), int(box["y"] + y))
         actions.w3c_actions.key_action.pause()
         return actions

@@ -16,8 +16,8 @@ OPENMETRICS = {"Accept": "application/openmetrics-text;version=1.0.0"}
 class Daemon:
     """Windows last 1 s and the history stays in memory, unless `flags` say otherwise."""
 
-    def __init__(self, flags, log_path, program=CPULENS, **popen):
-        self.port = free_port()
+    def __init__(self, flags, log_path, program=CPULENS, port=None, **popen):
+        self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.log_path = log_path
         flags = [str(flag) for flag in flags]

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 RELEASES = Path(__file__).parent / "releases"
-HEADERS = "Content-Type", "Content-Disposition", "X-Profile-"
+HEADERS = "Content-Type", "X-Profile-"
 
 # The fields that replies have gained since the first release.
 NEW_FIELDS = {
@@ -30,6 +30,13 @@ def comparable(daemon, path):
         body = re.sub(SVG_CHANGES, b"", body)
     headers = {name: value for name, value in reply.headers.items() if name.startswith(HEADERS)}
     return {"status": reply.status, "headers": headers, "body": body.decode("latin-1")}
+
+
+def without_later_changes(reply):
+    """A file's name now has its host and time, and the SVG shortens a name that does not fit."""
+    headers = {name: value for name, value in reply["headers"].items() if name.startswith(HEADERS)}
+    body = re.sub(r'(<text x="3" y="13">)[^<]*', r"\1", reply["body"])
+    return {**reply, "headers": headers, "body": body}
 
 
 def shares(table):

@@ -23,7 +23,7 @@ def test_the_same_replies(release, start_daemon, tmp_path):
 
     assert len(expected) > 100
     for path, reply in expected.items():
-        found = replies.comparable(daemon, path)
+        found, reply = map(replies.without_later_changes, (replies.comparable(daemon, path), reply))
         if "base_from=" in path and path.endswith("format=top"):
             check_comparison(found.pop("body"), reply.pop("body"))
         assert found == reply, path

@@ -5,8 +5,9 @@ import subprocess
 import time
 import uuid
 from contextlib import ExitStack
-from datetime import datetime
+from datetime import UTC, datetime
 from types import SimpleNamespace
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import pytest
 
@@ -79,22 +80,70 @@ def made_up(tmp_path_factory):
         history = tmp_path_factory.mktemp("made-up") / "history"
         subprocess.run([BUILD / "tests/ui/write_history", history, *arguments], check=True)
         flags = ["--collector.disable-defaults", f"--storage.path={history}"]
-        daemon = Daemon(flags, history.with_name("daemon.log"))
+        return serve(flags, history)
+
+    def serve(flags, history, port=None):
+        daemon = Daemon(flags, history.with_name("daemon.log"), port=port)
         stack.callback(daemon.stop)
         daemon.wait_ready()
         daemon.history = history
+        daemon.start_again = lambda: serve(flags, history, daemon.port)
         return daemon
 
     with ExitStack() as stack:
         yield start
 
 
+class Shop:
+    """A daemon on the history of shop.h. Times are seconds from the start of its last minute."""
+
+    def __init__(self, daemon):
+        self.daemon = daemon
+        end = daemon.get("/api/v1/status").ok().json()["kept"][-1]["to"]
+        self.start = int(datetime.fromisoformat(end).timestamp()) - 60
+
+    def range(self, start=0, end=60, prefix=""):
+        return {f"{prefix}from": self.start + start, f"{prefix}to": self.start + end}
+
+    def page(self, **parameters):
+        """Of the last minute, unless they name another time."""
+        time = {} if {"from", "id"} & parameters.keys() else self.range()
+        return f"{self.daemon.url}/ui?{urlencode({**time, **parameters})}"
+
+    def clock(self, second, form="%F %T"):
+        return datetime.fromtimestamp(self.start + second, UTC).strftime(form)
+
+    def fetch(self, browser, selector, **changes):
+        """What a download link of the page leads to."""
+        link = urlsplit(browser.find(selector).get_property("href"))
+        return self.daemon.get(link.path, **{**dict(parse_qsl(link.query)), **changes}).ok()
+
+
 @pytest.fixture(scope="module")
-def chromium():
+def shop(made_up):
+    return Shop(made_up("shop"))
+
+
+@pytest.fixture(scope="session")
+def started():
+    """Holds the browser from one module to the next, since it takes seconds to start."""
+    with ExitStack() as stack:
+        yield SimpleNamespace(stack=stack, browser=None)
+
+
+@pytest.fixture(scope="module")
+def chromium(request, started):
     if SANITIZED:
         pytest.skip(PLAIN_BUILD_ONLY)
-    with Browser() as browser:
-        yield browser
+    started.browser = started.browser or started.stack.enter_context(Browser())
+    yield started.browser
+    users = [item for item in request.session.items if "started" in item.fixturenames]
+    if users[-1].module is request.module:
+        started.stack.close()
+        started.browser = None
+    else:
+        # The page would go on asking the module's daemon.
+        started.browser.driver.get("about:blank")
 
 
 @pytest.fixture

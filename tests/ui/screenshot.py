@@ -1,58 +1,42 @@
-"""screenshot.py FILE: the page, on redis-server under load, a throttled job and a deadlock."""
+"""screenshot.py FILE: the page on a stall of the demo's shop, with its chain of causes."""
 
-import subprocess
 import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from demo.demo import start_shop
 from harness.browser import Browser
 from harness.cgroup import Cgroup
 from harness.daemon import Daemon
-from harness.paths import WORKLOADS
-from harness.waiting import wait_for
 
-QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-
-
-def play(shop, socket):
-    cache, clients, reports, orders = map(shop.child, ["cache", "clients", "reports", "orders"])
-    clients.set_quota(0.4)
-    reports.set_quota(0.05)
-    cache.spawn("redis-server", "--port", 0, "--unixsocket", socket, "--save", "", **QUIET)
-    wait_for(socket.exists, "redis-server to listen")
-    load = ["-l", "-n", 20000, "-P", 16, "-r", 10000, "-t", "set,get,zadd,hset,lrange_100"]
-    clients.spawn("redis-benchmark", "-s", socket, *load, **QUIET)
-    time.sleep(25)
-    reports.spawn("gzip", "-c", "/dev/urandom", **QUIET)
-    time.sleep(10)
-    orders.spawn(WORKLOADS / "stalls", "deadlock", **QUIET)
-    time.sleep(4)
-    orders.kill()
-    time.sleep(6)
-    reports.kill()
-    time.sleep(20)
+CALM_SECONDS = 30
+STALLING_SECONDS = 30
 
 
 @contextmanager
 def scene():
+    """Yields the daemon, and the time at which the shop began to stall."""
     with ExitStack() as stack:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        shop = Cgroup("/shop")
-        stack.callback(shop.remove)
-        flags = [f"--target.cgroup={shop.path}", "--profile.frequency=199"]
+        group = Cgroup("/demo")
+        stack.callback(group.remove)
+        group.favour()
+        flags = [f"--target.cgroup={group.path}", "--profile.frequency=199"]
         daemon = Daemon(flags, directory / "daemon.log")
         stack.callback(daemon.stop)
         daemon.wait_ready()
-        play(shop, directory / "redis.sock")
-        yield daemon
+        time.sleep(CALM_SECONDS)
+        start = int(time.time())
+        start_shop(group)
+        time.sleep(STALLING_SECONDS)
+        yield daemon, start
 
 
 if __name__ == "__main__":
-    with Browser(1400, 800) as browser, scene() as daemon:
-        browser.open(f"{daemon.url}/ui?group_by=comm")
-        browser.drag(0.3, 0.75)
-        browser.click_frame(depth=1, across=0.8)
-        browser.run("document.activeElement.blur()")
+    with Browser(1560, 1080) as browser, scene() as (daemon, start):
+        browser.open(f"{daemon.url}/ui?from={start}&type=offcpu&reason=lock")
+        browser.click("#stalls a")
+        browser.run("document.activeElement.blur(); scrollTo(0, 0)")
         browser.driver.save_screenshot(sys.argv[1])

@@ -105,6 +105,29 @@ def window_at(story, instant):
     return seconds(headers["X-Profile-From"]), seconds(headers["X-Profile-To"])
 
 
+def wait_until_kept(story):
+    """The page shows only windows that have ended."""
+
+    def status():
+        return story.daemon.get("/api/v1/status").ok().json()
+
+    now = status()["now"]
+    wait_for(lambda: status()["kept"][-1]["to"] > now, "this window to end")
+
+
+def shown_samples(browser):
+    return int(re.search(r"([\d,]+) samples", browser.text("#summary"))[1].replace(",", ""))
+
+
+def downloaded_samples(browser, story):
+    """Checks that both files have the same."""
+    links = [browser.find(name).get_property("href") for name in ("#pprof", "#svg")]
+    profile, picture = (story.daemon.get(link.removeprefix(story.daemon.url)) for link in links)
+    samples = int(profile.ok().headers["X-Profile-Samples"])
+    assert f" {samples} samples" in picture.ok().text
+    return samples
+
+
 @pytest.mark.long
 def test_json_holds_the_stacks_of_folded(story):
     query = {"type": "offcpu", "group_by": "reason", **story.needle_range}
@@ -159,6 +182,14 @@ def test_graph_and_labels_name_what_ran(story):
     assert (first["cgroup"], first["comm"]) == (story.split.path, "split")
 
 
+def test_a_recording_is_read_again_by_its_id(story):
+    graph = story.daemon.get("/api/v1/graph", seconds=0.1).ok().json()
+    recording = graph.pop("recording")
+    assert story.daemon.get("/api/v1/graph", recording=recording).ok().json() == graph
+    reply = story.daemon.get("/profile", recording=recording, type="alloc", pid=1)
+    assert reply.status == 404 and "has no type=alloc" in reply.text
+
+
 @pytest.mark.parametrize(
     "route, query, status, words",
     [
@@ -186,7 +217,7 @@ def test_exemplar_of_a_wait_leads_to_the_function(browser, story, proxy):
     query = f'cpulens_offcpu_seconds_bucket{{reason="lock",cgroup="{story.needle.path}"}}'
     found = exemplar(story, query, "wait_for_the_needle")
     browser.open(found.labels["profile_url"])
-    sentence = r"Thread \w+ of stalls \(pid \d+\) in (\S+) waited [\d.]+ m?s for a lock "
+    sentence = r"Thread (?:\w+ of )?stalls in (\S+) waited [\d.]+ m?s for a lock "
     sentence += r"\(mutex\) in wait_for_the_needle, until "
     assert re.match(sentence, browser.text("#sentence"))[1] == story.needle.path
     assert "wait_for_the_needle" in own_stack(browser)
@@ -212,7 +243,7 @@ def test_exemplar_of_a_window_is_a_place_to_go_on_from(browser, story, proxy):
 
 def test_zoom_search_reload_and_back(browser, story):
     browser.open(page(story, comm="split", **story.split_range))
-    assert re.search(r"\d+ samples.*% broken.*\d+ lost", browser.text("#summary"))
+    assert re.search(r"in [\d.]+ s.*\d+ samples", browser.text("#summary"))
     browser.press("/", "SEVENTY")
     assert percent(browser.text("#matched")) == pytest.approx(share_of(story, "seventy"), abs=0.2)
     assert browser.texts("td a") == ["seventy"]
@@ -245,8 +276,10 @@ def test_keys_walk_the_graph_and_its_callers(browser, story):
     browser.click("td a[title^=twenty]")
     browser.press("f")
     assert percent(browser.text("#frame")) == pytest.approx(share_of(story, "twenty"), abs=0.2)
-    browser.press(Keys.ARROW_DOWN)
+    browser.run("document.querySelector('#callers').focus()")
+    browser.press(Keys.ARROW_UP)
     assert browser.text("#frame b") == "main"
+    assert re.fullmatch(r"split\.c:\d+|workload\.h:\d+", browser.rows("#lines")[0][0])
 
 
 def test_table_sorts(browser, story):
@@ -287,12 +320,13 @@ def test_typed_times_presets_and_a_recording(browser, story):
     browser.open(page(story, seconds=0.2))
     assert "samples" in browser.text("#summary")
     start = datetime.fromtimestamp(story.split_range["from"], UTC)
-    browser.find("#from").send_keys(Keys.CONTROL, "a", Keys.NULL, f"{start:%F %T}", Keys.ENTER)
-    browser.settle()
-    assert seconds(browser.state["from"]) == start.timestamp() and "seconds" not in browser.state
+    assert browser.state.keys() == {"recording"}
+    browser.enter("#from", f"{start:%F %T}")
+    assert seconds(browser.state["from"]) == start.timestamp()
+    assert browser.state.keys() == {"from", "to"}
     assert "seventy" in browser.texts("td a")
     browser.click("#presets [value='15m']")
-    assert browser.state == {"type": "cpu", "from": "now-15m"}
+    assert seconds(browser.state["from"]) < story.start < seconds(browser.state["to"])
 
 
 def test_pickers_and_the_list_of_stalls(browser, story):
@@ -313,11 +347,13 @@ def test_pickers_and_the_list_of_stalls(browser, story):
 
 @pytest.mark.long
 def test_memory_profiles_from_the_picker(browser, story):
-    browser.open(page(story, cgroup=story.hostile.path, **{"from": story.start}))
     story.hostile.spawn(WORKLOADS / "faults", 20000).wait()
+    wait_until_kept(story)
+    browser.open(page(story, cgroup=story.hostile.path, **{"from": story.start}))
     browser.pick("type", "faults")
     browser.pick("reason", "minor")
     assert "eighty" in browser.texts("td a")
+    times = [browser.find(name).get_property("value") for name in ("#from", "#to")]
 
     process = story.hostile.spawn(WORKLOADS / "allocs", "split", stdout=subprocess.PIPE)
     with process:
@@ -325,9 +361,56 @@ def test_memory_profiles_from_the_picker(browser, story):
         browser.pick("type", "alloc")
         process.kill()
     assert "yardstick" in browser.texts("td a") and "MiB in " in browser.text("#summary")
-    assert "seconds=" in browser.find("#pprof").get_property("href")
+
+    # The process has ended, so another recording would be empty.
+    summary = browser.text("#summary")
+    assert downloaded_samples(browser, story) == shown_samples(browser) > 0
+    browser.reload()
+    browser.pick("group_by", "thread")
+    assert browser.text("#summary") == summary
     browser.pick("type", "cpu")
-    assert "seconds" not in browser.state
+    assert [browser.find(name).get_property("value") for name in ("#from", "#to")] == times
+
+    browser.open(page(story, type="alloc", cgroup=story.hostile.path, recording="0123456789ab"))
+    assert "is not kept" in browser.text("#message")
+    assert browser.texts("#message button") == ["Record 5 s now"]
+    assert all("404" in text for text in browser.complaints())
+
+
+def test_the_opening_view_keeps_its_figures_and_a_live_one_moves(browser, story):
+    with story.split.spawn(WORKLOADS / "split", 600) as process:
+        try:
+            wait_until_kept(story)
+            browser.open(f"{story.daemon.url}/ui")
+        finally:
+            process.kill()
+    address, samples = browser.driver.current_url, shown_samples(browser)
+    assert samples and not browser.text("#moving")
+
+    browser.click("#live")
+    browser.pick("group_by", "comm")
+    assert browser.text("#moving").startswith("Live")
+    first = seconds(browser.state["to"])
+    wait_for(lambda: seconds(browser.state["to"]) > first, "the live view to move")
+    browser.click("#live")
+    assert not browser.text("#moving")
+    assert downloaded_samples(browser, story) == shown_samples(browser)
+
+    browser.open(address)
+    assert browser.driver.current_url == address
+    assert shown_samples(browser) == downloaded_samples(browser, story) == samples
+    by_curl = story.daemon.get(f"/profile?{address.partition('?')[2]}").ok()
+    assert int(by_curl.headers["X-Profile-Samples"]) == samples
+
+
+def test_a_window_that_has_not_ended_says_so(watch, browser):
+    daemon = watch("--profile.window=1h")
+    browser.open(f"{daemon.url}/ui")
+    has_ended = daemon.get("/api/v1/status").ok().json()["kept"]
+    assert has_ended or "still being recorded" in browser.text("#moving")
+    assert not browser.state["from"].startswith("now")
+    # The page would go on asking after this daemon has stopped.
+    browser.driver.get("about:blank")
 
 
 def test_hostile_names_stay_text(browser, story):
@@ -341,7 +424,7 @@ def test_hostile_names_stay_text(browser, story):
     check()
     browser.pick("type", "lock")
     browser.click("#stalls a")
-    assert f"of {HOSTILE_COMM} " in browser.text("#sentence")
+    assert f" {HOSTILE_COMM} in " in browser.text("#sentence")
     assert story.hostile.path in browser.text("#sentence")
     assert HOSTILE_FUNCTION in own_stack(browser)
     check()
@@ -368,18 +451,18 @@ def test_the_graph_is_drawn_again_when_the_system_turns_dark(browser, story):
 def test_empty_and_error_states(browser, story):
     browser.open(page(story, comm="nobody"))
     assert "No samples" in browser.text("#message")
-    for query, words in [({"at": 1000}, "the history runs from"), ({"<u>": 1}, '"<u>"')]:
+    for query, words in [({"at": 1000}, "Its history begins at"), ({"pid": "<u>"}, "pid=<u>")]:
         browser.open(page(story, **query))
         assert words in browser.text("#message")
     statuses = [re.search(r"status of (\d+)|$", text)[1] for text in browser.complaints()]
     assert set(statuses) == {"400", "404"}
-    browser.click("#message a")
-    assert browser.state == {} and "samples" in browser.text("#summary")
+    browser.follow("Drop pid=")
+    assert browser.state.keys() == {"from", "to"} and "samples" in browser.text("#summary")
 
 
 @pytest.mark.parametrize("prefix", ["/hosts/a", "/stripped"])
 def test_behind_a_proxy(browser, story, proxy, prefix):
-    browser.open(f"{proxy}{prefix}/ui?{urlencode(story.split_range)}")
+    browser.open(f"{proxy}{prefix}/ui/?{urlencode(story.split_range)}")
     browser.pick("comm", "split")
     assert "seventy" in browser.texts("td a")
     links = browser.run("return [...document.links].map(link => link.href)")
@@ -387,5 +470,5 @@ def test_behind_a_proxy(browser, story, proxy, prefix):
         assert urls and all(url.startswith(f"{proxy}{prefix}/") for url in urls)
 
 
-def test_landing_page_links_to_it(story):
-    assert '/hosts/a/ui"' in story.daemon.get("/").ok().text
+def test_landing_page_leads_with_it(story):
+    assert re.search(r'href="([^"]*)"', story.daemon.get("/").ok().text)[1].endswith("/hosts/a/ui")

@@ -44,7 +44,7 @@ def test_pprof_and_the_command_read_the_causes(daemon, stalls):
 def test_a_link_opens_on_the_causes_and_each_lane_leads_to_its_stack(browser, daemon, stalls):
     stall = stalls["checkout"]
     browser.open(f"{daemon.url}/ui?id={stall['id']}")
-    assert "postgres (pid 4242), which spent 700 ms waiting for the disk vda (fsync) in XLog" in (
+    assert "postgres in /shop/db, which spent 700 ms waiting for the disk vda (fsync) in XLog" in (
         browser.text("#verdict")
     )
     assert browser.texts("#lanes .who b") == ["checkout", "flusher", "postgres", "/backup"]
@@ -96,7 +96,7 @@ def test_causes_with_no_stack_and_names_that_look_like_markup(browser, daemon, s
 
 def test_the_list_names_root_causes_and_a_deadlock_shows_each_side(browser, daemon):
     browser.open(f"{daemon.url}/ui?from=now-1h")
-    assert browser.texts("#stalls .mark") == ["deadlock", "ongoing"]
+    assert browser.texts("#stalls .badge") == ["deadlock", "ongoing"]
     assert [text.strip("↳ ") for text in browser.texts("#stalls .root")] == [
         "pay → refund → pay",
         "postgres XLogFlush",

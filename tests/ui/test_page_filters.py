@@ -3,7 +3,6 @@
 from urllib.parse import urlencode
 
 import pytest
-from selenium.webdriver import Keys
 
 
 @pytest.fixture(scope="module")
@@ -14,11 +13,6 @@ def page(made_up):
 
 def functions(browser):
     return set(browser.texts("#functions tbody a"))
-
-
-def enter(browser, field, text):
-    browser.find(field).send_keys(Keys.CONTROL, "a")
-    browser.press(text or Keys.DELETE, Keys.ENTER)
 
 
 def test_idle_waits_are_hidden_until_asked_for(browser, page):
@@ -38,17 +32,17 @@ def test_idle_waits_are_hidden_until_asked_for(browser, page):
 
 def test_filters_narrow_the_graph_and_the_stalls(browser, page):
     browser.open(page(type="wall"))
-    enter(browser, "#thread", "loop")
+    browser.enter("#thread", "loop")
     assert functions(browser) == {"main", "serve", "scan"}
     assert browser.texts("#stalls .function") == ["serve", "tick"]
 
-    enter(browser, "#thread", "")
-    enter(browser, "#function", "^upd.+")
+    browser.enter("#thread", "")
+    browser.enter("#function", "^upd.+")
     assert browser.state["function"] == "^upd.+"
     assert functions(browser) == {"main", "update_<b>"}
     assert browser.texts("#stalls :is(.count, .detail, .function)") == [
-        "×20",
         "row lock",
+        "×20",
         "update_<b>",
     ]
 
@@ -56,12 +50,12 @@ def test_filters_narrow_the_graph_and_the_stalls(browser, page):
 def test_the_caller_view_keeps_its_function_beside_the_filter(browser, page):
     browser.open(page(type="wall", view="callers", function="scan"))
     assert "update_<b>" in functions(browser)
-    enter(browser, "#function", "^serve")
+    browser.enter("#function", "^serve")
     assert (browser.state["function"], browser.state["matching"]) == ("scan", "^serve")
     assert browser.texts("#functions a[aria-current=true]") == ["scan"]
     assert "update_<b>" not in functions(browser)
 
-    browser.click("#callees")
+    browser.click("#top-down")
     assert browser.state["function"] == "^serve" and "matching" not in browser.state
 
 

@@ -62,9 +62,9 @@ def test_a_finding_opens_the_comparison_that_proves_it(browser, daemon, minute):
     browser.press("e", Keys.ENTER)
     assert browser.state == dict(parse_qsl(urlsplit(finding["profile"]).query))
     assert browser.texts("#findings [aria-current=true] .sentence") == [finding["summary"]]
-    assert browser.texts("tbody tr:first-child td") == ["reprice", "80.0%", "80.0%", "+24 s"]
+    assert browser.texts("tbody tr:first-child td") == ["reprice", "80.0%", "80.0%"] + ["+24 s"] * 2
     browser.press("/", "scan")
-    assert browser.texts("tbody td") == ["scan", "20.0%", "20.0%", "0 s"]
+    assert browser.texts("tbody td") == ["scan", "20.0%", "20.0%", "0 s", "0 s"]
     assert browser.text("#matched") == "20.0% matched, 0 s"
 
 
@@ -99,12 +99,13 @@ def test_slow_and_failed_findings_hold_nothing_up(intercepted, daemon, minute):
     assert browser.run("return asked[0].signal.aborted")
     answer(browser, "no answer within 45 s: <u>", 503)
     assert browser.text("#findings [role=status]") == "Not known: no answer within 45 s: <u>"
+    assert "could not get the findings" in browser.text("#notices")
     assert "+24 s" in browser.texts("td")
 
 
 def test_text_stays_text_and_links_stay_on_the_page(intercepted, daemon, minute):
     browser = intercepted
-    link = f"https://proxy.example/a/profile?type=lock&from={minute}&cgroup=/app"
+    link = f"https://proxy.example/a/profile?type=lock&from={minute}&to={minute}&cgroup=/app"
     findings = [
         {"kind": "lock", "seconds": 41.2, "summary": "<i>a</i> held it in <u>.", "profile": link},
         {"kind": "<i>", "seconds": 0, "summary": "Another build.", "cgroup": "/<u>"},

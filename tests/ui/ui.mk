@@ -8,7 +8,7 @@ PRETTIER = $(PAGE_TOOL)/prettier --print-width=100 --log-level=warn \
 
 .PHONY: lint-page format-page screenshot
 
-TEST_PROGRAMS += $(BUILD)/tests/ui/write_history
+TEST_PROGRAMS += $(BUILD)/tests/ui/write_history $(NODE_STAMP)
 
 $(BUILD)/tests/ui/write_history: $(BUILD)/tests/ui/write_history.o $(LIBRARY)
 	@$(LINK) -o $@ $^ $(LIBS)
@@ -33,5 +33,5 @@ format-page: $(NODE_STAMP)
 
 screenshot: ## take docs/screenshot.png again, as root
 	@packaging/install-dependencies.sh build test
-	@$(SUBMAKE) all $(WORKLOADS)/stalls
+	@$(SUBMAKE) all $(WORKLOADS)/shop
 	CPULENS_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) -B tests/ui/screenshot.py docs/screenshot.png

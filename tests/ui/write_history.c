@@ -1,13 +1,15 @@
 /*
- * write_history PATH [causes|change]: stores a minute of a made-up service, ending a minute ago,
- * for the page. With `causes`, it has other stalls, which have causes, and type=blame. With
- * `change`, five minutes come before that one, in which `reprice` is new.
+ * write_history PATH [causes|change|shop]: stores a minute of a made-up service, ending a minute
+ * ago, for the page. With `causes`, it has other stalls, which have causes, and type=blame. With
+ * `change`, five minutes come before that one, in which `reprice` is new. With
+ * `shop`, it is the history of shop.h.
  */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "exporter/model/reason.h"
 #include "tests/store/causes.h"
+#include "tests/ui/shop.h"
 
 static struct event *add_known_stall(struct window *window, const char *folded, int64_t ms,
 				     struct whose whose)
@@ -76,6 +78,26 @@ static void add_causes(struct window *window, int64_t second)
 		add_deadlock(window, (second - 25) * 1000);
 }
 
+/* `second` is from the start of the last minute. Returns false for a window in a gap. */
+static bool fill(struct window *window, const char *variant, int64_t second)
+{
+	if (g_str_equal(variant, "shop"))
+		return fill_shop(window, second);
+	if (second < 0 && !g_str_equal(variant, "change"))
+		return false;
+	add_sample(window, "main;serve;scan", 100, .thread = "loop", .tid = 11);
+	add_sample(window, "main;next_event", 7000, .thread = "loop", .tid = 11, .reason = "poll",
+		   .other = { LABEL_IDLE, LABEL_TRUE });
+	add_sample(window, "main;update_<b>", 2000, .tid = 12, .reason = "lock");
+	if (g_str_equal(variant, "change") && second >= 0)
+		add_sample(window, "main;serve;reprice", 400, .thread = "loop", .tid = 11);
+	else if (g_str_equal(variant, "causes"))
+		add_causes(window, second);
+	else if (second == 0)
+		add_stalls(window);
+	return true;
+}
+
 int main(int argc, char **argv)
 {
 	if (argc < 2)
@@ -89,26 +111,17 @@ int main(int argc, char **argv)
 					   .context = kept };
 	AUTO(history_free) struct history *history = NULL;
 	int64_t start = clock_wall_ns() / NS_PER_SECOND - T0 - 120;
-	bool changes = g_strcmp0(argv[2], "change") == 0;
 	struct error err;
 
 	if (history_new(&options, &history, &err) < 0) {
 		fprintf(stderr, "%s\n", err.message);
 		return EXIT_FAILURE;
 	}
-	for (int64_t from = changes ? start - 300 : start; from < start + 60; from += 10) {
+	for (int64_t from = start - 300; from < start + 60; from += 10) {
 		AUTO(window_unref) struct window *window = make_window(from, from + 10);
 
-		add_sample(window, "main;serve;scan", 100, .thread = "loop", .tid = 11);
-		add_sample(window, "main;next_event", 7000, .thread = "loop", .tid = 11,
-			   .reason = "poll", .other = { LABEL_IDLE, LABEL_TRUE });
-		add_sample(window, "main;update_<b>", 2000, .tid = 12, .reason = "lock");
-		if (changes && from >= start)
-			add_sample(window, "main;serve;reprice", 400, .thread = "loop", .tid = 11);
-		else if (g_strcmp0(argv[2], "causes") == 0)
-			add_causes(window, from - start);
-		else if (from == start)
-			add_stalls(window);
+		if (!fill(window, argv[2] ?: "", from - start))
+			continue;
 		history_add(history, window);
 		g_async_queue_pop(kept);
 	}

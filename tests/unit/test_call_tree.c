@@ -74,7 +74,7 @@ UNIT_TEST(test_a_frames_kind_and_not_its_mapping_gives_the_colour)
 		struct frame *frame = frame_new(cases[i][0], "[kernel.kallsyms]", "", 0,
 						&(struct frame_line){ .function = "f" }, 1);
 
-		assert_string_equal(call_kind_name(call_kind_of(frame)), cases[i][1]);
+		assert_string_equal(code_kind_name(code_kind_of(frame)), cases[i][1]);
 	}
 }
 

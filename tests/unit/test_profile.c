@@ -160,8 +160,8 @@ UNIT_TEST(a_range_states_what_it_covers)
 			  "30 s recorded, 3 samples, 4 lost.\n"
 			  "Gaps: 2026-01-01T00:00:20.000Z/2026-01-01T00:00:40.000Z.\n",
 			  history, "from=0&format=top");
-	assert_answer("ENOENT: nothing is kept for 2026-01-01T00:00:30.000Z: the history runs from "
-		      "2026-01-01T00:00:00.000Z to 2026-01-01T00:00:50.000Z",
+	assert_answer("ENOENT: nothing is kept for 2026-01-01T00:00:30.000Z: the history has a gap "
+		      "from 2026-01-01T00:00:20.000Z to 2026-01-01T00:00:40.000Z",
 		      history, "at=" TIME, AT(30));
 }
 

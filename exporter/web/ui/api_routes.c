@@ -26,6 +26,7 @@ static int reply_with(struct exchange *exchange, api_function function)
 
 static int reply_graph(struct exchange *exchange)
 {
+	exchange->sources.keeps_recording = true;
 	return reply_with(exchange, api_graph);
 }
 
@@ -57,9 +58,55 @@ static void get_timeline(void *limiter, struct http_request *http)
 		       (struct exchange_steps){ REQUEST_PROFILE, refuse_format, reply_timeline });
 }
 
+static int reply_cores(struct exchange *exchange)
+{
+	return reply_with(exchange, api_cores);
+}
+
+static void get_cores(void *limiter, struct http_request *http)
+{
+	exchange_serve(limiter, http,
+		       (struct exchange_steps){ REQUEST_PROFILE, refuse_format, reply_cores });
+}
+
+static int reply_builds(struct exchange *exchange)
+{
+	return reply_with(exchange, api_builds);
+}
+
+static void get_builds(void *limiter, struct http_request *http)
+{
+	exchange_serve(limiter, http,
+		       (struct exchange_steps){ REQUEST_PROFILE, refuse_format, reply_builds });
+}
+
+static int reply_lines(struct exchange *exchange)
+{
+	return reply_with(exchange, api_lines);
+}
+
+static void get_lines(void *limiter, struct http_request *http)
+{
+	exchange_serve(limiter, http,
+		       (struct exchange_steps){ REQUEST_LINES, refuse_format, reply_lines });
+}
+
+static void get_status(void *context, struct http_request *http)
+{
+	const struct query_limiter *limiter = context;
+	AUTO(cJSON_Delete) cJSON *json = cJSON_CreateObject();
+
+	api_status(limiter->history, limiter->recorder, clock_wall_ns(), json);
+	http_reply(http, "application/json", json_bytes(json));
+}
+
 const struct route ui_api_route_table[] = {
 	{ .path = "/api/v1/graph", .get = get_graph },
 	{ .path = "/api/v1/labels", .get = get_labels },
 	{ .path = "/api/v1/timeline", .get = get_timeline },
+	{ .path = "/api/v1/cores", .get = get_cores },
+	{ .path = "/api/v1/builds", .get = get_builds },
+	{ .path = "/api/v1/lines", .get = get_lines },
+	{ .path = "/api/v1/status", .get = get_status },
 	{},
 };

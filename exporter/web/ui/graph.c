@@ -62,12 +62,12 @@ static void add_filters(cJSON *json, const struct profile_answer *answer)
 		cJSON_AddStringToObject(json, "cpu", cpu);
 }
 
-static cJSON *function_json(const char *name, enum call_kind kind, const char *mapping)
+static cJSON *function_json(const char *name, enum code_kind kind, const char *mapping)
 {
 	cJSON *json = cJSON_CreateObject();
 
 	cJSON_AddStringToObject(json, "name", name);
-	cJSON_AddStringToObject(json, "kind", call_kind_name(kind));
+	cJSON_AddStringToObject(json, "kind", code_kind_name(kind));
 	cJSON_AddStringToObject(json, "mapping", mapping);
 	return json;
 }
@@ -80,7 +80,7 @@ static void add_stack(cJSON *array, const struct stack *stack)
 		for (uint32_t j = 0; j < frame->n_lines; j++) {
 			const struct frame_line *line = &frame->lines[j];
 			cJSON *json =
-				function_json(line->function, call_kind_of(frame), frame->mapping);
+				function_json(line->function, code_kind_of(frame), frame->mapping);
 
 			cJSON_AddStringToObject(json, "file", line->file);
 			cJSON_AddNumberToObject(json, "line", line->line);
@@ -145,6 +145,8 @@ int api_graph(const struct query_sources *sources, struct profile_request *reque
 	cJSON_AddStringToObject(json, "type", answer->profile->type.name);
 	cJSON_AddStringToObject(json, "unit", profile_unit_name(answer->profile->type.unit));
 	add_coverage(json, answer->profile);
+	if (answer->recording)
+		cJSON_AddStringToObject(json, "recording", answer->recording);
 	if (answer->base)
 		add_coverage(cJSON_AddObjectToObject(json, "base"), answer->base);
 	if (request->id)

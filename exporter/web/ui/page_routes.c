@@ -9,25 +9,42 @@
 	"require-trusted-types-for 'script'; trusted-types 'none'"
 
 #define SCRIPT "text/javascript; charset=utf-8"
+#define STYLE "text/css; charset=utf-8"
 
 /* clang-format off */
 #define FILES(FILE) \
-	FILE(style, "css", "text/css; charset=utf-8") \
+	FILE(pane, "css", STYLE) \
+	FILE(story, "css", STYLE) \
+	FILE(style, "css", STYLE) \
 	FILE(icon, "svg", "image/svg+xml") \
+	FILE(actions, "js", SCRIPT) \
 	FILE(api, "js", SCRIPT) \
 	FILE(causes, "js", SCRIPT) \
+	FILE(context, "js", SCRIPT) \
 	FILE(controls, "js", SCRIPT) \
 	FILE(dom, "js", SCRIPT) \
 	FILE(findings, "js", SCRIPT) \
 	FILE(flame, "js", SCRIPT) \
 	FILE(functions, "js", SCRIPT) \
+	FILE(keys, "js", SCRIPT) \
 	FILE(main, "js", SCRIPT) \
+	FILE(marks, "js", SCRIPT) \
+	FILE(notices, "js", SCRIPT) \
+	FILE(picked, "js", SCRIPT) \
+	FILE(pinning, "js", SCRIPT) \
 	FILE(profile, "js", SCRIPT) \
+	FILE(remedies, "js", SCRIPT) \
+	FILE(search, "js", SCRIPT) \
+	FILE(share, "js", SCRIPT) \
+	FILE(source, "js", SCRIPT) \
 	FILE(stalls, "js", SCRIPT) \
 	FILE(state, "js", SCRIPT) \
+	FILE(summary, "js", SCRIPT) \
 	FILE(text, "js", SCRIPT) \
 	FILE(timeline, "js", SCRIPT) \
-	FILE(tree, "js", SCRIPT)
+	FILE(times, "js", SCRIPT) \
+	FILE(tree, "js", SCRIPT) \
+	FILE(view, "js", SCRIPT)
 
 #define EMBED(name, extension, content_type) \
 	__asm__(".pushsection .rodata\n" \
@@ -65,9 +82,26 @@ static void get_page(void *context, struct http_request *http)
 	get_index(context, http);
 }
 
+/* The page's links are relative to /ui. So is this one, which thus keeps a proxy's prefix. */
+static void redirect_to_page(void *context G_GNUC_UNUSED, struct http_request *http)
+{
+	const struct http_parameter *first = http_parameters(http);
+	g_autoptr(GString) location = g_string_new("../ui");
+
+	for (const struct http_parameter *parameter = first; parameter->name; parameter++) {
+		g_string_append_c(location, parameter == first ? '?' : '&');
+		g_string_append_uri_escaped(location, parameter->name, NULL, false);
+		g_string_append_c(location, '=');
+		g_string_append_uri_escaped(location, parameter->value, "/:", false);
+	}
+	http_add_header(http, "Location", location->str);
+	http_fail(http, 302, "the page is at /ui");
+}
+
 const struct route ui_page_route_table[] = {
 	{ .path = "/ui",
-	  .help = "Flame graphs, a timeline and the longest stalls",
+	  .help = "The page: what changed, the stalls with their causes, and flame graphs",
 	  .get = get_page },
+	{ .path = "/ui/", .get = redirect_to_page },
 	FILES(ROUTE){},
 };

@@ -1,9 +1,8 @@
-/* Time on the CPU, and time waited by reason, over a range, read in one pass and with no stacks. */
+/* Time over a range, by reason or by core, read in one pass and with no stacks. */
 #include <errno.h>
 
 #include "exporter/base/json.h"
 #include "exporter/query/timeline.h"
-#include "exporter/recorder/recorder.h"
 #include "exporter/sinks/store/history.h"
 #include "exporter/sources/types.h"
 #include "exporter/web/ui/api.h"
@@ -29,6 +28,7 @@ static cJSON *point_json(const struct timeline_point *point, const struct profil
 
 struct plot {
 	const struct profile_request *request;
+	const char *key; /* of the label by which a point is divided */
 	cJSON *points;
 };
 
@@ -36,9 +36,9 @@ static int add_points(const struct query *query, void *context)
 {
 	const struct plot *plot = context;
 	const struct profile_request *request = plot->request;
-	static const char *const by_reason[] = { LABEL_REASON, NULL };
+	const char *const group_by[] = { plot->key, NULL };
 	AUTO_STEP_TOTALS struct step_totals totals = {};
-	int r = timeline_read(query, &request->selection, by_reason, request->span,
+	int r = timeline_read(query, &request->selection, group_by, request->span,
 			      timeline_step_ns(request->span), &totals);
 
 	for (guint i = 0; r == 0 && i < totals.points->len; i++)
@@ -49,29 +49,31 @@ static int add_points(const struct query *query, void *context)
 	return r;
 }
 
-/* Those of the table come first, with their views, and then the PMU's events. */
 static void add_types(cJSON *array, struct recorder *recorder)
 {
-	g_autofree const char **recorded = recorder_types(recorder);
-	g_autofree const struct profile_type **types = profile_types_list();
-	struct profile_type found;
+	g_autoptr(GArray) types = api_recorded_types(recorder);
 
-	for (const struct profile_type **type = types; *type; type++)
-		if (recorder_has_type(recorder, *type))
-			cJSON_AddItemToArray(array, cJSON_CreateString((*type)->name));
-	for (const char **name = recorded; *name; name++) {
-		profile_type_find(*name, &found);
-		if (found.is_hardware)
-			cJSON_AddItemToArray(array, cJSON_CreateString(*name));
-	}
+	for (guint i = 0; i < types->len; i++)
+		cJSON_AddItemToArray(
+			array,
+			cJSON_CreateString(g_array_index(types, struct profile_type, i).name));
+}
+
+int api_need_range(const struct profile_request *request, struct error *err)
+{
+	if (request->live_ns || request->id || request->recording || request->has_base)
+		return error_set(err, -EINVAL,
+				 "a timeline takes its range from from= and to= alone");
+	return 0;
 }
 
 int api_timeline(const struct query_sources *sources, struct profile_request *request, cJSON *json,
 		 struct error *err)
 {
-	if (request->live_ns || request->id || request->has_base)
-		return error_set(err, -EINVAL,
-				 "a timeline takes its range from from= and to= alone");
+	int r = api_need_range(request, err);
+
+	if (r < 0)
+		return r;
 
 	struct span present = { request->now_ns - 1, request->now_ns };
 	struct span kept = span_join(history_extent(sources->history), present);
@@ -84,6 +86,23 @@ int api_timeline(const struct query_sources *sources, struct profile_request *re
 
 	request->span = span_intersect(request->span, kept);
 	request->selection.type = wall_type;
-	return query_run(sources, request, add_points,
-			 &(struct plot){ request, cJSON_AddArrayToObject(json, "points") }, err);
+	return query_run(
+		sources, request, add_points,
+		&(struct plot){ request, LABEL_REASON, cJSON_AddArrayToObject(json, "points") },
+		err);
+}
+
+int api_cores(const struct query_sources *sources, struct profile_request *request, cJSON *json,
+	      struct error *err)
+{
+	if (request->has_filter)
+		return error_set(err, -EINVAL,
+				 "the cores are the whole host's, so no filter applies");
+	request->selection.type = host_type;
+	request->selection.type.only_reason = "used";
+	return api_need_range(request, err) ?:
+					      query_run(sources, request, add_points,
+							&(struct plot){ request, LABEL_CORE,
+									cJSON_AddArrayToObject(json, "points") },
+							err);
 }

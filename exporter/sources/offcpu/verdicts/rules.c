@@ -263,6 +263,16 @@ static bool is_library(const struct rules *rules, const struct stack *stack,
 	return false;
 }
 
+bool rules_is_runtime(const struct rules *rules, const struct frame *frame,
+		      const struct frame_line *line, const struct frame *beside)
+{
+	g_autofree struct stack *stack = g_malloc0(sizeof(*stack) + sizeof(gpointer));
+
+	stack->n_frames = 1;
+	stack->frames[0] = (struct frame *)beside;
+	return is_library(rules, stack, frame, line);
+}
+
 /* A function with no symbol is called FILE+0xOFFSET, which tells a reader nothing. */
 static bool has_symbol(const struct frame_line *line)
 {

@@ -40,6 +40,13 @@ enum ownership {
 enum ownership rules_ownership(const struct rules *rules, const struct frame *frame,
 			       const struct frame_line *line);
 
+/*
+ * Whether a function is a language's runtime or standard library, in a stack that has the frame
+ * `beside`. That matters for the native code of some interpreters.
+ */
+bool rules_is_runtime(const struct rules *rules, const struct frame *frame,
+		      const struct frame_line *line, const struct frame *beside);
+
 /* Rules say nothing of a thread that wants a CPU, a page or a disk, whatever it was doing. */
 static inline bool rules_apply(enum wait_reason reason)
 {

@@ -1,6 +1,6 @@
 // The daemon's replies, which docs/api.md describes.
 
-import { address } from "./state.js";
+import { Source } from "./source.js";
 
 /** @typedef {{name: string, kind: string, mapping: string}} Func */
 /** @typedef {Func & {file: string, line: number}} Line */
@@ -10,7 +10,7 @@ import { address } from "./state.js";
  */
 /**
  * @typedef {Coverage & {type: string, unit: string, base?: Coverage, stack?: Line[],
- *   busy?: boolean, stall?: Stall, stand_in?: number,
+ *   busy?: boolean, stall?: Stall, stand_in?: number, recording?: string,
  *   filters?: Record<string, string>, functions: Func[], nodes: number[][], pruned: boolean}} Graph
  */
 /** @typedef {Record<string, string> & {value: number}} LabelSet */
@@ -32,96 +32,57 @@ import { address } from "./state.js";
  *   bytes?: number, samples?: number, id?: string}} Cause
  */
 
-const RETRIES = 3;
-/** No other site can make a browser send this, so the daemon lets it start a recording. */
-const OWN_PAGE = { "X-Cpulens-Request": "1" };
-
+/** @typedef {{from: string, to: string}} Span */
 /**
- * Asks again while the daemon is busy, as it may be with requests that this page has given up.
- * @param {string} url
- * @param {AbortSignal} signal
+ * @typedef {{host: string, now: string, running: boolean, kept: Span[],
+ *   types: {name: string, on_request: boolean}[]}} Status
  */
-async function fetchPatiently(url, signal) {
-  // A page opened with a password in its address may not fetch relative to that address.
-  const absolute = new URL(url, location.origin + location.pathname);
-  for (let retries = 0; ; retries++) {
-    const response = await fetch(absolute, { signal, headers: OWN_PAGE });
-    if (response.status !== 429 || retries === RETRIES) return response;
-    await new Promise((resume) => setTimeout(resume, 1000));
-  }
-}
-
+/** @typedef {import("./tree.js").Amount} Amount */
 /**
- * One route's latest reply. Asking for another gives up the request that is under way.
- * @template Reply
+ * @typedef {{coarsened: boolean,
+ *   lines: {file: string, line: number, self: Amount, total: Amount}[]}} Lines
  */
-export class Source {
-  /** @type {Reply | undefined} kept until the next one is here */
-  reply;
-  error = "";
-  loading = false;
-  #url = "";
-  #aborter = new AbortController();
-
-  /** @param {string} route */
-  constructor(route) {
-    this.route = route;
-  }
-
-  /**
-   * @param {import("./state.js").Parameters} parameters
-   * @param {() => void} arrived not called if these are the parameters that it has already
-   */
-  async want(parameters, arrived) {
-    const url = address(`api/v1/${this.route}`, parameters);
-    if (url === this.#url) return;
-    this.#url = url;
-    this.#aborter.abort();
-    const { signal } = (this.#aborter = new AbortController());
-    this.loading = true;
-
-    let reply;
-    let error = "";
-    try {
-      const response = await fetchPatiently(url, signal);
-      if (response.ok) reply = await response.json();
-      else if (response.headers.has("X-Go-Pprof")) error = (await response.text()).trim();
-      else error = `the server answered ${response.status} ${response.statusText}`;
-    } catch {
-      error = "cpulens does not answer";
-    }
-    if (signal.aborted) return;
-    Object.assign(this, { reply, error, loading: false });
-    arrived();
-  }
-
-  /** Whether `reply` is the one that was wanted last, and is still good. */
-  get settled() {
-    return !this.loading && this.#url !== "";
-  }
-
-  /** Gives up the request that is under way. */
-  abort() {
-    this.#aborter.abort();
-    this.loading = false;
-    this.expire();
-  }
-
-  /** Gives up the reply too. */
-  clear() {
-    this.abort();
-    Object.assign(this, { reply: undefined, error: "" });
-  }
-
-  /** Makes the next `want` ask again. */
-  expire() {
-    this.#url = "";
-  }
-}
+/** @typedef {Span & {comm: string, file: string, build_id: string}} Build */
+/** @typedef {{labels: Record<string, string>, startsAt: string, profile: string}} Alert */
+/**
+ * @typedef {Place & {kind: string, seconds: number, summary: string, profile?: string,
+ *   comm?: string, function?: string}} Finding
+ */
+/**
+ * @typedef {Span & {base_from?: string, base_to?: string, notes?: string[],
+ *   findings: Finding[]}} Explanation
+ */
 
 export const sources = {
-  graph: /** @type {Source<Graph>} */ (new Source("graph")),
-  labels: /** @type {Source<{labels: LabelSet[]}>} */ (new Source("labels")),
-  timeline: /** @type {Source<Timeline>} */ (new Source("timeline")),
-  stalls: /** @type {Source<{stalls: Stall[]}>} */ (new Source("stalls")),
+  /** @type {Source<Status>} */
+  status: new Source("status", "the state of the history"),
+  /** @type {Source<Graph>} */
+  graph: new Source("graph", "the profile"),
+  /** @type {Source<{labels: LabelSet[]}>} */
+  labels: new Source("labels", "the filters' choices"),
+  /** @type {Source<Timeline>} */
+  timeline: new Source("timeline", "the timeline"),
+  /** @type {Source<{points: Point[]}>} */
+  cores: new Source("cores", "the lanes of the cores"),
+  /** @type {Source<{stalls: Stall[]}>} */
+  stalls: new Source("stalls", "the stalls"),
+  /** @type {Source<Lines>} */
+  lines: new Source("lines", "the hot lines"),
+  /** @type {Source<Explanation>} */
+  findings: new Source("explain", "the findings"),
+  /** @type {Source<Explanation>} */
+  lastChange: new Source("explain", "the last change"),
+  /** @type {Source<{stalls: Stall[]}>} */
+  stallMarks: new Source("stalls", "the marks of stalls"),
+  /** @type {Source<{alerts: Alert[]}>} */
+  alerts: new Source("alerts", "the marks of alerts"),
+  /** @type {Source<{builds: Build[], complete: boolean}>} */
+  builds: new Source("builds", "the marks of new builds"),
 };
+
+/**
+ * Whether the daemon records a type only when it is asked to, and for some processes.
+ * @param {string | undefined} type
+ */
+export const isOnRequest = (type) =>
+  Boolean(sources.status.reply?.types.find(({ name }) => name === type)?.on_request);

@@ -103,7 +103,8 @@ export function verdict(stall) {
   if (!root.pid) return ["The chain ends at the remote peer ", name, "."];
 
   const process = root.thread && root.thread !== root.comm ? [" of ", bold(root.comm ?? "")] : [];
-  const words = ["The root cause is ", name, ...process, ` (pid ${root.pid})`];
+  const place = placeText(root) && placeText(root) !== placeText(stall) ? placeText(root) : "";
+  const words = ["The root cause is ", name, ...process, ...(place ? [" in ", bold(place)] : [])];
   if (!root.tid && !root.thread)
     return [...words, `, which ${RELATIONS[root.relation] ?? "ended the wait"}.`];
   words.push(`, which spent ${root.seconds ? durationText(root.seconds) : "that time"} `);
@@ -164,9 +165,11 @@ function track(stall, event) {
 function laneParts(stall, event) {
   const isCause = "relation" in event;
   const comm = event.comm === nameOf(event) ? "" : ` of ${event.comm}`;
-  // Many programs leave their threads unnamed.
-  const tid = !comm && event.tid && event.tid !== event.pid ? `, tid ${event.tid}` : "";
-  const process = event.pid ? `${comm} (pid ${event.pid}${tid})` : "";
+  // Many programs leave their threads unnamed, and then only an id tells two lanes apart.
+  const hasTwin = [stall, ...(stall.cause ?? [])].some(
+    (other) => nameOf(other) === nameOf(event) && other.tid !== event.tid,
+  );
+  const process = (event.comm ? comm : "") + (hasTwin && event.tid ? ` (tid ${event.tid})` : "");
   const closes = stall.deadlock && event === stall.cause?.at(-1);
   const relation = isCause ? (RELATIONS[event.relation] ?? event.relation) : "stalled";
   const role = closes ? "closes the cycle" : relation;

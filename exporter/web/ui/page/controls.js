@@ -1,9 +1,11 @@
-// The pickers, the fields for filters and times, and the keys.
+// The pickers, and the fields for filters and times.
 
-import { element, find, refill } from "./dom.js";
+import { filter, retype, showLast } from "./actions.js";
+import { element, find, refill, setPressed, setText } from "./dom.js";
 import { REASONS } from "./stalls.js";
-import { PICKED, POD, TYPED, change, current, idleOf, otherFilters } from "./state.js";
-import { dateTimeText, shareText } from "./text.js";
+import { PICKED, POD, RANGES, TYPED, current, idleOf, otherFilters } from "./state.js";
+import { cgroupText, dateTimeText, shareText } from "./text.js";
+import { readTyped } from "./times.js";
 
 /** @typedef {import("./state.js").Parameters} Parameters */
 /** @typedef {import("./api.js").LabelSet} LabelSet */
@@ -17,7 +19,22 @@ const IDLE = [
 ];
 const GROUPS = ["cgroup", "comm", "thread", "tid", "reason", "detail"];
 const BLAME_GROUPS = ["cause_cgroup", "cause_pod", "cause_comm"];
-const INSTANTS = ["from", "to", "base_from", "base_to"];
+/** @type {Record<string, string>} */
+const GROUP_NAMES = {
+  comm: "process",
+  tid: "thread id",
+  cause_cgroup: "cause's cgroup",
+  cause_pod: "cause's pod",
+  cause_comm: "cause's process",
+};
+/** @type {Record<string, string>} */
+const TYPE_NOTES = {
+  cpu: "running",
+  offcpu: "waiting",
+  lock: "waiting for locks",
+  wall: "running and waiting",
+  blame: "making others wait",
+};
 
 /**
  * A path and those above it, but for the root.
@@ -55,8 +72,12 @@ function choices(name, sets, state) {
       if (value) sums.set(value, (sums.get(value) ?? 0) + set.value);
   }
   const largest = [...sums].sort((a, b) => b[1] - a[1]).slice(0, MAX_OPTIONS);
-  return largest.map(([value, sum]) => [value, `${value} · ${shareText(sum, whole)}`]);
+  return largest.map(([value, sum]) => [value, `${cgroupText(value)} · ${shareText(sum, whole)}`]);
 }
+
+/** @type {(name: string, value: string) => string} */
+const hint = (name, value) =>
+  name === "reason" && Object.hasOwn(REASONS, value) ? `Waiting ${REASONS[value]}` : value;
 
 /**
  * @param {string} name
@@ -65,7 +86,10 @@ function choices(name, sets, state) {
 function fillPicker(name, options, chosen = "") {
   const picker = find(`#${name}`, HTMLSelectElement);
   if (!options.some(([value]) => value === chosen)) options.push([chosen, chosen]);
-  picker.replaceChildren(...options.map(([value, text]) => new Option(text, value)));
+  refill(
+    picker,
+    options.map(([value, text]) => element("option", { value, title: hint(name, value) }, text)),
+  );
   picker.value = chosen;
   picker.disabled = options.length === 1;
 }
@@ -77,8 +101,9 @@ function fillPicker(name, options, chosen = "") {
 function fillField(name, text) {
   const field = find(`#${name}`, HTMLInputElement);
   // Another reply must not undo what is being typed.
-  if (field !== document.activeElement || text !== field.defaultValue)
-    field.value = field.defaultValue = text;
+  if (field === document.activeElement && text === field.defaultValue) return;
+  field.value = field.defaultValue = text;
+  field.ariaInvalid = null;
 }
 
 /**
@@ -95,117 +120,89 @@ function staleUnder(type) {
   };
 }
 
-export class Controls {
-  /**
-   * @param {object} actions
-   * @param {(changes: Parameters) => void} actions.filter
-   * @param {(changes: Parameters) => void} actions.retime changes one end of a range
-   * @param {(length: string) => void} actions.showLast
-   */
-  constructor({ filter, retime, showLast }) {
-    this.filter = filter;
-    for (const name of ["type", ...PICKED, "idle", "group_by"]) {
-      const picker = find(`#${name}`, HTMLSelectElement);
-      picker.onchange = () =>
-        filter({ [name]: picker.value, ...(name === "type" && staleUnder(picker.value)) });
-    }
-    for (const name of TYPED) {
-      const field = find(`#${name}`, HTMLInputElement);
-      field.onchange = () => filter({ [name]: field.value.trim() });
-    }
-    for (const name of INSTANTS) {
-      const field = find(`#${name}`, HTMLInputElement);
-      field.onchange = () =>
-        retime({ [name]: field.value.trim().replace(/^(\d{4}-\S+) ([\d:.]+)$/, "$1T$2Z") });
-    }
-    find("#presets").append(
-      ...PRESETS.map((value) =>
-        element("button", { value, onclick: () => showLast(value) }, value),
-      ),
-    );
-    find("#show-help").onclick = () => find("#help", HTMLDialogElement).showModal();
-    addEventListener("keydown", onKey);
-  }
-
-  /**
-   * @param {Parameters} state with an id spelt out
-   * @param {string[]} types
-   * @param {LabelSet[]} sets
-   */
-  showPickers(state, types, sets) {
-    const named = POD.filter((name) => state[name] || sets.some((set) => set[name]));
-    const keys = [...named, ...GROUPS, ...(state.type === "blame" ? BLAME_GROUPS : [])];
-    const groups = keys.map((name) => [name, name]);
-    fillPicker(
-      "type",
-      types.map((type) => [type, type]),
-      state.type ?? "cpu",
-    );
-    for (const name of PICKED)
-      fillPicker(name, [["", "all"], ...choices(name, sets, state)], state[name]);
-    for (const name of POD) find(`label:has(> #${name})`).hidden = !named.includes(name);
-    fillPicker("idle", [...IDLE], idleOf(state) === "exclude" ? "" : state.idle);
-    find("#idle-note").hidden = idleOf(state) !== "exclude";
-    for (const name of TYPED) fillField(name, state[name] ?? "");
-    fillPicker("group_by", [["", "none"], ...groups], state.group_by);
-    for (const option of find("#reason", HTMLSelectElement).options)
-      if (Object.hasOwn(REASONS, option.value)) option.title = `Waiting ${REASONS[option.value]}`;
-
-    const chips = otherFilters(state)
-      .filter((name) => state[name])
-      .map((name) =>
-        element(
-          "button",
-          { title: "Drop this filter", onclick: () => this.filter({ [name]: undefined }) },
-          `${name} ${state[name]} ×`,
-        ),
-      );
-    refill(find("#filters"), chips);
-  }
-
-  /**
-   * @param {Parameters} state
-   * @param {Parameters} covered the times that the profile has, if there is one
-   */
-  showTimes(state, covered) {
-    for (const name of INSTANTS) {
-      const time = covered[name];
-      fillField(name, time ? dateTimeText(Date.parse(time)) : (state[name] ?? ""));
-    }
-    const from = state.id || state.at || state.seconds || state.to ? "" : (state.from ?? "now-1m");
-    for (const button of find("#presets").querySelectorAll("button"))
-      button.ariaPressed = String(from === `now-${button.value}`);
-    find("#base").hidden = !state.base_from;
-    find("#compare").ariaPressed = String(Boolean(state.base_from));
-  }
+/** @param {HTMLInputElement} field one of RANGES */
+function onTimeTyped(field) {
+  const time = readTyped(field.value, field.defaultValue);
+  const examples = "2026-01-31 10:37, 10:37:00 or now-15m";
+  field.ariaInvalid = String(!time);
+  setText("#bad-time", time ? "" : `"${field.value}" is no time. Write one like ${examples}.`);
+  if (time) retype(field.id, time);
 }
 
-/** @param {KeyboardEvent} event */
-function onKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]"))
-    return;
-  if (event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement) {
-    if (event.target.id === "search" && event.key === "Enter") find("#flame").focus();
-    return;
+export function connectControls() {
+  for (const name of ["type", ...PICKED, "idle", "group_by"]) {
+    const picker = find(`#${name}`, HTMLSelectElement);
+    picker.onchange = () =>
+      filter({ [name]: picker.value, ...(name === "type" && staleUnder(picker.value)) });
   }
-  const action = {
-    "/": () => find("#search").focus(),
-    "?": () => find("#show-help").click(),
-    e: () =>
-      find("#findings")
-        .querySelector(/** @type {"a"} */ ("a[href]"))
-        ?.focus(),
-    f: () => find("#flame").focus(),
-    l: () =>
-      find("#lanes")
-        .querySelector(/** @type {"a"} */ ("[aria-current=true]"))
-        ?.focus(),
-    t: () => find("#timeline").focus(),
-    c: () => find("#compare").click(),
-    v: () => find(current().view === "callers" ? "#callees" : "#callers").click(),
-    Escape: () => change(current().zoom ? { zoom: undefined } : { search: undefined }),
-  }[event.key];
-  if (!action) return;
-  event.preventDefault();
-  action();
+  for (const name of TYPED) {
+    const field = find(`#${name}`, HTMLInputElement);
+    field.onchange = () => filter({ [name]: field.value.trim() });
+  }
+  for (const name of RANGES) {
+    const field = find(`#${name}`, HTMLInputElement);
+    field.onchange = () => onTimeTyped(field);
+  }
+  find("#presets").append(
+    ...PRESETS.map((value) => element("button", { value, onclick: () => showLast(value) }, value)),
+  );
+  const toggle = find("#show-pickers");
+  toggle.onclick = () => (toggle.ariaExpanded = String(toggle.ariaExpanded !== "true"));
+}
+
+/** @param {import("./api.js").Status["types"][0]} type */
+function typeOption({ name, on_request: onRequest }) {
+  const note = onRequest ? "records now" : Object.hasOwn(TYPE_NOTES, name) && TYPE_NOTES[name];
+  return [name, note ? `${name} · ${note}` : name];
+}
+
+/** @param {Parameters} state */
+function showChips(state) {
+  const chips = otherFilters(state)
+    .filter((name) => state[name])
+    .map((name) =>
+      element(
+        "button",
+        { title: "Drop this filter", onclick: () => filter({ [name]: undefined }) },
+        `${name} ${state[name]} ×`,
+      ),
+    );
+  const count = chips.length + [...PICKED, ...TYPED].filter((name) => state[name]).length;
+  refill(find("#filters"), chips);
+  setText(
+    "#show-pickers",
+    `${state.type ?? "cpu"} · ${count || "no"} filter${count === 1 ? "" : "s"}`,
+  );
+}
+
+/**
+ * @param {Parameters} state with an id spelt out
+ * @param {import("./api.js").Status["types"]} types
+ * @param {LabelSet[]} sets
+ */
+export function showPickers(state, types, sets) {
+  const named = POD.filter((name) => state[name] || sets.some((set) => set[name]));
+  const keys = [...named, ...GROUPS, ...(state.type === "blame" ? BLAME_GROUPS : [])];
+  const groups = keys.map((name) => [name, GROUP_NAMES[name] ?? name]);
+  fillPicker("type", types.map(typeOption), state.type ?? "cpu");
+  for (const name of PICKED)
+    fillPicker(name, [["", "all"], ...choices(name, sets, state)], state[name]);
+  for (const name of POD) find(`label:has(> #${name})`).hidden = !named.includes(name);
+  fillPicker("idle", [...IDLE], idleOf(state) === "exclude" ? "" : state.idle);
+  find("#idle-note").hidden = idleOf(state) !== "exclude";
+  for (const name of TYPED) fillField(name, state[name] ?? "");
+  fillPicker("group_by", [["", "none"], ...groups], state.group_by);
+  showChips(state);
+}
+
+/** @param {Parameters} state with its times as those that the profile covers, if there is one */
+export function showTimes(state) {
+  for (const name of RANGES) {
+    const time = readTyped(state[name] ?? "", "");
+    const isDate = time && !time.startsWith("now");
+    fillField(name, isDate ? dateTimeText(Date.parse(time)) : (state[name] ?? ""));
+  }
+  if (!document.querySelector(".instant[aria-invalid=true]")) setText("#bad-time", "");
+  find("#base").hidden = !state.base_from;
+  setPressed("#compare", state.base_from);
 }

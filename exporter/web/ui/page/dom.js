@@ -42,15 +42,56 @@ export function swatch(name, ...children) {
 }
 
 /**
- * Replaces the children, and keeps the keyboard on the link or button at the same place.
+ * Replaces the children, and keeps the keyboard on the link or button at the same place. It leaves
+ * equal ones alone, so that a reply which changes nothing here cannot swallow a click.
  * @param {HTMLElement} parent
- * @param {Node[]} children
+ * @param {(Node | string)[]} children
  */
 export function refill(parent, children) {
+  const made = element("div", {}, ...children);
+  const old = parent.childNodes;
+  if (
+    old.length === children.length &&
+    [...made.childNodes].every((node, i) => node.isEqualNode(old[i]))
+  )
+    return;
   const controls = () => /** @type {HTMLElement[]} */ ([...parent.querySelectorAll("a, button")]);
   const focused = controls().findIndex((control) => control === document.activeElement);
-  parent.replaceChildren(...children);
-  controls()[focused]?.focus();
+  parent.replaceChildren(...made.childNodes);
+  controls()[focused]?.focus({ preventScroll: true });
+}
+
+/**
+ * Refills a list of links that is one stop for Tab, and in which the arrow keys move.
+ * @param {HTMLElement} list
+ * @param {HTMLElement[]} children
+ */
+export function refillList(list, children) {
+  const made = [...element("div", {}, ...children).querySelectorAll("a")];
+  const entry = made.find((link) => link.ariaCurrent === "true") ?? made[0];
+  for (const link of made) link.tabIndex = link === entry ? 0 : -1;
+  refill(list, children);
+  list.onkeydown = (event) => {
+    const step = { ArrowUp: -1, ArrowLeft: -1, ArrowDown: 1, ArrowRight: 1 }[event.key];
+    if (!step || event.altKey || event.metaKey) return;
+    const links = [...list.querySelectorAll("a")];
+    event.preventDefault();
+    links[links.findIndex((link) => link === document.activeElement) + step]?.focus();
+  };
+}
+
+/**
+ * @param {string} selector
+ * @param {string} text
+ */
+export const setText = (selector, text) => refill(find(selector), text ? [text] : []);
+
+/**
+ * @param {string} selector of a button
+ * @param {unknown} pressed
+ */
+export function setPressed(selector, pressed) {
+  find(selector).ariaPressed = String(Boolean(pressed));
 }
 
 /** @param {string} name */

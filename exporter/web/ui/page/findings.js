@@ -1,21 +1,24 @@
 // What changed in the range that is shown. The rest of the page never waits for this.
 
-import { Source } from "./api.js";
-import { bold, element, faint, find, refill, swatch } from "./dom.js";
-import { BASE, OWN, address, current, go, linkTo, only, rangeOf, unset } from "./state.js";
-import { clockText, dateTimeText, durationText, placeText } from "./text.js";
+import { sources } from "./api.js";
+import { bold, element, faint, find, refill, setText, swatch } from "./dom.js";
+import {
+  OWN,
+  RANGES,
+  SHAPE,
+  address,
+  current,
+  go,
+  linkTo,
+  only,
+  rangeOf,
+  stateOfLink,
+  unset,
+} from "./state.js";
+import { durationText, placeText, rangeText } from "./text.js";
 
 /** @typedef {import("./state.js").Parameters} Parameters */
-/**
- * @typedef {import("./api.js").Place & {kind: string, seconds: number, summary: string,
- *   profile?: string, comm?: string, function?: string}} Finding
- */
-/**
- * @typedef {{from: string, to: string, base_from?: string, base_to?: string, notes?: string[],
- *   findings: Finding[]}} Explanation
- */
-
-const RANGES = ["from", "to", ...BASE];
+/** @typedef {import("./api.js").Finding} Finding */
 
 /** @type {Map<string, string>} each kind's colour is that of its time on the timeline */
 const COLOURS = new Map(
@@ -29,20 +32,15 @@ const COLOURS = new Map(
   }).flatMap(([colour, kinds]) => kinds.map((kind) => [kind, colour])),
 );
 
-/**
- * Only the query is taken, since the link may name an address at which this browser is not.
- * @param {Finding} finding
- * @returns {Parameters}
- */
-const stateOf = ({ profile = "" }) =>
-  Object.fromEntries(new URLSearchParams(profile.replace(/^[^?]*/, "")));
+/** @param {Finding} finding */
+const stateOf = ({ profile = "" }) => stateOfLink(profile);
 
 /**
  * The same for two states that show the same samples.
  * @param {Parameters} state
  */
 function subjectOf(state) {
-  const subject = { ...state, ...unset([...OWN, "group_by", "idle", "format"]) };
+  const subject = { ...state, ...unset([...OWN, ...SHAPE, "group_by", "idle", "format"]) };
   return address("", only(subject, Object.keys(subject).sort()));
 }
 
@@ -80,19 +78,14 @@ function item(finding, state) {
   return element("li", {}, finding.profile ? linkTo(link, stateOf(finding)) : link);
 }
 
-/** @param {Explanation} reply */
+/** @param {import("./api.js").Explanation} reply */
 function headline({ findings, base_from: from, base_to: to }) {
   if (!from || !to) return findings.length ? "" : "No findings.";
-  const base = rangeOf({ from, to });
-  const end = (from.slice(0, 10) === to.slice(0, 10) ? clockText : dateTimeText)(base.to);
-  return `${findings.length ? "Against" : "No findings against"} ${dateTimeText(base.from)} to ${end}.`;
+  const base = rangeText(rangeOf({ from, to }));
+  return `${findings.length ? "Against" : "No findings against"} ${base}.`;
 }
 
 export class Findings {
-  /** @type {Source<Explanation>} */
-  #range = new Source("explain");
-  /** @type {Source<Explanation>} */
-  #lastChange = new Source("explain");
   /** @type {Parameters | undefined} */
   #question;
   /** Whether the page has yet to say what its next question is. */
@@ -100,15 +93,35 @@ export class Findings {
   /** The state for which the last change was sought. */
   #soughtIn = "";
 
-  constructor() {
-    find("#last-change").onclick = () => this.#seekLastChange();
+  /** @param {() => void} render */
+  constructor(render) {
+    find("#last-change").onclick = () => {
+      this.#soughtIn = subjectOf(current());
+      sources.lastChange.clear();
+      sources.lastChange.want(this.#filters);
+      render();
+    };
   }
 
-  /**
-   * Heavy queries take turns in the daemon, so this one gives way while the page needs others.
-   */
+  get #filters() {
+    return { ...this.#question, ...unset(RANGES) };
+  }
+
+  /** Goes to the last change, if that has just been found. Returns whether it did. */
+  followLastChange() {
+    if (subjectOf(current()) !== this.#soughtIn) sources.lastChange.clear();
+    const { reply } = sources.lastChange;
+    if (!reply?.findings?.length) return false;
+    const { from, to, base_from, base_to } = reply;
+    sources.lastChange.clear();
+    sources.findings.clear();
+    go({ ...this.#filters, from, to, base_from, base_to });
+    return true;
+  }
+
+  /** Heavy queries take turns in the daemon, so this one gives way while the page needs others. */
   wait() {
-    if (this.#range.loading) this.#range.abort();
+    if (sources.findings.loading) sources.findings.expire();
     this.#waiting = true;
     this.#show();
   }
@@ -121,54 +134,40 @@ export class Findings {
     this.#waiting = false;
     if (!this.#hasOpenFinding()) {
       this.#question = question;
-      if (question) this.#range.want(question, () => this.#show());
-      else this.#range.clear();
+      if (question) sources.findings.want(question);
+      else sources.findings.clear();
     }
     this.#show();
   }
 
   #hasOpenFinding() {
     const state = current();
-    return this.#range.reply?.findings?.some((finding) => isOpen(finding, state));
-  }
-
-  #seekLastChange() {
-    const filters = { ...this.#question, ...unset(RANGES) };
-    this.#soughtIn = subjectOf(current());
-    this.#lastChange.clear();
-    this.#lastChange.want(filters, () => {
-      const { reply } = this.#lastChange;
-      if (!reply?.findings?.length) return this.#show();
-      const { from, to, base_from, base_to } = reply;
-      this.#lastChange.clear();
-      this.#range.clear();
-      go({ ...filters, from, to, base_from, base_to });
-    });
-    this.#show();
+    return sources.findings.reply?.findings?.some((finding) => isOpen(finding, state));
   }
 
   #status() {
-    const { reply, error, loading } = this.#range;
-    if (this.#lastChange.loading) return "Looking for the last change…";
-    if (this.#lastChange.error) return `No last change: ${this.#lastChange.error}`;
-    if (this.#lastChange.reply) return "No change was found in the last hour.";
+    const { reply, failure, loading } = sources.findings;
+    const last = sources.lastChange;
+    if (last.loading) return "Looking for the last change…";
+    if (last.failure) return `No last change: ${last.failure.text}`;
+    if (last.reply) return "No change was found in the last hour.";
     if (loading || (this.#waiting && !reply)) return "Looking…";
-    return reply?.findings ? headline(reply) : `Not known: ${error || "the reply is not valid"}`;
+    if (reply?.findings) return headline(reply);
+    return `Not known: ${failure?.text ?? "the reply is not valid"}`;
   }
 
   #show() {
     const state = current();
-    const { reply, loading } = this.#range;
+    const { reply, loading } = sources.findings;
     const stale = loading || (this.#waiting && !this.#hasOpenFinding());
 
-    if (subjectOf(state) !== this.#soughtIn) this.#lastChange.clear();
-    find("#findings").hidden = !this.#question;
-    find("#findings").ariaBusy = String(stale || this.#lastChange.loading);
-    find("#findings [role=status]").textContent = this.#status();
+    find("#findings").hidden = !(this.#waiting ? sources.graph.reply : this.#question);
+    find("#findings").ariaBusy = String(stale || sources.lastChange.loading);
+    setText("#findings [role=status]", this.#status());
     refill(
       find("#findings ol"),
       (reply?.findings ?? []).map((finding) => item(finding, state)),
     );
-    find("#findings .note").textContent = reply?.notes?.join(" ") ?? "";
+    setText("#findings .note", reply?.notes?.join(" ") ?? "");
   }
 }

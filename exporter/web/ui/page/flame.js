@@ -1,6 +1,6 @@
-// The flame graph, with its root at the top. The canvas is only as tall as what can be seen.
+// A flame graph. The canvas is only as tall as what can be seen.
 
-import { blankContext, colour, element, find, keepDrawn } from "./dom.js";
+import { blankContext, colour, element, keepDrawn } from "./dom.js";
 import { hash, weight } from "./tree.js";
 
 /** @typedef {import("./tree.js").Frame} Frame */
@@ -9,7 +9,7 @@ import { hash, weight } from "./tree.js";
  * @typedef {object} Scene
  * @property {Frame} zoomed
  * @property {boolean} compared
- * @property {Set<import("./api.js").Func>} [matches]
+ * @property {{functions: Set<import("./api.js").Func>, frames: Frame[]}} [matches]
  */
 
 // In pixels.
@@ -17,28 +17,39 @@ const ROW = 19;
 const MIN_DRAWN = 1;
 const RUN = 2;
 const MIN_LABELLED = 30;
+const UNDERLINE = 4;
 
 export const KINDS = ["native", "kernel", "interpreted"];
 
 export class Flame {
-  #box = find("#flame");
-  #canvas = find("#flame canvas", HTMLCanvasElement);
+  #box;
+  #upward;
+  #canvas = element("canvas", {});
+  #outline = element("div", { className: "cursor", hidden: true });
+  #sheet = element("div", {}, this.#canvas, this.#outline);
   /** @type {Scene | undefined} */
   #scene;
   /** @type {Box[][]} by depth, from the left */
   #rows = [];
+  /** @type {Box[][]} likewise: the matches that are too thin to be among those */
+  #thinMatches = [];
   /** @type {Frame | undefined} under the pointer, or where the keys have led */
   #cursor;
-  #outline = element("div", { id: "cursor", hidden: true });
 
-  /** @param {{zoom: (frame: Frame) => void, point: (frame: Frame) => void}} actions */
-  constructor(actions) {
+  /**
+   * @param {HTMLElement} box
+   * @param {{zoom: (frame: Frame) => void, point: (frame: Frame) => void}} actions
+   * @param {boolean} upward whether its root is at the bottom
+   */
+  constructor(box, actions, upward = false) {
+    this.#box = box;
+    this.#upward = upward;
     this.actions = actions;
-    find("#flame div").append(this.#outline);
-    keepDrawn(this.#box, () => this.#layOut());
-    this.#box.onscroll = () => this.#draw();
-    this.#box.onkeydown = (event) => this.#onKey(event);
-    this.#box.onfocus = () => this.#point(this.#cursor ?? this.#scene?.zoomed);
+    box.append(this.#sheet);
+    keepDrawn(box, () => this.#layOut());
+    box.onscroll = () => this.#draw();
+    box.onkeydown = (event) => this.#onKey(event);
+    box.onfocus = () => this.#point(this.#cursor ?? this.#scene?.zoomed);
     this.#canvas.onpointermove = (event) => this.#point(this.#frameAt(event));
     this.#canvas.onpointerleave = () => this.#point(undefined);
     this.#canvas.onclick = (event) => {
@@ -49,77 +60,83 @@ export class Flame {
 
   /** @param {Scene} scene */
   show(scene) {
-    const moved = scene.zoomed !== this.#scene?.zoomed;
-    if (!moved && scene.matches === this.#scene?.matches) return;
+    const before = this.#scene;
+    if (scene.zoomed === before?.zoomed && scene.matches === before.matches) return;
     this.#scene = scene;
     this.#layOut();
-    if (!moved) return this.#point(this.#cursor);
-    this.#reveal(scene.zoomed);
+    if (scene.zoomed === before?.zoomed) return this.#point(this.#cursor);
+    // A live view gets the same frame again in each new profile, and stays where it is scrolled to.
+    if (this.#upward || scene.zoomed.path(true) !== before?.zoomed.path(true))
+      this.#reveal(scene.zoomed);
     this.#point(document.activeElement === this.#box ? scene.zoomed : undefined);
+  }
+
+  /** @param {Frame} frame */
+  goTo(frame) {
+    this.#point(frame);
+    this.#reveal(frame);
+    this.#outline.scrollIntoView({ block: "nearest" });
+  }
+
+  /** @param {number} depth */
+  #top(depth) {
+    return ROW * (this.#upward ? this.#rows.length - 1 - depth : depth);
   }
 
   #layOut() {
     const width = this.#box.clientWidth;
     if (!this.#scene || !width) return;
-    const { zoomed } = this.#scene;
-    const scale = width / weight(zoomed);
-    /** @type {Box[][]} */
-    const rows = (this.#rows = []);
+    const { zoomed, matches } = this.#scene;
+    this.#rows = placeFrames(zoomed, width);
+    this.#thinMatches = placeThin(matches?.frames ?? [], zoomed, width);
+    while (this.#rows.length < this.#thinMatches.length) this.#rows.push([]);
 
-    for (let frame = zoomed.parent; frame; frame = frame.parent)
-      rows[frame.depth] = [{ frame, x: 0, width }];
-    /** @type {(frame: Frame, x: number) => void} */
-    const place = (frame, x) => {
-      (rows[frame.depth] ??= []).push({ frame, x, width: weight(frame) * scale });
-      // Of a run of frames too thin to see, one stands for each few pixels, so that it is no hole.
-      let drawnTo = x;
-      for (const child of frame.children) {
-        const end = x + weight(child) * scale;
-        if (end - x >= MIN_DRAWN) {
-          place(child, x);
-          drawnTo = end;
-        } else if (end - drawnTo >= RUN) {
-          (rows[child.depth] ??= []).push({ frame: child, x: drawnTo, width: end - drawnTo });
-          drawnTo = end;
-        }
-        x = end;
-      }
-    };
-    place(zoomed, 0);
-
-    find("#flame div").style.height = `${rows.length * ROW}px`;
-    this.#canvas.style.height = `${Math.min(rows.length * ROW, this.#box.clientHeight)}px`;
+    const height = this.#rows.length * ROW;
+    this.#sheet.style.height = `${height}px`;
+    this.#canvas.style.height = `${Math.min(height, this.#box.clientHeight)}px`;
     this.#draw();
   }
 
   #draw() {
-    if (!this.#scene) return;
+    const scene = this.#scene;
+    if (!scene) return;
     const context = blankContext(this.#canvas);
-    const names = [...KINDS, "other", "match", "grew", "shrank", "ink"];
+    const names = [...KINDS, "other", "match", "marked", "grew", "shrank", "ink"];
     const colours = Object.fromEntries(names.map((name) => [name, colour(name)]));
-    const top = this.#box.scrollTop;
-    const first = Math.max(Math.floor(top / ROW), 0);
+    const { scrollTop, clientHeight } = this.#box;
 
-    for (const row of this.#rows.slice(first, first + this.#box.clientHeight / ROW + 2))
-      for (const box of row)
-        drawBox(context, box, box.frame.depth * ROW - top, this.#scene, colours);
+    this.#rows.forEach((row, depth) => {
+      const y = this.#top(depth) - scrollTop;
+      if (y < -ROW || y > clientHeight) return;
+      for (const box of row) drawBox(context, box, y, scene, colours);
+      context.globalAlpha = 1;
+      context.fillStyle = colours.marked;
+      for (const { x, width } of this.#thinMatches[depth] ?? [])
+        context.fillRect(x, y, width, ROW - 1);
+    });
+  }
+
+  /** @param {number} depth */
+  #boxesAt(depth) {
+    return [...(this.#thinMatches[depth] ?? []), ...(this.#rows[depth] ?? [])];
   }
 
   /** @param {MouseEvent} event */
   #frameAt({ offsetX, offsetY }) {
-    const row = this.#rows[Math.floor((offsetY + this.#box.scrollTop) / ROW)];
-    return row?.find(({ x, width }) => x <= offsetX && offsetX < x + width)?.frame;
+    const row = Math.floor((offsetY + this.#box.scrollTop) / ROW);
+    const boxes = this.#boxesAt(this.#top(row) / ROW);
+    return boxes.find(({ x, width }) => x <= offsetX && offsetX < x + width)?.frame;
   }
 
   /** @param {Frame | undefined} frame */
   #point(frame) {
-    const box = frame && this.#rows[frame.depth]?.find((other) => other.frame === frame);
+    const box = frame && this.#boxesAt(frame.depth).find((other) => other.frame === frame);
     this.#cursor = box?.frame;
     this.#outline.hidden = !box;
     if (box)
       Object.assign(this.#outline.style, {
         left: `${box.x}px`,
-        top: `${box.frame.depth * ROW}px`,
+        top: `${this.#top(box.frame.depth)}px`,
         width: `${box.width - 1}px`,
         height: `${ROW - 1}px`,
       });
@@ -128,9 +145,10 @@ export class Flame {
 
   /** @param {Frame} frame */
   #reveal(frame) {
-    const y = frame.depth * ROW - this.#box.scrollTop;
-    if (y < 0 || y + 2 * ROW > this.#box.clientHeight)
-      this.#box.scrollTop += y - this.#box.clientHeight / 3;
+    const { clientHeight } = this.#box;
+    const y = this.#top(frame.depth) - this.#box.scrollTop;
+    if (y < 0 || y + 2 * ROW > clientHeight)
+      this.#box.scrollTop += y - (clientHeight * (this.#upward ? 2 : 1)) / 3;
   }
 
   /** @param {KeyboardEvent} event */
@@ -141,17 +159,73 @@ export class Flame {
     if (!event.key.startsWith("Arrow")) return;
 
     const row = this.#rows[frame.depth].map((box) => box.frame);
-    const below = (this.#rows[frame.depth + 1] ?? []).filter((box) => box.frame.parent === frame);
+    const children = (this.#rows[frame.depth + 1] ?? []).filter(
+      (box) => box.frame.parent === frame,
+    );
+    const widest = children.sort((a, b) => b.width - a.width)[0]?.frame;
     const next = {
-      ArrowUp: frame.parent,
-      ArrowDown: below.sort((a, b) => b.width - a.width)[0]?.frame,
+      ArrowUp: this.#upward ? widest : frame.parent,
+      ArrowDown: this.#upward ? frame.parent : widest,
       ArrowLeft: row[row.indexOf(frame) - 1],
       ArrowRight: row[row.indexOf(frame) + 1],
     }[event.key];
     event.preventDefault();
-    this.#point(next ?? frame);
-    this.#reveal(next ?? frame);
+    this.goTo(next ?? frame);
   }
+}
+
+/**
+ * @param {Frame} zoomed
+ * @param {number} width
+ */
+function placeFrames(zoomed, width) {
+  const scale = width / weight(zoomed);
+  /** @type {Box[][]} */
+  const rows = [];
+
+  for (let frame = zoomed.parent; frame; frame = frame.parent)
+    rows[frame.depth] = [{ frame, x: 0, width }];
+  /** @type {(frame: Frame, x: number) => void} */
+  const place = (frame, x) => {
+    (rows[frame.depth] ??= []).push({ frame, x, width: weight(frame) * scale });
+    // Of a run of frames too thin to see, one stands for each few pixels, so that it is no hole.
+    let drawnTo = x;
+    for (const child of frame.children) {
+      const end = x + weight(child) * scale;
+      if (end - x >= MIN_DRAWN) {
+        place(child, x);
+        drawnTo = end;
+      } else if (end - drawnTo >= RUN) {
+        (rows[child.depth] ??= []).push({ frame: child, x: drawnTo, width: end - drawnTo });
+        drawnTo = end;
+      }
+      x = end;
+    }
+  };
+  place(zoomed, 0);
+  return rows;
+}
+
+/**
+ * Gives the frames that are too thin to see a box that can be seen, at most one to a place.
+ * @param {Frame[]} frames
+ * @param {Frame} zoomed
+ * @param {number} width
+ */
+function placeThin(frames, zoomed, width) {
+  const scale = width / weight(zoomed);
+  const taken = new Set();
+  /** @type {Box[][]} */
+  const rows = [];
+
+  for (const frame of frames) {
+    if (weight(frame) * scale >= RUN || !frame.isWithin(zoomed)) continue;
+    const x = Math.min(RUN * Math.floor(((frame.left - zoomed.left) * scale) / RUN), width - RUN);
+    if (taken.has(frame.depth * width + x)) continue;
+    taken.add(frame.depth * width + x);
+    (rows[frame.depth] ??= []).push({ frame, x, width: RUN });
+  }
+  return rows;
 }
 
 /**
@@ -165,19 +239,20 @@ function drawBox(context, { frame, x, width }, y, { zoomed, compared, matches },
   // Whole pixels are sharper, and quicker to fill.
   const left = Math.round(x);
   const snapped = Math.round(x + width) - left;
-  const matched = matches?.has(frame.func);
+  const matched = matches?.functions.has(frame.func);
   const faded = !matched && (matches || frame.depth < zoomed.depth);
-  /** @type {(name: string, alpha: number) => void} */
-  const fill = (name, alpha) => {
+  /** @type {(name: string, alpha: number, height?: number) => void} */
+  const fill = (name, alpha, height = ROW - 1) => {
     context.globalAlpha = faded ? 0.4 * alpha : alpha;
     context.fillStyle = colours[name];
-    context.fillRect(left, y, width > 3 ? snapped - 1 : snapped, ROW - 1);
+    context.fillRect(left, y + ROW - 1 - height, width > 3 ? snapped - 1 : snapped, height);
   };
 
   if (compared) {
     const growth = (frame.value - frame.base) / Math.max(frame.value, frame.base);
     fill("other", 1);
     fill(growth > 0 ? "grew" : "shrank", Math.abs(growth));
+    if (matched) fill("marked", 1, UNDERLINE);
   } else if (matched) {
     fill("match", 1);
   } else {

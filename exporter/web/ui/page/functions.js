@@ -1,81 +1,146 @@
 // The table of functions.
 
-import { element, find, refill, swatch } from "./dom.js";
+import { element, faint, find, refill, setText, swatch } from "./dom.js";
 import { change, linkTo } from "./state.js";
-import { amountText, changeText, comparisonText, countText, shareText } from "./text.js";
+import { amountText, baseName, changeText, comparisonText, countText, shareText } from "./text.js";
 
+/** @typedef {import("./api.js").Func} Func */
+/** @typedef {import("./state.js").Parameters} Parameters */
+/** @typedef {import("./tree.js").Amount} Amount */
 /** @typedef {import("./tree.js").FunctionRow} Row */
+/** @typedef {import("./tree.js").Tree} Tree */
+/** @typedef {{name: string, title: string, hint: string, order: (a: Row, b: Row) => number}} Column */
 
 const MAX_ROWS = 200;
 
-/** @type {Record<string, (a: Row, b: Row) => number>} */
-const ORDERS = {
-  function: (a, b) => (a.func.name < b.func.name ? -1 : 1),
-  self: (a, b) => b.self.value - a.self.value || b.total.value - a.total.value,
-  total: (a, b) => b.total.value - a.total.value,
-  change: (a, b) => Math.abs(growth(b)) - Math.abs(growth(a)),
-};
+/** @param {Amount} amount */
+const growth = ({ value, base }) => value - base;
 
-/** @param {Row} row */
-const growth = (row) => row.self.value - row.self.base;
+/** @type {(a: Amount, b: Amount) => number} */
+const byChange = (a, b) => Math.abs(growth(b)) - Math.abs(growth(a));
+
+/** @type {Column[]} */
+const COLUMNS = [
+  {
+    name: "function",
+    title: "Function",
+    hint: "Click one for its callers, callees and lines",
+    order: (a, b) => (a.func.name < b.func.name ? -1 : 1),
+  },
+  {
+    name: "self",
+    title: "Self",
+    hint: "In its own code",
+    order: (a, b) => b.self.value - a.self.value || b.total.value - a.total.value,
+  },
+  {
+    name: "total",
+    title: "Total",
+    hint: "With all that it calls",
+    order: (a, b) => b.total.value - a.total.value,
+  },
+  {
+    name: "change",
+    title: "Δ self",
+    hint: "The change in its own code",
+    order: (a, b) => byChange(a.self, b.self) || byChange(a.total, b.total),
+  },
+  {
+    name: "total_change",
+    title: "Δ total",
+    hint: "The change with all that it calls",
+    order: (a, b) => byChange(a.total, b.total),
+  },
+];
+
+/** @param {Tree} tree */
+export const amountColumns = (tree) => COLUMNS.slice(1, tree.graph.base ? undefined : 3);
 
 /**
- * @param {string} column
+ * @param {{self: Amount, total: Amount}} row
+ * @param {Tree} tree
+ */
+export function amountCells({ self, total }, { root, graph: { base, unit } }) {
+  const shares = [self, total].map((part) => {
+    const title = base ? comparisonText(part, root, unit) : amountText(part.value, unit);
+    return element("td", { title }, shareText(part.value, root.value));
+  });
+  const changes = (base ? [self, total] : []).map(growth).map((more) => {
+    const className = more > 0 ? "more" : more < 0 ? "less" : "";
+    return element("td", { className }, changeText(more, unit));
+  });
+  return [...shares, ...changes];
+}
+
+/**
+ * @param {Column} column
  * @param {string} sort a column, behind "-" if its order is reversed
  */
-function heading(column, sort) {
-  const button = element(
-    "button",
-    { onclick: () => change({ sort: sort === column ? `-${column}` : column }) },
-    column[0].toUpperCase() + column.slice(1),
-  );
-  if (sort.replace("-", "") !== column) return element("th", {}, button);
-  const ascending = (column === "function") === (sort === column);
+function heading({ name, title, hint }, sort) {
+  const onclick = () => change({ sort: sort === name ? `-${name}` : name });
+  const button = element("button", { title: hint, onclick }, title);
+  if (sort.replace("-", "") !== name) return element("th", {}, button);
+  const ascending = (name === "function") === (sort === name);
   button.append(ascending ? " ↑" : " ↓");
   return element("th", { ariaSort: ascending ? "ascending" : "descending" }, button);
 }
 
-/**
- * @param {Row} row
- * @param {import("./tree.js").Tree} tree
- * @param {import("./state.js").Parameters} state
- */
-function tableRow(row, { root, graph }, state) {
-  const { name, kind, mapping } = row.func;
-  const title = `${name}\n${mapping}\nShow its callers`;
-  const link = element("a", { title, ariaCurrent: String(name === state.callee) }, name);
-  linkTo(link, { ...state, view: "callers", callee: name, zoom: undefined });
+export class FunctionTable {
+  /** The order and the search of the rows that are shown. */
+  #listing = "";
 
-  const cells = [row.self, row.total].map((part) => {
-    const { base, unit } = graph;
-    const amounts = base ? comparisonText(part, root, unit) : amountText(part.value, unit);
-    return element("td", { title: amounts }, shareText(part.value, root.value));
-  });
-  if (graph.base) {
-    const className = growth(row) > 0 ? "more" : growth(row) < 0 ? "less" : "";
-    cells.push(element("td", { className }, changeText(growth(row), graph.unit)));
+  /** @param {(func: Func) => Parameters} picking the change that a click on a function makes */
+  constructor(picking) {
+    this.picking = picking;
   }
-  return element("tr", {}, element("td", {}, swatch(kind, link)), ...cells);
-}
 
-/**
- * @param {import("./tree.js").Tree} tree
- * @param {Set<import("./api.js").Func> | undefined} matches
- * @param {import("./state.js").Parameters} state
- */
-export function showFunctions(tree, matches, state) {
-  const columns = Object.keys(ORDERS).filter((column) => tree.graph.base || column !== "change");
-  const usual = tree.graph.base ? "change" : "self";
-  const sort = state.sort && columns.includes(state.sort.replace("-", "")) ? state.sort : usual;
-  const rows = tree.functions.filter((row) => matches?.has(row.func) ?? true);
+  /**
+   * @param {Tree} tree
+   * @param {Parameters} state
+   * @param {Set<Func> | undefined} matches
+   * @param {Func | undefined} picked
+   */
+  show(tree, state, matches, picked) {
+    const columns = [COLUMNS[0], ...amountColumns(tree)];
+    const asked = columns.find(({ name }) => name === state.sort?.replace("-", ""));
+    const column = asked ?? COLUMNS[tree.graph.base ? 3 : 1];
+    const sort = (asked && state.sort) || column.name;
+    const rows = tree.functions.filter((row) => matches?.has(row.func) ?? true).sort(column.order);
+    const more = rows.length - MAX_ROWS;
 
-  rows.sort(ORDERS[sort.replace("-", "")]);
-  if (sort.startsWith("-")) rows.reverse();
-  refill(find("thead"), [element("tr", {}, ...columns.map((column) => heading(column, sort)))]);
-  refill(
-    find("tbody"),
-    rows.slice(0, MAX_ROWS).map((row) => tableRow(row, tree, state)),
-  );
-  find("#functions .note").textContent =
-    rows.length > MAX_ROWS ? `${countText(rows.length - MAX_ROWS)} more: search to find them.` : "";
+    if (sort.startsWith("-")) rows.reverse();
+    refill(find("#functions thead"), [
+      element("tr", {}, ...columns.map((each) => heading(each, sort))),
+    ]);
+    refill(
+      find("#functions tbody"),
+      rows.slice(0, MAX_ROWS).map((row) => this.#row(row, tree, state, row.func === picked)),
+    );
+    setText("#functions .note", more > 0 ? `${countText(more)} more: search to find them.` : "");
+    if (this.#listing !== `${sort} ${state.search}`) find("#functions").scrollTop = 0;
+    this.#listing = `${sort} ${state.search}`;
+  }
+
+  /**
+   * @param {Row} row
+   * @param {Tree} tree
+   * @param {Parameters} state
+   * @param {boolean} isPicked
+   */
+  #row(row, tree, state, isPicked) {
+    const { name, kind, mapping } = row.func;
+    const link = element(
+      "a",
+      { title: `${name}\n${mapping}`, ariaCurrent: String(isPicked) },
+      name,
+    );
+    const file = tree.named(name).length > 1 ? [faint(` ${baseName(mapping)}`)] : [];
+    linkTo(link, { ...state, ...this.picking(row.func) });
+    return element(
+      "tr",
+      {},
+      element("td", {}, swatch(kind, link, ...file)),
+      ...amountCells(row, tree),
+    );
+  }
 }

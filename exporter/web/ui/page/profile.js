@@ -1,183 +1,152 @@
-// The main pane: a flame graph with its table, one wait, or why there is neither.
+// The profile's pane: flame graphs with their tables, one wait, or why there is neither.
 
-import { nameOf } from "./causes.js";
-import { bold, element, faint, find, swatch } from "./dom.js";
+import { sources } from "./api.js";
+import { bold, element, faint, find, refill, setPressed, setText, swatch } from "./dom.js";
 import { Flame, KINDS } from "./flame.js";
-import { showFunctions } from "./functions.js";
-import { showStack } from "./stalls.js";
-import { change, current, idleOf, linkTo, withoutZoom } from "./state.js";
+import { FunctionTable } from "./functions.js";
 import {
-  amountText,
-  changeText,
-  comparisonText,
-  countText,
-  durationText,
-  shareText,
-} from "./text.js";
+  UNPICKED,
+  amountFacts,
+  explainAbsent,
+  fileOf,
+  focusing,
+  pickedIn,
+  picking,
+  showLines,
+  showPicked,
+} from "./picked.js";
+import { explainEmpty } from "./remedies.js";
+import { matchedText, search } from "./search.js";
+import { showDownloads } from "./share.js";
+import { showStack } from "./stalls.js";
+import { ZOOM, change, current, unset, withoutZoom } from "./state.js";
+import { summary } from "./summary.js";
+import { amountText, countText } from "./text.js";
 import { Tree, weight } from "./tree.js";
+import { profileQuery } from "./view.js";
 
+/** @typedef {import("./api.js").Func} Func */
 /** @typedef {import("./api.js").Graph} Graph */
 /** @typedef {import("./state.js").Parameters} Parameters */
 /** @typedef {import("./tree.js").Frame} Frame */
+/**
+ * @typedef {object} Drawing one flame graph of the pane
+ * @property {Flame} flame
+ * @property {Frame} root
+ * @property {string} parameter the one that holds its zoom
+ * @property {import("./flame.js").Scene["matches"]} [matches]
+ */
 
-/** Above this share, broken stacks are pointed out. */
-const MANY_BROKEN = 0.05;
-/** Below this, so are the samples of a slow turn, or of a cause that ran. */
-const FEW_SAMPLES = 10;
-/** Above this share, stacks that were taken at another time are pointed out. */
-const NOTABLE_SHARE = 0.02;
+/** The next match is zoomed towards until it has this share of the width. */
+const MIN_MATCH_SHARE = 0.03;
 
-/** @param {"flame" | "wait" | "message"} pane */
-function showPane(pane) {
-  for (const name of ["flame", "wait", "message"]) find(`#${name}`).hidden = name !== pane;
-  for (const name of ["functions", "footer"]) find(`#${name}`).hidden = pane !== "flame";
-  find("#tools").hidden = pane !== "flame";
+const PARTS = [
+  "tools",
+  "message",
+  "wait",
+  "callers",
+  "picked",
+  "flame",
+  "readout",
+  "tables",
+  "lines",
+];
+
+/** @param {string[]} shown */
+function showParts(...shown) {
+  for (const name of PARTS) find(`#${name}`).hidden = !shown.includes(name);
 }
 
-/**
- * @param {string} title
- * @param {string} text
- * @param {Node[]} remedies
- */
-function showMessage(title, text, ...remedies) {
-  find("#message").replaceChildren(element("h2", {}, title), element("p", {}, text), ...remedies);
-  showPane("message");
+/** @param {import("./remedies.js").Message} message */
+function fillMessage({ title, text, remedies }) {
+  const ways = element("p", { className: "remedies" }, ...remedies);
+  refill(find("#message"), [element("h3", {}, title), element("p", {}, text), ways]);
 }
 
-/**
- * @param {Graph} graph
- * @param {Parameters} state
- */
-const hidesIdle = (graph, state) =>
-  idleOf(state) === "exclude" && ["offcpu", "wall"].includes(graph.type);
+/** @param {Parameters} state */
+const hiddenOf = (state) => state.hide?.split(",") ?? [];
 
-/** @type {(warn: unknown, ...children: (Node | string)[]) => HTMLElement} */
-const fact = (warn, ...children) =>
-  element("span", { className: warn ? "warning" : "" }, ...children);
+/** @param {Parameters} changes which make a path lead elsewhere */
+const reshape = (changes) => change({ ...changes, ...unset(ZOOM) });
 
-/** @param {number} samples */
-const samplesText = (samples) => `${countText(samples)} sample${samples === 1 ? "" : "s"}`;
-
-/**
- * @param {Graph} graph of a wait, of its causes or of one of those
- * @param {import("./api.js").Stall} stall
- * @param {Parameters} state
- */
-function stallSummary({ stack, stand_in: standIn = 0, nodes }, stall, state) {
-  const one = stall.cause?.find(({ id }) => id === state.id);
-  const name = bold(nameOf(one ?? stall));
-  if (stack) return [fact(false, "Where ", name, " waited, from the innermost frame")];
-
-  // A wait's length is measured, but what a thread ran is only sampled.
-  const ran = (one ? [one] : (stall.cause ?? [])).filter((cause) => !cause.reason);
-  const samples = ran.reduce((sum, cause) => sum + (cause.samples ?? 0), 0);
-  const few = samples < FEW_SAMPLES;
-  const facts = [
-    fact(false, "What ", one ? name : bold("its causes"), " did meanwhile"),
-    fact(false, bold(durationText(nodes[0][2] / 1e9))),
-    samples && fact(few, samplesText(samples), few ? ", so the shares are rough" : ""),
-    standIn > NOTABLE_SHARE * nodes[0][2] &&
-      fact(true, `${durationText(standIn / 1e9)} with stacks from another time`),
-  ];
-  return facts.filter((found) => found instanceof HTMLElement);
+/** @param {string} kind */
+function toggleHidden(kind) {
+  const hidden = hiddenOf(current());
+  const next = hidden.includes(kind) ? hidden.filter((other) => other !== kind) : [...hidden, kind];
+  reshape({ hide: next.sort().join(",") });
 }
 
-/**
- * @param {Graph} graph
- * @param {Parameters} state
- */
-function summary(graph, state) {
-  const { samples, broken, base, unit } = graph;
-  const [, , value, baseValue] = graph.nodes[0];
-  /** @type {(name: "lost" | "gaps" | "omitted") => number} */
-  const both = (name) => graph[name] + (base?.[name] ?? 0);
-
-  if (graph.busy)
-    return [
-      fact(false, "One slow turn on the CPU"),
-      fact(
-        samples < FEW_SAMPLES,
-        !samples ? "no sample fell in it, so what it ran is not known" : samplesText(samples),
-        samples && samples < FEW_SAMPLES ? ", so the shares are rough" : "",
-      ),
-    ];
-  if (graph.stall) return stallSummary(graph, graph.stall, state);
-  const facts = [
-    fact(false, bold(amountText(value, unit)), ` in ${durationText(graph.seconds)}`),
-    base && fact(false, bold(changeText(value - baseValue, unit)), " against the base"),
-    fact(
-      false,
-      bold(countText(samples)),
-      base ? ` and ${countText(base.samples)}` : "",
-      " samples",
-    ),
-    fact(broken > MANY_BROKEN * samples, bold(shareText(broken, samples)), " broken"),
-    fact(both("lost"), bold(countText(both("lost"))), " lost"),
-    hidesIdle(graph, state) && fact(false, "idle waits are hidden"),
-    both("gaps") && fact(true, "part of the range was not recorded"),
-    both("omitted") && fact(true, `${countText(both("omitted"))} samples under [omitted]`),
-    graph.pruned && fact(true, "the thinnest frames are under [pruned]"),
-  ];
-  return facts.filter((found) => found instanceof HTMLElement);
-}
-
-/**
- * @param {import("./tree.js").Amount} amount
- * @param {Tree} tree
- */
-function matchedText({ value, base }, { root, graph }) {
-  const words = [bold(shareText(value, root.value)), " matched"];
-  return graph.base ? [...words, ", ", bold(changeText(value - base, graph.unit))] : words;
+/** @param {Parameters} state */
+function showTools(state) {
+  setPressed("#top-down", state.view !== "callers");
+  setPressed("#inverted", state.view === "callers" && !state.callee);
+  for (const kind of ["kernel", "runtime"])
+    setPressed(`#hide-${kind}`, hiddenOf(state).includes(kind));
+  setPressed("#recursion", state.recursion);
+  find("#unfocus").hidden = !state.focus;
+  setText("#unfocus", `Focused on ${state.focus} ×`);
+  find("#unzoom", HTMLButtonElement).disabled = !ZOOM.some((name) => state[name]);
+  find("#search", HTMLInputElement).value = state.search ?? "";
 }
 
 export class ProfilePane {
   /** @type {Tree | undefined} */
   #tree;
-  /** @type {{name: string, root: Frame} | undefined} */
-  #callers;
-  /** @type {ReturnType<Tree["search"]> | undefined} */
+  /** The state, but for the zoom, for which all of the following was made. */
+  #madeFor = "";
+  /** @type {Drawing[]} */
+  #drawings = [];
+  /** @type {Func | undefined} */
+  #picked;
+  /** @type {import("./search.js").Found | undefined} */
   #found;
-  /** The state, but for the zoom, for which the search and the table were made. */
-  #listed = "";
-  #flame = new Flame({
-    zoom: (frame) => change({ zoom: frame.path }),
-    point: (frame) => this.#describe(frame),
-  });
+  #matchNumber = -1;
+  /** @type {Frame | undefined} the one that the readout describes */
+  #pointed;
+  #table = new FunctionTable(picking);
+  #flame = this.#makeFlame("#flame", false);
+  #callers = this.#makeFlame("#callers", true);
 
   constructor() {
-    const search = find("#search", HTMLInputElement);
+    const field = find("#search", HTMLInputElement);
     // A search is one step for Back, however many keys it took.
-    search.oninput = () =>
-      change({ search: search.value }, Boolean(current().search && search.value));
-    find("#unzoom").onclick = () => change({ zoom: undefined });
-    find("#callees").onclick = () =>
-      change({ view: undefined, callee: undefined, zoom: undefined });
-    find("#callers").onclick = () =>
-      change({ view: "callers", callee: undefined, zoom: undefined });
+    field.oninput = () => change({ search: field.value }, Boolean(current().search && field.value));
+    find("#next-match").onclick = () => this.#stepToMatch(1);
+    find("#previous-match").onclick = () => this.#stepToMatch(-1);
+    find("#unzoom").onclick = () => change(unset(ZOOM));
+    find("#top-down").onclick = () => change(UNPICKED);
+    find("#inverted").onclick = () => change({ ...UNPICKED, view: "callers" });
+    find("#hide-kernel").onclick = () => toggleHidden("kernel");
+    find("#hide-runtime").onclick = () => toggleHidden("runtime");
+    find("#recursion").onclick = () =>
+      reshape({ recursion: current().recursion ? "" : "collapse" });
+    find("#unfocus").onclick = () => reshape(unset(["focus", "focus_file"]));
   }
 
   /**
-   * @param {string} title
-   * @param {string} text
+   * @param {string} selector
+   * @param {boolean} upward
+   * @returns {Flame}
    */
-  showProblem(title, text) {
-    find("#summary").replaceChildren();
-    showMessage(title, text, linkTo(element("a", {}, "Show the last minute"), {}));
-  }
-
-  /**
-   * @param {Parameters} state whose `seconds` asks for a recording
-   * @param {() => void} record
-   */
-  offerRecording(state, record) {
-    const rate = state.hz ? ` at ${state.hz} Hz` : "";
-    const cost = state.type === "alloc" ? " Its probes slow the processes meanwhile." : "";
-    find("#summary").replaceChildren();
-    showMessage(
-      "Start a recording?",
-      `This address records ${state.type ?? "cpu"} for the next ${state.seconds} s${rate}.${cost}`,
-      element("button", { id: "record", onclick: record }, "Record"),
+  #makeFlame(selector, upward) {
+    /** @type {Flame} */
+    const flame = new Flame(
+      find(selector),
+      { zoom: (frame) => this.#zoom(flame, frame), point: (frame) => this.#describe(frame) },
+      upward,
     );
+    return flame;
+  }
+
+  /** @param {import("./remedies.js").Message} message */
+  showMessage(message) {
+    this.#madeFor = "";
+    this.#drawings = [];
+    find("#summary").replaceChildren();
+    fillMessage(message);
+    showParts("message");
+    showDownloads(undefined);
+    sources.lines.clear();
   }
 
   /**
@@ -187,75 +156,173 @@ export class ProfilePane {
   show(graph, state) {
     if (graph !== this.#tree?.graph) {
       this.#tree = new Tree(graph);
-      this.#callers = undefined;
-      this.#listed = "";
-      find("#summary").replaceChildren(...summary(graph, state));
+      this.#madeFor = "";
     }
-    if (graph.stack && !(graph.busy && graph.samples)) {
-      showStack(graph.stack);
-      return showPane("wait");
-    }
-    if (graph.stall && !weight(this.#tree.root))
-      return showMessage("No samples", "No sample of this stall's cause was taken.");
-    if (!weight(this.#tree.root))
-      return showMessage(
-        "No samples",
-        "Nothing that passes the filters was sampled in this range. Widen it, or drop a filter." +
-          (hidesIdle(graph, state) ? " Idle waits are hidden: the picker Idle shows them." : ""),
+    if (this.#madeFor !== withoutZoom(state)) this.#make(this.#tree, state);
+    this.#madeFor = withoutZoom(state);
+    this.#showZoomed(this.#tree, state);
+  }
+
+  /** Shows the callers and callees of the frame that is pointed at. */
+  pickPointed() {
+    const func = this.#pointed?.func;
+    if (this.#drawings.length && func && func !== this.#tree?.root.func) change(picking(func));
+  }
+
+  focusPointed() {
+    const func = this.#pointed?.func;
+    if (this.#drawings.length && this.#tree && func && func.kind !== "other")
+      change(focusing(func, this.#tree));
+  }
+
+  /**
+   * Does all that a zoom leaves as it is.
+   * @param {Tree} tree
+   * @param {Parameters} state
+   */
+  #make(tree, state) {
+    const { graph } = tree;
+    const isWait = graph.stack && !(graph.busy && graph.samples);
+    const picked = state.callee ? pickedIn(tree, state) : undefined;
+    const isNewPick =
+      picked && (picked.name !== this.#picked?.name || picked.mapping !== this.#picked.mapping);
+
+    this.#picked = picked;
+    this.#found = search(tree, state.search ?? "");
+    this.#drawings = isWait || !weight(tree.root) ? [] : this.#plan(tree, state);
+    this.#matchNumber = -1;
+    refill(find("#summary"), summary(graph, state));
+    refill(find("#matched"), this.#found ? matchedText(this.#found, tree) : []);
+    refill(
+      find("#kinds"),
+      (graph.base ? ["grew", "shrank"] : KINDS).map((name) => swatch(name, name)),
+    );
+    find("#profile").classList.toggle("compared", Boolean(graph.base));
+
+    if (isWait) {
+      showStack(graph.stack ?? []);
+      showParts("wait");
+    } else if (!weight(tree.root)) {
+      fillMessage(explainEmpty(graph, state));
+      showParts("message");
+    } else if (state.callee && !picked) {
+      fillMessage(explainAbsent(tree, state));
+      showParts("tools", "message", "tables");
+    } else {
+      showParts(
+        "tools",
+        "flame",
+        "readout",
+        "tables",
+        ...(picked ? ["callers", "picked", "lines"] : []),
       );
-    showPane("flame");
-    this.#showTree(this.#tree, state);
+    }
+    if (!find("#tables").hidden) this.#table.show(tree, state, this.#found?.functions, picked);
+    // On a narrow screen the table is below the graph.
+    if (isNewPick) find("#graph").scrollIntoView({ block: "nearest" });
+  }
+
+  /**
+   * @param {Tree} tree
+   * @param {Parameters} state
+   * @returns {Drawing[]}
+   */
+  #plan(tree, state) {
+    const functions = this.#found?.functions;
+    /** @type {(flame: Flame, root: Frame, parameter: string) => Drawing} */
+    const drawing = (flame, root, parameter) => ({
+      flame,
+      root,
+      parameter,
+      matches: functions && { functions, frames: root.matches(functions) },
+    });
+
+    if (!state.callee)
+      return [drawing(this.#flame, state.view === "callers" ? tree.inverted : tree.root, "zoom")];
+    if (!this.#picked) return [];
+    const { callers, callees } = tree.sandwich(this.#picked);
+    return [drawing(this.#callers, callers, "zoom"), drawing(this.#flame, callees, "callee_zoom")];
   }
 
   /**
    * @param {Tree} tree
    * @param {Parameters} state
    */
-  #showTree(tree, state) {
+  #showZoomed(tree, state) {
     const compared = Boolean(tree.graph.base);
-    const root = state.view === "callers" ? this.#callersOf(tree, state.callee ?? "") : tree.root;
-    const zoomed = root.follow(state.zoom ?? "");
+    const zooms = this.#drawings.map(({ root, parameter }) => root.follow(state[parameter] ?? ""));
+    const picked = zooms.length ? this.#picked : undefined;
+    const zoomed = !picked && zooms[0]?.parent ? zooms[0] : undefined;
 
-    if (this.#listed !== withoutZoom(state)) {
-      this.#listed = withoutZoom(state);
-      this.#found = state.search ? tree.search(state.search) : undefined;
-      showFunctions(tree, this.#found?.functions, state);
-    }
-    const found = this.#found;
-    find("#search", HTMLInputElement).value = state.search ?? "";
-    find("#matched").replaceChildren(...(found ? matchedText(found.amount, tree) : []));
-    find("#callees").ariaPressed = String(root === tree.root);
-    find("#callers").ariaPressed = String(root !== tree.root);
-    find("#unzoom", HTMLButtonElement).disabled = zoomed === root;
-    find("#kinds").replaceChildren(
-      ...(compared ? ["grew", "shrank"] : KINDS).map((name) => swatch(name, name)),
+    showTools(state);
+    showPicked(picked ? this.#drawings[0].root : zoomed, tree, state);
+    this.#drawings.forEach(({ flame, matches }, i) =>
+      flame.show({ zoomed: zooms[i], compared, matches }),
     );
-    this.#flame.show({ zoomed, compared, matches: found?.functions });
+    this.#showMatchPlace();
+    showDownloads(state, {
+      zoom: zoomed?.path(!compared),
+      pattern: this.#found?.functions.size ? this.#found.pattern : undefined,
+    });
+    if (!picked) return sources.lines.clear();
+    sources.lines.want({ ...profileQuery(state), of: picked.name, of_file: fileOf(picked, tree) });
+    showLines(tree);
   }
 
   /**
-   * @param {Tree} tree
-   * @param {string} name
+   * @param {Flame} flame
+   * @param {Frame} frame
    */
-  #callersOf(tree, name) {
-    if (this.#callers?.name !== name) {
-      const root = tree.callers(name);
-      // The function may have no samples in this range.
-      this.#callers = { name, root: weight(root) ? root : tree.callers() };
-    }
-    return this.#callers.root;
+  #zoom(flame, frame, replace = false) {
+    const drawing = this.#drawings.find((other) => other.flame === flame);
+    if (drawing) change({ [drawing.parameter]: frame.path(!this.#tree?.graph.base) }, replace);
+  }
+
+  get #matchCount() {
+    return this.#drawings.reduce((sum, { matches }) => sum + (matches?.frames.length ?? 0), 0);
+  }
+
+  #showMatchPlace() {
+    const count = this.#matchCount;
+    const place = this.#matchNumber < 0 ? "" : `${countText(this.#matchNumber + 1)} of `;
+    setText(
+      "#match-place",
+      count ? `${place}${countText(count)} frame${count > 1 ? "s" : ""}` : "",
+    );
+    for (const name of ["next", "previous"])
+      find(`#${name}-match`, HTMLButtonElement).disabled = !count;
+  }
+
+  /** @param {number} step */
+  #stepToMatch(step) {
+    const matches = this.#drawings.flatMap((drawing) =>
+      (drawing.matches?.frames ?? []).map((frame) => ({ ...drawing, frame })),
+    );
+    if (!matches.length) return;
+    this.#matchNumber =
+      (Math.max(this.#matchNumber, step > 0 ? -1 : 0) + step + matches.length) % matches.length;
+
+    const { flame, root, parameter, frame } = matches[this.#matchNumber];
+    /** @type {(outer: Frame) => boolean} */
+    const isSeenIn = (outer) =>
+      frame.isWithin(outer) && weight(frame) >= MIN_MATCH_SHARE * weight(outer);
+    let zoomed = root.follow(current()[parameter] ?? "");
+    if (!isSeenIn(zoomed))
+      for (zoomed = frame; zoomed.parent && isSeenIn(zoomed.parent);) zoomed = zoomed.parent;
+    this.#zoom(flame, zoomed, true);
+    flame.goTo(frame);
   }
 
   /** @param {Frame} frame */
   #describe(frame) {
     if (!this.#tree) return;
-    const { root, graph } = this.#tree;
+    const { graph } = this.#tree;
     const { name, mapping } = frame.func;
-    let facts = `${amountText(frame.value, graph.unit)}, ${shareText(frame.value, root.value)}`;
-    if (graph.base) facts = comparisonText(frame, root, graph.unit);
-    else if (current().view !== "callers")
+    let facts = amountFacts(frame, this.#tree);
+    if (!graph.base && current().view !== "callers")
       facts += `, self ${amountText(frame.self.value, graph.unit)}`;
+    this.#pointed = frame;
     find("#frame").replaceChildren(`${facts} · `, bold(name), faint(mapping && ` · ${mapping}`));
-    find("#flame canvas").title = `${name}\n${facts}`;
+    for (const selector of ["#flame", "#callers"]) find(selector).title = `${name}\n${facts}`;
   }
 }

@@ -1,9 +1,9 @@
 // The list of stalls, and the story of one.
 
 import { activityText, cycleText, nameOf, rootOf, showLanes, verdict } from "./causes.js";
-import { bold, element, faint, find, refill, swatch } from "./dom.js";
+import { bold, element, faint, find, refill, refillList, setText, swatch } from "./dom.js";
 import { linkTo } from "./state.js";
-import { clockText, countText, dateTimeText, durationText, placeText } from "./text.js";
+import { baseName, countText, dateTimeText, durationText, placeText } from "./text.js";
 
 /** @typedef {import("./api.js").Stall} Stall */
 
@@ -22,40 +22,33 @@ export const REASONS = {
   other: "for another reason",
 };
 
-/**
- * The second line of a stall in the list, if anything is known for it.
- * @param {Stall} stall
- */
-function particulars({ detail, function: name, count = 0 }) {
-  if (!detail && !name && count < 2) return [];
-  return [
-    element(
-      "span",
-      { className: "count faint", title: "Like stalls in its window" },
-      count > 1 ? `×${countText(count)}` : "",
-    ),
-    element("span", { className: "detail faint", title: detail ?? "" }, detail ?? ""),
-    element("span", { className: "function", title: name ?? "" }, name ?? ""),
-  ];
+/** @type {(className: string, ...children: (Node | string)[]) => HTMLElement} */
+const cell = (className, ...children) => element("span", { className }, ...children);
+
+/** @param {Stall} stall */
+function why({ reason, detail, count = 0 }) {
+  const like = element("span", { className: "count faint", title: "Like stalls in its window" });
+  return cell(
+    "why",
+    swatch(reason, reason),
+    ...(detail ? [" ", cell("detail faint", detail)] : []),
+    ...(count > 1 ? [" ", Object.assign(like, { textContent: `×${countText(count)}` })] : []),
+  );
 }
 
 /**
- * The last line of a stall in the list, if it has a cause or has not ended.
+ * Where the chain of its causes ends, and whether the stall has.
  * @param {Stall} stall
  */
 function outcome(stall) {
   const root = rootOf(stall);
-  const mark = stall.deadlock ? "deadlock" : stall.ongoing ? "ongoing" : "";
-  const marks = mark ? [element("span", { className: `mark ${mark}` }, mark)] : [];
-  if (!root) return marks;
+  const badge = stall.deadlock ? "deadlock" : stall.ongoing ? "ongoing" : "";
+  const badges = badge ? [cell(`badge ${badge}`, badge), " "] : [];
+  if (!root) return cell("outcome", ...badges);
   const [name, what] = stall.deadlock
     ? [cycleText(stall), ""]
     : [nameOf(root), root.function ?? (root.pid && !root.tid ? "" : activityText(root))];
-  const title = `Root cause: ${name} ${what}`;
-  return [
-    ...marks,
-    element("span", { className: "root", title }, faint("↳ "), name, faint(` ${what}`)),
-  ];
+  return cell("outcome", ...badges, cell("root", faint("↳ "), name, faint(` ${what}`)));
 }
 
 /**
@@ -66,31 +59,33 @@ function outcome(stall) {
  */
 export function showStalls(stalls, note, shown, kept) {
   const items = stalls.map((stall) => {
+    const thread = stall.thread === stall.comm ? "" : ` of ${stall.comm}`;
     const link = element(
       "a",
       {
-        title: `${placeText(stall)}\npid ${stall.pid}`,
+        className: "stall",
+        title: `${stall.cgroup}\npid ${stall.pid}`,
         ariaCurrent: String(stall.id === shown?.id),
       },
       bold(durationText(stall.seconds)),
-      swatch(stall.reason, stall.reason),
-      element("span", {}, stall.comm, faint(stall.thread === stall.comm ? "" : ` ${stall.thread}`)),
-      faint(clockText(Date.parse(stall.end))),
-      ...particulars(stall),
-      ...outcome(stall),
+      why(stall),
+      cell("who", stall.thread, thread, " ", cell("place faint", placeText(stall))),
+      cell("function", stall.function ?? ""),
+      outcome(stall),
+      cell("when faint", dateTimeText(Date.parse(stall.end))),
     );
     return element("li", {}, linkTo(link, { id: stall.id, ...kept }));
   });
-  refill(find("#stalls ol"), items);
-  find("#stalls .note").textContent = note;
+  refillList(find("#stalls ol"), items);
+  find("#stalls").hidden = !stalls.length;
+  setText("#stalls-note", note);
 }
 
 /** @param {import("./api.js").Task} task */
-const who = ({ thread, comm, pid, ...place }) => [
+const who = ({ thread, comm, ...place }) => [
   bold(thread),
-  " of ",
-  bold(comm),
-  ` (pid ${pid}) in `,
+  ...(thread === comm ? [] : [" of ", bold(comm)]),
+  " in ",
   bold(placeText(place)),
 ];
 
@@ -122,8 +117,8 @@ function sentence(stall) {
  * @param {import("./state.js").Parameters} kept what a link carries besides its id
  */
 export function showStory(stall, state, showsAll, kept) {
-  find("#sentence").replaceChildren(...sentence(stall));
-  find("#verdict").replaceChildren(...verdict(stall));
+  refill(find("#sentence"), sentence(stall));
+  refill(find("#verdict"), verdict(stall));
   showLanes(stall, state, showsAll, kept);
 }
 
@@ -132,8 +127,8 @@ export function showStack(stack) {
   const lines = stack.map(({ name, kind, mapping, file, line }) => {
     const source = file && line ? `${file}:${line}` : mapping;
     const place = element("span", { className: "faint", title: source });
-    place.append(kind === "kernel" ? kind : source.slice(source.lastIndexOf("/") + 1));
+    place.append(kind === "kernel" ? kind : baseName(source));
     return element("li", { className: kind }, swatch(kind, name), place);
   });
-  find("#stack").replaceChildren(...lines);
+  refill(find("#stack"), lines);
 }

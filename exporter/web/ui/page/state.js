@@ -5,8 +5,12 @@ import { instantText } from "./text.js";
 /** @typedef {Record<string, string | undefined>} Parameters empty or undefined means absent */
 /** @typedef {{from: number, to: number}} Range in milliseconds since the epoch */
 
-export const TIME = ["id", "at", "seconds", "hz", "from", "to"];
+/** These say how to make a recording. */
+export const RECORD = ["seconds", "hz", "max_overhead", "min_age"];
+export const TIME = ["id", "at", ...RECORD, "recording", "from", "to"];
 export const BASE = ["base_from", "base_to"];
+export const RANGES = ["from", "to", ...BASE];
+export const SHAPE = ["hide", "recursion", "focus", "focus_file"];
 export const POD = ["namespace", "pod", "container"];
 export const PICKED = [...POD, "cgroup", "comm", "reason"];
 export const TYPED = ["thread", "function"];
@@ -21,8 +25,11 @@ const OTHER_FILTERS = [
   "trace_id",
   "span_id",
 ];
-/** The page's own. Every other parameter goes to the daemon, which refuses those it does not know. */
-export const OWN = ["view", "callee", "zoom", "search", "sort", "timeline_from", "timeline_to"];
+export const ZOOM = ["zoom", "callee_zoom"];
+export const VIEW = ["timeline_from", "timeline_to"];
+/** The page's own. They choose how a profile is shown, and not which one. */
+export const OWN = ["view", "callee", "file", "search", "sort", "cores", ...ZOOM, ...VIEW];
+const ORIGIN = "back_";
 
 /**
  * The names of the filters that have no control of their own.
@@ -34,8 +41,8 @@ export const otherFilters = (state) => [
 ];
 
 /**
- * In a state, `function` is the filter and `callee` the function whose callers are shown. The
- * address of the caller view spells those two `matching` and `function`.
+ * In a state, `function` is the filter and `callee` the function that is picked. The address
+ * of the view of its callers and callees spells those two `matching` and `function`.
  * @returns {Parameters}
  */
 export function current() {
@@ -85,6 +92,9 @@ export const rangeParameters = (range, prefix = "") => ({
  */
 export const rangeOf = (reply) => ({ from: Date.parse(reply.from), to: Date.parse(reply.to) });
 
+/** @type {(a: Range, b: Range) => boolean} */
+export const overlap = (a, b) => a.from < b.to && b.from < a.to;
+
 /**
  * A relative address, with its times and paths left legible.
  * @param {string} path
@@ -93,12 +103,68 @@ export const rangeOf = (reply) => ({ from: Date.parse(reply.from), to: Date.pars
 export function address(path, parameters) {
   const query = new URLSearchParams();
   for (const [name, value] of Object.entries(parameters)) if (value) query.set(name, value);
-  const text = query.toString().replace(/%3A|%2F/g, decodeURIComponent);
+  const text = query.toString().replace(/%3A|%2F|%2C/g, decodeURIComponent);
   return text ? `${path}?${text}` : path;
 }
 
 /** @param {Parameters} state */
-export const withoutZoom = (state) => pageAddress({ ...state, zoom: undefined });
+export const withoutZoom = (state) => pageAddress({ ...state, ...unset(ZOOM) });
+
+/**
+ * Only the query is taken, since the daemon's link may name an address at which this browser is not.
+ * @param {string} link
+ * @returns {Parameters}
+ */
+export const stateOfLink = (link) =>
+  Object.fromEntries(new URLSearchParams(link.replace(/^[^?]*/, "")));
+
+/**
+ * The view from which a stall was opened or a recording made, as parameters of that one's address.
+ * @param {Parameters} origin
+ * @returns {Parameters}
+ */
+export const comingFrom = (origin) =>
+  Object.fromEntries(Object.entries(origin).map(([name, value]) => [ORIGIN + name, value]));
+
+/**
+ * @param {Parameters} state
+ * @returns {Parameters | undefined} what `comingFrom` was given
+ */
+export function originOf(state) {
+  const entries = Object.entries(state).filter(([name]) => name.startsWith(ORIGIN));
+  const origin = Object.fromEntries(
+    entries.map(([key, value]) => [key.slice(ORIGIN.length), value]),
+  );
+  const times = origin.base_from || origin.base_to ? RANGES : ["from", "to"];
+  return times.every((name) => Date.parse(origin[name] ?? "")) ? origin : undefined;
+}
+
+/**
+ * @param {Parameters} state
+ * @returns {Parameters}
+ */
+export const withoutOrigin = (state) =>
+  Object.fromEntries(Object.entries(state).filter(([name]) => !name.startsWith(ORIGIN)));
+
+/**
+ * Rewrites the address that the page was opened with in the page's own parameters.
+ * @returns {string[]} the names of those that mean nothing here, which it has dropped
+ */
+export function adoptAddress() {
+  const { invert, mark, ...state } = current();
+  const known = [...TIME, ...BASE, ...PICKED, ...TYPED, ...SHAPE, ...OWN, ...otherFilters(state)];
+  known.push("type", "idle", "group_by", "format", "split");
+  const unknown = Object.keys(withoutOrigin(state)).filter((name) => !known.includes(name));
+  const adopted = {
+    ...state,
+    ...unset([...unknown, "format", "split"]),
+    ...(invert && { view: "callers" }),
+    ...(mark && { search: mark }),
+  };
+  if (pageAddress(adopted) !== pageAddress(current()))
+    history.replaceState(null, "", pageAddress(adopted));
+  return unknown;
+}
 
 /**
  * Goes to another state, by the same event as Back does.

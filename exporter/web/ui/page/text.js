@@ -67,9 +67,27 @@ export const dateTimeText = (ms) => instantText(ms).slice(0, 19).replace("T", " 
 /** @param {number} ms */
 export const clockText = (ms) => instantText(ms).slice(11, 19);
 
+/** @param {import("./state.js").Range} range */
+export function rangeText({ from, to }) {
+  const sameDay = instantText(from).slice(0, 10) === instantText(to).slice(0, 10);
+  return `${dateTimeText(from)} to ${(sameDay ? clockText : dateTimeText)(to)} UTC`;
+}
+
+/** @param {string} path */
+export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
+
+/**
+ * The ids of containers are cut to the length that Docker prints.
+ * @param {string} cgroup
+ */
+export const cgroupText = (cgroup) => cgroup.replace(/([\da-f]{12})[\da-f]{20,}/g, "$1…");
+
 /**
  * Its pod and container where it has any, and otherwise its cgroup.
  * @param {import("./api.js").Place} place
  */
 export const placeText = ({ namespace, pod, container, cgroup }) =>
-  [namespace, pod, container].filter(Boolean).join("/") || (cgroup ?? "");
+  [namespace, pod, container].filter(Boolean).join("/") || cgroupText(cgroup ?? "");
+
+/** @param {string} text a message of the daemon's */
+export const sentenceOf = (text) => (/[.?]$/.test(text) ? text : `${text}.`);

@@ -1,12 +1,19 @@
 // CPU and waiting over time, on which ranges are chosen.
 
-import { blankContext, bold, colour, find, keepDrawn, swatch } from "./dom.js";
-import { rangeOf } from "./state.js";
-import { clockText, dateTimeText, roughText } from "./text.js";
+import { blankContext, bold, colour, find, keepDrawn, setText, swatch } from "./dom.js";
+import { overlap, rangeOf } from "./state.js";
+import { clockText, dateTimeText, rangeText, roughText, shareText } from "./text.js";
 
 /** @typedef {import("./state.js").Range} Range */
 /** @typedef {import("./api.js").Point & {range: Range}} Point */
-/** @typedef {{timeline?: import("./api.js").Timeline, error: string, chosen?: Range, base?: Range}} Scene */
+/**
+ * @typedef {object} Scene
+ * @property {Range} [view]
+ * @property {import("./api.js").Point[]} points
+ * @property {import("./api.js").Point[]} [cores] if their lanes are wanted
+ * @property {Range} [chosen]
+ * @property {Range} [base]
+ */
 
 // Idle threads wait far longer than stalled ones, so each lane has a scale of its own.
 const LANES = [
@@ -28,21 +35,43 @@ const LANES = [
 ];
 
 // In pixels.
-const GUTTER = 104;
-const BOTTOM = 114;
+export const GUTTER = 104;
+const LANES_BOTTOM = 114;
+const AXIS = 18;
+const CORE = 14;
+const MIN_CORE = 3;
+const ALL_CORES = 224;
 const MIN_TICK = 90;
 const MIN_DRAG = 4;
 
 const DAY = 86400;
 const TICK_SECONDS = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 10800, 21600, DAY, 7 * DAY];
 
+/**
+ * @param {import("./api.js").Point[]} points
+ * @param {string[]} cores
+ * @param {Range | undefined} chosen
+ */
+function busiestText(points, cores, chosen) {
+  if (!cores.length) return "No time of the cores was recorded here";
+  const inside = points.filter((point) => chosen && overlap(rangeOf(point), chosen));
+  const sums = cores.map((core) =>
+    inside.reduce((sum, { threads }) => sum + (threads[core] ?? 0), 0),
+  );
+  const most = Math.max(...sums);
+  const busiest = `, and cpu ${sums.indexOf(most)} is the busiest at ${shareText(most, inside.length)}`;
+  return `Cores are the whole host's${most ? busiest : ""}`;
+}
+
 export class Timeline {
   #canvas = find("#timeline", HTMLCanvasElement);
   /** @type {Scene} */
-  #scene = { error: "" };
+  #scene = { points: [] };
   #view = { from: 0, to: 1 };
   /** @type {Point[]} */
   #points = [];
+  /** @type {string[]} their numbers, in order */
+  #cores = [];
   /** @type {{start: number, end: number, isBase: boolean} | undefined} in pixels */
   #drag;
 
@@ -53,12 +82,13 @@ export class Timeline {
     keepDrawn(canvas, () => this.#draw());
     canvas.onkeydown = (event) => this.#onKey(event);
     canvas.onpointerdown = ({ button, offsetX, shiftKey, pointerId }) => {
-      if (button !== 0 || !this.#scene.timeline) return;
+      if (button !== 0 || !this.#scene.view) return;
       canvas.setPointerCapture(pointerId);
       this.#drag = { start: offsetX, end: offsetX, isBase: shiftKey };
     };
-    canvas.onpointermove = ({ offsetX }) => {
-      this.#describe(this.#pointAt(this.#timeAt(offsetX)));
+    canvas.onpointermove = ({ offsetX, offsetY }) => {
+      const core = this.#cores[Math.floor((offsetY - LANES_BOTTOM - 4) / this.#coreHeight)];
+      this.#describe(this.#pointAt(this.#timeAt(offsetX)), core);
       if (!this.#drag) return;
       this.#drag.end = offsetX;
       this.#draw();
@@ -74,11 +104,24 @@ export class Timeline {
   /** @param {Scene} scene */
   show(scene) {
     this.#scene = scene;
-    this.#points =
-      scene.timeline?.points.map((point) => ({ ...point, range: rangeOf(point) })) ?? [];
-    if (scene.timeline) this.#view = rangeOf(scene.timeline);
+    this.#points = scene.points.map((point) => ({ ...point, range: rangeOf(point) }));
+    this.#view = scene.view ?? this.#view;
+    const numbers = scene.cores?.flatMap(({ threads }) => Object.keys(threads).map(Number)) ?? [];
+    // A core that did nothing is in no point, and still has a lane.
+    const count = numbers.reduce((most, number) => Math.max(most, number + 1), 0);
+    this.#cores = Array.from({ length: count || 0 }, (_, number) => String(number));
+    this.#canvas.style.height = `${this.#bottom + AXIS}px`;
     this.#draw();
     this.#describe(undefined);
+    setText("#busiest", scene.cores ? busiestText(scene.cores, this.#cores, scene.chosen) : "");
+  }
+
+  get #coreHeight() {
+    return Math.max(Math.min(Math.floor(ALL_CORES / this.#cores.length), CORE), MIN_CORE);
+  }
+
+  get #bottom() {
+    return LANES_BOTTOM + (this.#cores.length && 4 + this.#cores.length * this.#coreHeight);
   }
 
   get #msPerPixel() {
@@ -125,7 +168,7 @@ export class Timeline {
     event.preventDefault();
 
     const inside = this.#points.flatMap(({ range }, index) =>
-      range.to > chosen.from && range.from < chosen.to ? [index] : [],
+      overlap(range, chosen) ? [index] : [],
     );
     const first = this.#points[inside[0] + (event.shiftKey ? 0 : direction)];
     const last = this.#points[inside[inside.length - 1] + direction];
@@ -133,26 +176,31 @@ export class Timeline {
       this.choose({ from: first.range.from, to: last.range.to }, false);
   }
 
-  /** @param {Point | undefined} point */
-  #describe(point) {
+  /**
+   * @param {Point | undefined} point
+   * @param {string} [core] whose lane the pointer is on
+   */
+  #describe(point, core) {
     const seen = LANES.flatMap((lane) => lane.reasons).filter((reason) =>
       this.#points.some(({ threads }) => threads[reason]),
     );
     /** @type {(reason: string) => (Node | string)[]} */
     const value = (reason) => (point ? [" ", bold(roughText(point.threads[reason] ?? 0))] : []);
     find("#reasons").replaceChildren(...seen.map((name) => swatch(name, name, ...value(name))));
-    find("#moment").textContent = point
-      ? `${dateTimeText(point.range.from)} to ${clockText(point.range.to)} UTC`
-      : this.#scene.error || "Drag to choose a range, and with Shift to compare";
+    const used = core && this.#scene.cores?.find(({ from }) => from === point?.from)?.threads[core];
+    const use = core ? `cpu ${core} ${shareText(used || 0, 1)} busy, ` : "";
+    const hint = "Drag to choose a range, and with Shift to compare";
+    setText("#moment", point ? use + rangeText(point.range) : hint);
   }
 
   #draw() {
     const context = blankContext(this.#canvas);
     const drag = this.#drag;
-    const { chosen, base, timeline } = this.#scene;
-    if (!timeline) return;
+    const { chosen, base, view } = this.#scene;
+    if (!view) return;
 
     for (const lane of LANES) this.#drawLane(context, lane);
+    this.#drawCores(context);
     this.#drawAxis(context);
     this.#drawRange(context, drag?.isBase ? this.#dragged(drag) : base, "base");
     this.#drawRange(context, drag && !drag.isBase ? this.#dragged(drag) : chosen, "accent");
@@ -196,20 +244,44 @@ export class Timeline {
   }
 
   /** @param {CanvasRenderingContext2D} context */
+  #drawCores(context) {
+    const height = this.#coreHeight;
+    const [text, panel, running] = ["faint", "panel", "running"].map(colour);
+    const columns = (this.#scene.cores ?? []).map((point) => ({
+      ...this.#pixels(rangeOf(point)),
+      used: point.threads,
+    }));
+
+    this.#cores.forEach((core, i) => {
+      const y = LANES_BOTTOM + 4 + i * height;
+      context.fillStyle = text;
+      if (i % Math.ceil(CORE / height) === 0) context.fillText(`cpu ${core}`, 0, y + CORE / 2);
+      for (const { left, width, used } of columns) {
+        context.fillStyle = panel;
+        context.fillRect(left, y, width, height - 1);
+        context.fillStyle = running;
+        context.globalAlpha = Math.min(used[core] ?? 0, 1);
+        context.fillRect(left, y, width, height - 1);
+        context.globalAlpha = 1;
+      }
+    });
+  }
+
+  /** @param {CanvasRenderingContext2D} context */
   #drawAxis(context) {
     const least = (MIN_TICK * this.#msPerPixel) / 1000;
     const seconds = TICK_SECONDS.find((tick) => tick >= least) ?? Math.ceil(least / DAY) * DAY;
     const step = seconds * 1000;
 
     context.fillStyle = colour("faint");
-    context.fillText("UTC", 0, BOTTOM + 11);
+    context.fillText("UTC", 0, this.#bottom + 11);
     for (let at = Math.ceil(this.#view.from / step) * step; at < this.#view.to; at += step) {
       const { left } = this.#pixels({ from: at, to: at });
       const clock = clockText(at).slice(0, seconds < 60 ? 8 : 5);
       const label = at % (DAY * 1000) ? clock : dateTimeText(at).slice(0, 10);
-      context.fillRect(left, BOTTOM, 1, 5);
+      context.fillRect(left, this.#bottom, 1, 5);
       if (left + 4 + context.measureText(label).width < this.#canvas.clientWidth)
-        context.fillText(label, left + 4, BOTTOM + 11);
+        context.fillText(label, left + 4, this.#bottom + 11);
     }
   }
 
@@ -224,8 +296,9 @@ export class Timeline {
     const right = Math.min(left + width, this.#canvas.clientWidth);
     context.fillStyle = context.strokeStyle = colour(name);
     context.globalAlpha = 0.1;
-    context.fillRect(left, 0, width, BOTTOM);
+    context.fillRect(left, 0, width, this.#bottom);
     context.globalAlpha = 1;
-    if (left <= right) context.strokeRect(left + 0.5, 0.5, Math.max(right - left - 1, 1), BOTTOM);
+    if (left <= right)
+      context.strokeRect(left + 0.5, 0.5, Math.max(right - left - 1, 1), this.#bottom);
   }
 }
