@@ -141,7 +141,10 @@ static void append_sentence(GString *out, const struct finding *finding)
 		has_facts |= facts[i] != NULL;
 	}
 	g_string_append(out, has_facts ? ")" : "");
-	if (names_cause(finding))
+	/* The lock's holder may in turn have waited for another service, which held no lock. */
+	if (finding->kind == FINDING_LOCK && has_other_cause(finding))
+		append_phrase(out, " because of $X", finding);
+	else if (names_cause(finding))
 		append_phrase(out, kinds[finding->kind].why, finding);
 	g_string_append(out, "; ");
 	append_seconds(out, finding->base_seconds);

@@ -11,7 +11,7 @@ import pytest
 from harness.allocators import PRELOADS, endless_request, environment, has_breakpoint
 from harness.paths import WORKLOADS
 from harness.waiting import wait_for
-from memory.leaking import FLAGS, ask, record, start
+from memory.leaking import FLAGS, record, start
 
 RUNS = 9
 
@@ -44,35 +44,21 @@ def bench_allocation(cgroup, watch, allocator, type):
     assert after - plain < (probed - plain) / 10
 
 
-def rounds_in(process, during):
-    """Returns the result of `during`, the program's rounds meanwhile, and the seconds."""
-    before, start_time = int(ask(process)), time.monotonic()
-    result = during()
-    time.sleep(max(0, start_time + 5 - time.monotonic()))
-    return result, int(ask(process)) - before, time.monotonic() - start_time
-
-
 @pytest.mark.parametrize("allocator", PRELOADS)
 @pytest.mark.parametrize("type", ["alloc", "inuse"])
 def bench_the_cap_on_overhead(cgroup, watch, allocator, type):
-    """The program does nothing but allocate, so it runs next to no rounds while it is probed."""
+    """The program does nothing but allocate, so all the time that it is probed is lost to it."""
     daemon, process = watch(*FLAGS), start(cgroup, "leaks", "busy", allocator=allocator)
     library = PRELOADS[allocator] or "libc.so.6"
 
-    def probed_seconds():
-        with ThreadPoolExecutor(1) as pool:
-            reply = pool.submit(record, daemon, type=type, pid=process.pid, seconds=5)
-            wait_for(lambda: has_breakpoint(process.pid, library), "the probes", interval=0.01)
-            began = time.monotonic()
-            wait_for(lambda: not has_breakpoint(process.pid, library), "their end", interval=0.01)
-            return time.monotonic() - began, reply.result().ok().headers["X-Profile-Remark"]
+    with ThreadPoolExecutor(1) as pool:
+        reply = pool.submit(record, daemon, type=type, pid=process.pid, seconds=5)
+        wait_for(lambda: has_breakpoint(process.pid, library), "the probes", interval=0.01)
+        began = time.monotonic()
+        wait_for(lambda: not has_breakpoint(process.pid, library), "their end", interval=0.01)
+        probed = time.monotonic() - began
 
-    _, plain, plain_seconds = rounds_in(process, lambda: None)
-    (probed, remark), rounds, seconds = rounds_in(process, probed_seconds)
+    remark = reply.result().ok().headers["X-Profile-Remark"]
     stated = float(re.search(r"The probes cost (\S+) s", remark)[1])
-    lost = 1 - rounds / seconds / (plain / plain_seconds)
-    print(
-        f"\n{type}, {allocator}: probed for {probed:.2f} of {seconds:.1f} s,"
-        f" and said {stated:.2f} s; the program did {lost:.0%} less"
-    )
-    assert probed / seconds < 0.2
+    print(f"\n{type}, {allocator}: probed for {probed:.2f} of 5 s, and said {stated:.2f} s")
+    assert probed / 5 < 0.2

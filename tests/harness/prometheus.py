@@ -1,4 +1,4 @@
-"""Debian's real Prometheus, scraping servers on loopback, with exemplar storage on."""
+"""The real Prometheus that is in PATH, scraping servers on loopback, with exemplar storage on."""
 
 import json
 import subprocess
@@ -7,6 +7,11 @@ import time
 from harness import http
 from harness.metrics import Exemplar, Series
 from harness.waiting import free_port, wait_for
+
+
+def is_version_2():
+    shown = subprocess.run(["prometheus", "--version"], capture_output=True, text=True)
+    return "prometheus, version 2." in shown.stdout + shown.stderr
 
 
 class Prometheus:
@@ -22,6 +27,8 @@ class Prometheus:
         self.log_path = directory / f"prometheus-{self.port}.log"
         jobs = targets if isinstance(targets, dict) else {"cpulens": targets}
         config = directory / f"prometheus-{self.port}.yml"
+        if native_histograms and not is_version_2():
+            job = {**job, "scrape_native_histograms": True}
         scrape_configs = [
             {"job_name": name, "static_configs": [{"targets": [f"127.0.0.1:{port}"]}], **job}
             for name, port in jobs.items()

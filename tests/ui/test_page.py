@@ -472,3 +472,17 @@ def test_behind_a_proxy(browser, story, proxy, prefix):
 
 def test_landing_page_leads_with_it(story):
     assert re.search(r'href="([^"]*)"', story.daemon.get("/").ok().text)[1].endswith("/hosts/a/ui")
+
+
+def test_a_leak_is_recorded_and_grouped_by_age(browser, story):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with story.hostile.spawn(WORKLOADS / "leaks", "leak", **pipes) as process:
+        try:
+            process.stdout.readline()
+            browser.open(page(story, type="inuse", pid=process.pid, seconds=1, min_age=0))
+            browser.click("#message button")
+        finally:
+            process.kill()
+    assert "keep_entry" in browser.texts("td a")
+    browser.pick("group_by", "age")
+    assert browser.state["group_by"] == "age" and "keep_entry" in browser.texts("td a")

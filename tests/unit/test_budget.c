@@ -129,7 +129,8 @@ static void assert_same_after_waiting(struct history *history, const char *query
 	struct query_share holder = { .budget = budget };
 	struct waiter waiter = { .share.budget = budget };
 	struct question alone = { { .history = history }, .query = query };
-	struct question crowded = { { history, NULL, note_wait, &waiter, &waiter.share },
+	struct question crowded = { { history, .abandoned = note_wait, .context = &waiter,
+				      .share = &waiter.share },
 				    .query = query };
 
 	answer_question(&alone);

@@ -24,7 +24,7 @@ static int64_t stop_of(int64_t duration_ns, double rate, int64_t from_ns)
 
 static void the_probes_stop_before_their_share_and_only_then(void **state G_GNUC_UNUSED)
 {
-	assert_int_equal(stop_of(600 * NS_PER_SECOND, 0.18, 0), 0);
+	assert_int_equal(stop_of(600 * NS_PER_SECOND, 0.14, 0), 0);
 	assert_int_equal(stop_of(NS_PER_SECOND / 2, 0.9, 0), 0);
 	for (int quarters = 1; quarters < 32; quarters *= 2) {
 		double rate = quarters / 4.0;
@@ -34,7 +34,7 @@ static void the_probes_stop_before_their_share_and_only_then(void **state G_GNUC
 			int64_t stop_ns = stop_of(600 * NS_PER_SECOND, rate, from_ns);
 
 			assert_in_range((stop_ns + LEAD_NS / 2.0 - from_ns) * rate,
-					NS_PER_SECOND / 2, 1.01 * NS_PER_SECOND);
+					NS_PER_SECOND / 4, 0.8 * NS_PER_SECOND);
 		}
 	}
 }
@@ -71,7 +71,7 @@ static void regions_agree_with_a_table_of_pages(void **state G_GNUC_UNUSED)
 	}
 }
 
-enum shape {
+enum curve {
 	LEAK,
 	SAWTOOTH_LEAK,
 	LATE_LEAK,
@@ -83,7 +83,7 @@ enum shape {
 	SHAPES
 };
 
-static double mib_at(enum shape shape, int step)
+static double mib_at(enum curve shape, int step)
 {
 	const double all[SHAPES] = {
 		[LEAK] = 100 + step,
@@ -101,7 +101,7 @@ static double mib_at(enum shape shape, int step)
 
 static void only_steady_growth_that_goes_on_is_a_rise(void **state G_GNUC_UNUSED)
 {
-	for (enum shape shape = 0; shape < SHAPES; shape++) {
+	for (enum curve shape = 0; shape < SHAPES; shape++) {
 		struct level levels[120];
 
 		for (int step = 0; step < 120; step++)

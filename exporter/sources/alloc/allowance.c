@@ -1,6 +1,8 @@
 #include "exporter/sources/alloc/allowance.h"
 
 #define RATE_STEPS 10
+/* The time of a trap is an estimate, which can be a fifth too low. */
+#define MARGIN 0.75
 
 static int64_t *spent_at(struct allowance *allowance, int64_t step)
 {
@@ -19,7 +21,7 @@ bool allowance_check(struct allowance *allowance, int64_t elapsed_ns, int64_t sp
 
 	double rate = (double)(spent_ns - *spent_at(allowance, step - RATE_STEPS)) /
 		      (RATE_STEPS * ALLOWANCE_STEP_NS);
-	double share = allowance->percent / 100.0;
+	double share = MARGIN * allowance->percent / 100;
 	/* At a rate within the share, old time leaves the span as fast as new time enters it. */
 	int64_t before_ns = *spent_at(allowance, step - ALLOWANCE_SPAN_NS / ALLOWANCE_STEP_NS);
 	double recent_ns = spent_ns - before_ns + MAX(rate - share, 0) * lead_ns;

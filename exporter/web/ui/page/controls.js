@@ -116,7 +116,7 @@ function staleUnder(type) {
   const keepsReason = ["offcpu", "blame"].includes(type) && state.type !== "faults";
   return {
     ...(!keepsReason && { reason: "" }),
-    ...(BLAME_GROUPS.includes(state.group_by ?? "") && { group_by: "" }),
+    ...([...BLAME_GROUPS, "age"].includes(state.group_by ?? "") && { group_by: "" }),
   };
 }
 
@@ -183,6 +183,7 @@ function showChips(state) {
 export function showPickers(state, types, sets) {
   const named = POD.filter((name) => state[name] || sets.some((set) => set[name]));
   const keys = [...named, ...GROUPS, ...(state.type === "blame" ? BLAME_GROUPS : [])];
+  if (state.type === "inuse") keys.push("age");
   const groups = keys.map((name) => [name, GROUP_NAMES[name] ?? name]);
   fillPicker("type", types.map(typeOption), state.type ?? "cpu");
   for (const name of PICKED)

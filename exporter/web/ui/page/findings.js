@@ -28,7 +28,8 @@ const COLOURS = new Map(
     throttled: ["quota"],
     park: ["queue", "wait"],
     io: ["downstream"],
-    ...Object.fromEntries(["lock", "gc", "disk", "memory", "sleep"].map((kind) => [kind, [kind]])),
+    memory: ["memory", "growth", "oom"],
+    ...Object.fromEntries(["lock", "gc", "disk", "sleep"].map((kind) => [kind, [kind]])),
   }).flatMap(([colour, kinds]) => kinds.map((kind) => [kind, colour])),
 );
 
