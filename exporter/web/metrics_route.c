@@ -40,6 +40,8 @@ static void reply(void *context, const GPtrArray *snapshots)
 		.out = g_string_new(NULL),
 		.gzip = http_accepts_gzip(request) ? gzip_new() : NULL,
 		.exemplars = shown,
+		.is_for_prometheus = g_str_has_prefix(
+			http_header(request, MHD_HTTP_HEADER_USER_AGENT) ?: "", "Prometheus/"),
 		.url_prefix = exemplars_url_prefix(scraping->exemplars),
 	};
 

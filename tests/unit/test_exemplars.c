@@ -385,8 +385,9 @@ UNIT_TEST(protobuf_lists_exemplars_by_time_and_puts_the_longest_on_a_bucket)
 	g_autoptr(GString) out = g_string_new(NULL);
 	const size_t length_bytes = 2;
 
-	delimited_add_family(&(struct exposition){ EXPOSITION_PROTOBUF, out, all, "u", NULL },
-			     &families[WAITS], scrape->series[WAITS]);
+	delimited_add_family(
+		&(struct exposition){ EXPOSITION_PROTOBUF, out, all, .url_prefix = "u" },
+		&families[WAITS], scrape->series[WAITS]);
 
 	Prom__Family *family = prom__family__unpack(NULL, out->len - length_bytes,
 						    (uint8_t *)out->str + length_bytes);

@@ -169,8 +169,7 @@ static void put_series(const struct exposition *exposition, const struct series 
 	protobuf_end(exposition->out, start);
 }
 
-void delimited_add_family(const struct exposition *exposition, const struct metric_family *family,
-			  const GPtrArray *series)
+static size_t begin_family(const struct exposition *exposition, const struct metric_family *family)
 {
 	static const int types[] = {
 		[METRIC_COUNTER] = 0, [METRIC_GAUGE] = 1, [METRIC_HISTOGRAM] = 4
@@ -180,7 +179,38 @@ void delimited_add_family(const struct exposition *exposition, const struct metr
 	protobuf_put_text(exposition->out, FAMILY_NAME, family->name);
 	protobuf_put_text(exposition->out, FAMILY_HELP, family->help);
 	protobuf_put_number(exposition->out, FAMILY_TYPE, types[family->type]);
-	for (guint i = 0; i < series->len; i++)
+	return start;
+}
+
+/*
+ * Prometheus keeps its place in a native histogram's exemplars when it goes on to the family's next
+ * series, and so skips as many of that one's (3.16, model/textparse). A new message resets the
+ * place.
+ */
+static bool ends_message(const struct exposition *exposition, const struct series *series)
+{
+	if (!exposition->is_for_prometheus || series->key.family->type != METRIC_HISTOGRAM)
+		return false;
+
+	const struct series_exemplars *exemplars = exposition_exemplars(exposition, series);
+
+	for (size_t i = 0; i < CLASSIC_BUCKETS; i++)
+		if (exemplars->slots[i].timestamp_ms)
+			return true;
+	return false;
+}
+
+void delimited_add_family(const struct exposition *exposition, const struct metric_family *family,
+			  const GPtrArray *series)
+{
+	size_t start = begin_family(exposition, family);
+
+	for (guint i = 0; i < series->len; i++) {
 		put_series(exposition, series->pdata[i]);
+		if (i + 1 < series->len && ends_message(exposition, series->pdata[i])) {
+			delimited_end(exposition->out, start);
+			start = begin_family(exposition, family);
+		}
+	}
 	delimited_end(exposition->out, start);
 }

@@ -16,6 +16,7 @@ struct exposition {
 	GString *out;
 	GHashTable *exemplars;	/* from `struct series_key` to `struct series_exemplars`, or NULL */
 	const char *url_prefix; /* makes an id a profile_url, or NULL; it needs no escaping */
+	bool is_for_prometheus; /* the server itself, and not any other reader */
 	struct gzip *gzip;	/* takes what is in `out` from time to time, or NULL */
 };
 
