@@ -17,9 +17,9 @@
 /* A request lives on its caller's stack, and the caller waits until it is `done`. */
 struct request {
 	struct reader reader;
+	bool begun;
 	int64_t duration_ns; /* 0 for the window in progress */
 	int64_t end_ns;	     /* INT64_MAX until it has begun, and once it has ended */
-	bool begun;
 	/* Under the lock. */
 	bool abandoned, is_cut_short, done;
 };
@@ -329,10 +329,13 @@ static int await_window(struct recorder *recorder, const struct live_request *li
 	while (!request.done) {
 		g_cond_wait_until(&recorder->request_done, &recorder->lock,
 				  g_get_monotonic_time() + ABANDON_CHECK_US);
-		request.abandoned |= is_abandoned(live);
-		request.is_cut_short = only && only->source->request.has_stopped(session);
-		if (request.abandoned || request.is_cut_short)
-			eventfd_write(recorder->wake_fd, 1);
+		if (is_abandoned(live))
+			request.abandoned = true;
+		else if (only && only->source->request.has_stopped(session))
+			request.is_cut_short = true;
+		else
+			continue;
+		eventfd_write(recorder->wake_fd, 1);
 	}
 	*ret = request.reader.result;
 	return *ret ? 0 : -ECANCELED;
