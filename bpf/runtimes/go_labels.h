@@ -89,8 +89,8 @@ UNWIND_INLINE void go_read_map(struct label_walk *walk, __u64 set)
 UNWIND_INLINE void go_read_goroutine_labels(struct label_walk *walk, __u64 goroutine)
 {
 	const struct go_label_layout *layout = (const void *)&walk->source.data;
-	/* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it is part of `data`.
-	 */
+	/* The analyzer does not see that `data` holds the layout. */
+	/* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult) */
 	__u64 set = goroutine ? go_label_word(walk, goroutine + layout->g_labels) : 0;
 
 	if (set && layout->is_map)
