@@ -123,10 +123,15 @@ class Market(OnOneCpu):
         self.cgroup.disfavour()
 
     def crowd_out(self, seconds):
-        with self.send("poll", 0.2) as reply:
-            self.starter_in(reply)
-            with self.host.services["batch"].holding("batch", seconds) as neighbour:
-                return replace(self.truth_in(reply), root=neighbour)
+        """The scheduler now and then leaves no long pause, so this tries a second time."""
+        for _ in range(2):
+            with self.send("poll", 0.2) as reply:
+                self.starter_in(reply)
+                with self.host.services["batch"].holding("batch", seconds) as neighbour:
+                    truth = replace(self.truth_in(reply), root=neighbour)
+            if truth.seconds >= 0.2:
+                break
+        return truth
 
     incidents = (
         Incident(

@@ -144,7 +144,8 @@ FRAME int run_campaign(struct request *request)
 /* If it finds no pause, the reply has no length. */
 static int find_pause(struct request *request, bool sleeps)
 {
-	double give_up = now() + LONGEST_SEARCH_SECONDS;
+	/* A search that spins is a slow turn itself, and must be no longer than an incident. */
+	double give_up = now() + (sleeps ? LONGEST_SEARCH_SECONDS : 1);
 
 	request->end = now();
 	say_started(request);
