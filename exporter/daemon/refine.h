@@ -6,8 +6,9 @@
 int refine_not_empty(char **value, struct error *err);
 int refine_listen_address(char **value, struct error *err);
 /* Removes trailing slashes. */
-int refine_otlp_endpoint(char **value, struct error *err);
 int refine_external_url(char **value, struct error *err);
+/* Also removes the path of a signal. */
+int refine_otlp_endpoint(char **value, struct error *err);
 /* Normalises to "/" or "/a/b", and turns a label's escapes back into raw bytes. */
 int refine_cgroup(char **value, struct error *err);
 /* Cuts the name as the kernel does. */

@@ -12,17 +12,11 @@ struct queries {
 	GString *profile, *explain;
 };
 
-static void add_parameter(GString *query, const char *name, const char *value)
-{
-	g_string_append_printf(query, "%s%s=", query->len ? "&" : "", name);
-	g_string_append_uri_escaped(query, value, "/:", false);
-}
-
 static void add_time_parameter(GString *query, const char *name, int64_t time_ns)
 {
 	g_autofree char *text = clock_format(time_ns);
 
-	add_parameter(query, name, text);
+	link_add_parameter(query, name, text);
 }
 
 /* Other exporters have labels of these names too, and those must not empty the profile. */
@@ -40,11 +34,11 @@ static int add_filter(struct queries *queries, const char *name, const char *val
 				 "it may be a unit of measure: add a suffix, such as .service");
 	/* The cause of one kind of wait is often of another kind, so explain gets no reason. */
 	if (g_str_equal(name, LABEL_REASON))
-		add_parameter(queries->profile, "type",
-			      profile_type_of_reason(selection_wanted(selection, name))->name);
+		link_add_parameter(queries->profile, "type",
+				   profile_type_of_reason(selection_wanted(selection, name))->name);
 	else
-		add_parameter(queries->explain, name, value);
-	add_parameter(queries->profile, name, value);
+		link_add_parameter(queries->explain, name, value);
+	link_add_parameter(queries->profile, name, value);
 	return 0;
 }
 

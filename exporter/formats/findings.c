@@ -22,14 +22,6 @@ int findings_choose_format(const struct profile_request *request, bool is_text_d
 	return error_set(err, -EINVAL, "bad format=%.80s: expected json or text", format);
 }
 
-static void add_parameter(GString *query, const char *name, const char *value)
-{
-	g_string_append(query, query->len ? "&" : "");
-	g_string_append_uri_escaped(query, name, NULL, false);
-	g_string_append_c(query, '=');
-	g_string_append_uri_escaped(query, value, "/:", false);
-}
-
 /* Times are written to the millisecond, and a rounded one must not reach into the window before. */
 static struct span in_whole_ms(struct span span)
 {
@@ -41,16 +33,14 @@ static void add_span(GString *query, const char *from_name, const char *to_name,
 	g_autofree char *from = clock_format(in_whole_ms(span).from_ns);
 	g_autofree char *to = clock_format(span.to_ns);
 
-	add_parameter(query, from_name, from);
-	add_parameter(query, to_name, to);
+	link_add_parameter(query, from_name, from);
+	link_add_parameter(query, to_name, to);
 }
 
 static const char *proving_type(const struct finding *finding)
 {
 	if (finding->kind == FINDING_STEAL || finding->kind == FINDING_PRESSURE)
 		return host_type.name;
-	if (finding_is_of_memory(finding))
-		return inuse_type.name;
 	if (finding->kind == FINDING_IPC)
 		return "cycles";
 	if (finding->kind < FINDING_LOCK || finding->is_on_cpu)
@@ -70,40 +60,52 @@ static void add_filters(GString *query, const struct selection *selection)
 		const struct label_filter *filter = &selection->filters[i];
 
 		if (!g_strv_contains(replaced, filter->key) && filter->wanted[0])
-			add_parameter(query, filter->name, filter->given ?: filter->wanted);
+			link_add_parameter(query, filter->name, filter->given ?: filter->wanted);
 	}
+}
+
+/* The parameters of the recording that finds a service's leak. */
+static char *leak_search_of(const struct service *service)
+{
+	GString *query = g_string_new(NULL);
+
+	link_add_parameter(query, "type", inuse_type.name);
+	/* A container that is started again after a kill has a new cgroup. */
+	if (service->pod) {
+		link_add_parameter(query, LABEL_NAMESPACE, service->pod_namespace);
+		link_add_parameter(query, LABEL_POD, service->pod);
+	} else if (service->cgroup[0] == '/') {
+		link_add_parameter(query, LABEL_CGROUP, service->cgroup);
+	}
+	link_add_parameter(query, LABEL_COMM, service->comm);
+	link_add_parameter(query, "seconds", LEAK_SECONDS);
+	return g_string_free(query, false);
 }
 
 /* The parameters of the profile that proves the finding, or for memory, finds the leak. */
 static char *proof_of(const struct explanation *explanation, const struct finding *finding)
 {
 	const struct service *service = finding->victim ?: finding->cause;
+
+	if (service && finding_is_of_memory(finding))
+		return leak_search_of(service);
+
 	const char *type = proving_type(finding);
 	GString *query = g_string_new(NULL);
 
-	add_parameter(query, "type", type);
-	/* A container that is started again after a kill has a new cgroup. */
-	if (type == inuse_type.name && service->pod) {
-		add_parameter(query, LABEL_NAMESPACE, service->pod_namespace);
-		add_parameter(query, LABEL_POD, service->pod);
-	} else if (service && (!service->has_moved || type == inuse_type.name) &&
-		   service->cgroup[0] == '/') {
-		add_parameter(query, LABEL_CGROUP, service->cgroup);
-	}
-	if (service)
-		add_parameter(query, LABEL_COMM, service->comm);
-	if (type == inuse_type.name) {
-		add_parameter(query, "seconds", LEAK_SECONDS);
-		return g_string_free(query, false);
-	}
-	if (service)
+	link_add_parameter(query, "type", type);
+	if (service && !service->has_moved && service->cgroup[0] == '/')
+		link_add_parameter(query, LABEL_CGROUP, service->cgroup);
+	if (service) {
+		link_add_parameter(query, LABEL_COMM, service->comm);
 		add_filters(query, explanation->selection);
+	}
 	if (finding->reason && type != cpu_type.name)
-		add_parameter(query, LABEL_REASON, finding->reason);
+		link_add_parameter(query, LABEL_REASON, finding->reason);
 	if (type == offcpu_type.name)
-		add_parameter(query, LABEL_IDLE, IDLE_EXCLUDE);
+		link_add_parameter(query, LABEL_IDLE, IDLE_EXCLUDE);
 	if (finding->core)
-		add_parameter(query, "cpu", finding->core);
+		link_add_parameter(query, "cpu", finding->core);
 	add_span(query, "from", "to", explanation->range);
 	add_span(query, "base_from", "base_to", explanation->base);
 	return g_string_free(query, false);

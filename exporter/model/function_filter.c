@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <time.h>
 
 #include "exporter/base/clock.h"
 #include "exporter/base/hash.h"
@@ -79,22 +78,14 @@ void function_filter_free(struct function_filter *filter)
 }
 
 /* The limit is on CPU time, so that a busy host does not refuse a cheap pattern. */
-static int64_t thread_cpu_ns(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-	return time.tv_sec * NS_PER_SECOND + time.tv_nsec;
-}
-
 static bool match(struct function_filter *filter, const char *name, int length, int start,
 		  GRegexMatchFlags flags)
 {
 	g_autoptr(GError) error = NULL;
-	int64_t start_ns = thread_cpu_ns();
+	int64_t start_ns = clock_thread_cpu_ns();
 	bool found = g_regex_match_full(filter->regex, name, length, start, flags, NULL, &error);
 
-	filter->spent_ns += thread_cpu_ns() - start_ns;
+	filter->spent_ns += clock_thread_cpu_ns() - start_ns;
 	filter->gave_up = error || filter->spent_ns > FUNCTION_FILTER_MAX_SECONDS * NS_PER_SECOND;
 	return found;
 }

@@ -303,7 +303,9 @@ int shape_apply(const struct shape *shape, struct profile **profile, struct erro
 	if (!source || !changes_stacks(shape))
 		return 0;
 
-	int r = rules_new(&(struct user_frames){ none, none, none }, &rules, err);
+	int r = shape->hides_runtime ?
+			rules_new(&(struct user_frames){ none, none, none }, &rules, err) :
+			0;
 
 	if (r < 0)
 		return r;

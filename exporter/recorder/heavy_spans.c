@@ -2,6 +2,7 @@
 
 #include "exporter/base/clock.h"
 #include "exporter/base/hash.h"
+#include "exporter/base/sorted.h"
 
 #define RATION_NS (10 * NS_PER_SECOND)
 
@@ -20,7 +21,7 @@ static int heavier_first(const void *a, const void *b)
 {
 	const struct traced_span *x = *(void **)a, *y = *(void **)b;
 
-	return (x->weight < y->weight) - (x->weight > y->weight);
+	return COMPARE(y->weight, x->weight);
 }
 
 static GPtrArray *group_by_span(GHashTable *traced)

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "exporter/base/sorted.h"
 #include "exporter/query/explain/measures.h"
 #include "exporter/sources/types.h"
 
@@ -179,10 +180,10 @@ static struct finding kills_of(const struct history_of *kills, const struct serv
 static gint larger_first(gconstpointer a, gconstpointer b)
 {
 	const struct finding *x = *(struct finding **)a, *y = *(struct finding **)b;
-	double difference = x->kind == FINDING_OOM ? (double)y->n_kills - x->n_kills :
-						     rise_bytes(y->rise) - rise_bytes(x->rise);
 
-	return (difference > 0) - (difference < 0);
+	if (x->kind == FINDING_OOM)
+		return COMPARE(y->n_kills, x->n_kills);
+	return COMPARE(rise_bytes(y->rise), rise_bytes(x->rise));
 }
 
 static void keep_largest(struct explanation *result, GPtrArray *findings, bool comes_first)

@@ -2,10 +2,9 @@
 
 #include <string.h>
 
+#include "exporter/base/sorted.h"
 #include "exporter/model/trace_ids.h"
 #include "exporter/sources/types.h"
-
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 static int compare_label(const struct sample *a, const struct sample *b, const char *key)
 {

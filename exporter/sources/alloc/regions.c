@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+#include "exporter/base/sorted.h"
 
 /* Ordered by their ends, so the first that a range can touch is the first to end after its start.
  */

@@ -6,6 +6,7 @@
 
 #include "exporter/base/cleanup.h"
 #include "exporter/base/clock.h"
+#include "exporter/base/sorted.h"
 
 #define ROUNDS 5
 #define CALLS_PER_ROUND 100
@@ -41,11 +42,6 @@ static int to_offset(struct dl_phdr_info *program, size_t size G_GNUC_UNUSED, vo
 	return 1;
 }
 
-static int compare_times(const void *a, const void *b)
-{
-	return (*(int64_t *)a > *(int64_t *)b) - (*(int64_t *)a < *(int64_t *)b);
-}
-
 static uint64_t time_calls(void (*function)(void))
 {
 	int64_t times_ns[ROUNDS];
@@ -56,7 +52,7 @@ static uint64_t time_calls(void (*function)(void))
 			function();
 		times_ns[round] += clock_thread_cpu_ns();
 	}
-	qsort(times_ns, ROUNDS, sizeof(*times_ns), compare_times);
+	qsort(times_ns, ROUNDS, sizeof(*times_ns), sorted_compare);
 	return MAX(times_ns[ROUNDS / 2] / CALLS_PER_ROUND, 1);
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "exporter/base/json.h"
+#include "exporter/base/sorted.h"
 #include "exporter/formats/call_tree.h"
 #include "exporter/web/ui/api.h"
 
@@ -22,7 +23,7 @@ static guint line_hash(gconstpointer line)
 
 static int line_compare(const struct hot_line *a, const struct hot_line *b)
 {
-	return strcmp(a->file, b->file) ?: (a->line > b->line) - (a->line < b->line);
+	return strcmp(a->file, b->file) ?: COMPARE(a->line, b->line);
 }
 
 static gboolean line_equal(gconstpointer a, gconstpointer b)
@@ -35,7 +36,7 @@ static int heavier_first(gconstpointer a, gconstpointer b)
 	const struct hot_line *x = a, *y = b;
 	double more = y->total[0] + y->total[1] - x->total[0] - x->total[1];
 
-	return (more > 0) - (more < 0) ?: line_compare(x, y);
+	return COMPARE(more, 0) ?: line_compare(x, y);
 }
 
 static struct hot_line *find_line(GHashTable *lines, const struct frame_line *line)

@@ -1,4 +1,5 @@
 /* The files of exporter/web/ui/page/, which the assembler copies into the binary. */
+#include "exporter/formats/link.h"
 #include "exporter/web/ui/routes.h"
 
 #include "exporter/web/browser.h"
@@ -85,16 +86,14 @@ static void get_page(void *context, struct http_request *http)
 /* The page's links are relative to /ui. So is this one, which thus keeps a proxy's prefix. */
 static void redirect_to_page(void *context G_GNUC_UNUSED, struct http_request *http)
 {
-	const struct http_parameter *first = http_parameters(http);
-	g_autoptr(GString) location = g_string_new("../ui");
+	g_autoptr(GString) query = g_string_new(NULL);
 
-	for (const struct http_parameter *parameter = first; parameter->name; parameter++) {
-		g_string_append_c(location, parameter == first ? '?' : '&');
-		g_string_append_uri_escaped(location, parameter->name, NULL, false);
-		g_string_append_c(location, '=');
-		g_string_append_uri_escaped(location, parameter->value, "/:", false);
-	}
-	http_add_header(http, "Location", location->str);
+	for (const struct http_parameter *each = http_parameters(http); each->name; each++)
+		link_add_parameter(query, each->name, each->value);
+
+	g_autofree char *location = g_strconcat("../ui", query->len ? "?" : "", query->str, NULL);
+
+	http_add_header(http, "Location", location);
 	http_fail(http, 302, "the page is at /ui");
 }
 
