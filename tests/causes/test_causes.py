@@ -272,11 +272,12 @@ def test_a_waker_outside_the_targets_has_no_thread_and_no_stack(stage):
 
 
 def test_a_hot_locks_blame_is_on_its_critical_section(stage):
-    actor = stage.actor("busy", "lock", 4, 5000).cue()
+    """The share is about 92%. It rests on some 8 samples a second, so 25 s give it to 3%."""
+    actor = stage.actor("busy", "lock", 4, 25_000).cue()
     blocked, locking = actor.numbers()
     stage.settle()
     labels = {"cgroup": actor.cgroup.path, "reason": "lock"}
-    blame = stage.daemon.folded(type="blame", **labels)
+    blame = stage.daemon.folded(type="blame", from_="now-1m", **labels)
     share, total = blame.share_under("critical_section"), blame.total / 1e9
     print(f"{share:.0%} of {total:.2f} s; blocked {blocked:.2f} s of {locking:.2f} s in locking")
     assert share > 0.8, blame
