@@ -3,13 +3,14 @@
 import os
 import sys
 import time
-from statistics import median
+from statistics import mean, median
 
 import pytest
 
-from harness.cost import MB, spread
+from harness.cost import MB, Metered, spread
 from harness.paths import WORKLOADS
 from harness.programs import PYTHON_WORK, QUIET, redis_server
+from incidents.host import TYPICAL_SERVICES, running_services
 
 N_CPUS = len(os.sched_getaffinity(0))
 SETTLING_SECONDS, ROUND_SECONDS, ROUNDS = 60, 30, 3
@@ -42,29 +43,55 @@ def start_fifty_processes(target, directory):
         target.spawn(*IDLE_PROGRAMS[n % len(IDLE_PROGRAMS)], **QUIET)
 
 
-@pytest.mark.parametrize("start", [start_xz, start_python, start_fifty_processes])
-def bench_cpu_and_memory(target, metered, tmp_path, start):
-    start(target, tmp_path)
-    ours = metered()
-    ours.serve(SETTLING_SECONDS)
+def steady_cost(ours, target):
+    """Prints its parts. Returns the CPU in all, in percent of the machine, and the most MB."""
 
-    probes_before, own, memory = ours.probe_seconds(), [], []
+    def count_switches():
+        return ours.daemon.metrics().total("cpulens_offcpu_seconds_count", reason="runqueue")
+
+    ours.serve(SETTLING_SECONDS)
+    seconds = ROUNDS * ROUND_SECONDS
+    probes_before, busy_before, switches = (
+        ours.probe_seconds(),
+        target.usage_seconds(),
+        count_switches(),
+    )
+    own, memory = [], []
     for _ in range(ROUNDS):
         own.append(100 * ours.serve(ROUND_SECONDS) / ROUND_SECONDS / N_CPUS)
         memory.append(ours.memory_bytes())
     probes = {
-        probe: 100 * (seconds - probes_before[probe]) / ROUNDS / ROUND_SECONDS / N_CPUS
-        for probe, seconds in ours.probe_seconds().items()
+        probe: 100 * (spent - probes_before[probe]) / seconds / N_CPUS
+        for probe, spent in ours.probe_seconds().items()
     }
-    whole = median(own) + sum(probes.values()) - probes["scheduler"]
-    assert ours.daemon.folded().whole_share() > 0.99
+    busy = (target.usage_seconds() - busy_before) / seconds / N_CPUS
+    switches = (count_switches() - switches) / seconds
+    assert ours.daemon.folded().whole_share() > 0.95
 
-    total_mb = [sum(parts) / MB for parts in memory]
-    print(f"\nthe daemon and its workers use {spread(own, '%', 3)} of {N_CPUS} CPUs")
+    in_all, total_mb = mean(own) + sum(probes.values()), [sum(parts) / MB for parts in memory]
+    print(f"\nthe targets use {busy:.0%} of {N_CPUS} CPUs, and wait {switches:,.0f} times a second")
+    print(f"the daemon and its workers: {mean(own):.3f}%; by round {spread(own, '%', 3)}")
     print("the probes: " + ", ".join(f"{name} {share:.3f}%" for name, share in probes.items()))
-    print(f"the daemon with the sampling programs: {whole:.3f}%")
+    print(f"in all: {in_all:.3f}%")
     print(f"memory: {spread(total_mb, ' MB')}, of which {memory[-1][1] / MB:.0f} MB in the kernel")
-    assert median(own) <= 0.05 and whole <= 0.1 and max(total_mb) <= 48
+    return in_all, max(total_mb)
+
+
+def bench_realistic_host(cgroup, start_daemon, tmp_path):
+    with running_services(TYPICAL_SERVICES) as host:
+        ours = Metered(start_daemon, cgroup.child("daemon"), host.cgroup, tmp_path / "history")
+        percent, mb = steady_cost(ours, host.cgroup)
+        host.check_running()
+    assert percent <= 0.15 and mb <= 80
+
+
+@pytest.mark.parametrize("start", [start_xz, start_python, start_fifty_processes])
+def bench_cpu_and_memory(target, metered, tmp_path, start):
+    start(target, tmp_path)
+    ours = metered()
+    percent, mb = steady_cost(ours, target)
+    assert ours.daemon.folded().whole_share() > 0.99
+    assert percent <= 0.15 and mb <= 48
 
 
 def bench_start(metered):

@@ -47,14 +47,19 @@ SERVICES = (
     *(contention.Convoy, contention.Pools, contention.Batch, contention.Market, contention.Limited),
     *(Cart, Tickets, Rooms),
 )
+# Java, Go, Node.js and Python, with PostgreSQL, Redis and nginx.
+TYPICAL_SERVICES = (
+    *(Clients, Redis, Postgres, Billing, Sessions, Basket, Nginx, Storefront),
+    *(Upstream, Orders, Feed, LockingWarehouse, Quotes, Dispatch),
+)
 INCIDENTS = [incident for service in SERVICES for incident in service.incidents]
 
 
 class Host:
-    def __init__(self, cgroup, directory):
+    def __init__(self, cgroup, directory, services):
         self.cgroup, self.directory = cgroup, directory
         self.log_path = directory / "services.log"
-        self.services = {service.name: service(self) for service in SERVICES}
+        self.services = {service.name: service(self) for service in services}
         self.clients = self.services["clients"].cgroup
         self.daemon = None
 
@@ -79,8 +84,8 @@ class Host:
 
 
 @contextmanager
-def running_host():
-    """The daemon starts last, so that it meets waits in progress."""
+def running_services(services):
+    """A host with no daemon yet."""
     with ExitStack() as stack:
         # Unlike pytest's own, a directory that PostgreSQL's and nginx's users can reach.
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="incidents-")))
@@ -88,13 +93,19 @@ def running_host():
         cgroup = Cgroup(f"/cpulens-test-{uuid.uuid4().hex[:8]}")
         stack.callback(cgroup.remove)
         cgroup.favour()
-        host = Host(cgroup, directory)
+        host = Host(cgroup, directory, services)
         for service in host.services.values():
             service.start()
+        yield host
 
-        flags = [f"--target.cgroup={cgroup.path}", f"--profile.window={WINDOW}s"]
-        flags.append(f"--storage.path={directory / 'history'}")
-        host.daemon = Daemon(flags, directory / "daemon.log")
+
+@contextmanager
+def running_host():
+    """The daemon starts last, so that it meets waits in progress."""
+    with running_services(SERVICES) as host, ExitStack() as stack:
+        flags = [f"--target.cgroup={host.cgroup.path}", f"--profile.window={WINDOW}s"]
+        flags.append(f"--storage.path={host.directory / 'history'}")
+        host.daemon = Daemon(flags, host.directory / "daemon.log")
         stack.callback(host.daemon.stop)
         host.daemon.wait_ready()
         yield host
