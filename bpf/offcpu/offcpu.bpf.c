@@ -2,7 +2,7 @@
  * Off-CPU time: times every wait of every targeted thread, and takes the stacks of some.
  *
  * This runs at each context switch, so the common path is one reading of the clock and five
- * atomic additions, with no lookup in a map. All else is left to a review (wait_review.bpf.h). The
+ * additions to the CPU's own counts. All else is left to a review (wait_review.bpf.h). The
  * cost grows with the code that a run touches, and clang does not move a rare branch out of the
  * way, so rare branches are functions of their own.
  */

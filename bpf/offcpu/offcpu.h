@@ -64,22 +64,11 @@ struct cgroup_waits {
 	struct reason_waits reasons[REASON_COUNT];
 };
 
-/* A series can also have a slot in an array, which is faster: see wait_series.bpf.h. */
-#define NEAR_BITS 7
-#define NEAR_SERIES (1 << NEAR_BITS)
+/* The busiest series also have a place on each CPU: see wait_series.bpf.h. */
+#define NEAR_SERIES 16
 #define NEAR_FREE 0
-#define NEAR_CLEARING 1
+#define NEAR_RETIRED 1
 #define NEAR_CLAIM(id) (~(id))
-
-struct near_series {
-	__u64 claim;
-	struct cgroup_waits waits;
-};
-
-static inline __attribute__((always_inline)) __u64 near_place(__u64 id)
-{
-	return id * 0x9e3779b97f4a7c15 >> (64 - NEAR_BITS);
-}
 
 /* What the iterator `list_waiting` gives for each part of a wait that has not ended. */
 struct open_wait {

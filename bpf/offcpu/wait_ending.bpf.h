@@ -35,52 +35,85 @@ struct {
 	__type(value, struct cpu_state);
 } cpu_states SEC(".maps");
 
-static __always_inline void count_wait(struct reason_waits *counted, __u64 length_ns)
+/* Whether other CPUs write the same counts. */
+enum sharing {
+	COUNTS_OWN,
+	COUNTS_SHARED
+};
+
+static __always_inline void count_add_to(__u64 *count, __u64 value, enum sharing sharing)
+{
+	if (sharing == COUNTS_SHARED)
+		__sync_fetch_and_add(count, value);
+	else
+		*count += value;
+}
+
+static __always_inline void count_wait(struct reason_waits *counted, __u64 length_ns,
+				       enum sharing sharing)
 {
 	__u64 bucket = wait_bucket(length_ns);
 
 	barrier_var(bucket);
 	if (bucket < WAIT_BUCKETS)
-		__sync_fetch_and_add(&counted->buckets[bucket], 1);
-	__sync_fetch_and_add(&counted->total_ns, length_ns);
+		count_add_to(&counted->buckets[bucket], 1, sharing);
+	count_add_to(&counted->total_ns, length_ns, sharing);
 }
 
-static __always_inline void end_blocked_part(const struct ending *ending,
-					     struct cgroup_waits *series, struct task_wait *wait)
+__noinline int count_throttled_part(struct cpu_state *cpu, struct cgroup_waits *series)
 {
-	__u64 reason = wait->reason;
-
-	/* The thread may find the kernel lock taken again, and no probe reports that. */
-	if (reason == REASON_LOCK && ending->start_ns - wait->contended_ns < CONTENTION_NS)
-		wait->contended_ns = ending->end_ns;
-	barrier_var(reason);
-	if (reason < REASON_COUNT)
-		count_wait(&series->reasons[reason], ending->parts.ns[PART_BLOCKED]);
-}
-
-__noinline int end_throttled_part(struct cpu_state *cpu, struct cgroup_waits *series)
-{
-	if (!cpu || !series)
-		return 0;
-	count_wait(&series->reasons[REASON_THROTTLED], cpu->ending.parts.ns[PART_THROTTLED]);
+	if (cpu && series)
+		count_wait(&series->reasons[REASON_THROTTLED], cpu->ending.parts.ns[PART_THROTTLED],
+			   COUNTS_SHARED);
 	return 0;
 }
 
-static __always_inline void end_queued_part(struct cpu_state *cpu, struct cgroup_waits *series,
-					    struct task_wait *wait, struct task_struct *task)
+/* `holder` is an `enum holder_kind`. */
+static __always_inline void count_parts(struct cpu_state *cpu, const struct task_wait *wait,
+					__u64 holder, struct cgroup_waits *series,
+					enum sharing sharing)
 {
-	const struct holder *holder = &cpu->stints.leaving;
-	__u64 length_ns = cpu->ending.parts.ns[PART_RUNQUEUE];
+	const __u64 *lengths_ns = cpu->ending.parts.ns;
+	__u64 reason = wait->reason;
+
+	barrier_var(reason);
+	if (wait->blocked && reason < REASON_COUNT)
+		count_wait(&series->reasons[reason], lengths_ns[PART_BLOCKED], sharing);
+	if (lengths_ns[PART_THROTTLED])
+		count_throttled_part(cpu, series);
+	count_wait(&series->reasons[REASON_RUNQUEUE], lengths_ns[PART_RUNQUEUE], sharing);
+	barrier_var(holder);
+	if (holder < HOLDER_KINDS)
+		count_add_to(&series->held_ns[holder], lengths_ns[PART_RUNQUEUE], sharing);
+}
+
+__noinline int count_parts_shared(struct cpu_state *cpu, struct task_wait *wait, __u64 holder)
+{
+	if (!cpu || !wait)
+		return 0;
+
+	/* Missing if the thread was moved while it waited, and its old cgroup was then removed. */
+	struct cgroup_waits *series = series_find(wait->series);
+
+	if (!series)
+		return 0;
+	count_parts(cpu, wait, holder, series, COUNTS_SHARED);
+	wait->near = series_claim(wait->series);
+	return 0;
+}
+
+/* Who had the CPU during the part in the run queue. */
+static __always_inline const struct holder *
+queued_part_holder(struct cpu_state *cpu, const struct task_wait *wait, struct task_struct *task)
+{
 	__u64 since_ns = cpu->ending.start_ns + cpu->ending.parts.ns[PART_BLOCKED];
 
-	count_wait(&series->reasons[REASON_RUNQUEUE], length_ns);
-	if (length_ns >= CAUSE_MIN_NS || wait_was_moved(wait, task) ||
-	    cpu->stints.long_end_ns > since_ns) {
-		holder_find(&cpu->stints, wait_was_moved(wait, task) ? wait->queue : 0, since_ns,
-			    cpu->ending.end_ns, &cpu->holder);
-		holder = &cpu->holder;
-	}
-	holder_count(series, holder, wait->cgroup_id, length_ns);
+	if (cpu->ending.parts.ns[PART_RUNQUEUE] < CAUSE_MIN_NS && !wait_was_moved(wait, task) &&
+	    cpu->stints.long_end_ns <= since_ns)
+		return &cpu->stints.leaving;
+	holder_find(&cpu->stints, wait_was_moved(wait, task) ? wait->queue : 0, since_ns,
+		    cpu->ending.end_ns, &cpu->holder);
+	return &cpu->holder;
 }
 
 /* Most waits only add to their thread's running totals: see wait_review.bpf.h. */
@@ -114,14 +147,16 @@ static __always_inline void wait_end(struct cpu_state *cpu, struct task_struct *
 		wait->turn_start_ns = ending->end_ns;
 	add_unreviewed(cpu, wait);
 
-	/* Missing if the thread was moved while it waited, and its old cgroup was then removed. */
-	struct cgroup_waits *series = series_find(wait->series);
+	/* The thread may find the kernel lock taken again, and no probe reports that. */
+	if (wait->reason == REASON_LOCK && wait->blocked &&
+	    ending->start_ns - wait->contended_ns < CONTENTION_NS)
+		wait->contended_ns = ending->end_ns;
 
-	if (!series)
-		return;
-	if (wait->blocked)
-		end_blocked_part(ending, series, wait);
-	if (ending->parts.ns[PART_THROTTLED])
-		end_throttled_part(cpu, series);
-	end_queued_part(cpu, series, wait, task);
+	__u64 holder = holder_kind(queued_part_holder(cpu, wait, task), wait->cgroup_id);
+	struct cgroup_waits *series = series_find_near(wait->series, wait->near);
+
+	if (series)
+		count_parts(cpu, wait, holder, series, COUNTS_OWN);
+	else
+		count_parts_shared(cpu, wait, holder);
 }

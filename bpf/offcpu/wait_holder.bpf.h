@@ -79,15 +79,12 @@ __noinline int holder_find(const struct stints *stints, __u64 left_queue, __u64 
 	return 0;
 }
 
-static __always_inline void holder_count(struct cgroup_waits *series, const struct holder *holder,
-					 __u64 cgroup_id, __u64 length_ns)
+/* `cgroup_id` is the waiter's. Returns HOLDER_KINDS if the CPU was idle. */
+static __always_inline __u64 holder_kind(const struct holder *holder, __u64 cgroup_id)
 {
 	if (!holder->cgroup_id)
-		return;
+		return HOLDER_KINDS;
 	if (holder->kernel_thread)
-		__sync_fetch_and_add(&series->held_ns[HOLDER_KERNEL], length_ns);
-	else if (holder->cgroup_id != cgroup_id)
-		__sync_fetch_and_add(&series->held_ns[HOLDER_OTHER_CGROUP], length_ns);
-	else
-		__sync_fetch_and_add(&series->held_ns[HOLDER_SAME_CGROUP], length_ns);
+		return HOLDER_KERNEL;
+	return holder->cgroup_id == cgroup_id ? HOLDER_SAME_CGROUP : HOLDER_OTHER_CGROUP;
 }

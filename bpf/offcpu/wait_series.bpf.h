@@ -1,7 +1,8 @@
 /*
  * Where each cgroup's off-CPU time is counted. Every series is in a hash map, which takes memory
- * only for those that exist. A lookup there is slow, so a series also takes its slot in a small
- * array if that is free, and counts there. The daemon adds the two.
+ * only for those that exist. A lookup there is slow, and all CPUs would write the same cache lines.
+ * So a series also claims one of a few places if that is free, and each CPU then has its own counts
+ * for it. The daemon adds them up, and takes places from series that hardly use them.
  */
 #pragma once
 
@@ -16,41 +17,54 @@ struct {
 	__type(value, struct cgroup_waits);
 } waits SEC(".maps");
 
-struct near_series near_series[NEAR_SERIES];
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, NEAR_SERIES);
+	__type(key, __u32);
+	__type(value, struct cgroup_waits);
+} near_waits SEC(".maps");
+
+/* Each switch reads one of these, so they share no cache line with anything that is written. */
+__u64 near_claims[NEAR_SERIES] __attribute__((aligned(64)));
 
 static const struct cgroup_waits no_waits;
 
+/* All CPUs share these counts. */
 static __always_inline struct cgroup_waits *series_find(__u64 id)
 {
-	struct near_series *near = &near_series[near_place(id)];
+	return bpf_map_lookup_elem(&waits, &id);
+}
 
-	if (near->claim == NEAR_CLAIM(id))
-		return &near->waits;
+/* This CPU's own counts, or NULL if the series does not have that place. */
+static __always_inline struct cgroup_waits *series_find_near(__u64 id, __u32 place)
+{
+	place %= NEAR_SERIES;
+	return near_claims[place] == NEAR_CLAIM(id) ? map_element(&near_waits, place) : NULL;
+}
 
-	__u64 key = id;
-
-	return bpf_map_lookup_elem(&waits, &key);
+/* Returns the series' place, if it has or can get one. In a race it gets two, which is harmless. */
+__noinline int series_claim(__u64 id)
+{
+	for (int place = 0; place < NEAR_SERIES; place++)
+		if (near_claims[place] == NEAR_CLAIM(id))
+			return place;
+	for (int place = 0; place < NEAR_SERIES; place++) {
+		if (near_claims[place] == NEAR_FREE) {
+			__sync_val_compare_and_swap(&near_claims[place], NEAR_FREE, NEAR_CLAIM(id));
+			return place;
+		}
+	}
+	return 0;
 }
 
 /* Returns whether the series exists now. */
 static __always_inline bool series_add(__u64 id)
 {
-	if (bpf_map_lookup_elem(&waits, &id))
-		return true;
-	if (bpf_map_update_elem(&waits, &id, (void *)&no_waits, BPF_NOEXIST))
-		return false;
-	__sync_val_compare_and_swap(&near_series[near_place(id)].claim, NEAR_FREE, NEAR_CLAIM(id));
-	return true;
+	return bpf_map_lookup_elem(&waits, &id) ||
+	       !bpf_map_update_elem(&waits, &id, (void *)&no_waits, BPF_NOEXIST);
 }
 
 static __always_inline void series_remove(__u64 id)
 {
-	struct near_series *near = &near_series[near_place(id)];
-
 	bpf_map_delete_elem(&waits, &id);
-	if (__sync_val_compare_and_swap(&near->claim, NEAR_CLAIM(id), NEAR_CLEARING) !=
-	    NEAR_CLAIM(id))
-		return;
-	bpf_probe_read_kernel(&near->waits, sizeof(near->waits), &no_waits);
-	__sync_val_compare_and_swap(&near->claim, NEAR_CLEARING, NEAR_FREE);
 }

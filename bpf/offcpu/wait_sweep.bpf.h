@@ -87,7 +87,7 @@ static __always_inline void wait_hand_over(struct task_wait *wait, struct task_s
 		return;
 	barrier_var(reason);
 	if (series && reason < REASON_COUNT)
-		count_wait(&series->reasons[reason], length_ns);
+		count_wait(&series->reasons[reason], length_ns, COUNTS_SHARED);
 	accounts_close(wait, task);
 	if (wait_follow(wait, task, context) && task->__state != TASK_RUNNING)
 		__sync_val_compare_and_swap(&wait->start_ns, 0, start_ns + length_ns);

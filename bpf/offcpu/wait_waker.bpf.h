@@ -144,6 +144,16 @@ __noinline int waker_pass_on(struct spell *spell, const struct spell *own)
 	return true;
 }
 
+/* The index is one cache line, and the spells are six. */
+static __always_inline bool past_has_site(const struct past_index *index, __u32 site)
+{
+	__u64 is_found = 0;
+
+	for (int i = 0; i < PAST_SPELLS; i++)
+		is_found |= (__u64)(index->sites[i] ^ site) - 1;
+	return is_found >> 63;
+}
+
 static __noinline void waker_fill(struct spell *spell)
 {
 	struct task_struct *current = bpf_get_current_task_btf();
@@ -172,6 +182,8 @@ static __noinline void waker_fill(struct spell *spell)
 	int is_passed_on = spell_has_hold(spell) && hold->handed.object == spell->object &&
 			   waker_pass_on(spell, &hold->handed);
 
+	if (!spell->object && !past_has_site(&waker->past_index, spell->site))
+		return;
 	for (int i = 0; i < PAST_SPELLS && !is_passed_on; i++)
 		is_passed_on = waker_pass_on(spell, &waker->past[i]);
 	if (spell_has_hold(spell) && spell->kind == ENDER_THREAD &&

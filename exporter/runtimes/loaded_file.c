@@ -21,17 +21,17 @@ static void add_segment(struct loaded_file *file, uint64_t base, const Elf64_Phd
 		file->zeroed = (struct address_range){ start + segment->p_filesz, end };
 }
 
-static void find_tables(struct loaded_file *file, uint64_t base, uint64_t dynamic)
+static void find_tables(struct loaded_file *file, uint64_t base, const Elf64_Phdr *dynamic)
 {
 	struct address_range *relocations = file->relocations;
-	Elf64_Dyn entry;
+	Elf64_Dyn entries[MAX_DYNAMIC_ENTRIES];
+	size_t n_entries = MIN(dynamic->p_memsz / sizeof(*entries), MAX_DYNAMIC_ENTRIES);
 
-	for (size_t i = 0; i < MAX_DYNAMIC_ENTRIES; i++) {
-		if (!memory_read_all(file->memory, dynamic + i * sizeof(entry), &entry,
-				     sizeof(entry)) ||
-		    entry.d_tag == DT_NULL)
-			return;
-
+	if (!memory_read_all(file->memory, file->bias + dynamic->p_vaddr, entries,
+			     n_entries * sizeof(*entries)))
+		return;
+	for (size_t i = 0; i < n_entries && entries[i].d_tag != DT_NULL; i++) {
+		Elf64_Dyn entry = entries[i];
 		/* glibc's loader relocates these addresses, and musl's does not. */
 		uint64_t address = entry.d_un.d_ptr + (entry.d_un.d_ptr < base ? file->bias : 0);
 
@@ -55,26 +55,29 @@ static void find_tables(struct loaded_file *file, uint64_t base, uint64_t dynami
 struct loaded_file loaded_file_at(const struct memory *memory, uint64_t base)
 {
 	struct loaded_file file = { .memory = memory };
-	uint64_t dynamic = 0;
+	const Elf64_Phdr *dynamic = NULL;
 	Elf64_Ehdr header;
-	Elf64_Phdr segment;
+	Elf64_Phdr segments[MAX_SEGMENTS];
 
 	if (!memory_read_all(memory, base, &header, sizeof(header)) ||
 	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
 		return file;
-	for (size_t i = 0; i < MIN(header.e_phnum, MAX_SEGMENTS); i++) {
-		if (!memory_read_all(memory, base + header.e_phoff + i * sizeof(segment), &segment,
-				     sizeof(segment)))
-			break;
-		if (segment.p_type == PT_LOAD)
-			add_segment(&file, base, &segment);
-		else if (segment.p_type == PT_DYNAMIC)
-			dynamic = segment.p_vaddr;
-		else if (segment.p_type == PT_TLS)
-			file.tls = segment;
+
+	size_t n_segments = MIN(header.e_phnum, MAX_SEGMENTS);
+
+	if (!memory_read_all(memory, base + header.e_phoff, segments,
+			     n_segments * sizeof(*segments)))
+		return file;
+	for (const Elf64_Phdr *segment = segments; segment < segments + n_segments; segment++) {
+		if (segment->p_type == PT_LOAD)
+			add_segment(&file, base, segment);
+		else if (segment->p_type == PT_DYNAMIC)
+			dynamic = segment;
+		else if (segment->p_type == PT_TLS)
+			file.tls = *segment;
 	}
 	if (dynamic)
-		find_tables(&file, base, file.bias + dynamic);
+		find_tables(&file, base, dynamic);
 	return file;
 }
 

@@ -9,6 +9,7 @@
 #include "exporter/probes/map_reading.h"
 #include "exporter/sources/offcpu/causes/inquiry.h"
 #include "exporter/sources/offcpu/causes/open_waits.h"
+#include "exporter/sources/offcpu/near_series.h"
 #include "exporter/sources/offcpu/stack_hook.h"
 #include "exporter/sources/offcpu/syscalls.h"
 
@@ -37,6 +38,7 @@
 struct scheduler_probes {
 	struct source_context *context;
 	struct offcpu_bpf *skeleton;
+	struct near_series *near;
 	const char *stack_problem;
 };
 
@@ -231,6 +233,8 @@ static int start(struct scheduler_probes *probes, unsigned int type_id, struct e
 	r = load(probes, hook, err);
 	if (r < 0)
 		return r;
+	probes->near = near_series_new(bpf_map__fd(probes->skeleton->maps.near_waits),
+				       probes->skeleton->bss->near_claims);
 	r = offcpu_bpf__attach(probes->skeleton) ?: adopt_threads(probes);
 	if (r < 0)
 		return probes_explain(err, r, WHAT);
@@ -264,6 +268,7 @@ void scheduler_probes_free(struct scheduler_probes *probes)
 {
 	if (!probes)
 		return;
+	near_series_free(probes->near);
 	offcpu_bpf__destroy(probes->skeleton);
 	g_free(probes);
 }
@@ -274,53 +279,36 @@ const char *scheduler_probes_stack_problem(const struct scheduler_probes *probes
 }
 
 struct ended_reading {
-	const struct near_series *near_series;
+	struct near_series *near;
 	ended_callback *callback;
 	void *context;
 };
-
-static void waits_add(struct cgroup_waits *sum, const struct cgroup_waits *more)
-{
-	for (int kind = 0; kind < HOLDER_KINDS; kind++)
-		sum->held_ns[kind] += more->held_ns[kind];
-	for (int reason = 0; reason < REASON_COUNT; reason++) {
-		sum->reasons[reason].total_ns += more->reasons[reason].total_ns;
-		for (int i = 0; i < WAIT_BUCKETS; i++)
-			sum->reasons[reason].buckets[i] += more->reasons[reason].buckets[i];
-	}
-}
 
 static void take_series(void *context, const void *key, const void *value)
 {
 	const struct ended_reading *reading = context;
 	uint64_t id = *(const uint64_t *)key;
-	const struct near_series *near = &reading->near_series[near_place(id)];
-
-	if (__atomic_load_n(&near->claim, __ATOMIC_ACQUIRE) != NEAR_CLAIM(id)) {
-		reading->callback(reading->context, id, value);
-		return;
-	}
-
 	struct cgroup_waits sum = *(const struct cgroup_waits *)value;
 
-	waits_add(&sum, &near->waits);
-	__atomic_thread_fence(__ATOMIC_ACQUIRE);
-	if (__atomic_load_n(&near->claim, __ATOMIC_RELAXED) == NEAR_CLAIM(id))
-		reading->callback(reading->context, id, &sum);
+	near_series_add(reading->near, id, &sum);
+	reading->callback(reading->context, id, &sum);
 }
 
 int scheduler_probes_read_ended(struct scheduler_probes *probes, ended_callback *callback,
 				void *context)
 {
-	struct ended_reading reading = { probes->skeleton->bss->near_series, callback, context };
-
-	return map_read(&(struct map_reading){
+	struct map_reading reading = {
 		.fd = bpf_map__fd(probes->skeleton->maps.waits),
 		.key_bytes = sizeof(uint64_t),
 		.value_bytes = sizeof(struct cgroup_waits),
 		.take = take_series,
-		.context = &reading,
-	});
+		.context = &(struct ended_reading){ probes->near, callback, context },
+	};
+	int r = near_series_begin(probes->near, clock_monotonic_ns()) ?: map_read(&reading);
+
+	if (r == 0)
+		near_series_end(probes->near, clock_monotonic_ns());
+	return r;
 }
 
 int scheduler_probes_read_open(struct scheduler_probes *probes, open_callback *callback,
