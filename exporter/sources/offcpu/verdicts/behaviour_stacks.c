@@ -1,16 +1,43 @@
 /* Chooses the stacks that stand for the waits that got none. */
 #include "exporter/sources/offcpu/verdicts/behaviour_records.h"
 
-/* The kernel's part differs with how the stack was taken, and tells nothing about the caller. */
+static bool is_runtimes(const struct frame *frame)
+{
+	return !g_str_equal(frame->kind, FRAME_KIND_NATIVE) &&
+	       !g_str_equal(frame->kind, FRAME_KIND_KERNEL);
+}
+
+static bool has_runtime_frames(const struct stack *stack)
+{
+	for (uint32_t i = 0; i < stack->n_frames; i++)
+		if (is_runtimes(stack->frames[i]))
+			return true;
+	return false;
+}
+
+/*
+ * The kernel's part differs with how the stack was taken, and tells nothing about the caller. A new
+ * program's first stacks lack their interpreted frames, which is no difference either.
+ */
 static bool have_same_user_frames(const struct stack *a, const struct stack *b)
 {
-	for (uint32_t i = a->n_frames, j = b->n_frames; a != b && i > 0 && j > 0; i--, j--) {
+	if (a == b)
+		return true;
+
+	bool is_native_only = !has_runtime_frames(a) || !has_runtime_frames(b);
+
+	for (uint32_t i = a->n_frames, j = b->n_frames;; i--, j--) {
+		while (is_native_only && i > 0 && is_runtimes(a->frames[i - 1]))
+			i--;
+		while (is_native_only && j > 0 && is_runtimes(b->frames[j - 1]))
+			j--;
+		if (!i || !j)
+			return true;
 		if (g_str_equal(a->frames[i - 1]->kind, FRAME_KIND_KERNEL))
 			return g_str_equal(b->frames[j - 1]->kind, FRAME_KIND_KERNEL);
 		if (!frame_equal(a->frames[i - 1], b->frames[j - 1]))
 			return false;
 	}
-	return true;
 }
 
 static bool differs(const struct example *example, const struct stack *stack)
@@ -19,15 +46,22 @@ static bool differs(const struct example *example, const struct stack *stack)
 	       !have_same_user_frames(example->stack, stack);
 }
 
-/* Weighted reservoir sampling. A broken stack never replaces a whole one. */
+static bool is_native_part_of(const struct stack *part, const struct stack *stack)
+{
+	return part != stack && !has_runtime_frames(part) && stack_is_whole(stack) &&
+	       has_runtime_frames(stack) && have_same_user_frames(part, stack);
+}
+
+/* Weighted reservoir sampling. A stack that lacks frames never replaces one that has them. */
 static void offer(struct behaviour *behaviour, struct example *example, struct stack *stack,
 		  uint64_t weight)
 {
 	bool had_whole = example->stack && stack_is_whole(example->stack);
 
-	if (had_whole && !stack_is_whole(stack))
+	if (had_whole && (!stack_is_whole(stack) || is_native_part_of(stack, example->stack)))
 		return;
-	if (example->chosen_ns != behaviour->now_ns || !had_whole)
+	if (example->chosen_ns != behaviour->now_ns || !had_whole ||
+	    is_native_part_of(example->stack, stack))
 		example->weight = 0;
 	example->chosen_ns = behaviour->now_ns;
 	example->weight += weight;
