@@ -17,11 +17,12 @@ struct process {
 	uint32_t pid;
 	char comm[COMM_BYTES]; /* a new one is a sign of exec */
 	int64_t due_ns, pause_ns;
-	bool is_running, is_published;
+	bool is_running, is_published, is_new;
 
 	/* The job owns these while it runs. */
 	bool has_exited, has_place;
 	struct thread_context_place place;
+	int64_t age_ns; /* less any time that the host has been suspended */
 };
 
 struct thread_contexts {
@@ -50,6 +51,12 @@ bool thread_contexts_free(struct thread_contexts *contexts)
 	return true;
 }
 
+static void schedule(struct process *process, int64_t now_ns)
+{
+	process->due_ns = now_ns + process->pause_ns;
+	process->pause_ns = MIN(process->pause_ns * PAUSE_GROWTH, MAX_PAUSE_NS);
+}
+
 static void job_run(struct job *job, struct worker *worker G_GNUC_UNUSED)
 {
 	struct process *process = (struct process *)job;
@@ -57,6 +64,7 @@ static void job_run(struct job *job, struct worker *worker G_GNUC_UNUSED)
 
 	process->has_exited = fd < 0;
 	process->has_place = fd >= 0 && thread_context_find(fd, &process->place);
+	process->age_ns = process->has_exited ? 0 : clock_monotonic_ns() - procfs_start_ns(fd);
 }
 
 static void job_finish(struct job *job)
@@ -70,14 +78,19 @@ static void job_finish(struct job *job)
 		bpf_map_delete_elem(fd, &process->pid);
 	process->is_published = process->has_place;
 	process->is_running = false;
+	/* Programs load their libraries early, so one that was old when we met it can wait. */
+	if (process->is_new && process->age_ns > process->pause_ns) {
+		process->pause_ns = MIN(process->age_ns, MAX_PAUSE_NS);
+		schedule(process, clock_monotonic_ns());
+	}
+	process->is_new = false;
 }
 
 static void examine(struct process *process, uint64_t cgroup_id, int64_t now_ns)
 {
 	process->job = (struct job){ job_run, job_finish, .cgroup_id = cgroup_id };
 	process->is_running = true;
-	process->due_ns = now_ns + process->pause_ns;
-	process->pause_ns = MIN(process->pause_ns * PAUSE_GROWTH, MAX_PAUSE_NS);
+	schedule(process, now_ns);
 	work_queue_push(process->contexts->queue, &process->job);
 }
 
@@ -93,7 +106,7 @@ void thread_contexts_note(struct thread_contexts *contexts, const struct origin 
 	}
 	if (!process) {
 		process = g_new(struct process, 1);
-		*process = (struct process){ .contexts = contexts, .pid = origin->pid };
+		*process = (struct process){ .contexts = contexts, .pid = origin->pid, .is_new = true };
 		g_hash_table_insert(contexts->processes, key, process);
 	}
 	if (process->is_running)
