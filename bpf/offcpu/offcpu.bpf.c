@@ -47,10 +47,37 @@ static __always_inline bool wait_prepare(struct task_wait *wait, struct task_str
 	return false;
 }
 
-/* This is global, or the verifier would check every path of the switch after every path of this. */
-__noinline int wait_prepare_current(struct task_wait *wait)
+/* How many cgroups have been removed. After that, another may have the same key. */
+__u32 n_removals;
+
+/* Whether the thread is still a target, in the cgroup of its series. */
+static __always_inline bool wait_is_as_before(const struct task_wait *wait,
+					      struct task_struct *task)
 {
-	return wait_prepare(wait, bpf_get_current_task_btf());
+	return (void *)wait->cgroup_key == task_cgroup_key(task) &&
+	       wait->n_removals == n_removals && comm_is_target(task);
+}
+
+/* This is global, or the verifier would check every path of the switch after every path of this. */
+__noinline int wait_prepare_current(struct task_wait *wait, struct holder *leaving)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	bool is_timed = wait_prepare(wait, task);
+
+	if (wait) {
+		wait->n_removals = n_removals;
+		wait->cgroup_key = (__u64)task_cgroup_key(task);
+	}
+	/* The id is read last, since the thread can be moved at any moment. */
+	barrier();
+
+	__u64 cgroup_id = task_cgroup(task)->kn->id;
+
+	if (wait && wait->series != cgroup_id)
+		wait->cgroup_key = 0;
+	if (leaving)
+		leaving->cgroup_id = cgroup_id;
+	return is_timed;
 }
 
 /* Global for the same reason. The thread has blocked somewhere else than the last time. */
@@ -75,15 +102,12 @@ __noinline int wait_locate_current(struct task_wait *wait, __u64 now_ns)
 static __always_inline void switch_out(struct cpu_state *cpu, struct task_struct *prev,
 				       bool preempted)
 {
-	__u64 cgroup_id = task_cgroup(prev)->kn->id;
-
-	cpu->stints.leaving.cgroup_id = cgroup_id;
-	cpu->stints.leaving.kernel_thread = prev->flags & PF_KTHREAD;
-
 	struct task_wait *wait = wait_of(prev);
-	bool as_before = wait && wait->series == cgroup_id && comm_is_target(prev);
 
-	if ((!as_before && !wait_prepare_current(wait)) || !wait)
+	cpu->stints.leaving.kernel_thread = prev->flags & PF_KTHREAD;
+	if (wait && wait_is_as_before(wait, prev))
+		cpu->stints.leaving.cgroup_id = wait->series;
+	else if (!wait_prepare_current(wait, &cpu->stints.leaving) || !wait)
 		return;
 
 	__u64 now_ns = wait->start_ns = cpu->ending.end_ns;
@@ -325,8 +349,10 @@ int BPF_PROG(on_contention, void *lock, unsigned int flags)
 SEC("tp_btf/cgroup_rmdir")
 int BPF_PROG(on_rmdir, struct cgroup *cgroup)
 {
-	if (cgroup_in_our_hierarchy(cgroup))
-		series_remove(cgroup->kn->id);
+	if (!cgroup_in_our_hierarchy(cgroup))
+		return 0;
+	series_remove(cgroup->kn->id);
+	__sync_fetch_and_add(&n_removals, 1);
 	return 0;
 }
 

@@ -15,6 +15,8 @@
 #define SITE_SAMPLERS 4096
 #define THRESHOLD_MIN_SHIFT 20 /* about 1 ms */
 #define THRESHOLD_MAX_LEVEL 24
+/* Waits that cannot be stalls start at 34 ms of their time for a stack, much as CPU time does. */
+#define SMALL_WAIT_SHIFT 5
 
 /* Budgets are for periods of about 4 s. */
 #define PERIOD_SHIFT 32
@@ -180,8 +182,9 @@ __noinline int sampler_pick(struct observation *seen, struct cpu_budget *cpu)
 
 	bool is_record = may_be_stall && sampler_sets_record(sampler, seen->length_ns);
 	__u64 threshold_ns = 1ULL << (THRESHOLD_MIN_SHIFT + (sampler->level & 31));
+	__u64 time_ns = may_be_stall ? seen->length_ns : seen->time_ns >> SMALL_WAIT_SHIFT;
 
-	if (sampler_draws(sampler, cpu, may_be_stall ? seen->length_ns : seen->time_ns, budget)) {
+	if (sampler_draws(sampler, cpu, time_ns, budget)) {
 		seen->weight_ns = may_be_stall ? threshold_ns : 0;
 		return PICK_SAMPLE;
 	}

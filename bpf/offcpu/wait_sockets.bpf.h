@@ -71,6 +71,7 @@ struct file___open {
 struct fdtable {
 	unsigned int max_fds;
 	struct file___open **fd;
+	unsigned long *open_fds;
 };
 
 struct files_struct {

@@ -54,7 +54,7 @@ struct past_index {
 	__u16 n_uses;
 };
 
-/* The fields that every switch needs are in the first 80 bytes. */
+/* The fields that every switch needs are in the first 88 bytes. */
 struct task_wait {
 	__u32 tid;   /* in `near_threads`, where 0 marks a free place */
 	__u32 place; /* from place_of(), for which `site` and `verdict` hold; or 0 */
@@ -74,7 +74,11 @@ struct task_wait {
 	__u16 futex_counter;   /* low bits of the address of a futex that is known to be no lock */
 	__u32 unreviewed_ns[2];
 	__u64 turn_start_ns;
-	__u64 near; /* the place that `series` last had */
+	/* Set while the thread is a target, and `series` is its cgroup's own: see
+	 * wait_is_as_before() */
+	__u64 cgroup_key;
+	__u32 n_removals;
+	__u32 near; /* the place that `series` last had */
 
 	__u64 throttle_ns;
 	__u64 contended_ns; /* when it last met a held kernel lock */

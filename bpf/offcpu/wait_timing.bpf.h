@@ -47,6 +47,7 @@ static __always_inline void wait_follow_cgroup(struct task_wait *wait, struct ta
 	wait->cgroup_id = verdict & VERDICT_KEPT ? id : 0;
 	wait->targeted = verdict & VERDICT_TARGET;
 	wait->series = OVERFLOW_SERIES;
+	wait->cgroup_key = 0;
 }
 
 /* Returns whether the task is a target. If so, its cgroup gets a series, if there is room. */

@@ -19,7 +19,7 @@
 #define SOFTIRQ_OFFSET 0x100
 
 /* How many descriptors are searched for the socket that woke a poll() of several. */
-#define SEARCHED_FDS 64
+#define SEARCHED_FDS 64 /* one word of the kernel's bitmap */
 
 static __always_inline __u32 microseconds(__u64 ns)
 {
@@ -41,23 +41,42 @@ static __always_inline bool is_in_own_context(void *ctx, struct task_struct *cur
 }
 
 struct socket_search {
-	__u64 task, sender;
+	__u64 files, sender; /* addresses */
+	__u64 open_fds;	     /* a bit for each that is still to be searched */
 	bool is_found;
 };
 
-static long search_socket(__u32 fd, struct socket_search *search)
+/* Global, so that the verifier checks it once. */
+__noinline int search_socket(struct socket_search *search, __u32 fd)
 {
-	search->is_found =
-		sockets_are_connected(search->sender, socket_of(file_of(search->task, fd)));
-	return loop_verdict(search->is_found);
+	__u64 file = 0;
+
+	if (!search)
+		return 1;
+	bpf_probe_read_kernel(&file, sizeof(file), (__u64 *)search->files + fd);
+	search->is_found = sockets_are_connected(search->sender, socket_of(file));
+	return search->is_found;
+}
+
+static long search_step(__u32 fd, struct socket_search *search)
+{
+	bool is_open = search->open_fds & 1;
+
+	search->open_fds >>= 1;
+	return (is_open && loop_verdict(search_socket(search, fd))) || !search->open_fds;
 }
 
 static __noinline bool has_connection_from(struct task_struct *task, __u64 sender)
 {
-	struct socket_search search = { .task = address_of(task), .sender = sender };
+	if (!sender || !socket_is_tcp(sender))
+		return false;
 
-	if (sender && socket_is_tcp(sender))
-		bpf_loop(SEARCHED_FDS, search_socket, &search, 0);
+	struct fdtable *table = BPF_CORE_READ((struct task_struct___files *)task, files, fdt);
+	struct socket_search search = { .files = (__u64)BPF_CORE_READ(table, fd),
+					.sender = sender };
+
+	bpf_probe_read_kernel(&search.open_fds, sizeof(__u64), BPF_CORE_READ(table, open_fds));
+	bpf_loop(SEARCHED_FDS, search_step, &search, 0);
 	return search.is_found;
 }
 

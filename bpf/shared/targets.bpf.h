@@ -17,7 +17,16 @@ static __always_inline struct cgroup *task_cgroup(struct task_struct *task)
 	return task->cgroups->subsys[CPU_CONTROLLER]->cgroup;
 }
 
-/* The same for a task that is only known by its address. */
+/* An address that stands for that cgroup until it is removed, and that takes fewer reads to find.
+ */
+static __always_inline void *task_cgroup_key(struct task_struct *task)
+{
+	if (settings.cgroup_v2 || !bpf_core_enum_value_exists(enum cgroup_subsys_id, cpu_cgrp_id))
+		return task->cgroups->dfl_cgrp;
+	return task->cgroups->subsys[CPU_CONTROLLER];
+}
+
+/* The cgroup's id for a task that is only known by its address. */
 static __always_inline __u64 task_cgroup_id_probed(struct task_struct *task)
 {
 	struct css_set *set = BPF_CORE_READ(task, cgroups);

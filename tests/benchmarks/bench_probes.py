@@ -107,7 +107,7 @@ def bench_context_switch(target, metered):
     print(f"cpulens's includes stacks, at {spread(stacks_ns, ' ns')} for each switch")
     print(f"that is {spread(of_runqlat, digits=2)} of runqlat's")
     print(f"and {spread(of_offcputime, digits=2)} of offcputime's")
-    assert median(of_runqlat) <= 0.6 and median(of_offcputime) <= 0.15
+    assert median(of_runqlat) <= 0.5 and median(of_offcputime) <= 0.12
 
 
 def bench_sample(cgroup, target, metered):
