@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define TICKS_PER_SECOND 100.0 /* USER_HZ */
 #define MAX_CPUS 16384
@@ -78,6 +79,7 @@ struct cpu {
 
 struct cpu_state {
 	char *path;
+	FILE *file;   /* kept, since opening it is a third of the cost of a reading */
 	GArray *cpus; /* by number; one that goes offline keeps its counters for its return */
 };
 
@@ -111,9 +113,20 @@ static bool parse_cpu(GArray *cpus, char *text)
 	return true;
 }
 
+/* A copy of procfs can have its files replaced. */
+static FILE *open_stat(struct cpu_state *state)
+{
+	g_autoptr(FILE) kept = g_steal_pointer(&state->file);
+	struct stat status;
+
+	if (kept && fstat(fileno(kept), &status) == 0 && status.st_nlink)
+		return g_steal_pointer(&kept);
+	return fopen(state->path, "re");
+}
+
 static int read_stat(struct cpu_state *state, struct error *err)
 {
-	g_autoptr(FILE) file = fopen(state->path, "re");
+	g_autoptr(FILE) file = open_stat(state);
 	g_autofree char *line = NULL;
 	size_t capacity = 0;
 	bool found = false;
@@ -135,6 +148,9 @@ static int read_stat(struct cpu_state *state, struct error *err)
 	if (!found)
 		return error_set(err, -ENODATA, "%s lists no CPUs; check --path.procfs",
 				 state->path);
+	fflush(file); /* drops what it has buffered */
+	rewind(file);
+	state->file = g_steal_pointer(&file);
 	return 0;
 }
 
@@ -212,7 +228,7 @@ static void cpu_end_window(void *data)
 static int cpu_open(const struct collector_host *host, void **ret_state,
 		    G_GNUC_UNUSED struct error *err)
 {
-	struct cpu_state *state = g_new(struct cpu_state, 1);
+	struct cpu_state *state = g_new0(struct cpu_state, 1);
 
 	state->path = g_build_filename(collector_flag(host, "path.procfs"), "stat", NULL);
 	state->cpus = g_array_new(false, true, sizeof(struct cpu));
@@ -226,6 +242,7 @@ static void cpu_close(void *data)
 	struct cpu_state *state = data;
 
 	g_array_unref(state->cpus);
+	g_clear_pointer(&state->file, fclose);
 	g_free(state->path);
 	g_free(state);
 }

@@ -6,6 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "exporter/base/cleanup.h"
 #include "exporter/base/clock.h"
 #include "exporter/metrics/self.h"
 
@@ -64,6 +65,13 @@ void process_state_init(struct process_state *state)
 {
 	state->start_ns = clock_wall_ns();
 	state->statm_fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+	state->fds_fd = open("/proc/self/fd", O_PATH | O_CLOEXEC);
+}
+
+void process_state_clear(struct process_state *state)
+{
+	fd_clear(&state->statm_fd);
+	fd_clear(&state->fds_fd);
 }
 
 static void add_memory(struct metric_sink *sink, int statm_fd)
@@ -77,12 +85,12 @@ static void add_memory(struct metric_sink *sink, int statm_fd)
 	metric_add(sink, RESIDENT_MEMORY, NULL, g_ascii_strtoull(rest, NULL, 10) * page_bytes);
 }
 
-static void add_open_fds(struct metric_sink *sink)
+static void add_open_fds(struct metric_sink *sink, int fds_fd)
 {
 	struct stat status;
 
 	/* From Linux 6.2 the directory's size is the count, which saves listing it. */
-	if (stat("/proc/self/fd", &status) == 0 && status.st_size) {
+	if (fstat(fds_fd, &status) == 0 && status.st_size) {
 		metric_add(sink, OPEN_FDS, NULL, status.st_size);
 		return;
 	}
@@ -107,7 +115,7 @@ static void process_collect(void *data, struct metric_sink *sink)
 	metric_add(sink, CPU, NULL, (double)clock() / CLOCKS_PER_SEC);
 	metric_add(sink, START_TIME, NULL, start_ms / 1000.0);
 	add_memory(sink, state->statm_fd);
-	add_open_fds(sink);
+	add_open_fds(sink, state->fds_fd);
 	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
 		metric_add(sink, MAX_FDS, NULL, limit.rlim_cur);
 }

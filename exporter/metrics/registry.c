@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdatomic.h>
 
-#include "exporter/base/cleanup.h"
 #include "exporter/base/clock.h"
 #include "exporter/metrics/catalog.h"
 
@@ -83,7 +82,7 @@ bool registry_close(struct registry *registry)
 	g_ptr_array_unref(registry->runners);
 	g_array_unref(registry->names);
 	g_array_unref(registry->attachments);
-	fd_clear(&registry->process.statm_fd);
+	process_state_clear(&registry->process);
 	g_cond_clear(&registry->scrape_ended);
 	g_mutex_clear(&registry->lock);
 	g_free(registry);

@@ -16,10 +16,11 @@ struct self_metrics {
 /* The state of `process_metrics`. */
 struct process_state {
 	int64_t start_ns; /* by the wall clock */
-	int statm_fd;	  /* the owner closes it */
+	int statm_fd, fds_fd;
 };
 
 void process_state_init(struct process_state *state);
+void process_state_clear(struct process_state *state);
 
 /* The registry attaches these two itself. */
 extern const struct self_metrics outcome_metrics, process_metrics;

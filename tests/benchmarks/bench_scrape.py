@@ -4,6 +4,8 @@ import subprocess
 from contextlib import closing
 from statistics import median
 
+import pytest
+
 from harness import http
 from harness.cgroup import VERSION
 from harness.cost import Scraper, spread
@@ -26,13 +28,15 @@ def us_per_scrape(group, scrape, count):
     return 1e6 * (group.usage_seconds() - before) / count
 
 
-def bench_scrape_of_the_cpu_collector(cgroup, metered):
+@pytest.mark.parametrize("encoding", ["gzip", "identity"])
+def bench_scrape_of_the_cpu_collector(cgroup, metered, encoding):
     ours, peer, port = metered(*ONLY_CPU), cgroup.child("peer"), free_port()
     peer.spawn(
         "prometheus-node-exporter", f"--web.listen-address=127.0.0.1:{port}", *ONLY_CPU, **QUIET
     )
     wait_for(lambda: http.answers(port, "/"), "node_exporter")
-    with closing(Scraper(ours.daemon.port)) as of_ours, closing(Scraper(port)) as of_theirs:
+    of_ours, of_theirs = (Scraper(each, encoding) for each in (ours.daemon.port, port))
+    with closing(of_ours), closing(of_theirs):
         rounds = [
             (us_per_scrape(ours.own, of_ours, 100), us_per_scrape(peer, of_theirs, 100))
             for _ in range(3 * ROUNDS)
@@ -42,7 +46,7 @@ def bench_scrape_of_the_cpu_collector(cgroup, metered):
     print(f"\nCPU for a scrape: {spread(our_us, ' us')}; node_exporter {spread(their_us, ' us')}")
     ratios = [mine / theirs for mine, theirs in rounds]
     print(f"ratio {spread(ratios, digits=3)}")
-    assert median(ratios) <= 0.25
+    assert median(ratios) <= 0.2
 
 
 def bench_scrape_of_a_thousand_cgroups(target, metered):

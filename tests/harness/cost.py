@@ -55,11 +55,12 @@ def resident_bytes(pids):
 class Scraper:
     """Scrapes as Prometheus does: gzipped, over a connection that is kept."""
 
-    def __init__(self, port):
+    def __init__(self, port, encoding="gzip"):
         self.connection = HTTPConnection("127.0.0.1", port)
+        self.headers = {**OPENMETRICS, "Accept-Encoding": encoding}
 
     def __call__(self, path="/metrics"):
-        self.connection.request("GET", path, headers={**OPENMETRICS, "Accept-Encoding": "gzip"})
+        self.connection.request("GET", path, headers=self.headers)
         reply = self.connection.getresponse()
         assert reply.status == 200 and reply.read()
 
