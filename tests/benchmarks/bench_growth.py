@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from harness.cost import MB
+from harness.depot import Depot, build
 from harness.paths import WORKLOADS
 from harness.programs import PYTHON_WORK
 
@@ -28,13 +29,30 @@ def binaries(target, count, directory):
         target.spawn(shutil.copy(WORKLOADS / "spin", directory / f"spin-{count}-{n}"))
 
 
+def goroutines(target, count, directory):
+    Depot(target, build("debian"), count)
+
+
+def stalls(target, count, directory):
+    """So many a second, each with a cause."""
+    target.spawn(WORKLOADS / "stalls", "locks", count, stdout=subprocess.PIPE).stdout.readline()
+
+
 def hertz(target, count, directory):
     target.spawn(sys.executable, "-c", PYTHON_WORK)
     return [f"--profile.frequency={count}"]
 
 
 @pytest.mark.parametrize(
-    "work,size", [(cgroups, 100), (threads, 1000), (binaries, 20), (hertz, 99)]
+    "work,size",
+    [
+        (cgroups, 100),
+        (threads, 1000),
+        (binaries, 20),
+        (goroutines, 10_000),
+        (stalls, 20),
+        (hertz, 99),
+    ],
 )
 def bench_ten_times_the_work(target, metered, tmp_path, work, size):
     costs = []

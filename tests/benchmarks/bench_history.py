@@ -85,7 +85,7 @@ def bench_history(cgroup, watch, start_daemon, tmp_path):
     start = T0 + 10 * HOUR + 10
     days = {"from_": T0 + DAY + 10, "to": T0 + 2 * DAY - 10, "base_from": T0, "base_to": T0 + DAY}
     figures = [
-        ("MB a day", daemon.metrics().value("cpulens_storage_size_bytes") / 2e6, 130),
+        ("MB a day", daemon.metrics().value("cpulens_storage_size_bytes") / 2e6, 110),
         ("ms for a window", long_ms, 20),
         ("ms for an hour", median_ms(daemon, from_=start, to=start + HOUR), 200),
         ("ms for a day against another", median_ms(daemon, **days), 2000),

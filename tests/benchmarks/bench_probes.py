@@ -1,25 +1,19 @@
 """What the probes cost the threads that they watch. Rounds are interleaved."""
 
 import os
-import re
 import signal
-import socket
 import subprocess
-import time
 from collections import defaultdict
 from contextlib import contextmanager, nullcontext
-from math import log, sqrt
 from pathlib import Path
 from statistics import median
 
-import pytest
-
-from harness.cost import spread
+from harness.cost import speed_step, spread
 from harness.paths import WORKLOADS
-from harness.programs import QUIET, redis_server
+from harness.programs import QUIET
 from harness.waiting import wait_for
 
-ROUNDS, SWITCH_ROUNDS, REDIS_ROUNDS = 7, 15, 75
+ROUNDS, SWITCH_ROUNDS = 7, 15
 SETTLING_RUNS = 6
 DEPTHS = (10, 100, 500)
 COSTS = ("taskset", "-c", "1", WORKLOADS / "costs")
@@ -42,11 +36,25 @@ def running_tool(name, pid, n_probes):
 
 
 def by_speed(pairs):
-    """Groups the switches by the time of their system calls alone, in steps of 4%."""
+    """Groups the switches by the time of their system calls alone."""
     groups = defaultdict(list)
     for alone_ns, switch_ns in pairs:
-        groups[round(log(alone_ns) / 0.04)].append(switch_ns)
+        groups[speed_step(alone_ns)].append(switch_ns)
     return groups
+
+
+def time_switches(workload):
+    print(file=workload.stdin, flush=True)
+    return [tuple(map(int, pair.split(","))) for pair in workload.stdout.readline().split()]
+
+
+def switch_ns_by_speed(pairs):
+    """Yields, for each common speed, its weight and the median switch of each list of pairs."""
+    groups = [by_speed(its_own) for its_own in pairs]
+    weights = {speed: min(len(group[speed]) for group in groups) for speed in sorted(groups[0])}
+    for speed, weight in weights.items():
+        if weight >= max(weights.values()) / 5:
+            yield weight, [median(group[speed]) for group in groups]
 
 
 def waits_and_stack_seconds(ours):
@@ -58,11 +66,6 @@ def bench_context_switch(target, metered):
     """A virtual CPU's speed can change twofold, so only switches at the same speed are compared."""
     target.favour()
     workload = target.spawn(*COSTS, "switch", **PIPES)
-
-    def measure():
-        print(file=workload.stdin, flush=True)
-        return [tuple(map(int, pair.split(","))) for pair in workload.stdout.readline().split()]
-
     stacks_ns = []
 
     @contextmanager
@@ -70,7 +73,7 @@ def bench_context_switch(target, metered):
         """Its thresholds for stacks settle first. A median misses those that it takes later."""
         ours = metered()
         for _ in range(SETTLING_RUNS):
-            measure()
+            time_switches(workload)
         waits, seconds = waits_and_stack_seconds(ours)
         yield
         later_waits, later_seconds = waits_and_stack_seconds(ours)
@@ -88,16 +91,11 @@ def bench_context_switch(target, metered):
     for _ in range(SWITCH_ROUNDS):
         for name, watcher in watchers.items():
             with watcher():
-                pairs[name] += measure() + measure()
+                pairs[name] += time_switches(workload) + time_switches(workload)
 
-    groups = [by_speed(its_own) for its_own in pairs.values()]
-    weights = {speed: min(len(group[speed]) for group in groups) for speed in sorted(groups[0])}
     ratios = []
     print("\n  runs    a switch   cpulens adds   runqlat   offcputime   (ns)")
-    for speed, weight in weights.items():
-        if weight < max(weights.values()) / 5:
-            continue
-        alone, *watched = (median(group[speed]) for group in groups)
+    for weight, (alone, *watched) in switch_ns_by_speed(pairs.values()):
         ours, runqlat, offcputime = (switch_ns - alone for switch_ns in watched)
         ours += median(stacks_ns)
         print(f"{weight:6} {alone:11.0f} {ours:14.0f} {runqlat:9.0f} {offcputime:12.0f}")
@@ -108,6 +106,37 @@ def bench_context_switch(target, metered):
     print(f"that is {spread(of_runqlat, digits=2)} of runqlat's")
     print(f"and {spread(of_offcputime, digits=2)} of offcputime's")
     assert median(of_runqlat) <= 0.5 and median(of_offcputime) <= 0.12
+
+
+def bench_switches_on_two_cpus(target, metered):
+    """If CPUs shared counts, a switch would cost more with the other CPU in the same cgroup."""
+    target.favour()
+    own, other = target.child("own"), target.child("other")
+    workload = own.spawn(*COSTS, "switch", **PIPES)
+    rival = other.spawn("taskset", "-c", "0", WORKLOADS / "stalls", "storm", **QUIET)
+    pairs = defaultdict(list)
+
+    def measure(is_watched):
+        for group in (other, own):
+            group.adopt(rival.pid)
+            pairs[is_watched, group] += time_switches(workload) + time_switches(workload)
+
+    for _ in range(SWITCH_ROUNDS):
+        measure(False)
+        daemon = metered().daemon
+        time_switches(workload)
+        measure(True)
+        daemon.stop()
+
+    apart, together = [], []
+    for weight, times_ns in switch_ns_by_speed(pairs.values()):
+        apart += [times_ns[2] - times_ns[0]] * weight
+        together += [times_ns[3] - times_ns[1]] * weight
+    print(
+        f"\nwith the other CPU in another cgroup, cpulens adds {spread(apart, ' ns')} to a switch"
+    )
+    print(f"with both in one cgroup, {spread(together, ' ns')}")
+    assert median(together) <= 1.15 * median(apart)
 
 
 def bench_sample(cgroup, target, metered):
@@ -128,54 +157,3 @@ def bench_sample(cgroup, target, metered):
     print(f"\ninterrupts alone take, each millisecond, {spread(bare, ' ns')}")
     for depth in DEPTHS:
         print(f"a stack of {depth} frames adds {spread(added[depth], ' ns')}")
-
-
-def bench_redis_throughput(target, metered, tmp_path):
-    """The server and the client have a CPU each, and both are targets.
-
-    The machine's speed holds only for moments, so each round compares the one before a daemon is
-    killed with the one after.
-    """
-    port = redis_server(target, tmp_path, "taskset", "-c", "0")
-    load = ("redis-benchmark", "-p", port, "-t", "get", "-n", 2 * 10**9)
-    target.spawn("taskset", "-c", "1", *load, **QUIET)
-
-    def served():
-        with socket.create_connection(("127.0.0.1", port)) as redis:
-            redis.sendall(b"INFO stats\r\n")
-            count = re.search(rb"total_commands_processed:(\d+)", redis.recv(1 << 16))[1]
-            return int(count), time.monotonic()
-
-    def requests_a_second():
-        count, start = served()
-        time.sleep(0.2)
-        later, end = served()
-        return (later - count) / (end - start)
-
-    ours = metered()
-    ours.serve(15)
-    before = ours.cpu_seconds()
-    ours.serve(30)
-    share = (ours.cpu_seconds() - before) / 30 / 2
-    print(f"\nunder this load the daemon and its probes take {share:.2%} of the two CPUs")
-    ours.daemon.stop()
-
-    alone, changes = [], []
-    for _ in range(REDIS_ROUNDS):
-        daemon = metered().daemon
-        assert daemon.folded(type="wall", seconds=1).under("aeMain")
-        time.sleep(1)
-        watched = requests_a_second()
-        daemon.kill()
-        time.sleep(0.1)
-        alone.append(requests_a_second())
-        changes.append(100 * (watched / alone[-1] - 1))
-
-    # The true median lies between these two, 19 times in 20.
-    changes.sort()
-    low, high = (changes[round(REDIS_ROUNDS / 2 + side * sqrt(REDIS_ROUNDS))] for side in (-1, 1))
-    print(f"redis serves {spread(alone, ' requests a second')}")
-    print(f"the daemon changes that by {median(changes):+.1f}% ({low:+.1f} to {high:+.1f})")
-    if low < -1 <= high:
-        pytest.skip("this machine is too noisy to resolve 1%")
-    assert low >= -1

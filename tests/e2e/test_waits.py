@@ -2,9 +2,11 @@
 
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
+from harness.bpf import map_entries
 from harness.paths import WORKLOADS
 from harness.sampling import lost_samples
 from harness.waiting import wait_for
@@ -253,6 +255,50 @@ def test_each_of_many_cgroups_has_its_own_waits_alone(cgroup, watch):
         group.remove()
     start_many("io", "cat")
     assert n_with_time("sleep") == 0
+
+
+def test_a_busy_cgroup_displaces_others_and_no_wait_is_lost(cgroup, watch):
+    """Each CPU keeps the counts of 16 cgroups. The others share theirs, which is slower."""
+    daemon = watch()
+    quiet = [cgroup.child(f"quiet-{number}") for number in range(20)]
+    cats = [group.spawn("cat", stdin=subprocess.PIPE, stdout=subprocess.PIPE) for group in quiet]
+    busy = cgroup.child("busy")
+
+    def echo(rounds):
+        for cat in cats * rounds:
+            cat.stdin.write(b"\n")
+            cat.stdin.flush()
+            cat.stdout.readline()
+
+    def miscounts():
+        """By the kernel's count. A thread that sleeps is in a wait that has not ended."""
+        metrics = daemon.metrics()
+        for group, cat in zip(quiet, cats):
+            runs = int(Path(f"/proc/{cat.pid}/schedstat").read_text().split()[2])
+            yield metrics.total(COUNT, cgroup=group.path, reason="runqueue") - runs
+
+    def shared_waits():
+        counts = map_entries(daemon, "waits")[busy.directory.stat().st_ino]
+        return sum(counts["reasons"][0]["buckets"])
+
+    def busy_has_a_place():
+        before = shared_waits(), daemon.metrics().total(COUNT, cgroup=busy.path, reason="runqueue")
+        time.sleep(0.2)
+        counted = daemon.metrics().total(COUNT, cgroup=busy.path, reason="runqueue")
+        return counted > before[1] + 100 and shared_waits() == before[0]
+
+    def settled_miscounts():
+        time.sleep(0.1)
+        return list(miscounts())
+
+    echo(50)
+    before = settled_miscounts()
+    busy.spawn(WORKLOADS / "stalls", "storm", stdout=subprocess.PIPE).stdout.readline()
+    wait_for(busy_has_a_place, "the busy cgroup to get a place")
+    busy.kill()
+    echo(50)
+    # Some kernels skip the probe for a few switches.
+    assert settled_miscounts() == pytest.approx(before, abs=10)
 
 
 @pytest.mark.long

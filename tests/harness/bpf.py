@@ -28,6 +28,15 @@ def verified_instructions(daemon):
     return {p["name"]: int(counts[str(p["id"])]) for p in listing if str(p["id"]) in counts}
 
 
+def map_entries(daemon, name):
+    """The values in one of its maps, by key, with the fields that BTF gives them."""
+    ids = find_in_fdinfo(daemon, r"^map_id:\s+(\d+)")
+    listing = json.loads(subprocess.check_output([BPFTOOL, "--json", "map", "show"]))
+    [found] = [each["id"] for each in listing if str(each["id"]) in ids and each["name"] == name]
+    entries = json.loads(subprocess.check_output([BPFTOOL, "map", "dump", "id", str(found)]))
+    return {entry["key"]: entry["value"] for entry in entries}
+
+
 def helpers_called(daemon):
     """The verifier has removed the branches that the settings rule out."""
     dump = BPFTOOL, "prog", "dump", "xlated", "id"

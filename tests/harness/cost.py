@@ -3,6 +3,7 @@
 import time
 from contextlib import closing
 from http.client import HTTPConnection
+from math import log
 from pathlib import Path
 from statistics import median
 
@@ -15,6 +16,11 @@ def spread(values, unit="", digits=0):
     """The median, and the range."""
     middle, least, most = (f"{f(values):,.{digits}f}" for f in (median, min, max))
     return f"{middle}{unit} ({least} to {most})"
+
+
+def speed_step(reference_ns):
+    """Sorts a CPU's speeds into steps of 4%, by the time that a fixed piece of work took."""
+    return round(log(reference_ns) / 0.04)
 
 
 def fields(path):

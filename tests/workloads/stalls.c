@@ -7,6 +7,7 @@
  *   stalls deadlock   two threads that each hold the lock that the other wants
  *   stalls pool N     N threads that wake up now and then and find nothing to do
  *   stalls parked N   N threads that never wake
+ *   stalls locks N    N threads that each wait 20 ms for a lock, once a second
  *   stalls storm      two threads that hand a CPU back and forth as fast as they can
  *   stalls slices N   N threads that each burn 10 ms and sleep 50 ms, 25 times; prints the seconds
  *                     that they lived, slept and ran, all by their own clocks
@@ -14,6 +15,7 @@
  */
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -176,6 +178,37 @@ static void slices(long n, long sleep_ns)
 	printf("%.6f %.6f %.6f\n", lived_ns / 1e9, n * ROUNDS * (sleep_ns / 1e9), ran_ns / 1e9);
 }
 
+struct contest {
+	pthread_mutex_t lock;
+	sem_t is_held;
+};
+
+FRAME void *need_the_lock(void *argument)
+{
+	struct contest *contest = argument;
+
+	while (sem_wait(&contest->is_held) == 0) {
+		pthread_mutex_lock(&contest->lock);
+		pthread_mutex_unlock(&contest->lock);
+	}
+	return NULL;
+}
+
+FRAME void *hold_a_lock(void *delay_us)
+{
+	struct contest contest = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+	sem_init(&contest.is_held, 0, 0);
+	start(need_the_lock, (long)&contest, "victim");
+	for (usleep((long)delay_us);; usleep(980000)) {
+		pthread_mutex_lock(&contest.lock);
+		sem_post(&contest.is_held);
+		usleep(20000);
+		pthread_mutex_unlock(&contest.lock);
+	}
+	return NULL;
+}
+
 int main(int argc, char **argv)
 {
 	const char *mode = argc > 1 ? argv[1] : "";
@@ -194,6 +227,10 @@ int main(int argc, char **argv)
 		for (long i = 0; i < n; i++)
 			start(idle, pool ? 100 + 37 * i % 600 : 0, "idle");
 		puts("idle");
+	} else if (strcmp(mode, "locks") == 0) {
+		for (long i = 0; i < n; i++)
+			start(hold_a_lock, 1000000 * i / n, "holder");
+		puts("locking");
 	} else if (strcmp(mode, "storm") == 0) {
 		start_turns();
 		puts("storming");
