@@ -30,7 +30,7 @@ C_FLAGS = -std=gnu17 -D_GNU_SOURCE -I. -Icollectors/include -isystem $(BUILD) $(
 	-DCPULENS_VERSION='"$(VERSION)"' -DCPULENS_REVISION='"$(REVISION)"' $(GLIB_FLAGS) \
 	$(WARNINGS) $(CPPFLAGS)
 LINK = $(CC) $(SANITIZER_FLAGS) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed
-LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lpfm -liberty -lm $(LDLIBS)
+LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lm $(LDLIBS)
 
 MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
 BPF_ARCH := $(if $(filter aarch64,$(MACHINE)),arm64,x86)

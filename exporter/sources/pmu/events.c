@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "exporter/base/nearest.h"
+#include "exporter/sources/pmu/libpfm.h"
 
 #define FLAG "--collector.pmu.events"
 
@@ -33,16 +34,15 @@ bool pmu_event_is_frequent(const struct perf_event_attr *attr)
 
 void pmu_known_events(void (*visit)(const pfm_event_info_t *event, void *context), void *context)
 {
-	pfm_initialize();
 	for (pfm_pmu_t pmu = PFM_PMU_NONE; pmu < PFM_PMU_MAX; pmu++) {
 		pfm_pmu_info_t table = { .size = sizeof(table) };
 		pfm_event_info_t event = { .size = sizeof(event) };
 
-		if (pfm_get_pmu_info(pmu, &table) != PFM_SUCCESS || !table.is_present ||
+		if (PFM(pfm_get_pmu_info)(pmu, &table) != PFM_SUCCESS || !table.is_present ||
 		    table.type == PFM_PMU_TYPE_UNCORE)
 			continue;
-		for (int i = table.first_event; i != -1; i = pfm_get_event_next(i))
-			if (pfm_get_event_info(i, PFM_OS_PERF_EVENT, &event) == PFM_SUCCESS)
+		for (int i = table.first_event; i != -1; i = PFM(pfm_get_event_next)(i))
+			if (PFM(pfm_get_event_info)(i, PFM_OS_PERF_EVENT, &event) == PFM_SUCCESS)
 				visit(&event, context);
 	}
 }
@@ -73,8 +73,8 @@ static bool is_uncore(int index)
 	pfm_event_info_t event = { .size = sizeof(event) };
 	pfm_pmu_info_t table = { .size = sizeof(table) };
 
-	return pfm_get_event_info(index, PFM_OS_PERF_EVENT, &event) == PFM_SUCCESS &&
-	       pfm_get_pmu_info(event.pmu, &table) == PFM_SUCCESS &&
+	return PFM(pfm_get_event_info)(index, PFM_OS_PERF_EVENT, &event) == PFM_SUCCESS &&
+	       PFM(pfm_get_pmu_info)(event.pmu, &table) == PFM_SUCCESS &&
 	       table.type == PFM_PMU_TYPE_UNCORE;
 }
 
@@ -90,16 +90,16 @@ static int encode(const char *name, struct perf_event_attr *attr, struct error *
 		}
 	}
 
-	int r = pfm_initialize();
+	int r = libpfm_load(err);
 
-	if (r == PFM_SUCCESS)
-		r = pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT,
-					      &request);
+	if (r < 0)
+		return r;
+	r = PFM(pfm_get_os_event_encoding)(name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &request);
 	if (r == PFM_ERR_NOTFOUND)
 		return refuse_unknown(name, err);
 	if (r != PFM_SUCCESS)
 		return error_set(err, -EINVAL, FLAG ": libpfm4 refuses \"%s\": %s", name,
-				 pfm_strerror(r));
+				 PFM(pfm_strerror)(r));
 	if (is_uncore(request.idx))
 		return error_set(err, -EINVAL,
 				 FLAG ": \"%s\" counts for a whole socket, and not for each CPU",

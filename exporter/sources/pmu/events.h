@@ -29,7 +29,7 @@ static inline bool pmu_event_needs_pmu(const struct perf_event_attr *attr)
 /* Whether a busy CPU is known to count billions of this event a second. */
 bool pmu_event_is_frequent(const struct perf_event_attr *attr);
 
-/* Visits the events of a CPU that libpfm4 knows on this host. */
+/* Visits the events of a CPU that libpfm4 knows on this host. It must have been loaded. */
 void pmu_known_events(void (*visit)(const pfm_event_info_t *event, void *context), void *context);
 
 /* `list` is like "{cycles,instructions},r00c4". An event outside braces is a group of its own. */

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "exporter/sources/pmu/libpfm.h"
 #include "exporter/sources/pmu/status.h"
 #include "exporter/sources/pmu/topology.h"
 
@@ -82,7 +83,7 @@ static void try_known_event(const pfm_event_info_t *event, void *listing)
 	for (int i = 0; i < event->nattrs; i++) {
 		pfm_event_attr_info_t mask = { .size = sizeof(mask) };
 
-		if (pfm_get_event_attr_info(event->idx, i, PFM_OS_PERF_EVENT, &mask) !=
+		if (PFM(pfm_get_event_attr_info)(event->idx, i, PFM_OS_PERF_EVENT, &mask) !=
 			    PFM_SUCCESS ||
 		    mask.type != PFM_ATTR_UMASK)
 			continue;
@@ -98,7 +99,12 @@ int pmu_print_events(void)
 	g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	int cpu = sched_getcpu();
 	struct listing listing = { .cpu = MAX(cpu, 0), .seen = seen };
+	struct error err;
 
+	if (libpfm_load(&err) < 0) {
+		fprintf(stderr, "cpulens: %s\n", err.message);
+		return EXIT_FAILURE;
+	}
 	listing.pmu_type = topology_hybrid_pmu("/sys", listing.cpu);
 	try_usual_names(&listing);
 	if (listing.denied) {
