@@ -13,6 +13,7 @@
 /* A rule or a library's pattern, compiled. A missing part is NULL. */
 struct matcher {
 	GPatternSpec *function, *file, *caller, *mapping, *unless_file;
+	char initial; /* of any name that `function` matches, or 0. It rules out most at once. */
 	const char *calls_from;
 	struct wait_rule rule;
 };
@@ -31,6 +32,11 @@ struct rules {
 static GPatternSpec *compile(const char *pattern)
 {
 	return pattern ? g_pattern_spec_new(pattern) : NULL;
+}
+
+static char initial_of(const char *pattern)
+{
+	return pattern && !strchr("*?", pattern[0]) ? pattern[0] : '\0';
 }
 
 static void matcher_clear(gpointer data)
@@ -57,6 +63,7 @@ static void add_rule(struct rules *rules, const struct wait_rule *rule)
 	struct matcher matcher = { .function = compile(rule->function),
 				   .file = compile(rule->file),
 				   .caller = compile(rule->caller),
+				   .initial = initial_of(rule->function),
 				   .rule = *rule };
 
 	g_array_append_val(rules->rules, matcher);
@@ -74,6 +81,7 @@ static void add_knowledge(struct rules *rules, const struct wait_knowledge *know
 					   .file = compile(library->file),
 					   .mapping = compile(library->mapping),
 					   .unless_file = compile(library->unless_file),
+					   .initial = initial_of(library->function),
 					   .calls_from = library->calls_from };
 
 		g_array_append_val(rules->libraries, matcher);
@@ -175,6 +183,8 @@ static const char *mapping_name(const struct frame *frame)
 static bool matches(const struct matcher *matcher, const struct frame *frame,
 		    const struct frame_line *line, const struct frame *caller)
 {
+	if (matcher->initial && matcher->initial != line->function[0])
+		return false;
 	if (!passes(matcher->function, line->function) || !passes(matcher->file, line->file) ||
 	    !passes(matcher->mapping, mapping_name(frame)))
 		return false;
