@@ -26,12 +26,18 @@ const struct label_key label_keys[] = {
 	{},
 };
 
+/* Each thread's labels are built in each window, and most keys differ in their first letter. */
+static inline bool is_same_key(const char *a, const char *b)
+{
+	return a == b || (a[0] == b[0] && strcmp(a, b) == 0);
+}
+
 /* The entry of a known key, or else the table's last. */
 static const struct label_key *key_entry(const char *name)
 {
 	const struct label_key *key = label_keys;
 
-	while (key->name && strcmp(key->name, name) != 0)
+	while (key->name && !is_same_key(key->name, name))
 		key++;
 	return key;
 }
@@ -101,7 +107,7 @@ struct labels *labels_with(const struct labels *labels, const struct label *chan
 	for (uint32_t i = 0; i < labels->count; i++) {
 		size_t j = 0;
 
-		while (j < count && strcmp(changes[j].key, labels->items[i].key) != 0)
+		while (j < count && !is_same_key(changes[j].key, labels->items[i].key))
 			j++;
 		if (j == count)
 			items[n_items++] = labels->items[i];
@@ -143,7 +149,7 @@ gboolean labels_equal(gconstpointer a, gconstpointer b)
 const char *labels_get(const struct labels *labels, const char *key)
 {
 	for (uint32_t i = 0; i < labels->count; i++)
-		if (strcmp(labels->items[i].key, key) == 0)
+		if (is_same_key(labels->items[i].key, key))
 			return labels->items[i].value;
 	return "";
 }

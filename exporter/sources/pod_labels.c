@@ -6,6 +6,7 @@ struct naming {
 	struct cgroup_names *names;
 	bool is_fresh;
 	GHashTable *named; /* each set of labels that has been met, by its address */
+	const struct labels *last_unnamed; /* it is in `named`, and its cgroups are in no pod */
 };
 
 static void identify(struct cgroup_names *names, const char *cgroup, bool *is_fresh,
@@ -29,14 +30,25 @@ struct labels *pod_labels_add(struct cgroup_names *names, struct labels *labels,
 		{ LABEL_CAUSE_POD, cause.pod }, { LABEL_CAUSE_CONTAINER, cause.container });
 }
 
+static bool have_same_cgroups(const struct labels *a, const struct labels *b)
+{
+	return g_str_equal(labels_get(a, LABEL_CGROUP), labels_get(b, LABEL_CGROUP)) &&
+	       g_str_equal(labels_get(a, LABEL_CAUSE_CGROUP), labels_get(b, LABEL_CAUSE_CGROUP));
+}
+
 static void name_labels(struct naming *naming, struct labels **labels)
 {
+	if (naming->last_unnamed && have_same_cgroups(naming->last_unnamed, *labels))
+		return;
+
 	struct labels *named = g_hash_table_lookup(naming->named, *labels);
 
 	if (!named) {
 		named = pod_labels_add(naming->names, *labels, &naming->is_fresh);
 		g_hash_table_insert(naming->named, labels_ref(*labels), named);
 	}
+	if (named == *labels)
+		naming->last_unnamed = named;
 	labels_unref(*labels);
 	*labels = labels_ref(named);
 }

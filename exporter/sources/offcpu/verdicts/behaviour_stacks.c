@@ -21,7 +21,7 @@ static bool has_runtime_frames(const struct stack *stack)
  */
 static bool have_same_user_frames(const struct stack *a, const struct stack *b)
 {
-	if (a == b)
+	if (a->hash == b->hash)
 		return true;
 
 	bool is_native_only = !has_runtime_frames(a) || !has_runtime_frames(b);
@@ -48,7 +48,7 @@ static bool differs(const struct example *example, const struct stack *stack)
 
 static bool is_native_part_of(const struct stack *part, const struct stack *stack)
 {
-	return part != stack && !has_runtime_frames(part) && stack_is_whole(stack) &&
+	return part->hash != stack->hash && !has_runtime_frames(part) && stack_is_whole(stack) &&
 	       has_runtime_frames(stack) && have_same_user_frames(part, stack);
 }
 
