@@ -58,7 +58,7 @@ def ratios(watched, alone, figure):
 
 
 def change(rounds, figure):
-    """In percent, with its 95% interval by the bootstrap over rounds."""
+    """In percent, and then its 95% interval by the bootstrap over rounds."""
 
     def of(some):
         return 100 * (median(ratio for one in some for ratio in one) - 1)
@@ -66,7 +66,7 @@ def change(rounds, figure):
     by_round = [list(ratios(*halves, figure)) for halves in rounds]
     chance = random.Random(1)
     drawn = sorted(of(chance.choices(by_round, k=len(by_round))) for _ in range(DRAWS))
-    return f"{of(by_round):+.1f}% ({drawn[DRAWS // 40]:+.1f} to {drawn[-1 - DRAWS // 40]:+.1f})"
+    return of(by_round), drawn[DRAWS // 40], drawn[-1 - DRAWS // 40]
 
 
 @pytest.fixture
@@ -77,7 +77,10 @@ def open_directory():
         yield Path(name)
 
 
-def bench_services(target, metered, tmp_path, open_directory):
+@pytest.mark.parametrize("collectors", ["default", "none"])
+def bench_services(target, metered, tmp_path, open_directory, collectors):
+    """A daemon with no probes should change nothing, which checks the method."""
+    flags = ["--collector.disable-defaults"] if collectors == "none" else []
     target.favour()
     redis = redis_server(target, tmp_path)
     nginx = nginx_server(target, open_directory, "keepalive_requests 1000000000;")
@@ -93,17 +96,22 @@ def bench_services(target, metered, tmp_path, open_directory):
         )
 
     for _ in range(ROUNDS):
-        daemon = metered().daemon
+        daemon = metered(*flags).daemon
         for client in clients.values():
             client.measure()
-        assert daemon.folded(type="wall", seconds=0.2).under("aeMain")
+        assert flags or daemon.folded(type="wall", seconds=0.2).under("aeMain")
         watched = [client.measure() for client in clients.values()]
         daemon.stop()
         for client, first_half in zip(clients.values(), watched):
             client.rounds.append((first_half, client.measure()))
 
-    print()
+    resolutions = []
     for name, client in clients.items():
         alone = [block for _, half in client.rounds for some in half.values() for block in some]
-        print(f"{name}: a batch takes {mean_ns(alone) / 1000:.1f} us alone;", end=" ")
-        print(f"the mean {change(client.rounds, mean_ns)}, p99 {change(client.rounds, p99_ns)}")
+        print(f"\n{name}: a batch takes {mean_ns(alone) / 1000:.1f} us alone")
+        for figure in (mean_ns, p99_ns):
+            percent, low, high = change(client.rounds, figure)
+            print(f"{figure.__name__}: {percent:+.1f}% ({low:+.1f} to {high:+.1f})")
+            resolutions.append((high - low) / 2)
+    if max(resolutions) > 1:
+        pytest.skip("this machine is too noisy to resolve each figure to 1%")
