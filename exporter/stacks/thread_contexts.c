@@ -106,7 +106,9 @@ void thread_contexts_note(struct thread_contexts *contexts, const struct origin 
 	}
 	if (!process) {
 		process = g_new(struct process, 1);
-		*process = (struct process){ .contexts = contexts, .pid = origin->pid, .is_new = true };
+		*process = (struct process){ .contexts = contexts,
+					     .pid = origin->pid,
+					     .is_new = true };
 		g_hash_table_insert(contexts->processes, key, process);
 	}
 	if (process->is_running)
