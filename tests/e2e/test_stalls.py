@@ -65,7 +65,12 @@ def test_idle_threads_are_no_stalls(cgroup, watch):
 
 
 def delay(cgroup, mode, times=1, ms=300):
-    """Returns the lengths of the waits, by the program's own clock."""
+    """Returns the lengths of the waits, by the program's own clock.
+
+    They begin with a window. A program's first wait has no stack for the part before a window's
+    end, if it ends before the daemon has read that stack.
+    """
+    time.sleep(1.02 - time.time() % 1)
     process = cgroup.spawn(WORKLOADS / "delays", mode, times, ms, stdout=subprocess.PIPE)
     return [float(process.stdout.readline()) for _ in range(times)]
 
