@@ -1,6 +1,5 @@
 #include "exporter/symbolize/download.h"
 
-#include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <errno.h>
 #include <ftw.h>
@@ -8,10 +7,10 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
-#define LIBRARY "libdebuginfod.so.1"
+#include "exporter/base/library.h"
 
-/* The library is loaded only here, since it brings in libcurl and some thirty more. */
-#define CALL(library, function) ((typeof(&(function)))dlsym(library, #function))
+/* It is loaded only here, since it brings in libcurl and some thirty more. */
+#define LIBRARY "libdebuginfod.so.1"
 
 static int should_stop(debuginfod_client *client G_GNUC_UNUSED, long done G_GNUC_UNUSED,
 		       long total G_GNUC_UNUSED)
@@ -34,16 +33,16 @@ static int fetch(void *library, const char *urls, const char *build_id, const ch
 	signal(SIGXFSZ, SIG_IGN);
 	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ DOWNLOAD_MAX_BYTES, DOWNLOAD_MAX_BYTES });
 
-	debuginfod_client *client = CALL(library, debuginfod_begin)();
+	debuginfod_client *client = LIBRARY_FUNCTION(library, debuginfod_begin)();
 
 	if (!client)
 		return -ENOMEM;
-	CALL(library, debuginfod_set_progressfn)(client, should_stop);
+	LIBRARY_FUNCTION(library, debuginfod_set_progressfn)(client, should_stop);
 
-	int fd = CALL(library, debuginfod_find_debuginfo)(client, (const uint8_t *)build_id, 0,
-							  NULL);
+	int fd = LIBRARY_FUNCTION(library, debuginfod_find_debuginfo)(
+		client, (const uint8_t *)build_id, 0, NULL);
 
-	CALL(library, debuginfod_end)(client);
+	LIBRARY_FUNCTION(library, debuginfod_end)(client);
 	return fd;
 }
 

@@ -1,18 +1,18 @@
 #include "exporter/sinks/otlp/client.h"
 
 #include <curl/curl.h>
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 
 #include "exporter/base/clock.h"
 #include "exporter/base/gzip.h"
+#include "exporter/base/library.h"
 #include "exporter/sinks/otlp/headers.h"
 #include "exporter/sinks/otlp/reply.h"
 
 /* It brings in some thirty more libraries, so only a daemon that pushes loads it. */
 #define LIBRARY "libcurl.so.4"
-#define CALL(client, function) ((typeof(&(function)))dlsym((client)->library, #function))
+#define CALL(client, function) LIBRARY_FUNCTION((client)->library, function)
 #define SET(client, option, value) CALL(client, curl_easy_setopt)((client)->curl, option, value)
 
 #define MAX_REPLY_BYTES (4 << 20)

@@ -1,6 +1,5 @@
 #include "exporter/sources/pmu/libpfm.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <glib.h>
 
@@ -23,7 +22,7 @@ int libpfm_load(struct error *err)
 	return 0;
 }
 
-void *libpfm_function(const char *name)
+void *libpfm_library(void)
 {
-	return dlsym(library, name);
+	return library;
 }

@@ -7,9 +7,11 @@
 #include <cpulens/collector.h>
 #include <perfmon/pfmlib.h>
 
+#include "exporter/base/library.h"
+
 /* Safe from any thread. Returns 0 or a negative errno. */
 int libpfm_load(struct error *err);
 
 /* Its functions, once it has been loaded: PFM(pfm_strerror)(code). */
-#define PFM(function) ((typeof(&(function)))libpfm_function(#function))
-void *libpfm_function(const char *name);
+#define PFM(function) LIBRARY_FUNCTION(libpfm_library(), function)
+void *libpfm_library(void);
