@@ -22,7 +22,7 @@ struct process {
 	/* The job owns these while it runs. */
 	bool has_exited, has_place;
 	struct thread_context_place place;
-	int64_t age_ns; /* less any time that the host has been suspended */
+	int64_t age_ns; /* at the first look, less any time that the host has been suspended */
 };
 
 struct thread_contexts {
@@ -64,7 +64,8 @@ static void job_run(struct job *job, struct worker *worker G_GNUC_UNUSED)
 
 	process->has_exited = fd < 0;
 	process->has_place = fd >= 0 && thread_context_find(fd, &process->place);
-	process->age_ns = process->has_exited ? 0 : clock_monotonic_ns() - procfs_start_ns(fd);
+	if (process->is_new && fd >= 0)
+		process->age_ns = clock_monotonic_ns() - procfs_start_ns(fd);
 }
 
 static void job_finish(struct job *job)
