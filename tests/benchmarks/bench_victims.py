@@ -19,7 +19,7 @@ from harness.paths import WORKLOADS
 from harness.programs import nginx_server, redis_server
 
 ROUNDS, DRAWS = 60, 200
-MIN_BLOCKS = 10
+BLOCKS, MIN_BLOCKS = 250, 10  # `requests` prints the first number of them
 CPU = 1
 
 
@@ -33,7 +33,7 @@ class Client:
         """Returns the blocks by speed. A block is the nanoseconds of its batches."""
         print(file=self.process.stdin, flush=True)
         blocks = defaultdict(list)
-        for _ in range(250):
+        for _ in range(BLOCKS):
             pipe_ns, *batches = map(int, self.process.stdout.readline().split())
             blocks[speed_step(pipe_ns)].append(batches)
         return blocks
@@ -113,5 +113,8 @@ def bench_services(target, metered, tmp_path, open_directory, collectors):
             percent, low, high = change(client.rounds, figure)
             print(f"{figure.__name__}: {percent:+.1f}% ({low:+.1f} to {high:+.1f})")
             resolutions.append((high - low) / 2)
-    if max(resolutions) > 1:
+
+    _, low, high = change(clients["Redis, 50 connections"].rounds, mean_ns)
+    assert low <= 1, "Redis has lost over 1% of its throughput"
+    if high > 1 or max(resolutions) > 1:
         pytest.skip("this machine is too noisy to resolve each figure to 1%")
